@@ -1,0 +1,55 @@
+"""The command line. Each command is a module with `configure(parser)` and `main(args)`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from coherence import __version__
+from coherence.errors import InputError, Refusal
+from coherence.program import CaseError
+from coherence.site.launcher import say_once
+
+COMMANDS = {
+    "run": "force each race on this machine, and report",
+    "list": "show the variants, or the simulator's quirks",
+    "explain": "show a variant's steps, its races and its fix",
+    "export": "write a variant as a C++ reproducer",
+    "doctor": "check that this job is set up right",
+    "jobs": "write a job script for a version sweep",
+    "report": "make the version matrix from results",
+    "diff": "say what changed between two runs",
+}
+UNDER_A_LAUNCHER = ("run", "doctor")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}\nSee `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    chosen = words[0] if words else ""
+    parser = Parser(prog="coherence", description="Forces CPU, GPU and MPI races.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:  # the others stay unimported: `report` must work without MPI
+            module = import_module(f"coherence.cli.{name}")
+            module.configure(command)
+            command.set_defaults(main=module.main)
+    try:
+        args = parser.parse_args(words)
+        return int(args.main(args))
+    except (Refusal, CaseError) as error:
+        say_once(f"coherence: {error}", launched=chosen in UNDER_A_LAUNCHER)
+        return int(error.code if isinstance(error, Refusal) else InputError.code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,2 @@
+class CaseError(ValueError):
+    """A mistake in a case."""

@@ -1,0 +1,1 @@
+"""The stored format: write, read, compare."""

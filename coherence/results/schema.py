@@ -1,0 +1,201 @@
+"""The lines of a results file. A new field needs a default, so that older files still open."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+SCHEMA = 1
+CAP = 16  # the most ranks, hosts or GPUs that any list names, however large the job
+
+Verdict = Literal[
+    "pass", "inconclusive", "violation",
+    "exposed", "masked", "unseen",
+    "skipped", "crashed", "hung", "error",
+]  # fmt: skip
+
+
+class Component(Struct, frozen=True):
+    """A library that was really mapped into the process, or the kernel driver."""
+
+    version: str
+    path: str = ""
+
+
+class Stack(Struct, kw_only=True):
+    """What was loaded. A simulated run has the runtime "simulator" and no version."""
+
+    runtime: str = ""  # "ROCm", "CUDA" or "simulator"
+    version: str | None = None
+    components: dict[str, Component] = {}  # by name: HIP, HSA, MPI, GTL, UCX, libfabric, driver...
+    modules: list[str] = []
+    environment: dict[str, str] = {}
+
+
+class Placement(Struct, frozen=True):
+    """Where one rank ran."""
+
+    rank: int
+    host: str
+    gpu: str
+    arch: str
+    pci: str
+    visible: int  # how many GPUs the rank sees
+
+
+class Line(Struct, tag_field="type", kw_only=True):
+    pass
+
+
+class Run(Line, tag="run", kw_only=True):
+    """The first line."""
+
+    schema: int = SCHEMA
+    backend: str
+    simulated: bool
+    ranks: int
+    label: str  # --label, or else a name made from what was loaded
+    kit: str = ""
+    api: str = "hip"  # whose contract the oracle used
+    started: str = ""  # ISO 8601, UTC
+    nodes: int = 1
+    peers: str = "node"
+    suite: str = "default"
+    catalogue: str = ""  # a hash of the plan; --resume needs the same one
+    planned: int = 0  # how many result and call lines a finished file has
+    gates: bool = True
+    quirks: list[str] = []
+    capabilities: dict[str, bool] = {}  # host-access, device-mpi, multi-gpu
+    stack: Stack = field(default_factory=Stack)
+    placements: list[Placement] = []
+    user: str = ""
+    account: str = ""
+    job: str = ""
+
+
+class Start(Line, tag="start"):
+    """Written before each attempt at a variant or a call."""
+
+    id: str
+
+
+class Reached(Line, tag="reached"):
+    """How far a second attempt has come, so that a crash can be laid at one step."""
+
+    id: str
+    step: str
+
+
+class Stalled(Line, tag="stalled"):
+    """The watchdog ended the job during this variant."""
+
+    id: str
+    seconds: float
+
+
+class Tally(Struct, frozen=True):
+    """One trial on one rank that can observe the outcome counts once."""
+
+    trials: int = 0
+    wrong: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.trials + other.trials, self.wrong + other.wrong)
+
+
+class Evidence(Struct, kw_only=True):
+    """The first wrong value."""
+
+    rank: int
+    host: str
+    where: str  # such as "buf0" or "what step 3 read"
+    expected: str  # hexadecimal
+    found: str
+    text: str  # such as "bytes 0-63 still hold the initial fill; step 2, memset, had not run"
+
+
+class ConflictResult(Struct, kw_only=True):
+    """Two steps that touch the same bytes, and what the gate between them showed."""
+
+    first: int  # step numbers count from 1
+    second: int
+    text: str
+    ordered: bool
+    rule: str = ""  # what orders them; in a race, the disputed rule that would
+    grade: str = ""  # documented, assumed or disputed
+    source: str = ""
+    gated: Tally = Tally()
+    discarded: int = 0  # trials in which the gate ran out too soon to count
+    gate_seconds: float = 0.0
+
+
+class Share(Struct, frozen=True):
+    """The ranks that came to one verdict on their own."""
+
+    ranks: int
+    hosts: list[str] = []
+
+
+class Result(Line, tag="result", kw_only=True):
+    id: str
+    case: str
+    hash: str
+    ordered: bool
+    verdict: Verdict
+    gated: Tally = Tally()
+    natural: Tally = Tally()
+    reason: str = ""  # in words, for every verdict but a plain pass or exposed
+    family: str = ""
+    doc: str = ""
+    source: str = ""  # the public report that the case comes from
+    params: dict[str, str] = {}  # the variant's axes; "size" is in bytes
+    steps: list[str] = []
+    setup: list[str] = []  # the buffers and streams that the steps name
+    conflicts: list[ConflictResult] = []
+    twin_of: str | None = None  # set on derived twins alone
+    controls: list[str] = []  # ids; a control may be a variant as written
+    fix: str | None = None  # the id of the ordered twin
+    advice: str = ""  # the fix in words
+    waited_in: str = ""  # masked: the call that waited
+    disputed: bool = False  # the vendor's docs can be read either way
+    every_version: bool = False  # the caller's own mistake: no runtime can mend it
+    bound: float | None = None  # unseen: the 95% bound on the natural rate
+    evidence: Evidence | None = None
+    made: list[int] = []  # ranks whose data was wrong
+    saw: list[int] = []  # ranks that saw wrong data
+    hosts: list[str] = []  # the hosts of those that saw it
+    shares: dict[str, Share] = {}  # by verdict; more than one key means that ranks disagree
+    seconds: float = 0.0
+
+
+class CallResult(Line, tag="call", kw_only=True):
+    """A row of the call table: did the call return while a gate in front of it was closed?"""
+
+    id: str
+    hash: str
+    call: str  # such as hipMemset
+    memory: str  # such as "device" or "pinned to device"
+    offset: int
+    size: int
+    behaviour: Literal["waits", "returns early", "varies", "skipped", "crashed", "hung", "error"]
+    promise: Literal["waits", "need not wait", "disputed"]
+    grade: str = ""  # of a promise to wait: documented or assumed
+    source: str = ""
+    trials: int = 0
+    early: int = 0
+    reason: str = ""
+    shares: dict[str, Share] = {}  # by behaviour
+
+    @property
+    def broken(self) -> bool:
+        """A promised wait that did not happen counts as a violation."""
+        return self.promise == "waits" and self.early > 0
+
+
+class End(Line, tag="end", kw_only=True):
+    """The last line. A file without one is an unfinished run."""
+
+    finished: str = ""
+    seconds: float = 0.0
+
+
+AnyLine = Run | Start | Reached | Stalled | Result | CallResult | End

@@ -1,0 +1,1 @@
+"""Terminal, HTML, Markdown, CSV, JSON and JUnit. Reads results alone."""

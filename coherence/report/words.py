@@ -1,0 +1,177 @@
+"""The phrases that all formats share."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from coherence.results.columns import Column
+from coherence.results.compare import Comparison
+from coherence.results.read import RunFile
+from coherence.results.rows import OUTCOMES, Row, dissent, outcome
+from coherence.results.schema import CallResult, Result, Tally
+
+MEANINGS = {
+    "violation": "Wrong data, or no wait, in spite of the contract: a bug in the runtime, driver "
+    "or MPI.",
+    "crashed": "A rank died.",
+    "hung": "A rank stopped answering.",
+    "error": "A call failed.",
+    "exposed": "Unsynchronized, and wrong data was seen. That is allowed: code that does this is "
+    "broken here.",
+    "varies": "The call waited in some trials and not in others.",
+    "returns early": "The call returned while earlier work was still held back.",
+    "unseen": "Unsynchronized and never wrong, with no wait to explain it. No proof of safety.",
+    "masked": "Unsynchronized and never wrong, because a call waited though it need not. It can "
+    "break at the next upgrade.",
+    "waits": "The call did not return until earlier work was done.",
+    "inconclusive": "Synchronized and never wrong, but nothing showed that the test could fail.",
+    "pass": "Synchronized and never wrong, while the same steps without the synchronization were.",
+    "skipped": "This machine cannot run it.",
+}
+DISPUTED = "the vendor's docs can be read either way"
+EVERY_VERSION = "the caller's mistake, on every version"
+
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]+"
+)
+
+
+def plain(text: str) -> str:
+    """One line, with nothing that a terminal would obey or XML would refuse."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    every = list(dict.fromkeys(names))
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + more
+
+
+def size(number: int) -> str:
+    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if number >= unit and number % unit == 0:
+            return f"{number // unit} {name}"
+    return f"{number} B"
+
+
+def totals(rows: Iterable[Row]) -> dict[str, int]:
+    found = Counter(map(outcome, rows))
+    return {name: found[name] for name in OUTCOMES if name in found}
+
+
+def subject(row: Row) -> str:
+    """What the rows of one case or call have in common."""
+    return row.call if isinstance(row, CallResult) else row.case
+
+
+def rates(gated: Tally, natural: Tally) -> str:
+    return ", ".join(
+        f"{tally.wrong:,} of {tally.trials:,} {name} trials wrong"
+        for name, tally in (("gated", gated), ("natural", natural))
+        if tally.trials
+    )
+
+
+def percent(tally: Tally) -> str:
+    """Never rounds to all or to none."""
+    if tally.wrong in (0, tally.trials):
+        return "100%" if tally.wrong else "0%"
+    return f"{min(100 * tally.wrong / tally.trials, 99):.2g}%"
+
+
+def remarks(row: Row) -> list[str]:
+    if isinstance(row, CallResult):
+        return [DISPUTED] * (row.promise == "disputed")
+    return [DISPUTED] * row.disputed + [EVERY_VERSION] * row.every_version
+
+
+def cause(row: Row) -> str:
+    """Why the row has its outcome, in a line."""
+    if isinstance(row, Result):
+        return row.reason or (row.evidence.text if row.evidence else "")
+    if row.broken:
+        return f"returned early in {row.early} of {row.trials} trials, though it must wait"
+    return row.reason
+
+
+def marks(column: Column) -> list[str]:
+    """What must stand beside a column's name wherever it appears."""
+    run = column.run
+    holds = {
+        "simulated": run.simulated,
+        "unfinished": not column.finished,
+        "no gates": not run.gates,
+    }
+    return [mark for mark, true in holds.items() if true]
+
+
+def title(column: Column) -> str:
+    found = marks(column)
+    return f"{column.name} ({', '.join(found)})" if found else column.name
+
+
+def caveats(column: Column) -> list[str]:
+    found = [_unfinished(file) for file in column.files if not file.finished]
+    if column.run.simulated:
+        found.append("Simulated: this says nothing about any real GPU or runtime.")
+    if not column.run.gates:
+        found.append("Gates were off: no race was forced, so finding none proves little.")
+    return found
+
+
+def _unfinished(file: RunFile) -> str:
+    planned = f" of {file.run.planned:,}" if file.run.planned else ""
+    during = f" It stopped during {id}." if (id := file.in_flight) else ""
+    return f"Unfinished: {file.path.name} has {len(file.rows):,}{planned} results.{during}"
+
+
+def dissenters(rows: Iterable[Row]) -> list[str]:
+    """A sentence for each set of hosts whose ranks disagree with the rest, worst first."""
+    groups: dict[tuple[str, tuple[str, ...]], list[Row]] = defaultdict(list)
+    for row in rows:
+        for name, share in dissent(row).items():
+            groups[name, tuple(sorted(share.hosts))].append(row)
+
+    def sentence(name: str, hosts: Sequence[str], found: list[Row]) -> str:
+        shares = found[0].shares
+        ranks = f"{shares[name].ranks:,} of {sum(one.ranks for one in shares.values()):,} ranks"
+        return (
+            f"{some(hosts, 16) or 'unnamed hosts'}: {name} in {count(len(found), 'row')} where "
+            f"other ranks differ, such as {found[0].id} ({ranks})"
+        )
+
+    ranked = sorted(groups.items(), key=lambda item: (item[0][0] != "violation", -len(item[1])))
+    return [sentence(name, hosts, found) for (name, hosts), found in ranked]
+
+
+def acceptance(comparison: Comparison) -> str:
+    worse = len(comparison.worse)
+    verdict = f"{count(worse, 'change') if worse else 'no change'} for the worse"
+    known = sum(
+        outcome(row) == "violation" == outcome(comparison.old.rows[key])
+        for key, row in comparison.new.rows.items()
+        if key in comparison.old.rows
+    )
+    return (
+        f"Against {title(comparison.old)}: {verdict}, "
+        f"{count(len(comparison.changes) - worse, 'other change')}, "
+        f"{count(comparison.compared, 'row')} compared."
+        + (f" Both have the same {count(known, 'violation')}." if known else "")
+    )
+
+
+def left_out(comparison: Comparison) -> list[str]:
+    reasons = {
+        "the program has changed": comparison.rewritten,
+        "the baseline lacks them": comparison.added,
+        "the unfinished run did not get to them": comparison.unreached,
+    }
+    return [
+        f"{count(len(keys), 'row')} not compared, because {why}: {some((k.id for k in keys), 2)}"
+        for why, keys in reasons.items()
+        if keys
+    ]

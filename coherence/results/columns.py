@@ -1,0 +1,99 @@
+"""Merges runs into the columns of the matrix, and names and orders those."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from coherence.results.facets import Facet, Facets, facets, version_key
+from coherence.results.read import RunFile
+from coherence.results.rows import SEVERITY, Key, Row, outcome
+from coherence.results.schema import Run
+
+
+@dataclass
+class Column:
+    """The runs with one label on one stack."""
+
+    name: str
+    files: list[RunFile]
+    facets: Facets
+    rows: dict[Key, Row] = field(default_factory=dict)
+    milder: dict[Key, set[str]] = field(default_factory=dict)  # what its other runs found
+
+    @classmethod
+    def of(cls, *files: RunFile) -> "Column":
+        column = cls(files[0].run.label, list(files), facets(files[0].run))
+        for file in files:
+            for row in file.rows:
+                column._add(Key(row.id, row.hash, file.run.peers), row)
+        return column
+
+    def _add(self, key: Key, row: Row) -> None:
+        held = self.rows.setdefault(key, row)
+        if held is not row:
+            worse, other = sorted((held, row), key=lambda one: -SEVERITY[outcome(one)])
+            self.rows[key] = worse
+            if outcome(other) not in ("skipped", outcome(worse)):
+                self.milder.setdefault(key, set()).add(outcome(other))
+
+    @cached_property
+    def named(self) -> dict[tuple[str, str], Row]:
+        """By id and peers, which is how a row names its controls and its fix."""
+        return {(key.id, key.peers): row for key, row in self.rows.items()}
+
+    @property
+    def run(self) -> Run:
+        return self.files[0].run
+
+    @property
+    def finished(self) -> bool:
+        return all(file.finished for file in self.files)
+
+
+def columns(files: Sequence[RunFile]) -> list[Column]:
+    steps: dict[object, list[RunFile]] = defaultdict(list)
+    for file in sorted(files, key=lambda file: file.run.started):
+        steps[file.run.label, frozenset(facets(file.run).items())].append(file)
+    found = [Column.of(*group) for group in steps.values()]
+
+    namesakes: dict[str, list[Column]] = defaultdict(list)
+    for column in found:
+        namesakes[column.name].append(column)
+    telling = {label: _telling(group) for label, group in namesakes.items()}
+    # Labels that differ in more than numbers, such as "old" and "new", stay in order of time.
+    stems = list(dict.fromkeys(map(_stem, namesakes)))
+
+    def order(column: Column) -> tuple[object, ...]:
+        run = column.run
+        return (
+            run.simulated,
+            run.stack.runtime,
+            version_key(run.stack.version or ""),
+            stems.index(_stem(run.label)),
+            version_key(run.label),
+            [version_key(column.facets.get(facet, "")) for facet in telling[run.label]],
+        )
+
+    for column in found:
+        marks = [facet.says(column.facets.get(facet)) for facet in telling[column.name]]
+        column.name = ", ".join([column.name, *marks])
+    return sorted(found, key=order)
+
+
+def _stem(label: str) -> str:
+    return re.split(r"\d", label, maxsplit=1)[0]
+
+
+def _telling(group: list[Column]) -> list[Facet]:
+    """A few facets that together tell the columns apart."""
+    chosen: list[Facet] = []
+
+    def kinds(*more: Facet) -> int:
+        return len({tuple(map(column.facets.get, [*chosen, *more])) for column in group})
+
+    candidates = sorted({facet for column in group for facet in column.facets})
+    while kinds() < len(group):
+        chosen.append(max(candidates, key=kinds))
+    return sorted(chosen)

@@ -1,0 +1,174 @@
+"""What changed between two runs, and whether it is for the worse."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from coherence.errors import InputError
+from coherence.results.columns import Column
+from coherence.results.facets import RUNTIME, facets
+from coherence.results.rows import FAILURES, Key, Row, outcome
+from coherence.results.schema import Result, Run, Tally
+
+Kind = Literal["worse", "better", "neutral", "noise"]
+KINDS: tuple[Kind, ...] = ("worse", "better", "neutral", "noise")
+ABSENT = "not run"
+
+RARE = 0.01  # a rate below this comes and goes with the load on the node
+CHANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Change:
+    key: Key
+    row: Row  # the newer one, where there are two
+    before: str
+    after: str
+    kind: Kind
+    why: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Column
+    new: Column
+    changes: list[Change]
+    compared: int
+    rewritten: list[Key]  # the same id, but another program
+    added: list[Key]
+    unreached: list[Key]  # an unfinished run did not get to them
+
+    @property
+    def worse(self) -> list[Change]:
+        return [change for change in self.changes if change.kind == "worse"]
+
+
+def stack_differences(a: Run, b: Run) -> list[str]:
+    """Such as "UCX 1.15.0 -> 1.16.0". Paths, and variables of one job or rank, are left out."""
+    ours, theirs = facets(a), facets(b)
+    words = []
+    for facet in sorted(ours.keys() | theirs.keys()):
+        before, after = ours.get(facet), theirs.get(facet)
+        if before != after:
+            short = before and after and facet.rank != RUNTIME
+            words.append(f"{facet.says(before)} -> {after if short else facet.says(after)}")
+    return words
+
+
+def check_baseline(run: Run, baseline: Run) -> None:
+    """Refuses what can be told from the first lines alone, so before any GPU work."""
+    if run.simulated != baseline.simulated:
+        simulated, real = (run, baseline) if run.simulated else (baseline, run)
+        raise InputError(
+            f'"{simulated.label}" is simulated and "{real.label}" is not, so neither says '
+            "anything of the other. Compare two real runs, or two simulated ones."
+        )
+
+
+def compare(old: Column, new: Column) -> Comparison:
+    """Raises InputError if the two cannot be compared at all."""
+    check_baseline(new.run, old.run)
+    shared = [key for key in new.rows if key in old.rows]
+    if not shared and (new.finished or not old.rows):
+        raise InputError(
+            f'"{old.name}" and "{new.name}" share no row with the same id, program and --peers, '
+            "so nothing can be compared. Run both with the same cases, kit and --peers."
+        )
+    changes = [change for key in shared if (change := judge(key, old, new))]
+    rewritten: list[Key] = []
+    added: list[Key] = []
+    unreached: list[Key] = []
+    for key, row in new.rows.items():
+        if key in old.rows:
+            continue
+        (rewritten if (key.id, key.peers) in old.named else added).append(key)
+        if outcome(row) == "violation":
+            changes.append(Change(key, row, ABSENT, "violation", "worse", "a new violation"))
+    for key, row in old.rows.items():
+        if (key.id, key.peers) in new.named or outcome(row) == "skipped":
+            continue
+        if not new.finished:
+            unreached.append(key)
+        elif not (isinstance(row, Result) and row.twin_of):  # a twin goes with its variant
+            changes.append(Change(key, row, outcome(row), ABSENT, "worse", "no longer tested"))
+    changes.sort(key=lambda change: (KINDS.index(change.kind), change.after != "violation"))
+    return Comparison(old, new, changes, len(shared), rewritten, added, unreached)
+
+
+def judge(key: Key, old: Column, new: Column) -> Change | None:
+    """The change in a row that both columns hold."""
+    before, after = outcome(old.rows[key]), outcome(new.rows[key])
+    if before == after:
+        return None
+    return Change(key, new.rows[key], before, after, *_weigh(key, old, new))
+
+
+def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
+    was, now = old.rows[key], new.rows[key]
+    before, after = outcome(was), outcome(now)
+    if after == "violation":
+        return "worse", "a new violation"
+    if after == "skipped":
+        return "worse", "no longer tested"
+    if after in FAILURES:
+        if before in FAILURES:
+            return "neutral", "it still does not finish"
+        return "worse", "it does not finish"
+    if before in ("skipped", *FAILURES):
+        return "neutral", "now tested"
+    if before == "violation":
+        if after == "inconclusive":
+            return "neutral", "no wrong data, but no proof that the test could fail"
+        return "better", "the violation is gone"
+    if isinstance(was, Result) and isinstance(now, Result):
+        if {before, after} == {"unseen", "exposed"} and _rare(was, now):
+            return "noise", "a race too rare to show in every run"
+        if {before, after} == {"pass", "inconclusive"}:
+            return _weigh_power(key, old, new)
+        if after == "exposed":
+            return "worse", "code that does this now gets wrong data"
+        if before == "exposed" and after == "masked":
+            return "better", "a call now waits, though it need not"
+    elif before == "waits":
+        return "worse", "code that relies on the wait now races"
+    elif after == "waits":
+        return "better", "the call now waits"
+    return "neutral", "still not safe to rely on"
+
+
+def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
+    """Between `pass` and `inconclusive` it is the controls that changed."""
+    lost = outcome(new.rows[key]) == "inconclusive"
+    strong, weak = (old, new) if lost else (new, old)
+    row = weak.rows[key]
+    assert isinstance(row, Result)
+    causes = set()
+    for control in row.controls:
+        shown, hidden = (side.named.get((control, key.peers)) for side in (strong, weak))
+        if not isinstance(hidden, Result):
+            causes.add("unknown")
+        elif hidden.verdict == "unseen" and isinstance(shown, Result) and _rare(shown, hidden):
+            causes.add("rare")
+        elif hidden.verdict != "exposed":
+            causes.add(hidden.verdict)
+    if causes == {"rare"}:
+        return "noise", "its control is a race too rare to show in every run"
+    if not lost:
+        return "neutral", "its control is now exposed"
+    if causes and causes <= {"masked", "rare"}:
+        return "neutral", "its control is now masked"
+    return "worse", "the test lost its proof that it could fail"
+
+
+def _rare(a: Result, b: Result) -> bool:
+    """Could one of the two have missed by chance what the other saw?"""
+    seen, missed = (a, b) if a.verdict == "exposed" else (b, a)
+    return _missable(seen.gated, missed.gated) and _missable(seen.natural, missed.natural)
+
+
+def _missable(seen: Tally, missed: Tally) -> bool:
+    if seen.wrong <= 0 or seen.wrong < RARE * seen.trials:
+        return True
+    if seen.wrong * 2 >= seen.trials:
+        return False
+    # At equal rates, the chance that every wrong trial fell into the same run.
+    return (seen.trials / (seen.trials + max(missed.trials, 0))) ** seen.wrong >= CHANCE

@@ -1,0 +1,161 @@
+"""Reads one results file, however it was cut short."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from coherence.errors import InputError
+from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Result, Run, Start
+
+MAX_BYTES = 256 * 2**20
+MAX_ROWS = 100_000
+
+_LINES = msgspec.json.Decoder(AnyLine)
+_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyLine)}
+_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class NeverStarted(InputError):
+    """The file has no first line: its run died at once, or it is no results file."""
+
+
+class _Envelope(msgspec.Struct):
+    """What a line of any schema has."""
+
+    type: str
+    schema: int = SCHEMA
+
+
+@dataclass
+class RunFile:
+    path: Path
+    run: Run
+    lines: list[AnyLine]
+    results: list[Result]
+    calls: list[CallResult]
+    end: End | None
+    whole_bytes: int
+
+    @classmethod
+    def of(cls, path: Path, run: Run, rest: list[AnyLine], whole_bytes: int = 0) -> "RunFile":
+        return cls(
+            path,
+            run,
+            [run, *rest],
+            [line for line in rest if isinstance(line, Result)],
+            [line for line in rest if isinstance(line, CallResult)],
+            rest[-1] if rest and isinstance(rest[-1], End) else None,
+            whole_bytes,
+        )
+
+    @property
+    def rows(self) -> list[Result | CallResult]:
+        return [*self.results, *self.calls]
+
+    @property
+    def finished(self) -> bool:
+        """An end line does not vouch for a file from which rows were removed."""
+        return self.end is not None and len(self.results) + len(self.calls) >= self.run.planned
+
+    @property
+    def in_flight(self) -> str | None:
+        """The variant or call that was started last and has no result."""
+        last = next((line.id for line in reversed(self.lines) if isinstance(line, Start)), None)
+        return None if any(row.id == last for row in self.rows) else last
+
+
+def read(path: Path) -> RunFile:
+    data = _load(path)
+    texts = data.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    torn = b"" if _envelope(texts[-1]) else texts.pop()
+    numbered = ((number, text) for number, text in enumerate(texts, 1) if text.strip())
+    first = next(numbered, None)
+    if first is None:
+        state = "has no whole first line" if torn.strip() else "is empty"
+        raise NeverStarted(
+            f"{path} {state}: its run ended before it began, or it is no results file. "
+            "See the job's log, and run it again."
+        )
+    run = _header(path, *first)
+    rest: list[AnyLine] = []
+    rows = 0
+    for number, text in numbered:
+        line = _decode(path, number, text)
+        if isinstance(line, Run):
+            raise InputError(
+                f"{path}, line {number}: a second run begins here. "
+                "Keep each run in its own file, and name them all."
+            )
+        rows += isinstance(line, Result | CallResult)
+        if rows > MAX_ROWS:
+            raise InputError(
+                f"{path} has more than {MAX_ROWS:,} results, the limit for one file. "
+                "Split the run with -k."
+            )
+        if line is not None:
+            rest.append(line)
+    return RunFile.of(path, run, rest, len(data) - len(torn))
+
+
+def _load(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if size <= MAX_BYTES:
+            with path.open("rb") as stream:
+                data = stream.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+            size = len(data)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a .jsonl file from `coherence run`."
+        ) from None
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a results file. "
+            "If it is one, split the run with -k."
+        )
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} was saved as UTF-16. Save it as UTF-8, or use the original.")
+    if data.startswith(b"\x1f\x8b"):
+        raise InputError(f"{path} is compressed. Unpack it with gunzip first.")
+    return data
+
+
+def _envelope(text: bytes) -> _Envelope | None:
+    try:
+        return msgspec.json.decode(text, type=_Envelope)
+    except _NOT_JSON:
+        return None
+
+
+def _header(path: Path, number: int, text: bytes) -> Run:
+    envelope = _envelope(text)
+    if envelope is None or envelope.type != "run":
+        raise NeverStarted(
+            f'{path}, line {number}: not a results file, which begins with {{"type": "run", ...}} '
+            "on one line. Name a .jsonl file from `coherence run`."
+        )
+    if envelope.schema > SCHEMA:
+        raise InputError(
+            f"{path}, line {number}: schema {envelope.schema} is newer than this kit reads "
+            f"(up to {SCHEMA}). Upgrade coherence-kit."
+        )
+    run = _decode(path, number, text)
+    assert isinstance(run, Run)
+    return run
+
+
+def _decode(path: Path, number: int, text: bytes) -> AnyLine | None:
+    """None for a type of line that a later kit has added."""
+    try:
+        line: AnyLine = _LINES.decode(text)
+    except _NOT_JSON as error:
+        envelope = _envelope(text)
+        if envelope and envelope.type not in _TYPES:
+            return None
+        raise InputError(
+            f"{path}, line {number} is damaged: {error}. Copy the file again, or delete that line."
+        ) from None
+    return line

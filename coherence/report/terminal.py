@@ -8,8 +8,9 @@ from rich.text import Text
 from coherence.errors import InputError
 from coherence.report import words
 from coherence.report.grouping import grouped
+from coherence.results.collect import Gap
 from coherence.results.columns import Column
-from coherence.results.compare import Change, Comparison, compare, stack_differences
+from coherence.results.compare import Comparison, compare, stack_differences
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
 from coherence.results.schema import Result, Tally
@@ -75,27 +76,29 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
             _say(console, f"Not compared with the baseline: {error}", "bold red")
         else:
             _say(console, *_acceptance(comparison))
-            _lines(console, _by_change(comparison.changes), 4)
+            _lines(console, words.changes(comparison), 4)
             _lines(console, words.left_out(comparison), 3)
 
 
-def difference(comparison: Comparison, console: Console) -> None:
+def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) -> None:
     old, new = comparison.old, comparison.new
     for name, column in (("Old", old), ("New", new)):
         _say(console, f"{name}: {words.title(column)}", "bold")
         for caveat in words.caveats(column):
             _say(console, f"  {caveat}", "yellow")
+    for gap in gaps:
+        _say(console, f"  Missing: {gap.name}: {gap.why}", "bold red")
     for line in stack_differences(old.run, new.run) or ["The stacks are the same."]:
         _say(console, line)
     for kind, (heading, style) in HEADINGS.items():
-        groups = grouped((c for c in comparison.changes if c.kind == kind), _transition)
+        groups = grouped((c for c in comparison.changes if c.kind == kind), words.transition)
         if groups:
             console.print()
             _say(console, heading, style)
         for transition, changes in groups.items():
             _say(console, f"  {transition}")
             for change in changes:
-                peers = "" if change.key.peers == "node" else f" ({change.key.peers})"
+                peers = words.between(change.key.peers)
                 tell = change.after in ("violation", "skipped", *FAILURES)
                 cause = f": {words.cause(change.row)}" if tell else ""
                 _say(console, f"    {change.key.id}{peers}{cause}")
@@ -106,7 +109,7 @@ def difference(comparison: Comparison, console: Console) -> None:
 
 
 def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
-    if all(outcome(row) == "skipped" for row in file.results or file.rows):
+    if not file.tested:
         return "Nothing was tested.", "bold yellow"
     if failed or not file.finished:
         return "No violation in the rows that finished.", "bold yellow"
@@ -118,18 +121,6 @@ def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
 def _acceptance(comparison: Comparison) -> tuple[str, str]:
     style = "bold red" if comparison.worse else "bold"
     return words.acceptance(comparison), style
-
-
-def _transition(change: Change) -> str:
-    return f"{change.before} -> {change.after}: {change.why}"
-
-
-def _by_change(changes: list[Change]) -> list[str]:
-    return [
-        f"{found[0].kind}, {words.count(len(found), 'row')}: {transition} "
-        f"({words.some((words.subject(change.row) for change in found), 2)})"
-        for transition, found in grouped(changes, _transition).items()
-    ]
 
 
 def _by_case(rows: list[Row], describe: Callable[[list[Row]], str]) -> list[str]:
@@ -147,7 +138,7 @@ def _by_reason(rows: list[Row], reason: Callable[[Row], str]) -> list[str]:
 
 
 def _first(rows: list[Row]) -> str:
-    return f"{outcome(rows[0])} in {rows[0].id}: {words.cause(rows[0])}"
+    return f"{outcome(rows[0])} in {words.example(rows[0])}"
 
 
 def _wrong(rows: list[Row]) -> str:
@@ -159,8 +150,7 @@ def _wrong(rows: list[Row]) -> str:
         for name, tally in (("gated", gated), ("natural", natural))
         if tally.trials
     ]
-    remarks = dict.fromkeys(remark for row in rows for remark in words.remarks(row))
-    return "; ".join([f"wrong in {', '.join(shown)}", *remarks])
+    return "; ".join([f"wrong in {', '.join(shown)}", *words.notes(rows)])
 
 
 def _luck(row: Row) -> str:

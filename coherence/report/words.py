@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from coherence.report.grouping import grouped
 from coherence.results.columns import Column
-from coherence.results.compare import Comparison
+from coherence.results.compare import Change, Comparison
 from coherence.results.read import RunFile
 from coherence.results.rows import OUTCOMES, Row, dissent, outcome
 from coherence.results.schema import CallResult, Result, Tally
@@ -28,8 +29,10 @@ MEANINGS = {
     "pass": "Synchronized and never wrong, while the same steps without the synchronization were.",
     "skipped": "This machine cannot run it.",
 }
+CALLS = "call table"
 DISPUTED = "the vendor's docs can be read either way"
 EVERY_VERSION = "the caller's mistake, on every version"
+TAGS = {DISPUTED: "disputed", EVERY_VERSION: "every version"}
 
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]+"
@@ -45,10 +48,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Iterable[str], most: int = 4) -> str:
+def some(names: Iterable[str], most: int = 4, separator: str = ", ") -> str:
     every = list(dict.fromkeys(names))
     more = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + more
+    return separator.join(every[:most]) + more
+
+
+def number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
 def size(number: int) -> str:
@@ -83,10 +90,33 @@ def percent(tally: Tally) -> str:
     return f"{min(100 * tally.wrong / tally.trials, 99):.2g}%"
 
 
-def remarks(row: Row) -> list[str]:
-    if isinstance(row, CallResult):
-        return [DISPUTED] * (row.promise == "disputed")
-    return [DISPUTED] * row.disputed + [EVERY_VERSION] * row.every_version
+def family(row: Row) -> str:
+    return CALLS if isinstance(row, CallResult) else row.family or "other"
+
+
+def between(peers: str) -> str:
+    return {"node": "", "network": " between nodes"}.get(peers, f" with peers {peers}")
+
+
+def promise(call: CallResult) -> str:
+    return (
+        f"{call.promise} ({call.grade})" if call.promise == "waits" and call.grade else call.promise
+    )
+
+
+def notes(rows: Iterable[Row]) -> list[str]:
+    disputed = every_version = False
+    for row in rows:
+        if isinstance(row, CallResult):
+            disputed |= row.promise == "disputed"
+        else:
+            disputed |= row.disputed
+            every_version |= row.every_version
+    return [DISPUTED] * disputed + [EVERY_VERSION] * every_version
+
+
+def example(row: Row) -> str:
+    return ": ".join(filter(None, [row.id, cause(row)]))
 
 
 def cause(row: Row) -> str:
@@ -116,6 +146,8 @@ def title(column: Column) -> str:
 
 def caveats(column: Column) -> list[str]:
     found = [_unfinished(file) for file in column.files if not file.finished]
+    if any(file.finished and not file.tested for file in column.files):
+        found.append("A run tested nothing: all its variants were skipped.")
     if column.run.simulated:
         found.append("Simulated: this says nothing about any real GPU or runtime.")
     if not column.run.gates:
@@ -127,6 +159,25 @@ def _unfinished(file: RunFile) -> str:
     planned = f" of {file.run.planned:,}" if file.run.planned else ""
     during = f" It stopped during {id}." if (id := file.in_flight) else ""
     return f"Unfinished: {file.path.name} has {len(file.rows):,}{planned} results.{during}"
+
+
+def provenance(file: RunFile) -> str:
+    run = file.run
+    labelled = {"kit": run.kit, "job": run.job, "user": run.user, "account": run.account}
+    facts = [
+        file.path.name,
+        run.started,
+        f"{count(run.ranks, 'rank')} on {count(run.nodes, 'node')}",
+        some((at.host for at in run.placements), 2),
+        some(at.gpu for at in run.placements),
+        f"{run.suite} suite",
+        *(f"{name} {value}" for name, value in labelled.items() if value),
+    ]
+    return " · ".join(filter(None, facts))
+
+
+def what_differs(old: str, differences: Sequence[str]) -> str:
+    return f"What differs from {old}: {some(differences, 12, '; ') or 'nothing that was recorded'}."
 
 
 def dissenters(rows: Iterable[Row]) -> list[str]:
@@ -160,8 +211,20 @@ def acceptance(comparison: Comparison) -> str:
         f"Against {title(comparison.old)}: {verdict}, "
         f"{count(len(comparison.changes) - worse, 'other change')}, "
         f"{count(comparison.compared, 'row')} compared."
-        + (f" Both have the same {count(known, 'violation')}." if known else "")
+        + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
+
+
+def transition(change: Change) -> str:
+    return f"{change.before} -> {change.after}: {change.why}"
+
+
+def changes(comparison: Comparison) -> list[str]:
+    return [
+        f"{found[0].kind}, {count(len(found), 'row')}: {text} "
+        f"({some((subject(change.row) for change in found), 2)})"
+        for text, found in grouped(comparison.changes, transition).items()
+    ]
 
 
 def left_out(comparison: Comparison) -> list[str]:

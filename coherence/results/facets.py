@@ -30,6 +30,10 @@ RUNTIME, COMPONENT, VARIABLE, SETTING, MODULE = range(5)
 Facets = dict[Facet, str]
 
 
+def is_volatile(variable: str) -> bool:
+    return bool(_VOLATILE.fullmatch(variable))
+
+
 def facets(run: Run) -> Facets:
     stack = run.stack
     found = {
@@ -41,7 +45,7 @@ def facets(run: Run) -> Facets:
     found |= {
         Facet(VARIABLE, name): value
         for name, value in stack.environment.items()
-        if not _VOLATILE.fullmatch(name)
+        if not is_volatile(name)
     }
     if run.quirks:
         found[Facet(SETTING, "quirk")] = " + ".join(sorted(run.quirks))

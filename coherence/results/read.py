@@ -8,6 +8,7 @@ from typing import get_args
 import msgspec
 
 from coherence.errors import InputError
+from coherence.results.rows import Row, outcome
 from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Result, Run, Start
 
 MAX_BYTES = 256 * 2**20
@@ -52,13 +53,18 @@ class RunFile:
         )
 
     @property
-    def rows(self) -> list[Result | CallResult]:
+    def rows(self) -> list[Row]:
         return [*self.results, *self.calls]
 
     @property
     def finished(self) -> bool:
         """An end line does not vouch for a file from which rows were removed."""
         return self.end is not None and len(self.results) + len(self.calls) >= self.run.planned
+
+    @property
+    def tested(self) -> bool:
+        """The call table runs on any GPU, so it cannot stand in for skipped variants."""
+        return any(outcome(row) != "skipped" for row in self.results or self.rows)
 
     @property
     def in_flight(self) -> str | None:

@@ -34,6 +34,4 @@ def _completeness(file: RunFile) -> Exit:
     outcomes = {outcome(row) for row in file.rows}
     if not file.finished or outcomes.intersection(FAILURES):
         return Exit.INCOMPLETE
-    # The call table runs on any GPU, so it cannot stand in for variants that were all skipped.
-    tested = any(outcome(row) != "skipped" for row in file.results or file.rows)
-    return Exit.OK if tested else Exit.NOT_READY
+    return Exit.OK if file.tested else Exit.NOT_READY

@@ -1,0 +1,155 @@
+"""Finds the rows that changed from column to column, and says so in sentences."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from coherence.report import words
+from coherence.report.grouping import grouped
+from coherence.report.subjects import kin, subjects
+from coherence.results.columns import Column
+from coherence.results.compare import KINDS, Change, Kind, judge, stack_differences
+from coherence.results.rows import Key, Row, outcome
+from coherence.results.schema import CallResult, Result
+
+Timeline = tuple[tuple[int, str], ...]  # the columns that hold a row, and its outcome in each
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change from one column to another."""
+
+    old: str
+    new: str
+    before: str
+    after: str
+    kind: Kind
+    why: str
+    differences: tuple[str, ...]  # what else differed between the two
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Rows that changed alike."""
+
+    kind: Kind
+    sentence: str
+    subjects: list[str]
+    steps: tuple[Step, ...]
+    remarks: list[str]
+    rows: list[Key]
+
+
+def runtimes(columns: Sequence[Column]) -> list[list[Column]]:
+    """Neither the simulator nor another vendor's runtime is an earlier version of this one."""
+    return list(grouped(columns, lambda one: (one.run.simulated, one.run.stack.runtime)).values())
+
+
+def findings(columns: Sequence[Column], rows: dict[Key, Row]) -> list[Finding]:
+    every = grouped(rows.values(), kin)
+    found = [
+        finding
+        for series in runtimes(columns)
+        for finding in Series(series, alone=len(series) == len(columns)).findings(rows, every)
+    ]
+    return sorted(
+        found,
+        key=lambda finding: (
+            KINDS.index(finding.kind),
+            all(step.after != "violation" for step in finding.steps),
+            isinstance(rows[finding.rows[0]], Result),  # a call's change explains the others
+            -len(finding.rows),
+        ),
+    )
+
+
+class Series:
+    """Columns that can be compared. A name such as "ROCm 6.4, HSA_XNACK=1" has two axes."""
+
+    def __init__(self, columns: list[Column], alone: bool) -> None:
+        self.columns = columns
+        self.alone = alone
+        self.parts = [column.name.split(", ") for column in columns]
+        # In a sweep over two axes, a column's forerunner differs from it along one alone.
+        self.forerunners = [
+            sorted(range(at - 1, -1, -1), key=lambda other: len({*parts} ^ {*self.parts[other]}))
+            for at, parts in enumerate(self.parts)
+        ]
+        self._differences: dict[tuple[int, int], tuple[str, ...]] = {}
+
+    def findings(
+        self, rows: dict[Key, Row], every: dict[tuple[str, str], list[Row]]
+    ) -> Iterator[Finding]:
+        alike: dict[tuple[str, tuple[Step, ...], str, str], list[Key]] = {}
+        for key, row in rows.items():
+            timeline = tuple(
+                (at, outcome(cell))
+                for at, column in enumerate(self.columns)
+                if (cell := column.rows.get(key))
+            )
+            if len({name for _, name in timeline}) > 1:
+                call = row.call if isinstance(row, CallResult) else ""
+                steps = tuple(self._steps(key, timeline))
+                alike.setdefault((self._story(timeline), steps, call, key.peers), []).append(key)
+        for (story, steps, _, peers), keys in alike.items():
+            changed = [rows[key] for key in keys]
+            names = subjects(changed, every)
+            subject = words.some(names, 2, "; ") + words.between(peers)
+            if self.columns[0].run.simulated:
+                story += " (simulated)"
+            kind = min((step.kind for step in steps), key=KINDS.index)
+            yield Finding(kind, f"{subject}: {story}", names, steps, words.notes(changed), keys)
+
+    def _steps(self, key: Key, timeline: Timeline) -> Iterator[Step]:
+        held = dict(timeline)
+        for at, _ in timeline[1:]:
+            earlier = next(other for other in self.forerunners[at] if other in held)
+            if change := judge(key, self.columns[earlier], self.columns[at]):
+                yield self._step(change, earlier, at)
+
+    def _step(self, change: Change, earlier: int, at: int) -> Step:
+        old, new = self.columns[earlier], self.columns[at]
+        if (earlier, at) not in self._differences:
+            others = [
+                f"{what} {before} -> {after}"
+                for what in ("ranks", "nodes", "kit")
+                if (before := _values(old, what)) != (after := _values(new, what))
+            ]
+            self._differences[earlier, at] = (*stack_differences(old.run, new.run), *others)
+        told = (change.before, change.after, change.kind, change.why)
+        return Step(old.name, new.name, *told, self._differences[earlier, at])
+
+    def _story(self, timeline: Timeline) -> str:
+        """Told along one axis, if that axis alone decides the outcome."""
+        outcomes = [name for _, name in timeline]
+        parts = [self.parts[at] for at, _ in timeline]
+        if len(set(map(len, parts))) == 1:
+            for axis in zip(*parts, strict=True):
+                told = dict(zip(axis, outcomes, strict=True))
+                if [told[value] for value in axis] == outcomes:
+                    return self._tell(told)
+        return self._tell({self.columns[at].name: name for at, name in timeline})
+
+    def _tell(self, told: dict[str, str]) -> str:
+        versions = [re.fullmatch(r"([^\d=]*)\d[\w.+-]*", place) for place in told]
+        if len({match and match[1] for match in versions}) > 1 or not versions[0]:
+            return "; ".join(
+                f"{name} {'with' if '=' in places[0] else 'in'} {words.some(places, 4, ' and ')}"
+                for name, places in grouped(told, told.__getitem__).items()
+            )
+        prefix = f"{self.columns[0].run.stack.runtime} " if self.alone else ""
+        spans = [
+            (name, [place.removeprefix(prefix) for place in places])
+            for name, places in groupby(told, told.__getitem__)
+        ]
+        (first, oldest), *middle, (last, newest) = spans
+        phrases = [
+            f"{name} in {span[0]}" if len(span) == 1 else f"{name} from {span[0]} to {span[-1]}"
+            for name, span in middle
+        ]
+        return ", ".join([f"{first} up to {oldest[-1]}", *phrases, f"{last} from {newest[0]}"])
+
+
+def _values(column: Column, field: str) -> str:
+    return " + ".join(map(str, sorted({getattr(file.run, field) for file in column.files})))

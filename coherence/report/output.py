@@ -1,0 +1,82 @@
+"""Chooses a format, and saves a report without harm to any results."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from coherence.errors import InputError
+from coherence.report.exports import as_csv, as_json, as_junit
+from coherence.report.html import page
+from coherence.report.markdown import markdown
+from coherence.report.matrix import Matrix
+
+FORMATS: dict[str, Callable[[Matrix], str]] = {
+    "html": page,
+    "markdown": markdown,
+    "csv": as_csv,
+    "junit": as_junit,
+    "json": as_json,
+}
+SUFFIXES = {
+    "": "html",
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".csv": "csv",
+    ".xml": "junit",
+    ".json": "json",
+}
+_RUN_LINE = re.compile(rb'"type"\s*:\s*"run"')
+
+
+def format_for(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(
+            f"Cannot tell a format from the name {path}. "
+            "End it in .html, .md, .csv, .xml or .json, or add --format."
+        )
+    return SUFFIXES[path.suffix.lower()]
+
+
+def protect_results(path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    if {path.suffix, target.suffix} & {".jsonl", ".failed"} or _holds_results(target):
+        raise InputError(
+            f"--out {path} names a results file, and those are never overwritten. "
+            "Choose another name, such as report.html."
+        )
+
+
+def save(path: Path, text: str) -> None:
+    """A failed write leaves an earlier report whole."""
+    target = Path(os.path.realpath(path))
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(encode(text))
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".coherence-{os.getpid()}.tmp")
+        try:
+            draft.write_bytes(encode(text))
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _holds_results(path: Path) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as stream:
+            first = stream.read(2**20).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0]
+    except OSError as error:
+        raise InputError(f"Cannot check {path}: {error.strerror}. Choose another --out.") from None
+    return bool(_RUN_LINE.search(first))

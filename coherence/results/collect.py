@@ -1,0 +1,90 @@
+"""Finds the results in files and folders, and the cells of a job that left none."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from coherence.errors import Exit, InputError
+from coherence.results.columns import Column, columns
+from coherence.results.read import NeverStarted, RunFile, read
+
+MAX_FILES = 10_000
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A column, or a step of one, that should be there and is not."""
+
+    name: str
+    why: str
+    code: Exit
+
+
+def collect(paths: Iterable[Path]) -> tuple[list[RunFile], list[Gap]]:
+    """A bad file is refused if it was named, and is a gap if it was found in a folder."""
+    named: dict[Path, bool] = {}
+    for path in paths:
+        named |= dict.fromkeys(_inside(path), False) if os.path.isdir(path) else {path: True}
+    if len(named) > MAX_FILES:
+        raise InputError(f"More than {MAX_FILES:,} files, the limit for one report. Name fewer.")
+    files, gaps = [], []
+    for path in {os.path.realpath(path): path for path in named}.values():
+        try:
+            if path.suffix == ".failed":
+                gaps.append(_failed(path))
+            else:
+                files.append(read(path))
+        except InputError as error:
+            if named[path]:
+                raise
+            code = Exit.INCOMPLETE if isinstance(error, NeverStarted) else Exit.BAD_INPUT
+            gaps.append(Gap(path.stem, str(error).replace(str(path), path.name), code))
+    return files, gaps
+
+
+def one_column(files: list[RunFile], path: Path) -> Column:
+    found = columns(files)
+    if len(found) != 1:
+        names = "; ".join(column.name for column in found) or "none"
+        raise InputError(
+            f"{path} must hold the results of one stack, and holds {len(found)}: {names}. "
+            "Name one file, or a folder with the steps of one column."
+        )
+    return found[0]
+
+
+def read_baseline(path: Path) -> Column:
+    files, gaps = collect([path])
+    if gaps:
+        raise InputError(
+            f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
+            "Name a results file, or a folder whose cells all ran."
+        )
+    return one_column(files, path)
+
+
+def _inside(folder: Path) -> list[Path]:
+    try:
+        found = sorted(
+            path
+            for path in folder.iterdir()
+            if path.suffix in (".jsonl", ".failed") and not path.name.startswith(".")
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
+    if not found:
+        raise InputError(
+            f"{folder} holds no .jsonl file. Name the folder that the job wrote to; "
+            "folders within it are not searched."
+        )
+    return found
+
+
+def _failed(path: Path) -> Gap:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            why = stream.readline(1000).strip()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return Gap(path.stem, why or "it failed, and left no reason", Exit.NOT_READY)

@@ -1,0 +1,110 @@
+"""Writes a sweep's job script from jobs/sweep.sh.j2."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from coherence.errors import InputError
+from coherence.site.profile import JOBS, Profile, core_mask
+from coherence.site.sweep import Cell
+
+MINUTES_A_CELL = 20
+REPORT_SECONDS = 120
+MULTI_GPU_ROWS = ("--family", "multi-gpu", "--family", "descriptors")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    profile: Profile
+    cells: list[Cell]
+    command: str  # the one that writes this script again
+    python: str
+    account: str | None
+    nodes: int
+    seconds: int | None
+    launches: int
+    baseline: str | None
+    run_options: Sequence[str]
+    own_selection: bool  # the run options choose the rows, so each step runs those
+
+
+def render(job: Job) -> str:
+    _check_modules(job.profile, job.cells)
+    site = job.profile
+    wanted = MINUTES_A_CELL * len(job.cells) * min(job.nodes, 2)
+    seconds = job.seconds or 60 * min(wanted, site.max_minutes or wanted)
+    if site.max_minutes and seconds > 60 * site.max_minutes:
+        raise InputError(
+            f"{site.name} allows {site.max_minutes} minutes. Lower --time, or raise "
+            "`max_minutes` in a profile of your own."
+        )
+    masks = ",".join(f"{core_mask(cores):#x}" for cores in site.cores)
+    templates = Environment(
+        loader=FileSystemLoader(JOBS),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"word": shlex.quote, "words": shlex.join, "module": _module}
+    return templates.get_template("sweep.sh.j2").render(
+        job=job,
+        site=site,
+        slurm=site.scheduler == "slurm",
+        directives=_directives(job, ceil(seconds / 60)),
+        seconds=seconds - min(REPORT_SECONDS, seconds // 10),
+        launch=[*site.launch, *([f"--cpu-bind=mask_cpu:{masks}"] if masks else [])],
+        require=",".join(need for need in site.require if need != "multi-gpu"),
+        require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
+        multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
+    )
+
+
+def _directives(job: Job, minutes: int) -> list[str]:
+    site = job.profile
+    time, bank = ("time", "account") if site.scheduler == "slurm" else ("time-limit", "bank")
+    options = ["--job-name=coherence", f"--nodes={job.nodes}", f"--{time}={minutes}"]
+    if site.scheduler == "slurm":
+        options.append(f"--ntasks-per-node={site.gpus}")
+    if job.account is not None:
+        if not job.account.strip() or "\\" in job.account:  # sbatch has no way to quote one
+            raise InputError(f"--account {job.account!r} is empty, or has a backslash.")
+        before, after = site.account.split("{account}")
+        account = job.account.strip().removeprefix(before).removesuffix(after)
+        options.append(f"--{bank}={before}{account}{after}")
+    return [_quoted(option) for option in options + site.directives]
+
+
+def _quoted(directive: str) -> str:
+    """No shell reads a directive, and Flux mistakes shlex's `'"'"'` for a triple quote."""
+    if shlex.quote(directive) == directive:
+        return directive
+    return '"' + directive.replace('"', r"\"") + '"'
+
+
+def _module(name: str) -> str:
+    """A shell word in which the placeholders are variables, and all else is text."""
+    text = re.sub(r'[\\"$`]', r"\\\g<0>", name)
+    filled = re.sub(r"\{(version|cpe)\}(?!$)", r"${\1}", text)
+    filled = re.sub(r"\{(version|cpe)\}$", r"$\1", filled)
+    return f'"{filled}"' if "{" in name else shlex.quote(name)
+
+
+def _check_modules(site: Profile, cells: list[Cell]) -> None:
+    """A version that nothing loads would give a column that is not what it says."""
+    shell = " ".join(site.before_modules + site.after_modules)
+    for part, example in ("version", "6.2.4"), ("cpe", "24.11:6.2.4"):
+        values = [getattr(cell, part) for cell in cells]
+        users = [module for module in site.modules if f"{{{part}}}" in module]
+        if any(values) and not users and not re.search(rf"\$\{{?{part}\b", shell):
+            raise InputError(
+                f"the profile of {site.name} has no use for {max(values)}: none of its `modules` "
+                f"has {{{part}}}. Leave it out, or add such a module in a profile of your own."
+            )
+        for module in users:
+            if not all(values) and f"{{{part}}}" in module.removesuffix(f"/{{{part}}}"):
+                raise InputError(f"the module {module} has no default. Write --rocm {example}")

@@ -1,0 +1,98 @@
+"""The cells of a sweep: versions and variables, as people type them."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from coherence.errors import InputError
+
+MAX_CELLS = 200
+UNSET = "unset"
+_VERSION = r"[0-9]+(?:\.[0-9]+)*(?:[_+-]?[a-z][\w.+-]*)?"
+_ENTRY = re.compile(
+    rf"(?:(?:[a-z]+[/-]?)?({_VERSION}):)?(?:(?:rocm|cuda)[/-]?|v)?({_VERSION})",
+    re.IGNORECASE | re.ASCII,
+)
+# The HIP major that Cray MPICH's GPU library links, by range of programming environments.
+_CRAY_HIP = [("22.12", "23.12", "5"), ("24.03", "25.09", "6"), ("26.03", "26.03", "7")]
+
+
+class Pair(NamedTuple):
+    """An empty part stands for the site's default."""
+
+    cpe: str = ""
+    version: str = ""
+
+
+class Cell(NamedTuple):
+    name: str  # of its files
+    cpe: str
+    version: str
+    settings: list[str]  # NAME=VALUE, or a bare NAME to unset
+
+
+def parse_pairs(texts: Sequence[str]) -> list[Pair]:
+    text = re.sub(r"\s*:\s*", ":", " ".join(texts))
+    text = re.sub(r"\b(rocm|cuda|cpe)\s+", r"\1/", text, flags=re.IGNORECASE)
+    pairs = []
+    for word in re.findall(r"[^\s,;]+", text):
+        if not (match := _ENTRY.fullmatch(word)):
+            raise InputError(
+                f"{word!r} is not a version. Write 6.2.4, or 24.11:6.2.4 for a programming "
+                "environment and its ROCm, with commas between them."
+            )
+        pairs.append(Pair(*match.groups("")))
+    if texts and not pairs:
+        raise InputError("the list of versions is empty. Write, for instance, --rocm 6.2.4,6.4.1")
+    return list(dict.fromkeys(pairs)) or [Pair()]
+
+
+def parse_variables(texts: Sequence[str]) -> dict[str, list[str]]:
+    variables: dict[str, list[str]] = {}
+    for text in texts:
+        name, _, rest = (part.strip() for part in text.partition("="))
+        values = [value.strip() for value in next(csv.reader([rest], skipinitialspace=True), [])]
+        if not (re.fullmatch(r"[A-Z]\w*", name, re.ASCII) and values and all(values)):
+            raise InputError(
+                f"--sweep {text!r}: write a variable in capitals and its values, as in "
+                f"HSA_XNACK=0,1. The value `{UNSET}` removes the variable."
+            )
+        variables[name] = list(dict.fromkeys(variables.get(name, []) + values))
+    return variables
+
+
+def cells(backend: str, pairs: list[Pair], variables: dict[str, list[str]]) -> list[Cell]:
+    if (count := len(pairs) * prod(map(len, variables.values()))) > MAX_CELLS:
+        raise InputError(f"this sweep has {count} cells; the limit is {MAX_CELLS}. Split it.")
+    found = []
+    for number, (cpe, version) in enumerate(pairs, 1):
+        # A file's name can reach a report, and simulated results never carry a ROCm version.
+        stem = f"{'rocm' if backend == 'hip' else backend}-{version or 'default'}"
+        stem = f"sim-{number}" if backend == "sim" else stem + (cpe and f"-cpe-{cpe}")
+        for values in product(*variables.values()):
+            chosen = list(zip(variables, values, strict=True))
+            name = "+".join([stem, *(f"{key}={value}" for key, value in chosen)])
+            settings = [key if value == UNSET else f"{key}={value}" for key, value in chosen]
+            found.append(Cell(_file_name(name), cpe, version, settings))
+    return found
+
+
+def _file_name(name: str) -> str:
+    plain = re.sub(r"[^\w.+=-]", "_", name, flags=re.ASCII)[:150]
+    return plain if plain == name else f"{plain}-{sha256(name.encode()).hexdigest()[:8]}"
+
+
+def cray_warnings(pairs: list[Pair]) -> Iterator[str]:
+    """Pairs that are likely to be refused on the node, said before the wait in the queue."""
+    if len({pair.version.split(".")[0] for pair in pairs if not pair.cpe}) > 1:
+        yield (
+            "the default Cray MPICH suits one major version of ROCm alone. "
+            "Give each ROCm its programming environment, as in 24.11:6.2.4,26.03:7.0.2"
+        )
+    for (cpe, version), (first, last, major) in product(pairs, _CRAY_HIP):
+        if first <= cpe <= last and version.split(".")[0] != major:
+            yield f"the Cray MPICH of CPE {cpe} is built for ROCm {major}, not for {version}."

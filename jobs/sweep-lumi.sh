@@ -1,0 +1,132 @@
+#!/bin/bash
+#SBATCH --job-name=coherence
+#SBATCH --nodes=1
+#SBATCH --time=20
+#SBATCH --ntasks-per-node=8
+#SBATCH --account=ACCOUNT
+#SBATCH --partition=standard-g
+#SBATCH --gpus-per-node=8
+
+# A coherence sweep for LUMI (CSC).
+# Note: Written from the site's guide. It has not been run on LUMI.
+#
+# Submit:  sbatch THIS_FILE [FOLDER]
+# The report is FOLDER/matrix.html. Name an earlier job's folder to go on where it stopped.
+# Made by: coherence jobs --site=lumi --account=ACCOUNT --rocm=25.03:6.3.4 --python=python3
+
+python=python3
+out=${1:-reports/sweep-$SLURM_JOB_ID}
+options=(--backend hip)
+launches=15 # for one step; a variant that crashes or hangs takes two more
+seconds=1080 # for all cells; the rest of the job's time is for the report
+
+# One line for each cell: name, programming environment, version, variables.
+each_cell() {
+    "$1" rocm-6.3.4-cpe-25.03 25.03 6.3.4
+}
+
+# In a subshell, so that no module or variable reaches the next cell.
+run_cell() (
+    cell=$1 cpe=$2 version=$3
+    echo "=== $cell${cpe:+, CPE $cpe}${version:+, version $version}"
+    load "LUMI/$cpe"
+    load partition/G
+    load "rocm/$version"
+    # Without this, programs load the system's default libraries whatever the modules say.
+    export LD_LIBRARY_PATH=$CRAY_LD_LIBRARY_PATH${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export MPICH_GPU_SUPPORT_ENABLED=1
+    for setting in "${@:4}"; do
+        if [[ $setting == *=* ]]; then export "${setting?}"; else unset "$setting"; fi
+    done
+    [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
+
+    step "$cell" one --require host-access,device-mpi
+    step "$cell.all-gpus" all --require host-access,device-mpi,multi-gpu --family multi-gpu --family descriptors
+    rm -f "$out/$cell.pending.failed"
+)
+
+# launch one|all WORDS...: Python on every rank, each seeing one GPU or all of them.
+launch() {
+    local left=$((deadline - SECONDS))
+    ((left > 0)) || return
+    # The cores next to GPUs 0 to 7: 49-55  57-63  17-23  25-31  1-7  9-15  33-39  41-47
+    timeout --kill-after=10 "$left" \
+        srun --nodes=1 --ntasks=8 --ntasks-per-node=8 --kill-on-bad-exit=1 --export=ALL \
+        --cpu-bind=mask_cpu:0xfe000000000000,0xfe00000000000000,0xfe0000,0xfe000000,0xfe,0xfe00,0xfe00000000,0xfe0000000000 \
+        bash -c "$(declare -f rank); rank \"\$@\"" rank "$1" "$python" "${@:2}" </dev/null
+}
+
+# What each rank does before it becomes Python.
+rank() {
+    [[ $1 == one ]] && export ROCR_VISIBLE_DEVICES=$SLURM_LOCALID
+    # This cell's own GPU library for Cray MPICH, so that one mpi4py serves every cell.
+    export LD_PRELOAD=$CRAY_MPICH_ROOTDIR/gtl/lib/libmpi_gtl_hsa.so${LD_PRELOAD:+:$LD_PRELOAD}
+    exec "${@:2}"
+}
+
+# step NAME one|all OPTIONS...: launches again after a crash or a hang, while that gets further.
+step() {
+    local results=$out/$1.jsonl log=$out/$1.log before try
+    rm -f "$out/$1.failed"
+    finished "$results" && return
+    : >"$log"
+    for ((try = 1; try <= launches; try++)); do
+        before=$(size "$results")
+        launch "$2" -m coherence.run "${options[@]}" "${@:3}" --resume --out "$results" 2>&1 |
+            tee -a "$log"
+        finished "$results" && return
+        [[ $(size "$results") == "$before" ]] && break
+    done
+    if ((SECONDS >= deadline)); then
+        fail "$1" "its share of the job's time ran out"
+    elif ((try > launches)); then
+        fail "$1" "still unfinished after $launches launches"
+    else
+        fail "$1" "$(sed -n 's/^coherence: //p' "$log" | tail -n 1 | grep . ||
+            echo "the launch failed; see $1.log")"
+        launch "$2" -m coherence doctor --backend hip 2>&1 | tee -a "$log"
+    fi
+}
+
+finished() { [[ -f $1 && $(tail -n 1 "$1") == '{"type":"end"'*'}' ]]; }
+size() { if [[ -f $1 ]]; then wc -c <"$1"; else echo 0; fi; }
+fail() { echo "$1: $2" >&2 && echo "$2" >"$out/$1.failed"; }
+
+# A name that ends in a slash has no version: the site's default is meant.
+load() {
+    module load "${1%/}" && return
+    fail "$cell" "the module ${1%/} did not load"
+    rm -f "$out/$cell.pending.failed"
+    exit
+}
+
+# Until a cell has had its turn, a report of the folder shows it as missing.
+announce() {
+    echo "the job ended before this cell did" >"$out/$1.pending.failed" || exit 2
+    cells=$((cells + 1))
+}
+
+# A cell gets an equal share of the time that is left, so a hang cannot starve the others.
+take_turn() {
+    deadline=$((SECONDS + (seconds - SECONDS) / cells))
+    cells=$((cells - 1))
+    run_cell "$@"
+}
+
+for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,modules}.sh; do
+    # shellcheck source=/dev/null
+    ! command -v module >/dev/null && [[ -r $init ]] && source "$init"
+done
+# Found now, since a module may put another Python first.
+if ! python=$(command -v "$python") || ! "$python" -m coherence --version; then
+    echo "This Python lacks the kit. Activate its environment, or set python= in this script." >&2
+    exit 3
+fi
+mkdir -p -- "$out" && out=$(realpath -- "$out") || exit 2
+cells=0
+each_cell announce
+each_cell take_turn
+
+# The status comes from the results, since launchers mangle exit codes.
+echo "Report: $out/matrix.html"
+"$python" -m coherence report "$out" --out "$out/matrix.html" --status

@@ -1,0 +1,151 @@
+import shlex
+import subprocess
+
+import pytest
+from tools import need
+
+from coherence.site.profile import JOBS, load, sites
+from coherence.site.sweep import Pair, cells, parse_pairs, parse_variables
+
+AWKWARD = "a b'c\"d $(touch x) `touch x`; #"
+
+
+@pytest.mark.parametrize("site", sites())
+def test_the_ready_script_is_what_its_header_says(site, jobs):
+    ready = (JOBS / f"sweep-{site}.sh").read_text()
+    command = shlex.split(ready.split("# Made by: ")[1].splitlines()[0])
+    assert jobs(*command[2:]) == (0, ready, ""), "run `make jobs`"
+    assert load(site).name in ready
+
+
+def test_every_script_passes_shellcheck(jobs, tmp_path):
+    for site in sites():
+        words = ["--site", site, "--account", "a", "--nodes", 2, "--sweep", "HSA_XNACK=unset,a b"]
+        (tmp_path / f"{site}.sh").write_text(jobs(*words)[1])
+    (tmp_path / "bare.toml").write_text("gpus = 1")
+    (tmp_path / "bare.sh").write_text(jobs("--site", tmp_path / "bare.toml")[1])
+    scripts = [*JOBS.glob("*.sh"), *JOBS.glob("*.sbatch"), *tmp_path.glob("*.sh")]
+    done = subprocess.run([need("shellcheck"), *scripts], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_header_makes_the_script_again(jobs):
+    first = jobs(
+        *("--site", "lumi", "--account", AWKWARD, "--rocm", "6.2.4,", "rocm/6.4", "--time", 90),
+        *("--sweep", "HSA_XNACK=0,1", "--require", "none", "--", "-k", AWKWARD),
+    )
+    command = shlex.split(first[1].split("# Made by: ")[1].splitlines()[0])
+    assert jobs(*command[2:]) == first
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ["6.2.4,6.10"],
+        [" 6.2.4 , 6.10, "],
+        ["6.2.4", "6.10"],
+        ["6.2.4,", "6.10"],
+        ["rocm/6.2.4 rocm/6.10"],
+        ["ROCm 6.2.4; rocm-6.10"],
+        ["v6.2.4\r\n6.10\r\n6.2.4"],
+    ],
+)
+def test_versions_as_people_type_them(typed, script):
+    assert parse_pairs(typed) == [Pair("", "6.2.4"), Pair("", "6.10")]
+    assert "\"$1\" rocm-6.10 '' 6.10\n" in script("--site", "slurm", "--rocm", *typed).read_text()
+
+
+@pytest.mark.parametrize(
+    "typed", ["24.11:6.2.4", "24.11 : 6.2.4", "cpe/24.11:rocm/6.2.4", "LUMI/24.11:6.2.4"]
+)
+def test_pairs_as_people_type_them(typed):
+    assert parse_pairs([typed]) == [Pair("24.11", "6.2.4")]
+
+
+def test_cells_are_each_pair_with_each_setting():
+    variables = parse_variables(["HSA_XNACK = unset, 1", 'UCX_TLS="sm,self"'])
+    found = cells("hip", parse_pairs(["24.11:6.2.4 7.0"]), variables)
+    assert [cell[1:] for cell in found] == [
+        (cpe, version, [xnack, "UCX_TLS=sm,self"])
+        for cpe, version in [("24.11", "6.2.4"), ("", "7.0")]
+        for xnack in ("HSA_XNACK", "HSA_XNACK=1")
+    ]
+
+
+def test_no_two_cells_share_a_file():
+    values = ["a/b", "a b", "a_b", "x" * 300, "x" * 301]
+    names = {cell.name for cell in cells("hip", [Pair()], {"UCX_TLS": values})}
+    assert len(names) == 5
+    assert all("/" not in name and len(name) < 200 for name in names)
+
+
+def test_a_simulated_sweep_names_no_rocm_version(script):
+    text = script("--site", "slurm", "--backend", "sim", "--rocm", "6.2.4").read_text()
+    assert '"$1" sim-1 ' in text
+    assert "--expect-rocm" not in text
+
+
+@pytest.mark.parametrize(
+    ("words", "line"),
+    [
+        (["--site", "setonix", "--account", "pawsey01"], "#SBATCH --account=pawsey01-gpu"),
+        (["--site", "setonix", "--account", "pawsey01-gpu"], "#SBATCH --account=pawsey01-gpu"),
+        (["--site", "flux", "--account", "asc"], "# flux: --bank=asc"),
+        (["--site", "lumi", "--rocm", "6.1,6.2,6.3"], "#SBATCH --time=60"),
+        (
+            ["--site", "frontier", "--sweep", "GPU_MAX_HW_QUEUES=1,2,3,4,5,6,7"],
+            "#SBATCH --time=120",
+        ),
+        (["--site", "lumi", "--time", "1:30:01"], "#SBATCH --time=91"),
+    ],
+)
+def test_directives(words, line, script):
+    assert line in script(*words).read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("versions", "says"),
+    [
+        ("24.11:6.2.4,26.03:7.0.2", ""),
+        ("6.2.4,6.4.1", ""),
+        ("6.4.1,7.0.2", "one major version"),
+        ("24.11:7.0.2", "CPE 24.11 is built for ROCm 6, not for 7.0.2"),
+    ],
+)
+def test_a_pair_that_cray_mpich_will_refuse_gets_a_warning(versions, says, jobs):
+    code, _, errors = jobs("--site", "frontier", "--rocm", versions)
+    assert code == 0
+    assert says in errors
+    assert bool(errors) == bool(says)
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["--rocm", "latest"], "'latest' is not a version"),
+        (["--rocm", "6.2.4$(reboot)"], "is not a version"),
+        (["--rocm", "6..2"], "is not a version"),
+        (["--rocm", "6.2-6.4"], "is not a version"),
+        (["--rocm", " , "], "empty"),
+        (["--rocm", "24.11:6.2.4"], "none of its `modules` has {cpe}"),
+        (["--account", "a\nreboot"], "line break"),
+        (["--account", " "], "empty"),
+        (["--sweep", "HSA_XNACK"], "HSA_XNACK=0,1"),
+        (["--sweep", "HSA_XNACK=0\n1"], "line break"),
+        (["--sweep", "out=1"], "in capitals"),
+        (["--sweep", "HSA_A=" + ",".join(map(str, range(201)))], "the limit is 200"),
+        (["--nodes", "0"], "whole number"),
+        (["--time", "0:00"], "not a time"),
+        (["--require", "mpi"], "device-mpi"),
+        (["--baseline", "nowhere.jsonl"], "nowhere.jsonl"),
+        (["--site", "frontier", "--time", "121"], "allows 120 minutes"),
+        (["--", "--suite", "huge"], "--suite"),
+        (["--", "--out", "a.jsonl"], "the script decides --out"),
+        (["--", "--peers", "node"], "the script decides --peers"),
+        (["--", "--backend", "sim"], "before the `--`"),
+    ],
+)
+def test_bad_arguments(words, says, jobs):
+    code, text, errors = jobs("--site", "slurm", *words)
+    assert (code, text) == (2, "")
+    assert says in errors

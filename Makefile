@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+RANKS ?= 4
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-setup lint jobs
+
+# The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, hence the yield.
+demo: $(VENV)/.demo
+	mkdir -p reports
+	rm -f reports/demo.jsonl reports/demo.html
+	MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpiexec -n $(RANKS) \
+		$(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
+
+test: test-setup
+	$(BIN)/python -m pytest $(ARGS)
+
+# All that the tests need from the network.
+test-setup: $(VENV)/.test build/wheels/.fetched
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+# Writes each ready script again, with the command that its header names.
+jobs: $(VENV)/.demo
+	set -e; for script in jobs/sweep-*.sh; do \
+		eval "$(BIN)/$$(sed -n 's/^# Made by: //p' $$script)" > $$script.new; \
+		mv $$script.new $$script; \
+	done
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed: make PYTHON=/path/to/python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[local]'
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[local,cuda,test,dev]'
+	touch $@ $(VENV)/.demo
+
+# The folder of docs/install.md, made by that page's own commands, and what a laptop adds to it.
+build/wheels/.fetched: pyproject.toml docs/install.md | $(BIN)/python
+	rm -rf $(@D)
+	sed -En '/^python3 -m pip (wheel|download) /s| wheels| $(@D)|p' docs/install.md | \
+		PATH="$(abspath $(BIN)):$$PATH" PIP_QUIET=1 sh -e
+	$(BIN)/python -m pip download --quiet --dest $(@D) hatchling mpich
+	touch $@

@@ -1,7 +1,6 @@
 """Chooses a format, and saves a report without harm to any results."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from coherence.report.exports import as_csv, as_json, as_junit
 from coherence.report.html import page
 from coherence.report.markdown import markdown
 from coherence.report.matrix import Matrix
+from coherence.results.read import holds_results
 
 FORMATS: dict[str, Callable[[Matrix], str]] = {
     "html": page,
@@ -28,7 +28,6 @@ SUFFIXES = {
     ".xml": "junit",
     ".json": "json",
 }
-_RUN_LINE = re.compile(rb'"type"\s*:\s*"run"')
 
 
 def format_for(path: Path) -> str:
@@ -42,7 +41,7 @@ def format_for(path: Path) -> str:
 
 def protect_results(path: Path) -> None:
     target = Path(os.path.realpath(path))
-    if {path.suffix, target.suffix} & {".jsonl", ".failed"} or _holds_results(target):
+    if {path.suffix, target.suffix} & {".jsonl", ".failed"} or holds_results(target):
         raise InputError(
             f"--out {path} names a results file, and those are never overwritten. "
             "Choose another name, such as report.html."
@@ -69,14 +68,3 @@ def save(path: Path, text: str) -> None:
 
 def encode(text: str) -> bytes:
     return text.encode(errors="replace")
-
-
-def _holds_results(path: Path) -> bool:
-    if not os.path.isfile(path):
-        return False
-    try:
-        with path.open("rb") as stream:
-            first = stream.read(2**20).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0]
-    except OSError as error:
-        raise InputError(f"Cannot check {path}: {error.strerror}. Choose another --out.") from None
-    return bool(_RUN_LINE.search(first))

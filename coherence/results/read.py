@@ -1,6 +1,7 @@
 """Reads one results file, however it was cut short."""
 
 import codecs
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -104,6 +105,18 @@ def read(path: Path) -> RunFile:
         if line is not None:
             rest.append(line)
     return RunFile.of(path, run, rest, len(data) - len(torn))
+
+
+def holds_results(path: Path) -> bool:
+    """Whatever its name or schema, and however damaged its later lines."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(2**20).removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"Cannot tell whether {path} holds results: {error.strerror}.") from None
+    return _envelope(start.lstrip().partition(b"\n")[0]) is not None
 
 
 def _load(path: Path) -> bytes:

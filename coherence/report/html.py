@@ -7,6 +7,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from coherence.report import words
+from coherence.report.answers import answers
 from coherence.report.matrix import Matrix
 from coherence.report.page_data import page_data
 from coherence.results.read import RunFile
@@ -14,7 +15,7 @@ from coherence.results.rows import FAILURES, OUTCOMES
 
 # A sign for each outcome, so that none is told by colour alone.
 SIGNS = {
-    "violation": "✖", "crashed": "!", "hung": "!", "error": "!",
+    "violation": "✖", "crashed": "↯", "hung": "∞", "error": "!",
     "exposed": "●", "varies": "◐", "returns early": "●", "unseen": "○", "masked": "◆", "waits": "◆",
     "inconclusive": "?", "pass": "✓", "skipped": "·",
 }  # fmt: skip
@@ -37,6 +38,7 @@ def page(matrix: Matrix) -> str:
         matrix=matrix,
         words=words,
         signs=SIGNS,
+        answers=answers,
         alarms=("violation", *FAILURES),
         totals=totals,
         outcomes=[name for name in OUTCOMES if any(name in found for found in totals)],

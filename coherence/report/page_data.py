@@ -16,8 +16,9 @@ class Pool:
     """Stores each value once. A tuple becomes the list of its items' places."""
 
     def __init__(self) -> None:
-        self.values: list[object] = []
-        self._places: dict[object, int] = {}
+        # False equals 0 as a key. With the numbers in first, no rank is shown as "false".
+        self.values: list[object] = [0, 1]
+        self._places: dict[object, int] = {0: 0, 1: 1}
 
     def add(self, value: object) -> int:
         place = self._places.get(value)

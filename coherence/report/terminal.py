@@ -1,20 +1,26 @@
 """The screen that closes a run, and the one that compares two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
 from coherence.report import words
+from coherence.report.answers import answers
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
 from coherence.results.compare import Comparison, compare, stack_differences
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
-from coherence.results.schema import Result, Tally
 
+ANSWERS = {  # each one's style, and its share of the screen
+    "exposed": ("bold blue", 8),
+    "masked": ("bold magenta", 4),
+    "inconclusive": ("bold", 2),
+    "skipped": ("bold", 5),
+}
 HEADINGS = {
     "worse": ("Changed for the worse", "bold red"),
     "better": ("Changed for the better", "bold green"),
@@ -25,20 +31,7 @@ HEADINGS = {
 
 def summary(file: RunFile, console: Console, baseline: RunFile | None = None) -> None:
     column = Column.of(file)
-    rows = list(column.rows.values())
-    # A control is meant to be wrong, so a derived twin counts only where it breaks.
-    written = [row for row in file.results if not row.twin_of]
-
-    def having(among: Sequence[Row], *outcomes: str) -> list[Row]:
-        return [row for row in among if outcome(row) in outcomes]
-
-    def section(heading: str, style: str, found: list[Row], lines: list[str], most: int) -> None:
-        if found:
-            _section(console, f"{heading}: {words.count(len(found), 'row')}", style, lines, most)
-
-    run = file.run
-    where = f"{words.count(run.ranks, 'rank')} on {words.count(run.nodes, 'node')}"
-    _say(console, f"{words.title(column)}: {where}", "bold")
+    _say(console, f"{words.title(column)}: {words.scale(file.run)}", "bold")
     for caveat in words.caveats(column):
         _say(console, caveat, "yellow")
     for name, among in (("Variants and twins", file.results), ("Calls", file.calls)):
@@ -47,26 +40,21 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
             _say(console, f"{name}: {counts}")
     console.print()
 
-    broken, failed = having(rows, "violation"), having(rows, *FAILURES)
-    section("BROKEN, in spite of the contract", "bold red", broken, _by_case(broken, _first), 4)
+    broken = [row for row in file.rows if outcome(row) == "violation"]
+    failed = [row for row in file.rows if outcome(row) in FAILURES]
     if not broken:
         _say(console, *_all_clear(file, bool(failed)))
-    section("Did not finish", "bold red", failed, _by_case(failed, _first), 2)
-    if odd := words.dissenters(rows):
-        _section(console, "Hosts that disagree with the rest", "bold yellow", odd, 2)
+    _troubles(console, "BROKEN, in spite of the contract", broken, 4)
+    _troubles(console, "Did not finish", failed, 2)
+    if odd := words.dissenters(file.rows):
+        _say(console, "Hosts that disagree with the rest", "bold yellow")
+        _lines(console, odd, 2)
 
-    room = 3 if broken or failed or baseline else 8
-    exposed = having(written, "exposed")
-    heading = "Unsynchronized, and gives wrong data here (exposed)"
-    section(heading, "bold blue", exposed, _by_case(exposed, _wrong), room)
-    lucky = having(written, "masked", "unseen")
-    heading = "Unsynchronized, and only looks safe (masked, unseen)"
-    section(heading, "bold magenta", lucky, _by_reason(lucky, _luck), room // 2 + 1)
-    unproven = having(written, "inconclusive")
-    heading = "Synchronized, but the test had no proven power (inconclusive)"
-    section(heading, "bold", unproven, [words.some(map(words.subject, unproven))], 1)
-    skipped = having([*written, *file.calls], "skipped")
-    section("Skipped", "bold", skipped, _by_reason(skipped, words.cause), room // 2 + 1)
+    for answer in answers(column):
+        style, most = ANSWERS[answer.outcome]
+        _say(console, f"{answer.heading}: {words.count(answer.rows, 'row')}", style)
+        lines = [f"{group.name} ({len(group.rows)}): {group.detail}" for group in answer.groups]
+        _lines(console, lines, most // 2 if broken or failed or baseline else most)
 
     if baseline:
         console.print()
@@ -123,44 +111,14 @@ def _acceptance(comparison: Comparison) -> tuple[str, str]:
     return words.acceptance(comparison), style
 
 
-def _by_case(rows: list[Row], describe: Callable[[list[Row]], str]) -> list[str]:
-    return [
-        f"{case} ({len(found)}): {describe(found)}"
-        for case, found in grouped(rows, words.subject).items()
+def _troubles(console: Console, heading: str, rows: list[Row], most: int) -> None:
+    if rows:
+        _say(console, f"{heading}: {words.count(len(rows), 'row')}", "bold red")
+    lines = [
+        f"{outcome(found[0])} in {words.example(found[0])}"
+        + (f" (and {len(found) - 1:,} more of this case)" if found[1:] else "")
+        for found in grouped(rows, words.subject).values()
     ]
-
-
-def _by_reason(rows: list[Row], reason: Callable[[Row], str]) -> list[str]:
-    groups = sorted(grouped(rows, reason).items(), key=lambda item: -len(item[1]))
-    return [
-        f"{why} ({len(found)}): {words.some(map(words.subject, found), 2)}" for why, found in groups
-    ]
-
-
-def _first(rows: list[Row]) -> str:
-    return f"{outcome(rows[0])} in {words.example(rows[0])}"
-
-
-def _wrong(rows: list[Row]) -> str:
-    results = [row for row in rows if isinstance(row, Result)]
-    gated = sum((row.gated for row in results), Tally())
-    natural = sum((row.natural for row in results), Tally())
-    shown = [
-        f"{words.percent(tally)} {name}"
-        for name, tally in (("gated", gated), ("natural", natural))
-        if tally.trials
-    ]
-    return "; ".join([f"wrong in {', '.join(shown)}", *words.notes(rows)])
-
-
-def _luck(row: Row) -> str:
-    if isinstance(row, Result) and row.verdict == "masked":
-        return f"masked by a wait in {row.waited_in or 'a call'}"
-    return "unseen, with no wait to explain it"
-
-
-def _section(console: Console, heading: str, style: str, lines: list[str], most: int) -> None:
-    _say(console, heading, style)
     _lines(console, lines, most)
 
 

@@ -9,7 +9,7 @@ from coherence.results.columns import Column
 from coherence.results.compare import Change, Comparison
 from coherence.results.read import RunFile
 from coherence.results.rows import OUTCOMES, Row, dissent, outcome
-from coherence.results.schema import CallResult, Result, Tally
+from coherence.results.schema import CallResult, Result, Run, Stalled, Tally
 
 MEANINGS = {
     "violation": "Wrong data, or no wait, in spite of the contract: a bug in the runtime, driver "
@@ -157,8 +157,13 @@ def caveats(column: Column) -> list[str]:
 
 def _unfinished(file: RunFile) -> str:
     planned = f" of {file.run.planned:,}" if file.run.planned else ""
-    during = f" It stopped during {id}." if (id := file.in_flight) else ""
+    stopped = "hung" if isinstance(file.lines[-1], Stalled) else "stopped"
+    during = f" It {stopped} during {id}." if (id := file.in_flight) else ""
     return f"Unfinished: {file.path.name} has {len(file.rows):,}{planned} results.{during}"
+
+
+def scale(run: Run) -> str:
+    return f"{count(run.ranks, 'rank')} on {count(run.nodes, 'node')}"
 
 
 def provenance(file: RunFile) -> str:
@@ -167,7 +172,7 @@ def provenance(file: RunFile) -> str:
     facts = [
         file.path.name,
         run.started,
-        f"{count(run.ranks, 'rank')} on {count(run.nodes, 'node')}",
+        scale(run),
         some((at.host for at in run.placements), 2),
         some(at.gpu for at in run.placements),
         f"{run.suite} suite",

@@ -28,7 +28,7 @@ class _Envelope(msgspec.Struct):
     """What a line of any schema has."""
 
     type: str
-    schema: int = SCHEMA
+    schema: object = SCHEMA
 
 
 @dataclass
@@ -156,7 +156,7 @@ def _header(path: Path, number: int, text: bytes) -> Run:
             f'{path}, line {number}: not a results file, which begins with {{"type": "run", ...}} '
             "on one line. Name a .jsonl file from `coherence run`."
         )
-    if envelope.schema > SCHEMA:
+    if isinstance(envelope.schema, int) and envelope.schema > SCHEMA:
         raise InputError(
             f"{path}, line {number}: schema {envelope.schema} is newer than this kit reads "
             f"(up to {SCHEMA}). Upgrade coherence-kit."
@@ -175,6 +175,6 @@ def _decode(path: Path, number: int, text: bytes) -> AnyLine | None:
         if envelope and envelope.type not in _TYPES:
             return None
         raise InputError(
-            f"{path}, line {number} is damaged: {error}. Copy the file again, or delete that line."
+            f"{path}, line {number} is damaged: {error}. Mend the line, or use the original file."
         ) from None
     return line

@@ -26,7 +26,7 @@ def sweep(version):
         "evidence": wrong if new else None,
         "advice": "Synchronize the device.",
         "fix": "send~fix",
-        "saw": [3, 5],
+        "saw": [0, 1],
         "hosts": ["n7"],
     }
     return file(
@@ -91,7 +91,7 @@ def test_a_cell_opens_its_evidence_and_leads_to_the_fix(show):
     page = show(FILES)
     cell(page, "send", 1).press("Enter")
     dialog = page.get_by_role("dialog")
-    for text in ("ROCm 5.4.0", "memset(buf0)", "160 of 160", "ranks 3, 5 on n7", "stale fill"):
+    for text in ("ROCm 5.4.0", "memset(buf0)", "160 of 160", "ranks 0, 1 on n7", "stale fill"):
         expect(dialog).to_contain_text(text)
     expect(dialog).to_contain_text("Synchronize the device.")
     dialog.get_by_role("button", name="send~fix").click()

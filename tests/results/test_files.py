@@ -60,6 +60,7 @@ def test_harmless_differences_are_ignored(path, resave):
         (lambda _: b'{"type":"run","schema":2,"ranks":{}}\n', "line 1: schema 2 is newer"),
         (lambda _: b"id,verdict\n", "line 1: not a results file"),
         (lambda _: b"[" * 100_000 + b"\n", "line 1: not a results file"),
+        (lambda _: b'{"type":"run","schema":"1"}\n', "line 1 is damaged.*schema"),
         (lambda _: b'{"type":"run"}\n', "line 1 is damaged.*backend"),
         (lambda data: data.split(b"\n", 1)[1], "line 1: not a results file"),
         (lambda data: data.replace(b'"pass"', b'"fine"'), "line 3 is damaged.*verdict"),

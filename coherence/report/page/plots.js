@@ -35,12 +35,21 @@ function plot({ name, points }, chosen) {
       natural.map((at) => svg("circle", { class: "natural", cx: at.x, cy: at.y, r: 2.5 }, tip("natural", at)))));
 }
 
+let plotted = 12;
 function drawPlots() {
-  $("plots").replaceChildren(...data.sweeps.map((sweep) => plot(sweep, $("plotted").selectedIndex)));
+  const shown = data.sweeps.slice(0, plotted);
+  $("plots").replaceChildren(...shown.map((sweep) => plot(sweep, $("plotted").selectedIndex)));
+  $("more-plots").hidden = plotted >= data.sweeps.length;
+}
+function drawAllPlots() {
+  plotted = Infinity;
+  drawPlots();
 }
 
 $("plotted").append(...data.columns.map((column) => h("option", {}, columnTitle(column))));
 $("plotted").selectedIndex = data.columns.length - 1;
 $("plotted").addEventListener("change", drawPlots);
+$("more-plots").addEventListener("click", drawAllPlots);
+addEventListener("beforeprint", drawAllPlots);
 $("sweeps").hidden = !data.sweeps.length;
 drawPlots();

@@ -147,7 +147,7 @@ class Matrix:
             + say(sum(not one.accepted for one in self.acceptances), "column", "failed acceptance")
             + say(rows(self.failures), "row", "did not finish")
             + say(sum(not column.finished for column in self.columns), "column", "unfinished")
-            + say(len(self.gaps), "column", "missing")
+            + say(len(self.gaps), "run", "missing")
         )
 
     @cached_property

@@ -1,2 +1,19 @@
-class CaseError(ValueError):
-    """A mistake in a case."""
+"""Programs as data: steps, the builder, `@case`, and loading. Imports nothing else of ours."""
+
+from coherence.program.builder import Program
+from coherence.program.cases import Variant, case
+from coherence.program.handles import Buffer, Event, Span, Stream
+from coherence.program.listing import Listing
+from coherence.program.mistakes import CaseError
+
+__all__ = [
+    "Buffer",
+    "CaseError",
+    "Event",
+    "Listing",
+    "Program",
+    "Span",
+    "Stream",
+    "Variant",
+    "case",
+]

@@ -1,0 +1,44 @@
+"""One runtime interface, with hip, cuda and sim behind it. Knows neither programs nor the oracle."""
+
+from collections.abc import Sequence
+
+from coherence.errors import InputError, NotReady
+from coherence.gpu.binding import Binding, Call, GpuError
+from coherence.gpu.runtime import Block, Cell, Queue, Runtime
+
+__all__ = ["BACKENDS", "Block", "Call", "Cell", "GpuError", "Queue", "Runtime", "load"]
+
+BACKENDS = ("hip", "cuda", "sim")
+HINTS = {
+    "hip": "load a ROCm module, and ask the scheduler for GPUs",
+    "cuda": "it needs an NVIDIA driver, a GPU, and the `cuda` extra",
+}
+
+
+def load(backend: str | None, quirks: Sequence[str] = ()) -> Runtime:
+    """The named back end; else HIP, else CUDA. Never the simulator unless it is named."""
+    if quirks and backend != "sim":
+        raise InputError("quirks belong to the simulator; add --backend sim")
+    failures = []
+    for name in [backend] if backend else ["hip", "cuda"]:
+        try:
+            return Runtime(_binding(name, quirks))
+        except (ImportError, RuntimeError, OSError, ValueError, GpuError) as error:
+            failures.append(f"  {name}: {' '.join(str(error).split())[:300]} ({HINTS[name]})")
+    raise NotReady(
+        "\n".join(["no GPU could be used.", *failures, "To try the kit without one: --backend sim"])
+    )
+
+
+def _binding(name: str, quirks: Sequence[str]) -> Binding:
+    if name == "hip":
+        from coherence.gpu.hip import Hip
+
+        return Hip()
+    if name == "cuda":
+        from coherence.gpu.cuda import Cuda
+
+        return Cuda()
+    from coherence.gpu.sim import Sim
+
+    return Sim(quirks)

@@ -1,0 +1,71 @@
+"""The kernel sources, and compiling them in a child: a broken hiprtc can end its process."""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from coherence.errors import NotReady
+
+IMAGES = [(name, body) for name in (0, 1) for body in (0, 1)]
+
+
+def kernel_source() -> str:
+    return Path(__file__).with_name("kernels.cu").read_text()
+
+
+def image_source(name: int, body: int) -> str:
+    source = Path(__file__).with_name("image.cu").read_text()
+    return source.replace("NAME", str(name)).replace("BODY", str(body))
+
+
+def compile_apart(backend: str, sources: Sequence[str], arch: str) -> list[bytes]:
+    child = subprocess.run(
+        [sys.executable, "-m", __name__],
+        input=pickle.dumps((backend, sources, arch)),
+        capture_output=True,
+        cwd=Path(__file__).parents[2],  # so that the child imports this copy of the kit
+    )
+    if child.returncode:
+        said = child.stderr.decode(errors="replace").strip()[-2000:]
+        raise NotReady(
+            f"the {backend} run-time compiler could not build the kernels for {arch} "
+            f"(exit status {child.returncode}). Check that it belongs to the loaded runtime.\n{said}"
+        )
+    codes: list[bytes] = pickle.loads(child.stdout[child.stdout.rindex(MARK) + len(MARK) :])
+    return codes
+
+
+def run_compiler(rtc: Any, prefix: str, output: str, source: str, option: str) -> bytes:
+    """hiprtc and NVRTC differ in their prefix, and in what they call the code object."""
+
+    def call(name: str, *arguments: object) -> Any:
+        status, *values = getattr(rtc, prefix + name)(*arguments)
+        if status and name != "CompileProgram":
+            sys.exit(f"{prefix}{name} failed with status {int(status)}")
+        return values[0] if values else status
+
+    def fetch(what: str) -> bytes:
+        text = bytearray(call(f"Get{what}Size", program))
+        call(f"Get{what}", program, text)
+        return bytes(text)
+
+    program = call("CreateProgram", source.encode(), b"coherence.cu", 0, [], [])
+    if call("CompileProgram", program, 1, [option.encode()]):
+        sys.exit(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"))
+    return fetch(output)
+
+
+MARK = b"\0coherence code objects\0"  # a compiler may print to standard output too
+
+if __name__ == "__main__":
+    backend, sources, arch = pickle.load(sys.stdin.buffer)
+    binding = import_module(f"coherence.gpu.{backend}")
+    try:
+        compiled = [binding.compile_source(source, arch) for source in sources]
+    except (ImportError, RuntimeError, OSError) as error:
+        sys.exit(str(error))
+    sys.stdout.buffer.write(MARK + pickle.dumps(compiled))

@@ -1,0 +1,79 @@
+"""CUDA, through cuda-bindings and NVRTC."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from cuda.bindings import driver, nvrtc, runtime
+
+from coherence.gpu.binding import Function
+from coherence.gpu.blas import Blas, BlasLt, cublaslt
+from coherence.gpu.compiler import compile_apart, run_compiler
+from coherence.gpu.native import Native
+from coherence.gpu.runtime import Runtime
+
+RENAMED = {"HostMalloc": "HostAlloc", "HostFree": "FreeHost"}
+IN_DRIVER = {
+    "ModuleLoadData": "ModuleLoadData",
+    "ModuleGetFunction": "ModuleGetFunction",
+    "ModuleUnload": "ModuleUnload",
+    "ModuleLaunchKernel": "LaunchKernel",
+}
+PORTABLE_AND_MAPPED = 0x3
+
+
+def compile_source(source: str, arch: str) -> bytes:
+    return run_compiler(nvrtc, "nvrtc", "CUBIN", source, f"--gpu-architecture={arch}")
+
+
+class Cuda:
+    backend = api = "cuda"
+    no_extra: object = 0
+    simulated = False
+
+    def __init__(self) -> None:
+        self.memory_flags = {"pinned": PORTABLE_AND_MAPPED}
+        self.release_flags = {"default": 0, "system": 0}  # a CUDA event has one kind of release
+
+    @cached_property
+    def _native(self) -> Native:
+        names = {"IpcOpenMemHandle": "cuIpcOpenMemHandle_v2"}
+        return Native(ctypes.CDLL("libcuda.so.1"), "cu", names)
+
+    def function(self, name: str) -> Function:
+        function: Function
+        if hasattr(Native, name):
+            function = getattr(self._native, name)
+        elif name in IN_DRIVER:
+            function = getattr(driver, f"cu{IN_DRIVER[name]}")
+        else:
+            function = getattr(runtime, f"cuda{RENAMED.get(name, name)}")
+        return function
+
+    def copy_kind(self, number: int) -> object:
+        return runtime.cudaMemcpyKind(number)
+
+    def stream(self, handle: int) -> object:
+        return runtime.cudaStream_t(handle)
+
+    def _attribute(self, name: str, device: int) -> int:
+        which = getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{name}")
+        return int(runtime.cudaDeviceGetAttribute(which, device)[1] or 0)
+
+    def has(self, attribute: str, device: int) -> bool:
+        # CUDA has no word on large BARs, so the probe alone decides.
+        return attribute == "IsLargeBar" or bool(self._attribute(attribute, device))
+
+    def arch(self, device: int) -> str:
+        number = partial(self._attribute, device=device)
+        return f"sm_{number('ComputeCapabilityMajor')}{number('ComputeCapabilityMinor')}"
+
+    def error_name(self, status: Any) -> str:
+        return str(getattr(status, "name", f"status {status}"))
+
+    def compile(self, sources: Sequence[str], arch: str) -> list[bytes]:
+        return compile_apart("cuda", sources, arch)
+
+    def blas(self, runtime: Runtime) -> Blas:
+        return BlasLt(runtime, cublaslt(runtime.version // 1000))

@@ -1,0 +1,56 @@
+"""The CPU's side: plain loads and stores at an address, and asking whether it may."""
+
+import ctypes
+import os
+from ctypes import c_int, c_size_t, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# PyDLL keeps the GIL, which saves time between a step and the one that races with it.
+_libc = ctypes.PyDLL(None)
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Any:
+    function = getattr(_libc, name)
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+copy = _function("memcpy", None, c_void_p, c_void_p, c_size_t)
+compare = _function("memcmp", c_int, c_void_p, c_void_p, c_size_t)
+fill_words = _function("wmemset", None, c_void_p, ctypes.c_uint32, c_size_t)  # 32-bit on Linux
+_write = _function("write", ctypes.c_ssize_t, c_int, c_void_p, c_size_t)
+
+
+def view(address: int, size: int) -> NDArray[np.uint8]:
+    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+
+def pattern(word: int, start: int, stop: int) -> NDArray[np.uint8]:
+    """Bytes `start` to `stop` of a buffer that is filled with the word."""
+    words = np.full((stop - start) // 4 + 2, word, "<u4")
+    return words.view(np.uint8)[start % 4 : start % 4 + stop - start]
+
+
+def mismatch(data: NDArray[np.uint8], start: int, word: int) -> tuple[int, int, int] | None:
+    """As the check kernel: bounds of the wrong bytes, and the word that holds the first."""
+    wrong = data != pattern(word, start, start + len(data))
+    if not wrong.any():
+        return None
+    low, high = int(wrong.argmax()), len(data) - int(wrong[::-1].argmax())
+    if (start | len(data)) % 4 == 0:
+        low, high = low - low % 4, high + -high % 4
+    found = sum(int(data[n]) << (start + n) % 4 * 8 for n in range(low, min(high, low + 4)))
+    return start + low, start + high, found
+
+
+def readable(address: int) -> bool:
+    """The kernel answers a bad address in write() with an error, where a load would crash."""
+    reading, writing = os.pipe()
+    try:
+        return bool(_write(writing, address, 1) == 1)
+    finally:
+        os.close(reading)
+        os.close(writing)

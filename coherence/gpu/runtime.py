@@ -1,0 +1,241 @@
+"""One narrow interface to a GPU runtime. HIP, CUDA and the simulator all run this code.
+
+Devices count from the rank's own GPU, which is the current one between calls. Methods that
+return a `Call` bind everything beforehand, so that nothing of ours runs between two steps.
+"""
+
+import ctypes
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coherence.gpu import host
+from coherence.gpu.binding import NOT_READY, PEER_ALREADY_ENABLED, Binding, Call, GpuError
+
+# A number that changes from trial to trial without binding anew: a 0-d view of an array.
+Cell = NDArray[np.uint32]
+KERNELS = ("gate", "flag", "fill", "copy", "check")
+ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
+NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3
+POOL_KEEPS = 1 << 62  # so that a late access to freed pool memory cannot fault
+
+
+@dataclass(frozen=True)
+class Block:
+    """One allocation. Kernels use `mapped`, which differs only for registered memory."""
+
+    memory: str
+    size: int
+    device: int
+    address: int
+    mapped: int
+    pages: mmap.mmap | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    """A stream."""
+
+    handle: Any
+    device: int
+
+
+class Runtime:
+    def __init__(self, binding: Binding) -> None:
+        self.binding, self.api = binding, binding.api
+        self.function = cache(binding.function)
+        self.count: int = self.call("GetDeviceCount")
+        if not self.count:
+            raise GpuError(f"{self.api}GetDeviceCount found no GPU")
+        self.version: int = self.call("RuntimeGetVersion")
+        self.home = 0
+        self.code = b""
+        self._kernels: dict[int, dict[str, Any]] = {}
+
+    # Calls
+
+    def check(self, name: str, result: tuple[Any, ...]) -> Any:
+        if result[0]:
+            self.clear_error()
+            raise GpuError(f"{name} failed: {self.binding.error_name(result[0])}")
+        return result[1] if len(result) > 1 else None
+
+    def clear_error(self) -> None:
+        self.function("GetLastError")()
+
+    def call(self, name: str, *arguments: object, device: int = 0) -> Any:
+        return self.check(self.api + name, self.bind(name, *arguments, device=device)())
+
+    def bind(self, name: str, *arguments: object, device: int = 0) -> Call:
+        return self.on(device, partial(self.function(name), *arguments))
+
+    def on(self, device: int, call: Call) -> Call:
+        if not device:
+            return call
+
+        def elsewhere() -> Any:
+            with self._current(device):
+                return call()
+
+        return elsewhere
+
+    @contextmanager
+    def _current(self, device: int) -> Iterator[None]:
+        self.call("SetDevice", self.index(device))
+        try:
+            yield
+        finally:
+            self.call("SetDevice", self.home)
+
+    # Devices
+
+    def choose(self, local_rank: int) -> None:
+        """Makes one GPU the rank's own, whether it sees one or all. Also for each new thread."""
+        self.home = local_rank % self.count
+        self.call("SetDevice", self.home)
+
+    def index(self, device: int) -> int:
+        return (self.home + device) % self.count
+
+    def identity(self) -> tuple[str, str, str]:
+        """The name, architecture and PCI address of the rank's own GPU."""
+        name, pci = (self.call(what, self.home) for what in ("DeviceGetName", "DeviceGetPCIBusId"))
+        return name, self.binding.arch(self.home), pci
+
+    def connect(self, device: int, peer: int) -> None:
+        """Lets kernels on `device` reach the memory of `peer`."""
+        if not self.call("DeviceCanAccessPeer", self.index(device), self.index(peer)):
+            raise GpuError(f"GPU {device} has no peer access to GPU {peer}")
+        result = self.bind("DeviceEnablePeerAccess", self.index(peer), 0, device=device)()
+        if int(result[0]) == PEER_ALREADY_ENABLED:
+            self.clear_error()
+        else:
+            self.check("enabling peer access", result)
+
+    # Memory
+
+    def alloc(self, memory: str, size: int, device: int = 0, queue: Queue | None = None) -> Block:
+        call = partial(self.call, device=device)
+        flags = self.binding.memory_flags.get(memory)
+        if memory in ("pageable", "registered"):
+            pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            mapped = address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+            if memory == "registered":
+                call("HostRegister", address, size, PORTABLE_AND_MAPPED)
+                mapped = int(call("HostGetDevicePointer", address, 0))
+            return Block(memory, size, device, address, mapped, pages)
+        if memory == "device":
+            pointer = call("Malloc", size)
+        elif memory == "managed":
+            pointer = call("MallocManaged", size, ATTACH_GLOBAL)
+        elif memory == "pool":
+            if queue is None:
+                self.call("KeepPool", self.index(device), POOL_KEEPS)
+            pointer = call("MallocAsync", size, (queue or self.queue("null", device)).handle)
+        elif flags is None:
+            raise GpuError(f"{self.api.upper()} has no {memory} memory")
+        else:
+            pointer = call("HostMalloc" if memory in ON_HOST else "ExtMallocWithFlags", size, flags)
+        return Block(memory, size, device, int(pointer), int(pointer))
+
+    def free(self, block: Block, queue: Queue | None = None) -> Call:
+        if queue:
+            return self.bind("FreeAsync", block.address, queue.handle, device=queue.device)
+        if block.memory == "pageable":
+            return lambda: None  # the pages go with the last reference to the block
+        names = {"pinned": "HostFree", "noncoherent": "HostFree", "registered": "HostUnregister"}
+        return self.bind(names.get(block.memory, "Free"), block.address, device=block.device)
+
+    def release(self, block: Block) -> None:
+        self.check(f"freeing {block.memory} memory", self.free(block)() or (0,))
+
+    def host_can_access(self, block: Block) -> bool:
+        exposed = block.memory in (*ON_HOST, "managed") or self.binding.has("IsLargeBar", self.home)
+        return exposed and host.readable(block.address)
+
+    def memset(self, address: int, byte: Cell | int, size: int, queue: Queue, waits: bool) -> Call:
+        if waits:
+            return self.bind("Memset", address, byte, size, device=queue.device)
+        return self.bind("MemsetAsync", address, byte, size, queue.handle, device=queue.device)
+
+    def memcpy(
+        self, dst: tuple[Block, int], src: tuple[Block, int], size: int, queue: Queue, name: str
+    ) -> Call:
+        """`name` is Memcpy or MemcpyPeer, with or without Async; each side has an offset."""
+        (to, to_offset), (of, of_offset) = dst, src
+        arguments: list[object] = [to.address + to_offset, of.address + of_offset, size]
+        if "Peer" in name:
+            arguments[1:2] = self.index(to.device), arguments[1], self.index(of.device)
+        elif "managed" in (to.memory, of.memory):
+            arguments.append(self.binding.copy_kind(4))
+        else:
+            kind = 2 * (of.memory not in ON_HOST) + (to.memory not in ON_HOST)
+            arguments.append(self.binding.copy_kind(kind))
+        if "Async" in name:
+            arguments.append(queue.handle)
+        return self.bind(name, *arguments, device=queue.device)
+
+    # Streams and events
+
+    def queue(self, kind: str, device: int = 0) -> Queue:
+        if kind in ("null", "per_thread"):
+            return Queue(self.binding.stream(0 if kind == "null" else 2), device)
+        flags = NON_BLOCKING if kind == "nonblocking" else 0
+        return Queue(self.call("StreamCreateWithFlags", flags, device=device), device)
+
+    def event(self, release: str = "default", ipc: bool = False, device: int = 0) -> Any:
+        if release not in self.binding.release_flags:
+            raise GpuError(f"{self.api.upper()} events have no release flags")
+        flags = NO_TIMING | INTERPROCESS * ipc | self.binding.release_flags[release]
+        return self.call("EventCreateWithFlags", flags, device=device)
+
+    def idle(self, queue: Queue) -> bool:
+        result = self.bind("StreamQuery", queue.handle, device=queue.device)()
+        if int(result[0]) == NOT_READY:
+            return False
+        self.check(f"{self.api}StreamQuery", result)
+        return True
+
+    def poll(self, name: str, handle: Any, device: int) -> Call:
+        query = self.bind(name, handle)
+
+        def until_ready() -> Any:
+            while (result := query())[0] == NOT_READY:
+                pass
+            return result
+
+        return self.on(device, until_ready)
+
+    # Kernels
+
+    def kernel(self, name: str, queue: Queue, size: int, *arguments: Cell | int) -> Call:
+        """Launches one of the kit's kernels, with threads enough for `size` bytes."""
+        if queue.device not in self._kernels:
+            call = partial(self.call, device=queue.device)
+            module = call("ModuleLoadData", self.code)
+            found = {each: call("ModuleGetFunction", module, each.encode()) for each in KERNELS}
+            self._kernels[queue.device] = found
+        function = self._kernels[queue.device][name]
+        return self.launch(function, queue, size, *arguments, blocks=1 if name == "check" else 256)
+
+    def launch(
+        self, function: Any, queue: Queue, size: int, *arguments: Cell | int, blocks: int = 256
+    ) -> Call:
+        # Little-endian: a 64-bit slot serves a 32-bit parameter too.
+        slots = [np.array(a, np.uint64) if isinstance(a, int) else a for a in arguments]
+        pointers = (ctypes.c_void_p * len(slots))(*(slot.ctypes.data for slot in slots))
+        words = -(-size // 4)
+        threads = min(words, 1024 if blocks == 1 else 256)
+        grid = min(-(-words // threads), blocks), 1, 1, threads, 1, 1, 0
+        call = partial(
+            self.function("ModuleLaunchKernel"),
+            *(function, *grid, queue.handle, ctypes.addressof(pointers), self.binding.no_extra),
+        )
+        vars(call)["alive"] = slots, pointers
+        return self.on(queue.device, call)

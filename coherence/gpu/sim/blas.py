@@ -1,0 +1,51 @@
+"""The simulated BLASLt: it computes the product's known value, the bias in every column."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from coherence.gpu.binding import Call
+from coherence.gpu.blas import Product
+from coherence.gpu.runtime import Queue
+from coherence.gpu.sim.node import Node
+from coherence.gpu.sim.schedule import Work
+
+
+@dataclass
+class Descriptor:
+    bias: int = 0
+
+
+class SimBlas:
+    def __init__(self, node: Node, entered: Callable[[Call], Call]) -> None:
+        self.node, self.entered = node, entered
+
+    def handle(self, owner: ExitStack, device: int) -> None:
+        """Simulated products run whole, so they need no workspace."""
+
+    def descriptor(self, owner: ExitStack) -> Descriptor:
+        return Descriptor()
+
+    def set_bias(self, descriptor: Descriptor, address: int) -> Call:
+        return lambda: setattr(descriptor, "bias", address)
+
+    def matmul(
+        self, owner: ExitStack, handle: None, descriptor: Descriptor, queue: Queue, product: Product
+    ) -> Call:
+        node, memory = self.node, self.node.memory
+
+        def launch() -> None:
+            stream = node.stream(0 if "matmul-ignores-stream" in node.quirks else queue.handle)
+            read = (
+                descriptor if "descriptor-read-late" in node.quirks else Descriptor(descriptor.bias)
+            )
+
+            def run() -> None:
+                bias = memory.load(stream.device, read.bias, 4 * product.rows)
+                memory.store(stream.device, product.out, np.tile(bias, product.columns))
+
+            node.schedule.submit(Work("kernel", stream, run))
+
+        return self.entered(launch)

@@ -1,0 +1,108 @@
+"""When simulated work runs: at once, unless a gate or unfinished work is in front of it.
+
+There is no clock and no thread. A gate runs out only when the host waits for it, which then takes
+the gate's whole length. So a run does not depend on how busy the machine is.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+PATIENCE = 3  # a host that has asked this often in vain is waiting
+
+
+@dataclass(eq=False)
+class Stream:
+    kind: str
+    device: int
+    hardware_queue: int = 0
+
+
+@dataclass(eq=False)
+class Work:
+    kind: str  # kernel, memset, copy, peer or marker
+    stream: Stream
+    run: Callable[[], object] = lambda: None
+    size: int = 0
+    after: list["Work"] = field(default_factory=list)
+    ready: Callable[[], bool] | None = None  # a gate, or another process's event
+    give_up: Callable[[], None] | None = None  # a gate's time limit
+    asked: int = 0
+    done: bool = False
+
+
+class Schedule:
+    def __init__(self, quirks: frozenset[str]) -> None:
+        self.quirks = quirks
+        self.pending: list[Work] = []  # in the order of issue, so dependencies come first
+
+    def of(self, wanted: Callable[[Stream], bool]) -> list[Work]:
+        return [work for work in self.pending if wanted(work.stream)]
+
+    def submit(self, work: Work, ordered: bool = True) -> Work:
+        if self.pending and ordered:
+            work.after += self._in_front_of(work)
+        self.pending.append(work)
+        self.settle()
+        return work
+
+    def _in_front_of(self, work: Work) -> list[Work]:
+        stream = work.stream
+        own = self.of(lambda other: other is stream)
+        if own and f"{work.kind}-overtakes-{own[-1].kind}" in self.quirks:
+            return []
+        return own + self.of(lambda other: other is not stream and self._follows(stream, other))
+
+    def _follows(self, stream: Stream, other: Stream) -> bool:
+        kinds = {stream.kind, other.kind}
+        if stream.device != other.device:
+            return False
+        if "null" in kinds and "nonblocking" not in kinds:
+            broken = "null-ignores-blocking" if stream.kind == "null" else "blocking-ignores-null"
+            return not self.quirks & {broken, "per-thread-ignores-null" * ("per_thread" in kinds)}
+        return "shared-queues" in self.quirks and stream.hardware_queue == other.hardware_queue
+
+    def settle(self) -> None:
+        if "lazy" not in self.quirks:
+            self._advance(self.pending)
+
+    def _advance(self, works: list[Work]) -> None:
+        for work in works:
+            free = not work.done and all(earlier.done for earlier in work.after)
+            if free and (work.ready is None or work.ready()):
+                work.run()
+                work.done, work.after = True, []
+        self.pending = [work for work in self.pending if not work.done]
+
+    def _needed(self, targets: Iterable[Work]) -> list[Work]:
+        """The pending work that the targets need, having run all of it that can run."""
+        self.settle()
+        needed = set(targets)
+        for work in reversed(self.pending):
+            if work in needed:
+                needed.update(work.after)
+        self._advance([work for work in self.pending if work in needed])
+        return [work for work in self.pending if work in needed]
+
+    def query(self, targets: list[Work]) -> bool:
+        left = self._needed(targets)
+        if left:
+            left[0].asked += 1
+            if left[0].asked > PATIENCE:
+                self._outwait(left[0])
+        return not left
+
+    def wait(self, targets: list[Work]) -> None:
+        while left := self._needed(targets):
+            self._outwait(left[0])
+
+    def _outwait(self, work: Work) -> None:
+        if work.give_up:
+            work.give_up()
+            return
+        # It waits for another process, which may in turn be waiting for this one's work.
+        others = [other for other in self.pending if other.stream is not work.stream]
+        left = self._needed(others)
+        if gate := next((other for other in left if other.give_up), None):
+            self._outwait(gate)
+        time.sleep(1e-4)

@@ -1,0 +1,135 @@
+"""Controls: an ordered program with one ordering weakened, to prove that it could fail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from coherence.oracle import edits
+from coherence.oracle.conflicts import Analysis, Conflict, analyse
+from coherence.oracle.misuse import misuses
+from coherence.oracle.values import observers
+from coherence.program import Listing, Stream, steps
+
+
+@dataclass(frozen=True)
+class Control:
+    listing: Listing | None  # None: the ordering cannot be weakened safely
+    conflict: Conflict | None = None  # in the ordered program
+    race: Conflict | None = None  # the same two steps in the control; None: any wrong data
+
+
+def controls(analysis: Analysis) -> list[Control]:
+    listing = analysis.listing
+    keyed = Listing(listing.buffers, tuple(replace(s, key=i) for i, s in enumerate(listing.steps)))
+    found = list(_of_misuses(listing))
+    for conflict in analysis.conflicts:
+        if conflict.rule is None or conflict.rule.name == "program-order" or conflict.unmaps:
+            continue
+        weak = _weakened(analyse(keyed, analysis.api), conflict)
+        if weak is None:
+            if observers(analysis, conflict, ranks=2):
+                found.append(Control(None, conflict))
+        elif observers(*weak, ranks=2):  # else no check could tell the two orders apart
+            found.append(Control(weak[0].listing, conflict, weak[1]))
+    return found
+
+
+def _of_misuses(listing: Listing) -> Iterator[Control]:
+    careless = [
+        [
+            replace(s, cache="address") if isinstance(s, steps.LoadModule) else s
+            for s in listing.steps
+        ],
+        [replace(s, clear=False) if isinstance(s, steps.BadCall) else s for s in listing.steps],
+    ]
+    for changed in careless:
+        twin = Listing(listing.buffers, tuple(changed))
+        if any(misuses(twin)):
+            yield Control(twin)
+
+
+def _weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict] | None:
+    """Undoes whatever orders the two steps, again and again, until they race."""
+    keys = conflict.pair
+    for _ in range(3 * len(analysis.listing.steps)):
+        pair = (edits.position(analysis.listing, key) for key in keys)
+        now = analysis.between(*pair)
+        if now is None:
+            return None
+        if now.racy and not now.finished:
+            fault = next((c for c in analysis.every if c.racy and c.unmaps), None)
+            if fault is None:
+                return analysis, now
+            weaker = _kept_mapped(analysis.listing, fault, now)
+        else:
+            weaker = _undone(analysis.listing, now)
+        if weaker is None:
+            return None
+        analysis = analyse(weaker, analysis.api)
+    return None
+
+
+def _kept_mapped(listing: Listing, fault: Conflict, race: Conflict) -> Listing | None:
+    queue = listing.steps[fault.first].queue
+    if queue is None or fault.second <= race.second:
+        return None
+    return edits.spliced(listing, fault.second, 0, steps.Sync(queue))
+
+
+def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
+    index, step = conflict.by, listing.steps[conflict.by]
+    rule = conflict.through
+    behind = edits.group_stop(listing, conflict.second)
+    if conflict.gate == "thread":
+        return edits.with_steps(
+            listing, (s for s in listing.steps if not isinstance(s, steps.Locking))
+        )
+    if rule in ("stream-order", "null-stream"):
+        return _on_own_stream(listing, conflict.second)
+    match step:
+        case steps.Sync() | steps.Poll() | steps.SyncDevice() | steps.WaitEvent():
+            return edits.spliced(listing, index, 1)
+        case steps.Wait():
+            return edits.moved(listing, index, behind - 1)
+        case steps.Send(request=None) | steps.Recv(request=None):
+            request = edits.new_request(listing)
+            posted = edits.spliced(listing, index, 1, replace(step, request=request))
+            return edits.with_steps(
+                posted, (*posted.steps[:behind], steps.Wait(request), *posted.steps[behind:])
+            )
+        case steps.IpcRead(event=event) if event and index == conflict.second:
+            return edits.spliced(listing, index, 1, replace(step, event=None))
+        case steps.Memset() | steps.Memcpy() if index == conflict.first:
+            return _asynchronous(listing, index, step)
+        case steps.Memset() | steps.Memcpy() if index < conflict.second:
+            return edits.spliced(listing, index, 1)  # here it serves as a synchronization
+        case steps.Free(buffer) if not any(b.reuses == buffer for b in listing.buffers):
+            return edits.spliced(listing, index, 1) if index < conflict.second else None
+        case steps.Reuse(buffer, Stream() as stream):
+            at, free = next(f for f in listing.numbered(steps.Free) if f[1].buffer == buffer.reuses)
+            if free.stream == stream:
+                return _on_own_stream(listing, conflict.second)
+            return edits.spliced(listing, at, 1, replace(free, stream=stream))
+    return None
+
+
+def _on_own_stream(listing: Listing, index: int) -> Listing | None:
+    step = listing.steps[index]
+    movable = steps.Memset | steps.Memcpy | steps.Kernel | steps.Launch | steps.Matmul
+    if not isinstance(step, movable):
+        return None
+    stream = edits.new_stream(listing, step.queue.device)
+    # The wait keeps the step ahead of all that followed it before.
+    return edits.spliced(listing, index, 1, replace(step, stream=stream), steps.Sync(stream))
+
+
+def _asynchronous(
+    listing: Listing, index: int, step: steps.Memset | steps.Memcpy
+) -> Listing | None:
+    if step.stream is None:
+        return edits.spliced(listing, index, 1, replace(step, stream=step.queue))
+    # Some copies wait even when asynchronous; with other memory they do not.
+    sides = [step.dst.buffer, *([step.src.buffer] if isinstance(step, steps.Memcpy) else [])]
+    pageable = next((b for b in sides if b.memory == "pageable"), None)
+    if pageable and not listing.has(steps.Free):
+        return edits.swapped(listing, pageable, replace(pageable, memory="pinned"))
+    return None

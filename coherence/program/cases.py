@@ -1,0 +1,153 @@
+"""`@case`, and the variants that it makes."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any, TypeVar
+
+from coherence.program.builder import Program
+from coherence.program.listing import Listing
+from coherence.program.mistakes import CaseError, caller, require
+
+SUITES = ("smoke", "default", "full")
+DEPTHS = (*SUITES, "dangerous")
+MAX_VARIANTS = 20_000
+MARK = "coherence_grids"
+Body = TypeVar("Body", bound=Callable[..., None])
+
+
+@dataclass(frozen=True)
+class Grid:
+    depth: str
+    axes: dict[str, list[Any]]
+    where: str
+
+
+class Marker:
+    """`@case(axis=[...])` makes a variant of each combination. Stack several to add more."""
+
+    def __call__(self, *misplaced: object, **axes: Iterable[Any]) -> Callable[[Body], Body]:
+        require(not misplaced, "call the decorator, as in @case() or @case(size=[64])")
+        return self._mark("default", axes)
+
+    def smoke(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
+        """Variants that every suite runs."""
+        return self._mark("smoke", axes)
+
+    def full(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
+        """Variants that only `--suite full` runs."""
+        return self._mark("full", axes)
+
+    def dangerous(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
+        """Variants that can take a node down; they need `--dangerous`."""
+        return self._mark("dangerous", axes)
+
+    def _mark(self, depth: str, axes: Mapping[str, Iterable[Any]]) -> Callable[[Body], Body]:
+        for name, values in axes.items():
+            listed = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+            require(listed, f"an axis is a list of values: write {name}=[{values!r}]")
+            require(not isinstance(values, set), f"{name} is a set; ranks need a list's order")
+        grid = Grid(depth, {name: list(values) for name, values in axes.items()}, caller())
+        count = prod(map(len, grid.axes.values()))
+        require(count, "an axis has no values, so the case would have no variants")
+        require(count <= MAX_VARIANTS, f"{count:,} variants; the limit is {MAX_VARIANTS:,}")
+
+        def mark(body: Body) -> Body:
+            setattr(body, MARK, (grid, *getattr(body, MARK, ())))
+            return body
+
+        return mark
+
+
+case = Marker()
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One combination of a case's axes. Its program is built on first use."""
+
+    body: Callable[..., None]
+    case: str
+    values: dict[str, Any] = field(default_factory=dict)
+    family: str = ""
+    depth: str = "default"
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {name: str(getattr(value, "__name__", value)) for name, value in self.values.items()}
+
+    @cached_property
+    def id(self) -> str:
+        axes = ",".join(f"{name}={value}" for name, value in self.params.items())
+        return f"{self.case}[{axes}]" if axes else self.case
+
+    @property
+    def doc(self) -> str:
+        return self._docstring[0]
+
+    @property
+    def source(self) -> str:
+        """The report that the docstring cites after "Source:"."""
+        return self._docstring[1]
+
+    @property
+    def listing(self) -> Listing:
+        return self._built[0]
+
+    @property
+    def controls(self) -> list[Listing]:
+        return self._built[1]
+
+    @cached_property
+    def _docstring(self) -> tuple[str, str]:
+        doc, _, source = " ".join((self.body.__doc__ or "").split()).partition("Source:")
+        return doc.strip(), source.strip(" .")
+
+    @cached_property
+    def _built(self) -> tuple[Listing, list[Listing]]:
+        program = Program()
+        try:
+            self.body(program, **self.values)
+            return program.build(), program.controls
+        except CaseError as error:
+            raise CaseError(f"{error} (in {self.id})") from None
+        except (Exception, SystemExit) as error:
+            place = blame(error, inspect.getfile(inspect.unwrap(self.body)))
+            raise CaseError(f"{place}: {type(error).__name__}: {error} (in {self.id})") from None
+
+
+def blame(error: BaseException, file: str) -> str:
+    """The last line of `file` that the error passed through."""
+    place, trace = file, error.__traceback__
+    while trace:
+        if trace.tb_frame.f_code.co_filename == file:
+            place = f"{file}:{trace.tb_lineno}"
+        trace = trace.tb_next
+    return place
+
+
+def variants_of(body: Callable[..., None], family: str) -> Iterator[Variant]:
+    found: dict[str, Variant] = {}
+    signature = inspect.signature(body)
+    grids: list[Grid] = sorted(getattr(body, MARK), key=lambda grid: DEPTHS.index(grid.depth))
+    for grid in grids:
+        try:
+            signature.bind(None, **grid.axes)
+        except TypeError as error:
+            raise CaseError(
+                f"{grid.where}: the axes do not fit {body.__name__}{signature}: {error}"
+            ) from None
+        for combination in product(*grid.axes.values()):
+            values = dict(zip(grid.axes, combination, strict=True))
+            variant = Variant(body, body.__name__, values, family, grid.depth)
+            first = found.setdefault(variant.id, variant)
+            if first.values != values or re.search(r" at 0x|~|[\x00-\x1f]", variant.id):
+                raise CaseError(
+                    f"{grid.where}: {variant.id!r} cannot serve as an id; "
+                    "use distinct numbers or plain words as axis values"
+                )
+    return iter(found.values())

@@ -1,0 +1,124 @@
+"""Finding the variants of the catalogue or of a user's file, and choosing among them."""
+
+import ast
+import pkgutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from coherence.program.cases import MARK, MAX_VARIANTS, SUITES, Variant, blame, variants_of
+from coherence.program.handles import MEMORY
+from coherence.program.mistakes import CaseError
+
+
+def catalogue() -> list[Variant]:
+    package = import_module("mpi_cases")
+    names = [each.name for each in pkgutil.iter_modules(package.__path__)]
+    return [
+        variant
+        for name in names
+        for variant in _variants(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
+    ]
+
+
+def from_files(paths: Sequence[Path]) -> list[Variant]:
+    variants = [variant for path in paths for variant in _from_file(path)]
+    if len(variants) > MAX_VARIANTS:
+        raise CaseError(f"{len(variants):,} variants; the limit is {MAX_VARIANTS:,}")
+    for name, count in Counter(variant.id for variant in variants).items():
+        if count > 1:
+            raise CaseError(f"{count} variants are called {name}; rename a case")
+    return variants
+
+
+def _from_file(path: Path) -> list[Variant]:
+    module = ModuleType(f"coherence_case_file_{path.stem}")
+    module.__file__ = str(path)
+    try:
+        tree = ast.parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise CaseError(f"cannot read the case file {path}: {error.strerror}") from None
+    except (SyntaxError, ValueError) as error:
+        line = getattr(error, "lineno", None) or 1
+        raise CaseError(f"{path}:{line}: not valid Python: {error.args[0]}") from None
+    _refuse_redefinitions(tree, path)
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.parent.resolve()))  # for the file's own helpers
+    try:
+        exec(compile(tree, str(path), "exec"), vars(module))
+    except CaseError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CaseError(f"{blame(error, str(path))}: {type(error).__name__}: {error}") from None
+    variants = _variants(module, path.stem)
+    if not variants:
+        raise CaseError(f"{path} has no case; put @case() above a function that takes a Program")
+    return variants
+
+
+def _refuse_redefinitions(tree: ast.Module, path: Path) -> None:
+    """Python would drop the first case without a word."""
+    seen: set[str] = set()
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and node.decorator_list:
+            if node.name in seen:
+                raise CaseError(f"{path}:{node.lineno}: {node.name} is defined twice; rename one")
+            seen.add(node.name)
+
+
+def _variants(module: ModuleType, family: str) -> list[Variant]:
+    bodies = dict.fromkeys(each for each in vars(module).values() if hasattr(each, MARK))
+    return [variant for body in bodies for variant in variants_of(body, family)]
+
+
+@dataclass(frozen=True)
+class Selection:
+    keep: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    families: Sequence[str] = ()
+    suite: str = "default"
+    dangerous: bool = False
+
+    def apply(self, variants: Sequence[Variant]) -> list[Variant]:
+        families = sorted({variant.family for variant in variants})
+        for family in self.families:
+            if family not in families:
+                raise CaseError(f"unknown family {family!r}; choose from {', '.join(families)}")
+        depths = [*SUITES[: SUITES.index(self.suite) + 1], *["dangerous"] * self.dangerous]
+        offered = [
+            variant
+            for variant in variants
+            if variant.depth in depths and (not self.families or variant.family in self.families)
+        ]
+        for pattern in self.keep:
+            if not any(pattern in variant.id for variant in offered):
+                raise CaseError(f"-k {pattern!r} matches nothing. {_hint(pattern, variants)}")
+        for pattern in self.exclude:
+            # A memory kind is no typo, and one command line should serve all suites and files.
+            if pattern not in MEMORY and not any(pattern in variant.id for variant in variants):
+                raise CaseError(
+                    f"--exclude {pattern!r} matches nothing. {_hint(pattern, variants)}"
+                )
+        chosen = [
+            variant
+            for variant in offered
+            if (not self.keep or any(pattern in variant.id for pattern in self.keep))
+            and not any(pattern in variant.id for pattern in self.exclude)
+        ]
+        if not chosen:
+            raise CaseError("no variant is left to run; loosen --exclude, --family or --suite")
+        return chosen
+
+
+def _hint(pattern: str, variants: Sequence[Variant]) -> str:
+    for variant in variants:
+        if pattern in variant.id:
+            flag = "--dangerous" if variant.depth == "dangerous" else f"--suite {variant.depth}"
+            return f"{variant.id} needs {flag}, and is of the family {variant.family}."
+    close = get_close_matches(pattern, {variant.case for variant in variants}, n=1)
+    return f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."

@@ -1,0 +1,227 @@
+"""One random program: accesses to a few small buffers, with likely waits between them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import TypeVar
+
+from coherence.program import Event, Listing, Program, Span, Stream
+from coherence.program.handles import DEVICE_MEMORY, WORD, Request
+
+T = TypeVar("T")
+
+# Weights. Managed memory is absent: a race on it can take a node down.
+COMMON_MEMORY = {"device": 8, "pinned": 5, "registered": 2, "pageable": 2, "pool": 3}
+RARE_MEMORY = {"fine": 5, "uncached": 2, "noncoherent": 5}
+STREAMS = {"null": 3, "blocking": 4, "nonblocking": 5, "per_thread": 2}
+# Bytes in a quarter of a buffer; the last two pass MPI's eager limit and the copy engines' floor.
+QUARTERS = {4: 2, 16: 6, 256: 4, 1024: 4, 16384: 2, 262144: 0.3}
+ODD_QUARTERS = {1: 1, 7: 2, 33: 2, 1023: 1, 4099: 1}
+
+
+class Dice:
+    """Uses `Random.random` alone, the one method that Python keeps the same in all versions."""
+
+    def __init__(self, seed: str) -> None:
+        self._random = Random(seed).random
+
+    def chance(self, share: float) -> bool:
+        return self._random() < share
+
+    def pick(self, choices: Sequence[T]) -> T:
+        return choices[int(self._random() * len(choices))]
+
+    def weighted(self, weights: Mapping[T, float]) -> T:
+        choices = [choice for choice, weight in weights.items() for _ in range(round(weight * 10))]
+        return self.pick(choices)
+
+
+class Drawing:
+    """With `rare`, it also draws what only some machines can run."""
+
+    def __init__(self, dice: Dice, exclude: Sequence[str], mpi: bool, rare: bool) -> None:
+        self.dice, self.mpi, self.p = dice, mpi, Program()
+        self.amd = rare and dice.chance(0.6)
+        self.host_access = rare and dice.chance(0.5)
+        self.devices = [0, 1] if rare and dice.chance(0.4) else [0]
+        kinds = COMMON_MEMORY | (RARE_MEMORY if self.amd else {})
+        everything = COMMON_MEMORY | RARE_MEMORY
+        self.kinds = _without(kinds, exclude) or _without(everything, exclude)
+        self.quarter = dice.weighted(ODD_QUARTERS if dice.chance(0.12) else QUARTERS)
+        self.buffers = [self._buffer() for _ in range(dice.pick((1, 2, 2, 2, 3)))]
+        self.streams = [self._new_stream() for _ in range(dice.pick((1, 2, 2, 3, 3)))]
+        self.events: list[Event] = []
+        self.requests: list[Request] = []
+        self.freed: list[Span] = []
+        self.last = self.streams[0]  # where the latest work went
+        self.next: Stream | None = None  # has waited for an event, so should get the next work
+
+    def program(self, accesses: int, care: float) -> Listing:
+        """`care` is the chance of a wait after each access."""
+        for left in reversed(range(accesses)):
+            while not self._access():
+                pass
+            if left and self.dice.chance(care):
+                self._wait()
+        for request in self.requests:
+            self.p.wait(request)
+        return self.p.build()
+
+    def _buffer(self) -> Span:
+        memory = self.dice.weighted(self.kinds)
+        device = self.dice.pick(self.devices) if memory in DEVICE_MEMORY else 0
+        return self.p.alloc(memory, 4 * self.quarter, device)
+
+    def _new_stream(self) -> Stream:
+        return self.p.stream(self.dice.weighted(STREAMS), self.dice.pick(self.devices))
+
+    def _stream(self, device: int | None = None) -> Stream:
+        stream, self.next = self.next or self.dice.pick(self.streams), None
+        self.last = (
+            stream if device in (None, stream.device) else self.p.stream("null", device or 0)
+        )
+        return self.last
+
+    def _span(self, quarters: int) -> Span:
+        start = self.dice.pick(range(5 - quarters)) * self.quarter
+        return self.dice.pick(self.buffers)[start : start + quarters * self.quarter]
+
+    def _access(self) -> bool:
+        """Tries to add a step. Each of these gives False if it cannot use the spans."""
+        self.buffers = self.buffers or [self._reused()]
+        kinds: dict[Callable[[Span, Span], bool], float] = {
+            self._memset: 3,
+            self._memcpy: 5,
+            self._fill: 3,
+            self._kernel_read: 1.5,
+            self._kernel_copy: 2,
+            self._on_host: 4,
+            self._free: 2,
+            self._reuse: 20 if self.freed else 0,
+            self._message: 6 * self.mpi,
+            self._collective: 4 * self.mpi,
+        }
+        quarters = self.dice.pick((1, 2, 2, 3, 4, 4, 4))
+        return self.dice.weighted(kinds)(self._span(quarters), self._span(quarters))
+
+    def _memset(self, dst: Span, _: Span) -> bool:
+        if _pageable(dst):
+            return False
+        if self.next or self.dice.chance(0.5):
+            self.p.memset(dst, self._stream(dst.buffer.device))
+        else:
+            self.p.memset(dst)
+            self.last = self.p.stream("null", dst.buffer.device)
+        return True
+
+    def _memcpy(self, dst: Span, src: Span) -> bool:
+        if dst.overlaps(src):
+            return False
+        across = dst.buffer.device != src.buffer.device
+        across &= not dst.buffer.on_host and not src.buffer.on_host
+        copy = self.p.memcpy_peer if across and self.dice.chance(0.5) else self.p.memcpy
+        if self.next or self.dice.chance(0.6):
+            copy(dst, src, self._stream())
+        else:
+            copy(dst, src)
+            self.last = self.p.stream("null", src.buffer.device)
+        return True
+
+    def _fill(self, dst: Span, _: Span) -> bool:
+        return self._kernel(dst, None)
+
+    def _kernel_read(self, src: Span, _: Span) -> bool:
+        return self._kernel(None, src)
+
+    def _kernel_copy(self, dst: Span, src: Span) -> bool:
+        return not dst.overlaps(src) and self._kernel(dst, src)
+
+    def _kernel(self, write: Span | None, read: Span | None) -> bool:
+        if any(span and _pageable(span) for span in (write, read)):
+            return False
+        self.p.kernel(self._stream(), write, read)
+        return True
+
+    def _on_host(self, span: Span, _: Span) -> bool:
+        if not span.buffer.on_host and not self.host_access:
+            return False
+        self.dice.pick((self.p.host_read, self.p.host_read, self.p.host_write))(span)
+        return True
+
+    def _free(self, span: Span, _: Span) -> bool:
+        whole = span.buffer.whole
+        if span.buffer.memory == "pool":
+            self.p.free(whole, self._stream(span.buffer.device))
+            self.freed.append(whole)
+        elif len(self.buffers) > 1 and self.dice.chance(0.25):
+            self.p.free(whole)
+        else:
+            return False
+        self.buffers.remove(whole)
+        return True
+
+    def _reuse(self, *_: Span) -> bool:
+        self.buffers.append(self._reused())
+        return True
+
+    def _reused(self) -> Span:
+        freed = self.freed.pop()
+        return self.p.reuse(freed, self._stream(freed.buffer.device))
+
+    def _message(self, span: Span, _: Span) -> bool:
+        p = self.p
+        post = self.dice.pick((p.send, p.send, p.recv, p.recv, p.isend, p.irecv, p.irecv))
+        peer = self.dice.weighted(self.kinds) if self.dice.chance(0.2) else None
+        if request := post(span, peer_memory=peer):
+            self.requests.append(request)
+        return True
+
+    def _collective(self, send: Span, recv: Span) -> bool:
+        p = self.p
+        if send.overlaps(recv) or self.dice.chance(0.1):
+            if self.dice.chance(0.6):
+                return False
+            p.bcast(send)
+        elif self.quarter % WORD:
+            p.sendrecv(send, recv)
+        else:
+            self.dice.pick((p.sendrecv, p.reduce, p.allreduce, p.alltoall))(send, recv)
+        return True
+
+    def _wait(self) -> None:
+        """Mostly for the latest work, but now and then for the wrong thing."""
+        p, dice = self.p, self.dice
+        if self.requests and dice.chance(0.8):
+            request = dice.pick(self.requests)
+            self.requests.remove(request)
+            p.wait(request)
+            return
+        stream = self.last
+        if dice.chance(0.2):
+            stream = dice.pick([*self.streams, p.stream("null", stream.device)])
+        way = dice.weighted({"stream": 4, "device": 1, "event": 3, "other stream": 4})
+        wait = dice.pick((p.sync, p.sync, p.poll))
+        if way == "stream":
+            wait(stream)
+        elif way == "device":
+            p.sync_device(stream.device)
+        elif way == "event":
+            wait(self._event(stream))
+        else:
+            self.next = dice.pick([other for other in self.streams if other != stream] or [stream])
+            p.wait_event(self.next, self._event(stream))
+
+    def _event(self, stream: Stream) -> Event:
+        if self.events and self.dice.chance(0.15):
+            return self.dice.pick(self.events)
+        release = self.dice.pick(("system", "system", "device", "none")) if self.amd else "default"
+        self.events.append(self.p.record(stream, release=release))
+        return self.events[-1]
+
+
+def _without(kinds: Mapping[str, int], exclude: Sequence[str]) -> dict[str, int]:
+    return {kind: weight for kind, weight in kinds.items() if kind not in exclude}
+
+
+def _pageable(span: Span) -> bool:
+    """A GPU that touches such memory faults, on most machines."""
+    return span.buffer.memory == "pageable"

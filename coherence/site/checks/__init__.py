@@ -1,0 +1,52 @@
+"""Is this job set up right? `run` refuses on a fatal finding, and `doctor` shows them all."""
+
+from __future__ import annotations
+
+import socket
+from typing import TYPE_CHECKING
+
+from coherence.errors import NotReady
+from coherence.gpu import Runtime
+from coherence.results.schema import Stack
+from coherence.site.checks import placement, software, variables
+from coherence.site.checks.finding import Finding, agreed
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+__all__ = ["Finding", "before_mpi", "findings"]
+
+
+def before_mpi() -> None:
+    """Refuses what would abort inside MPI_Init."""
+    if missing := software.missing_gtl():
+        raise NotReady(str(missing))
+
+
+def findings(
+    world: Intracomm | None,
+    runtime: Runtime | None,
+    stack: Stack,
+    expect_rocm: str | None = None,
+    device_mpi: bool | None = None,
+) -> list[Finding]:
+    """Collective, and the same on every rank. Each rank has chosen its GPU by now.
+
+    `device_mpi` is the user's word on GPU support, in place of the MPI library's. Without a
+    world or a runtime, the checks that need one are left out.
+    """
+    host = socket.gethostname()
+    real = runtime is not None and not runtime.binding.simulated
+    # With no real GPU, the settings of both vendors are of interest.
+    apis = [runtime.api] if runtime and real else ["hip", "cuda"]
+    mine = [
+        runtime and software.release(stack, expect_rocm),
+        software.one_hip_runtime(),
+        software.shadowed_mpi(stack),
+        software.gtl(runtime),
+        world and runtime and software.gpu_support(runtime, device_mpi),
+        world and software.same_stack(stack, world.bcast(stack)),
+        *variables.findings(stack.environment, apis),
+        *placement.findings(world, runtime, apis, host),
+    ]
+    return agreed(world, [each for each in mine if isinstance(each, Finding)], host)

@@ -1,0 +1,114 @@
+"""Are the loaded libraries the ones that were meant, and do they fit together?"""
+
+import re
+
+from coherence.gpu import Runtime
+from coherence.results.schema import Stack
+from coherence.site import libraries, mpi, rocm
+from coherence.site.checks.finding import Finding
+from coherence.site.stack import default_label, differences
+
+_MPI_MODULE = re.compile(r"mpich|open-?mpi|mvapich|hpc-?x|(?<![a-z])[io]?mpi(?![a-z0-9])", re.I)
+_LOAD_ONE = "module load rocm/{}, and see that ROCM_PATH and LD_LIBRARY_PATH name no other"
+
+
+def release(stack: Stack, expect_rocm: str | None) -> Finding:
+    name, label, hip = "runtime", default_label(stack), stack.components.get("HIP")
+    found = f"{label} is loaded" + (f", from {hip.path}" if hip else "")
+    if hip and not stack.version:
+        found += ", and nothing beside that file tells its ROCm release"
+    if expect_rocm is None:
+        if hip and not stack.version:
+            return Finding(name, "warning", found, "name the column yourself with --label")
+        return Finding(name, "ok", found)
+    expected = rocm.wanted(expect_rocm)
+    if hip and stack.version and rocm.meets(stack.version, expected):
+        return Finding(name, "ok", f"{found}, as expected")
+    if hip and stack.version:
+        fix = _LOAD_ONE.format(expected)
+    elif hip:
+        fix = "leave out --expect-rocm, and name the column with --label"
+    else:
+        fix = "use --backend hip on a node with that ROCm, or leave out --expect-rocm"
+    return Finding(name, "fatal", f"ROCm {expected} was expected, but {found}", fix)
+
+
+def one_hip_runtime() -> Finding | None:
+    name, files = "one HIP runtime", libraries.loaded("libamdhip64")
+    if len(files) < 2:
+        return Finding(name, "ok", "one is loaded") if files else None
+    found = f"{len(files)} HIP runtimes are loaded, and neither knows the other's memory: "
+    return Finding(name, "fatal", found + " and ".join(files), _LOAD_ONE.format("VERSION"))
+
+
+def shadowed_mpi(stack: Stack) -> Finding | None:
+    if not (library := stack.components.get("MPI")):
+        return None
+    name, wheel = "MPI library", mpi.wheel()
+    modules = [each for each in stack.modules if _MPI_MODULE.search(each.rsplit("/", 1)[0])]
+    found = f"{library.version}, from " + (f"the {wheel} wheel" if wheel else library.path)
+    if not (wheel and modules):
+        return Finding(name, "ok", found)
+    found += f", is loaded in place of the site's MPI ({', '.join(modules)})"
+    fix = f'pip uninstall {wheel}; MPICC="cc -shared" pip install --force-reinstall --no-binary='
+    return Finding(name, "fatal", found, fix + "mpi4py mpi4py")
+
+
+def missing_gtl() -> Finding | None:
+    if not (mpi.cray_switch_on() and mpi.is_cray()) or mpi.gtl():
+        return None
+    return Finding(
+        "Cray GTL",
+        "fatal",
+        f"{mpi.CRAY_SWITCH} is on, but Cray's GPU library is not loaded, so MPI_Init would abort",
+        f"{_preload('hip')} ({mpi.GTL['cuda']}.so for NVIDIA GPUs)",
+    )
+
+
+def _preload(api: str) -> str:
+    return f"export LD_PRELOAD=$CRAY_MPICH_ROOTDIR/gtl/lib/{mpi.GTL[api]}.so"
+
+
+def gtl(runtime: Runtime | None) -> Finding | None:
+    if not (files := mpi.gtl("hip")):
+        return missing_gtl()
+    built_for = libraries.linked_major(files[0], "libamdhip64")
+    ours = rocm.hip_version(runtime.version)[0] if runtime and runtime.api == "hip" else 0
+    if not (built_for and ours) or built_for == ours:
+        return Finding("Cray GTL", "ok", f"{files[0]} is loaded")
+    return Finding(
+        "Cray GTL",
+        "fatal",
+        f"{files[0]} is built for HIP {built_for}, but the runtime is HIP {ours}",
+        f"module load the cpe or cray-mpich that goes with HIP {ours}, or a ROCm of HIP {built_for}",
+    )
+
+
+def gpu_support(runtime: Runtime, told: bool | None) -> Finding:
+    name, api = "GPU-aware MPI", runtime.api
+    if told is not None:
+        return Finding(name, "ok", f"{'on' if told else 'off'}, as --device-mpi says")
+    if mpi.gpu_aware(api):
+        return Finding(name, "ok", "MPI says that it takes device pointers")
+    if runtime.binding.simulated and not mpi.is_cray():
+        return Finding(name, "ok", "not needed: simulated device memory is host memory")
+    if mpi.is_cray():
+        steps = [] if mpi.gtl(api) else [_preload(api)]
+        fix = "; ".join([f"export {mpi.CRAY_SWITCH}=1", *steps])
+    else:
+        fix = f"load an MPI built for {api.upper()}"
+        if mpi.version().startswith("MPICH"):
+            fix += ", and export MPIR_CVAR_ENABLE_GPU=1"
+        elif mpi.version().startswith("Open MPI") and api == "cuda":
+            fix += ", and export OMPI_MCA_opal_cuda_support=1"
+        fix += "; if this one takes device pointers though it does not say so, add --device-mpi yes"
+    found = "MPI's GPU support is off, so the cases that give it device memory are skipped"
+    return Finding(name, "warning", found, fix)
+
+
+def same_stack(stack: Stack, first: Stack) -> Finding:
+    if not (unlike := differences(stack, first)):
+        return Finding("same stack", "ok", "all ranks loaded the same stack")
+    shown = "; ".join(unlike[:3]) + (f"; and {len(unlike) - 3} more" if unlike[3:] else "")
+    fix = "load the same modules for all ranks (srun --export=ALL), or leave out the odd node"
+    return Finding("same stack", "fatal", f"the stack is not that of rank 0: {shown}", fix)

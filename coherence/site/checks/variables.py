@@ -1,0 +1,42 @@
+"""Variables that would hide the races, or change the rules that they are judged by."""
+
+import re
+from collections.abc import Iterator
+
+from coherence.site.checks.finding import Finding
+
+SERIALIZING = {
+    "hip": (
+        "HIP_LAUNCH_BLOCKING",
+        "AMD_SERIALIZE_KERNEL",
+        "AMD_SERIALIZE_COPY",
+        "AMD_OCL_WAIT_COMMAND",
+    ),
+    "cuda": ("CUDA_LAUNCH_BLOCKING",),
+}
+QUEUES = {"hip": "GPU_MAX_HW_QUEUES", "cuda": "CUDA_DEVICE_MAX_CONNECTIONS"}
+PER_THREAD = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
+
+
+def findings(environment: dict[str, str], apis: list[str]) -> Iterator[Finding]:
+    def on(name: str) -> bool:
+        # Only a plain no is trusted: the runtimes read odd values in different ways.
+        return not re.fullmatch(r"0*|false", environment.get(name, "").strip())
+
+    def said(names: list[str], effect: str) -> tuple[str, str]:
+        settings = ", ".join(f"{name}={environment[name]}" for name in names)
+        return f"{settings}: {effect}", f"unset {' '.join(names)}"
+
+    if names := [name for api in apis for name in SERIALIZING[api] if on(name)]:
+        effect = "the runtime waits at each launch or copy, which would mask the races"
+        yield Finding("serializing", "fatal", *said(names, effect))
+    else:
+        yield Finding("serializing", "ok", "no variable makes launches or copies wait")
+
+    if "cuda" in apis and on(PER_THREAD):
+        effect = "stream 0 is not the null stream, so the rules behind the verdicts do not hold"
+        yield Finding("null stream", "fatal", *said([PER_THREAD], effect))
+
+    if names := [QUEUES[api] for api in apis if environment.get(QUEUES[api], "").strip() == "1"]:
+        effect = "all streams share one hardware queue, which hides races between them"
+        yield Finding("hardware queues", "warning", *said(names, effect))

@@ -1,0 +1,44 @@
+"""The variables and modules that bear on behaviour, and stay the same from launch to launch."""
+
+import os
+import re
+
+from coherence.results.facets import is_volatile
+
+_PREFIXES = (
+    *("HIP_", "HSA_", "AMD_", "GPU_", "ROC_", "ROCR_", "ROCM_", "DEBUG_CLR_", "DEBUG_HIP_"),
+    *("CUDA_", "MPICH_", "MPIR_CVAR_", "GTL_", "FI_", "UCX_", "OMPI_MCA_"),
+    *("MV2_USE_", "MVP_ENABLE_", "I_MPI_OFFLOAD"),
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS$|CREDENTIAL|AUTH|COOKIE", re.I)
+_PASSWORD_IN_URL = re.compile(r"://[^/\s]*@")
+# Set by a launcher or a binding wrapper for one job, one node or one rank.
+_PER_LAUNCH = re.compile(
+    r"OMPI_MCA_(orte|prte|ess|pmix|plm|ras|rmaps|hwloc|schizo|oob|routed)(_.*)?"
+    r"|OMPI_MCA_(PREFIXES|num_\w+|initial_\w+|cpu_type|mpi_oversubscribe|shmem_RUNTIME_\w+)"
+    r"|FI_CXI_(HW)?COLL_.*|UCX_NET_DEVICES|FI_CXI_DEVICE_NAME|GPU_(ID|INDEX|UUIDS?)"
+    r"|.*_(HOST(NAME)?|URI|URL|UUID|PID|DIRECTORY|TMPDIR|FILE|STEP_?ID)",
+    re.IGNORECASE,
+)
+_NAMES_A_RUNTIME = re.compile(r"(?<![a-z])(rocm|hip|hsa|amd|cuda)[a-z]*[-/_a-z]*\d", re.I)
+
+
+def _text(value: str) -> str:
+    return os.fsencode(value).decode(errors="replace")
+
+
+def variables(simulated: bool = False) -> dict[str, str]:
+    def kept(name: str, value: str) -> bool:
+        private = _SECRET.search(name) or _PASSWORD_IN_URL.search(value)
+        versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
+        passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
+        return not (private or passing or (simulated and versioned))
+
+    ours = sorted(item for item in os.environ.items() if item[0].startswith(_PREFIXES))
+    return {_text(name): _text(value) for name, value in ours if kept(name, value)}
+
+
+def modules(simulated: bool = False) -> list[str]:
+    """A simulated run leaves out those of a GPU runtime, whose version it must not carry."""
+    every = filter(None, _text(os.environ.get("LOADEDMODULES", "")).split(":"))
+    return sorted({name for name in every if not (simulated and _NAMES_A_RUNTIME.search(name))})

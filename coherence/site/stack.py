@@ -1,0 +1,104 @@
+"""What is really loaded. No version here comes from a module's name or a wheel's constants."""
+
+import ctypes
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from coherence.gpu import Runtime
+from coherence.results.schema import Component, Stack
+from coherence.site import environment, mpi, rocm
+from coherence.site.libraries import function, loaded, suffix
+
+Parts = Iterator[tuple[str, Component]]
+
+
+def describe(runtime: Runtime | None) -> Stack:
+    """Call it after MPI_Init, which loads the transports. `doctor` may have no runtime."""
+    simulated = runtime is not None and runtime.binding.simulated
+    stack = Stack(
+        modules=environment.modules(simulated), environment=environment.variables(simulated)
+    )
+    if simulated:
+        stack.runtime = "simulator"
+    elif runtime and runtime.api == "hip":
+        stack.runtime, stack.components = "ROCm", dict(_rocm(runtime.version))
+        stack.version = rocm.release(stack.components["HIP"].path, runtime.version)
+    elif runtime:
+        stack.runtime, stack.components = "CUDA", dict(_cuda(runtime.version))
+        stack.version = stack.components["CUDA driver"].version
+    stack.components |= dict(_communication())
+    return stack
+
+
+def default_label(stack: Stack) -> str:
+    if not stack.version and "HIP" in stack.components:
+        return f"HIP {stack.components['HIP'].version}"
+    return f"{stack.runtime} {stack.version or ''}".strip()
+
+
+def differences(ours: Stack, theirs: Stack) -> list[str]:
+    """Each as "what: ours, not theirs"."""
+    here, there = _facts(ours), _facts(theirs)
+    return [
+        f"{name}: {here.get(name, 'none')}, not {there.get(name, 'none')}"
+        for name in here | there
+        if here.get(name) != there.get(name)
+    ]
+
+
+def _facts(stack: Stack) -> dict[str, str]:
+    parts = {name: f"{it.version} {it.path}".strip() for name, it in stack.components.items()}
+    settings = {name: repr(value) for name, value in stack.environment.items()}
+    modules = {f"module {name}": "loaded" for name in stack.modules}
+    return {"runtime": default_label(stack)} | parts | settings | modules
+
+
+def _rocm(number: int) -> Parts:
+    version = ".".join(map(str, rocm.hip_version(number)))
+    yield "HIP", Component(version, loaded("libamdhip64")[0])
+    for path in loaded("libhsa-runtime64")[:1]:
+        yield "HSA", Component(suffix(path), path)
+    yield from _driver("amdgpu")
+    yield from _distribution("hip-python")
+
+
+def _cuda(number: int) -> Parts:
+    """cuda-bindings links a runtime of its own, so the driver is what the site installed."""
+    path, driver = loaded("libcuda")[0], ctypes.c_int()
+    ctypes.CDLL(path).cuDriverGetVersion(ctypes.byref(driver))
+    for name, value, file in ("CUDA driver", driver.value, path), ("CUDA runtime", number, ""):
+        yield name, Component(f"{value // 1000}.{value % 1000 // 10}", file)
+    yield from _driver("nvidia")
+    yield from _distribution("cuda-bindings")
+
+
+def _driver(module: str) -> Parts:
+    """A driver that came with the kernel has no version of its own."""
+    with suppress(OSError):
+        yield "driver", Component(Path("/sys/module", module, "version").read_text().strip())
+    yield "kernel", Component(os.uname().release)
+
+
+def _distribution(name: str) -> Parts:
+    with suppress(metadata.PackageNotFoundError):
+        yield name, Component(metadata.version(name))
+
+
+def _communication() -> Parts:
+    if version := mpi.version():
+        yield "MPI", Component(version, mpi.path())
+    for path in mpi.gtl()[:1]:
+        release = re.search(r"/mpich/([\d.]+)/", path)
+        yield "GTL", Component(release[1] if release else suffix(path), path)
+    for path in loaded("libucp")[:1]:
+        if ask := function(path, "ucp_get_version_string"):
+            ask.restype = ctypes.c_char_p
+        yield "UCX", Component(ask().decode() if ask else "", path)
+    for path in loaded("libfabric")[:1]:
+        ask = function(path, "fi_version")
+        yield "libfabric", Component("{}.{}".format(*divmod(ask(), 1 << 16)) if ask else "", path)
+    yield from _distribution("mpi4py")

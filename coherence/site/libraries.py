@@ -28,7 +28,7 @@ def home_of(symbol: Any) -> str:
     """The file that a function's code is in."""
     info = (ctypes.c_char_p * 4)()  # a Dl_info, whose first field is the file's name
     found = function(None, "dladdr")(ctypes.cast(symbol, ctypes.c_void_p), info)
-    return os.path.realpath(os.fsdecode(info[0])) if found else ""
+    return os.path.realpath(os.fsdecode(info[0])) if found and info[0] else ""
 
 
 def suffix(path: str) -> str:

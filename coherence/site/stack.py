@@ -18,15 +18,18 @@ Parts = Iterator[tuple[str, Component]]
 
 def describe(runtime: Runtime | None) -> Stack:
     """Call it after MPI_Init, which loads the transports. `doctor` may have no runtime."""
-    simulated = runtime is not None and runtime.binding.simulated
+    hip = loaded("libamdhip64") if runtime is None or runtime.api == "hip" else []
+    stand_in = any(function(path, "coherence_stand_in") for path in hip)
+    simulated = runtime.binding.simulated if runtime else stand_in
     stack = Stack(
         modules=environment.modules(simulated), environment=environment.variables(simulated)
     )
     if simulated:
         stack.runtime = "simulator"
-    elif runtime and runtime.api == "hip":
-        stack.runtime, stack.components = "ROCm", dict(_rocm(runtime.version))
-        stack.version = rocm.release(stack.components["HIP"].path, runtime.version)
+    elif hip:
+        number = _ask(hip[0], "hipRuntimeGetVersion")
+        stack.runtime, stack.components = "ROCm", dict(_rocm(hip[0], number))
+        stack.version = rocm.release(hip[0], number)
     elif runtime:
         stack.runtime, stack.components = "CUDA", dict(_cuda(runtime.version))
         stack.version = stack.components["CUDA driver"].version
@@ -57,9 +60,15 @@ def _facts(stack: Stack) -> dict[str, str]:
     return {"runtime": default_label(stack)} | parts | settings | modules
 
 
-def _rocm(number: int) -> Parts:
-    version = ".".join(map(str, rocm.hip_version(number)))
-    yield "HIP", Component(version, loaded("libamdhip64")[0])
+def _ask(path: str, name: str) -> int:
+    number = ctypes.c_int()
+    if ask := function(path, name):
+        ask(ctypes.byref(number))
+    return number.value
+
+
+def _rocm(hip: str, number: int) -> Parts:
+    yield "HIP", Component(".".join(map(str, rocm.hip_version(number))), hip)
     for path in loaded("libhsa-runtime64")[:1]:
         yield "HSA", Component(suffix(path), path)
     yield from _driver("amdgpu")
@@ -68,9 +77,9 @@ def _rocm(number: int) -> Parts:
 
 def _cuda(number: int) -> Parts:
     """cuda-bindings links a runtime of its own, so the driver is what the site installed."""
-    path, driver = loaded("libcuda")[0], ctypes.c_int()
-    ctypes.CDLL(path).cuDriverGetVersion(ctypes.byref(driver))
-    for name, value, file in ("CUDA driver", driver.value, path), ("CUDA runtime", number, ""):
+    path = next(iter(loaded("libcuda")), "")
+    driver = _ask("libcuda.so.1", "cuDriverGetVersion")
+    for name, value, file in ("CUDA driver", driver, path), ("CUDA runtime", number, ""):
         yield name, Component(f"{value // 1000}.{value % 1000 // 10}", file)
     yield from _driver("nvidia")
     yield from _distribution("cuda-bindings")

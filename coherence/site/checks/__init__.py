@@ -40,10 +40,10 @@ def findings(
     # With no real GPU, the settings of both vendors are of interest.
     apis = [runtime.api] if runtime and real else ["hip", "cuda"]
     mine = [
-        runtime and software.release(stack, expect_rocm),
+        software.release(stack, expect_rocm),
         software.one_hip_runtime(),
         software.shadowed_mpi(stack),
-        software.gtl(runtime),
+        software.gtl(stack),
         world and runtime and software.gpu_support(runtime, device_mpi),
         world and software.same_stack(stack, world.bcast(stack)),
         *variables.findings(stack.environment, apis),

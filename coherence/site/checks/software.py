@@ -12,15 +12,16 @@ _MPI_MODULE = re.compile(r"mpich|open-?mpi|mvapich|hpc-?x|(?<![a-z])[io]?mpi(?![
 _LOAD_ONE = "module load rocm/{}, and see that ROCM_PATH and LD_LIBRARY_PATH name no other"
 
 
-def release(stack: Stack, expect_rocm: str | None) -> Finding:
+def release(stack: Stack, expect_rocm: str | None) -> Finding | None:
     name, label, hip = "runtime", default_label(stack), stack.components.get("HIP")
-    found = f"{label} is loaded" + (f", from {hip.path}" if hip else "")
+    subject = {"simulator": "the simulator", "": "no GPU runtime"}.get(label, label)
+    found = f"{subject} is loaded" + (f", from {hip.path}" if hip else "")
     if hip and not stack.version:
         found += ", and nothing beside that file tells its ROCm release"
     if expect_rocm is None:
         if hip and not stack.version:
             return Finding(name, "warning", found, "name the column yourself with --label")
-        return Finding(name, "ok", found)
+        return Finding(name, "ok", found) if label else None
     expected = rocm.wanted(expect_rocm)
     if hip and stack.version and rocm.meets(stack.version, expected):
         return Finding(name, "ok", f"{found}, as expected")
@@ -69,18 +70,18 @@ def _preload(api: str) -> str:
     return f"export LD_PRELOAD=$CRAY_MPICH_ROOTDIR/gtl/lib/{mpi.GTL[api]}.so"
 
 
-def gtl(runtime: Runtime | None) -> Finding | None:
+def gtl(stack: Stack) -> Finding | None:
     if not (files := mpi.gtl("hip")):
         return missing_gtl()
     built_for = libraries.linked_major(files[0], "libamdhip64")
-    ours = rocm.hip_version(runtime.version)[0] if runtime and runtime.api == "hip" else 0
+    ours = int(hip.version.partition(".")[0]) if (hip := stack.components.get("HIP")) else None
     if not (built_for and ours) or built_for == ours:
         return Finding("Cray GTL", "ok", f"{files[0]} is loaded")
     return Finding(
         "Cray GTL",
         "fatal",
         f"{files[0]} is built for HIP {built_for}, but the runtime is HIP {ours}",
-        f"module load the cpe or cray-mpich that goes with HIP {ours}, or a ROCm of HIP {built_for}",
+        f"module load a cpe and cray-mpich made for HIP {ours}, or a ROCm with HIP {built_for}",
     )
 
 

@@ -9,6 +9,8 @@ from math import ceil
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
+from coherence.results.facets import is_volatile
+from coherence.site.environment import _PREFIXES
 from coherence.site.profile import JOBS, Profile, core_mask
 from coherence.site.sweep import Cell
 
@@ -60,8 +62,14 @@ def render(job: Job) -> str:
         launch=[*site.launch, *([f"--cpu-bind=mask_cpu:{masks}"] if masks else [])],
         require=",".join(need for need in site.require if need != "multi-gpu"),
         require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
+        labelled=not all(map(_is_recorded, job.cells[0].settings)),
         multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
     )
+
+
+def _is_recorded(setting: str) -> bool:
+    name = setting.partition("=")[0]
+    return name.startswith(_PREFIXES) and not is_volatile(name)
 
 
 def _directives(job: Job, minutes: int) -> list[str]:

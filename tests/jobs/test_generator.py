@@ -79,6 +79,14 @@ def test_no_two_cells_share_a_file():
     assert all("/" not in name and len(name) < 200 for name in names)
 
 
+@pytest.mark.parametrize(
+    ("name", "labelled"), [("HSA_XNACK", False), ("OMP_NUM_THREADS", True), ("ROCM_PATH", True)]
+)
+def test_cells_that_the_results_cannot_tell_apart_get_labels(name, labelled, script):
+    text = script("--site", "slurm", "--sweep", f"{name}=unset,1").read_text()
+    assert ('--label "$cell"' in text) == labelled
+
+
 def test_a_simulated_sweep_names_no_rocm_version(script):
     text = script("--site", "slurm", "--backend", "sim", "--rocm", "6.2.4").read_text()
     assert '"$1" sim-1 ' in text

@@ -27,7 +27,7 @@ def _extension() -> str | None:
     return None
 
 
-def _function(name: str) -> Any:
+def symbol(name: str) -> Any:
     """The one that mpi4py's own calls would reach: a preloaded library comes first."""
     extension = _extension()
     return libraries.function(None, name) or libraries.function(extension, name)
@@ -35,14 +35,14 @@ def _function(name: str) -> Any:
 
 def path() -> str:
     """Empty if there is no MPI library. A profiler may define MPI_Init, but not PMPI_Init."""
-    init = _function("PMPI_Init")
+    init = symbol("PMPI_Init")
     return libraries.home_of(init) if init else ""
 
 
 def version() -> str:
     """Such as "Cray MPICH 8.1.31.9"; empty if there is no MPI library. Works before MPI_Init."""
     text = ctypes.create_string_buffer(1 << 16)
-    if ask := _function("MPI_Get_library_version"):
+    if ask := symbol("MPI_Get_library_version"):
         ask(text, ctypes.byref(ctypes.c_int()))
     return short_version(text.value.decode(errors="replace"))
 
@@ -76,10 +76,14 @@ def gpu_aware(api: str) -> bool:
     """
     if is_cray():
         return cray_switch_on() and bool(gtl(api))
-    if ask := _function("MPIX_GPU_query_support"):
+    if ask := symbol("MPIX_GPU_query_support"):
         answer = ctypes.c_int()
         return not ask(_MPICH_GPU_TYPE[api], ctypes.byref(answer)) and bool(answer.value)
-    ask = _function(_OPEN_MPI_QUERY[api])
+    # Open MPI 4 says yes if it was built for CUDA, even with this switch off.
+    switch = symbol("opal_cuda_support") if api == "cuda" else None
+    if switch and not ctypes.cast(switch, ctypes.POINTER(ctypes.c_bool))[0]:
+        return False
+    ask = symbol(_OPEN_MPI_QUERY[api])
     return bool(ask and ask())
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from coherence.gpu import Runtime
 from coherence.results.schema import Component, Stack
 from coherence.site import environment, mpi, rocm
-from coherence.site.libraries import function, loaded, suffix
+from coherence.site.libraries import function, home_of, loaded, suffix
 
 Parts = Iterator[tuple[str, Component]]
 
@@ -103,11 +104,14 @@ def _communication() -> Parts:
     for path in mpi.gtl()[:1]:
         release = re.search(r"/mpich/([\d.]+)/", path)
         yield "GTL", Component(release[1] if release else suffix(path), path)
-    for path in loaded("libucp")[:1]:
-        if ask := function(path, "ucp_get_version_string"):
-            ask.restype = ctypes.c_char_p
-        yield "UCX", Component(ask().decode() if ask else "", path)
-    for path in loaded("libfabric")[:1]:
-        ask = function(path, "fi_version")
-        yield "libfabric", Component("{}.{}".format(*divmod(ask(), 1 << 16)) if ask else "", path)
+    if ask := _transport("libucp", "ucp_get_version_string"):
+        ask.restype = ctypes.c_char_p
+        yield "UCX", Component(ask().decode(), home_of(ask))
+    if ask := _transport("libfabric", "fi_version"):
+        yield "libfabric", Component("{}.{}".format(*divmod(ask(), 1 << 16)), home_of(ask))
     yield from _distribution("mpi4py")
+
+
+def _transport(library: str, name: str) -> Any:
+    """The copy that MPI is linked to; else one that a plug-in of MPI's has loaded."""
+    return mpi.symbol(name) or next((function(path, name) for path in loaded(library)), None)

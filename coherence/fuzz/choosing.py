@@ -5,7 +5,7 @@ from itertools import islice
 
 from coherence.fuzz.calls import replay
 from coherence.fuzz.drawing import COMMON_MEMORY, RARE_MEMORY, Dice, Drawing
-from coherence.oracle import APIS, analyse
+from coherence.oracle import APIS, analyse, controls, observers
 from coherence.program import CaseError, Listing, Program, Variant
 
 MAX_STEPS = 9
@@ -43,7 +43,7 @@ def safe(listing: Listing) -> bool:
 
 def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
     """The traits are settled first, or redrawing would favour short, plain programs."""
-    ordered = dice.chance(0.55)
+    ordered = dice.chance(0.5)
     while True:
         api, accesses = dice.pick(APIS), dice.pick((2, 2, 3, 3, 4, 4, 5))
         mpi, rare = dice.chance(0.25), dice.chance(0.25)
@@ -51,7 +51,7 @@ def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
             listing = Drawing(dice, exclude, mpi, rare).program(accesses, 0.7 if ordered else 0.4)
             if len(listing.steps) > MAX_STEPS or listing.uses_mpi != mpi:
                 continue
-            if (_rests_on_an_order(listing, api) if ordered else _racy(listing)) and safe(listing):
+            if (_rests_on_an_order if ordered else _racy)(listing, api) and safe(listing):
                 break
         if safe(listing):
             yield listing
@@ -59,9 +59,10 @@ def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
 
 def _rests_on_an_order(listing: Listing, api: str) -> bool:
     analysis = analyse(listing, api)
-    rules = {conflict.through for conflict in analysis.conflicts}
-    return analysis.ordered and bool(rules - {"program-order"})
+    return analysis.ordered and any(control.listing for control in controls(analysis))
 
 
-def _racy(listing: Listing) -> bool:
-    return not any(analyse(listing, api).ordered for api in APIS)
+def _racy(listing: Listing, api: str) -> bool:
+    """With a race that a check can see: not one whose bytes are all written again later."""
+    analysis = analyse(listing, api)
+    return any(observers(analysis, race, ranks=2) for race in analysis.races)

@@ -95,7 +95,7 @@ class Drawing:
             self._kernel_read: 1.5,
             self._kernel_copy: 2,
             self._on_host: 4,
-            self._free: 2,
+            self._free: 3,
             self._reuse: 20 if self.freed else 0,
             self._message: 6 * self.mpi,
             self._collective: 4 * self.mpi,
@@ -152,6 +152,8 @@ class Drawing:
         if span.buffer.memory == "pool":
             self.p.free(whole, self._stream(span.buffer.device))
             self.freed.append(whole)
+            if self.dice.chance(0.7):
+                self._reuse()
         elif len(self.buffers) > 1 and self.dice.chance(0.25):
             self.p.free(whole)
         else:

@@ -85,7 +85,8 @@ class Timeline:
             case steps.Record(stream, event):
                 self.events[event] = self._released(self._enqueue(stream), event.device, event)
             case steps.WaitEvent(stream, event):
-                merge(self._enqueue(stream), self._through(self.events[event], "wait-event"))
+                clock = self._enqueue(stream, joins="null-wait-event" in self.rules)
+                merge(clock, self._through(self.events[event], "wait-event"))
             case steps.Sync(Event() as event):
                 self._learn(self.events[event], "event-sync")
             case steps.Poll(Event() as event):
@@ -138,8 +139,12 @@ class Timeline:
             self._learn(self._raised(own, stream.device, Reach.SYSTEM), rule.name)
             self._learn(self._raised(self.streams[stream], stream.device, reach), rule.name)
         elif isinstance(step, steps.Memcpy) and step.src.buffer.memory == "pageable":
+            if step.stream:
+                return
             reads = {use: known for use, known in own.items() if use.access.mode == "read"}
-            self._learn({} if step.stream else reads, "copy-source")
+            self._learn(reads, "copy-source")
+            earlier = self._raised(self.before[next(iter(own))], stream.device, Reach.SYSTEM)
+            self._learn(earlier, "copy-after-stream")
 
     def _free(self, step: steps.Free) -> None:
         if step.stream:
@@ -169,11 +174,11 @@ class Timeline:
         merge(clock, own)
         return own
 
-    def _enqueue(self, stream: Stream) -> Clock:
+    def _enqueue(self, stream: Stream, joins: bool = True) -> Clock:
         """The stream's clock, once new work at its tail has all that it must wait for."""
         clock = dict(self.host)  # first, so that a conflict names the host's wait if there is one
         merge(clock, self.streams[stream])
-        for partner in self._partners(stream):
+        for partner in self._partners(stream) if joins else ():
             merge(clock, self._through(self.streams[partner], "null-stream"))
         self.streams[stream] = clock
         return clock

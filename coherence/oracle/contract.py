@@ -20,6 +20,7 @@ TEXT = {
     "stream-order": "a stream runs its work in order",
     "null-stream": "the null stream and blocking streams wait for each other's earlier work",
     "wait-event": "a stream that waits for an event runs after the event's work",
+    "null-wait-event": "a wait for an event counts as work under the null stream's rule",
     "ipc-event": "another process's stream that waits for an IPC event runs after its work",
     "stream-sync": "a stream synchronization waits for the stream's work",
     "null-sync": "synchronizing the null stream also waits for blocking streams",
@@ -35,6 +36,7 @@ TEXT = {
     "copy-from-pinned": "a blocking copy from pinned memory is done on return",
     "copy-from-pageable": "a blocking copy from pageable memory is done on return",
     "copy-source": "a blocking copy from pageable memory has read its source on return",
+    "copy-after-stream": "a blocking copy from pageable memory first waits for the null stream",
     "copy-device": "a blocking copy between device buffers is done on return",
     "async-copy-pageable": "an asynchronous copy with pageable memory is done on return",
     "async-copy-host": "an asynchronous copy between host buffers is done on return",
@@ -56,6 +58,7 @@ HIP_API = "HIP runtime API reference"
 HIP_ASYNC = "HIP docs, Asynchronous concurrent execution"
 HIP_COHERENCE = "HIP docs, Coherence control"
 CUDA_API = "CUDA runtime API reference"
+CUDA_GUIDE = "CUDA programming guide, Asynchronous concurrent execution"
 CUDA_SYNC = "CUDA runtime API, API synchronization behavior"
 CUDA_STREAM = "CUDA runtime API, Stream synchronization behavior"
 PRACTICE = "no page says so; real codes rely on it"
@@ -70,7 +73,7 @@ SHARED: dict[str, tuple[Grade, str]] = {
 HIP: dict[str, tuple[Grade, str]] = {
     "program-order": ("documented", HIP_ASYNC),
     "stream-order": ("documented", HIP_ASYNC),
-    "null-stream": ("documented", f"{HIP_API}, hipStreamCreateWithFlags"),
+    "null-stream": ("documented", f"{HIP_API}, hipStreamNonBlocking; HIP FAQ, per-thread stream"),
     "wait-event": ("documented", f"{HIP_API}, hipStreamWaitEvent"),
     "ipc-event": ("documented", f"{HIP_API}, hipIpcOpenEventHandle"),
     "stream-sync": ("documented", f"{HIP_API}, hipStreamSynchronize; {HIP_COHERENCE}"),
@@ -90,14 +93,15 @@ HIP: dict[str, tuple[Grade, str]] = {
     "free-device": ("documented", f"{HIP_API}, hipFree"),
     "free-host": ("documented", f"{HIP_API}, hipHostFree"),
     "free-pool": ("disputed", f"{HIP_API}, hipFree, says so; HIP 7.0's changes withdraw it"),
-    "pool-reuse": ("documented", f"{HIP_API}, hipFreeAsync"),
+    "pool-reuse": ("documented", f"{HIP_API}, hipMallocAsync and hipFreeAsync"),
     "release-system": ("documented", HIP_COHERENCE),
     "release-default": ("disputed", f"{HIP_COHERENCE} says so in its table, not in its text"),
 }
 CUDA: dict[str, tuple[Grade, str]] = {
-    "program-order": ("documented", "CUDA programming guide, Asynchronous concurrent execution"),
-    "stream-order": ("documented", "CUDA programming guide, Streams"),
+    "program-order": ("documented", CUDA_GUIDE),
+    "stream-order": ("documented", CUDA_GUIDE),
     "null-stream": ("documented", CUDA_STREAM),
+    "null-wait-event": ("documented", CUDA_STREAM),
     "wait-event": ("documented", f"{CUDA_API}, cudaStreamWaitEvent"),
     "ipc-event": ("documented", f"{CUDA_API}, cudaIpcGetEventHandle"),
     "stream-sync": ("documented", f"{CUDA_API}, cudaStreamSynchronize"),
@@ -112,9 +116,10 @@ CUDA: dict[str, tuple[Grade, str]] = {
     "copy-to-host": ("documented", CUDA_SYNC),
     "copy-from-pinned": ("documented", CUDA_SYNC),
     "copy-source": ("documented", CUDA_SYNC),
+    "copy-after-stream": ("disputed", f"{CUDA_SYNC} says so; {CUDA_GUIDE} excepts small copies"),
     "async-copy-host": ("documented", CUDA_SYNC),
     "free-device": ("disputed", f"{CUDA_API}, cudaFree, says only that it may"),
-    "pool-reuse": ("documented", f"{CUDA_API}, cudaFreeAsync"),
+    "pool-reuse": ("documented", f"{CUDA_API}, cudaMallocAsync and cudaFreeAsync"),
     "release-system": ("assumed", PRACTICE),
     "release-default": ("assumed", PRACTICE),
     "query-coarse": ("assumed", PRACTICE),

@@ -91,11 +91,10 @@ def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
         case steps.Wait():
             return edits.moved(listing, index, behind - 1)
         case steps.Send(request=None) | steps.Recv(request=None):
-            request = edits.new_request(listing)
-            posted = edits.spliced(listing, index, 1, replace(step, request=request))
-            return edits.with_steps(
-                posted, (*posted.steps[:behind], steps.Wait(request), *posted.steps[behind:])
-            )
+            request, posted = edits.new_request(listing), list(listing.steps)
+            posted[index] = replace(step, request=request)
+            posted.insert(behind, steps.Wait(request))
+            return edits.with_steps(listing, posted)
         case steps.IpcRead(event=event) if event and index == conflict.second:
             return edits.spliced(listing, index, 1, replace(step, event=None))
         case steps.Memset() | steps.Memcpy() if index == conflict.first:
@@ -127,9 +126,12 @@ def _asynchronous(
 ) -> Listing | None:
     if step.stream is None:
         return edits.spliced(listing, index, 1, replace(step, stream=step.queue))
-    # Some copies wait even when asynchronous; with other memory they do not.
+    # Some copies wait even when asynchronous; with other memory, or by a kernel, they do not.
     sides = [step.dst.buffer, *([step.src.buffer] if isinstance(step, steps.Memcpy) else [])]
     pageable = next((b for b in sides if b.memory == "pageable"), None)
     if pageable and not listing.has(steps.Free):
         return edits.swapped(listing, pageable, replace(pageable, memory="pinned"))
+    if isinstance(step, steps.Memcpy) and not pageable:
+        kernel = steps.Kernel(step.stream, step.dst, step.src, where=step.where, key=step.key)
+        return edits.spliced(listing, index, 1, kernel)
     return None

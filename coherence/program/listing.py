@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from coherence.program.handles import Buffer, Event, Span, Stream
+from coherence.program.handles import Buffer, Event, Request, Span, Stream
 from coherence.program.steps import Step, SyncDevice
 
 T = TypeVar("T")
@@ -37,14 +37,17 @@ class Listing:
 
     @classmethod
     def of(cls, buffers: Iterable[Buffer], steps: Iterable[Step]) -> "Listing":
-        """Numbers streams and events by first use, so that equal programs are equal data."""
-        seen: dict[type, dict[object, object]] = {Stream: {}, Event: {}}
+        """Numbers streams, events and requests by first use: equal programs are equal data."""
+        seen: dict[type, dict[object, object]] = {Stream: {}, Event: {}, Request: {}}
 
         def renamed(part: object) -> object:
-            if not isinstance(part, Stream | Event) or not part.number:
+            if not isinstance(part, Stream | Event | Request):
+                return part
+            first = 0 if isinstance(part, Request) else 1
+            if part.number < first:  # the null and the per-thread stream
                 return part
             known = seen[type(part)]
-            return known.setdefault(part, replace(part, number=len(known) + 1))
+            return known.setdefault(part, replace(part, number=first + len(known)))
 
         def canonical(step: Step) -> Step:
             changes: dict[str, Any] = {key: renamed(part) for key, part in parts(step).items()}

@@ -1,0 +1,46 @@
+"""The oracle against a machine that tries every schedule."""
+
+import pytest
+from oracle.samples import drawn
+from oracle.schedules import Machine
+
+from coherence.fuzz import case_file
+from coherence.oracle import APIS, analyse, contract
+from coherence.oracle.clocks import Timeline
+from coherence.oracle.conflicts import _Finder
+
+
+def disagreements(api, races):
+    return (each for each in drawn(1200) if races(each) != Machine(each, api).races())
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_oracle_finds_the_races_that_some_schedule_shows(api):
+    def races(listing):
+        return {conflict.pair for conflict in analyse(listing, api).every if conflict.racy}
+
+    odd = next(disagreements(api, races), None)
+    assert odd is None, case_file({"odd": odd}, api)
+
+
+@pytest.mark.parametrize(
+    ("api", "rule"),
+    [
+        ("hip", "null-stream"),
+        ("hip", "null-sync"),
+        ("hip", "release-default"),
+        ("cuda", "event-query"),
+        ("cuda", "memset-host"),
+        ("cuda", "copy-source"),
+    ],
+)
+def test_the_comparison_notices_one_rule_too_many_or_too_few(api, rule):
+    rules = contract.table(api)
+    if rules.pop(rule, None) is None:
+        rules[rule] = contract.table(api, disputed=True)[rule]
+
+    def races(listing):
+        found = _Finder(listing, api, Timeline(listing, rules)).by_pair()
+        return {pair for pair, conflict in found.items() if conflict.racy}
+
+    assert any(disagreements(api, races))

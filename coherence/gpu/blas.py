@@ -18,7 +18,10 @@ from coherence.gpu.runtime import Block, Queue, Runtime
 # Long and thin, so that a library splits the sum and passes its parts through the workspace.
 DEPTH = 1 << 14
 WORKSPACE = 8 << 20
+LONGEST_BIAS = 4096
 EPILOGUE_BIAS, MAX_WORKSPACE_BYTES = 4, 1
+# Room for either vendor's heuristic result, which starts with its algorithm.
+Found = c_uint64 * 32
 
 
 class Blas(Protocol):
@@ -59,10 +62,13 @@ class Library:
 
 
 def _open(name: str, candidates: Iterable[str]) -> ctypes.CDLL:
+    failures = []
     for candidate in candidates:
-        with suppress(OSError):
+        try:
             return ctypes.CDLL(candidate)
-    raise GpuError(f"{name} could not be loaded")
+        except OSError as error:
+            failures.append(error)
+    raise GpuError(f"{name} could not be loaded: {failures[0]}")
 
 
 def hipblaslt(beside: Path, major: int) -> Library:
@@ -130,6 +136,8 @@ class BlasLt:
         self._set("MatmulDesc", descriptor, library.epilogue, c_int(EPILOGUE_BIAS))()
         if library.bias_type is not None:
             self._set("MatmulDesc", descriptor, library.bias_type, c_int(library.float32))()
+        # While the pointer is null, ROCm 5.7's search may offer a kernel that adds no bias.
+        self.set_bias(descriptor, self._block(owner, LONGEST_BIAS, 0).address)()
         return descriptor
 
     def set_bias(self, descriptor: c_void_p, address: int) -> Call:
@@ -157,10 +165,7 @@ class BlasLt:
         d = c_void_p(product.out), layout(rows, columns)
         preference = self._make(owner, "MatmulPreference")
         self._set("MatmulPreference", preference, MAX_WORKSPACE_BYTES, c_uint64(WORKSPACE))()
-        algorithm, count = (
-            (c_uint64 * 32)(),
-            c_int(),
-        )  # a heuristic result starts with its algorithm
+        algorithm, count = Found(), c_int()
         search = self._bind(
             "MatmulAlgoGetHeuristic",
             *(library, descriptor, a[1], b[1], d[1], d[1], preference, 1, algorithm, byref(count)),

@@ -4,16 +4,18 @@ import ctypes
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
-
-from hip import hip, hiprtc
 
 from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, Function
 from coherence.gpu.blas import Blas, BlasLt, hipblaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
-from coherence.gpu.native import Native, mapped
+from coherence.gpu.native import LAZY_PEER_ACCESS, Native, mapped
 from coherence.gpu.runtime import Runtime
+
+# Only some releases of hip-python have type stubs, and those have no annotations.
+hip, hiprtc = (getattr(import_module("hip"), name) for name in ("hip", "hiprtc"))
 
 
 def compile_source(source: str, arch: str) -> bytes:
@@ -27,14 +29,16 @@ class Hip:
     release_flags = HIP_RELEASES
 
     @cached_property
-    def _path(self) -> str:
-        """The runtime that hip-python chose; its first call loads it."""
-        hip.hipRuntimeGetVersion()
-        return mapped("libamdhip64")[0]
+    def _loaded(self) -> tuple[Path, int]:
+        """The runtime that hip-python chose, which its first call loads, and its major version."""
+        major = hip.hipRuntimeGetVersion()[1] // 10**7
+        return Path(mapped("libamdhip64")[0]), major
 
     @cached_property
     def _native(self) -> Native:
-        return Native(ctypes.CDLL(self._path), "hip", {})
+        path, major = self._loaded
+        # The flag was 0 up to ROCm 5.7, and each runtime refuses the other value.
+        return Native(ctypes.CDLL(str(path)), "hip", {}, LAZY_PEER_ACCESS if major >= 6 else 0)
 
     @cached_property
     def simulated(self) -> bool:
@@ -72,4 +76,5 @@ class Hip:
         return compile_apart("hip", sources, arch)
 
     def blas(self, runtime: Runtime) -> Blas:
-        return BlasLt(runtime, hipblaslt(Path(self._path).parent, runtime.version // 10**7))
+        path, major = self._loaded
+        return BlasLt(runtime, hipblaslt(path.parent, major))

@@ -25,8 +25,10 @@ def mapped(stem: str) -> list[str]:
 
 
 class Native:
-    def __init__(self, library: ctypes.CDLL, prefix: str, names: dict[str, str]) -> None:
-        self.library, self.prefix, self.names = library, prefix, names
+    def __init__(
+        self, library: ctypes.CDLL, prefix: str, names: dict[str, str], lazy: int = LAZY_PEER_ACCESS
+    ) -> None:
+        self.library, self.prefix, self.names, self.lazy = library, prefix, names, lazy
 
     def _call(self, name: str, *arguments: object) -> int:
         return int(getattr(self.library, self.names.get(name, self.prefix + name))(*arguments))
@@ -54,7 +56,7 @@ class Native:
         return self._export("IpcGetMemHandle", address)
 
     def IpcOpenMemHandle(self, handle: bytes) -> tuple[int, int | None]:
-        return self._open("IpcOpenMemHandle", handle, c_uint(LAZY_PEER_ACCESS))
+        return self._open("IpcOpenMemHandle", handle, c_uint(self.lazy))
 
     def IpcCloseMemHandle(self, address: int) -> tuple[int]:
         return (self._call("IpcCloseMemHandle", c_void_p(address)),)

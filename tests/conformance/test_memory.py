@@ -1,0 +1,95 @@
+"""Each kind of memory, under memsets, copies and the CPU's own loads."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from coherence.gpu import GpuError, host
+
+HOST = ["pinned", "noncoherent", "registered", "pageable"]
+KINDS = ["device", "fine", "uncached", "pool", "managed", *HOST]
+SIDES = ["device", "managed", "pinned", "pageable"]
+
+
+@pytest.mark.parametrize("memory", KINDS)
+@pytest.mark.parametrize("size", [1, 4099])
+def test_memory_keeps_what_is_copied_in(gpu, noise, memory, size):
+    data = noise(size)
+    assert_array_equal(gpu.read(gpu.holding(memory, data)), data)
+
+
+@pytest.mark.parametrize("memory", KINDS)
+def test_the_cpu_reads_what_the_probe_allows(gpu, noise, memory):
+    data = noise(256)
+    block = gpu.holding(memory, data)
+    if not gpu.runtime.host_can_access(block):
+        assert memory not in (*HOST, "managed")
+        pytest.skip(f"the CPU cannot reach {memory} memory")
+    assert_array_equal(host.view(block.address, block.size), data)
+
+
+def test_the_probe_survives_a_bad_address():
+    assert not host.readable(8)
+
+
+@pytest.mark.parametrize("memory", KINDS[:-1])
+@pytest.mark.parametrize("waits", [True, False], ids=["plain", "async"])
+@pytest.mark.parametrize(("start", "stop"), [(0, 64), (3, 41)])
+def test_a_memset_writes_its_range_alone(gpu, noise, memory, waits, start, stop):
+    data = noise(100)
+    block, queue = gpu.holding(memory, data), gpu.null if waits else gpu.queue("nonblocking")
+    gpu.do(gpu.runtime.memset(block.mapped + start, 0xC3, stop - start, queue, waits))
+    gpu.sync()
+    data[start:stop] = 0xC3
+    assert_array_equal(gpu.read(block), data)
+
+
+@pytest.mark.parametrize("waits", [True, False], ids=["plain", "async"])
+def test_a_bound_memset_reads_its_cell_at_each_call(gpu, waits):
+    block, cells = gpu.alloc("device", 8), np.zeros(2, np.uint32)
+    memset = gpu.runtime.memset(block.address, cells[1, ...], 8, gpu.null, waits)
+    for byte in 1, 255:
+        cells[1] = byte
+        gpu.do(memset)
+        assert list(gpu.read(block)) == [byte] * 8
+
+
+@pytest.mark.parametrize("dst", SIDES)
+@pytest.mark.parametrize("src", SIDES)
+@pytest.mark.parametrize("name", ["Memcpy", "MemcpyAsync"])
+def test_a_copy_moves_its_range_alone(gpu, noise, name, dst, src):
+    old, new = noise(100), noise(100)
+    to, of = gpu.holding(dst, old), gpu.holding(src, new)
+    queue = gpu.queue("nonblocking" if "Async" in name else "null")
+    gpu.do(gpu.runtime.memcpy((to, 5), (of, 18), 77, queue, name))
+    gpu.sync()
+    old[5:82] = new[18:95]
+    assert_array_equal(gpu.read(to), old)
+
+
+@pytest.mark.parametrize("name", ["Memcpy", "MemcpyPeer", "MemcpyPeerAsync"])
+def test_a_copy_reaches_another_gpu(two_gpus, noise, name):
+    gpu, data = two_gpus, noise(100)
+    to, of = gpu.alloc("device", 100, device=1), gpu.holding("device", data)
+    gpu.do(gpu.runtime.memcpy((to, 0), (of, 0), 100, gpu.null, name))
+    gpu.sync()
+    assert_array_equal(gpu.read(to), data)
+
+
+def test_a_pool_allocates_and_frees_in_stream_order(gpu):
+    runtime, queue, out = gpu.runtime, gpu.queue("nonblocking"), gpu.alloc("pinned", 64)
+    for word in 0x01010101, 0x02020202:
+        block = runtime.alloc("pool", 64, queue=queue)
+        gpu.fill(queue, block, word)
+        gpu.do(runtime.memcpy((out, 0), (block, 0), 64, queue, "MemcpyAsync"))
+        gpu.do(runtime.free(block, queue))
+        gpu.sync()
+        assert set(gpu.read(out)) == {word & 255}
+
+
+def test_a_failed_call_is_named_and_leaves_the_runtime_usable(gpu, noise):
+    with pytest.raises(GpuError, match=r"SetDevice failed: (hip|cuda)ErrorInvalidDevice"):
+        gpu.runtime.call("SetDevice", gpu.runtime.count)
+    assert gpu.runtime.function("GetLastError")()[0] == 0
+    data = noise(8)
+    assert_array_equal(gpu.read(gpu.holding("device", data)), data)

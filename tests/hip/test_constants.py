@@ -1,0 +1,111 @@
+"""Each number that the kit passes to a vendor's library, against the vendor's own."""
+
+import json
+from ctypes import sizeof
+
+import pytest
+from launch import python
+
+from coherence.gpu import binding, blas, load, native, runtime
+from coherence.gpu.sim.node import ERRORS
+
+
+def copy_kind(dst, src):
+    sim = load("sim")
+    sides = [(sim.alloc(memory, 4), 0) for memory in (dst, src)]
+    return sim.memcpy(*sides, 4, sim.queue("null"), "Memcpy").args[3]
+
+
+def shared():
+    """What both vendors call by one name, less the prefix."""
+    return {
+        "ErrorNotReady": binding.NOT_READY,
+        "ErrorPeerAccessAlreadyEnabled": binding.PEER_ALREADY_ENABLED,
+        "StreamNonBlocking": runtime.NON_BLOCKING,
+        "StreamPerThread": load("sim").queue("per_thread").handle,
+        "EventDisableTiming": runtime.NO_TIMING,
+        "EventInterprocess": runtime.INTERPROCESS,
+        "MemAttachGlobal": runtime.ATTACH_GLOBAL,
+        "MemPoolAttrReleaseThreshold": native.RELEASE_THRESHOLD,
+        "IpcMemLazyEnablePeerAccess": native.LAZY_PEER_ACCESS,
+        "MemcpyHostToHost": copy_kind("pinned", "pageable"),
+        "MemcpyHostToDevice": copy_kind("device", "registered"),
+        "MemcpyDeviceToHost": copy_kind("noncoherent", "pool"),
+        "MemcpyDeviceToDevice": copy_kind("fine", "uncached"),
+        "MemcpyDefault": copy_kind("managed", "pinned"),
+    }
+
+
+def hip_numbers():
+    memory, releases = binding.HIP_MEMORY, binding.HIP_RELEASES
+    return {f"hip{name}": value for name, value in shared().items()} | {
+        **{name: number for number, name in ERRORS.items()},
+        "hipDeviceMallocFinegrained": memory["fine"],
+        "hipDeviceMallocUncached": memory["uncached"],
+        "hipHostMallocCoherent": memory["pinned"],
+        "hipHostMallocNonCoherent": memory["noncoherent"],
+        "hipEventDefault": releases["default"],
+        "hipEventReleaseToSystem": releases["system"],
+        "hipEventReleaseToDevice": releases["device"],
+        "hipEventDisableSystemFence": releases["none"],
+        "hipHostRegisterPortable | hipHostRegisterMapped": runtime.PORTABLE_AND_MAPPED,
+        "sizeof(hipIpcMemHandle_t)": sizeof(native.IpcHandle),
+        "sizeof(hipIpcEventHandle_t)": sizeof(native.IpcHandle),
+        # As Hip.arch reads the properties.
+        "sizeof(hipDeviceProp_t) <= 1 << 14": 1,
+        "offsetof(hipDeviceProp_t, name) + sizeof(hipDeviceProp_t::name)": 256,
+    }
+
+
+# The first two are newer than 5.2. The last changed with 6.0, as the stand-in checks.
+LATER = ["hipDeviceMallocUncached", "hipEventDisableSystemFence", "hipIpcMemLazyEnablePeerAccess"]
+
+
+@pytest.mark.parametrize(("headers", "later"), [("7.1", []), ("5.2", LATER)])
+def test_hip_s_numbers_are_those_of_amd_s_headers(rocm, tmp_path, headers, later):
+    ours = {name: value for name, value in hip_numbers().items() if name not in later}
+    prints = "".join(f'printf("%ld\\n", (long)({name}));\n' for name in ours)
+    source = f"#include <cstddef>\n#include <cstdio>\nint main() {{\n{prints}}}"
+    rocm.cxx(
+        headers,
+        "-include",
+        "hip/hip_runtime_api.h",
+        "-xc++",
+        "-",
+        "-o",
+        tmp_path / "numbers",
+        input=source,
+    )
+    assert ours == dict(zip(ours, map(int, rocm.run(tmp_path / "numbers").split()), strict=True))
+
+
+def test_cuda_s_numbers_are_those_of_nvidia_s_bindings():
+    cuda = pytest.importorskip("cuda.bindings.runtime")
+    from coherence.gpu.cuda import Cuda
+
+    spaces = cuda, cuda.cudaError_t, cuda.cudaMemcpyKind, cuda.cudaMemPoolAttr
+    theirs = {
+        name: int(getattr(space, f"cuda{name}"))
+        for name in shared()
+        for space in spaces
+        if hasattr(space, f"cuda{name}")
+    }
+    assert shared() == theirs
+    assert (
+        cuda.cudaHostRegisterPortable | cuda.cudaHostRegisterMapped == runtime.PORTABLE_AND_MAPPED
+    )
+    assert cuda.cudaHostAllocPortable | cuda.cudaHostAllocMapped == Cuda().memory_flags["pinned"]
+    assert sizeof(native.IpcHandle) == cuda.CUDA_IPC_HANDLE_SIZE
+
+
+@pytest.mark.parametrize(("wheel", "major"), [("6.2", 6), ("7.2", 7), ("newest", 7)])
+def test_hipblaslt_s_types_are_those_of_each_hip_python(rocm, monkeypatch, wheel, major):
+    """The stand-in library checks the calls and the attributes."""
+    program = (
+        "from hip import hip, hipblas; print([hip.hipDataType.HIP_R_32F.value, "
+        "hipblas.hipblasComputeType_t.HIPBLAS_COMPUTE_32F.value])"
+    )
+    monkeypatch.setattr(blas, "_open", lambda name, candidates: None)
+    ours = blas.hipblaslt(rocm.libraries, major)
+    theirs = json.loads(python("-c", program, env=rocm.real(wheel)).stdout)
+    assert [ours.float32, ours.compute32] == theirs

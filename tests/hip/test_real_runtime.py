@@ -1,0 +1,109 @@
+"""The real hip-python over AMD's real runtime and compiler, on a machine without a GPU."""
+
+import pickle
+import re
+from ctypes import sizeof
+from functools import cache
+from pathlib import Path
+
+import pytest
+from launch import coherence, python
+
+from coherence.gpu.compiler import IMAGES
+from coherence.gpu.runtime import KERNELS
+from coherence.gpu.sim.kernels import PARAMETERS
+
+ARCHITECTURES = ["gfx90a", "gfx942"]
+COMPILE = """
+import pickle, sys
+from coherence.gpu.compiler import IMAGES, image_source, kernel_source
+from coherence.gpu.hip import Hip
+
+sources = [kernel_source(), *(image_source(*image) for image in IMAGES)]
+print(pickle.dumps(Hip().compile(sources, sys.argv[1])).hex())
+"""
+# What writes back or invalidates a cache, or goes to memory as a read-modify-write.
+FLUSHES = re.compile(r"buffer_(wb|inv)|dcache|_atomic")
+
+
+@pytest.fixture(scope="module")
+def compiled(rocm, tmp_path_factory):
+    @cache
+    def files(arch):
+        ran = python("-c", COMPILE, arch, env=rocm.real())
+        assert ran.returncode == 0, ran.stderr
+        folder = tmp_path_factory.mktemp(arch)
+        for n, code in enumerate(pickle.loads(bytes.fromhex(ran.stdout))):
+            (folder / str(n)).write_bytes(code)
+        return sorted(folder.iterdir())
+
+    return files
+
+
+def kernels_of(rocm, path):
+    """Each kernel's argument sizes and largest block, from the code object's own notes."""
+    found = {}
+    for text in rocm.llvm("readelf", "--notes", path).split("- .agpr_count")[1:]:
+        arguments = re.findall(r"\.size: +(\d+)\n +\.value_kind: +(?!hidden)\w", text)
+        threads = int(re.search(r"max_flat_workgroup_size: +(\d+)", text)[1])
+        found[re.search(r"\.symbol: +(\w+)\.kd", text)[1]] = list(map(int, arguments)), threads
+    return found
+
+
+def machine_code(rocm, path, kernel):
+    """Each instruction's text, by its offset in the kernel."""
+    listing = rocm.llvm("objdump", f"--disassemble-symbols={kernel}", path)
+    rows = re.findall(r"^\t(.+?) *// ([0-9A-F]+):.*?( <.+>)?$", listing, re.M)
+    return {int(at, 16) - int(rows[0][1], 16): text + target for text, at, target in rows}
+
+
+@pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD GPU")
+@pytest.mark.parametrize(("wheel", "ranks"), [("6.2", None), ("7.2", None), ("newest", 2)])
+def test_without_a_gpu_the_run_is_refused(rocm, tmp_path, wheel, ranks):
+    ran = coherence("run", "--backend", "hip", env=rocm.real(wheel), ranks=ranks, cwd=tmp_path)
+    assert ran.returncode == 3, ran.stderr
+    assert ran.stderr.count("no GPU could be used") == 1
+    assert "hipGetDeviceCount failed: hipErrorNoDevice" in ran.stderr
+    assert "--backend sim" in ran.stderr
+    assert "Traceback" not in ran.stderr
+    assert not list(tmp_path.rglob("*.jsonl"))
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_hiprtc_builds_the_kernels_that_the_simulator_models(rocm, compiled, arch):
+    def modelled(kernel):
+        return list(map(sizeof, PARAMETERS[kernel])), 1024
+
+    kernels, *images = compiled(arch)
+    assert f"amdgcn-amd-amdhsa--{arch}" in rocm.llvm("readelf", "--notes", kernels)
+    assert kernels_of(rocm, kernels) == {kernel: modelled(kernel) for kernel in KERNELS}
+    for (name, body), image in zip(IMAGES, images, strict=True):
+        body = f"body_{body}"
+        assert kernels_of(rocm, image) == {f"image_{name}": modelled(body), body: ([], 1024)}
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_only_the_check_kernel_touches_the_caches(rocm, compiled, arch):
+    code = {kernel: machine_code(rocm, compiled(arch)[0], kernel).values() for kernel in KERNELS}
+    assert all("s_endpgm" in each for each in code.values())
+    assert [kernel for kernel in KERNELS if any(map(FLUSHES.search, code[kernel]))] == ["check"]
+
+
+@pytest.mark.parametrize(("arch", "past_the_cache"), [("gfx90a", "glc"), ("gfx942", "sc0 sc1")])
+def test_the_gate_s_loop_reads_the_flag_and_the_clock(rocm, compiled, arch, past_the_cache):
+    code = machine_code(rocm, compiled(arch)[0], "gate")
+    jumps = {at: re.search(r"<gate\+(\w+)>", text) for at, text in code.items()}
+    loops = [range(int(to[1], 16), at) for at, to in jumps.items() if to and int(to[1], 16) < at]
+    assert loops
+    for loop in loops:
+        body = "\n".join(text for at, text in code.items() if at in loop)
+        assert re.search(rf"^global_load_dword .* {past_the_cache}$", body, re.M), body
+        assert "s_memrealtime" in body
+
+
+@pytest.mark.parametrize("wheel", ["6.2", "newest"])
+def test_a_failed_compilation_gives_the_compiler_s_words(rocm, wheel):
+    program = "from coherence.gpu.hip import Hip; Hip().compile(['int a = nonsense;'], 'gfx90a')"
+    said = python("-c", program, env=rocm.real(wheel)).stderr
+    assert "NotReady: the hip run-time compiler could not build the kernels for gfx90a" in said
+    assert "undeclared identifier 'nonsense'" in said

@@ -18,7 +18,6 @@ from coherence.gpu.runtime import Block, Queue, Runtime
 # Long and thin, so that a library splits the sum and passes its parts through the workspace.
 DEPTH = 1 << 14
 WORKSPACE = 8 << 20
-LONGEST_BIAS = 4096
 EPILOGUE_BIAS, MAX_WORKSPACE_BYTES = 4, 1
 # Room for either vendor's heuristic result, which starts with its algorithm.
 Found = c_uint64 * 32
@@ -35,7 +34,8 @@ class Blas(Protocol):
 
     def matmul(
         self, owner: ExitStack, handle: Any, descriptor: Any, queue: Queue, product: "Product"
-    ) -> Call: ...
+    ) -> Call:
+        """Set a bias first: without one, ROCm 5.7 may choose a kernel that adds none."""
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,6 @@ class BlasLt:
         self._set("MatmulDesc", descriptor, library.epilogue, c_int(EPILOGUE_BIAS))()
         if library.bias_type is not None:
             self._set("MatmulDesc", descriptor, library.bias_type, c_int(library.float32))()
-        # While the pointer is null, ROCm 5.7's search may offer a kernel that adds no bias.
-        self.set_bias(descriptor, self._block(owner, LONGEST_BIAS, 0).address)()
         return descriptor
 
     def set_bias(self, descriptor: c_void_p, address: int) -> Call:

@@ -69,7 +69,7 @@ class Hip:
         return found.group().decode() if found else "unknown"
 
     def error_name(self, status: Any) -> str:
-        names = {int(each): each.name for each in hip.hipError_t}
+        names: dict[int, str] = {int(each): each.name for each in hip.hipError_t}
         return names.get(int(status), f"status {int(status)}")
 
     def compile(self, sources: Sequence[str], arch: str) -> list[bytes]:

@@ -15,6 +15,7 @@ def bound(gpu, queue, rows, columns):
     blas, owner = gpu.blas, gpu.owner
     out = gpu.holding("device", floats(-5000, rows * columns))
     handle, descriptor = blas.handle(owner, 0), blas.descriptor(owner)
+    gpu.do(blas.set_bias(descriptor, gpu.holding("pinned", floats(-99, rows)).address))
     matmul = blas.matmul(owner, handle, descriptor, queue, Product(out.address, rows, columns, 3))
     return descriptor, matmul, out
 

@@ -10,7 +10,7 @@ from coherence.program.handles import DEVICE_MEMORY, WORD, Request
 T = TypeVar("T")
 
 # Weights. Managed memory is absent: a race on it can take a node down.
-COMMON_MEMORY = {"device": 8, "pinned": 5, "registered": 2, "pageable": 2, "pool": 3}
+COMMON_MEMORY = {"device": 8, "pinned": 5, "registered": 2, "pageable": 3, "pool": 3}
 RARE_MEMORY = {"fine": 5, "uncached": 2, "noncoherent": 5}
 STREAMS = {"null": 3, "blocking": 4, "nonblocking": 5, "per_thread": 2}
 # Bytes in a quarter of a buffer; the last two pass MPI's eager limit and the copy engines' floor.
@@ -47,7 +47,9 @@ class Drawing:
         everything = COMMON_MEMORY | RARE_MEMORY
         self.kinds = _without(kinds, exclude) or _without(everything, exclude)
         self.quarter = dice.weighted(ODD_QUARTERS if dice.chance(0.12) else QUARTERS)
-        self.buffers = [self._buffer() for _ in range(dice.pick((1, 2, 2, 2, 3)))]
+        self.buffers: list[Span] = []
+        for _ in range(dice.pick((1, 2, 2, 2, 3))):
+            self.buffers.append(self._buffer())
         self.streams = [self._new_stream() for _ in range(dice.pick((1, 2, 2, 3, 3)))]
         self.events: list[Event] = []
         self.requests: list[Request] = []
@@ -68,6 +70,8 @@ class Drawing:
 
     def _buffer(self) -> Span:
         memory = self.dice.weighted(self.kinds)
+        if self.buffers and self.buffers[0].buffer.on_host != (memory in DEVICE_MEMORY):
+            memory = self.dice.weighted(self.kinds)  # favours copies between host and device
         device = self.dice.pick(self.devices) if memory in DEVICE_MEMORY else 0
         return self.p.alloc(memory, 4 * self.quarter, device)
 
@@ -81,16 +85,22 @@ class Drawing:
         )
         return self.last
 
-    def _span(self, quarters: int) -> Span:
-        start = self.dice.pick(range(5 - quarters)) * self.quarter
-        return self.dice.pick(self.buffers)[start : start + quarters * self.quarter]
+    def _spans(self) -> list[Span]:
+        """Two of one size, mostly in different buffers."""
+        dice, quarters = self.dice, self.dice.pick((1, 2, 2, 3, 4, 4, 4))
+        first = dice.pick(self.buffers)
+        others = [each for each in self.buffers if each != first or dice.chance(0.3)]
+        return [
+            whole[dice.pick(range(5 - quarters)) * self.quarter :][: quarters * self.quarter]
+            for whole in (first, dice.pick(others or [first]))
+        ]
 
     def _access(self) -> bool:
         """Tries to add a step. Each of these gives False if it cannot use the spans."""
         self.buffers = self.buffers or [self._reused()]
         kinds: dict[Callable[[Span, Span], bool], float] = {
             self._memset: 3,
-            self._memcpy: 5,
+            self._memcpy: 6,
             self._fill: 3,
             self._kernel_read: 1.5,
             self._kernel_copy: 2,
@@ -100,8 +110,7 @@ class Drawing:
             self._message: 6 * self.mpi,
             self._collective: 4 * self.mpi,
         }
-        quarters = self.dice.pick((1, 2, 2, 3, 4, 4, 4))
-        return self.dice.weighted(kinds)(self._span(quarters), self._span(quarters))
+        return self.dice.weighted(kinds)(*self._spans())
 
     def _memset(self, dst: Span, _: Span) -> bool:
         if _pageable(dst):
@@ -119,7 +128,7 @@ class Drawing:
         across = dst.buffer.device != src.buffer.device
         across &= not dst.buffer.on_host and not src.buffer.on_host
         copy = self.p.memcpy_peer if across and self.dice.chance(0.5) else self.p.memcpy
-        if self.next or self.dice.chance(0.6):
+        if self.next or self.dice.chance(0.5):
             copy(dst, src, self._stream())
         else:
             copy(dst, src)

@@ -52,7 +52,7 @@ class Program:
         self._biases: dict[Descriptor, Span] = {}
         self._handles: dict[Stream, Handle] = {}
         self._thread = self._threads = 0
-        self._built = False
+        self._built = self._is_control = False
 
     # Memory and streams
 
@@ -279,7 +279,9 @@ class Program:
     def control(self, body: Callable[..., None], **params: object) -> None:
         """Names a further control: this program passes only if that one is exposed."""
         require(callable(body), "control takes a case function, then its parameters")
+        require(not self._is_control, "a control cannot itself have a control")
         other = Program()
+        other._is_control = True
         body(other, **params)
         self.controls.append(other.build())
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ SUITES = ("smoke", "default", "full")
 DEPTHS = (*SUITES, "dangerous")
 MAX_VARIANTS = 20_000
 MARK = "coherence_grids"
+DEFERRED = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 Body = TypeVar("Body", bound=Callable[..., None])
 
 
@@ -50,13 +51,17 @@ class Marker:
         for name, values in axes.items():
             listed = isinstance(values, Iterable) and not isinstance(values, str | bytes)
             require(listed, f"an axis is a list of values: write {name}=[{values!r}]")
-            require(not isinstance(values, set), f"{name} is a set; ranks need a list's order")
-        grid = Grid(depth, {name: list(values) for name, values in axes.items()}, caller())
+            unordered = isinstance(values, set | frozenset)
+            require(not unordered, f"{name} is a set; ranks need a list's order")
+        lists = {name: list(islice(values, MAX_VARIANTS + 1)) for name, values in axes.items()}
+        grid = Grid(depth, lists, caller())
         count = prod(map(len, grid.axes.values()))
         require(count, "an axis has no values, so the case would have no variants")
-        require(count <= MAX_VARIANTS, f"{count:,} variants; the limit is {MAX_VARIANTS:,}")
+        require(count <= MAX_VARIANTS, f"too many variants; the limit is {MAX_VARIANTS:,}")
 
         def mark(body: Body) -> Body:
+            plain = callable(body) and not any(is_kind(body) for is_kind in DEFERRED)
+            require(plain, "a case is a plain function: with yield or async, no step would run")
             setattr(body, MARK, (grid, *getattr(body, MARK, ())))
             return body
 

@@ -65,10 +65,11 @@ def _refuse_redefinitions(tree: ast.Module, path: Path) -> None:
     """Python would drop the first case without a word."""
     seen: set[str] = set()
     for node in tree.body:
-        if isinstance(node, ast.FunctionDef) and node.decorator_list:
+        if isinstance(node, ast.FunctionDef):
             if node.name in seen:
                 raise CaseError(f"{path}:{node.lineno}: {node.name} is defined twice; rename one")
-            seen.add(node.name)
+            if node.decorator_list:
+                seen.add(node.name)
 
 
 def _variants(module: ModuleType, family: str) -> list[Variant]:

@@ -35,7 +35,10 @@ def require(holds: object, message: str) -> None:
 
 def one_of(value: T, choices: Collection[T], what: str) -> T:
     listed = ", ".join(map(str, choices))
-    require(value in choices, f"unknown {what} {value!r}; choose from {listed}")
+    known = any(isinstance(value, type(each)) and value == each for each in choices)
+    require(
+        known and not isinstance(value, bool), f"unknown {what} {value!r}; choose from {listed}"
+    )
     return value
 
 

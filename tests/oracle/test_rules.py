@@ -1,0 +1,330 @@
+"""The contract, rule by rule. Each row gives the rule for HIP, then for CUDA.
+
+A name is the rule that orders the first and the last access, "?name" a race that a disputed
+rule would order, and None a plain race.
+"""
+
+import pytest
+from oracle.samples import built
+
+from coherence.oracle import APIS, analyse
+from coherence.oracle.contract import TEXT, table
+from coherence.program.handles import MEMORY
+
+
+def rule(body, api):
+    analysis = analyse(built(body), api)
+    conflict = min(analysis.every, key=lambda c: (c.first, -c.second))
+    if conflict.racy:
+        assert not analysis.ordered
+        return conflict.disputed and f"?{conflict.disputed.name}"
+    return conflict.rule.name
+
+
+def expect(body, hip, cuda):
+    assert (rule(body, "hip"), rule(body, "cuda")) == (hip, cuda)
+
+
+@pytest.mark.parametrize(
+    ("memory", "asynchronous", "hip", "cuda"),
+    [
+        ("device", False, "?memset-device", None),
+        ("pool", False, "?memset-device", None),
+        ("managed", False, "?memset-managed", "?memset-managed"),
+        ("pinned", False, "?memset-host", "memset-host"),
+        ("device", True, None, None),
+        ("pinned", True, None, None),
+    ],
+)
+@pytest.mark.parametrize("offset", [0, 16])
+def test_is_a_memset_done_on_return(memory, asynchronous, hip, cuda, offset):
+    def body(p):
+        buf = p.alloc(memory, 64)
+        p.memset(buf[offset:], p.stream("null") if asynchronous else None)
+        p.host_read(buf)
+
+    expect(body, hip, cuda)
+
+
+@pytest.mark.parametrize(
+    ("dst", "src", "asynchronous", "hip", "cuda"),
+    [
+        ("device", "pageable", False, "copy-from-pageable", None),
+        ("device", "pinned", False, "copy-from-pinned", "copy-from-pinned"),
+        ("device", "registered", False, "copy-from-pinned", "copy-from-pinned"),
+        ("pageable", "device", False, "copy-to-host", "copy-to-host"),
+        ("pinned", "device", False, "copy-to-host", "copy-to-host"),
+        ("pinned", "pageable", False, "copy-to-host", "copy-to-host"),
+        ("device", "device", False, "?copy-device", None),
+        ("device", "pinned", True, None, None),
+        ("pinned", "device", True, None, None),
+        ("device", "device", True, None, None),
+        ("device", "pageable", True, "async-copy-pageable", None),
+        ("pageable", "device", True, "async-copy-pageable", None),
+        ("pinned", "pinned", True, None, "async-copy-host"),
+        ("pinned", "pageable", True, "async-copy-pageable", "async-copy-host"),
+    ],
+)
+def test_is_a_copy_done_on_return(dst, src, asynchronous, hip, cuda):
+    def body(p):
+        buf = p.alloc(dst, 64)
+        p.memcpy(buf, p.alloc(src, 64), p.stream("nonblocking") if asynchronous else None)
+        p.send(buf)
+
+    expect(body, hip, cuda)
+
+
+def test_a_peer_copy_is_not_done_on_return():
+    def body(p):
+        p.memcpy_peer(buf := p.alloc("fine", 64, device=1), p.alloc("fine", 64))
+        p.host_read(buf)
+
+    expect(body, None, None)
+
+
+def test_a_pageable_source_can_be_written_again():
+    def body(p):
+        p.memcpy(p.alloc("device", 64), source := p.alloc("pageable", 64))
+        p.host_write(source)
+
+    expect(body, "copy-from-pageable", "copy-source")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "both"),
+    [
+        ("null", "null", "stream-order"),
+        ("per_thread", "per_thread", "stream-order"),
+        ("null", "blocking", "null-stream"),
+        ("blocking", "null", "null-stream"),
+        ("null", "per_thread", "null-stream"),
+        ("per_thread", "null", "null-stream"),
+        ("blocking", "blocking", None),
+        ("blocking", "per_thread", None),
+        ("null", "nonblocking", None),
+        ("nonblocking", "null", None),
+    ],
+)
+@pytest.mark.parametrize("device", [0, 1])
+def test_streams(first, second, both, device):
+    def body(p):
+        buf = p.alloc("device", 64)
+        p.kernel(p.stream(first), read=buf)
+        p.kernel(p.stream(second, device), write=buf)
+
+    expect(body, *[None if device else both] * 2)
+
+
+def copy_from(memory):
+    return lambda p, _: p.memcpy(p.alloc("device", 4), p.alloc(memory, 4))
+
+
+def free(memory, device=0):
+    return lambda p, _: p.free(p.alloc(memory, 4, device))
+
+
+def wait_in(kind):
+    def wait(p, _):
+        p.wait_event(stream := p.stream(kind), p.record(p.stream("nonblocking")))
+        p.sync(stream)
+
+    return wait
+
+
+WAITS = [
+    ("nonblocking", lambda p, s: p.sync(s), "stream-sync", "stream-sync"),
+    ("nonblocking", lambda p, s: p.poll(s), "stream-query", "stream-query"),
+    ("nonblocking", lambda p, s: p.sync(p.record(s)), "event-sync", "event-sync"),
+    ("nonblocking", lambda p, s: p.poll(p.record(s)), "event-query", "event-query"),
+    ("nonblocking", lambda p, s: p.sync_device(), "device-sync", "device-sync"),
+    ("nonblocking", lambda p, s: p.sync_device(1), None, None),
+    ("nonblocking", lambda p, s: p.record(s), None, None),
+    ("nonblocking", lambda p, s: p.wait_event(p.stream("null"), p.record(s)), None, None),
+    ("nonblocking", lambda p, s: p.sync(p.stream("null")), None, None),
+    ("blocking", lambda p, s: p.sync(p.stream("null")), "?null-sync", "null-sync"),
+    ("blocking", lambda p, s: p.poll(p.stream("null")), None, "?null-query"),
+    ("blocking", lambda p, s: p.sync(p.record(p.stream("null"))), "event-sync", "event-sync"),
+    ("null", lambda p, s: p.sync(p.stream("blocking")), None, None),
+    ("null", wait_in("blocking"), None, "stream-sync"),
+    ("blocking", copy_from("pinned"), "copy-from-pinned", "copy-from-pinned"),
+    ("blocking", copy_from("pageable"), "copy-from-pageable", "?copy-after-stream"),
+    ("nonblocking", copy_from("pinned"), None, None),
+    ("nonblocking", free("device"), "free-device", "?free-device"),
+    ("nonblocking", free("device", device=1), None, None),
+    ("nonblocking", free("pinned"), "free-host", None),
+    ("nonblocking", free("pool"), "?free-pool", None),
+    ("nonblocking", free("pageable"), None, None),
+    ("nonblocking", free("registered"), None, None),
+    ("null", lambda p, s: p.bcast(p.alloc("pinned", 4)), None, None),
+]
+
+
+@pytest.mark.parametrize(("kind", "wait", "hip", "cuda"), WAITS)
+def test_what_makes_the_host_wait(kind, wait, hip, cuda):
+    def body(p):
+        p.kernel(stream := p.stream(kind), write=(buf := p.alloc("pinned", 64)))
+        wait(p, stream)
+        p.host_read(buf)
+
+    expect(body, hip, cuda)
+
+
+def test_an_event_holds_only_the_work_before_it():
+    def body(p):
+        event = p.record(stream := p.stream("blocking"))
+        p.kernel(stream, write=(buf := p.alloc("pinned", 64)))
+        p.sync(event)
+        p.host_read(buf)
+
+    expect(body, None, None)
+
+
+FINE = {"fine", "uncached", "managed", "pinned"}
+EVERY = set(MEMORY) - {"pageable"}
+
+
+@pytest.mark.parametrize(
+    ("wait", "hip", "cuda"),
+    [
+        (lambda p, s: p.sync(s), EVERY, EVERY),
+        (lambda p, s: p.sync_device(), EVERY, EVERY),
+        (copy_from("pinned"), EVERY, EVERY),
+        (lambda p, s: p.poll(s), FINE, EVERY),
+        (lambda p, s: p.sync(p.record(s, release="system")), EVERY, EVERY),
+        (lambda p, s: p.sync(p.record(s)), FINE, EVERY),
+        (lambda p, s: p.poll(p.record(s)), FINE, EVERY),
+        (lambda p, s: p.sync(p.record(s, release="device")), FINE, FINE),
+        (lambda p, s: p.sync(p.record(s, release="none")), set(), set()),
+    ],
+)
+def test_which_memory_shows_a_finished_write(wait, hip, cuda):
+    def body(p, memory, reader):
+        p.kernel(stream := p.stream("blocking"), write=(buf := p.alloc(memory, 64)))
+        wait(p, stream)
+        reader(p, buf)
+
+    def visible(api, reader):
+        found = {m: analyse(built(body, m, reader), api) for m in EVERY}
+        assert all(race.finished for each in found.values() for race in each.races)
+        return {memory for memory, analysis in found.items() if analysis.ordered}
+
+    def on_gpu(device):
+        return lambda p, buf: p.kernel(p.stream("nonblocking", device), read=buf)
+
+    for api, kinds in (("hip", hip), ("cuda", cuda)):
+        assert visible(api, lambda p, buf: p.host_read(buf)) == kinds
+        assert visible(api, lambda p, buf: p.send(buf)) == kinds
+        assert visible(api, on_gpu(1)) == kinds
+        assert visible(api, on_gpu(0)) == EVERY
+
+
+@pytest.mark.parametrize(
+    ("device", "release", "hip"),
+    [(0, "none", "wait-event"), (1, "default", "?release-default"), (1, "system", "wait-event")],
+)
+def test_a_stream_waits_for_an_event(device, release, hip):
+    def body(p):
+        buf, a, b = p.alloc("device", 64), p.stream("blocking"), p.stream("blocking", device)
+        p.kernel(a, write=buf)
+        p.wait_event(b, p.record(a, release=release))
+        p.kernel(b, read=buf)
+
+    expect(body, hip, "wait-event")
+
+
+@pytest.mark.parametrize(
+    ("release", "hip", "cuda"),
+    [
+        (None, None, None),
+        ("default", "?release-default", "ipc-event"),
+        ("system", "ipc-event", "ipc-event"),
+    ],
+)
+def test_another_rank_reads_by_ipc(release, hip, cuda):
+    def body(p):
+        p.kernel(stream := p.stream("null"), write=(buf := p.alloc("device", 64)))
+        p.ipc_read(buf, release and p.record(stream, release=release, ipc=True))
+
+    expect(body, hip, cuda)
+
+
+@pytest.mark.parametrize("post", ["isend", "irecv", "put", "get"])
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_request_owns_its_buffer_until_the_wait(post, waits):
+    def body(p):
+        request = getattr(p, post)(buf := p.alloc("pinned", 64))
+        p.wait(request) if waits else p.sync_device()
+        p.host_write(buf)
+        p.sync_device() if waits else p.wait(request)
+
+    expect(body, *["mpi-wait" if waits else None] * 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "both"), [("recv", "mpi-blocking"), ("host_write", "program-order")]
+)
+def test_the_host_is_done_before_it_launches(first, both):
+    def body(p):
+        getattr(p, first)(buf := p.alloc("noncoherent", 64))
+        p.kernel(p.stream("nonblocking"), read=buf)
+
+    expect(body, both, both)
+
+
+@pytest.mark.parametrize(("frees_on", "both"), [(0, "pool-reuse"), (1, None)])
+def test_a_pool_follows_the_stream_of_the_free(frees_on, both):
+    def body(p):
+        streams = [p.stream("nonblocking") for _ in range(3)]
+        p.kernel(streams[0], read=(buf := p.alloc("pool", 64)))
+        p.free(buf, streams[frees_on])
+        p.kernel(streams[2], write=p.reuse(buf, streams[2]))
+
+    expect(body, both, both)
+
+
+@pytest.mark.parametrize(("memory", "apis"), [("device", {"cuda"}), ("registered", {*APIS})])
+def test_a_race_with_a_plain_free_can_fault(memory, apis):
+    def body(p):
+        p.kernel(p.stream("nonblocking"), write=(buf := p.alloc(memory, 64)))
+        p.free(buf)
+
+    assert {api for api in APIS if analyse(built(body), api).can_fault} == apis
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "ordered"),
+    [(slice(0, 32), slice(32, 64), True), (slice(0, 33), slice(32, 64), False)],
+)
+def test_a_conflict_needs_one_common_byte(write, read, ordered):
+    def body(p):
+        buf = p.alloc("pinned", 64)
+        p.kernel(p.stream("null"), write=buf[write])
+        p.kernel(p.stream("null"), read=buf[read])
+        p.host_read(buf[read])
+
+    analysis = analyse(built(body), "hip")
+    assert analysis.ordered == ordered
+    assert [race.text for race in analysis.races] == [
+        "step 1 (kernel) writes buf0[32:33], and step 3 (host_read) reads it"
+    ] * (not ordered)
+
+
+@pytest.mark.parametrize(
+    ("memory", "wait", "grade"),
+    [
+        ("pinned", "sync", "documented"),
+        ("device", "sync", "assumed"),
+        ("pinned", "poll", "assumed"),
+    ],
+)
+def test_an_order_is_as_sure_as_its_weakest_part(memory, wait, grade):
+    def body(p):
+        p.kernel(stream := p.stream("null"), write=(buf := p.alloc(memory, 64)))
+        getattr(p, wait)(stream)
+        p.send(buf)
+
+    assert [c.rule.grade for c in analyse(built(body), "hip").conflicts] == [grade]
+
+
+def test_every_rule_is_in_a_table():
+    assert {name for api in APIS for name in table(api, disputed=True)} == set(TEXT)

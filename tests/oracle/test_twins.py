@@ -1,0 +1,118 @@
+"""Fixes and controls."""
+
+from functools import cache
+
+import pytest
+from oracle.samples import built, drawn, with_libraries
+from oracle.schedules import Machine
+
+from coherence.oracle import APIS, analyse, controls, fix, observers
+from coherence.program import steps
+from coherence.program.validity import check_whole
+
+
+@cache
+def fixed(api):
+    """Each sample that needs a fix, and that fix."""
+    analyses = (analyse(listing, api) for listing in [*drawn(1200)[:300], *with_libraries(120)])
+    return [(each.listing, fix(each)) for each in analyses if not each.ordered]
+
+
+def work(listing):
+    return sorted((step.verb, str(step.accesses)) for step in listing.steps if step.accesses)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_every_fix_is_ordered_and_does_the_same_work(api):
+    assert len(fixed(api)) > 100
+    for listing, mended in fixed(api):
+        check_whole(mended.listing)
+        assert analyse(mended.listing, api).ordered
+        assert work(mended.listing) == work(listing)
+        assert mended.advice.endswith(".")
+        if listing in drawn(1200):
+            assert not Machine(mended.listing, api).races()
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_every_control_races_where_its_program_does_not(api):
+    written = [each for each in drawn(1200)[:300] if analyse(each, api).ordered]
+    made = missing = 0
+    for listing in [*written, *(mended.listing for _, mended in fixed(api))]:
+        for control in controls(analyse(listing, api)):
+            if control.listing is None:
+                missing += 1
+                continue
+            made += 1
+            check_whole(control.listing)
+            weak = analyse(control.listing, api)
+            assert not weak.ordered and not weak.can_fault
+            if control.race:
+                assert weak.between(*control.race.pair).racy
+                assert observers(weak, control.race, ranks=2)
+                keys = [control.listing.steps[index].key for index in control.race.pair]
+                assert tuple(keys) == control.conflict.pair
+    assert made > 400 and missing < made / 20
+
+
+def handover(p, wait=None, consumer="send"):
+    buf, producer = p.alloc("device", 64), p.stream("nonblocking")
+    other = p.stream("nonblocking")
+    p.kernel(producer, write=buf)
+    if wait == "sync":
+        p.sync(producer)
+    elif wait == "wait_event":
+        p.wait_event(other, p.record(producer))
+    elif wait:
+        p.sync(p.record(producer, release=wait))
+    p.send(buf) if consumer == "send" else p.kernel(other, read=buf)
+
+
+@pytest.mark.parametrize(
+    ("consumer", "before", "after", "advice"),
+    [
+        ("send", None, "sync", "Call hipStreamSynchronize(stream1) before step 2."),
+        ("send", "default", "system", "Create event1 with hipEventReleaseToSystem."),
+        ("kernel", None, "wait_event", "make stream2 wait for it before step 2."),
+    ],
+)
+def test_twins_equal_the_programs_that_one_would_write(consumer, before, after, advice):
+    mended = fix(analyse(built(handover, before, consumer), "hip"))
+    assert mended.listing.hash == built(handover, after, consumer).hash
+    assert mended.advice.endswith(advice)
+    [control] = controls(analyse(mended.listing, "hip"))
+    assert control.listing.hash == built(handover, None, consumer).hash
+
+
+def test_a_blocking_call_becomes_a_request_that_is_waited_for_too_late():
+    def body(p, blocking):
+        first, second = p.alloc("pinned", 64), p.alloc("pinned", 64)
+        request = p.recv(first) if blocking else p.irecv(first)
+        p.wait(p.isend(second))
+        p.host_read(first)
+        if request:
+            p.wait(request)
+
+    [control] = controls(analyse(built(body, True), "hip"))
+    assert control.listing.hash == built(body, False).hash
+    assert control.race.gate == "peer"
+
+
+def test_each_synchronization_has_a_control_of_its_own():
+    def body(p):
+        for _ in range(2):
+            handover(p, "sync")
+
+    weak = [control.listing for control in controls(analyse(built(body), "hip"))]
+    assert [[index for index, _ in each.numbered(steps.Sync)] for each in weak] == [[3], [1]]
+
+
+def test_a_control_keeps_a_later_free_safe():
+    def body(p):
+        p.kernel(stream := p.stream("nonblocking"), write=(buf := p.alloc("pinned", 64)))
+        p.sync(stream)
+        p.host_read(buf)
+        p.free(buf)
+
+    [control] = controls(analyse(built(body), "cuda"))
+    assert [step.verb for step in control.listing.steps] == ["kernel", "host_read", "sync", "free"]

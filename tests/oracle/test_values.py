@@ -1,0 +1,162 @@
+"""Right values, against an interpreter that moves real bytes; and the tags that fill them."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from oracle.samples import built, drawn, with_libraries
+
+from coherence.oracle import Origin, Tags, Term, Value, analyse, observers, right_values
+from coherence.program import steps
+
+UNSET = -1
+TRIALS = np.arange(127)
+
+
+def tiled(word, start, stop):
+    return np.resize(np.roll(np.array([word], "<u4").view(np.uint8), -start), stop - start)
+
+
+def interpret(listing, ranks, root, tag):
+    """Each allocation as an array with a row for each rank."""
+    memory = {b: np.empty((ranks, b.size), np.int16) for b in listing.all_buffers}
+
+    def at(span):
+        return memory[span.buffer][:, span.start : span.stop]
+
+    def fill(span, *origin):
+        for rank in range(ranks):
+            at(span)[rank] = tiled(tag(Term(Origin(*origin), rank)), span.start, span.stop)
+
+    def total(span):
+        words = np.ascontiguousarray(at(span)).astype(np.uint8).view("<u4")
+        unset = (at(span) == UNSET).any(axis=0)
+        return np.where(unset, UNSET, words.sum(0, np.uint32).view(np.uint8).astype(np.int16))
+
+    for buffer, array in memory.items():
+        array[:] = UNSET
+        if not buffer.reuses:
+            fill(buffer.whole, "fill", buffer.number)
+    for index, step in enumerate(listing.steps):
+        end = step.end and listing.ends[index].whole
+        match step.verb:
+            case "memset" | "host_write":
+                fill(step.dst, "step", index)
+            case "kernel" if step.read:
+                at(step.write or end)[:] = at(step.read)
+            case "kernel" | "launch":
+                fill(step.write, "step", index)
+            case "check_error":
+                fill(end, "step", index)
+            case "memcpy" | "host_read":
+                at(end or step.dst)[:] = at(step.src)
+            case "send" | "put":
+                at(end)[:] = np.roll(at(step.span), 1, axis=0)
+            case "ipc_read":
+                at(end)[:] = np.roll(at(step.src), 1, axis=0)
+            case "recv" | "get":
+                at(step.span)[:] = np.roll(at(end), 1, axis=0)
+            case "sendrecv":
+                at(step.recv)[:] = np.roll(at(step.send), 1, axis=0)
+            case "reduce":
+                at(step.recv)[root] = total(step.send)
+            case "allreduce":
+                at(step.recv)[:] = total(step.send)
+            case "bcast":
+                at(step.dst)[:] = at(step.dst)[root]
+            case "alltoall":
+                used = step.send.size // (4 * ranks) * 4 * ranks
+                blocks = at(step.send)[:, :used].reshape(ranks, ranks, used // ranks)
+                at(step.recv)[:, :used] = blocks.swapaxes(0, 1).reshape(ranks, used)
+            case "matmul":
+                at(step.out)[:] = np.tile(at(step.bias), step.out.size // step.bias.size)
+            case "free":
+                del memory[step.buffer]
+    return memory
+
+
+@pytest.mark.parametrize(("ranks", "root"), [(1, 0), (2, 1), (3, 1)])
+def test_right_values_are_what_the_steps_leave_one_after_another(ranks, root):
+    trial = np.array([5])
+    small = [each for each in drawn(1200) if each.buffers[0].size < 5000]
+    chosen = [each for each in small if each.uses_mpi] + small[:150] + with_libraries(120)[:60]
+    for listing in chosen:
+        tags = Tags(listing, ranks)
+        wanted = interpret(listing, ranks, root, lambda term, tags=tags: tags.of(term, trial)[0])
+        got = {buffer: np.full_like(array, UNSET) for buffer, array in wanted.items()}
+        for rank, checks in enumerate(right_values(listing, ranks, root)):
+            words = tags.words([check.value for check in checks], trial)[0]
+            for (span, _), word in zip(checks, words, strict=True):
+                got[span.buffer][rank, span.start : span.stop] = tiled(word, span.start, span.stop)
+        assert all(np.array_equal(got[b], wanted[b]) for b in wanted), listing.describe("hip")
+
+
+@pytest.mark.parametrize(
+    ("then", "ranks"),
+    [
+        (lambda p, buf: p.send(buf), [0, 1, 2]),
+        (lambda p, buf: p.reduce(buf, p.alloc("pinned", 64)), [1]),
+        (lambda p, buf: p.host_write(buf), [0, 1, 2]),
+        (lambda p, buf: (p.host_write(buf), p.sync_device(), p.host_write(buf)), []),
+    ],
+)
+def test_which_ranks_can_see_a_race(then, ranks):
+    def body(p):
+        p.kernel(p.stream("null"), write=(buf := p.alloc("pinned", 64)))
+        then(p, buf)
+
+    analysis = analyse(built(body), "hip")
+    assert observers(analysis, analysis.races[0], ranks=3, root=1) == ranks
+
+
+def writes(p, memsets, others):
+    buf = p.alloc("pinned", 64)
+    for _ in range(memsets):
+        p.memset(buf)
+    for _ in range(others):
+        p.host_write(buf)
+
+
+def table(memsets, others, ranks):
+    """The tags by origin, rank and trial."""
+    tags = Tags(built(writes, memsets, others), ranks)
+    terms = [[Term(origin, rank) for rank in range(ranks)] for origin in tags.origins]
+    return np.array([[tags.of(term, TRIALS) for term in row] for row in terms])
+
+
+def distinct(array, axis):
+    return np.diff(np.sort(array, axis), axis=axis).all()
+
+
+@pytest.mark.parametrize(("memsets", "others"), [(1, 1), (3, 7), (126, 126), (0, 380)])
+@pytest.mark.parametrize("ranks", [1, 2, 16])
+def test_tags_tell_the_step_the_rank_and_the_trial_apart(memsets, others, ranks):
+    tags = table(memsets, others, ranks)
+    assert all(distinct(tags, axis) for axis in range(3))
+    lanes = tags[..., None].view(np.uint8)
+    assert (lanes[:memsets] == lanes[:memsets, ..., :1]).all()
+    assert (lanes[:memsets] < 128).all() and (lanes[memsets:] >= 128).all() and lanes.all()
+    assert np.diff(lanes, axis=0).all()  # so even one stale byte shows
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 8])
+def test_stale_parts_never_cancel_in_a_sum(ranks):
+    tags = table(3, 3, ranks)
+    late = np.array(list(product((0, 1), repeat=ranks))[1:], np.uint32)
+    for fresh, stale in combinations(tags, 2):
+        assert (late @ (fresh - stale)).all()
+
+
+def test_a_copy_to_an_odd_offset_turns_the_word():
+    tags = Tags(built(writes, 0, 1), 1)
+    terms = (Term(Origin("step", 0), 0),)
+    plain, turned = tags.words([Value(terms), Value(terms, 1)], TRIALS[:1])[0]
+    assert list(tiled(turned, 0, 4)) == list(tiled(plain, 1, 5))
+
+
+def test_a_bias_is_a_small_whole_float():
+    listing = next(each for each in with_libraries(120) if each.has(steps.SetBias))
+    _, step = next(listing.numbered(steps.SetBias))
+    bias = Tags(listing, 2).of(Term(Origin("fill", step.bias.buffer.number), 1), TRIALS)
+    floats = bias.view(np.float32)
+    assert (floats == floats.round()).all() and 0 < floats.min() < floats.max() < 2**14

@@ -11,6 +11,7 @@ from tools import missing, need
 
 STAND_IN = Path(__file__).with_name("stand_in")
 HEADERS = {"5.2": "hipcc/usr/include", "7.1": "headers/include"}
+RUNTIMES = {"5.2": "hipcc", "6.3": "runtime"}
 
 
 class Rocm:
@@ -33,18 +34,19 @@ class Rocm:
         flags = "-std=gnu++17", "-D__HIP_PLATFORM_AMD__", "-Wall", "-Werror"
         return self.run(need("g++"), *flags, *folders, *words, **options)
 
-    def real(self, wheel="newest", prefix=None):
-        """The environment for one hip-python over the real runtime, or that in `prefix`."""
-        prefix = prefix or self.libraries.parent
+    def real(self, wheel="newest", runtime="6.3"):
+        return self._environment(wheel, self.root / RUNTIMES[runtime])
+
+    def stand_in(self, wheel="newest", headers="7.1"):
+        return self._environment(wheel, self.built(headers))
+
+    def _environment(self, wheel, prefix):
         paths = self.root / f"hip-python-{wheel}", STAND_IN, os.environ.get("PYTHONPATH")
         return {
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
             "ROCM_PATH": str(prefix),
             "LD_LIBRARY_PATH": str(prefix / "lib"),
         }
-
-    def stand_in(self, wheel="newest", headers="7.1"):
-        return self.real(wheel, self.built(headers))
 
     def _build(self, headers):
         lib = self.scratch / headers / "lib"

@@ -13,7 +13,8 @@ from coherence.gpu.compiler import IMAGES
 from coherence.gpu.runtime import KERNELS
 from coherence.gpu.sim.kernels import PARAMETERS
 
-ARCHITECTURES = ["gfx90a", "gfx942"]
+TARGETS = [("gfx90a", "6.3"), ("gfx942", "6.3"), ("gfx90a", "5.2")]
+for_each_target = pytest.mark.parametrize(("arch", "runtime"), TARGETS)
 COMPILE = """
 import pickle, sys
 from coherence.gpu.compiler import IMAGES, image_source, kernel_source
@@ -29,8 +30,8 @@ FLUSHES = re.compile(r"buffer_(wb|inv)|dcache|_atomic")
 @pytest.fixture(scope="module")
 def compiled(rocm, tmp_path_factory):
     @cache
-    def files(arch):
-        ran = python("-c", COMPILE, arch, env=rocm.real())
+    def files(arch, runtime):
+        ran = python("-c", COMPILE, arch, env=rocm.real(runtime=runtime))
         assert ran.returncode == 0, ran.stderr
         folder = tmp_path_factory.mktemp(arch)
         for n, code in enumerate(pickle.loads(bytes.fromhex(ran.stdout))):
@@ -58,9 +59,13 @@ def machine_code(rocm, path, kernel):
 
 
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD GPU")
-@pytest.mark.parametrize(("wheel", "ranks"), [("6.2", None), ("7.2", None), ("newest", 2)])
-def test_without_a_gpu_the_run_is_refused(rocm, tmp_path, wheel, ranks):
-    ran = coherence("run", "--backend", "hip", env=rocm.real(wheel), ranks=ranks, cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("wheel", "runtime", "ranks"),
+    [("6.2", "5.2", None), ("7.2", "6.3", None), ("newest", "6.3", 2)],
+)
+def test_without_a_gpu_the_run_is_refused(rocm, tmp_path, wheel, runtime, ranks):
+    env = rocm.real(wheel, runtime)
+    ran = coherence("run", "--backend", "hip", env=env, ranks=ranks, cwd=tmp_path)
     assert ran.returncode == 3, ran.stderr
     assert ran.stderr.count("no GPU could be used") == 1
     assert "hipGetDeviceCount failed: hipErrorNoDevice" in ran.stderr
@@ -69,12 +74,12 @@ def test_without_a_gpu_the_run_is_refused(rocm, tmp_path, wheel, ranks):
     assert not list(tmp_path.rglob("*.jsonl"))
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_hiprtc_builds_the_kernels_that_the_simulator_models(rocm, compiled, arch):
+@for_each_target
+def test_hiprtc_builds_the_kernels_that_the_simulator_models(rocm, compiled, arch, runtime):
     def modelled(kernel):
         return list(map(sizeof, PARAMETERS[kernel])), 1024
 
-    kernels, *images = compiled(arch)
+    kernels, *images = compiled(arch, runtime)
     assert f"amdgcn-amd-amdhsa--{arch}" in rocm.llvm("readelf", "--notes", kernels)
     assert kernels_of(rocm, kernels) == {kernel: modelled(kernel) for kernel in KERNELS}
     for (name, body), image in zip(IMAGES, images, strict=True):
@@ -82,16 +87,20 @@ def test_hiprtc_builds_the_kernels_that_the_simulator_models(rocm, compiled, arc
         assert kernels_of(rocm, image) == {f"image_{name}": modelled(body), body: ([], 1024)}
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_only_the_check_kernel_touches_the_caches(rocm, compiled, arch):
-    code = {kernel: machine_code(rocm, compiled(arch)[0], kernel).values() for kernel in KERNELS}
+@for_each_target
+def test_only_the_check_kernel_touches_the_caches(rocm, compiled, arch, runtime):
+    code = {
+        kernel: machine_code(rocm, compiled(arch, runtime)[0], kernel).values()
+        for kernel in KERNELS
+    }
     assert all("s_endpgm" in each for each in code.values())
     assert [kernel for kernel in KERNELS if any(map(FLUSHES.search, code[kernel]))] == ["check"]
 
 
-@pytest.mark.parametrize(("arch", "past_the_cache"), [("gfx90a", "glc"), ("gfx942", "sc0 sc1")])
-def test_the_gate_s_loop_reads_the_flag_and_the_clock(rocm, compiled, arch, past_the_cache):
-    code = machine_code(rocm, compiled(arch)[0], "gate")
+@for_each_target
+def test_the_gate_s_loop_reads_the_flag_and_the_clock(rocm, compiled, arch, runtime):
+    past_the_cache = {"gfx90a": "glc", "gfx942": "sc0 sc1"}[arch]
+    code = machine_code(rocm, compiled(arch, runtime)[0], "gate")
     jumps = {at: re.search(r"<gate\+(\w+)>", text) for at, text in code.items()}
     loops = [range(int(to[1], 16), at) for at, to in jumps.items() if to and int(to[1], 16) < at]
     assert loops

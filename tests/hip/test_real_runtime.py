@@ -4,6 +4,7 @@ import pickle
 import re
 from ctypes import sizeof
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,21 @@ def machine_code(rocm, path, kernel):
     return {int(at, 16) - int(rows[0][1], 16): text + target for text, at, target in rows}
 
 
+def in_a_loop(code):
+    """The instructions that control can come back to."""
+    after = {at: set() for at in code}
+    for at, following in pairwise([*code, None]):
+        if following and not code[at].startswith(("s_endpgm", "s_branch")):
+            after[at].add(following)
+        if target := re.search(r"<\w+\+(\w+)>", code[at]):
+            after[at].add(int(target[1], 16))
+    for middle in code:
+        for reached in after.values():
+            if middle in reached:
+                reached |= after[middle]
+    return [text for at, text in code.items() if at in after[at]]
+
+
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD GPU")
 @pytest.mark.parametrize(
     ("wheel", "runtime", "ranks"),
@@ -101,13 +117,9 @@ def test_only_the_check_kernel_touches_the_caches(rocm, compiled, arch, runtime)
 def test_the_gate_s_loop_reads_the_flag_and_the_clock(rocm, compiled, arch, runtime):
     past_the_cache = {"gfx90a": "glc", "gfx942": "sc0 sc1"}[arch]
     code = machine_code(rocm, compiled(arch, runtime)[0], "gate")
-    jumps = {at: re.search(r"<gate\+(\w+)>", text) for at, text in code.items()}
-    loops = [range(int(to[1], 16), at) for at, to in jumps.items() if to and int(to[1], 16) < at]
-    assert loops
-    for loop in loops:
-        body = "\n".join(text for at, text in code.items() if at in loop)
-        assert re.search(rf"^global_load_dword .* {past_the_cache}$", body, re.M), body
-        assert "s_memrealtime" in body
+    loop = "\n".join(in_a_loop(code))
+    assert re.search(rf"^global_load_dword .* {past_the_cache}$", loop, re.M), loop
+    assert "s_memrealtime" in loop
 
 
 @pytest.mark.parametrize("wheel", ["6.2", "newest"])

@@ -112,8 +112,10 @@ class Timeline:
             case steps.Free():
                 self._free(step)
             case steps.Reuse(buffer, Stream() as stream):
-                freed = self._through(self.frees[buffer.storage], "pool-reuse")
-                merge(self._enqueue(stream), freed)
+                # The pool may give another address, so it orders these bytes and nothing else.
+                freed = self.frees[buffer.storage].items()
+                own = {use: known for use, known in freed if use.access.place == buffer.storage}
+                merge(self._enqueue(stream), self._through(own, "pool-reuse"))
                 self._on_stream(stream, step.accesses)
             case (
                 steps.HostRead()

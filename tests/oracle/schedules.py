@@ -9,6 +9,7 @@ run, or is still in a cache that the later one cannot see.
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import combinations
 
 from coherence.program import Event, Stream, steps
 
@@ -27,9 +28,21 @@ class Op:
     staged: bool = False  # it reads the driver's copy of the source, taken during the call
 
 
+def races(listing, api):
+    """The pairs of steps that race, whichever freed addresses a pool hands out again."""
+    freed = [buffer.storage for buffer in listing.buffers if buffer.reuses]
+    choices = {frozenset(c) for n in range(len(freed) + 1) for c in combinations(freed, n)}
+    return {
+        (first, second)
+        for same in choices
+        for first, second, place in Machine(listing, api, same).races()
+        if place in same or place not in freed
+    }
+
+
 class Machine:
-    def __init__(self, listing, api):
-        self.hip = api == "hip"
+    def __init__(self, listing, api, same_address):
+        self.hip, self.same_address = api == "hip", same_address
         self.queues = defaultdict(list)
         self.marks = {}  # events, requests and frees: the operation that completes each
         for self.index, step in enumerate(listing.steps):
@@ -96,7 +109,8 @@ class Machine:
                     self.drain(self.streams(buffer.device), ALL)
                 self.marks[buffer] = self.host(accesses=step.accesses)
             case steps.Reuse(buffer, Stream() as stream):
-                self.submit(stream, self.marks[buffer.reuses], accesses=step.accesses)
+                free = [self.marks[buffer.reuses]] * (buffer.storage in self.same_address)
+                self.submit(stream, *free, accesses=step.accesses)
             case _:
                 self.host(accesses=step.accesses)
 
@@ -132,9 +146,9 @@ class Machine:
                 if heads[q] == len(queue) or not all(map(done, (op := queue[heads[q]]).after)):
                     continue
                 flushed = dict(dirty)
-                for earlier, needs in clashes[op]:
+                for earlier, buffer, needs in clashes[op]:
                     if not done(earlier) or flushed.get(earlier, ALL) < needs:
-                        found.add((earlier.step, op.step))
+                        found.add((earlier.step, op.step, buffer))
                 for write, level in dirty:
                     if write.gpu == op.gpu:
                         flushed[write] = max(level, op.flush)
@@ -157,4 +171,5 @@ def _clashes(later, every):
                     continue
                 data = a.mode == "write" and b.mode in ("read", "write")
                 elsewhere = data and earlier.gpu != later.gpu
-                yield earlier, elsewhere * (FINE if a.place.memory in FINE_GRAINED else ALL)
+                needs = FINE if a.place.memory in FINE_GRAINED else ALL
+                yield earlier, a.place, needs * elsewhere

@@ -282,6 +282,17 @@ def test_a_pool_follows_the_stream_of_the_free(frees_on, both):
     expect(body, both, both)
 
 
+def test_a_pool_orders_no_other_memory():
+    def body(p):
+        first, second = p.stream("nonblocking"), p.stream("nonblocking")
+        p.kernel(first, write=(buf := p.alloc("device", 64)))
+        p.free(pooled := p.alloc("pool", 64), first)
+        p.reuse(pooled, second)
+        p.kernel(second, read=buf)
+
+    expect(body, None, None)
+
+
 @pytest.mark.parametrize(("memory", "apis"), [("device", {"cuda"}), ("registered", {*APIS})])
 def test_a_race_with_a_plain_free_can_fault(memory, apis):
     def body(p):

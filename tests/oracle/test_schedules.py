@@ -1,8 +1,8 @@
 """The oracle against a machine that tries every schedule."""
 
 import pytest
+from oracle import schedules
 from oracle.samples import drawn
-from oracle.schedules import Machine
 
 from coherence.fuzz import case_file
 from coherence.oracle import APIS, analyse, contract
@@ -11,7 +11,7 @@ from coherence.oracle.conflicts import _Finder
 
 
 def disagreements(api, races):
-    return (each for each in drawn(1200) if races(each) != Machine(each, api).races())
+    return (each for each in drawn(1200) if races(each) != schedules.races(each, api))
 
 
 @pytest.mark.parametrize("api", APIS)

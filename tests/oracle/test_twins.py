@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 from oracle.samples import built, drawn, with_libraries
-from oracle.schedules import Machine
+from oracle.schedules import races
 
 from coherence.oracle import APIS, analyse, controls, fix, observers
 from coherence.program import steps
@@ -31,7 +31,7 @@ def test_every_fix_is_ordered_and_does_the_same_work(api):
         assert work(mended.listing) == work(listing)
         assert mended.advice.endswith(".")
         if listing in drawn(1200):
-            assert not Machine(mended.listing, api).races()
+            assert not races(mended.listing, api)
 
 
 @pytest.mark.parametrize("api", APIS)

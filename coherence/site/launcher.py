@@ -60,7 +60,10 @@ def say_once(message: str, launched: bool) -> None:
     """Print an error that every rank has, from one of them."""
     world = None
     if launched and (launcher_size() > 1 or "mpi4py.MPI" in sys.modules):
+        from coherence.site.checks import before_mpi
+
         with suppress(NotReady):
+            before_mpi()  # else MPI_Init would abort, and the message would be lost
             world = start_mpi()
     rank = launcher_rank() if world is None else world.rank
     if rank == 0 or not launched:

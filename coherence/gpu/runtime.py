@@ -37,6 +37,10 @@ class Block:
     mapped: int
     pages: mmap.mmap | None = field(default=None, compare=False)
 
+    @property
+    def on_host(self) -> bool:
+        return self.memory in ON_HOST
+
 
 @dataclass(frozen=True, eq=False)
 class Queue:
@@ -175,7 +179,7 @@ class Runtime:
         elif "managed" in (to.memory, of.memory):
             arguments.append(self.binding.copy_kind(4))
         else:
-            kind = 2 * (of.memory not in ON_HOST) + (to.memory not in ON_HOST)
+            kind = 2 * (not of.on_host) + (not to.on_host)
             arguments.append(self.binding.copy_kind(kind))
         if "Async" in name:
             arguments.append(queue.handle)

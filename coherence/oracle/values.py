@@ -57,6 +57,8 @@ def observers(analysis: Analysis, race: Conflict, ranks: int, root: int = 0) -> 
     ]
     early = [index for index in range(second + 1) if index not in held]
     order = [*early, *held, *range(second + 1, len(listing.steps))]
+    # An allocation changes no byte, so a step that it overtakes loses nothing by that alone.
+    order = [index for index in order if not isinstance(listing.steps[index], steps.Reuse)]
     late = _Ring(listing, ranks, root, order, threads=race.gate == "thread")
     return [
         rank

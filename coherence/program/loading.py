@@ -15,15 +15,22 @@ from coherence.program.cases import MARK, MAX_VARIANTS, SUITES, Variant, blame, 
 from coherence.program.handles import MEMORY
 from coherence.program.mistakes import CaseError
 
+CALLS = "calls"
+
 
 def catalogue() -> list[Variant]:
     package = import_module("mpi_cases")
-    names = [each.name for each in pkgutil.iter_modules(package.__path__)]
-    return [
-        variant
-        for name in names
-        for variant in _variants(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
-    ]
+    names = [each.name for each in pkgutil.iter_modules(package.__path__) if each.name != CALLS]
+    return [variant for name in names for variant in _family(name)]
+
+
+def call_table() -> list[Variant]:
+    """Programs of one call each, which are asked only whether that call waits."""
+    return _family(CALLS)
+
+
+def _family(name: str) -> list[Variant]:
+    return _variants(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
 
 
 def from_files(paths: Sequence[Path]) -> list[Variant]:
@@ -55,7 +62,7 @@ def _from_file(path: Path) -> list[Variant]:
         raise
     except (Exception, SystemExit) as error:
         raise CaseError(f"{blame(error, str(path))}: {type(error).__name__}: {error}") from None
-    variants = _variants(module, path.stem)
+    variants = _variants(module, f"{CALLS}.py" if path.stem == CALLS else path.stem)
     if not variants:
         raise CaseError(f"{path} has no case; put @case() above a function that takes a Program")
     return variants

@@ -1,0 +1,76 @@
+"""`coherence explain`: a program, each race in words, and the fix. Needs no GPU and no MPI."""
+
+import argparse
+import json
+from typing import Any
+
+from coherence.cli import options
+from coherence.oracle import Conflict, analyse, fix
+from coherence.program.loading import Selection
+from coherence.runner.plan import Entry, plan
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", metavar="ID", help="a variant or a case; default: all")
+    options.add_cases(parser)
+    options.add_api(parser)
+    parser.add_argument("--json", action="store_true")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.id is None:
+        variants = options.variants(args)
+        variants = variants if args.cases else Selection().apply(variants)
+        planned = {entry.id: entry for entry in plan(variants, args.api)}
+        entries = [planned[variant.id] for variant in variants]
+    else:
+        entries = options.matching(args)
+    facts = [_facts(entry, args.api) for entry in entries]
+    print(json.dumps(facts, indent=2) if args.json else "\n\n".join(map(_words, facts)))
+    return 0
+
+
+def _facts(entry: Entry, api: str) -> dict[str, Any]:
+    analysis = analyse(entry.listing, api)
+    mended = None if analysis.ordered else fix(analysis)
+    return {
+        **{key: getattr(entry, key) for key in ("id", "case", "family", "doc", "source")},
+        "api": api,
+        "hash": entry.listing.hash,
+        "ordered": analysis.ordered,
+        "setup": entry.listing.setup(),
+        "steps": entry.listing.describe(api),
+        "races": [*map(_race, analysis.races), *(m.text + "." for m in analysis.misuses)],
+        "orderings": [
+            f"{c.text}: {c.rule.text} ({c.rule.grade}: {c.rule.source})."
+            for c in analysis.conflicts
+            if c.rule
+        ],
+        "controls": list(dict.fromkeys(proof.id for proof in entry.proofs if proof.id)),
+        "fix": mended and {"advice": mended.advice, "steps": mended.listing.describe(api)},
+    }
+
+
+def _race(race: Conflict) -> str:
+    why = (
+        "it has finished, but nothing makes it visible" if race.finished else "nothing orders them"
+    )
+    words = f"{race.text}; {why}."
+    if rule := race.disputed:
+        words += f" The docs can be read either way on whether {rule.text} ({rule.source})."
+    return words
+
+
+def _words(facts: dict[str, Any]) -> str:
+    def numbered(steps: list[str]) -> list[str]:
+        return [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
+
+    lines = [f"{facts['id']}: {'ordered' if facts['ordered'] else 'racy'}", facts["doc"]]
+    lines += [f"Source: {facts['source']}"] * bool(facts["source"])
+    lines += [f"  {line}" for line in facts["setup"]] + numbered(facts["steps"])
+    lines += [f"Race: {race}" for race in facts["races"]]
+    lines += [f"Ordered: {ordering}" for ordering in facts["orderings"]]
+    lines += [f"Control: {name}" for name in facts["controls"]]
+    if facts["fix"]:
+        lines += [f"Fix: {facts['fix']['advice']}", *numbered(facts["fix"]["steps"])]
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,77 @@
+"""Does this call wait? A gate goes in front of it, and it returns early or it does not."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from coherence.oracle import Conflict, analyse
+from coherence.oracle.contract import table
+from coherence.oracle.waits import waits_by
+from coherence.program import steps
+from coherence.results.schema import CallResult, Share
+from coherence.runner.judge import Judge
+from coherence.runner.measure import Budget, Forced, Target
+from coherence.runner.plan import Entry
+from coherence.runner.verdicts import merged_shares
+
+
+def unmeasured(entry: Entry, api: str, behaviour: Any, reason: str = "") -> CallResult:
+    (step,) = entry.listing.steps
+    rule = waits_by(step, table(api, disputed=True))
+    kinds = (a.place.memory for a in step.accesses if hasattr(a.place, "memory"))
+    access = step.accesses[-1]
+    return CallResult(
+        id=entry.id,
+        hash=entry.listing.hash,
+        call=step.name(api),
+        memory=" to ".join(kinds),
+        offset=access.start,
+        size=access.stop - access.start,
+        behaviour=behaviour,
+        promise="need not wait"
+        if not rule
+        else "disputed"
+        if rule.grade == "disputed"
+        else "waits",
+        grade=rule.grade if rule and rule.grade != "disputed" else "",
+        source=rule.source if rule else "",
+        reason=reason,
+    )
+
+
+def measured(judge: Judge, entry: Entry) -> CallResult:
+    listing, api = entry.listing, judge.api
+    if not judge.budget.gates:
+        return unmeasured(entry, api, "skipped", "gates are off")
+    if obstacle := judge.obstacle(analyse(listing, api)):
+        return unmeasured(entry, api, *obstacle)
+    place: steps.Place = listing.buffers[0]
+    itself = Conflict(0, 0, place, "", "stream", None, 0, "", 0)
+    budget = Budget(judge.budget.gated, 0, 0, 0)
+    seen = judge.measure(listing, [Target(itself, lambda root: [0])], budget)
+    forced = seen.gated.get(itself.pair, Forced(0.0))
+    behaviour, reason = "waits" if forced.waited == 0 else "returns early", ""
+    if bool(forced.counted) == (forced.waited == 0):
+        behaviour = "varies"
+    if seen.failure or seen.exposed:
+        behaviour, reason = "error", seen.failure or "the call left wrong data"
+    mine = replace(
+        unmeasured(entry, api, behaviour, reason),
+        trials=forced.tally.trials,
+        early=forced.counted,
+        shares={behaviour: Share(1, [judge.ranks.host])},
+    )
+    result: CallResult = judge.ranks.world.allreduce(mine, op=_merged)
+    return result
+
+
+def _merged(a: CallResult, b: CallResult) -> CallResult:
+    chosen = b if b.behaviour == "error" else a
+    agreed = a.behaviour == b.behaviour or chosen.behaviour == "error"
+    return replace(
+        chosen,
+        behaviour=chosen.behaviour if agreed else "varies",
+        trials=a.trials + b.trials,
+        early=a.early + b.early,
+        shares=merged_shares(a.shares, b.shares),
+    )

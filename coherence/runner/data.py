@@ -1,0 +1,222 @@
+"""A program's buffers: filled with this trial's tags before it, and checked after it."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coherence.gpu import Block, Call, Cell, Queue, host
+from coherence.oracle import Check, Origin, Tags, Term, Value, right_values
+from coherence.program import Buffer, Listing, Span, steps
+from coherence.runner.rig import Rig
+
+BATCH = 64  # trials whose tags are worked out at once
+Found = tuple[int, int, int]  # bounds of the wrong bytes, and the word that holds the first
+
+
+class Mismatch(NamedTuple):
+    check: Check
+    start: int
+    stop: int
+    word: int
+    trial: int
+
+
+class Live:
+    """This trial's tags and root, in cells that bound calls read."""
+
+    def __init__(self, tags: Tags, values: Sequence[Value], trial: int) -> None:
+        self.tags, self.trial, self.root = tags, trial, 0
+        self._values = list(dict.fromkeys(values))
+        self._columns = {value: column for column, value in enumerate(self._values)}
+        self.now = np.zeros(len(self._values) + 1, np.uint32)
+        self.root_cell: Cell = self.now[-1:].reshape(())
+        self._rows = iter(self.now[:0])
+
+    def cell(self, value: Value) -> Cell:
+        return self.now[self._columns[value] :][:1].reshape(())
+
+    def advance(self) -> None:
+        self.trial += 1
+        self.root = self.trial % self.tags.ranks
+        if (row := next(self._rows, None)) is None:
+            trials = np.arange(self.trial, self.trial + BATCH)
+            rows = np.column_stack(
+                (self.tags.words(self._values, trials), trials % self.tags.ranks)
+            )
+            self._rows = iter(rows.astype(np.uint32))
+            row = next(self._rows)
+        self.now[:] = row
+
+
+class Data:
+    def __init__(
+        self, rig: Rig, listing: Listing, owner: ExitStack, rank: int, ranks: int, trial: int
+    ) -> None:
+        self.rig, self.gpu, self.listing, self.rank = rig, rig.gpu, listing, rank
+        roots = range(ranks if listing.has(steps.Reduce, steps.Bcast) else 1)
+        self._expected = [right_values(listing, ranks, root)[rank] for root in roots]
+        tags = Tags(listing, ranks)
+        values = [Value((Term(origin, rank),)) for origin in tags.origins]
+        self.live = Live(tags, values + [c.value for each in self._expected for c in each], trial)
+        self.blocks: dict[Buffer, Block] = {}
+        self.address_changes = 0
+        self.reused = True  # whether each reuse of this trial got its address
+        # A buffer that the program frees is allocated anew for each trial.
+        self._fresh = list(dict.fromkeys(s.buffer.storage for _, s in listing.numbered(steps.Free)))
+        freed = {step.buffer for _, step in listing.numbered(steps.Free)}
+        self._left_over = [b for b in listing.buffers if b.reuses and b not in freed]
+        for buffer in listing.all_buffers:
+            if buffer.storage not in self._fresh:
+                self.blocks[buffer] = rig.stock.take(
+                    owner, buffer.memory, buffer.size, buffer.device
+                )
+        self._prepare_refills()
+        most = max(map(len, self._expected))
+        self._answers = rig.stock.take(owner, "pinned", 4096 * (1 + most // 256))
+        self._checkers = [self._checker(checks) for checks in self._expected]
+
+    # Addresses
+
+    def address(self, span: Span) -> int:
+        return self.blocks[span.buffer].address + span.start
+
+    def mapped(self, span: Span) -> int:
+        return self.blocks[span.buffer].mapped + span.start
+
+    def place(self, buffer: Buffer, queue: Queue | None = None) -> None:
+        before = self.blocks.get(buffer)
+        if buffer.reuses and buffer.memory == "pageable":
+            block = self.blocks[buffer.reuses]  # as malloc would, from its free list
+        else:
+            block = self.gpu.alloc(buffer.memory, buffer.size, buffer.device, queue)
+        self.blocks[buffer] = block
+        self.address_changes += block != before
+        if buffer.reuses and block.address != self.blocks[buffer.reuses].address:
+            self.reused = False
+
+    def following(self, bind: Callable[[], Call]) -> Call:
+        """Binds now; or, where addresses can change, again whenever one has."""
+        if not self._fresh:
+            return bind()
+        bound: dict[int, Call] = {}
+
+        def call() -> Any:
+            if self.address_changes not in bound:
+                bound.clear()
+                bound[self.address_changes] = bind()
+            return bound[self.address_changes]()
+
+        return call
+
+    # Writing
+
+    def tag(self, origin: Origin) -> Cell:
+        return self.live.cell(Value((Term(origin, self.rank),)))
+
+    def kernel_fill(self, span: Span, queue: Queue, origin: Origin) -> Call:
+        where = self.blocks[span.buffer].mapped, span.start, span.stop
+        return self.gpu.kernel("fill", queue, span.size, *where, self.tag(origin))
+
+    def host_fill(self, span: Span, origin: Origin) -> Call:
+        word, address = _word(self.tag(origin)), self.address(span)
+        if (span.start | span.stop) % 4 == 0:
+            return partial(host.fill_words, address, word, span.size // 4)
+        target = host.view(address, span.size)
+        return lambda: np.copyto(target, host.pattern(word.value, span.start, span.stop))
+
+    def _prepare_refills(self) -> None:
+        def refill(buffer: Buffer) -> Call:
+            origin = Origin("fill", buffer.number)
+            if buffer.on_host:
+                return self.host_fill(buffer.whole, origin)
+            return self.kernel_fill(buffer.whole, self.rig.streams.null(buffer.device), origin)
+
+        buffers = [buffer for buffer in self.listing.all_buffers if not buffer.reuses]
+        buffers.sort(key=lambda buffer: buffer.on_host)  # the GPU fills while the CPU does
+        self._refills = [self.following(partial(refill, buffer)) for buffer in buffers]
+        devices = sorted({buffer.device for buffer in buffers if not buffer.on_host})
+        nulls = [self.rig.streams.null(device) for device in devices]
+        self._refills += [self.rig.drainer(nulls)] if nulls else []
+
+    def refill(self) -> None:
+        self.live.advance()
+        self.reused = True
+        for buffer in self._fresh:
+            self.place(buffer)
+        self.rig.run(self._refills, "refilling a buffer")
+
+    def release(self) -> None:
+        for buffer in self._left_over:
+            self.gpu.release(self.blocks[buffer])
+
+    # Checking
+
+    def mismatches(self) -> list[Mismatch]:
+        return self._checkers[self.live.root % len(self._checkers)]()
+
+    def checks_can_fail(self) -> bool:
+        """After a right trial: does every check reject the data, once it expects other data?"""
+        checks = self._expected[self.live.root % len(self._expected)]
+        np.invert(self.live.now, out=self.live.now)
+        return 0 < len(checks) == len(self.mismatches())
+
+    def _checker(self, checks: list[Check]) -> Callable[[], list[Mismatch]]:
+        by_cpu = [
+            (c, self.following(partial(self._on_cpu, c))) for c in checks if c.span.buffer.on_host
+        ]
+        by_gpu = [check for check in checks if not check.span.buffer.on_host]
+        launches = [self.following(partial(self._on_gpu, c, n)) for n, c in enumerate(by_gpu)]
+        devices = sorted({check.span.buffer.device for check in by_gpu})
+        syncs = [self.gpu.bind("DeviceSynchronize", device=device) for device in devices]
+        answers = host.view(self._answers.address, self._answers.size).data.cast("I")
+        slots = [(4 * n, check) for n, check in enumerate(by_gpu)]
+        rig, live = self.rig, self.live
+        for at, _ in slots:
+            answers[at] = 0
+
+        def mismatches() -> list[Mismatch]:
+            serial = rig.next_serial()
+            rig.run(launches, "launching a check")
+            wrong = [Mismatch(c, *found, live.trial) for c, look in by_cpu if (found := look())]
+            rig.run(syncs, "waiting for a check")
+            for at, check in slots:
+                while answers[at] != serial:
+                    rig.gpu.idle(rig.streams.null(check.span.buffer.device))
+                if answers[at + 2]:
+                    start, stop, word = answers[at + 1 : at + 4]
+                    wrong.append(Mismatch(check, start, stop, word, live.trial))
+            return wrong
+
+        return mismatches
+
+    def _on_gpu(self, check: Check, slot: int) -> Call:
+        span, null = check.span, self.rig.streams.null(check.span.buffer.device)
+        where = self.blocks[span.buffer].mapped, span.start, span.stop
+        answer = self._answers.mapped + 16 * slot, self.rig.serial
+        return self.gpu.kernel(
+            "check", null, span.size, *where, self.live.cell(check.value), *answer
+        )
+
+    def _on_cpu(self, check: Check) -> Callable[[], Found | None]:
+        span, word = check.span, _word(self.live.cell(check.value))
+        address = self.address(span)
+        data = host.view(address, span.size)
+        if (span.start | span.stop) % 4:
+            return lambda: host.mismatch(data, span.start, word.value)
+        head = ctypes.c_uint32.from_address(address)
+        uneven = partial(host.compare, address, address + 4, span.size - 4)
+
+        def look() -> Found | None:
+            if head.value == word.value and not uneven():
+                return None
+            return host.mismatch(data, span.start, word.value)
+
+        return look
+
+
+def _word(cell: Cell) -> ctypes.c_uint32:
+    return ctypes.c_uint32.from_address(cell.ctypes.data)

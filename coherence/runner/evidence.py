@@ -1,0 +1,105 @@
+"""Says where a wrong value came from."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from coherence.oracle import Conflict, Origin, Tags, Term, Value
+from coherence.program import Listing, steps
+from coherence.runner.data import Mismatch
+
+LOOK_BACK = 3  # trials
+
+
+class Decoder:
+    def __init__(self, listing: Listing, ranks: Sequence[int], wrong: Mismatch) -> None:
+        """`ranks` are the team's, as the world numbers them."""
+        self.listing, self.ranks, self.wrong = listing, ranks, wrong
+        self.tags, self.right = Tags(listing, len(ranks)), wrong.check.value
+        known = range(wrong.start, min(wrong.stop, wrong.start + 4))
+        self.mask = sum(0xFF << offset % 4 * 8 for offset in known)
+        self.expected = self._word(self.right) & self.mask
+
+    def _word(self, value: Value, ago: int = 0) -> int:
+        return int(self.tags.words([value], np.array([self.wrong.trial - ago]))[0, 0])
+
+    @property
+    def where(self) -> str:
+        buffer = self.wrong.check.span.buffer
+        if buffer.end_of is None:
+            return str(buffer)
+        step = self.listing.steps[buffer.end_of]
+        return f"what {self._step(buffer.end_of)} {'delivered' if step.uses_mpi else 'read'}"
+
+    def explain(self, conflict: Conflict | None) -> tuple[str, list[int]]:
+        """In words, and the ranks whose data it was."""
+        these = f"bytes {self.wrong.start}-{self.wrong.stop - 1}"
+        due = self.right.terms[0].origin
+        late = conflict.first if conflict else due.number if due.kind == "step" else None
+        cause = "" if late is None else f"; {self._step(late)} had not run"
+        owners = sorted({self.ranks[term.rank] for term in self.right.terms})
+        if isinstance(self._ending, steps.CheckError):
+            return "the last error was still that of an earlier call", owners
+        if single := self._single():
+            (origin, rank), ago = single
+            if ago:
+                cause = f", from {ago} trial{'s' * (ago > 1)} before"
+            elif origin.kind == "stale":
+                cause = ""
+            elif origin == Origin("step", -1 if late is None else late):
+                cause = "; it ran late, and erased a newer value"
+            owner = f" on rank {self.ranks[rank]}" if len(self.ranks) > 1 else ""
+            still = "still " if origin.kind == "fill" else ""
+            return f"{these} {still}hold {self._origin(origin)}{owner}{cause}", [self.ranks[rank]]
+        if stale := self._stale_sum():
+            origin, makers = stale
+            whose = f"rank{'s' * (len(makers) > 1)} {', '.join(map(str, makers))}"
+            return f"{these} hold a sum with {self._origin(origin)} from {whose}{cause}", makers
+        return f"{these} hold a value that no write of this trial stored", owners
+
+    @property
+    def _ending(self) -> steps.Step | None:
+        index = self.wrong.check.span.buffer.end_of
+        return None if index is None else self.listing.steps[index]
+
+    def _step(self, index: int) -> str:
+        return f"step {index + 1}, {self.listing.steps[index].verb},"
+
+    def _origin(self, origin: Origin) -> str:
+        if origin.kind == "step":
+            return f"what {self._step(origin.number)} wrote"
+        if origin.kind == "stale":
+            return f"what another module's kernel wrote in step {origin.number + 1}"
+        buffer = self.listing.all_buffers[origin.number]
+        if buffer.end_of is not None and isinstance(
+            self.listing.steps[buffer.end_of], steps.Recv | steps.Get
+        ):
+            return f"the message of step {buffer.end_of + 1}, sent"
+        several = len(self.listing.buffers) > 1 or buffer.end_of is not None
+        return "the initial fill" + (f" of {buffer}" if several else "")
+
+    def _single(self) -> tuple[Term, int] | None:
+        likely = self.right.terms[0].rank
+        ranks = sorted(range(len(self.ranks)), key=lambda rank: rank != likely)
+        # A whole word names one write; part of one is tried only where the right value lies.
+        shifts = range(4) if self.mask == 0xFFFFFFFF else [self.right.shift]
+        terms = [Term(origin, rank) for rank, origin in product(ranks, self.tags.origins)]
+        for ago, shift in product(range(LOOK_BACK + 1), shifts):
+            values = [Value((term,), shift) for term in terms]
+            words = self.tags.words(values, np.array([self.wrong.trial - ago]))[0]
+            for found in np.flatnonzero(words & np.uint32(self.mask) == self.wrong.word):
+                return terms[found], ago
+        return None
+
+    def _stale_sum(self) -> tuple[Origin, list[int]] | None:
+        """Finds the ranks that, giving one other write's value, would make this sum."""
+        terms = self.right.terms
+        for origin in self.tags.origins if 1 < len(terms) <= 16 else ():
+            sums = np.array([self.expected], np.int64)
+            for term in terms:
+                stale, fresh = (self._word(Value((t,))) for t in (Term(origin, term.rank), term))
+                sums = np.concatenate((sums, sums + stale - fresh))
+            for subset in np.flatnonzero(sums % 2**32 == self.wrong.word):
+                return origin, [self.ranks[t.rank] for n, t in enumerate(terms) if subset >> n & 1]
+        return None

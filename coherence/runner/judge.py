@@ -1,0 +1,219 @@
+"""Takes one entry of the plan to its result. Collective over the world."""
+
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from coherence.gpu import Call
+from coherence.oracle import Analysis, Conflict, analyse, observers
+from coherence.program import Buffer, Listing
+from coherence.results.schema import ConflictResult, Evidence, Result, Share, Tally, Verdict
+from coherence.runner import verdicts
+from coherence.runner.evidence import Decoder
+from coherence.runner.measure import Budget, Forced, Measurement, Target, Trials
+from coherence.runner.needs import Needs
+from coherence.runner.plan import Entry, Proof
+from coherence.runner.ranks import first_of
+from coherence.runner.rig import Rig
+from coherence.runner.stage import Stage
+from coherence.runner.verdicts import Finding, Tried
+
+Reached = Callable[[str], None]
+
+
+class Judge:
+    def __init__(self, rig: Rig, needs: Needs, budget: Budget) -> None:
+        self.rig, self.ranks, self.needs, self.budget = rig, rig.ranks, needs, budget
+        self.api = rig.gpu.api
+        self.lost: dict[str, Verdict] = {}  # by hash: programs that crashed or hung the job
+        self.reached: Reached | None = None  # set for a second attempt, which goes step by step
+        self._measured: dict[str, Measurement] = {}
+        self._empty: dict[str, str | None] = {}
+
+    def result(self, entry: Entry) -> Result:
+        start = time.perf_counter()
+        analysis = analyse(entry.listing, self.api)
+        if obstacle := self.obstacle(analysis):
+            return self.unmeasured(entry, *obstacle)
+        tried = self._try(analysis, entry.proofs)
+        mine = self._local(analysis, tried)
+        result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
+        if result.verdict == "unseen" and result.natural.trials:
+            result.bound = min(1.0, 3 / result.natural.trials)
+        result.seconds = round(time.perf_counter() - start, 4)
+        return _described(result, entry, analysis)
+
+    def unmeasured(self, entry: Entry, verdict: Verdict, reason: str) -> Result:
+        analysis = analyse(entry.listing, self.api)
+        conflicts = [_conflict(conflict, None) for conflict in analysis.conflicts]
+        result = Result(id="", case="", hash="", ordered=False, verdict=verdict, reason=reason)
+        return _described(replace(result, conflicts=conflicts), entry, analysis)
+
+    def obstacle(self, analysis: Analysis) -> tuple[Verdict, str] | None:
+        listing = analysis.listing
+        if listing.hash in self.lost:
+            return self.lost[listing.hash], "the same program ended the job under another id"
+        if why := self.needs.missing(analysis):
+            return "skipped", why
+        for memory in dict.fromkeys(buffer.memory for buffer in listing.all_buffers):
+            if why := self._empty_program(memory):
+                return "error", why
+        return None
+
+    def _empty_program(self, memory: str) -> str | None:
+        """If the kit cannot fill and check this memory, no verdict on it means anything."""
+        if memory not in self._empty:
+            seen = self.measure(Listing((Buffer(0, memory, 64),), ()), [], Budget(0, 0, 0, 0))
+            sound = not seen.failure and not seen.exposed and seen.checks_can_fail
+            cause = seen.failure or "its check is wrong"
+            why = f"an empty program on {memory} memory failed: {cause}"
+            self._empty[memory] = first_of(self.ranks.world, None if sound else why)
+        return self._empty[memory]
+
+    def measure(
+        self, listing: Listing, targets: Sequence[Target], budget: Budget, ordered: bool = True
+    ) -> Measurement:
+        # Tags start from the hash, so that one program's leftovers look wrong to the next.
+        stage = Stage(self.rig, listing, zlib.crc32(listing.hash.encode()) % 10_000)
+        if self.reached and listing.steps and not first_of(self.ranks.world, stage.failure):
+            stage.trial(
+                [partial(self._announced, listing, *each) for each in enumerate(stage.calls)]
+            )
+            self._announce("the trials after the first")
+
+        def run() -> Measurement:
+            return Trials(stage, targets, budget).run(ordered) if stage.ready else Measurement()
+
+        seen = run() if listing.uses_mpi else self.ranks.in_turn(run)
+        seen.failure = first_of(stage.team, stage.failure)
+        stage.owner.close()
+        return seen
+
+    def _announced(self, listing: Listing, index: int, call: Call) -> Any:
+        if not listing.steps[index].thread:
+            self._announce(f"step {index + 1}, {listing.steps[index].describe(self.api)}")
+        return call()
+
+    def _announce(self, step: str) -> None:
+        assert self.reached
+        self.ranks.world.Barrier()  # every rank has survived the step before
+        self.reached(step)
+        self.ranks.world.Barrier()
+
+    def _try(self, analysis: Analysis, proofs: Sequence[Proof] = ()) -> Tried:
+        listing = analysis.listing
+        controls = [(proof, self._control(proof)) for proof in proofs]
+        if listing.hash not in self._measured:
+            targets = self._targets(analysis, controls)
+            self._measured[listing.hash] = self.measure(
+                listing, targets, self.budget, analysis.ordered
+            )
+        seen = self._measured[listing.hash]
+        if seen.failure:
+            return Tried(seen, Finding("error", seen.failure))
+        if analysis.ordered:
+            return Tried(seen, verdicts.of_ordered(analysis, seen, controls))
+        return Tried(seen, verdicts.of_racy(analysis, seen, self.budget.gates))
+
+    def _control(self, proof: Proof) -> Tried | str:
+        if proof.control.listing is None:
+            return "no safe control exists: this ordering cannot be weakened"
+        analysis = analyse(proof.control.listing, self.api)
+        if analysis.ordered:
+            return "the control that it names has no race"
+        if obstacle := self.obstacle(analysis):
+            return f"its control is {obstacle[0]}: {obstacle[1]}"
+        return self._try(analysis)
+
+    def _targets(
+        self, analysis: Analysis, controls: Sequence[tuple[Proof, Tried | str]]
+    ) -> list[Target]:
+        size = self.ranks.group.size if analysis.listing.uses_mpi else 1
+        targets = [
+            Target(race, partial(observers, analysis, race, size)) for race in analysis.races
+        ]
+        for proof, tried in controls:
+            weak, conflict, race = proof.control.listing, proof.control.conflict, proof.control.race
+            if weak and conflict and race:
+                forced = None if isinstance(tried, str) else tried.seen.gated.get(race.pair)
+                seconds = forced.seconds if forced and forced.exposed else 0.0
+                seers = partial(observers, analyse(weak, self.api), race, size)
+                targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
+        return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
+
+    def _local(self, analysis: Analysis, tried: Tried) -> Result:
+        seen, finding, ranks = tried.seen, tried.finding, self.ranks
+        # Beside an exposed race, the trials of a masked one would only dilute the count.
+        counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]
+        result = Result(
+            id="",
+            case="",
+            hash="",
+            ordered=False,
+            verdict=finding.verdict,
+            reason=finding.reason,
+            waited_in=finding.waited_in,
+            gated=sum((forced.tally for forced in counted), Tally()),
+            natural=seen.natural,
+            conflicts=[_conflict(c, seen.gated.get(c.pair)) for c in analysis.conflicts],
+            shares={finding.verdict: Share(1, [ranks.host])},
+        )
+        if seen.first_wrong:
+            wrong, conflict = seen.first_wrong
+            team = ranks.members if analysis.listing.uses_mpi else [ranks.world.rank]
+            decoder = Decoder(analysis.listing, team, wrong)
+            text, result.made = decoder.explain(conflict)
+            result.evidence = Evidence(
+                rank=ranks.world.rank,
+                host=ranks.host,
+                where=decoder.where,
+                expected=f"{decoder.expected:#010x}",
+                found=f"{wrong.word:#010x}",
+                text=f"{text} ({seen.note})" if seen.note else text,
+            )
+            result.saw, result.hosts = [ranks.world.rank], [ranks.host]
+        return result
+
+
+def _conflict(conflict: Conflict, forced: Forced | None) -> ConflictResult:
+    rule, forced = conflict.rule or conflict.disputed, forced or Forced(0.0)
+    return ConflictResult(
+        first=conflict.first + 1,
+        second=conflict.second + 1,
+        text=conflict.text,
+        ordered=not conflict.racy,
+        rule=rule.text if rule else "",
+        grade=rule.grade if rule else "",
+        source=rule.source if rule else "",
+        gated=forced.tally,
+        discarded=forced.discarded,
+        gate_seconds=round(forced.seconds, 6),
+    )
+
+
+def _described(result: Result, entry: Entry, analysis: Analysis) -> Result:
+    """Adds all that makes a results file explain itself."""
+    races = analysis.races
+    return replace(
+        result,
+        id=entry.id,
+        case=entry.case,
+        hash=entry.listing.hash,
+        ordered=analysis.ordered,
+        family=entry.family,
+        doc=entry.doc,
+        source=entry.source,
+        params=entry.params,
+        steps=entry.listing.describe(analysis.api),
+        setup=entry.listing.setup(),
+        twin_of=entry.twin_of,
+        controls=list(dict.fromkeys(proof.id for proof in entry.proofs if proof.id)),
+        fix=entry.fix,
+        advice=entry.advice,
+        disputed=bool(races) and all(race.disputed for race in races),
+        every_version=any(misuse.every_version for misuse in analysis.misuses),
+    )

@@ -1,0 +1,80 @@
+"""Steps on library state: BLASLt descriptors, and an application's cache of modules."""
+
+import ctypes
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any
+
+from coherence.gpu import Call, GpuError, Queue
+from coherence.gpu.blas import Product
+from coherence.oracle import Origin
+from coherence.program import steps
+from coherence.program.handles import WORD, Module
+from coherence.runner.data import Data
+
+
+class Products:
+    def __init__(self, data: Data, owner: ExitStack) -> None:
+        self.data, self.owner, self.blas = data, owner, data.rig.blas
+        self.descriptor = cache(lambda _: self.blas.descriptor(owner))
+        self.handle = cache(lambda handle: self.blas.handle(owner, handle.device))
+
+    def set_bias(self, step: steps.SetBias) -> Call:
+        return self.blas.set_bias(self.descriptor(step.descriptor), self.data.mapped(step.bias))
+
+    def matmul(self, index: int, step: steps.Matmul, queue: Queue) -> Call:
+        descriptor = self.descriptor(step.descriptor)
+        self.blas.set_bias(descriptor, self.data.mapped(step.bias))()  # the heuristic may look
+        shape = step.bias.size // WORD, step.out.size // step.bias.size
+        product = Product(self.data.mapped(step.out), *shape, factor=1 + index % 32)
+        return self.blas.matmul(self.owner, self.handle(step.handle), descriptor, queue, product)
+
+
+class Modules:
+    """Loads each image from one host buffer, as if each were freed to make room for the next."""
+
+    def __init__(self, data: Data) -> None:
+        self.data, self.gpu, self.images = data, data.gpu, data.rig.images
+        self.staging = ctypes.create_string_buffer(max(map(len, self.images.values())) + 1)
+        self.loaded: list[Any] = []
+        self.cache: dict[object, Any] = {}
+        self.named: dict[Module, tuple[Any, str]] = {}
+        self.note = ""  # a failed look-up leaves wrong data; this says why
+
+    def load(self, step: steps.LoadModule) -> None:
+        image, address = self.images[step.module.image], ctypes.addressof(self.staging)
+        self.staging.raw = image.ljust(len(self.staging), b"\0")
+        key = {"none": step.module, "content": image}.get(step.cache, address)
+        if key not in self.cache:
+            self.cache[key] = self.gpu.call("ModuleLoadData", address)
+            self.loaded.append(self.cache[key])
+        self.named[step.module] = self.cache[key], step.cache
+
+    def unload(self, step: steps.UnloadModule) -> None:
+        handle, how = self.named.pop(step.module)
+        if how == "evicting":
+            self.cache.pop(ctypes.addressof(self.staging), None)
+        in_use = any(handle is other for other, _ in self.named.values())
+        if how in ("none", "evicting") and not in_use:
+            self.loaded = [each for each in self.loaded if each is not handle]
+            self.gpu.call("ModuleUnload", handle)
+
+    def launch(self, index: int, step: steps.Launch, queue: Queue) -> Any:
+        name = f"image_{step.module.name}".encode()
+        try:
+            function = self.gpu.call("ModuleGetFunction", self.named[step.module][0], name)
+        except GpuError as error:
+            self.note = str(error)
+            return None
+        span, tag = step.write, partial(Origin, number=index)
+        words = [
+            self.data.tag(tag("step" if body == step.module.body else "stale")) for body in (0, 1)
+        ]
+        where = self.data.blocks[span.buffer].mapped, span.start, span.stop
+        return self.gpu.launch(function, queue, span.size, *where, *words)()
+
+    def reset(self) -> None:
+        while self.loaded:
+            self.gpu.call("ModuleUnload", self.loaded.pop())
+        self.cache.clear()
+        self.named.clear()

@@ -1,0 +1,75 @@
+"""Works through the plan, leaving a line before and after each entry. Rank 0 alone writes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from coherence.program.loading import CALLS
+from coherence.results.schema import AnyLine, CallResult, Reached, Result, Stalled, Start
+from coherence.results.write import Journal
+from coherence.runner import call_table
+from coherence.runner.judge import Judge
+from coherence.runner.plan import Entry
+from coherence.runner.progress import Meter
+from coherence.runner.resume import Past
+from coherence.runner.watchdog import Watchdog
+
+
+class Loop:
+    def __init__(
+        self, judge: Judge, past: Past, watchdog: Watchdog, timeout: float, journal: Journal | None
+    ) -> None:
+        self.judge, self.past, self.journal = judge, past, journal
+        self.watchdog, self.timeout = watchdog, timeout
+        self.verdicts: dict[str, str] = dict(past.done)
+
+    def write(self, line: AnyLine) -> None:
+        if self.journal:
+            self.journal.write(line)
+
+    def run(self, entries: Sequence[Entry], meter: Meter | None) -> None:
+        for entry in entries:
+            if entry.id not in self.verdicts:
+                if meter:
+                    meter.starting(entry.id)
+                line = self._line(entry)
+                self.write(line)
+                self.verdicts[entry.id] = (
+                    line.verdict if isinstance(line, Result) else line.behaviour
+                )
+                if meter:
+                    meter.finished(entry.id, self.verdicts[entry.id])
+            verdict: Any = self.verdicts[entry.id]
+            if verdict in ("crashed", "hung"):
+                self.judge.lost[entry.listing.hash] = verdict
+
+    def _line(self, entry: Entry) -> Result | CallResult:
+        judge, is_call = self.judge, entry.family == CALLS
+        if fate := self.past.fate(entry.id):
+            return (
+                call_table.unmeasured(entry, judge.api, *fate)
+                if is_call
+                else judge.unmeasured(entry, *fate)
+            )
+        self.write(Start(entry.id))
+        self._watch(entry.id)
+        judge.ranks.world.Barrier()  # nobody crashes before the start line is written
+        again = self.past.attempts[entry.id] > 0
+        judge.reached = (lambda step: self.write(Reached(entry.id, step))) if again else None
+        try:
+            return call_table.measured(judge, entry) if is_call else judge.result(entry)
+        except Exception as error:
+            error.add_note(f"It happened in {entry.id}; --resume goes on from there.")
+            raise
+
+    def _watch(self, name: str) -> None:
+        if not self.journal:
+            self.watchdog.allow(self.timeout)
+            return
+        message = (
+            f"coherence: no answer for {self.timeout:g} s in {name}. The results so far are kept: "
+            f"go on with --resume --out {self.journal.path}, or allow more with --timeout."
+        )
+        stalled = msgspec.json.encode(Stalled(name, self.timeout)).decode()
+        self.watchdog.allow(self.timeout, message, (self.journal.path.absolute(), stalled))

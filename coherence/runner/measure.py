@@ -1,0 +1,204 @@
+"""Natural and gated trials of one program, until what they show is settled."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from math import inf
+
+import numpy as np
+
+from coherence.oracle import Conflict
+from coherence.program import steps
+from coherence.results.schema import Tally
+from coherence.runner.data import Mismatch
+from coherence.runner.gates import GATES, Gate
+from coherence.runner.stage import Stage
+
+SHORTEST_GATE = 2e-4
+CONVINCING_WAIT = 4e-3  # no call takes this long each time by chance
+MOST_DOUBLINGS = 10
+
+
+@dataclass(frozen=True)
+class Budget:
+    gated: int  # trials for each conflict
+    natural: int
+    unseen: int  # natural trials where a race has not shown, for a tighter bound
+    seconds: float  # for the natural trials of one program
+    gates: bool = True
+
+    @classmethod
+    def of(cls, suite: str, trials: int | None = None, gates: bool = True) -> "Budget":
+        if trials:
+            return cls(trials, 10 * trials, 10 * trials, inf, gates)
+        suites = {
+            "smoke": (2, 10, 100, 0.02),
+            "default": (4, 20, 600, 0.04),
+            "full": (10, 200, 3000, 0.1),
+        }
+        return cls(*suites[suite], gates)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A conflict to gate."""
+
+    conflict: Conflict
+    observers: Callable[[int], list[int]]  # by root: the ranks that a lost race leaves wrong
+    seconds: float = 0.0  # an ordered program's gate is as long as its control's
+    worth_lengthening: bool = True
+
+
+@dataclass
+class Forced:
+    """The tally is this rank's; the rest is the same throughout its team."""
+
+    seconds: float
+    tally: Tally = field(default_factory=Tally)
+    counted: int = 0
+    discarded: int = 0
+    exposed: bool = False
+    waited: int | None = None  # the step that waits out a gate of any length
+    never_reused: bool = False
+
+
+@dataclass
+class Measurement:
+    natural: Tally = field(default_factory=Tally)
+    naturally_exposed: bool = False
+    gated: dict[tuple[int, int], Forced] = field(default_factory=dict)
+    first_wrong: tuple[Mismatch, Conflict | None] | None = None
+    checks_can_fail: bool = False
+    failure: str | None = None  # a call that failed
+    streams_apart: bool = True
+    note: str = ""  # on how the wrong value came about
+
+    @property
+    def exposed(self) -> bool:
+        return self.naturally_exposed or any(forced.exposed for forced in self.gated.values())
+
+
+class Trials:
+    """Collective over the stage's team."""
+
+    def __init__(self, stage: Stage, targets: Sequence[Target], budget: Budget) -> None:
+        self.stage, self.team, self.targets, self.budget = stage, stage.team, targets, budget
+        self.seen = Measurement()
+        self.failed = False
+        self.ran = 0
+        self._roots = self.team.size if stage.listing.has(steps.Reduce, steps.Bcast) else 1
+        self._observers = cache(lambda target, root: target.observers(root))
+        self._watches = [self._can_observe(root) for root in range(self._roots)]
+
+    def run(self, ordered: bool) -> Measurement:
+        # The first trials load code and open connections, which would use up a gate.
+        self.stage.test_checks = not self.targets
+        self.natural(self._roots)
+        self.stage.test_checks = False
+        self.seen.checks_can_fail = self.stage.checks_can_fail
+        usual = min(self.natural(1), self.natural(1))
+        contention = self.stage.rig.contention if self.stage.listing.uses_mpi else 0.0
+        seconds = self._most(SHORTEST_GATE + 2 * usual + 2 * contention)[0]
+        for target in self.targets if self.budget.gates else ():
+            self.seen.gated[target.conflict.pair] = self.force(target, seconds)
+        settled = ordered or any(
+            f.exposed or f.waited is not None for f in self.seen.gated.values()
+        )
+        spent = 0.0
+        while not self.failed and spent < self.budget.seconds:
+            enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
+            if self.ran >= enough:
+                break
+            spent += self.natural(min(enough - self.ran, 2 * self.ran))
+        self.seen.streams_apart = self.stage.apart
+        self.seen.note = self.stage.modules.note if self.stage.modules else ""
+        return self.seen
+
+    def _most(self, *numbers: float) -> list[float]:
+        if self.team.size == 1:
+            return list(numbers)
+        found = np.array(numbers, np.float64)
+        self.team.Allreduce(self.stage.rig.ranks.MPI.IN_PLACE, found, self.stage.rig.ranks.MPI.MAX)
+        return list(found.tolist())
+
+    def _can_observe(self, root: int) -> bool:
+        seers = {rank for target in self.targets for rank in self._observers(target, root)}
+        return not seers or self.team.rank in seers
+
+    def _note(self, wrong: list[Mismatch], conflict: Conflict | None = None) -> None:
+        if wrong and not self.seen.first_wrong:
+            self.seen.first_wrong = wrong[0], conflict
+
+    def natural(self, count: int) -> float:
+        """Returns the seconds that the slowest rank took."""
+        stage, data, watches, roots = self.stage, self.stage.data, self._watches, self._roots
+        trials = wrongs = 0
+        start = time.perf_counter()
+        for _ in range(count):
+            if wrong := stage.trial(stage.calls):
+                trials += 1
+                wrongs += 1
+                self._note(wrong)
+            elif data.reused and watches[data.live.root % roots]:
+                trials += 1
+        spent, exposed, failed = self._most(
+            time.perf_counter() - start, wrongs, bool(stage.failure)
+        )
+        self.ran += count
+        self.seen.natural += Tally(trials, wrongs)
+        self.seen.naturally_exposed |= bool(exposed)
+        self.failed |= bool(failed)
+        return spent
+
+    def force(self, target: Target, shortest: float) -> Forced:
+        conflict = target.conflict
+        forced = Forced(first := self._most(target.seconds or shortest)[0])
+        waits: list[Tally] = []  # the latest trials, if one step waited out the gate in each
+        suspect, doublings, elsewhere = None, 0, 0
+        while forced.counted < self.budget.gated and not self.failed:
+            gate = GATES[conflict.gate](self.stage, conflict, forced.seconds)
+            wrong = gate.trial()
+            self._note(wrong, conflict)
+            counts, exposed, reused, waited = self._pooled(gate, bool(wrong))
+            root = self.stage.data.live.root % self._roots
+            observes = self.team.rank in self._observers(target, root)
+            tally = Tally(int(bool(wrong) or observes), int(bool(wrong)))
+            forced.exposed |= exposed
+            if counts and reused:
+                forced.tally += tally
+                forced.counted += 1
+                waits.clear()
+                continue
+            if wrong:  # one wrong trial outweighs all else
+                forced.tally += tally
+            forced.discarded += 1
+            if not reused:
+                elsewhere += 1
+                if elsewhere > self.budget.gated + 2:
+                    forced.never_reused = not forced.counted
+                    break
+                continue
+            waits = [*waits, tally] if waited == suspect else [tally]
+            suspect = waited
+            long_enough = forced.seconds >= max(4 * first, CONVINCING_WAIT)
+            if conflict.racy and waited is not None and len(waits) >= 3 and long_enough:
+                if not forced.exposed:
+                    forced.waited, forced.tally = waited, sum(waits, forced.tally)
+                    forced.discarded -= len(waits)
+                break
+            if doublings == MOST_DOUBLINGS or not target.worth_lengthening:
+                break
+            doublings += 1
+            forced.seconds *= 2
+        return forced
+
+    def _pooled(self, gate: Gate, wrong: bool) -> tuple[bool, bool, bool, int | None]:
+        """A trial counts only if the gate did its part on every rank of the team."""
+        missed = not (gate.held if gate.conflict.racy else gate.entered)
+        earliest = -inf if gate.waited is None else -gate.waited
+        mine = missed, wrong, not self.stage.data.reused, earliest, bool(self.stage.failure)
+        any_missed, any_wrong, moved, earliest, failed = self._most(*mine)
+        self.failed |= bool(failed)
+        waited = None if earliest == -inf else int(-earliest)
+        return not any_missed, bool(any_wrong), not moved, waited

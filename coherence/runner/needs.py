@@ -1,0 +1,171 @@
+"""Can this machine run a program? Asked or safely probed, and agreed by all ranks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from coherence.errors import NotReady
+from coherence.gpu import Block, GpuError
+from coherence.oracle import Analysis
+from coherence.program import Buffer, Event, Listing, steps
+from coherence.program.handles import DEVICE_MEMORY
+from coherence.runner.ranks import first_of
+from coherence.runner.rig import Rig
+from coherence.site.mpi import gpu_aware
+
+Need = tuple[Any, ...]  # a method of `Needs`, and its arguments
+REQUIREMENTS: dict[str, Need] = {
+    "host-access": ("host_access", "device"),
+    "device-mpi": ("mpi_messages",),
+    "multi-gpu": ("gpus", 2),
+}
+DEVICE_MPI = ("auto", "none", "p2p", "all")
+
+
+class Needs:
+    """Every method is collective. A probe returns what is missing, or None."""
+
+    def __init__(self, rig: Rig, device_mpi: str = "auto", dangerous: bool = False) -> None:
+        self.rig, self.gpu, self.ranks, self.dangerous = rig, rig.gpu, rig.ranks, dangerous
+        self.device_mpi = device_mpi
+        if device_mpi == "auto":
+            aware = self.gpu.binding.simulated or gpu_aware(self.gpu.api)
+            self.device_mpi = "all" if aware else "none"
+        self._known: dict[Need, str | None] = {}
+
+    def missing(self, analysis: Analysis) -> str | None:
+        if analysis.can_fault and not self.dangerous:
+            return "it races with a plain free, which can take the GPU down; it needs --dangerous"
+        return next(filter(None, map(self._lacks, _needs(analysis.listing))), None)
+
+    def capabilities(self) -> dict[str, bool]:
+        return {name: not self._lacks(need) for name, need in REQUIREMENTS.items()}
+
+    def require(self, names: Sequence[str]) -> None:
+        unmet = [f"{name}: {why}" for name in names if (why := self._lacks(REQUIREMENTS[name]))]
+        if unmet:
+            raise NotReady("\n  ".join(["--require is not met.", *unmet]))
+
+    def _lacks(self, need: Need) -> str | None:
+        if need not in self._known:
+            probe: Callable[..., str | None] = getattr(self, f"_{need[0]}")
+            with ExitStack() as self._owner:
+                try:
+                    why = probe(*need[1:])
+                except GpuError as error:
+                    why = str(error)
+            self._known[need] = first_of(self.ranks.world, why)
+        return self._known[need]
+
+    def _block(self, memory: str) -> Block:
+        block = self.rig.stock.take(self._owner, memory, 64)
+        self.rig.drainer([self.rig.streams.null()])()
+        return block
+
+    def _gpus(self, count: int) -> str | None:
+        if self.gpu.count < count:
+            return f"it needs {count} GPUs in a rank, and a rank sees {self.gpu.count}"
+        return None
+
+    def _memory(self, memory: str) -> None:
+        self._block(memory)
+
+    def _host_access(self, memory: str) -> str | None:
+        readable = self.gpu.host_can_access(self._block(memory))
+        return None if readable else f"the CPU cannot read {memory} memory here"
+
+    def _pageable_in_kernels(self) -> str | None:
+        able = self.gpu.binding.has("PageableMemoryAccess", self.gpu.home)
+        return None if able else "kernels cannot reach pageable memory here"
+
+    def _pageable_in_memsets(self) -> str | None:
+        null = self.rig.streams.null()
+        memset = self.gpu.memset(self._block("pageable").address, 0, 64, null, waits=True)
+        self.gpu.check("a memset of pageable memory", memset())
+        self.rig.drainer([null])()
+        return None
+
+    def _release(self, release: str) -> None:
+        self.gpu.call("EventDestroy", self.gpu.event(release))
+
+    def _peer(self, device: int, peer: int, memory: str) -> str | None:
+        if memory == "pool":
+            return "the kit does not open a pool to another GPU"
+        self.gpu.connect(device, peer)
+        return None
+
+    def _blas(self) -> None:
+        self.rig.blas.descriptor(self._owner)
+
+    def _mpi_messages(self) -> str | None:
+        if self.device_mpi == "none":
+            return "this MPI does not say that it takes device pointers (see --device-mpi)"
+        return None
+
+    def _mpi_collectives(self) -> str | None:
+        if self.device_mpi == "p2p":
+            return "this MPI takes device pointers in sends and receives alone (--device-mpi p2p)"
+        return None
+
+    def _windows(self) -> str | None:
+        MPI = self.ranks.MPI
+        try:
+            MPI.Win.Create(bytearray(64), comm=self.ranks.group).Free()
+        except MPI.Exception as error:
+            return f"this MPI cannot make a window here: {error}"
+        return None
+
+    def _blocks(self, size: int) -> str | None:
+        enough = size // 4 >= self.ranks.group.size
+        return None if enough else f"{size} bytes do not give each rank a word of an alltoall"
+
+    def _neighbour(self) -> str | None:
+        near = self.ranks.group.size > 1 and self.ranks.peers == "node"
+        return None if near else "IPC needs a second rank on the same node"
+
+    def _ipc(self) -> None:
+        group, handle = self.ranks.group, None
+        try:
+            handle = self.gpu.call("IpcGetMemHandle", self._block("device").address)
+        finally:
+            theirs = group.allgather(handle)[group.rank - 1]
+            self._owner.callback(group.Barrier)
+        if theirs:
+            self.gpu.call("IpcCloseMemHandle", self.gpu.call("IpcOpenMemHandle", theirs))
+
+
+def _needs(listing: Listing) -> Iterator[Need]:
+    yield "gpus", listing.devices[-1] + 1
+    yield from (("memory", buffer.memory) for buffer in listing.all_buffers)
+    yield from (("release", event.release) for event in listing.named(Event))
+    for index, step in enumerate(listing.steps):
+        touched = [access.place for access in step.accesses if isinstance(access.place, Buffer)]
+        for buffer in touched:
+            yield from _to_touch(step, buffer)
+        if isinstance(step, steps.Message):
+            yield from _to_touch(step, listing.ends[index])
+        match step:
+            case steps.Put() | steps.Get():
+                yield ("windows",)
+            case steps.Alltoall():
+                yield "blocks", step.send.size
+            case steps.IpcRead():
+                yield from [("neighbour",), ("ipc",)]
+            case steps.SetBias():
+                yield ("blas",)
+
+
+def _to_touch(step: steps.Step, buffer: Buffer) -> Iterator[Need]:
+    on_gpu = buffer.memory in DEVICE_MEMORY
+    if isinstance(step, steps.HostRead | steps.HostWrite) and not buffer.on_host:
+        yield "host_access", buffer.memory
+    if isinstance(step, steps.Message | steps.Exchange | steps.Bcast) and on_gpu:
+        yield ("mpi_messages",)
+        if not isinstance(step, steps.Send | steps.Recv | steps.Sendrecv):
+            yield ("mpi_collectives",)
+    if step.queue and buffer.memory == "pageable" and not isinstance(step, steps.Memcpy):
+        yield ("pageable_in_memsets" if isinstance(step, steps.Memset) else "pageable_in_kernels",)
+    if step.queue and on_gpu and step.queue.device != buffer.device:
+        yield "peer", step.queue.device, buffer.device, buffer.memory
+    if isinstance(step, steps.IpcRead) and buffer.device:
+        yield "peer", 0, buffer.device, buffer.memory

@@ -1,0 +1,97 @@
+"""What a run will do: the chosen variants and their twins, each control before its program."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from coherence.oracle import Control, analyse, controls, fix
+from coherence.program import Listing, Variant
+from coherence.program.loading import CALLS
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A control, and the id under which its result is stored."""
+
+    control: Control
+    id: str | None
+
+
+@dataclass
+class Entry:
+    """Plain data, so that rank 0 alone reads case files and every rank has the same plan."""
+
+    id: str
+    case: str
+    listing: Listing
+    family: str = ""
+    doc: str = ""
+    source: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    twin_of: str | None = None
+    proofs: list[Proof] = field(default_factory=list)
+    fix: str | None = None
+    advice: str = ""
+
+    def twin(self, suffix: str, listing: Listing) -> "Entry":
+        changes = replace(self, id=f"{self.id}~{suffix}", listing=listing, twin_of=self.id)
+        return replace(changes, proofs=[], fix=None, advice="")
+
+
+def plan(variants: Sequence[Variant], api: str) -> list[Entry]:
+    return _Planner(variants, api).entries
+
+
+def fingerprint(entries: Iterable[Entry]) -> str:
+    rows = [
+        (entry.id, entry.listing.hash, [proof.id for proof in entry.proofs]) for entry in entries
+    ]
+    return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+
+
+class _Planner:
+    def __init__(self, variants: Sequence[Variant], api: str) -> None:
+        self.api = api
+        self.entries: list[Entry] = []
+        self.placed: set[str] = set()
+        self.named = {variant.id: variant.controls for variant in variants}
+        written = [
+            Entry(v.id, v.case, v.listing, v.family, v.doc, v.source, v.params) for v in variants
+        ]
+        self.by_hash = {e.listing.hash: e for e in reversed(written) if e.family != CALLS}
+        for entry in written:
+            self.place(entry)
+
+    def place(self, entry: Entry) -> None:
+        if entry.id in self.placed:
+            return
+        self.placed.add(entry.id)
+        if entry.family == CALLS or entry.fix:  # a derived control's fix is its parent
+            self.entries.append(entry)
+            return
+        analysis = analyse(entry.listing, self.api)
+        if analysis.ordered:
+            self.prove(entry, [*controls(analysis), *map(Control, self.named.get(entry.id, []))])
+            self.entries.append(entry)
+            return
+        self.entries.append(entry)
+        mended = fix(analysis)
+        twin = self.by_hash.setdefault(mended.listing.hash, entry.twin("fix", mended.listing))
+        entry.fix, entry.advice = twin.id, mended.advice
+        if twin.twin_of:
+            self.place(twin)
+
+    def prove(self, entry: Entry, wanted: list[Control]) -> None:
+        derived = 0
+        for control in wanted:
+            if control.listing is None:
+                entry.proofs.append(Proof(control, None))
+                continue
+            if control.listing.hash not in self.by_hash:
+                derived += 1
+                twin = entry.twin(f"control{derived if derived > 1 else ''}", control.listing)
+                twin.fix = entry.id
+                self.by_hash[control.listing.hash] = twin
+            twin = self.by_hash[control.listing.hash]
+            entry.proofs.append(Proof(control, twin.id))
+            self.place(twin)

@@ -1,0 +1,45 @@
+"""A bar on a terminal, and plain lines in a batch log."""
+
+import time
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+LINES = 10  # in a batch log, beside one for each failure
+QUIET = 30.0  # seconds that a batch log may go without a line
+FAILURES = ("violation", "error", "crashed", "hung")
+
+
+class Meter:
+    def __init__(self, console: Console, done: int, total: int) -> None:
+        self.console, self.done, self.total = console, done, total
+        self.shown = time.monotonic()
+        self.bar = None
+        if console.is_terminal:
+            columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+            name = TextColumn("{task.description}", markup=False)
+            # No thread of its own: it would disturb the races.
+            self.bar = Progress(*columns, name, console=console, auto_refresh=False, transient=True)
+            self.task = self.bar.add_task("", total=total, completed=done)
+            self.bar.start()
+
+    def say(self, text: str) -> None:
+        self.console.print(text, markup=False, highlight=False, soft_wrap=True, emoji=False)
+        self.shown = time.monotonic()
+
+    def starting(self, name: str) -> None:
+        if self.bar:
+            due = time.monotonic() - self.shown > 0.1
+            self.bar.update(self.task, description=name[:60], completed=self.done, refresh=due)
+            self.shown = time.monotonic() if due else self.shown
+
+    def finished(self, name: str, verdict: str) -> None:
+        self.done += 1
+        milestone = self.done % -(-self.total // LINES) == 0 or self.done == self.total
+        overdue = time.monotonic() - self.shown > QUIET
+        if verdict in FAILURES or (not self.bar and (milestone or overdue)):
+            self.say(f"[{self.done}/{self.total}] {name}: {verdict}")
+
+    def close(self) -> None:
+        if self.bar:
+            self.bar.stop()

@@ -1,0 +1,66 @@
+"""What an unfinished results file says is left to do."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from coherence.errors import InputError
+from coherence.results.compare import stack_differences
+from coherence.results.read import RunFile
+from coherence.results.schema import CallResult, Reached, Result, Run, Stalled, Start, Verdict
+
+ATTEMPTS = 2  # the first death may have been the job's time limit
+
+
+@dataclass
+class Past:
+    done: dict[str, str] = field(default_factory=dict)  # verdicts by id
+    attempts: Counter[str] = field(default_factory=Counter)
+    reached: dict[str, str] = field(default_factory=dict)
+    stalled: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, file: RunFile) -> "Past":
+        past = cls()
+        for line in file.lines:
+            match line:
+                case Start():
+                    past.attempts[line.id] += 1
+                    past.stalled.pop(line.id, None)
+                case Reached():
+                    past.reached[line.id] = line.step
+                case Stalled():
+                    past.stalled[line.id] = line.seconds
+                case Result():
+                    past.done[line.id] = line.verdict
+                case CallResult():
+                    past.done[line.id] = line.behaviour
+        return past
+
+    def fate(self, name: str) -> tuple[Verdict, str] | None:
+        """The verdict on a variant that has had its attempts."""
+        if self.attempts[name] < ATTEMPTS:
+            return None
+        where = self.reached.get(name, "its set-up")
+        if name in self.stalled:
+            return "hung", f"no answer for {self.stalled[name]:g} s, in {where}"
+        return "crashed", f"a rank died in two attempts, the second time in {where}"
+
+
+def check_same(file: RunFile, now: Run) -> None:
+    old = file.run
+    settings = {
+        "back end": (old.backend, now.backend),
+        "number of ranks": (old.ranks, now.ranks),
+        "--peers": (old.peers, now.peers),
+        "label": (old.label, now.label),
+        "quirks": (old.quirks, now.quirks),
+        "use of gates": (old.gates, now.gates),
+        "capabilities": (old.capabilities, now.capabilities),
+        "catalogue or selection": (old.catalogue, now.catalogue),
+    }
+    differences = [f"{what}: {a} then, {b} now" for what, (a, b) in settings.items() if a != b]
+    if differences := list(dict.fromkeys(stack_differences(old, now) + differences)):
+        raise InputError(
+            "\n  ".join([f"cannot resume {file.path}: it is from another run.", *differences])
+            + "\nRepeat the first command on the same stack, or choose another --out."
+        )

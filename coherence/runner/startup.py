@@ -1,0 +1,86 @@
+"""From a launched process to ranks that agree they are ready, or to one refusal."""
+
+import getpass
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from coherence import __version__, gpu
+from coherence.errors import NotReady, Refusal
+from coherence.gpu import Runtime
+from coherence.results.schema import CAP, Placement, Run, Stack
+from coherence.runner.needs import Needs
+from coherence.runner.ranks import Ranks
+from coherence.site import checks
+from coherence.site.launcher import start_mpi
+from coherence.site.stack import default_label, describe
+
+
+def meet(
+    backend: str | None, quirks: Sequence[str], peers: str, check_input: Callable[[], object]
+) -> tuple[Ranks, Callable[[], Runtime]]:
+    """Starts MPI. The runtime, or its refusal, is kept for later: bad input is told first."""
+    loaded: Runtime | Refusal
+    try:
+        loaded = gpu.load(backend, quirks)  # older Cray MPICH wants HIP started before it
+    except NotReady as refusal:
+        loaded = refusal
+    try:
+        checks.before_mpi()
+        world = start_mpi()
+    except NotReady:
+        check_input()
+        raise
+
+    def runtime() -> Runtime:
+        if isinstance(loaded, Refusal):
+            raise loaded
+        return loaded
+
+    return Ranks(world, peers), runtime
+
+
+def inspect(
+    ranks: Ranks, runtime: Runtime, expect_rocm: str | None, device_mpi: str
+) -> tuple[Stack, list[str]]:
+    """What is loaded, and warnings about it. Refuses a job that could give false passes."""
+    ranks.together(lambda: runtime.choose(ranks.node.rank))
+    stack = describe(runtime)
+    said = None if device_mpi == "auto" else device_mpi != "none"
+    found = checks.findings(ranks.world, runtime, stack, expect_rocm, said)
+    if fatal := [str(each) for each in found if each.level == "fatal"]:
+        raise NotReady("\n".join(fatal))
+    return stack, [str(each) for each in found if each.level == "warning"]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def header(needs: Needs, stack: Stack, label: str | None) -> Run:
+    """Collective. The first line of the results, but for what depends on the plan."""
+    rig, ranks, runtime = needs.rig, needs.ranks, needs.gpu
+    mine = Placement(ranks.world.rank, ranks.host, rig.name, rig.arch, rig.pci, runtime.count)
+    placements = ranks.world.allreduce([mine], op=lambda a, b: (a + b)[:CAP])
+    user = ""
+    with suppress(KeyError, OSError):  # containers often have no name for the user
+        user = getpass.getuser()
+    return Run(
+        backend=runtime.binding.backend,
+        simulated=runtime.binding.simulated,
+        ranks=ranks.world.size,
+        label=label or default_label(stack),
+        kit=__version__,
+        api=runtime.api,
+        started=now(),
+        nodes=ranks.nodes,
+        peers=ranks.peers,
+        quirks=sorted(getattr(runtime.binding, "quirks", ())),
+        capabilities=needs.capabilities(),
+        stack=stack,
+        placements=placements,
+        user=user,
+        account=os.environ.get("SLURM_JOB_ACCOUNT", ""),
+        job=os.environ.get("SLURM_JOB_ID", ""),
+    )

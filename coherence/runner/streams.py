@@ -1,0 +1,50 @@
+"""A small fixed pool of streams, handed out so that a program's streams run apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from coherence.gpu import Queue, Runtime
+from coherence.program import Stream
+
+KITS_STREAM = Stream("nonblocking", 0, -1)
+SPARE = 3  # how many more to try, where a stream shares a hardware queue
+
+
+def _unordered(a: Stream, b: Stream) -> bool:
+    kinds = a.kind, b.kind
+    return a != b and a.device == b.device and ("nonblocking" in kinds or "null" not in kinds)
+
+
+class StreamPool:
+    def __init__(self, gpu: Runtime, apart: Callable[[Queue, Queue], bool]) -> None:
+        self.gpu, self._apart = gpu, cache(apart)
+        self._made: dict[tuple[str, int], list[Queue]] = defaultdict(list)
+
+    def null(self, device: int = 0) -> Queue:
+        return self._nth(Stream("null", device), 0)
+
+    def _nth(self, like: Stream, n: int) -> Queue:
+        made = self._made[like.kind, like.device]
+        while len(made) <= n:
+            made.append(self.gpu.queue(like.kind, like.device))
+        return made[n]
+
+    def assign(self, streams: Iterable[Stream]) -> tuple[dict[Stream, Queue], bool]:
+        """Also says whether all run apart. The null streams are always among them."""
+        wanted = sorted(streams, key=lambda stream: stream.number != 0)
+        chosen = {Stream("null", s.device): self.null(s.device) for s in (Stream("null"), *wanted)}
+        all_apart = True
+        for stream in (stream for stream in wanted if stream.kind != "null"):
+            rivals = [queue for other, queue in chosen.items() if _unordered(stream, other)]
+            tries = len(chosen) + SPARE if stream.number else 1
+            unused = []
+            for queue in (self._nth(stream, n) for n in range(tries)):
+                if queue not in chosen.values():
+                    unused.append(queue)
+                    if all(self._apart(queue, rival) for rival in rivals):
+                        break
+            else:
+                queue, all_apart = unused[0], False
+            chosen[stream] = queue
+        return chosen, all_apart

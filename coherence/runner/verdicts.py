@@ -1,0 +1,153 @@
+"""From what one rank measured to its verdict, and from all ranks' verdicts to one result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from coherence.oracle import Analysis, Conflict
+from coherence.program import steps
+from coherence.results.schema import CAP, Result, Share, Verdict
+from coherence.runner.measure import Forced, Measurement
+from coherence.runner.plan import Proof
+
+# The first of these that any rank comes to is the job's.
+PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
+SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
+T = TypeVar("T", int, str)
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    reason: str = ""
+    waited_in: str = ""
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A program's measurement and verdict on this rank."""
+
+    seen: Measurement
+    finding: Finding
+
+    def exposes(self, race: Conflict | None) -> bool:
+        """Wrong data from another race of the control proves nothing about this one."""
+        forced = self.seen.gated.get(race.pair) if race else None
+        return forced.exposed if forced else self.seen.exposed
+
+
+def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> Finding:
+    apart = seen.streams_apart
+    if seen.exposed:
+        return Finding("exposed", "; ".join(misuse.text for misuse in analysis.misuses))
+    program, last = analysis.listing.steps, len(analysis.listing.steps)
+    waits = [forced.waited for forced in seen.gated.values()]
+    if waits and apart and all(step is not None and step < last for step in waits):
+        index = min(step for step in waits if step is not None)
+        call = program[index].name(analysis.api)
+        return Finding("masked", f"{call} (step {index + 1}) waited, though it need not", call)
+    if not analysis.races:
+        return Finding("unseen", "this runtime forgives the mistake")
+    gated = [race for race in analysis.races if race.pair in seen.gated]
+    race = next((r for r in gated if seen.gated[r.pair].waited in (None, last)), None)
+    race = race or (gated or analysis.races)[0]
+    return Finding("unseen", _why_unseen(analysis, race, seen.gated.get(race.pair), apart, gates))
+
+
+def _why_unseen(
+    analysis: Analysis, race: Conflict, forced: Forced | None, apart: bool, gates: bool
+) -> str:
+    first = analysis.listing.steps[race.first]
+    if race.finished:
+        return "the write has finished and only a cache could hide it, which no gate can force"
+    if not gates:
+        return "gates are off"
+    if isinstance(first, steps.Put | steps.Get):
+        return "no peer can hold a one-sided operation back"
+    if forced is None:
+        return "no gate can force it: only steps that overlap in time could leave a wrong value"
+    if forced.never_reused:
+        return "the allocator never gave the address out again"
+    if not apart:
+        return SHARED_QUEUE
+    if forced.waited is not None:
+        return "the GPU ran the later step only after the earlier one, though no call waited"
+    if not forced.counted:
+        return "the gate always ran out before the later step had finished"
+    if isinstance(first, steps.Send):
+        return "MPI copies a message of this size at once, so no gate can force it"
+    return "the gate held, and yet the data was right: the earlier call had done its work at once"
+
+
+def of_ordered(
+    analysis: Analysis, seen: Measurement, controls: Sequence[tuple[Proof, Tried | str]]
+) -> Finding:
+    """Each control comes with what it showed, or with why it could not be run."""
+    if seen.exposed:
+        return Finding("violation", _broken(analysis, seen))
+    for proof, tried in controls:
+        if isinstance(tried, str):
+            return Finding("inconclusive", tried)
+        if not tried.exposes(proof.control.race):
+            verdict, reason = tried.finding.verdict, tried.finding.reason
+            if verdict == "exposed":
+                verdict, reason = "unseen", "another of its races showed, but not this one"
+            return Finding("inconclusive", f"its control is {verdict}: {reason}")
+    for forced in seen.gated.values():
+        if forced.never_reused:
+            return Finding("inconclusive", "the allocator never gave the address out again")
+        if not forced.counted:
+            return Finding("inconclusive", "the gate always ran out before the ordering step")
+    if controls:
+        return Finding("pass")
+    if seen.checks_can_fail:
+        return Finding("pass", "no ordering to weaken; each check was shown to reject other data")
+    return Finding(
+        "inconclusive", "it has no control, and leaves nothing that a check could reject"
+    )
+
+
+def _broken(analysis: Analysis, seen: Measurement) -> str:
+    ruled = [conflict for conflict in analysis.conflicts if conflict.rule]
+    forced = [c for c in ruled if c.pair in seen.gated and seen.gated[c.pair].exposed]
+    # Wrong data with no gate could come from any conflict, and shows in every gated trial too.
+    suspects = ruled if seen.naturally_exposed else forced
+    rules = dict.fromkeys(f"{c.rule.text} ({c.rule.grade})" for c in suspects if c.rule)
+    if not rules:
+        return "broken: each step gives the data that it was asked for (documented)"
+    return f"broken{'' if len(rules) == 1 else ', one of'}: {'; '.join(rules)}"
+
+
+def capped(a: Sequence[T], b: Sequence[T]) -> list[T]:
+    return sorted({*a, *b})[:CAP]
+
+
+def merged_shares(a: dict[str, Share], b: dict[str, Share]) -> dict[str, Share]:
+    both = {key: (a.get(key, Share(0)), b.get(key, Share(0))) for key in a | b}
+    return {key: Share(x.ranks + y.ranks, capped(x.hosts, y.hosts)) for key, (x, y) in both.items()}
+
+
+def merged(a: Result, b: Result) -> Result:
+    """Of a size that does not grow with the number of ranks."""
+    conflicts = [
+        replace(
+            x,
+            gated=x.gated + y.gated,
+            discarded=x.discarded + y.discarded,
+            gate_seconds=max(x.gate_seconds, y.gate_seconds),
+        )
+        for x, y in zip(a.conflicts, b.conflicts, strict=True)
+    ]
+    return replace(
+        min(a, b, key=lambda result: PRECEDENCE.index(result.verdict)),
+        gated=a.gated + b.gated,
+        natural=a.natural + b.natural,
+        conflicts=conflicts,
+        evidence=a.evidence or b.evidence,
+        made=capped(a.made, b.made),
+        saw=capped(a.saw, b.saw),
+        hosts=capped(a.hosts, b.hosts),
+        shares=merged_shares(a.shares, b.shares),
+    )

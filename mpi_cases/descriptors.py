@@ -1,0 +1,74 @@
+"""Family 5: one BLASLt descriptor or handle, several threads, streams or GPUs."""
+
+from contextlib import nullcontext
+
+from coherence import Program, case
+from mpi_cases._patterns import hand_over, observe, synchronize
+
+ROWS, COLUMNS = 16, 16
+BIAS, OUT = 4 * ROWS, 4 * ROWS * COLUMNS
+SHARINGS = ["shared", "set_locked", "locked", "own"]
+
+
+@case.smoke(sharing=["shared", "locked"], gpus=[1], observer=["cpu"])
+@case(sharing=SHARINGS, gpus=[1, 2], observer=["cpu"])
+@case(sharing=["shared", "locked"], gpus=[1, 2], observer=["send"])
+def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str) -> None:
+    """Each thread sets its own bias pointer and multiplies, so one may run with the other's.
+
+    Source: openxla/xla, FP8 matrix products with one cublasLtMatmulDesc_t.
+    """
+    shared = p.descriptor()
+    outs = [p.alloc("pinned", OUT) for _ in range(2)]
+    for n, out in enumerate(outs):
+        descriptor = p.descriptor() if sharing == "own" and n else shared
+        bias, stream = p.alloc("pinned", BIAS), p.stream("nonblocking", device=n % gpus)
+        with p.thread():
+            with p.lock() if sharing == "locked" else nullcontext():
+                with p.lock() if sharing == "set_locked" else nullcontext():
+                    p.set_bias(descriptor, bias)
+                p.matmul(descriptor, out, stream)
+            p.sync(stream)
+    for out in outs:
+        observe(p, observer, out)
+    if sharing == "own":
+        p.control(descriptor_across_threads, sharing="shared", gpus=gpus, observer=observer)
+
+
+@case(memory=["device", "pinned"], observer=["cpu", "send"], sync=["none", "stream"])
+def product_then(p: Program, memory: str, observer: str, sync: str) -> None:
+    """A library's product is asynchronous too, and its output is read at once."""
+    descriptor, out, stream = p.descriptor(), p.alloc(memory, OUT), p.stream("nonblocking")
+    p.set_bias(descriptor, p.alloc("pinned", BIAS))
+    p.matmul(descriptor, out, stream)
+    synchronize(p, sync, stream)
+    observe(p, observer, out)
+
+
+@case()
+def descriptor_changed_after_launch(p: Program) -> None:
+    """One thread may change a descriptor once the call has returned, though the product waits."""
+    descriptor, stream = p.descriptor(), p.stream("nonblocking")
+    outs = [p.alloc("pinned", OUT) for _ in range(2)]
+    for out in outs:
+        p.set_bias(descriptor, p.alloc("pinned", BIAS))
+        p.matmul(descriptor, out, stream)
+    p.sync(stream)
+    p.host_read(outs[0])
+
+
+@case(sync=["none", "wait_event"])
+def one_handle_two_streams(p: Program, sync: str) -> None:
+    """Products on two streams share one handle, and so one workspace.
+
+    Source: ROCm/rocBLAS issue 1253.
+    """
+    handle, streams = p.handle(), [p.stream("nonblocking") for _ in range(2)]
+    descriptors = [p.descriptor() for _ in streams]
+    for descriptor in descriptors:
+        p.set_bias(descriptor, p.alloc("pinned", BIAS))
+    p.matmul(descriptors[0], p.alloc("device", OUT), streams[0], handle)
+    hand_over(p, sync, *streams)
+    p.matmul(descriptors[1], p.alloc("device", OUT), streams[1], handle)
+    if sync != "none":
+        p.control(one_handle_two_streams, sync="none")

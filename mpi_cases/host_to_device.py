@@ -1,0 +1,98 @@
+"""The other direction: the CPU or MPI writes, and the GPU reads."""
+
+from coherence import Program, case
+from mpi_cases._patterns import hand_over, synchronize
+
+KINDS = ["device", "fine", "managed", "pinned", "noncoherent", "registered"]
+
+
+@case.smoke(memory=["pinned"], size=[64])
+@case(memory=KINDS, size=[64])
+@case(memory=["device", "pinned"], size=[65536])
+def host_write_then_kernel(p: Program, memory: str, size: int) -> None:
+    """A kernel has the old value in its cache, and must see the CPU's new one.
+
+    Source: ROCm/rocm-systems issue 9559.
+    """
+    buf, stream = p.alloc(memory, size), p.stream("nonblocking")
+    p.kernel(stream, read=buf)
+    p.sync(stream)
+    p.host_write(buf)
+    p.kernel(stream, read=buf)
+
+
+@case(memory=["device", "pinned"])
+def first_use_after_host_write(p: Program, memory: str) -> None:
+    """The same on a buffer that is new in each trial, since a warm-up can hide a first use.
+
+    Source: ROCm/rocm-systems issue 9559.
+    """
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    p.host_write(buf)
+    p.kernel(stream, read=buf)
+    p.sync(stream)
+    p.free(buf)
+
+
+@case(memory=["device", "pinned"], size=[64, 65536], receive=["recv", "irecv_unfinished"])
+def receive_then_kernel(p: Program, memory: str, size: int, receive: str) -> None:
+    """A kernel unpacks a message; MPI knows nothing of streams, so the host must wait first."""
+    buf, stream = p.alloc(memory, size), p.stream("nonblocking")
+    if receive == "recv":
+        p.recv(buf)
+        p.kernel(stream, read=buf)
+    else:
+        request = p.irecv(buf)
+        p.kernel(stream, read=buf)
+        p.wait(request)
+
+
+@case.smoke(source=["pinned"], sync=["none", "stream"])
+@case(source=["pinned", "registered"], sync=["none", "stream", "event"])
+@case(source=["pageable"], sync=["none"])
+def source_refilled_under_copy(p: Program, source: str, sync: str) -> None:
+    """The CPU refills a staging buffer while the copy from it is still queued."""
+    staging, stream = p.alloc(source, 64), p.stream("nonblocking")
+    p.memcpy(p.alloc("device", 64), staging, stream)
+    synchronize(p, sync, stream)
+    p.host_write(staging)
+
+
+@case(size=[64, 1 << 20])
+def second_copy_from_pinned(p: Program, size: int) -> None:
+    """A second copy from the same pinned buffer must bring its new bytes.
+
+    Source: ROCm/hip issue 2250.
+    """
+    buf, staging = p.alloc("device", size), p.alloc("pinned", size)
+    p.memcpy(buf, staging)
+    p.host_write(staging)
+    p.memcpy(buf, staging)
+
+
+@case(source=["pinned", "pageable"], size=[64, 1 << 20])
+def upload_then_kernel(p: Program, source: str, size: int) -> None:
+    """A plain copy to the device, then a kernel on a non-blocking stream."""
+    buf = p.alloc("device", size)
+    p.memcpy(buf, p.alloc(source, size))
+    p.kernel(p.stream("nonblocking"), read=buf)
+
+
+@case(memory=["device", "pinned"], sync=["none", "stream"])
+def receive_under_kernel(p: Program, memory: str, sync: str) -> None:
+    """The next message lands in a buffer that a kernel is still to read."""
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    p.kernel(stream, read=buf)
+    synchronize(p, sync, stream)
+    p.recv(buf)
+
+
+@case(sync=["none", "wait_event"])
+def unpack_under_kernel(p: Program, sync: str) -> None:
+    """Unpacking overwrites a halo that a running kernel still reads. Source: ghex-org/GHEX 223."""
+    field, message = p.alloc("device", 4096), p.alloc("pinned", 64)
+    compute, unpacking = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(compute, read=field)
+    p.recv(message)
+    hand_over(p, sync, compute, unpacking)
+    p.kernel(unpacking, read=message, write=field[:64])

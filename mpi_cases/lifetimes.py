@@ -1,0 +1,112 @@
+"""Family 3: memory that is freed, and handed out again, while it is still in use."""
+
+from coherence import Program, Span, Stream, case
+from mpi_cases._patterns import hand_over
+
+
+def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
+    if use == "read":
+        p.kernel(stream, read=buf)
+    else:
+        p.kernel(stream, write=buf)
+
+
+@case.smoke(use=["read"], size=[64], sync=["none", "wait_event"])
+@case(use=["read", "write"], size=[64, 1 << 20], sync=["none", "wait_event"])
+@case(use=["read", "write"], size=[64], sync=["stream"])
+def freed_while_in_use(p: Program, use: str, size: int, sync: str) -> None:
+    """A buffer goes back to its pool while another stream is still to read or write it.
+
+    Source: openxla/xla, deletion of PjRt buffers.
+    """
+    buf = p.alloc("pool", size)
+    user, owner = p.stream("nonblocking"), p.stream("nonblocking")
+    _use(p, use, buf, user)
+    hand_over(p, sync, user, owner)
+    p.free(buf, owner)
+    p.kernel(owner, write=p.reuse(buf, owner))
+
+
+@case(freed_on=["other", "user"])
+def free_on_another_stream(p: Program, freed_on: str) -> None:
+    """hipFreeAsync goes to another stream than the last user's. Source: kokkos/kokkos 9433."""
+    buf = p.alloc("pool", 64)
+    user, other = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(user, read=buf)
+    p.free(buf, user if freed_on == "user" else other)
+    p.kernel(other, write=p.reuse(buf, other))
+
+
+@case(use=["read", "write"])
+def reused_in_one_stream(p: Program, use: str) -> None:
+    """Use, free and reuse in one stream need no wait."""
+    buf, stream = p.alloc("pool", 64), p.stream("nonblocking")
+    _use(p, use, buf, stream)
+    p.free(buf, stream)
+    p.kernel(stream, write=p.reuse(buf, stream))
+
+
+@case(use=["read", "write"], sync=["none", "stream"])
+def plain_free_of_pool(p: Program, use: str, sync: str) -> None:
+    """The code relies on hipFree to wait. From HIP 7.0 it does not, for pool memory.
+
+    Source: ROCm/rocm-libraries 1705.
+    """
+    buf = p.alloc("pool", 64)
+    user, owner = p.stream("nonblocking"), p.stream("nonblocking")
+    _use(p, use, buf, user)
+    hand_over(p, sync, user, owner)
+    p.free(buf)
+    p.kernel(owner, write=p.reuse(buf, owner))
+
+
+@case(memory=["device", "pinned"], sync=["none", "stream"])
+def free_as_synchronization(p: Program, memory: str, sync: str) -> None:
+    """The code relies on freeing one buffer to wait for a kernel that writes another."""
+    result, scratch = p.alloc("pinned", 64), p.alloc(memory, 64)
+    stream = p.stream("nonblocking")
+    p.kernel(stream, write=result)
+    hand_over(p, sync, stream, stream)
+    p.free(scratch)
+    p.host_read(result)
+
+
+@case(memory=["device", "pinned"], size=[1 << 20], wait=["late", "first"])
+@case(memory=["pinned"], size=[64], wait=["late"])
+def overwritten_under_isend(p: Program, memory: str, size: int, wait: str) -> None:
+    """A kernel refills the buffer of a send that is still open."""
+    buf, stream = p.alloc(memory, size), p.stream("nonblocking")
+    request = p.isend(buf)
+    if wait == "first":
+        p.wait(request)
+    p.kernel(stream, write=buf)
+    if wait == "late":
+        p.wait(request)
+
+
+@case(wait=["late", "first"])
+def freed_under_isend(p: Program, wait: str) -> None:
+    """The buffer of an open send goes back to its pool, and its next owner writes it."""
+    buf, stream = p.alloc("pool", 1 << 20), p.stream("nonblocking")
+    request = p.isend(buf, peer_memory="pinned")
+    if wait == "first":
+        p.wait(request)
+    p.free(buf, stream)
+    p.kernel(stream, write=p.reuse(buf, stream))
+    if wait == "late":
+        p.wait(request)
+
+
+@case.dangerous(size=[65536, 1 << 22])
+def send_from_a_reused_address(p: Program, size: int) -> None:
+    """Free, allocate at the same address, send: MPI may use its mapping of the old buffer.
+
+    Source: GridTools/gridtools issue 1236.
+    """
+    old, stream = p.alloc("device", size), p.stream("nonblocking")
+    p.send(old)
+    p.free(old)
+    new = p.reuse(old)
+    p.kernel(stream, write=new)
+    p.sync(stream)
+    p.send(new)

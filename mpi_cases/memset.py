@@ -1,0 +1,89 @@
+"""Family 1: a memset, then the host or MPI."""
+
+from coherence import Program, case
+from mpi_cases._patterns import observe, synchronize
+
+OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered"]
+
+
+@case.smoke(memory=["device", "pinned"], offset=[0], sync=["none", "stream"])
+@case(memory=["device", "pinned"], offset=[0, 64], sync=["none", "device", "stream"])
+@case(memory=["device"], offset=[0], sync=["event", "poll_event", "wrong_stream"])
+@case(memory=OTHER_KINDS, offset=[0], sync=["none", "stream"])
+@case.full(memory=OTHER_KINDS, offset=[64], sync=["none", "stream"])
+def memset_then_read(p: Program, memory: str, offset: int, sync: str) -> None:
+    """Sixteen ints are set, and the CPU reads them at once. Source: ROCm/hip issue 3869."""
+    ints = p.alloc(memory, offset + 16 * 4)[offset:]
+    p.memset(ints)
+    synchronize(p, sync, p.stream("null"))
+    p.host_read(ints)
+
+
+@case.smoke(memory=["device"], offset=[0], sync=["none", "stream"])
+@case(memory=["device", "pinned"], offset=[0, 64], sync=["none", "stream"])
+@case(memory=["device"], offset=[0], sync=["device"])
+def memset_erases_sum(p: Program, memory: str, offset: int, sync: str) -> None:
+    """The receive buffer is cleared before a reduction; a late memset erases the sum.
+
+    Source: ROCm/hip issue 3869, after amd/HPCTrainingExamples, MPI-examples/collective.cpp.
+    """
+    send, recv = p.alloc(memory, 40), p.alloc(memory, offset + 40)[offset:]
+    p.memcpy(send, p.alloc("pinned", 40))
+    p.memset(recv)
+    synchronize(p, sync, p.stream("null"))
+    p.reduce(send, recv)
+
+
+@case.smoke(observer=["send"], offset=[0], sync=["none", "stream"])
+@case(
+    observer=["send", "recv", "sendrecv", "reduce", "allreduce", "alltoall", "bcast", "copy"],
+    offset=[0],
+    sync=["none", "stream"],
+)
+@case(observer=["send", "reduce", "copy"], offset=[64], sync=["none"])
+def memset_then(p: Program, observer: str, offset: int, sync: str) -> None:
+    """MPI, or a copy on another stream, uses device memory before the memset has run.
+
+    Source: ROCm/hip issue 3869.
+    """
+    buf = p.alloc("device", offset + 64)[offset:]
+    p.memset(buf)
+    synchronize(p, sync, p.stream("null"))
+    observe(p, observer, buf)
+
+
+@case.smoke(memory=["pinned"], observer=["cpu", "allreduce"], sync=["none", "stream"])
+@case(memory=["device", "pinned"], observer=["cpu", "send", "allreduce"], sync=["none", "stream"])
+@case(memory=["device"], observer=["copy"], sync=["none", "stream", "event", "wrong_stream"])
+def async_memset_then(p: Program, memory: str, observer: str, sync: str) -> None:
+    """An asynchronous memset on a non-blocking stream, then a read of its bytes."""
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    p.memset(buf, stream)
+    synchronize(p, sync, stream)
+    observe(p, observer, buf)
+
+
+@case(memory=["device", "pinned"], size=[40, 65536], sync=["none", "stream"])
+def zero_fill_then_recv(p: Program, memory: str, size: int, sync: str) -> None:
+    """A queued zero fill lands after the message. Source: pytorch/pytorch issue 38642."""
+    buf, stream = p.alloc(memory, size), p.stream("nonblocking")
+    p.memset(buf, stream)
+    synchronize(p, sync, stream)
+    p.recv(buf)
+
+
+@case(first=["memset", "kernel"], sync=["none", "stream"])
+def memset_against_stream(p: Program, first: str, sync: str) -> None:
+    """A null-stream memset and a kernel on a non-blocking stream write the same bytes.
+
+    Source: ROCm/rocm-systems issue 10967.
+    """
+    buf, stream = p.alloc("device", 64), p.stream("nonblocking")
+    if first == "memset":
+        p.memset(buf)
+        synchronize(p, sync, p.stream("null"))
+        p.kernel(stream, write=buf)
+    else:
+        p.kernel(stream, write=buf)
+        synchronize(p, sync, stream)
+        p.memset(buf)

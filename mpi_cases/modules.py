@@ -1,0 +1,53 @@
+"""Family 4: a stale module. Every image is loaded from the same host address."""
+
+from coherence import Program, case
+
+CACHES = ["address", "content", "evicting"]
+
+
+def _one_after_another(p: Program, cache: str, name: int, body: int) -> None:
+    stream = p.stream("nonblocking")
+    for image in ((0, 0), (name, body)):
+        module = p.load_module(*image, cache=cache)
+        p.launch(module, stream, write=p.alloc("device", 64))
+        p.sync(stream)
+        p.unload_module(module)
+
+
+@case.smoke(cache=["address", "content"])
+@case(cache=CACHES)
+def cached_module_lacks_kernel(p: Program, cache: str) -> None:
+    """A new image takes a freed one's address, and the cached module lacks its kernel.
+
+    Source: ROCm/xla pull request 780.
+    """
+    _one_after_another(p, cache, name=1, body=0)
+
+
+@case(cache=CACHES)
+def cached_module_runs_old_body(p: Program, cache: str) -> None:
+    """The new image's kernel has the old one's name, so the old body runs, with no error.
+
+    Source: ROCm/xla pull request 780.
+    """
+    _one_after_another(p, cache, name=0, body=1)
+
+
+@case(differs=["name", "body"])
+def new_image_at_old_address(p: Program, differs: str) -> None:
+    """With no cache of the caller's, the runtime must not mistake one image for the other.
+
+    Source: ROCm/hip issue 853.
+    """
+    _one_after_another(p, "none", name=int(differs == "name"), body=int(differs == "body"))
+
+
+@case(cleared=[False, True])
+def error_survives(p: Program, cleared: bool) -> None:
+    """An error that nobody fetched is blamed on a later call that succeeded.
+
+    Source: ROCm/xla pull request 780.
+    """
+    p.bad_call(clear=cleared)
+    p.memset(p.alloc("device", 64))
+    p.check_error()

@@ -1,0 +1,140 @@
+"""Family 2: a kernel or a copy, then another stream, the host or MPI."""
+
+from coherence import Program, Span, Stream, case
+from mpi_cases._patterns import hand_over, observe, synchronize
+
+SYNCS = ["none", "device", "stream", "event", "poll_event", "poll_stream", "wrong_stream"]
+MPI = ["send", "recv", "sendrecv", "reduce", "allreduce", "alltoall", "bcast"]
+OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered"]
+
+
+@case.smoke(stream=["nonblocking"], to=["pinned"], size=[64], sync=["none", "stream"])
+@case.smoke(stream=["blocking"], to=["pinned"], size=[64], sync=["none"])
+@case(stream=["nonblocking"], to=["pinned"], size=[64], sync=["null_stream", "wait_event"])
+@case(stream=["nonblocking"], to=["pageable"], size=[64, 1 << 20], sync=["none", "stream"])
+@case(stream=["null", "per_thread"], to=["pinned"], size=[64], sync=["none"])
+def kernel_then_memcpy(p: Program, stream: str, to: str, size: int, sync: str) -> None:
+    """A plain copy to the host does not wait for a kernel on a non-blocking stream.
+
+    Source: MIGraphX with ONNX Runtime on ROCm 5.6.
+    """
+    buf, host, queue = p.alloc("device", size), p.alloc(to, size), p.stream(stream)
+    p.kernel(queue, write=buf)
+    hand_over(p, sync, queue, p.stream("null"))
+    p.memcpy(host, buf)
+    p.host_read(host)
+
+
+@case.smoke(memory=["pinned"], observer=["cpu"], sync=["none", "device", "stream", "event"])
+@case.smoke(memory=["device", "pinned"], observer=["send"], sync=["none", "stream"])
+@case(memory=["device", "pinned"], observer=["cpu", "send"], sync=SYNCS)
+@case(memory=["device", "pinned"], observer=[*MPI, "copy"], sync=["none", "stream"])
+@case(memory=OTHER_KINDS, observer=["cpu"], sync=["none", "stream"])
+@case.full(memory=OTHER_KINDS, observer=["send", "allreduce", "copy"], sync=["none", "stream"])
+@case.full(memory=["device", "pinned"], observer=[*MPI, "copy"], sync=SYNCS)
+def kernel_then(p: Program, memory: str, observer: str, sync: str) -> None:
+    """A kernel fills a buffer, and the CPU, MPI or another stream uses it."""
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    synchronize(p, sync, stream)
+    observe(p, observer, buf)
+
+
+@case(stream=["null", "blocking", "per_thread"], sync=["none", "stream", "device"])
+@case(stream=["blocking", "nonblocking"], sync=["null_stream"])
+def kernel_on_each_stream(p: Program, stream: str, sync: str) -> None:
+    """Whether a wait covers a kernel depends on the kind of its stream."""
+    buf, queue = p.alloc("pinned", 64), p.stream(stream)
+    p.kernel(queue, write=buf)
+    synchronize(p, sync, queue)
+    p.host_read(buf)
+
+
+@case(memory=["device", "pinned"], observer=["cpu", "send", "reduce"], sync=["none", "stream"])
+def async_copy_then(p: Program, memory: str, observer: str, sync: str) -> None:
+    """An asynchronous copy from the device, then a read of its destination."""
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    p.memcpy(buf, p.alloc("device", 64), stream)
+    synchronize(p, sync, stream)
+    observe(p, observer, buf)
+
+
+@case(observer=["cpu", "send", "copy"], sync=["none", "stream"])
+def device_copy_then(p: Program, observer: str, sync: str) -> None:
+    """A plain copy within a device returns before it is done.
+
+    Source: ROCm/rocm-systems issue 10454.
+    """
+    buf = p.alloc("device", 64)
+    p.memcpy(buf, p.alloc("device", 64))
+    synchronize(p, sync, p.stream("null"))
+    observe(p, observer, buf)
+
+
+@case(memory=["device", "pinned"], size=[64, 65536], sync=["none", "stream"])
+def pack_then_isend(p: Program, memory: str, size: int, sync: str) -> None:
+    """A kernel packs a halo, and MPI_Isend follows with no wait. Source: mfem/mfem issue 4253."""
+    halo, stream = p.alloc(memory, size), p.stream("nonblocking")
+    p.kernel(stream, read=p.alloc("device", size), write=halo)
+    synchronize(p, sync, stream)
+    p.wait(p.isend(halo))
+
+
+@case(memory=["device", "pinned"], sync=["none", "stream"])
+def kernel_then_allreduce(p: Program, memory: str, sync: str) -> None:
+    """A kernel leaves one number, and MPI sums it. Source: AMReX-Codes/amrex issue 5735."""
+    local, stream = p.alloc(memory, 4), p.stream("nonblocking")
+    p.kernel(stream, write=local)
+    synchronize(p, sync, stream)
+    p.allreduce(local, p.alloc(memory, 4))
+
+
+@case(memory=["device", "pinned"], waited=["other", "packing"])
+def pack_on_another_stream(p: Program, memory: str, waited: str) -> None:
+    """The stream that packs is not the one that was waited for. Source: ghex-org/GHEX 220."""
+    field, halo = p.alloc("device", 4096), p.alloc(memory, 4096)
+    compute, packing = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(compute, write=field)
+    p.wait_event(packing, p.record(compute))
+    p.kernel(packing, read=field, write=halo)
+    p.sync(packing if waited == "packing" else compute)
+    p.send(halo)
+
+
+@case.smoke(first=["nonblocking"], second=["nonblocking"], sync=["none", "wait_event"])
+@case(first=["nonblocking"], second=["nonblocking"], sync=["stream", "event", "device"])
+@case(first=["null"], second=["blocking", "per_thread", "nonblocking"], sync=["none"])
+@case(first=["blocking", "per_thread", "nonblocking"], second=["null"], sync=["none"])
+@case(first=["blocking"], second=["blocking"], sync=["none", "wait_event"])
+def kernel_then_kernel(p: Program, first: str, second: str, sync: str) -> None:
+    """A kernel reads what a kernel on another stream writes."""
+    buf, producer, consumer = p.alloc("device", 64), p.stream(first), p.stream(second)
+    p.kernel(producer, write=buf)
+    hand_over(p, sync, producer, consumer)
+    p.kernel(consumer, read=buf)
+
+
+def _write(p: Program, how: str, buf: Span, stream: Stream) -> None:
+    if how == "kernel":
+        p.kernel(stream, write=buf)
+    elif how == "memset":
+        p.memset(buf, stream)
+    else:
+        p.memcpy(buf, p.alloc("pinned", buf.size), stream)
+
+
+@case(first=["kernel", "memset", "copy"], second=["kernel", "memset", "copy"], size=[64])
+@case(first=["kernel", "copy"], second=["kernel", "copy"], size=[1 << 20])
+def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> None:
+    """Two writes in one stream: the later one stays, whichever engine runs each."""
+    buf, stream = p.alloc("device", size), p.stream("nonblocking")
+    _write(p, first, buf, stream)
+    _write(p, second, buf, stream)
+
+
+@case(size=[64, 1 << 20])
+def copy_overtakes_kernel(p: Program, size: int) -> None:
+    """A DMA copy must wait for the kernel before it in its stream. Source: ROCm/ROCm issue 2616."""
+    buf, stream = p.alloc("device", size), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    p.memcpy(p.alloc("pinned", size), buf, stream)

@@ -1,0 +1,22 @@
+"""`coherence export`: a variant as one C++ file, on standard output. Needs no GPU and no MPI."""
+
+import argparse
+import sys
+
+from coherence.cli import options
+from coherence.export import Subject, reproducer
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a variant, or a twin such as 'ID~fix'")
+    options.add_cases(parser)
+    options.add_api(parser)
+    parser.epilog = "The file's first lines say how to build it and run it."
+
+
+def main(args: argparse.Namespace) -> int:
+    entry = options.find(args)
+    subject = Subject(entry.id, entry.listing, entry.doc, entry.source)
+    sys.stdout.buffer.write(reproducer(subject, args.api).encode())  # UTF-8 in any locale
+    sys.stdout.flush()
+    return 0

@@ -1,0 +1,133 @@
+"""The whole file: a header for the reader, and the code."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from coherence.errors import InputError
+from coherence.export import gates, source
+from coherence.export.trial import Trial
+from coherence.oracle import Analysis, analyse
+from coherence.program import Event, Listing, steps
+
+GATED, NATURAL, GATE_MS = 20, 2000, 50
+
+
+@dataclass(frozen=True)
+class Subject:
+    id: str
+    listing: Listing
+    doc: str = ""
+    source: str = ""
+
+
+def reproducer(subject: Subject, api: str) -> str:
+    refuse_what_is_missing(subject, api)
+    analysis = analyse(subject.listing, api)
+    races = gates.gated(analysis)
+    header = "\n".join(_header(subject, analysis, races))
+    return f"{header}\n\n{_code(Trial(subject.listing, api, races))}"
+
+
+def refuse_what_is_missing(subject: Subject, api: str) -> None:
+    listing = subject.listing
+    missing = [
+        *(
+            f"{buffer.memory} memory"
+            for buffer in listing.all_buffers
+            if buffer.memory in ("fine", "uncached", "noncoherent")
+        ),
+        *(
+            f"event with release={event.release}"
+            for event in listing.named(Event)
+            if event.release in ("device", "none")
+        ),
+    ]
+    if api == "cuda" and missing:
+        raise InputError(f"CUDA has no {missing[0]}, which {subject.id} needs; use --api hip")
+
+
+def libraries(listing: Listing, api: str) -> list[str]:
+    blas = listing.has(steps.SetBias)
+    modules = listing.has(steps.LoadModule)
+    if api == "hip":
+        return ["hipblaslt"] * blas + ["hiprtc"] * modules
+    return ["cublasLt"] * blas + ["nvrtc", "cuda"] * modules
+
+
+def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> Iterator[str]:
+    listing, api, say = analysis.listing, analysis.api, source.comment
+    yield say(subject.id)
+    yield from (
+        say(text) for text in (subject.doc, subject.source and f"Source: {subject.source}") if text
+    )
+    yield "//"
+    yield from (say(f"{n}. {text}", "  ") for n, text in enumerate(listing.describe(api), 1))
+    yield "//"
+    if analysis.ordered:
+        yield say("These steps are ordered: wrong data is a bug in the runtime, the driver or MPI.")
+    else:
+        yield say("Nothing promises that these steps give the right data.")
+    yield from (say(f"{each.text}.", "  ") for each in analysis.misuses)
+    named = [(f"Conflict {n}", conflict) for n, (conflict, _) in enumerate(races, 1)]
+    forced = [conflict for _, conflict in named]
+    for name, conflict in named + [("No gate", c) for c in analysis.races if c not in forced]:
+        rule = conflict.rule or conflict.disputed
+        why = f" The rule ({rule.grade}): {rule.text}. See {rule.source}." if rule else ""
+        yield say(f"{name}: {conflict.text}.{why}", "  ")
+    if analysis.can_fault:
+        yield say("WARNING: losing this race touches freed memory, and can take the node down.")
+    yield say(
+        "A gated trial holds a conflict's earlier step back until the later one is done, or a time "
+        "limit passes. A natural trial has no gate. The calls are in steps(), near the end."
+    )
+    yield "//"
+    flags = [f"-l{name}" for name in libraries(listing, api)]
+    flags += ['-I"$MPI_HOME/include" -L"$MPI_HOME/lib" -lmpi'] * listing.uses_mpi
+    flags += ["-lpthread"] * any(step.thread for step in listing.steps)
+    compiler = "hipcc --offload-arch=gfx90a" if api == "hip" else "nvcc -x cu -arch=native"
+    yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
+    if listing.uses_mpi and api == "hip":
+        yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
+    launcher = "mpiexec -n 2 " * listing.uses_mpi
+    yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
+    yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
+    yield "// Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed"
+
+
+@cache
+def _templates() -> Environment:
+    return Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("cpp")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def _code(trial: Trial) -> str:
+    listing, api = trial.listing, trial.api
+    code = (
+        _templates()
+        .get_template("reproducer.cpp.j2")
+        .render(
+            trial=trial,
+            listing=listing,
+            steps=gates.body(listing, trial.races),
+            races=trial.races,
+            kernels=source.kernels(api),
+            image_kernel=source.image_kernel(),
+            defaults=(GATED, NATURAL, GATE_MS),
+            hip=api == "hip",
+            mpi=listing.uses_mpi,
+            blas=listing.has(steps.SetBias),
+            modules=listing.has(steps.LoadModule),
+            threads=any(step.thread for step in listing.steps),
+        )
+    )
+    code = source.pruned(code)
+    return code if api == "hip" else source.in_cuda(code)

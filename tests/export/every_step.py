@@ -1,0 +1,156 @@
+"""Small cases that between them use every kind of step, memory, stream, event and gate."""
+
+from contextlib import nullcontext
+
+from coherence import case
+
+
+@case(wait=["none", "stream", "event", "poll_stream", "poll_event", "device"])
+def kernel_then_cpu(p, wait):
+    buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    if wait == "device":
+        p.sync_device()
+    elif wait != "none":
+        waiter = p.poll if "poll" in wait else p.sync
+        waiter(p.record(stream, release="system") if "event" in wait else stream)
+    p.host_read(buf)
+
+
+@case()
+def memset_then_cpu(p):
+    buf = p.alloc("device", 64)
+    p.memset(buf)
+    p.host_read(buf)
+
+
+@case()
+def odd_ranges(p):
+    a, b, c = p.alloc("registered", 37), p.alloc("device", 41), p.alloc("pageable", 9)
+    first, second = p.stream("blocking"), p.stream("per_thread")
+    p.host_write(a[3:30])
+    p.memcpy(b[2:39], a, first)
+    p.wait_event(second, p.record(first))
+    p.kernel(second, read=b[1:8], write=a[2:9])
+    p.kernel(second, read=b[7:10])
+    p.memset(b[9:11], second)
+    p.memcpy(c, b[5:14])
+
+
+@case()
+def amd_only(p):
+    stream = p.stream("null")
+    for memory in ("fine", "uncached", "noncoherent"):
+        p.kernel(stream, write=p.alloc(memory, 64))
+    p.record(stream, release="none")
+    p.record(stream, release="device")
+
+
+@case()
+def managed(p):
+    buf = p.alloc("managed", 64)
+    p.kernel(p.stream("nonblocking"), write=buf)
+    p.memcpy(p.alloc("pinned", 64), buf)
+
+
+@case(memory=["pinned", "device"])
+def kernel_then_send(p, memory):
+    buf = p.alloc(memory, 64)
+    p.kernel(p.stream("nonblocking"), write=buf)
+    p.send(buf)
+
+
+@case(call=["isend", "irecv"], early=[True, False])
+def request_then_write(p, call, early):
+    buf = p.alloc("pinned", 1 << 20)
+    request = getattr(p, call)(buf)
+    if early:
+        p.host_write(buf)
+    p.wait(request)
+    if not early:
+        p.host_write(buf)
+
+
+@case(synced=[True, False])
+def collectives(p, synced):
+    a, b, c, d, e = (p.alloc("pinned", 72) for _ in range(5))
+    stream = p.stream("nonblocking")
+    p.kernel(stream, write=a)
+    if synced:
+        p.sync(stream)
+    p.reduce(a, b)
+    p.allreduce(b, c)
+    p.alltoall(c[4:], d[:68])
+    p.bcast(d[8:])
+    p.sendrecv(d, e)
+    p.recv(c)
+
+
+@case(synced=[True, False])
+def one_sided(p, synced):
+    a, b, stream = p.alloc("pinned", 64), p.alloc("pinned", 64), p.stream("nonblocking")
+    p.kernel(stream, write=a)
+    if synced:
+        p.sync(stream)
+    p.wait(p.put(a))
+    p.wait(p.get(b, flush="remote"))
+
+
+@case(event=[True, False])
+def ipc(p, event):
+    buf, stream = p.alloc("device", 64), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    p.ipc_read(buf[8:], p.record(stream, ipc=True) if event else None)
+
+
+@case(locked=[True, False])
+def shared_descriptor(p, locked):
+    descriptor = p.descriptor()
+    for _ in range(2):
+        bias, out, stream = p.alloc("pinned", 64), p.alloc("device", 256), p.stream("nonblocking")
+        with p.thread(), p.lock("class") if locked else nullcontext():
+            p.set_bias(descriptor, bias)
+            p.matmul(descriptor, out, stream)
+
+
+@case(cache=["none", "address", "content", "evicting"], name=[0, 1])
+def modules(p, cache, name):
+    stream = p.stream("nonblocking")
+    for image in ((0, 0), (name, 1)):
+        module = p.load_module(*image, cache)
+        p.launch(module, stream, p.alloc("device", 64))
+        p.sync(stream)
+        p.unload_module(module)
+
+
+@case(clear=[True, False])
+def last_error(p, clear):
+    p.bad_call(clear)
+    p.check_error()
+
+
+@case(same_stream=[True, False])
+def pool_reuse(p, same_stream):
+    buf, reader = p.alloc("pool", 64), p.stream("nonblocking")
+    owner = reader if same_stream else p.stream("nonblocking")
+    p.kernel(reader, read=buf)
+    p.free(buf, owner)
+    p.kernel(owner, write=p.reuse(buf, owner))
+
+
+@case(memory=["device", "pinned", "registered", "pageable"])
+def free_and_reuse(p, memory):
+    buf = p.alloc(memory, 4096)
+    p.memcpy(p.alloc("pinned", 4096), buf)
+    p.free(buf)
+    p.memcpy(p.reuse(buf), p.alloc("pinned", 4096))
+
+
+@case(synced=[True, False])
+def two_gpus(p, synced):
+    here, there = p.alloc("device", 64), p.alloc("device", 64, device=1)
+    p.kernel(p.stream("nonblocking", device=1), write=there)
+    if synced:
+        p.sync_device(1)
+    p.memcpy_peer(here[:32], there[:32], p.stream("nonblocking"))
+    p.memcpy_peer(here[32:], there[32:])

@@ -1,0 +1,98 @@
+"""The exported C++, run for real on the CPU: over the mock of HIP, on real MPI ranks."""
+
+from pathlib import Path
+
+import pytest
+
+from coherence.oracle import analyse
+from coherence.program.loading import from_files
+
+ALL = from_files([Path(__file__).with_name("every_step.py")])
+ORDERED = [variant.id for variant in ALL if analyse(variant.listing, "hip").ordered]
+PATIENT = 4, 6, 2000  # a lost race opens its gate at once, so a long limit costs nothing
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_an_ordered_program_is_never_wrong(run, name):
+    code, counts, errors = run(name, 2, 130 if "odd" in name else 6, 10)
+    if "reuse" in name and code == 3:  # the mock's allocator need not give the address again
+        assert "no trial counted" in errors
+    else:
+        assert code == 0, errors
+    assert counts["gated_wrong"] == counts["natural_wrong"] == 0
+    assert counts["first_wrong_seconds"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "trials"),
+    [
+        ("kernel_then_cpu[wait=none]", 4),
+        ("memset_then_cpu", 4),
+        ("managed", 4),
+        ("kernel_then_send[memory=device]", 8),
+        ("request_then_write[call=isend,early=True]", 8),
+        ("request_then_write[call=irecv,early=True]", 8),
+        ("collectives[synced=False]", 8),
+        ("one_sided[synced=False]", 8),
+        ("ipc[event=False]", 8),
+        ("shared_descriptor[locked=False]", 4),
+        ("two_gpus[synced=False]", 8),
+    ],
+)
+def test_the_gate_makes_a_race_go_wrong_every_time(run, name, trials):
+    code, counts, errors = run(name, *PATIENT)
+    assert code == 1, errors
+    assert (counts["gated_trials"], counts["gated_wrong"]) == (trials, trials)
+    assert counts["gated_ran_out"] == 0
+    assert counts["first_wrong_seconds"] > 0
+    assert "first wrong value" in errors
+
+
+def test_a_buffer_that_is_reused_too_soon_goes_wrong(run):
+    code, counts, errors = run("pool_reuse[same_stream=False]", *PATIENT)
+    assert (code, counts["gated_wrong"] >= 4) == (1, True), errors
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["modules[cache=address,name=0]", "modules[cache=address,name=1]", "last_error[clear=False]"],
+)
+def test_a_plain_mistake_needs_no_gate(run, name):
+    code, counts, _ = run(name, 0, 5)
+    assert (code, counts["natural_trials"], counts["natural_wrong"]) == (1, 5, 5)
+
+
+def test_a_synchronization_waits_out_the_gate(run):
+    code, counts, _ = run("kernel_then_cpu[wait=stream]", 3, 0, 300)
+    assert (code, counts["gated_trials"], counts["gated_ran_out"]) == (0, 3, 3)
+
+
+def test_a_broken_synchronization_is_caught(run):
+    code, counts, _ = run("kernel_then_cpu[wait=stream]", *PATIENT, mock="early-sync")
+    assert (code, counts["gated_wrong"]) == (1, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("memset_then_cpu", {"mock": "no-gpu"}, "no GPU was found"),
+        ("memset_then_cpu", {"mock": "hidden-memory"}, "the CPU cannot read"),
+        ("kernel_then_send[memory=device]", {"mock": "hidden-memory"}, "take device pointers"),
+        ("kernel_then_send[memory=pinned]", {"ranks": 3}, "needs exactly 2 ranks"),
+        ("two_gpus[synced=True]", {"mock": "one-gpu"}, "needs 2 GPUs"),
+    ],
+)
+def test_a_machine_that_cannot_run_it_says_why(run, name, options, message):
+    code, counts, errors = run(name, **options)
+    assert (code, counts) == (3, {})
+    assert message in errors
+
+
+def test_no_trials_is_no_pass(run):
+    assert run("kernel_then_cpu[wait=stream]", 0, 0).code == 3
+
+
+@pytest.mark.parametrize("arguments", [["x"], ["-1"], ["1.5"], [""], [1, 1, 0], [1, 1, 1, 1]])
+def test_bad_arguments_get_the_usage(run, arguments):
+    code, _, errors = run("memset_then_cpu", *arguments)
+    assert (code, errors[:6]) == (2, "usage:")

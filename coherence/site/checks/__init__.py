@@ -14,13 +14,17 @@ from coherence.site.checks.finding import Finding, agreed
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-__all__ = ["Finding", "before_mpi", "findings"]
+__all__ = ["Finding", "bars_mpi", "before_mpi", "findings"]
+
+
+def bars_mpi() -> Finding | None:
+    """What can abort inside MPI_Init. A wheel's MPI may not understand the site's launcher."""
+    return software.missing_gtl() or software.shadowed_mpi()
 
 
 def before_mpi() -> None:
-    """Refuses what would abort inside MPI_Init."""
-    if missing := software.missing_gtl():
-        raise NotReady(str(missing))
+    if finding := bars_mpi():
+        raise NotReady(str(finding))
 
 
 def findings(
@@ -42,7 +46,7 @@ def findings(
     mine = [
         software.release(stack, expect_rocm),
         software.one_hip_runtime(),
-        software.shadowed_mpi(stack),
+        software.mpi_library(),
         software.gtl(stack),
         world and runtime and software.gpu_support(runtime, device_mpi),
         world and software.same_stack(stack, world.bcast(stack)),

@@ -4,7 +4,7 @@ import re
 
 from coherence.gpu import Runtime
 from coherence.results.schema import Stack
-from coherence.site import libraries, mpi, rocm
+from coherence.site import environment, libraries, mpi, rocm
 from coherence.site.checks.finding import Finding
 from coherence.site.stack import default_label, differences
 
@@ -42,17 +42,24 @@ def one_hip_runtime() -> Finding | None:
     return Finding(name, "fatal", found + " and ".join(files), _LOAD_ONE.format("VERSION"))
 
 
-def shadowed_mpi(stack: Stack) -> Finding | None:
-    if not (library := stack.components.get("MPI")):
+def mpi_library() -> Finding | None:
+    if not (version := mpi.version()):
         return None
-    name, wheel = "MPI library", mpi.wheel()
-    modules = [each for each in stack.modules if _MPI_MODULE.search(each.rsplit("/", 1)[0])]
-    found = f"{library.version}, from " + (f"the {wheel} wheel" if wheel else library.path)
-    if not (wheel and modules):
-        return Finding(name, "ok", found)
-    found += f", is loaded in place of the site's MPI ({', '.join(modules)})"
-    fix = f'pip uninstall {wheel}; MPICC="cc -shared" pip install --force-reinstall --no-binary='
-    return Finding(name, "fatal", found, fix + "mpi4py mpi4py")
+    origin = f"the {wheel} wheel" if (wheel := mpi.wheel()) else mpi.path()
+    return shadowed_mpi() or Finding("MPI library", "ok", f"{version}, from {origin}")
+
+
+def shadowed_mpi() -> Finding | None:
+    modules = [each for each in environment.modules() if _MPI_MODULE.search(each.rsplit("/", 1)[0])]
+    if not (modules and (wheel := mpi.wheel())):
+        return None
+    return Finding(
+        "MPI library",
+        "fatal",
+        f"the {wheel} wheel's MPI is loaded in place of the site's ({', '.join(modules)})",
+        f"pip uninstall {wheel}; "
+        'MPICC="cc -shared" pip install --force-reinstall --no-binary=mpi4py mpi4py',
+    )
 
 
 def missing_gtl() -> Finding | None:
@@ -102,7 +109,7 @@ def gpu_support(runtime: Runtime, told: bool | None) -> Finding:
             fix += ", and export MPIR_CVAR_ENABLE_GPU=1"
         elif mpi.version().startswith("Open MPI") and api == "cuda":
             fix += ", and export OMPI_MCA_opal_cuda_support=1"
-        fix += "; if this one takes device pointers though it does not say so, add --device-mpi yes"
+        fix += "; if this one takes device pointers though it does not say so, add --device-mpi all"
     found = "MPI's GPU support is off, so the cases that give it device memory are skipped"
     return Finding(name, "warning", found, fix)
 

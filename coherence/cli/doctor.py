@@ -1,0 +1,49 @@
+"""`coherence doctor`: is this job set up right?"""
+
+import argparse
+from textwrap import indent
+
+from coherence.cli import options
+from coherence.errors import Exit, NotReady
+from coherence.runner.session import START_UP
+from coherence.runner.watchdog import Watchdog
+from coherence.site import rocm
+from coherence.site.checks import Finding
+from coherence.site.doctor import Doctor
+from coherence.site.launcher import launcher_rank
+
+MARGIN = " " * 26
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_machine(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    expected = None if args.expect_rocm is None else rocm.wanted(args.expect_rocm)
+    doctor = Doctor(args.backend, args.quirk, args.require, expected, args.device_mpi)
+    fatal = []
+
+    def say(text: str) -> None:
+        if doctor.leader:
+            print(text, flush=True)
+
+    def tell(finding: Finding) -> None:
+        if finding.level == "fatal":
+            fatal.append(finding.name)
+        text = finding.found + (finding.fix and f"\nfix: {finding.fix}")
+        say(f"{finding.level:<9}{finding.name:<17}{indent(text, MARGIN).lstrip()}")
+
+    with Watchdog() as watchdog:
+        message = f"coherence: the next check gave no answer for {START_UP:g} s."
+        watchdog.allow(START_UP, "" if launcher_rank() else message)
+        doctor.examine(tell)
+    say("\nLoaded:")
+    for name, part in doctor.stack.components.items():
+        say(f"  {name:<15}{part.version}  {part.path}".rstrip())
+    for name, value in doctor.stack.environment.items():
+        say(f"  {name}={value}")
+    if fatal:
+        raise NotReady(f"this job is not ready; see {', '.join(fatal)}.")
+    say("\nReady, on the simulator." if doctor.stack.runtime == "simulator" else "\nReady.")
+    return Exit.OK

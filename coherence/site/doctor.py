@@ -1,0 +1,141 @@
+"""Takes a job through the start of `run`, going on past each fault as far as it can."""
+
+from __future__ import annotations
+
+import re
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from coherence import gpu
+from coherence.errors import NotReady, Refusal
+from coherence.gpu import Runtime
+from coherence.program import Stream
+from coherence.results.schema import Stack
+from coherence.runner.needs import Needs
+from coherence.runner.ranks import Ranks
+from coherence.runner.rig import Rig
+from coherence.site import checks
+from coherence.site.checks.finding import Finding, agreed
+from coherence.site.checks.variables import QUEUES
+from coherence.site.launcher import launcher_rank, start_mpi
+from coherence.site.stack import describe
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# What each capability means, and the way to get it.
+CAPABILITIES = {
+    "host-access": (
+        "the CPU can read device memory",
+        "that takes a coherent link, as on MI250X with Trento, or a large BAR",
+    ),
+    "device-mpi": ("MPI is given device pointers", "turn on GPU-aware MPI"),
+    "multi-gpu": (
+        "each rank sees a second GPU",
+        "let each rank see all GPUs: --gpus-per-node=N in place of --gpus-per-task",
+    ),
+}
+
+
+@dataclass
+class Doctor:
+    """Every rank makes one, and all get the same findings unless MPI does not start."""
+
+    backend: str | None
+    quirks: Sequence[str]
+    require: Sequence[str]
+    expect_rocm: str | None
+    device_mpi: str
+    world: Intracomm | None = None
+    stack: Stack = field(default_factory=Stack)
+
+    @property
+    def leader(self) -> bool:
+        return (launcher_rank() if self.world is None else self.world.rank) == 0
+
+    def examine(self, tell: Callable[[Finding], None]) -> None:
+        """Tells one by one, so that a crash or a hang leaves the earlier findings on the screen."""
+        loaded: Runtime | NotReady
+        try:
+            loaded = gpu.load(self.backend, self.quirks)  # older Cray MPICH wants HIP first
+        except NotReady as refusal:
+            loaded = refusal
+        try:
+            self.world = None if checks.bars_mpi() else start_mpi()
+        except NotReady as refusal:
+            tell(_refused("launcher", refusal))
+        ranks = None if self.world is None else Ranks(self.world)
+        with ranks.abort_on_error(Refusal) if ranks else nullcontext():
+            for finding in self._findings(loaded, ranks):
+                tell(finding)
+
+    def _findings(self, loaded: Runtime | NotReady, ranks: Ranks | None) -> Iterator[Finding]:
+        if ranks:
+            yield Finding("launcher", "ok", _layout(ranks))
+        mine = _gpu(loaded, ranks.node.rank if ranks else 0)
+        (device,) = agreed(self.world, [mine], socket.gethostname())
+        yield device
+        runtime = loaded if isinstance(loaded, Runtime) and device.level == "ok" else None
+        self.stack = describe(runtime)
+        said = None if self.device_mpi == "auto" else self.device_mpi != "none"
+        yield from checks.findings(self.world, runtime, self.stack, self.expect_rocm, said)
+        if runtime and ranks:
+            yield from self._trial(runtime, ranks)
+        else:
+            found = "not tried, nor are the capabilities: that takes both MPI and a GPU"
+            yield Finding("gate", "warning", found, "mend the faults above, and ask again")
+
+    def _trial(self, runtime: Runtime, ranks: Ranks) -> Iterator[Finding]:
+        try:
+            rig = Rig(runtime, ranks)
+        except NotReady as refusal:
+            yield _refused("gate", refusal)
+            return
+        yield Finding("gate", "ok", "the kernels build, and a gate holds its stream until opened")
+        yield from agreed(ranks.world, [ranks.together(lambda: _streams(rig))], ranks.host)
+        needs = Needs(rig, self.device_mpi)
+        for name, (meaning, fix) in CAPABILITIES.items():
+            try:
+                needs.require([name])
+            except NotReady as refusal:
+                why = str(refusal).partition(f"{name}: ")[2]
+                if name in self.require:
+                    yield Finding(name, "fatal", f"it is required, but {why}", fix)
+                elif name != "device-mpi":  # "GPU-aware MPI" has said so
+                    yield Finding(name, "warning", f"some cases are skipped: {why}", fix)
+            else:
+                yield Finding(name, "ok", meaning)
+
+
+def _refused(name: str, refusal: NotReady) -> Finding:
+    """A refusal's fix starts at its next unindented line, or else at its second sentence."""
+    text = str(refusal)
+    parts = re.split(r"\.?\n(?=\S)" if "\n" in text else r"\. ", text, maxsplit=1)
+    return Finding(name, "fatal", *parts)
+
+
+def _layout(ranks: Ranks) -> str:
+    size, nodes = ranks.world.size, ranks.nodes
+    return f"one MPI world of {size} rank{'s' * (size > 1)} on {nodes} node{'s' * (nodes > 1)}"
+
+
+def _gpu(runtime: Runtime | NotReady, local_rank: int) -> Finding:
+    if isinstance(runtime, NotReady):
+        return _refused("GPU", runtime)
+    try:
+        runtime.choose(local_rank)
+        name, arch, _ = runtime.identity()
+    except gpu.GpuError as error:
+        return Finding("GPU", "fatal", str(error), "try another node")
+    return Finding("GPU", "ok", f"{name} ({arch}); rank 0 sees {runtime.count}")
+
+
+def _streams(rig: Rig) -> Finding:
+    _, apart = rig.streams.assign([Stream("nonblocking", 0, number) for number in (1, 2)])
+    if apart:
+        return Finding("streams", "ok", "one stream runs while another is held")
+    found = "streams share a hardware queue, which hides races between them"
+    return Finding("streams", "warning", found, f"export {QUEUES[rig.gpu.api]}=8")

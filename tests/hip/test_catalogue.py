@@ -1,0 +1,46 @@
+"""The main job on two ranks, through hip-python and the stand-in, beside the simulator's own."""
+
+import re
+
+import pytest
+from launch import coherence, lines, results
+
+
+def run(folder, backend, *words, env=None):
+    out = folder / f"{backend}.jsonl"
+    ran = coherence("run", "--backend", backend, "--out", out, *words, ranks=2, env=env)
+    return ran, out
+
+
+def findings(path):
+    verdicts = {name: line["verdict"] for name, line in results(path).items()}
+    return verdicts | {line["id"]: line["behaviour"] for line in lines(path, "call")}
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    ran, out = run(tmp_path_factory.mktemp("sim"), "sim", "--trials", 2)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return out
+
+
+@pytest.mark.parametrize(("wheel", "headers"), [("6.2", "5.2"), ("newest", "7.1")])
+def test_the_catalogue_gives_the_simulator_s_verdicts(rocm, simulated, tmp_path, wheel, headers):
+    ran, out = run(tmp_path, "hip", "--trials", 2, env=rocm.stand_in(wheel, headers))
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert findings(out) == findings(simulated)
+    assert {"pass", "exposed", "waits", "returns early"} <= set(findings(out).values())
+
+    (header,) = lines(out, "run")
+    assert (header["backend"], header["simulated"]) == ("hip", True)
+    assert (header["stack"]["runtime"], header["stack"].get("version")) == ("simulator", None)
+    assert "HIP" not in header["stack"]["components"]
+    assert not re.search(r"\d\.\d", header["label"])
+    assert "simulated" in ran.stdout.lower()
+
+
+def test_a_faulty_runtime_gives_a_violation(rocm, tmp_path):
+    env = rocm.stand_in() | {"COHERENCE_SIM_QUIRKS": "stream-sync-returns-early"}
+    ran, out = run(tmp_path, "hip", "--suite", "smoke", env=env)
+    assert ran.returncode == 1, ran.stdout + ran.stderr
+    assert "violation" in findings(out).values()

@@ -4,9 +4,11 @@ import ctypes
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from hip import hip as bindings
+from hip import hiprtc
 
 from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, Function
 from coherence.gpu.blas import Blas, BlasLt, hipblaslt
@@ -15,7 +17,7 @@ from coherence.gpu.native import LAZY_PEER_ACCESS, Native, mapped
 from coherence.gpu.runtime import Runtime
 
 # Only some releases of hip-python have type stubs, and those have no annotations.
-hip, hiprtc = (getattr(import_module("hip"), name) for name in ("hip", "hiprtc"))
+hip: Any = bindings
 
 
 def compile_source(source: str, arch: str) -> bytes:

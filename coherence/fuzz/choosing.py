@@ -24,7 +24,8 @@ def variants(
         """A random program."""
         replay(program(seed, n, exclude, runnable), p)
 
-    return [Variant(fuzz, "fuzz", {"seed": seed, "n": n}, "fuzz") for n in range(count)]
+    # Of the least depth, so that they run in every suite.
+    return [Variant(fuzz, "fuzz", {"seed": seed, "n": n}, "fuzz", "smoke") for n in range(count)]
 
 
 def program(

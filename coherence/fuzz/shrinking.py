@@ -45,10 +45,13 @@ def _rebuilt(listing: Listing) -> Listing | None:
 
 def _simpler(listing: Listing) -> Iterator[Listing]:
     every = listing.steps
-    # Pairs too: a request goes with its wait, and a free with its reuse.
+    # Pairs too: a request goes with its wait.
     for count in (1, 2):
         for gone in combinations(range(len(every)), count):
             yield edits.with_steps(listing, (s for i, s in enumerate(every) if i not in gone))
+    for buffer in listing.buffers:
+        if buffer.reuses:
+            yield _never_freed(listing, buffer)
     for index, step in enumerate(every):
         for plainer in _plainer(step):
             yield edits.spliced(listing, index, 1, plainer)
@@ -60,6 +63,15 @@ def _simpler(listing: Listing) -> Iterator[Listing]:
     for factor in (256, 16, 2):
         if largest >= factor * SMALL:
             yield _resized(listing, factor.__rfloordiv__)
+
+
+def _never_freed(listing: Listing, new: Buffer) -> Listing:
+    """Goes on with the old buffer, where the program freed it and got `new` in its place."""
+    gone = {i for i, step in listing.numbered(steps.Free) if step.buffer == new.reuses}
+    gone |= {i for i, step in listing.numbered(steps.Reuse) if step.buffer == new}
+    kept = tuple(step for index, step in enumerate(listing.steps) if index not in gone)
+    others = tuple(buffer for buffer in listing.buffers if buffer != new)
+    return edits.swapped(Listing(others, kept), new, new.reuses)
 
 
 def _plainer(step: steps.Step) -> Iterator[steps.Step]:

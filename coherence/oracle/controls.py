@@ -129,7 +129,8 @@ def _asynchronous(
     # Some copies wait even when asynchronous; with other memory, or by a kernel, they do not.
     sides = [step.dst.buffer, *([step.src.buffer] if isinstance(step, steps.Memcpy) else [])]
     pageable = next((b for b in sides if b.memory == "pageable"), None)
-    if pageable and not listing.has(steps.Free):
+    freed = {free.buffer.storage for _, free in listing.numbered(steps.Free)}
+    if pageable and pageable.storage not in freed:
         return edits.swapped(listing, pageable, replace(pageable, memory="pinned"))
     if isinstance(step, steps.Memcpy) and not pageable:
         kernel = steps.Kernel(step.stream, step.dst, step.src, where=step.where, key=step.key)

@@ -59,7 +59,7 @@ def observers(analysis: Analysis, race: Conflict, ranks: int, root: int = 0) -> 
     order = [*early, *held, *range(second + 1, len(listing.steps))]
     # An allocation changes no byte, so a step that it overtakes loses nothing by that alone.
     order = [index for index in order if not isinstance(listing.steps[index], steps.Reuse)]
-    late = _Ring(listing, ranks, root, order, threads=race.gate == "thread")
+    late = _Ring(listing, ranks, root, order, lost=race)
     return [
         rank
         for rank, checks in enumerate(right_values(listing, ranks, root))
@@ -75,12 +75,17 @@ def _moved(pieces: Iterable[Piece], by: int) -> list[Piece]:
 
 
 class _Ring:
-    """All ranks' memory, after the steps in a given order."""
+    """All ranks' memory, after the steps in a given order: the program's, or a `lost` race's."""
 
     def __init__(
-        self, listing: Listing, ranks: int, root: int, order: Iterable[int], threads: bool = False
+        self,
+        listing: Listing,
+        ranks: int,
+        root: int,
+        order: Iterable[int],
+        lost: Conflict | None = None,
     ) -> None:
-        self.listing, self.ranks, self.root, self.threads = listing, range(ranks), root, threads
+        self.listing, self.ranks, self.root, self.lost = listing, range(ranks), root, lost
         self.biases: dict[Descriptor, Span] = {}
         self.memory: dict[tuple[int, Buffer], list[Piece]] = {}
         for buffer in listing.all_buffers:
@@ -138,10 +143,11 @@ class _Ring:
                 self.biases[descriptor] = bias
             case steps.Matmul():
                 # Holding a stream does not hold the call, which reads the descriptor at once.
-                bias = self.biases.get(step.descriptor, step.bias) if self.threads else step.bias
+                swapped = self.lost and self.lost.gate == "thread"
+                bias = self.biases.get(step.descriptor, step.bias) if swapped else step.bias
                 for start in range(0, step.out.size, bias.size):
                     self.copy(step.out[start : start + bias.size], bias)
-            case steps.Reuse(buffer):
+            case steps.Reuse(buffer) if not self.lost:  # it voids promises, but changes no byte
                 for rank in self.ranks:
                     self.store(rank, buffer.whole, [Piece(0, buffer.size, None)])
             case _ if any(a.mode == "write" for a in step.accesses) or end:

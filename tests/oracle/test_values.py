@@ -109,6 +109,20 @@ def test_which_ranks_can_see_a_race(then, ranks):
     assert observers(analysis, analysis.races[0], ranks=3, root=1) == ranks
 
 
+@pytest.mark.parametrize(("writes_again", "ranks"), [(False, []), (True, [0])])
+def test_a_late_read_of_reused_memory_shows_only_once_it_is_written(writes_again, ranks):
+    def body(p):
+        stream = p.stream("nonblocking")
+        p.kernel(p.stream("null"), read=(buf := p.alloc("pool", 64)))
+        p.free(buf, stream)
+        again = p.reuse(buf, stream)
+        if writes_again:
+            p.memset(again, stream)
+
+    analysis = analyse(built(body), "hip")
+    assert [rank for race in analysis.races for rank in observers(analysis, race, 1)] == ranks
+
+
 def writes(p, memsets, others):
     buf = p.alloc("pinned", 64)
     for _ in range(memsets):

@@ -15,7 +15,7 @@
 python=python3
 out=${1:-reports/sweep-$(date +%Y%m%d-%H%M%S)}
 options=(--backend hip)
-launches=15 # for one step; a variant that crashes or hangs takes two more
+launches=41 # for one step; a variant that crashes or hangs takes two more
 seconds=2280 # for all cells; the rest of the job's time is for the report
 
 # One line for each cell: name, programming environment, version, variables.
@@ -24,8 +24,7 @@ each_cell() {
     "$1" rocm-6.4.1 '' 6.4.1
 }
 
-# In a subshell, so that no module or variable reaches the next cell.
-run_cell() (
+run_cell() {
     cell=$1 cpe=$2 version=$3
     echo "=== $cell${cpe:+, CPE $cpe}${version:+, version $version}"
     load "rocm/$version"
@@ -41,7 +40,7 @@ run_cell() (
     step "$cell" one --require host-access,device-mpi
     step "$cell.all-gpus" all --require host-access,device-mpi,multi-gpu --family multi-gpu --family descriptors
     rm -f "$out/$cell.pending.failed"
-)
+}
 
 # launch one|all WORDS...: Python on every rank, each seeing one GPU or all of them.
 launch() {
@@ -108,7 +107,7 @@ announce() {
 take_turn() {
     deadline=$((SECONDS + (seconds - SECONDS) / cells))
     cells=$((cells - 1))
-    run_cell "$@"
+    (run_cell "$@") # a subshell, so that no module or variable reaches the next cell
 }
 
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,modules}.sh; do

@@ -17,7 +17,7 @@
 python=python3
 out=${1:-reports/sweep-$SLURM_JOB_ID}
 options=(--backend hip)
-launches=15 # for one step; a variant that crashes or hangs takes two more
+launches=41 # for one step; a variant that crashes or hangs takes two more
 seconds=3480 # for all cells; the rest of the job's time is for the report
 
 # One line for each cell: name, programming environment, version, variables.
@@ -27,8 +27,7 @@ each_cell() {
     "$1" rocm-7.0.2 '' 7.0.2
 }
 
-# In a subshell, so that no module or variable reaches the next cell.
-run_cell() (
+run_cell() {
     cell=$1 cpe=$2 version=$3
     echo "=== $cell${cpe:+, CPE $cpe}${version:+, version $version}"
     load "rocm/$version"
@@ -40,7 +39,7 @@ run_cell() (
     step "$cell" one --require device-mpi
     step "$cell.all-gpus" all --require device-mpi,multi-gpu --family multi-gpu --family descriptors
     rm -f "$out/$cell.pending.failed"
-)
+}
 
 # launch one|all WORDS...: Python on every rank, each seeing one GPU or all of them.
 launch() {
@@ -103,7 +102,7 @@ announce() {
 take_turn() {
     deadline=$((SECONDS + (seconds - SECONDS) / cells))
     cells=$((cells - 1))
-    run_cell "$@"
+    (run_cell "$@") # a subshell, so that no module or variable reaches the next cell
 }
 
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,modules}.sh; do

@@ -54,7 +54,7 @@ def main_job(kit, mpiexec, cwd):
     python = kit / "bin/python"
     where = run(python, "-c", "import mpi_cases; print(mpi_cases.__file__)", cwd=cwd)
     assert Path(where.strip()).is_relative_to(kit)
-    options = "--backend", "sim", "--suite", "smoke"
+    options = "--backend", "sim", "--suite", "smoke", "--trials", 1
     run(mpiexec, "-n", 2, python, "-m", "coherence.run", *options, cwd=cwd)
     (path,) = (cwd / "reports").glob("*.jsonl")
     first, *_, last = lines(path)

@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--sweep", action="append", default=[], metavar="NAME=A,B", help="sweep a variable too")
     add("--nodes", type=_count, default=1, help="2 or more adds a step across the network")
     add("--time", type=_seconds, help="the job's limit: minutes, M:S or H:M:S")
-    add("--launches", type=_count, default=15, help="at most this many for a step (default: 15)")
+    add("--launches", type=_count, default=41, help="at most this many for a step (default: 41)")
     add("--python", default=sys.executable, help="the Python with the kit (default: this one)")
     add("--backend", choices=get_args(profile.Backend), help="in place of the profile's")
     add("--require", type=_capabilities, help="in place of the profile's: a list, or `none`")
@@ -111,7 +111,7 @@ def _check_run_options(words: list[str]) -> bool:
             raise InputError(f"the script decides {option} for each step. Leave it out.")
         if key in OPTIONS_OF_JOBS:
             raise InputError(f"{option} is an option of `coherence jobs`. Put it before the `--`.")
-    return not given.isdisjoint(("keep", "cases", "family"))
+    return not given.isdisjoint(("k", "cases", "family", "fuzz"))
 
 
 def _count(text: str) -> int:

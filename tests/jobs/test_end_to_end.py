@@ -26,7 +26,7 @@ def synced(p):
 
 def verdicts(path):
     found = results(path)
-    return [found[f"memset_then_send[size={size}]"]["verdict"] for size in (16, 40, 64)]
+    return [found[id]["verdict"] for id in ("lone_memset", "memset_then_send[size=64]")]
 
 
 @pytest.fixture
@@ -36,7 +36,8 @@ def synced(tmp_path):
 
 
 def test_the_template_gives_a_finished_result_from_8_ranks(slurm, tmp_path):
-    code, log = slurm.job(JOBS / "run.sbatch", "--backend", "sim", "--suite", "smoke", cwd=tmp_path)
+    options = "--backend", "sim", "--suite", "smoke", "--trials", 1
+    code, log = slurm.job(JOBS / "run.sbatch", *options, cwd=tmp_path)
     assert code == 0, log
     (path,) = (tmp_path / "reports").glob("*.jsonl")
     run, *_, end = lines(path)
@@ -46,7 +47,7 @@ def test_the_template_gives_a_finished_result_from_8_ranks(slurm, tmp_path):
 
 
 def test_the_template_fails_on_a_violation(slurm, synced, tmp_path):
-    options = "--backend", "sim", "--cases", synced, "--quirk", FAULT
+    options = "--backend", "sim", "--cases", synced, "--quirk", FAULT, "--trials", 1
     code, log = slurm.job(JOBS / "run.sbatch", *options, cwd=tmp_path)
     assert code == 1, log
 
@@ -62,15 +63,15 @@ def test_a_sweep_outlives_a_crash_a_hang_and_a_missing_module(slurm, script, mod
     )
     path = script(
         *("--site", tmp_path / "site.toml", "--backend", "sim", "--rocm", "1,2,3,4"),
-        *("--", "--cases", CASES, "--timeout", 4),
+        *("--", "--cases", CASES, "--trials", 2, "--timeout", 5),
     )
     out = tmp_path / "out"
     code, log = slurm.job(path, out, cwd=tmp_path, env=env)
     assert code == 4, log
     for step in "jsonl", "all-gpus.jsonl":
-        assert verdicts(out / f"sim-1.{step}") == ["masked"] * 3
-        assert verdicts(out / f"sim-2.{step}") == ["exposed", "crashed", "exposed"]
-        assert verdicts(out / f"sim-4.{step}") == ["exposed", "hung", "exposed"]
+        assert verdicts(out / f"sim-1.{step}") == ["pass", "masked"]
+        assert verdicts(out / f"sim-2.{step}") == ["crashed", "exposed"]
+        assert verdicts(out / f"sim-4.{step}") == ["hung", "exposed"]
     assert all(lines(file)[-1]["type"] == "end" for file in out.glob("*.jsonl"))
     assert [file.name for file in out.glob("*.failed")] == ["sim-3.failed"]
     page = (out / "matrix.html").read_text()
@@ -83,7 +84,7 @@ def test_a_clean_sweep_on_two_nodes_has_a_column_for_each_setting(slurm, script,
     (tmp_path / "site.toml").write_text('base = "slurm"\ngpus = 2\nmodules = []')
     path = script(
         *("--site", tmp_path / "site.toml", "--backend", "sim", "--nodes", 2),
-        *("--sweep", "HSA_XNACK=0,1", "--", "--suite", "smoke", "--trials", 2),
+        *("--sweep", "HSA_XNACK=0,1", "--", "--suite", "smoke", "--trials", 1),
     )
     code, log = slurm.job(path, "out", cwd=tmp_path)
     assert code == 0, log

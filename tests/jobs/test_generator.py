@@ -87,6 +87,12 @@ def test_cells_that_the_results_cannot_tell_apart_get_labels(name, labelled, scr
     assert ('--label "$cell"' in text) == labelled
 
 
+@pytest.mark.parametrize("option", ["-k", "--cases", "--family", "--fuzz", "--trials"])
+def test_rows_that_the_user_chose_run_in_the_all_gpus_step_too(option, script):
+    text = script("--site", "slurm", "--", option, "5").read_text()
+    assert ("--family multi-gpu" in text) == (option == "--trials")
+
+
 def test_a_simulated_sweep_names_no_rocm_version(script):
     text = script("--site", "slurm", "--backend", "sim", "--rocm", "6.2.4").read_text()
     assert '"$1" sim-1 ' in text

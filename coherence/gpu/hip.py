@@ -60,7 +60,10 @@ class Hip:
     def has(self, attribute: str, device: int) -> bool:
         which = getattr(hip.hipDeviceAttribute_t, f"hipDeviceAttribute{attribute}")
         status, value = hip.hipDeviceGetAttribute(which, device)
-        return not status and bool(value)
+        if status:  # ROCm 5 refuses IsLargeBar, so there the probe alone decides
+            hip.hipGetLastError()
+            return attribute == "IsLargeBar"
+        return bool(value)
 
     def arch(self, device: int) -> str:
         """The properties struct changes with the version, but the name is the only gfx in it."""

@@ -43,7 +43,8 @@ def test_a_gate_holds_its_stream_until_it_is_opened(gpu, kind):
     gate.open()
     gpu.runtime.call("StreamSynchronize", queue.handle)
     assert (gate.state, bool(flag)) == ("opened", True)
-    assert gpu.runtime.idle(queue)
+    # HIP's query may queue a marker of its own, and find that unfinished.
+    assert any(gpu.runtime.idle(queue) or time.sleep(0.01) for _ in range(100))
 
 
 @pytest.mark.parametrize("kind", STREAMS)

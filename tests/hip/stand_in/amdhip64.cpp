@@ -125,7 +125,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* out, int) {
 }
 
 hipError_t hipDeviceGetAttribute(int* out, hipDeviceAttribute_t which, int device) {
-  if (which == hipDeviceAttributeIsLargeBar) return (hipError_t)fetch(out, "Has", "IsLargeBar", device);
+  // ROCm 5's header has this attribute, but its runtime refuses it.
+  if (which == hipDeviceAttributeIsLargeBar && HIP_VERSION_MAJOR >= 6)
+    return (hipError_t)fetch(out, "Has", "IsLargeBar", device);
   if (which != hipDeviceAttributePageableMemoryAccess) return hipErrorInvalidValue;
   return (hipError_t)fetch(out, "Has", "PageableMemoryAccess", device);
 }

@@ -19,10 +19,10 @@ Found = tuple[int, int, int]  # bounds of the wrong bytes, and the word that hol
 
 class Mismatch(NamedTuple):
     check: Check
+    trial: int
     start: int
     stop: int
     word: int
-    trial: int
 
 
 class Live:
@@ -181,14 +181,13 @@ class Data:
         def mismatches() -> list[Mismatch]:
             serial = rig.next_serial()
             rig.run(launches, "launching a check")
-            wrong = [Mismatch(c, *found, live.trial) for c, look in by_cpu if (found := look())]
+            wrong = [Mismatch(c, live.trial, *found) for c, look in by_cpu if (found := look())]
             rig.run(syncs, "waiting for a check")
             for at, check in slots:
                 while answers[at] != serial:
                     rig.gpu.idle(rig.streams.null(check.span.buffer.device))
                 if answers[at + 2]:
-                    start, stop, word = answers[at + 1 : at + 4]
-                    wrong.append(Mismatch(check, start, stop, word, live.trial))
+                    wrong.append(Mismatch(check, live.trial, *answers[at + 1 : at + 4]))
             return wrong
 
         return mismatches

@@ -61,7 +61,7 @@ class Ranks:
         for _ in range(self.sharers.rank):
             self.sharers.Barrier()
         done = work()
-        for _ in range(self.sharers.rank, self.sharers.size - 1):
+        for _ in range(self.sharers.rank, self.sharers.size):
             self.sharers.Barrier()
         return done
 

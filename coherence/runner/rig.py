@@ -133,10 +133,13 @@ class Rig:
             return min(times)
 
         self.overhead, ticks = seconds(0), 1000
-        while (spent := seconds(ticks) - self.overhead) < max(0.002, 3 * self.overhead):
-            if ticks > 10**10:
-                break  # `_check_gate` will say what is wrong
+        before = spent = 0.0
+        # A wait for the GPU's attention is long too, but does not grow with the gate.
+        while not max(0.001, self.overhead) < before < spent / 2.5:
+            if ticks > 10**10 or before > 1:
+                break  # `_check_gate` will say if that is wrong
             ticks *= 4
+            before, spent = spent, seconds(ticks) - self.overhead
         return ticks / max(spent, 1e-6)
 
     def _contention(self) -> float:

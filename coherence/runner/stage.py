@@ -154,9 +154,9 @@ class Stage:
             case _ if step.uses_mpi and self.messages:
                 return self.messages.bind(index, step)
             case steps.Free(buffer, stream):
-                return gpu.free(data.blocks[buffer], stream and queue)
+                return gpu.free(data.blocks[buffer], queue if stream else None)
             case steps.Reuse(buffer, stream):
-                return partial(data.place, buffer, stream and queue)
+                return partial(data.place, buffer, queue if stream else None)
             case steps.Lock(name):
                 lock = self.locks[name]
                 return lambda: lock.acquire() and None

@@ -121,7 +121,8 @@ def _broken(analysis: Analysis, seen: Measurement) -> str:
 
 
 def capped(a: Sequence[T], b: Sequence[T]) -> list[T]:
-    return sorted({*a, *b})[:CAP]
+    both: set[T] = {*a, *b}
+    return sorted(both)[:CAP]
 
 
 def merged_shares(a: dict[str, Share], b: dict[str, Share]) -> dict[str, Share]:

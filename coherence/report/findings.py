@@ -134,8 +134,9 @@ class Series:
     def _tell(self, told: dict[str, str]) -> str:
         versions = [re.fullmatch(r"([^\d=]*)\d[\w.+-]*", place) for place in told]
         if len({match and match[1] for match in versions}) > 1 or not versions[0]:
+            word = "in" if told.keys() & {parts[0] for parts in self.parts} else "with"
             return "; ".join(
-                f"{name} {'with' if '=' in places[0] else 'in'} {words.some(places, 4, ' and ')}"
+                f"{name} {word} {words.some(places, 4, ' and ')}"
                 for name, places in grouped(told, told.__getitem__).items()
             )
         prefix = f"{self.columns[0].run.stack.runtime} " if self.alone else ""

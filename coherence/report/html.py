@@ -10,6 +10,7 @@ from coherence.report import words
 from coherence.report.answers import answers
 from coherence.report.matrix import Matrix
 from coherence.report.page_data import page_data
+from coherence.results.columns import Column
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, OUTCOMES
 
@@ -21,8 +22,8 @@ SIGNS = {
 }  # fmt: skip
 
 
-def render(files: Sequence[RunFile]) -> str:
-    return page(Matrix(files))
+def render(files: Sequence[RunFile], baseline: RunFile | None = None) -> str:
+    return page(Matrix(files, baseline=Column.of(baseline) if baseline else None))
 
 
 def page(matrix: Matrix) -> str:

@@ -140,10 +140,12 @@ class Matrix:
 
         tested = any(outcome(row) != "skipped" for c in self.columns for row in c.rows.values())
         worse = [finding for finding in self.findings if finding.kind == "worse"]
+        other = [finding for finding in self.findings if finding.kind in ("better", "neutral")]
         clear = "No violation." if tested else "Nothing was tested."
         return " ".join(
             (say(rows(self.violations), "row", "in violation of the contract") or [clear])
             + say(rows(worse), "row", "changed for the worse")
+            + say(0 if worse else rows(other), "row", "changed, none for the worse")
             + say(sum(not one.accepted for one in self.acceptances), "column", "failed acceptance")
             + say(rows(self.failures), "row", "did not finish")
             + say(sum(not column.finished for column in self.columns), "column", "unfinished")

@@ -56,7 +56,7 @@ def _name(rows: list[Row], every: list[Row]) -> str:
     else:
         name = f"the {role(first)} of {first.case}" if role(first) else first.case
         if needed:
-            name += " with " + " and ".join(f"{axis} {said[axis]}" for axis in needed)
+            name += " with " + " and ".join(f"{axis}={said[axis]}" for axis in needed)
     chosen = len({row.id for row in rows})
     return name if chosen >= len(covered) else f"{name} ({chosen} of {len(covered)} rows)"
 

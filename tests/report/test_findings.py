@@ -40,7 +40,7 @@ def test_rows_that_changed_alike_are_named_by_the_axes_that_set_them_apart():
         return file(*rows, run=header("13.0", "CUDA", {"UCX": ucx}))
 
     assert sentences(run("1.15.0", 0), run("1.16.0", 2048), run("1.17.0", 0)) == [
-        "send with size 64 B or 1 KiB: "
+        "send with size=64 B or 1 KiB: "
         "masked up to UCX 1.15.0, exposed in UCX 1.16.0, masked from UCX 1.17.0"
     ]
 

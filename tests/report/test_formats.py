@@ -9,6 +9,7 @@ from results.made_up import call, file, header, result, simulated
 from rich.console import Console
 
 from coherence.errors import Exit
+from coherence.report.html import render
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.report.terminal import summary
@@ -116,3 +117,9 @@ def test_the_closing_screen_is_one_screen_however_many_rows():
 )
 def test_the_closing_screen_gives_no_false_comfort(made, said):
     assert said in screen(made)
+
+
+def test_a_page_judges_a_run_against_a_baseline_of_the_same_stack():
+    page = render([file(result("a", "exposed"))], baseline=file(result("a", "masked")))
+    assert "not accepted" in page
+    assert "1 change for the worse" in page

@@ -1,0 +1,22 @@
+"""A run of the simulator for each schema, kept so that old files go on opening."""
+
+from pathlib import Path
+
+from coherence.report.matrix import Matrix
+from coherence.report.output import FORMATS
+from coherence.results.read import read
+from coherence.results.status import exit_code
+
+SAMPLE = Path(__file__).with_name("samples") / "schema-1.jsonl"
+RACY = "memset_then_read[memory=device,offset=0,sync=none]"
+
+
+def test_schema_1_opens_whole():
+    file = read(SAMPLE)
+    assert len(file.lines) == SAMPLE.read_bytes().count(b"\n")
+    assert (file.finished, file.run.simulated, exit_code(file)) == (True, True, 0)
+    rows = {row.id: row for row in file.results}
+    assert (rows[RACY].verdict, rows[rows[RACY].fix].verdict) == ("exposed", "pass")
+    assert [call.behaviour for call in file.calls] == ["returns early"]
+    for write in FORMATS.values():
+        assert "memset_then_read" in write(Matrix([file]))

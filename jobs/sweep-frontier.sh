@@ -42,7 +42,7 @@ run_cell() {
     [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
 
     step "$cell" one --require host-access,device-mpi
-    step "$cell.all-gpus" all --require host-access,device-mpi,multi-gpu --family multi-gpu --family descriptors
+    step "$cell.all-gpus" all --require 'host-access,device-mpi,multi-gpu' --family multi-gpu --family descriptors
     rm -f "$out/$cell.pending.failed"
 }
 
@@ -51,7 +51,7 @@ launch() {
     local left=$((deadline - SECONDS))
     ((left > 0)) || return
     local gpus=(--cpus-per-task=7 --gpus-per-task=1 --gpu-bind=closest)
-    [[ $1 == all ]] && gpus=(--cpus-per-task=7 --gpus-per-node=8 --cpu-bind=mask_cpu:0xfe000000000000,0xfe00000000000000,0xfe0000,0xfe000000,0xfe,0xfe00,0xfe00000000,0xfe0000000000)
+    [[ $1 == all ]] && gpus=(--cpus-per-task=7 --gpus-per-node=8 '--cpu-bind=mask_cpu:0xfe000000000000,0xfe00000000000000,0xfe0000,0xfe000000,0xfe,0xfe00,0xfe00000000,0xfe0000000000')
     timeout --kill-after=10 "$left" \
         srun --nodes=1 --ntasks=8 --ntasks-per-node=8 --kill-on-bad-exit=1 --export=ALL \
         "${gpus[@]}" \

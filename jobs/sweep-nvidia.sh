@@ -35,7 +35,7 @@ run_cell() {
     done
 
     step "$cell" one --require device-mpi
-    step "$cell.all-gpus" all --require device-mpi,multi-gpu --family multi-gpu --family descriptors
+    step "$cell.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors
     rm -f "$out/$cell.pending.failed"
 }
 

@@ -37,7 +37,7 @@ run_cell() {
     [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
 
     step "$cell" one --require device-mpi
-    step "$cell.all-gpus" all --require device-mpi,multi-gpu --family multi-gpu --family descriptors
+    step "$cell.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors
     rm -f "$out/$cell.pending.failed"
 }
 

@@ -52,7 +52,7 @@ def render(job: Job) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"word": shlex.quote, "words": shlex.join, "module": _module}
+    templates.filters |= {"word": shlex.quote, "words": _words, "module": _module}
     return templates.get_template("sweep.sh.j2").render(
         job=job,
         site=site,
@@ -92,6 +92,11 @@ def _quoted(directive: str) -> str:
     if shlex.quote(directive) == directive:
         return directive
     return '"' + directive.replace('"', r"\"") + '"'
+
+
+def _words(words: Sequence[str]) -> str:
+    """shellcheck takes a bare comma in an array for a mistake."""
+    return " ".join(f"'{w}'" if "," in w and shlex.quote(w) == w else shlex.quote(w) for w in words)
 
 
 def _module(name: str) -> str:

@@ -30,14 +30,14 @@ def view(address: int, size: int) -> NDArray[np.uint8]:
 
 def pattern(word: int, start: int, stop: int) -> NDArray[np.uint8]:
     """Bytes `start` to `stop` of a buffer that is filled with the word."""
-    words = np.full((stop - start) // 4 + 2, word, "<u4")
-    return words.view(np.uint8)[start % 4 : start % 4 + stop - start]
+    words = word.to_bytes(4, "little") * ((stop - start) // 4 + 2)
+    return np.frombuffer(words, np.uint8, stop - start, start % 4)
 
 
 def mismatch(data: NDArray[np.uint8], start: int, word: int) -> tuple[int, int, int] | None:
     """As the check kernel: bounds of the wrong bytes, and the word that holds the first."""
     wrong = data != pattern(word, start, start + len(data))
-    if not wrong.any():
+    if not np.count_nonzero(wrong):
         return None
     low, high = int(wrong.argmax()), len(data) - int(wrong[::-1].argmax())
     if (start | len(data)) % 4 == 0:

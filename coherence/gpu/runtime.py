@@ -74,7 +74,8 @@ class Runtime:
         self.function("GetLastError")()
 
     def call(self, name: str, *arguments: object, device: int = 0) -> Any:
-        return self.check(self.api + name, self.bind(name, *arguments, device=device)())
+        prefix = "cu" if self.api == "cuda" and name.startswith(("Module", "Ipc")) else self.api
+        return self.check(prefix + name, self.bind(name, *arguments, device=device)())
 
     def bind(self, name: str, *arguments: object, device: int = 0) -> Call:
         return self.on(device, partial(self.function(name), *arguments))

@@ -36,7 +36,7 @@ FLOATS = np.arange(1, PRIME**2 + 1, dtype=np.float32).view(np.uint32)
 class Tags:
     def __init__(self, listing: Listing, ranks: int) -> None:
         self.ranks = ranks
-        self._biases = {
+        self.biases = {
             Origin("fill", step.bias.buffer.number) for _, step in listing.numbered(steps.SetBias)
         }
         memsets = [Origin("step", index) for index, _ in listing.numbered(steps.Memset)]
@@ -59,7 +59,7 @@ class Tags:
 
     def of(self, term: Term, trials: NDArray[np.int64]) -> Words:
         table, position, count = self._places[term.origin]
-        if term.origin in self._biases:
+        if term.origin in self.biases:
             table = FLOATS
         return table[(position + count * (term.rank + self.ranks * trials)) % len(table)]
 

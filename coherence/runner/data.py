@@ -71,9 +71,8 @@ class Data:
         self._left_over = [b for b in listing.buffers if b.reuses and b not in freed]
         for buffer in listing.all_buffers:
             if buffer.storage not in self._fresh:
-                self.blocks[buffer] = rig.stock.take(
-                    owner, buffer.memory, buffer.size, buffer.device
-                )
+                shape = buffer.memory, buffer.size, buffer.device
+                self.blocks[buffer] = rig.stock.take(owner, *shape, for_mpi=listing.uses_mpi)
         self._prepare_refills()
         most = max(map(len, self._expected))
         self._answers = rig.stock.take(owner, "pinned", 4096 * (1 + most // 256))

@@ -37,7 +37,8 @@ class Decoder:
         these = f"bytes {self.wrong.start}-{self.wrong.stop - 1}"
         due = self.right.terms[0].origin
         late = conflict.first if conflict else due.number if due.kind == "step" else None
-        cause = "" if late is None else f"; {self._step(late)} had not run"
+        undone = "finished" if late is not None and self.listing.steps[late].uses_mpi else "run"
+        cause = "" if late is None else f"; {self._step(late)} had not {undone}"
         owners = sorted({self.ranks[term.rank] for term in self.right.terms})
         if isinstance(self._ending, steps.CheckError):
             return "the last error was still that of an earlier call", owners
@@ -45,6 +46,9 @@ class Decoder:
             (origin, rank), ago = single
             if ago:
                 cause = f", from {ago} trial{'s' * (ago > 1)} before"
+            elif origin != due and {origin, due} <= self.tags.biases:
+                mixed = f"the bias in buf{origin.number}, not the one in buf{due.number}"
+                return f"{these} hold {mixed}: the product ran with another's pointer", owners
             elif origin.kind == "stale":
                 cause = ""
             elif origin == Origin("step", -1 if late is None else late):

@@ -165,8 +165,9 @@ class Judge:
         if seen.first_wrong:
             wrong, conflict = seen.first_wrong
             team = ranks.members if analysis.listing.uses_mpi else [ranks.world.rank]
+            sole_race = analysis.races[0] if len(analysis.races) == 1 else None
             decoder = Decoder(analysis.listing, team, wrong)
-            text, result.made = decoder.explain(conflict)
+            text, result.made = decoder.explain(conflict or sole_race)
             result.evidence = Evidence(
                 rank=ranks.world.rank,
                 host=ranks.host,

@@ -102,12 +102,9 @@ class Trials:
         seconds = self._most(SHORTEST_GATE + 2 * usual + 2 * contention)[0]
         for target in self.targets if self.budget.gates else ():
             self.seen.gated[target.conflict.pair] = self.force(target, seconds)
-        settled = ordered or any(
-            f.exposed or f.waited is not None for f in self.seen.gated.values()
-        )
         spent = 0.0
         while not self.failed and spent < self.budget.seconds:
-            enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
+            enough = self.budget.natural if ordered or self.seen.exposed else self.budget.unseen
             if self.ran >= enough:
                 break
             spent += self.natural(min(enough - self.ran, 2 * self.ran))

@@ -57,8 +57,8 @@ class Needs:
             self._known[need] = first_of(self.ranks.world, why)
         return self._known[need]
 
-    def _block(self, memory: str) -> Block:
-        block = self.rig.stock.take(self._owner, memory, 64)
+    def _block(self, memory: str, for_mpi: bool = False) -> Block:
+        block = self.rig.stock.take(self._owner, memory, 64, for_mpi=for_mpi)
         self.rig.drainer([self.rig.streams.null()])()
         return block
 
@@ -107,12 +107,13 @@ class Needs:
             return "this MPI takes device pointers in sends and receives alone (--device-mpi p2p)"
         return None
 
-    def _windows(self) -> str | None:
-        MPI = self.ranks.MPI
+    def _window(self, memory: str) -> str | None:
+        MPI, block = self.ranks.MPI, self._block(memory, for_mpi=True)
         try:
-            MPI.Win.Create(bytearray(64), comm=self.ranks.group).Free()
+            exposed = MPI.buffer.fromaddress(block.address, block.size)
+            MPI.Win.Create(exposed, comm=self.ranks.group).Free()
         except MPI.Exception as error:
-            return f"this MPI cannot make a window here: {error}"
+            return f"this MPI cannot make a window of {memory} memory ({error})"
         return None
 
     def _blocks(self, size: int) -> str | None:
@@ -126,7 +127,7 @@ class Needs:
     def _ipc(self) -> None:
         group, handle = self.ranks.group, None
         try:
-            handle = self.gpu.call("IpcGetMemHandle", self._block("device").address)
+            handle = self.gpu.call("IpcGetMemHandle", self._block("device", for_mpi=True).address)
         finally:
             theirs = group.allgather(handle)[group.rank - 1]
             self._owner.callback(group.Barrier)
@@ -146,7 +147,7 @@ def _needs(listing: Listing) -> Iterator[Need]:
             yield from _to_touch(step, listing.ends[index])
         match step:
             case steps.Put() | steps.Get():
-                yield ("windows",)
+                yield "window", step.peer_memory
             case steps.Alltoall():
                 yield "blocks", step.send.size
             case steps.IpcRead():

@@ -9,27 +9,33 @@ from contextlib import ExitStack
 from coherence.gpu import Block, Runtime
 
 MAX_BLOCKS = 400
-MAX_HOST_BYTES, MAX_DEVICE_BYTES = 80 << 20, 1 << 30
+MAX_HOST_BYTES, MAX_DEVICE_BYTES = 48 << 20, 1 << 30
 
 
 class Stock:
     def __init__(self, gpu: Runtime) -> None:
         self.gpu = gpu
-        self.spare: list[Block] = []  # the longest unused first
+        self.spare: dict[Block, bool] = {}  # whether MPI has seen it; the longest unused first
 
-    def take(self, owner: ExitStack, memory: str, size: int, device: int = 0) -> Block:
-        fitting = (b for b in self.spare if (b.memory, b.size, b.device) == (memory, size, device))
+    def take(
+        self, owner: ExitStack, memory: str, size: int, device: int = 0, for_mpi: bool = False
+    ) -> Block:
+        """MPI's buffers are kept apart: UCX makes a memset wait on any that it has seen."""
+        wanted = memory, size, device, for_mpi
+        fitting = (
+            b for b, seen in self.spare.items() if (b.memory, b.size, b.device, seen) == wanted
+        )
         if block := next(fitting, None):
-            self.spare.remove(block)
+            del self.spare[block]
         else:
             block = self.gpu.alloc(memory, size, device)
-        owner.callback(self._put_back, block)
+        owner.callback(self._put_back, block, for_mpi)
         return block
 
-    def _put_back(self, block: Block) -> None:
-        self.spare.append(block)
+    def _put_back(self, block: Block, for_mpi: bool) -> None:
+        self.spare[block] = for_mpi
         kin = [each for each in self.spare if each.on_host == block.on_host]
         limit = MAX_HOST_BYTES if block.on_host else MAX_DEVICE_BYTES
         while len(kin) > MAX_BLOCKS or sum(each.size for each in kin) > limit:
-            self.spare.remove(kin[0])
+            del self.spare[kin[0]]
             self.gpu.release(kin.pop(0))

@@ -93,7 +93,7 @@ def of_ordered(
         if not tried.exposes(proof.control.race):
             verdict, reason = tried.finding.verdict, tried.finding.reason
             if verdict == "exposed":
-                verdict, reason = "unseen", "another of its races showed, but not this one"
+                reason = "but never behind the gate, so the gate has no proven power here"
             return Finding("inconclusive", f"its control is {verdict}: {reason}")
     for forced in seen.gated.values():
         if forced.never_reused:

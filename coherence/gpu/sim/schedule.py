@@ -40,7 +40,11 @@ class Schedule:
         return [work for work in self.pending if wanted(work.stream)]
 
     def submit(self, work: Work, ordered: bool = True) -> Work:
-        if self.pending and ordered:
+        if not (self.pending or work.ready or "lazy" in self.quirks):
+            work.run()
+            work.done = True
+            return work
+        if ordered:
             work.after += self._in_front_of(work)
         self.pending.append(work)
         self.settle()
@@ -93,7 +97,7 @@ class Schedule:
         return not left
 
     def wait(self, targets: list[Work]) -> None:
-        while left := self._needed(targets):
+        while targets and (left := self._needed(targets)):
             self._outwait(left[0])
 
     def _outwait(self, work: Work) -> None:

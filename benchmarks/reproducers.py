@@ -26,7 +26,7 @@ from coherence.errors import InputError
 from coherence.export import Subject, reproducer
 from coherence.gpu.native import mapped
 from coherence.oracle import analyse
-from coherence.program.loading import catalogue, from_files
+from coherence.program.loading import call_table, catalogue, from_files
 from coherence.runner.plan import plan
 
 BATCH = 150
@@ -46,7 +46,8 @@ def environment(args, folder):
     launcher = shutil.which(shlex.split(args.mpiexec)[0]) or "/usr/bin/mpiexec"
     mpi = args.mpi_home or Path(launcher).parents[1]
     homes = [mpi, *(home for path in sys.path for home in Path(path).glob("nvidia/*"))]
-    libraries = [each for home in homes for each in home.glob("lib/lib*.so.*")]
+    wanted = [f"lib/lib{name}.so.*" for name in ("mpi", "cublasLt", "nvrtc")]
+    libraries = [each for home in homes for pattern in wanted for each in home.glob(pattern)]
     with suppress(OSError):
         ctypes.CDLL("libcuda.so.1")
         libraries += map(Path, mapped("libcuda.so"))
@@ -150,8 +151,8 @@ def kit_results(args, variants, folder, env):
     words += [word for path in args.cases for word in ("--cases", str(path.absolute()))]
     words += [word for variant in variants for word in ("-k", variant.id)]
     done = shell(f"{args.mpiexec} -n 2 {shlex.join(words)} {args.kit_flags}", Path.cwd(), env)
-    if not out.exists():
-        sys.exit(f"the kit did not run:\n{done.stdout}{done.stderr}")
+    if not out.exists() or '"type":"end"' not in out.read_text():
+        sys.exit(f"the kit did not finish:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
     return out
 
 
@@ -187,6 +188,8 @@ def agreement(kit, code, counts):
 
 def compare(args, variants, folder, env):
     variants = candidates(args, variants)
+    if not variants:
+        sys.exit("no variant is left to compare; loosen -k")
     path = args.results or kit_results(args, variants, folder, env)
     lines = map(json.loads, path.read_text().splitlines())
     results = {line["hash"]: line for line in lines if line["type"] in ("result", "call")}
@@ -250,7 +253,7 @@ def main():
     add("--kit-flags", default="", help="compare: more for `coherence run`")
     add("--results", type=Path, help="compare: a run of the kit on 2 ranks, instead of a new one")
     args = parser.parse_args()
-    variants = from_files(args.cases) if args.cases else catalogue()
+    variants = from_files(args.cases) if args.cases else [*catalogue(), *call_table()]
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as name:
         work = compile_all if args.mode == "compile" else compare

@@ -5,17 +5,19 @@ import sys
 
 from coherence.cli import options
 from coherence.export import Subject, reproducer
+from coherence.program.loading import call_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a variant, or a twin such as 'ID~fix'")
+    parser.add_argument("id", metavar="ID", help="a variant, a twin such as ID~fix, or a call")
     options.add_cases(parser)
     options.add_api(parser)
     parser.epilog = "The file's first lines say how to build it and run it."
 
 
 def main(args: argparse.Namespace) -> int:
-    entry = options.find(args)
+    calls = (row for row in call_table() if row.id == args.id and not args.cases)
+    entry = next(calls, None) or options.find(args)
     subject = Subject(entry.id, entry.listing, entry.doc, entry.source)
     sys.stdout.buffer.write(reproducer(subject, args.api).encode())  # UTF-8 in any locale
     sys.stdout.flush()

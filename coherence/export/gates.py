@@ -8,7 +8,7 @@ from typing import NamedTuple
 from coherence.export import names
 from coherence.export.lines import line
 from coherence.oracle import Analysis, Conflict, analyse, controls, observers
-from coherence.program import Listing, steps
+from coherence.program import Listing, Stream, steps
 
 BEFORE, AFTER = 0, 1
 Place = tuple[int, int]  # a step's index, and which side of it
@@ -23,7 +23,7 @@ class Gated(NamedTuple):
 def gated(analysis: Analysis) -> list[Gated]:
     """The conflicts that a gate can force, and that a check would then see."""
     listing = analysis.listing
-    if len(listing.steps) == 1 and listing.steps[0].queue:  # a lone call: does it wait?
+    if len(listing.steps) == 1 and listing.has(steps.Memset, steps.Memcpy, steps.Free):
         text = "the gate is in front of step 1, and runs out if that call waits"
         return [Gated(Conflict(0, 0, listing.buffers[0], text, "stream", None, 0, "", 0), "")]
     # Each conflict, with the program and the race that show who would see it.
@@ -86,8 +86,7 @@ def _finish(listing: Listing, conflict: Conflict) -> str:
 
 
 def _by_a_kernel(listing: Listing, conflict: Conflict) -> Hooks:
-    queue = listing.steps[conflict.first].queue
-    assert queue
+    queue = listing.steps[conflict.first].queue or Stream("null")
     yield (conflict.first, BEFORE), names.on(queue.device, f"close_gate({names.stream(queue)});")
     yield (conflict.deadline, BEFORE), "need_gate_closed();"
     yield (conflict.second, AFTER), f"{_finish(listing, conflict)}open_gate();"

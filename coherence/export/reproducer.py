@@ -76,7 +76,8 @@ def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> I
     forced = [conflict for _, conflict in named]
     for name, conflict in named + [("No gate", c) for c in analysis.races if c not in forced]:
         rule = conflict.rule or conflict.disputed
-        why = f" The rule ({rule.grade}): {rule.text}. See {rule.source}." if rule else ""
+        lead = "The docs can be read either way on whether" if conflict.racy else "By the contract,"
+        why = f" {lead} {rule.text} ({rule.grade}: {rule.source})." if rule else ""
         yield say(f"{name}: {conflict.text}.{why}", "  ")
     if analysis.can_fault:
         yield say("WARNING: losing this race touches freed memory, and can take the node down.")
@@ -92,6 +93,8 @@ def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> I
     yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
     if listing.uses_mpi and api == "hip":
         yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
+    if listing.has(steps.SetBias) and api == "hip":
+        yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
     launcher = "mpiexec -n 2 " * listing.uses_mpi
     yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
     yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."

@@ -179,6 +179,11 @@ class Trial:
                     yield names.free(buffer)
         if self.listing.has(steps.LoadModule):
             yield "unload_all();"
+        seers = {n: race.watchers for n, race in enumerate(self.races, 1) if race.watchers}
+        if seers and len(seers) == len(self.races):
+            seers[0] = " || ".join(dict.fromkeys(seers.values()))
+        for n, condition in seers.items():
+            yield f"if (conflict == {n} && !({condition})) counts = false;  // cannot see it"
 
     def tear_down(self) -> Iterator[str]:
         for n, _ in self.windows:

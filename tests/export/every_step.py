@@ -154,3 +154,20 @@ def two_gpus(p, synced):
         p.sync_device(1)
     p.memcpy_peer(here[:32], there[:32], p.stream("nonblocking"))
     p.memcpy_peer(here[32:], there[32:])
+
+
+@case(memory=["device", "pinned"])
+def lone_memset(p, memory):
+    p.memset(p.alloc(memory, 64))
+
+
+@case()
+def lone_free(p):
+    p.free(p.alloc("device", 64))
+
+
+@case()
+def kernel_then_reduce(p):
+    buf = p.alloc("pinned", 64)
+    p.kernel(p.stream("nonblocking"), write=buf)
+    p.reduce(buf, p.alloc("pinned", 64))

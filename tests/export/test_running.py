@@ -96,3 +96,21 @@ def test_no_trials_is_no_pass(run):
 def test_bad_arguments_get_the_usage(run, arguments):
     code, _, errors = run("memset_then_cpu", *arguments)
     assert (code, errors[:6]) == (2, "usage:")
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "ran_out"),
+    [
+        ("lone_memset[memory=device]", 2000, 0),
+        ("lone_memset[memory=pinned]", 200, 2),
+        ("lone_free", 200, 2),
+    ],
+)
+def test_the_gate_runs_out_in_front_of_a_lone_call_that_waits(run, name, limit, ran_out):
+    code, counts, _ = run(name, 2, 0, limit)
+    assert (code, counts["gated_ran_out"]) == (0, ran_out)
+
+
+def test_only_the_root_counts_a_reduction(run):
+    _, counts, _ = run("kernel_then_reduce", *PATIENT)
+    assert (counts["gated_trials"], counts["gated_wrong"], counts["natural_trials"]) == (4, 4, 6)

@@ -1,0 +1,123 @@
+"""What `coherence export` writes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from launch import coherence
+
+from coherence.errors import InputError
+from coherence.export import Subject, reproducer, source
+from coherence.export.lines import line
+from coherence.program import Listing, steps
+from coherence.program.handles import MEMORY, RELEASES, STREAMS, Event, Stream
+from coherence.program.loading import call_table, catalogue
+
+CASES = Path(__file__).with_name("every_step.py")
+
+
+def text(variant, api="hip"):
+    return reproducer(Subject(variant.id, variant.listing, variant.doc, variant.source), api)
+
+
+def code(text):
+    return re.sub(r"//.*", "", text)
+
+
+def test_every_kind_of_step_has_a_line_and_a_case_that_runs_it(variants):
+    named = (getattr(steps, name) for name in steps.__all__)
+    kinds = {kind for kind in named if isinstance(kind, type) and hasattr(kind, "verb")}
+    listings = [variant.listing for variant in variants.values()]
+    lines = {type(s): line(each, n) for each in listings for n, s in enumerate(each.steps)}
+    assert set(lines) == kinds
+    assert all(each and "\n" not in each for each in lines.values())
+    assert {b.memory for each in listings for b in each.buffers} == set(MEMORY)
+    assert {s.kind for each in listings for s in each.named(Stream)} == set(STREAMS)
+    assert {e.release for each in listings for e in each.named(Event)} == set(RELEASES)
+
+
+def test_a_step_without_a_line_is_not_passed_over():
+    @dataclass(frozen=True)
+    class Novel(steps.Step):
+        def name(self, api):
+            return "novel"
+
+    with pytest.raises(NotImplementedError, match="Novel"):
+        line(Listing((), (Novel(),)), 0)
+
+
+def test_the_steps_read_as_the_vendors_calls(variants):
+    written = text(variants["memset_then_cpu"]).partition("void steps() {\n")[2].partition("\n}")[0]
+    assert written.splitlines() == [
+        "  if (conflict == 1) close_gate(nullptr);",
+        "  OK(hipMemset(buf0, tag(step1) & 255, 64));  // step 1",
+        "  if (conflict == 1) need_gate_closed();",
+        "  memcpy(end2, buf0, 64);  // step 2",
+        "  if (conflict == 1) open_gate();",
+    ]
+
+
+def test_a_file_holds_only_what_it_uses(variants):
+    written = code(text(variants["kernel_then_cpu[wait=stream]"]))
+    assert re.findall(r"__global__ void (\w+)", written) == ["gate", "flag", "fill"]
+    assert not re.search(r"MPI_|mpi\.h|blas|Module|std::thread|Ipc|Register", written)
+    assert "void gate(" not in text(variants["last_error[clear=True]"])
+
+
+def test_cuda_has_no_name_of_hips_and_no_case_loses_its_kernels_text(variants):
+    for name, variant in variants.items():
+        if name != "amd_only":
+            assert not re.findall(r"\b(?:hip|HIP|__HIP)\w*", code(text(variant, "cuda"))), name
+    fill = re.search(r"void fill\(.*?\n}", (source.GPU / "kernels.cu").read_text(), re.S).group()
+    assert all(fill in text(variants["managed"], api) for api in ("hip", "cuda"))
+
+
+def test_one_variant_of_each_case_in_the_catalogue_exports():
+    for variant in {variant.case: variant for variant in catalogue()}.values():
+        written = text(variant)
+        assert written.startswith(f"// {variant.id}\n")
+        assert len(re.findall(r"  // step \d+$", written, re.M)) == len(variant.listing.steps)
+
+
+@pytest.mark.parametrize(
+    "words", ["ends in \\", "??/", "a\nint x;", "a\rb\x0cc\u2028d\0", "*/ {{ 1 + 1 }} hipMalloc é"]
+)
+def test_a_users_text_stays_a_comment(variants, words):
+    listing = variants["managed"].listing
+    written = reproducer(Subject(words, listing, f"{words} " * 40, words), "cuda")
+    assert code(written).split() == code(text(variants["managed"], "cuda")).split()
+    assert all(each.isprintable() for each in written.split("\n"))
+    assert not re.search(r"(\\|\?\?/)\s*$", written, re.M)
+    assert ("{{ 1 + 1 }} hipMalloc" in written) == ("hipMalloc" in words)
+
+
+def test_cuda_refuses_what_it_lacks(variants):
+    with pytest.raises(InputError, match=r"CUDA has no fine memory.*--api hip"):
+        text(variants["amd_only"], "cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "has", "lacks"),
+    [
+        ("kernel_then_cpu[wait=none]~fix", "cudaStreamSynchronize(stream1));", "MPI"),
+        ("kernel_then_cpu[wait=stream]~control", "Nothing promises", "StreamSynchronize(stream1)"),
+    ],
+)
+def test_the_command_exports_twins(name, has, lacks):
+    done = coherence("export", name, "--cases", CASES, "--api", "cuda", env={"LC_ALL": "C"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert has in done.stdout
+    assert lacks not in code(done.stdout)
+
+
+@pytest.mark.parametrize("words", [["nothing"], ["ipc"], ["amd_only", "--api", "cuda"]])
+def test_the_command_refuses_with_a_message_and_no_output(words):
+    done = coherence("export", *words, "--cases", CASES)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("coherence: ")
+
+
+def test_the_command_exports_a_row_of_the_call_table():
+    done = coherence("export", call_table()[0].id)
+    assert "runs out if that call waits" in done.stdout

@@ -6,8 +6,9 @@ import pytest
 from launch import coherence, lines, results
 
 
-def run(folder, backend, *words, env=None):
-    out = folder / f"{backend}.jsonl"
+def run(folder, backend, *words, env=(), quirk="memset-waits-unless-at-base"):
+    """By default as ROCm 6 behaves, so that some calls wait out the gate."""
+    out, env = folder / f"{backend}.jsonl", dict(env, COHERENCE_SIM_QUIRKS=quirk)
     ran = coherence("run", "--backend", backend, "--out", out, *words, ranks=2, env=env)
     return ran, out
 
@@ -29,7 +30,7 @@ def test_the_catalogue_gives_the_simulator_s_verdicts(rocm, simulated, tmp_path,
     ran, out = run(tmp_path, "hip", "--trials", 2, env=rocm.stand_in(wheel, headers))
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert findings(out) == findings(simulated)
-    assert {"pass", "exposed", "waits", "returns early"} <= set(findings(out).values())
+    assert {"pass", "exposed", "masked", "waits", "returns early"} <= set(findings(out).values())
 
     (header,) = lines(out, "run")
     assert (header["backend"], header["simulated"]) == ("hip", True)
@@ -40,7 +41,7 @@ def test_the_catalogue_gives_the_simulator_s_verdicts(rocm, simulated, tmp_path,
 
 
 def test_a_faulty_runtime_gives_a_violation(rocm, tmp_path):
-    env = rocm.stand_in() | {"COHERENCE_SIM_QUIRKS": "stream-sync-returns-early"}
-    ran, out = run(tmp_path, "hip", "--suite", "smoke", env=env)
+    quirk = "stream-sync-returns-early"
+    ran, out = run(tmp_path, "hip", "--suite", "smoke", env=rocm.stand_in(), quirk=quirk)
     assert ran.returncode == 1, ran.stdout + ran.stderr
     assert "violation" in findings(out).values()

@@ -60,10 +60,19 @@ def observers(analysis: Analysis, race: Conflict, ranks: int, root: int = 0) -> 
     # An allocation changes no byte, so a step that it overtakes loses nothing by that alone.
     order = [index for index in order if not isinstance(listing.steps[index], steps.Reuse)]
     late = _Ring(listing, ranks, root, order, lost=race)
+    memsets = {Origin("step", index) for index, _ in listing.numbered(steps.Memset)}
+
+    def differs(got: Value | None, right: Value) -> bool:
+        if got and got.terms == right.terms and right.terms[0].origin in memsets:
+            return False  # a memset's bytes are all alike, however far a copy has moved them
+        return got != right
+
     return [
         rank
         for rank, checks in enumerate(right_values(listing, ranks, root))
-        if any(piece.value != value for span, value in checks for piece in late.load(rank, span))
+        if any(
+            differs(piece.value, value) for span, value in checks for piece in late.load(rank, span)
+        )
     ]
 
 

@@ -123,6 +123,17 @@ def test_a_late_read_of_reused_memory_shows_only_once_it_is_written(writes_again
     assert [rank for race in analysis.races for rank in observers(analysis, race, 1)] == ranks
 
 
+@pytest.mark.parametrize(("by_memset", "ranks"), [(True, []), (False, [0])])
+def test_a_copy_within_one_late_write_shows_only_if_its_bytes_differ(by_memset, ranks):
+    def body(p):
+        buf = p.alloc("pinned", 4)
+        p.memset(buf) if by_memset else p.kernel(p.stream("null"), write=buf)
+        p.memcpy(buf[1:2], buf[3:4], p.stream("nonblocking"))
+
+    analysis = analyse(built(body), "hip")
+    assert observers(analysis, analysis.races[0], ranks=1) == ranks
+
+
 def writes(p, memsets, others):
     buf = p.alloc("pinned", 64)
     for _ in range(memsets):

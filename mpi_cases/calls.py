@@ -26,6 +26,8 @@ def call_memset(p: Program, call: str, memory: str, offset: int, size: int) -> N
 @case(call=["plain", "async"], src=["pinned"], dst=["pinned"], offset=[0], size=[64])
 @case(call=["plain"], src=["device"], dst=["device"], offset=[64], size=[64])
 @case.full(call=["plain", "async"], src=SIDES, dst=SIDES, offset=[0, 64], size=[*SIZES, 65540])
+@case.full(call=["plain", "async"], src=KINDS, dst=["device"], offset=[0], size=SIZES)
+@case.full(call=["plain", "async"], src=["device"], dst=KINDS, offset=[0], size=SIZES)
 def call_memcpy(p: Program, call: str, src: str, dst: str, offset: int, size: int) -> None:
     """Does the copy wait?"""
     to, of = (p.alloc(memory, offset + size)[offset:] for memory in (dst, src))
@@ -36,6 +38,7 @@ def call_memcpy(p: Program, call: str, src: str, dst: str, offset: int, size: in
 @case(call=["plain"], memory=KINDS, size=[64])
 @case(call=["async"], memory=["pool"], size=[64])
 @case(call=["plain"], memory=["device", "pool"], size=[1 << 20])
+@case.full(call=["plain"], memory=KINDS, size=SIZES)
 def call_free(p: Program, call: str, memory: str, size: int) -> None:
     """Does the free wait for work that has nothing to do with its buffer?"""
     p.free(p.alloc(memory, size), _stream(p, call))

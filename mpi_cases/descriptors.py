@@ -13,10 +13,11 @@ SHARINGS = ["shared", "set_locked", "locked", "own"]
 @case.smoke(sharing=["shared", "locked"], gpus=[1], observer=["cpu"])
 @case(sharing=SHARINGS, gpus=[1, 2], observer=["cpu"])
 @case(sharing=["shared", "locked"], gpus=[1, 2], observer=["send"])
+@case.full(sharing=SHARINGS, gpus=[1, 2], observer=["send"])
 def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str) -> None:
     """Each thread sets its own bias pointer and multiplies, so one may run with the other's.
 
-    Source: openxla/xla, FP8 matrix products with one cublasLtMatmulDesc_t.
+    Source: openxla/xla issue 4001, where the pointers are the scales of an FP8 product.
     """
     shared = p.descriptor()
     outs = [p.alloc("pinned", OUT) for _ in range(2)]
@@ -35,7 +36,9 @@ def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str
         p.control(descriptor_across_threads, sharing="shared", gpus=gpus, observer=observer)
 
 
-@case(memory=["device", "pinned"], observer=["cpu", "send"], sync=["none", "stream"])
+@case(memory=["device"], observer=["cpu", "send"], sync=["none", "stream"])
+@case(memory=["pinned"], observer=["cpu"], sync=["none", "stream"])
+@case.full(memory=["pinned"], observer=["send"], sync=["none", "stream"])
 def product_then(p: Program, memory: str, observer: str, sync: str) -> None:
     """A library's product is asynchronous too, and its output is read at once."""
     descriptor, out, stream = p.descriptor(), p.alloc(memory, OUT), p.stream("nonblocking")

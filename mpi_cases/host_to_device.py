@@ -7,13 +7,10 @@ KINDS = ["device", "fine", "managed", "pinned", "noncoherent", "registered"]
 
 
 @case.smoke(memory=["pinned"], size=[64])
-@case(memory=KINDS, size=[64])
-@case(memory=["device", "pinned"], size=[65536])
+@case(memory=["device"], size=[64])
+@case.full(memory=KINDS, size=[64, 65536])
 def host_write_then_kernel(p: Program, memory: str, size: int) -> None:
-    """A kernel has the old value in its cache, and must see the CPU's new one.
-
-    Source: ROCm/rocm-systems issue 9559.
-    """
+    """A kernel has read the old value into its cache; the next must see the CPU's new one."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.kernel(stream, read=buf)
     p.sync(stream)
@@ -21,12 +18,24 @@ def host_write_then_kernel(p: Program, memory: str, size: int) -> None:
     p.kernel(stream, read=buf)
 
 
+@case(memory=KINDS, size=[64])
+@case(memory=["pinned"], size=[65536])
+@case.full(memory=KINDS, size=[65536])
+def host_overwrites_result(p: Program, memory: str, size: int) -> None:
+    """The CPU overwrites what a kernel wrote, and the next kernel finds that still in its cache.
+
+    Source: ROCm/rocm-systems pull request 9559.
+    """
+    buf, stream = p.alloc(memory, size), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    p.sync(stream)
+    p.host_write(buf)
+    p.kernel(stream, read=buf)
+
+
 @case(memory=["device", "pinned"])
 def first_use_after_host_write(p: Program, memory: str) -> None:
-    """The same on a buffer that is new in each trial, since a warm-up can hide a first use.
-
-    Source: ROCm/rocm-systems issue 9559.
-    """
+    """A kernel reads what the CPU wrote to a new buffer; a warm-up could hide a first use."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     p.host_write(buf)
     p.kernel(stream, read=buf)
@@ -34,7 +43,9 @@ def first_use_after_host_write(p: Program, memory: str) -> None:
     p.free(buf)
 
 
-@case(memory=["device", "pinned"], size=[64, 65536], receive=["recv", "irecv_unfinished"])
+@case(memory=["device"], size=[64, 65536], receive=["recv", "irecv_unfinished"])
+@case(memory=["pinned"], size=[64], receive=["recv", "irecv_unfinished"])
+@case.full(memory=["pinned"], size=[65536], receive=["recv", "irecv_unfinished"])
 def receive_then_kernel(p: Program, memory: str, size: int, receive: str) -> None:
     """A kernel unpacks a message; MPI knows nothing of streams, so the host must wait first."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
@@ -48,8 +59,10 @@ def receive_then_kernel(p: Program, memory: str, size: int, receive: str) -> Non
 
 
 @case.smoke(source=["pinned"], sync=["none", "stream"])
-@case(source=["pinned", "registered"], sync=["none", "stream", "event"])
+@case(source=["registered"], sync=["none", "stream"])
+@case(source=["pinned"], sync=["event"])
 @case(source=["pageable"], sync=["none"])
+@case.full(source=["registered"], sync=["event"])
 def source_refilled_under_copy(p: Program, source: str, sync: str) -> None:
     """The CPU refills a staging buffer while the copy from it is still queued."""
     staging, stream = p.alloc(source, 64), p.stream("nonblocking")
@@ -68,6 +81,19 @@ def second_copy_from_pinned(p: Program, size: int) -> None:
     p.memcpy(buf, staging)
     p.host_write(staging)
     p.memcpy(buf, staging)
+
+
+@case()
+def second_round_trip(p: Program) -> None:
+    """Three doubles go from pinned memory to the device and back, twice, with new values.
+
+    Source: cupy/cupy issue 4923, the reproducer of ROCm/hip issue 2250.
+    """
+    buf, staging = p.alloc("device", 3 * 8), p.alloc("pinned", 3 * 8)
+    for _ in range(2):
+        p.host_write(staging)
+        p.memcpy(buf, staging)
+        p.memcpy(p.alloc("pageable", 3 * 8), buf)
 
 
 @case(source=["pinned", "pageable"], size=[64, 1 << 20])
@@ -89,7 +115,10 @@ def receive_under_kernel(p: Program, memory: str, sync: str) -> None:
 
 @case(sync=["none", "wait_event"])
 def unpack_under_kernel(p: Program, sync: str) -> None:
-    """Unpacking overwrites a halo that a running kernel still reads. Source: ghex-org/GHEX 223."""
+    """Unpacking overwrites a halo that a running kernel still reads.
+
+    Source: ghex-org/GHEX pull requests 223 and 224.
+    """
     field, message = p.alloc("device", 4096), p.alloc("pinned", 64)
     compute, unpacking = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(compute, read=field)

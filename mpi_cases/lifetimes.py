@@ -12,12 +12,12 @@ def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
 
 
 @case.smoke(use=["read"], size=[64], sync=["none", "wait_event"])
-@case(use=["read", "write"], size=[64, 1 << 20], sync=["none", "wait_event"])
-@case(use=["read", "write"], size=[64], sync=["stream"])
+@case(use=["read", "write"], size=[64], sync=["none", "wait_event", "stream"])
+@case.full(use=["read", "write"], size=[1 << 20], sync=["none", "wait_event"])
 def freed_while_in_use(p: Program, use: str, size: int, sync: str) -> None:
     """A buffer goes back to its pool while another stream is still to read or write it.
 
-    Source: openxla/xla, deletion of PjRt buffers.
+    Source: XLA's deletion of PjRt buffers, as in ROCm/xla pull request 979.
     """
     buf = p.alloc("pool", size)
     user, owner = p.stream("nonblocking"), p.stream("nonblocking")
@@ -27,9 +27,46 @@ def freed_while_in_use(p: Program, use: str, size: int, sync: str) -> None:
     p.kernel(owner, write=p.reuse(buf, owner))
 
 
-@case(freed_on=["other", "user"])
+@case(waits_for=["definition", "both"])
+def freed_after_definition(p: Program, waits_for: str) -> None:
+    """The freeing stream waits for the event that defines a buffer, and must for its use too.
+
+    Source: XLA's deletion of PjRt buffers.
+    """
+    buf = p.alloc("pool", 64)
+    definer, user, owner = (p.stream("nonblocking") for _ in range(3))
+    p.kernel(definer, write=buf)
+    defined = p.record(definer)
+    p.wait_event(user, defined)
+    p.kernel(user, read=buf)
+    p.wait_event(owner, defined)
+    if waits_for == "both":
+        p.wait_event(owner, p.record(user))
+    p.free(buf, owner)
+    p.kernel(owner, write=p.reuse(buf, owner))
+
+
+@case(device_sync=["after", "before"])
+def wait_around_free(p: Program, device_sync: str) -> None:
+    """hipFreeAsync goes to another stream than the last user's, so the wait must come first.
+
+    Source: kokkos/kokkos pull request 9433.
+    """
+    view = p.alloc("pool", 64)
+    user, default = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(user, write=view)
+    if device_sync == "before":
+        p.sync_device()
+    p.free(view, default)
+    p.kernel(default, write=p.reuse(view, default))  # in the report, another thread's doing
+    if device_sync == "after":
+        p.sync_device()
+
+
+@case(freed_on=["user"])
+@case.full(freed_on=["other"])
 def free_on_another_stream(p: Program, freed_on: str) -> None:
-    """hipFreeAsync goes to another stream than the last user's. Source: kokkos/kokkos 9433."""
+    """Freed on its last user's stream, a buffer may pass to another: the pool must order them."""
     buf = p.alloc("pool", 64)
     user, other = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(user, read=buf)
@@ -50,7 +87,7 @@ def reused_in_one_stream(p: Program, use: str) -> None:
 def plain_free_of_pool(p: Program, use: str, sync: str) -> None:
     """The code relies on hipFree to wait. From HIP 7.0 it does not, for pool memory.
 
-    Source: ROCm/rocm-libraries 1705.
+    Source: ROCm/rocm-libraries pull request 1705.
     """
     buf = p.alloc("pool", 64)
     user, owner = p.stream("nonblocking"), p.stream("nonblocking")
@@ -93,6 +130,18 @@ def freed_under_isend(p: Program, wait: str) -> None:
         p.wait(request)
     p.free(buf, stream)
     p.kernel(stream, write=p.reuse(buf, stream))
+    if wait == "late":
+        p.wait(request)
+
+
+@case(wait=["late", "first"])
+def overwritten_under_irecv(p: Program, wait: str) -> None:
+    """A kernel takes over the buffer of a receive that is still open; the message lands later."""
+    buf, stream = p.alloc("device", 65536), p.stream("nonblocking")
+    request = p.irecv(buf)
+    if wait == "first":
+        p.wait(request)
+    p.kernel(stream, write=buf)
     if wait == "late":
         p.wait(request)
 

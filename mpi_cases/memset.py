@@ -7,10 +7,12 @@ OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered
 
 
 @case.smoke(memory=["device", "pinned"], offset=[0], sync=["none", "stream"])
-@case(memory=["device", "pinned"], offset=[0, 64], sync=["none", "device", "stream"])
+@case(memory=["device", "pinned"], offset=[0], sync=["device"])
+@case(memory=["device", "pinned"], offset=[64], sync=["none", "stream"])
 @case(memory=["device"], offset=[0], sync=["event", "poll_event", "wrong_stream"])
 @case(memory=OTHER_KINDS, offset=[0], sync=["none", "stream"])
 @case.full(memory=OTHER_KINDS, offset=[64], sync=["none", "stream"])
+@case.full(memory=["device", "pinned"], offset=[64], sync=["device"])
 def memset_then_read(p: Program, memory: str, offset: int, sync: str) -> None:
     """Sixteen ints are set, and the CPU reads them at once. Source: ROCm/hip issue 3869."""
     ints = p.alloc(memory, offset + 16 * 4)[offset:]
@@ -53,8 +55,9 @@ def memset_then(p: Program, observer: str, offset: int, sync: str) -> None:
 
 
 @case.smoke(memory=["pinned"], observer=["cpu", "allreduce"], sync=["none", "stream"])
-@case(memory=["device", "pinned"], observer=["cpu", "send", "allreduce"], sync=["none", "stream"])
-@case(memory=["device"], observer=["copy"], sync=["none", "stream", "event", "wrong_stream"])
+@case(memory=["device"], observer=["cpu", "send", "allreduce", "copy"], sync=["none", "stream"])
+@case.full(memory=["pinned"], observer=["send"], sync=["none", "stream"])
+@case.full(memory=["device"], observer=["copy"], sync=["event", "wrong_stream"])
 def async_memset_then(p: Program, memory: str, observer: str, sync: str) -> None:
     """An asynchronous memset on a non-blocking stream, then a read of its bytes."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
@@ -63,7 +66,9 @@ def async_memset_then(p: Program, memory: str, observer: str, sync: str) -> None
     observe(p, observer, buf)
 
 
-@case(memory=["device", "pinned"], size=[40, 65536], sync=["none", "stream"])
+@case(memory=["device"], size=[400_000], sync=["none", "stream"])
+@case(memory=["pinned"], size=[40], sync=["none", "stream"])
+@case.full(memory=["device", "pinned"], size=[40, 400_000], sync=["none", "stream"])
 def zero_fill_then_recv(p: Program, memory: str, size: int, sync: str) -> None:
     """A queued zero fill lands after the message. Source: pytorch/pytorch issue 38642."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")

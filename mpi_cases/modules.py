@@ -19,7 +19,7 @@ def _one_after_another(p: Program, cache: str, name: int, body: int) -> None:
 def cached_module_lacks_kernel(p: Program, cache: str) -> None:
     """A new image takes a freed one's address, and the cached module lacks its kernel.
 
-    Source: ROCm/xla pull request 780.
+    Source: ROCm/xla pull requests 780 (a key by content) and 798 (eviction).
     """
     _one_after_another(p, cache, name=1, body=0)
 
@@ -28,7 +28,7 @@ def cached_module_lacks_kernel(p: Program, cache: str) -> None:
 def cached_module_runs_old_body(p: Program, cache: str) -> None:
     """The new image's kernel has the old one's name, so the old body runs, with no error.
 
-    Source: ROCm/xla pull request 780.
+    Source: the cache of ROCm/xla pull request 780.
     """
     _one_after_another(p, cache, name=0, body=1)
 
@@ -37,7 +37,7 @@ def cached_module_runs_old_body(p: Program, cache: str) -> None:
 def new_image_at_old_address(p: Program, differs: str) -> None:
     """With no cache of the caller's, the runtime must not mistake one image for the other.
 
-    Source: ROCm/hip issue 853.
+    Source: ROCm/hip pull request 853, where the runtime knew a module's globals by its address.
     """
     _one_after_another(p, "none", name=int(differs == "name"), body=int(differs == "body"))
 

@@ -14,7 +14,7 @@ PLAIN = ["none", "stream"]
 @case.smoke(memory=["device"], call=["send"], size=[(1 << 20) + 4], sync=PLAIN)
 @case(memory=["device"], call=["send"], size=STRETCHES, sync=PLAIN)
 @case(memory=["device"], call=["irecv", "allreduce"], size=[1028, 16388], sync=PLAIN)
-@case(memory=["pinned"], call=["send"], size=[4100, (1 << 20) + 4], sync=PLAIN)
+@case(memory=["pinned"], call=["send"], size=[(1 << 20) + 4], sync=PLAIN)
 @case.full(
     memory=["device"], call=["send", "isend", "recv", "allreduce"], size=EVERY_SIZE, sync=PLAIN
 )
@@ -52,7 +52,7 @@ def mixed_ends(p: Program, memory: str, peer: str, call: str, size: int) -> None
 def into_the_middle(p: Program, call: str, size: int) -> None:
     """A pointer into the middle of an allocation: MPI must move those bytes, and no others.
 
-    Source: ofiwg/libfabric issue 12773, between nodes.
+    Source: ofiwg/libfabric issue 12773: between nodes, with FI_MR_CACHE_MAX_COUNT=0.
     """
     middle = p.alloc("device", 3 * size + 4100)[size + 4100 : 2 * size + 4100]
     stream = p.stream("nonblocking")
@@ -61,17 +61,21 @@ def into_the_middle(p: Program, call: str, size: int) -> None:
     observe(p, call, middle)
 
 
-@case(buffers=[60], size=[16388])
-@case.full(buffers=[140], size=[16388])
-def many_in_flight(p: Program, buffers: int, size: int) -> None:
+@case(buffers=[20], slices=[2], size=[2048])
+@case(buffers=[60], slices=[1], size=[16388])
+@case.full(buffers=[60], slices=[2], size=[2048])
+@case.full(buffers=[140], slices=[1], size=[16388])
+def many_in_flight(p: Program, buffers: int, slices: int, size: int) -> None:
     """More buffers are in flight than MPI's cache of IPC handles holds.
 
-    Source: pmodels/mpich issue 7977.
+    Source: pmodels/mpich issue 7977: several small messages from each of more than 16 buffers.
     """
-    bufs, stream = [p.alloc("device", size) for _ in range(buffers)], p.stream("nonblocking")
-    p.kernel(stream, write=bufs[0])
+    bufs = [p.alloc("device", slices * size) for _ in range(buffers)]
+    messages = [buf[n * size : (n + 1) * size] for buf in bufs for n in range(slices)]
+    stream = p.stream("nonblocking")
+    p.kernel(stream, write=messages[0])
     p.sync(stream)
-    for request in [p.isend(buf) for buf in bufs]:
+    for request in [p.isend(message) for message in messages]:
         p.wait(request)
 
 

@@ -4,7 +4,9 @@ from coherence import Program, case
 from mpi_cases._patterns import hand_over, observe, synchronize
 
 
-@case(copy=["memcpy", "peer", "peer_async"], observer=["cpu", "send"], sync=["none", "stream"])
+@case(copy=["memcpy", "peer", "peer_async"], observer=["cpu"], sync=["none", "stream"])
+@case(copy=["peer_async"], observer=["send"], sync=["none", "stream"])
+@case.full(copy=["memcpy", "peer"], observer=["send"], sync=["none", "stream"])
 def peer_copy_then(p: Program, copy: str, observer: str, sync: str) -> None:
     """A copy from the second GPU to the first, then a read of its destination."""
     buf, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
@@ -26,8 +28,9 @@ def kernel_then_peer_copy(p: Program, size: int) -> None:
 
 
 @case.smoke(observer=["send"], sync=["wrong_device", "device"])
-@case(observer=["cpu", "send", "copy"], sync=["none", "wrong_device", "device"])
-@case(observer=["cpu"], sync=["stream", "event"])
+@case(observer=["cpu", "copy"], sync=["wrong_device", "device"])
+@case(observer=["cpu"], sync=["none", "stream", "event"])
+@case.full(observer=["send", "copy"], sync=["none"])
 def kernel_writes_peer(p: Program, observer: str, sync: str) -> None:
     """The second GPU writes the first one's memory; waiting for the memory's GPU is not enough."""
     buf, stream = p.alloc("device", 64), p.stream("nonblocking", device=1)
@@ -36,7 +39,8 @@ def kernel_writes_peer(p: Program, observer: str, sync: str) -> None:
     observe(p, observer, buf)
 
 
-@case(memory=["device", "fine", "pinned"], sync=["none", "wait_event"])
+@case(memory=["device", "pinned"], sync=["none", "wait_event"])
+@case.full(memory=["fine"], sync=["none", "wait_event"])
 def event_across_devices(p: Program, memory: str, sync: str) -> None:
     """A kernel on the second GPU reads what a kernel on the first one writes."""
     buf = p.alloc(memory, 64)
@@ -46,7 +50,9 @@ def event_across_devices(p: Program, memory: str, sync: str) -> None:
     p.kernel(consumer, read=buf)
 
 
-@case(offset=[0, 4096], sync=["none", "stream", "ipc_event"])
+@case(offset=[0], sync=["none", "stream", "ipc_event"])
+@case(offset=[4096], sync=["stream"])
+@case.full(offset=[4096], sync=["none", "ipc_event"])
 def ipc_handle(p: Program, offset: int, sync: str) -> None:
     """The next rank reads a kernel's output through an IPC handle."""
     buf, stream = p.alloc("device", offset + 64)[offset:], p.stream("nonblocking")

@@ -16,7 +16,7 @@ OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered
 def kernel_then_memcpy(p: Program, stream: str, to: str, size: int, sync: str) -> None:
     """A plain copy to the host does not wait for a kernel on a non-blocking stream.
 
-    Source: MIGraphX with ONNX Runtime on ROCm 5.6.
+    Source: microsoft/onnxruntime issue 16774 and ROCm/AMDMIGraphX issue 1877.
     """
     buf, host, queue = p.alloc("device", size), p.alloc(to, size), p.stream(stream)
     p.kernel(queue, write=buf)
@@ -27,8 +27,10 @@ def kernel_then_memcpy(p: Program, stream: str, to: str, size: int, sync: str) -
 
 @case.smoke(memory=["pinned"], observer=["cpu"], sync=["none", "device", "stream", "event"])
 @case.smoke(memory=["device", "pinned"], observer=["send"], sync=["none", "stream"])
-@case(memory=["device", "pinned"], observer=["cpu", "send"], sync=SYNCS)
-@case(memory=["device", "pinned"], observer=[*MPI, "copy"], sync=["none", "stream"])
+@case(memory=["device", "pinned"], observer=["cpu"], sync=SYNCS)
+@case(memory=["device"], observer=["send"], sync=SYNCS)
+@case(memory=["device"], observer=[*MPI, "copy"], sync=["none", "stream"])
+@case(memory=["pinned"], observer=["recv", "reduce", "allreduce"], sync=["none", "stream"])
 @case(memory=OTHER_KINDS, observer=["cpu"], sync=["none", "stream"])
 @case.full(memory=OTHER_KINDS, observer=["send", "allreduce", "copy"], sync=["none", "stream"])
 @case.full(memory=["device", "pinned"], observer=[*MPI, "copy"], sync=SYNCS)
@@ -40,8 +42,10 @@ def kernel_then(p: Program, memory: str, observer: str, sync: str) -> None:
     observe(p, observer, buf)
 
 
-@case(stream=["null", "blocking", "per_thread"], sync=["none", "stream", "device"])
+@case(stream=["null", "blocking", "per_thread"], sync=["none", "stream"])
 @case(stream=["blocking", "nonblocking"], sync=["null_stream"])
+@case(stream=["per_thread"], sync=["device"])
+@case.full(stream=["null", "blocking"], sync=["device"])
 def kernel_on_each_stream(p: Program, stream: str, sync: str) -> None:
     """Whether a wait covers a kernel depends on the kind of its stream."""
     buf, queue = p.alloc("pinned", 64), p.stream(stream)
@@ -50,7 +54,9 @@ def kernel_on_each_stream(p: Program, stream: str, sync: str) -> None:
     p.host_read(buf)
 
 
-@case(memory=["device", "pinned"], observer=["cpu", "send", "reduce"], sync=["none", "stream"])
+@case(memory=["device"], observer=["cpu", "send", "reduce"], sync=["none", "stream"])
+@case(memory=["pinned"], observer=["cpu"], sync=["none", "stream"])
+@case.full(memory=["pinned"], observer=["send", "reduce"], sync=["none", "stream"])
 def async_copy_then(p: Program, memory: str, observer: str, sync: str) -> None:
     """An asynchronous copy from the device, then a read of its destination."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
@@ -63,7 +69,7 @@ def async_copy_then(p: Program, memory: str, observer: str, sync: str) -> None:
 def device_copy_then(p: Program, observer: str, sync: str) -> None:
     """A plain copy within a device returns before it is done.
 
-    Source: ROCm/rocm-systems issue 10454.
+    Source: ROCm/rocm-systems issue 10967, the half that pull request 10454 fixed.
     """
     buf = p.alloc("device", 64)
     p.memcpy(buf, p.alloc("device", 64))
@@ -71,33 +77,43 @@ def device_copy_then(p: Program, observer: str, sync: str) -> None:
     observe(p, observer, buf)
 
 
-@case(memory=["device", "pinned"], size=[64, 65536], sync=["none", "stream"])
+@case(memory=["device"], size=[64, 65536], sync=["none", "stream"])
+@case(memory=["pinned"], size=[64], sync=["none", "stream"])
+@case.full(memory=["pinned"], size=[65536], sync=["none", "stream"])
 def pack_then_isend(p: Program, memory: str, size: int, sync: str) -> None:
-    """A kernel packs a halo, and MPI_Isend follows with no wait. Source: mfem/mfem issue 4253."""
-    halo, stream = p.alloc(memory, size), p.stream("nonblocking")
+    """A kernel packs a halo on the null stream, and MPI_Isend does not wait even for that.
+
+    Source: mfem/mfem pull request 4253.
+    """
+    halo, stream = p.alloc(memory, size), p.stream("null")
     p.kernel(stream, read=p.alloc("device", size), write=halo)
     synchronize(p, sync, stream)
     p.wait(p.isend(halo))
 
 
-@case(memory=["device", "pinned"], sync=["none", "stream"])
+@case(memory=["device"], sync=["none", "stream"])
+@case.full(memory=["pinned"], sync=["none", "stream"])
 def kernel_then_allreduce(p: Program, memory: str, sync: str) -> None:
-    """A kernel leaves one number, and MPI sums it. Source: AMReX-Codes/amrex issue 5735."""
-    local, stream = p.alloc(memory, 4), p.stream("nonblocking")
-    p.kernel(stream, write=local)
+    """A kernel fills a vector, and MPI sums it. Source: AMReX-Codes/amrex issue 5735."""
+    vector, stream = p.alloc(memory, 1024), p.stream("nonblocking")
+    p.kernel(stream, write=vector)
     synchronize(p, sync, stream)
-    p.allreduce(local, p.alloc(memory, 4))
+    p.allreduce(vector, p.alloc(memory, 1024))
 
 
-@case(memory=["device", "pinned"], waited=["other", "packing"])
-def pack_on_another_stream(p: Program, memory: str, waited: str) -> None:
-    """The stream that packs is not the one that was waited for. Source: ghex-org/GHEX 220."""
+@case(memory=["device"], sync=["none", "wait_event"])
+@case.full(memory=["device", "pinned"], sync=["none", "wait_event", "device"])
+def pack_on_another_stream(p: Program, memory: str, sync: str) -> None:
+    """A library packs on its own stream and waits for that, but not for the field's producer.
+
+    Source: ghex-org/GHEX issue 220.
+    """
     field, halo = p.alloc("device", 4096), p.alloc(memory, 4096)
     compute, packing = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(compute, write=field)
-    p.wait_event(packing, p.record(compute))
+    hand_over(p, sync, compute, packing)
     p.kernel(packing, read=field, write=halo)
-    p.sync(packing if waited == "packing" else compute)
+    p.sync(packing)
     p.send(halo)
 
 
@@ -124,7 +140,8 @@ def _write(p: Program, how: str, buf: Span, stream: Stream) -> None:
 
 
 @case(first=["kernel", "memset", "copy"], second=["kernel", "memset", "copy"], size=[64])
-@case(first=["kernel", "copy"], second=["kernel", "copy"], size=[1 << 20])
+@case(first=["copy"], second=["kernel"], size=[1 << 20])
+@case.full(first=["kernel", "copy"], second=["kernel", "copy"], size=[1 << 20])
 def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> None:
     """Two writes in one stream: the later one stays, whichever engine runs each."""
     buf, stream = p.alloc("device", size), p.stream("nonblocking")
@@ -134,7 +151,10 @@ def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> No
 
 @case(size=[64, 1 << 20])
 def copy_overtakes_kernel(p: Program, size: int) -> None:
-    """A DMA copy must wait for the kernel before it in its stream. Source: ROCm/ROCm issue 2616."""
+    """A DMA copy must wait for the kernel before it in its stream.
+
+    Source: ROCm/ROCm issue 2616, which met this under OpenMP offload.
+    """
     buf, stream = p.alloc("device", size), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     p.memcpy(p.alloc("pinned", size), buf, stream)

@@ -63,7 +63,7 @@ rank() {
 
 # step NAME one|all OPTIONS...: launches again after a crash or a hang, while that gets further.
 step() {
-    local results=$out/$1.jsonl log=$out/$1.log before try
+    local results=$out/$1.jsonl log=$out/$1.log idle=0 before try
     rm -f "$out/$1.failed"
     finished "$results" && return
     : >"$log"
@@ -72,7 +72,10 @@ step() {
         launch "$2" -m coherence.run "${options[@]}" "${@:3}" --resume --out "$results" 2>&1 |
             tee -a "$log"
         finished "$results" && return
-        [[ $(size "$results") == "$before" ]] && break
+        # A launch that adds nothing gets one more chance, unless the kit itself refused.
+        if [[ $(size "$results") != "$before" ]]; then idle=0; else idle=$((idle + 1)); fi
+        ((idle > 1)) && break
+        ((idle == 1)) && grep -q '^coherence: ' "$log" && break
     done
     if ((SECONDS >= deadline)); then
         fail "$1" "its share of the job's time ran out"

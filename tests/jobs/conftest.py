@@ -18,6 +18,8 @@ class Slurm:
         self.enter = ["nsenter", f"--net=/proc/{pid}/ns/net"]
         own = {key: value for key, value in os.environ.items() if not key.startswith("SLURM")}
         self.env = own | ENV | {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": SEARCH}
+        # With UCX, the MPICH wheel at times sends Slurm's PMI a longer line than it reads.
+        self.env |= {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
     def run(self, *words, cwd=None, env=None):
         return subprocess.run(

@@ -84,7 +84,7 @@ def test_a_clean_sweep_on_two_nodes_has_a_column_for_each_setting(slurm, script,
     (tmp_path / "site.toml").write_text('base = "slurm"\ngpus = 2\nmodules = []')
     path = script(
         *("--site", tmp_path / "site.toml", "--backend", "sim", "--nodes", 2),
-        *("--sweep", "HSA_XNACK=0,1", "--", "--suite", "smoke", "--trials", 1),
+        *("--sweep", "HSA_XNACK=0,1", "--", "--cases", CASES, "--trials", 1),
     )
     code, log = slurm.job(path, "out", cwd=tmp_path)
     assert code == 0, log

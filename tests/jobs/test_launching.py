@@ -121,6 +121,13 @@ def test_a_bad_cell_costs_itself_alone_and_a_second_job_goes_on(
     assert [launches(out, f"rocm-{n}") for n in range(1, 6)] == [2, 4, 2, 1, 1]
 
 
+def test_a_launch_that_fails_to_start_gets_one_more_chance(slurm, script, modules, small, tmp_path):
+    env = modules({"stack/1": {"PROBE": "flaky"}, "stack/2": {"PROBE": "abort"}})
+    _, log = slurm.job(script(*small, "--rocm", "1,2"), tmp_path, cwd=tmp_path, env=env)
+    assert failures(tmp_path) == {"rocm-2": "the launch failed; see rocm-2.log"}, log
+    assert [launches(tmp_path, f"rocm-{n}") for n in (1, 2)] == [2, 2]
+
+
 def test_a_job_that_is_killed_leaves_its_other_cells_marked(script, tmp_path):
     (tmp_path / "dies.toml").write_text('after_modules = [": $version; kill -9 $$; exit"]')
     path = script("--site", tmp_path / "dies.toml", "--rocm", "1,2", "--python", PROBE)

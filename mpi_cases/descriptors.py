@@ -49,6 +49,15 @@ def product_then(p: Program, memory: str, observer: str, sync: str) -> None:
 
 
 @case()
+def kernel_then_product(p: Program) -> None:
+    """A library must queue its product in the stream that it was given, behind a kernel."""
+    descriptor, out, stream = p.descriptor(), p.alloc("device", OUT), p.stream("nonblocking")
+    p.set_bias(descriptor, p.alloc("pinned", BIAS))
+    p.kernel(stream, write=out)
+    p.matmul(descriptor, out, stream)
+
+
+@case()
 def descriptor_changed_after_launch(p: Program) -> None:
     """One thread may change a descriptor once the call has returned, though the product waits."""
     descriptor, stream = p.descriptor(), p.stream("nonblocking")

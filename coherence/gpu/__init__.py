@@ -1,4 +1,4 @@
-"""One runtime interface, with hip, cuda and sim behind it. Knows neither programs nor the oracle."""
+"""One runtime interface, with hip, cuda and sim behind it. It knows no program or oracle."""
 
 from collections.abc import Sequence
 

@@ -13,13 +13,7 @@ from coherence.gpu.compiler import compile_apart, run_compiler
 from coherence.gpu.native import Native
 from coherence.gpu.runtime import Runtime
 
-RENAMED = {"HostMalloc": "HostAlloc", "HostFree": "FreeHost"}
-IN_DRIVER = {
-    "ModuleLoadData": "ModuleLoadData",
-    "ModuleGetFunction": "ModuleGetFunction",
-    "ModuleUnload": "ModuleUnload",
-    "ModuleLaunchKernel": "LaunchKernel",
-}
+RENAMED = {"HostMalloc": "HostAlloc", "HostFree": "FreeHost", "ModuleLaunchKernel": "LaunchKernel"}
 PORTABLE_AND_MAPPED = 0x3
 
 
@@ -42,13 +36,14 @@ class Cuda:
         return Native(ctypes.CDLL("libcuda.so.1"), "cu", names)
 
     def function(self, name: str) -> Function:
-        function: Function
+        home: object = runtime
         if hasattr(Native, name):
-            function = getattr(self._native, name)
-        elif name in IN_DRIVER:
-            function = getattr(driver, f"cu{IN_DRIVER[name]}")
+            home = self._native
+        elif name.startswith("Module"):
+            home, name = driver, f"cu{RENAMED.get(name, name)}"
         else:
-            function = getattr(runtime, f"cuda{RENAMED.get(name, name)}")
+            name = f"cuda{RENAMED.get(name, name)}"
+        function: Function = getattr(home, name)
         return function
 
     def copy_kind(self, number: int) -> object:

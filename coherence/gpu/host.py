@@ -25,7 +25,9 @@ _write = _function("write", ctypes.c_ssize_t, c_int, c_void_p, c_size_t)
 
 
 def view(address: int, size: int) -> NDArray[np.uint8]:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    memory: Any = (ctypes.c_char * size).from_address(address)
+    data: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
+    return data
 
 
 def pattern(word: int, start: int, stop: int) -> NDArray[np.uint8]:

@@ -125,11 +125,19 @@ class Runtime:
 
     # Memory
 
-    def alloc(self, memory: str, size: int, device: int = 0, queue: Queue | None = None) -> Block:
+    def alloc(
+        self,
+        memory: str,
+        size: int,
+        device: int = 0,
+        queue: Queue | None = None,
+        pages: mmap.mmap | None = None,
+    ) -> Block:
+        """Pool memory may come from a `queue`; pageable and registered memory from old `pages`."""
         call = partial(self.call, device=device)
         flags = self.binding.memory_flags.get(memory)
         if memory in ("pageable", "registered"):
-            pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            pages = pages or mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
             mapped = address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
             if memory == "registered":
                 call("HostRegister", address, size, PORTABLE_AND_MAPPED)

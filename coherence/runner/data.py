@@ -88,10 +88,8 @@ class Data:
 
     def place(self, buffer: Buffer, queue: Queue | None = None) -> None:
         before = self.blocks.get(buffer)
-        if buffer.reuses and buffer.memory == "pageable":
-            block = self.blocks[buffer.reuses]  # as malloc would, from its free list
-        else:
-            block = self.gpu.alloc(buffer.memory, buffer.size, buffer.device, queue)
+        pages = self.blocks[buffer.reuses].pages if buffer.reuses else None  # as malloc would
+        block = self.gpu.alloc(buffer.memory, buffer.size, buffer.device, queue, pages)
         self.blocks[buffer] = block
         self.address_changes += block != before
         if buffer.reuses and block.address != self.blocks[buffer.reuses].address:

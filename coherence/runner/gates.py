@@ -77,9 +77,17 @@ class StreamGate(Gate):
         result = call()
         outwaited = self.ran_out() and time.perf_counter() - start > self.seconds / 2
         # A call that waited for the stream leaves it idle; one that was slow need not.
-        if outwaited and (index == len(self.steps) or self.stage.gpu.idle(self.queue)):
+        if outwaited and (index == len(self.steps) or self._soon_idle()):
             self.waited = index
         return result
+
+    def _soon_idle(self) -> bool:
+        """hipStreamQuery queues a marker of its own, so its first answer can be "not ready"."""
+        deadline = time.perf_counter() + self.seconds / 4
+        while not self.stage.gpu.idle(self.queue):
+            if time.perf_counter() > deadline:
+                return self.stage.gpu.idle(self.queue)
+        return True
 
 
 class PeerGate(Gate):

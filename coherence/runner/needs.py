@@ -6,6 +6,7 @@ from typing import Any
 
 from coherence.errors import NotReady
 from coherence.gpu import Block, GpuError
+from coherence.gpu.blas import Product
 from coherence.oracle import Analysis
 from coherence.program import Buffer, Event, Listing, steps
 from coherence.program.handles import DEVICE_MEMORY
@@ -95,7 +96,11 @@ class Needs:
         return None
 
     def _blas(self) -> None:
-        self.rig.blas.descriptor(self._owner)
+        """A GPU for which the library has no such product is a skip too."""
+        blas, owner = self.rig.blas, self._owner
+        descriptor, product = blas.descriptor(owner), Product(self._block("device").mapped, 4, 4, 1)
+        blas.set_bias(descriptor, self._block("pinned").mapped)()
+        blas.matmul(owner, blas.handle(owner, 0), descriptor, self.rig.streams.null(), product)
 
     def _mpi_messages(self) -> str | None:
         if self.device_mpi == "none":

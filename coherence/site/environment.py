@@ -5,7 +5,7 @@ import re
 
 from coherence.results.facets import is_volatile
 
-_PREFIXES = (
+PREFIXES = (
     *("HIP_", "HSA_", "AMD_", "GPU_", "ROC_", "ROCR_", "ROCM_", "DEBUG_CLR_", "DEBUG_HIP_"),
     *("CUDA_", "MPICH_", "MPIR_CVAR_", "GTL_", "FI_", "UCX_", "OMPI_MCA_"),
     *("MV2_USE_", "MVP_ENABLE_", "I_MPI_OFFLOAD"),
@@ -34,7 +34,7 @@ def variables(simulated: bool = False) -> dict[str, str]:
         passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
         return not (private or passing or (simulated and versioned))
 
-    ours = sorted(item for item in os.environ.items() if item[0].startswith(_PREFIXES))
+    ours = sorted(item for item in os.environ.items() if item[0].startswith(PREFIXES))
     return {_text(name): _text(value) for name, value in ours if kept(name, value)}
 
 

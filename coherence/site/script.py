@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
 from coherence.results.facets import is_volatile
-from coherence.site.environment import _PREFIXES
+from coherence.site.environment import PREFIXES
 from coherence.site.profile import JOBS, Profile, core_mask
 from coherence.site.sweep import Cell
 
@@ -69,7 +69,7 @@ def render(job: Job) -> str:
 
 def _is_recorded(setting: str) -> bool:
     name = setting.partition("=")[0]
-    return name.startswith(_PREFIXES) and not is_volatile(name)
+    return name.startswith(PREFIXES) and not is_volatile(name)
 
 
 def _directives(job: Job, minutes: int) -> list[str]:

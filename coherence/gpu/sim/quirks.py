@@ -8,7 +8,7 @@ from coherence.errors import InputError
 
 LEGAL = {
     "blocking-memset": "hipMemset waits, as it did up to ROCm 5.3",
-    "memset-waits-unless-at-base": "a memset waits, but for device memory at offset 0, as in ROCm 6",
+    "memset-waits-unless-at-base": "only a memset of device memory at offset 0 returns early",
     "blocking-device-copy": "a device-to-device hipMemcpy waits, as it did up to ROCm 5.5",
     "pool-free-waits": "hipFree of pool memory waits for the device, as it did before ROCm 7",
     "null-sync-waits-for-all": "synchronizing the null stream waits for the whole device",

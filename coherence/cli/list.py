@@ -7,6 +7,8 @@ from itertools import groupby
 from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import analyse
+from coherence.program.loading import CALLS, call_table
+from coherence.runner.inputs import chosen
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +22,8 @@ def main(args: argparse.Namespace) -> int:
     if args.quirks:
         _quirks(args.json)
         return 0
-    variants = options.selection(args).apply(options.variants(args))
+    calls = call_table() if CALLS in args.family and not args.cases else []
+    variants = chosen(options.selection(args), calls + options.variants(args))
     rows = [
         {
             **{key: getattr(v, key) for key in ("id", "case", "family", "doc", "source", "params")},
@@ -40,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
             for row in kin:
                 print(f"    {'ordered' if row['ordered'] else 'racy   '} {row['id']}")
         print()
-    print(f"{len(rows)} variants")
+    print(f"{len(rows)} variant{'s' * (len(rows) > 1)}")
     return 0
 
 

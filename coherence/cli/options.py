@@ -75,7 +75,11 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add_cases(group)
     for flag, metavar, text in (
         ("-k", "PATTERN", "keep the ids that contain this text"),
-        ("--exclude", "PATTERN", "drop the ids that contain this text"),
+        (
+            "--exclude",
+            "PATTERN",
+            "drop the ids that contain this text, and all use of a memory kind",
+        ),
         ("--family", "NAME", "keep this family"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)

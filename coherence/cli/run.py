@@ -12,7 +12,10 @@ from coherence.report import html, terminal
 from coherence.results.read import read
 from coherence.results.status import exit_code
 from coherence.runner.hunt import beside
-from coherence.runner.session import Options, Session
+from coherence.runner.inputs import Options
+from coherence.runner.progress import say
+from coherence.runner.session import Session
+from coherence.site.terminal import columns
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,23 +63,26 @@ def main(args: argparse.Namespace) -> int:
         fuzz=args.fuzz,
         seed=args.seed or 0,
     )
-    return Session(chosen, Console()).run(conclude)
+    width = columns()
+    return Session(chosen, Console(force_terminal=bool(width), width=width)).run(conclude)
 
 
 def conclude(session: Session) -> Exit:
-    file, console = read(session.path), session.console
+    file, console, baseline = read(session.path), session.console, session.inputs.baseline
     console.print()
-    terminal.summary(file, console, session.baseline)
-    # A resumed run replaces its own page, and no run replaces another's.
-    page = session.path.with_suffix(".html")
-    if page == session.path or (page.exists() and not session.earlier):
-        page = beside(session.path, ".html")
+    terminal.summary(file, console, baseline)
+    page = _write_page(session.path, html.render([*filter(None, [baseline]), file], baseline))
+    say(console, f"\nResults: {session.path}\n{page}")
+    return exit_code(file, baseline)
+
+
+def _write_page(results: Path, text: str) -> str:
+    """Replaces no file, and makes no second copy when a finished run is resumed."""
+    page, content = results.with_suffix(".html"), text.encode()
     try:
-        page.write_text(html.render([*filter(None, [session.baseline]), file]), encoding="utf-8")
-        told = f"Page: {page}"
+        if not page.is_file() or page.read_bytes() != content:
+            page = beside(results, ".html")
+            page.write_bytes(content)
     except OSError as error:  # the results are safe, and the exit code is theirs
-        told = f"Cannot write {page}: {error.strerror}. `coherence report` can make it later."
-    console.print(
-        f"\nResults: {session.path}\n{told}", markup=False, highlight=False, soft_wrap=True
-    )
-    return exit_code(file, session.baseline)
+        return f"Cannot write {page}: {error.strerror}. `coherence report` can make it later."
+    return f"Page: {page}"

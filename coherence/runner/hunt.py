@@ -1,5 +1,6 @@
 """Shrinks the violations among random programs to a case file. Collective."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -39,4 +40,4 @@ def beside(results: Path, suffix: str) -> Path:
         results.with_name(f"{results.stem}{f'-{n}' if n > 1 else ''}{suffix}")
         for n in range(1, 10**6)
     )
-    return next(name for name in names if not name.exists())
+    return next(name for name in names if not os.path.lexists(name))

@@ -10,22 +10,24 @@ QUIET = 30.0  # seconds that a batch log may go without a line
 FAILURES = ("violation", "error", "crashed", "hung")
 
 
+def say(console: Console, text: str) -> None:
+    """Users' text stays text."""
+    console.print(text, markup=False, highlight=False, soft_wrap=True, emoji=False)
+
+
 class Meter:
     def __init__(self, console: Console, done: int, total: int) -> None:
         self.console, self.done, self.total = console, done, total
         self.shown = time.monotonic()
         self.bar = None
-        if console.is_terminal:
+        if console.is_interactive:
             columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
             name = TextColumn("{task.description}", markup=False)
             # No thread of its own: it would disturb the races.
             self.bar = Progress(*columns, name, console=console, auto_refresh=False, transient=True)
             self.task = self.bar.add_task("", total=total, completed=done)
             self.bar.start()
-
-    def say(self, text: str) -> None:
-        self.console.print(text, markup=False, highlight=False, soft_wrap=True, emoji=False)
-        self.shown = time.monotonic()
+            console.show_cursor()  # a crash would leave it hidden
 
     def starting(self, name: str) -> None:
         if self.bar:
@@ -38,7 +40,8 @@ class Meter:
         milestone = self.done % -(-self.total // LINES) == 0 or self.done == self.total
         overdue = time.monotonic() - self.shown > QUIET
         if verdict in FAILURES or (not self.bar and (milestone or overdue)):
-            self.say(f"[{self.done}/{self.total}] {name}: {verdict}")
+            say(self.console, f"[{self.done}/{self.total}] {name}: {verdict}")
+            self.shown = time.monotonic()
 
     def close(self) -> None:
         if self.bar:

@@ -94,11 +94,16 @@ class Ranks:
         except BaseException as error:
             if os.environ.get("COHERENCE_TRACEBACK"):
                 traceback.print_exc()
-            notes = "".join(f" {note}" for note in getattr(error, "__notes__", ()))
-            what = f"rank {self.world.rank} on {self.host}: {type(error).__name__}: {error}"
-            sys.stderr.write(f"coherence: {what}.{notes}\n")
+            sys.stderr.write(f"coherence: rank {self.world.rank} on {self.host}: {_told(error)}\n")
             sys.stderr.flush()
             code = 130 if isinstance(error, KeyboardInterrupt) else Exit.INCOMPLETE
             if self.world.size == 1:
                 os._exit(code)
             self.world.Abort(code)
+
+
+def _told(error: BaseException) -> str:
+    what = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+    if isinstance(error, KeyboardInterrupt):
+        what = "interrupted"
+    return " ".join([f"{what.rstrip('.')}.", *getattr(error, "__notes__", ())])

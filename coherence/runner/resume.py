@@ -1,7 +1,9 @@
 """What an unfinished results file says is left to do."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from coherence.errors import InputError
 from coherence.results.compare import stack_differences
@@ -9,6 +11,7 @@ from coherence.results.read import RunFile
 from coherence.results.schema import CallResult, Reached, Result, Run, Stalled, Start, Verdict
 
 ATTEMPTS = 2  # the first death may have been the job's time limit
+OPENING = b'{"type":"run",'
 
 
 @dataclass
@@ -17,10 +20,13 @@ class Past:
     attempts: Counter[str] = field(default_factory=Counter)
     reached: dict[str, str] = field(default_factory=dict)
     stalled: dict[str, float] = field(default_factory=dict)
+    finished: bool = False
 
     @classmethod
-    def of(cls, file: RunFile) -> "Past":
-        past = cls()
+    def of(cls, file: RunFile | None) -> "Past":
+        if file is None:
+            return cls()
+        past = cls(finished=file.finished)
         for line in file.lines:
             match line:
                 case Start():
@@ -44,6 +50,22 @@ class Past:
         if name in self.stalled:
             return "hung", f"no answer for {self.stalled[name]:g} s, in {where}"
         return "crashed", f"a rank died in two attempts, the second time in {where}"
+
+
+def is_stillborn(path: Path) -> bool:
+    """Whether the file is a torn first line of ours and no more, so that nothing in it is lost."""
+    try:
+        with path.open("rb") as stream:
+            start = stream.readline(1 << 24)
+    except OSError:
+        return False
+    return OPENING.startswith(start[: len(OPENING)]) and not start.endswith(b"\n")
+
+
+def clear_stillborn(path: Path) -> None:
+    with suppress(OSError):  # creating the file anew will say what is in the way
+        if is_stillborn(path):
+            path.unlink()
 
 
 def check_same(file: RunFile, now: Run) -> None:

@@ -11,60 +11,46 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from coherence import fuzz
-from coherence.errors import Exit, InputError, Refusal
+from coherence.errors import Exit, Refusal
+from coherence.gpu import Runtime
 from coherence.oracle import analyse
-from coherence.program import Variant, steps
-from coherence.program.loading import Selection, call_table, catalogue, from_files
-from coherence.results.read import NeverStarted, RunFile, read
+from coherence.program import Listing, steps
+from coherence.results.compare import check_baseline
 from coherence.results.schema import End, Run
-from coherence.results.write import Journal, check_writable
+from coherence.results.write import Journal
 from coherence.runner import hunt, startup
+from coherence.runner.inputs import REPORTS, Inputs, Options, chosen
 from coherence.runner.judge import Judge
 from coherence.runner.loop import Loop
 from coherence.runner.measure import Budget
 from coherence.runner.needs import Needs
 from coherence.runner.plan import Entry, fingerprint, plan
-from coherence.runner.progress import Meter
+from coherence.runner.progress import Meter, say
 from coherence.runner.ranks import Ranks
-from coherence.runner.resume import Past, check_same
+from coherence.runner.resume import Past, check_same, clear_stillborn
 from coherence.runner.rig import Rig
 from coherence.runner.watchdog import Watchdog
 from coherence.site.launcher import launcher_rank
 
 START_UP = 900.0  # seconds; thousands of nodes take minutes to meet
-REPORTS = Path("reports")
 
 
 @dataclass(frozen=True)
-class Options:
-    selection: Selection
-    cases: list[Path]
-    backend: str | None
-    quirks: list[str]
-    trials: int | None
-    gates: bool
-    label: str | None
-    out: Path | None
-    resume: bool
-    timeout: float
-    baseline: Path | None
-    peers: str
-    require: list[str]
-    expect_rocm: str | None
-    device_mpi: str
-    fuzz: int | None
-    seed: int
+class Job:
+    """What all ranks have agreed to do."""
+
+    needs: Needs
+    entries: list[Entry]
+    past: Past
+    journal: Journal | None  # on rank 0, if anything is left to write
 
 
 class Session:
-    """After `run`, rank 0 has `path`, and `baseline` if there is one."""
+    """Every rank runs one. Rank 0 alone has `inputs` and `path`, and speaks."""
 
     def __init__(self, options: Options, console: Console) -> None:
         self.options, self.console = options, console
-        self.variants: list[Variant] = []
-        self.baseline: RunFile | None = None
-        self.earlier: RunFile | None = None
-        self.path = Path()
+        self.inputs, self.path = Inputs(), Path()
 
     def run(self, conclude: Callable[["Session"], Exit]) -> Exit:
         """`conclude` runs on rank 0, and gives the exit code of all."""
@@ -72,34 +58,14 @@ class Session:
         with Watchdog() as self.watchdog:
             self._allow_start_up()
             ranks, runtime = startup.meet(
-                options.backend, options.quirks, options.peers, self._read_input
+                options.backend, options.quirks, options.peers, self._read_inputs
             )
             with ranks.abort_on_error(Refusal):
-                ranks.from_leader(self._read_input)
-                ranks.check_peers()
-                gpu = ranks.together(runtime)
-                stack, warnings = startup.inspect(
-                    ranks, gpu, options.expect_rocm, options.device_mpi
-                )
-                images = ranks.from_leader(
-                    lambda: any(v.listing.has(steps.LoadModule) for v in self.variants)
-                )
-                needs = Needs(
-                    Rig(gpu, ranks, images), options.device_mpi, options.selection.dangerous
-                )
-                needs.require(options.require)
-                entries = self._plan(ranks, needs)
-                run = startup.header(needs, stack, options.label)
-                run = replace(run, suite=options.selection.suite, gates=options.gates)
-                run = replace(run, catalogue=fingerprint(entries), planned=len(entries))
-                journal = ranks.together(lambda: self._open(run) if ranks.leader else None)
-                past = ranks.from_leader(lambda: Past.of(self.earlier) if self.earlier else Past())
-            with ranks.abort_on_error():
-                if ranks.leader:
-                    self._introduce(run, warnings, past)
-                if not ranks.from_leader(lambda: bool(self.earlier and self.earlier.finished)):
-                    self._work(needs, entries, past, journal)
-                self._allow_start_up()
+                job = self._prepare(ranks, runtime)
+            with ranks.abort_on_error():  # here a refusal, such as a full disk, is one rank's
+                if not job.past.finished:
+                    self._work(job)
+            self._allow_start_up()
             with ranks.abort_on_error(Refusal):
                 return ranks.from_leader(partial(conclude, self))
 
@@ -110,89 +76,95 @@ class Session:
         )
         self.watchdog.allow(seconds, "" if launcher_rank() else message)
 
-    def _read_input(self) -> None:
-        options = self.options
-        if options.fuzz is None:
-            every = from_files(options.cases) if options.cases else catalogue() + call_table()
-            self.variants = options.selection.apply(every)
-            for variant in every if options.cases else self.variants:
-                variant.listing  # noqa: B018 (building it finds its mistakes)
-        else:
-            options.selection.apply(
-                fuzz.variants(options.fuzz, options.seed, options.selection.exclude)
-            )
-        if options.baseline:
-            self.baseline = read(options.baseline)
-        if options.resume and options.out is None:
-            raise InputError("--resume needs the results file to go on with, as --out FILE.jsonl")
-        if options.resume and options.out and options.out.exists():
-            try:
-                self.earlier = read(options.out)
-            except NeverStarted:  # it died before its first line was whole, so nothing is lost
-                options.out.unlink()
-        if not self.earlier:
-            check_writable(options.out or REPORTS / "new results")
+    def _read_inputs(self) -> None:
+        self.inputs = Inputs.read(self.options)
 
-    def _plan(self, ranks: Ranks, needs: Needs) -> list[Entry]:
-        options, api = self.options, needs.gpu.api
-        if options.fuzz is not None:
-            drawn = fuzz.variants(
-                options.fuzz,
-                options.seed,
-                options.selection.exclude,
-                runnable=lambda listing: needs.missing(analyse(listing, api)) is None,
-            )
-            self.variants = options.selection.apply(drawn)
-            for variant in self.variants:
-                variant.listing  # noqa: B018 (on every rank: asking what can run is collective)
-        return ranks.from_leader(lambda: plan(self.variants, api))
+    def _prepare(self, ranks: Ranks, runtime: Callable[[], Runtime]) -> Job:
+        """Checks the input, then the machine. Nothing is written until both are sound."""
+        options = self.options
+        ranks.from_leader(self._read_inputs)
+        ranks.check_peers()
+        gpu = ranks.together(runtime)
+        stack, warnings = startup.inspect(ranks, gpu, options.expect_rocm, options.device_mpi)
+        rig = Rig(gpu, ranks, images=ranks.from_leader(self._loads_modules))
+        needs = Needs(rig, options.device_mpi, options.selection.dangerous)
+        needs.require(options.require)
+
+        entries = self._plan(needs)
+        run = replace(
+            startup.header(needs, stack, options.label),
+            suite=options.selection.suite,
+            gates=options.gates,
+            catalogue=fingerprint(entries),
+            planned=len(entries),
+        )
+        journal = ranks.together(lambda: self._open(run) if ranks.leader else None)
+        past = ranks.from_leader(lambda: Past.of(self.inputs.earlier))
+        if ranks.leader:
+            self._introduce(run, warnings, past)
+        return Job(needs, entries, past, journal)
+
+    def _loads_modules(self) -> bool:
+        listings = (each for v in self.inputs.variants for each in (v.listing, *v.controls))
+        return any(listing.has(steps.LoadModule) for listing in listings)
+
+    def _plan(self, needs: Needs) -> list[Entry]:
+        options, api, variants = self.options, needs.gpu.api, self.inputs.variants
+
+        def runnable(listing: Listing) -> bool:
+            return needs.missing(analyse(listing, api)) is None
+
+        if options.fuzz is not None:  # drawn on every rank: asking what can run is collective
+            drawn = fuzz.variants(options.fuzz, options.seed, options.selection.exclude, runnable)
+            variants = chosen(options.selection, drawn)
+        return needs.ranks.from_leader(lambda: plan(variants, api))
 
     def _open(self, run: Run) -> Journal | None:
-        if self.earlier:
-            check_same(self.earlier, run)
-            self.path = self.earlier.path
-            return None if self.earlier.finished else Journal.reopen(self.earlier)
+        if self.inputs.baseline:
+            check_baseline(run, self.inputs.baseline.run)
+        if earlier := self.inputs.earlier:
+            check_same(earlier, run)
+            self.path = earlier.path
+            return None if earlier.finished else Journal.reopen(earlier)
         version = run.stack.version or ("simulated" if run.simulated else "unknown")
         stem = f"{run.backend}-{version}-{datetime.now(UTC):%Y%m%dT%H%M%S}"
         self.path = self.options.out or hunt.beside(REPORTS / f"{stem}.jsonl", ".jsonl")
+        if self.options.resume:
+            clear_stillborn(self.path)
         return Journal.create(self.path, run)
 
     def _introduce(self, run: Run, warnings: list[str], past: Past) -> None:
-        say = partial(
-            self.console.print, markup=False, highlight=False, soft_wrap=True, emoji=False
-        )
         for warning in warnings:
-            say(f"warning: {warning}")
-        resumed = f", {len(past.done)} of them done before" if past.done else ""
+            say(self.console, f"warning: {warning}")
         where = "simulated" if run.simulated else run.placements[0].gpu
         ranks = f"{run.ranks} rank{'s' * (run.ranks > 1)}"
-        say(f"{run.label} ({where}), {ranks}: {run.planned} rows{resumed}, into {self.path}")
+        rows = f"{run.planned} row{'s' * (run.planned > 1)}"
+        resumed = f", {len(past.done)} of them done before" if past.done else ""
+        say(self.console, f"{run.label} ({where}), {ranks}: {rows}{resumed}, into {self.path}")
 
-    def _work(
-        self, needs: Needs, entries: list[Entry], past: Past, journal: Journal | None
-    ) -> None:
+    def _work(self, job: Job) -> None:
         options, start = self.options, time.perf_counter()
         budget = Budget.of(options.selection.suite, options.trials, options.gates)
-        judge = Judge(needs.rig, needs, budget)
-        loop = Loop(judge, past, self.watchdog, options.timeout, journal)
-        meter = Meter(self.console, len(past.done), len(entries)) if journal else None
+        judge = Judge(job.needs.rig, job.needs, budget)
+        loop = Loop(judge, job.past, self.watchdog, options.timeout, job.journal)
+        meter = Meter(self.console, len(job.past.done), len(job.entries)) if job.journal else None
         try:
-            loop.run(entries, meter)
+            loop.run(job.entries, meter)
         finally:
             if meter:
                 meter.close()
+        self._allow_start_up()  # the last variant's limit would write behind the end line
         loop.write(End(finished=startup.now(), seconds=round(time.perf_counter() - start, 3)))
-        violations = [entry for entry in entries if loop.verdicts[entry.id] == "violation"]
+        if job.journal:
+            job.journal.close()
+        violations = [entry for entry in job.entries if loop.verdicts[entry.id] == "violation"]
         if options.fuzz is not None and violations:
-            judge.reached = None
-            found = hunt.shrunk(judge, violations, partial(self.watchdog.allow, options.timeout))
-            if journal:
-                path = hunt.beside(self.path, ".py")
-                path.write_text(
-                    fuzz.case_file(found, f"Shrunk from violations in {self.path.name}.")
-                )
-                self.console.print(
-                    f"Shrunk to a case file: --cases {path}", markup=False, soft_wrap=True
-                )
-        if journal:
-            journal.close()
+            self._shrink(judge, violations)
+
+    def _shrink(self, judge: Judge, violations: list[Entry]) -> None:
+        judge.reached = None
+        found = hunt.shrunk(judge, violations, partial(self.watchdog.allow, self.options.timeout))
+        if judge.ranks.leader:
+            path = hunt.beside(self.path, ".py")
+            path.write_text(fuzz.case_file(found, f"Shrunk from violations in {self.path.name}."))
+            say(self.console, f"Shrunk to a case file: --cases {path}")

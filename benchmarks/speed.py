@@ -1,0 +1,116 @@
+"""The kit's trials against its own C++ reproducers, by turns on one GPU.
+
+python benchmarks/speed.py --api cuda
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from coherence import gpu
+from coherence.export import Subject, reproducer
+from coherence.oracle import analyse, observers
+from coherence.program.loading import from_files
+from coherence.runner.measure import Budget, Target, Trials
+from coherence.runner.ranks import Ranks
+from coherence.runner.rig import Rig
+from coherence.runner.stage import Stage
+from coherence.site.launcher import start_mpi
+
+FIRST_WRONG = "kernel_then_copy[size=64,sync=False]"
+
+
+def build(variant, api, folder):
+    source = reproducer(Subject(variant.id, variant.listing, variant.doc, ""), api)
+    home = folder / variant.listing.hash
+    home.mkdir()
+    (home / "repro.cpp").write_text(source)
+    subprocess.run(
+        re.findall(r"^// Build: (.*)", source, re.M)[-1], shell=True, cwd=home, check=True
+    )
+    return home / "repro"
+
+
+def native(binary, trials):
+    done = subprocess.run([binary, "0", str(trials)], capture_output=True, text=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def natural(rig, listing, count):
+    """Trials a second, and the share that were wrong."""
+    stage = Stage(rig, listing)
+    Trials(stage, [], Budget.of("default")).natural(10)
+    trials = Trials(stage, [], Budget.of("default"))
+    seconds = trials.natural(count)
+    stage.owner.close()
+    return count / seconds, trials.seen.natural.wrong / count
+
+
+def first_wrong(rig, listing):
+    """Seconds from the first trial of the default suite's schedule to its first wrong value."""
+    analysis, stage = analyse(listing, rig.gpu.api), Stage(rig, listing)
+    targets = [Target(race, partial(observers, analysis, race, 1)) for race in analysis.races]
+    trials, trial, seen = Trials(stage, targets, Budget.of("default")), stage.trial, []
+
+    def timed(calls):
+        if wrong := trial(calls):
+            seen.append(time.perf_counter())
+        return wrong
+
+    stage.trial = timed
+    start = time.perf_counter()
+    trials.run(ordered=False)
+    stage.owner.close()
+    return seen[0] - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--api", choices=["hip", "cuda"], required=True)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    variants = from_files([Path(__file__).with_name("races.py")])
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        binaries = list(pool.map(partial(build, api=args.api, folder=Path(folder)), variants))
+        rig = Rig(gpu.load(args.api), Ranks(start_mpi()))
+        print(f"{rig.name}; medians of {args.rounds} rounds")
+        print(f"{'':44}{'kit/s':>8}{'C++/s':>8}{'ratio':>7}{'kit wrong':>11}{'C++ wrong':>11}")
+        for variant, binary in zip(variants, binaries, strict=True):
+            count, rounds = 4000 if variant.values["size"] == 64 else 600, []
+            for _ in range(args.rounds):
+                theirs = native(binary, count)
+                rate = theirs["natural_wrong"] / theirs["natural_trials"]
+                rounds.append(
+                    (*natural(rig, variant.listing, count), theirs["natural_per_second"], rate)
+                )
+            ours, our_wrong, speed, wrong = map(median, zip(*rounds, strict=True))
+            figures = f"{ours:8.0f}{speed:8.0f}{ours / speed:7.2f}{our_wrong:11.2%}{wrong:11.2%}"
+            print(f"{variant.id:44}{figures}", flush=True)
+            if variant.id == FIRST_WRONG:
+                report_first_wrong(rig, variant.listing, binary)
+
+
+def report_first_wrong(rig, listing, binary, rounds=5, count=20_000):
+    ours = median(first_wrong(rig, listing) for _ in range(rounds))
+    runs = [native(binary, count) for _ in range(rounds)]
+    # A loop that saw nothing gives its whole time, which understates the ratio.
+    times = [
+        run["first_wrong_seconds"] if run["natural_wrong"] else count / run["natural_per_second"]
+        for run in runs
+    ]
+    blind = sum(not run["natural_wrong"] for run in runs)
+    print(
+        f"  first wrong value: kit {1e3 * ours:.2f} ms, C++ {1e3 * median(times):.2f} ms "
+        f"({median(times) / ours:.0f}x; C++ saw none in {blind} of {rounds} runs of {count})"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -31,7 +31,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = sys.argv[1:] if argv is None else [*argv]  # `list` can be our module here
     chosen = words[0] if words else ""
     parser = Parser(prog="coherence", description="Forces CPU, GPU and MPI races.")
     parser.add_argument("--version", action="version", version=__version__)

@@ -97,9 +97,9 @@ class Ranks:
             sys.stderr.write(f"coherence: rank {self.world.rank} on {self.host}: {_told(error)}\n")
             sys.stderr.flush()
             code = 130 if isinstance(error, KeyboardInterrupt) else Exit.INCOMPLETE
-            if self.world.size == 1:
-                os._exit(code)
-            self.world.Abort(code)
+            if self.world.size > 1:
+                self.world.Abort(code)
+            os._exit(code)  # MPICH's Abort returns, and this rank must not go on
 
 
 def _told(error: BaseException) -> str:

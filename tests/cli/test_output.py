@@ -1,0 +1,85 @@
+"""Where a run's results go, and how its progress looks on a terminal and in a log."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+
+import launch
+import pytest
+from runner.running import CASES, MPIEXEC, RUN, run
+
+JOB = *RUN, "--cases", CASES, "-k", "memset_send", "--trials", "1"
+ENV = os.environ | launch.ENV | {"TERM": "xterm"}
+WIDTH = sys.executable, "-c", "from coherence.site.terminal import columns; print(columns())"
+# As Open MPI does it: a pty for a rank's standard output, and a pipe for its standard error.
+LAUNCHER = """
+import os, pty, subprocess, sys
+from pathlib import Path
+
+Path("/proc/self/comm").write_text(sys.argv[1])
+ours, theirs = pty.openpty()
+env = os.environ | {"OMPI_COMM_WORLD_RANK": "0"}
+subprocess.run(sys.argv[2:], stdout=theirs, stderr=subprocess.PIPE, env=env)
+print(os.read(ours, 100).decode().strip())
+"""
+
+
+def on_a_terminal(*words, cwd=None, env=ENV):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (40, 117))
+    streams = {"stdin": subprocess.DEVNULL, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen(words, cwd=cwd, env=env, **streams) as job:
+        os.close(theirs)
+        said = b""
+        with suppress(OSError):  # how a pty ends
+            while more := os.read(ours, 1 << 16):
+                said += more
+    os.close(ours)
+    assert job.returncode == 0, said
+    return said.decode()
+
+
+def in_a_log(*words, cwd=None, env=ENV):
+    return subprocess.check_output(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, text=True)
+
+
+def test_a_log_gets_plain_lines_and_the_results_get_a_name(tmp_path):
+    said = in_a_log(MPIEXEC, "-n", "2", *JOB, cwd=tmp_path, env=ENV | {"FORCE_COLOR": "1"})
+    assert "\x1b" not in said
+    assert re.findall(r"^\[.*", said, re.M) == [
+        "[1/2] memset_send: exposed",
+        "[2/2] memset_send~fix: pass",
+    ]
+    page, results = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("*/*"))
+    assert re.fullmatch(r"reports/sim-simulated-\d{8}T\d{6}\.jsonl", str(results))
+    assert page == results.with_suffix(".html") and "memset_send" in (tmp_path / page).read_text()
+    assert said.endswith(f"Results: {results}\nPage: {page}\n")
+
+
+@pytest.mark.parametrize("launcher", [(), (MPIEXEC, "-n", "2")], ids=["alone", "mpiexec"])
+def test_a_terminal_gets_the_bar(tmp_path, launcher):
+    said = on_a_terminal(*launcher, *JOB, cwd=tmp_path)
+    assert "\x1b[2K" in said and "0/2" in said and "[1/2]" not in said
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "width"),
+    [("prterun", on_a_terminal, "117"), ("prterun", in_a_log, "None"), ("prted", in_a_log, "None")],
+)
+def test_a_pty_from_the_launcher_counts_only_if_it_feeds_a_terminal(name, output, width):
+    assert output(sys.executable, "-c", LAUNCHER, name, *WIDTH).strip() == width
+
+
+def test_output_that_a_wrapper_takes_is_a_log():
+    assert on_a_terminal(MPIEXEC, "-n", "1", "sh", "-c", '"$@" | cat', "sh", *WIDTH) == "None\r\n"
+
+
+def test_a_label_stays_text_and_folders_are_made(tmp_path):
+    label = "[red]7.0[/blue] :smile:"
+    ran = run(tmp_path / "new/folder/r.jsonl", "-k", "memset_send", "--label", label)
+    assert ran.said.startswith(f"{label} (simulated), 1 rank")
+    assert ran.lines("run")[0]["label"] == label

@@ -1,0 +1,62 @@
+"""`coherence run` on the simulator, and a look at what it left."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import CompletedProcess
+
+import launch
+
+HERE = Path(__file__).parent
+CASES = HERE / "cases.py"
+MPIEXEC = launch.MPIEXEC if launch.MPIEXEC.exists() else "mpiexec"
+RUN = sys.executable, "-m", "coherence.run", "--backend", "sim"
+
+
+@dataclass
+class Ran:
+    done: CompletedProcess
+    out: Path
+
+    @property
+    def code(self):
+        return self.done.returncode
+
+    @property
+    def said(self):
+        return self.done.stdout + self.done.stderr
+
+    @property
+    def rows(self):
+        return launch.results(self.out)
+
+    @property
+    def verdicts(self):
+        return {name: row["verdict"] for name, row in self.rows.items()}
+
+    def lines(self, kind=None):
+        return launch.lines(self.out, kind)
+
+
+def keep(*patterns):
+    return [word for pattern in patterns for word in ("-k", pattern)]
+
+
+def run(out, *words, cases=CASES, trials=2, through=("-m", "coherence"), **options):
+    words = *(("--cases", cases) if cases else ()), "--trials", trials, "--out", out, *words
+    ran = Ran(launch.python(*through, "run", "--backend", "sim", *words, **options), out)
+    assert "Traceback" not in ran.said, ran.said
+    return ran
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def assert_refused(done, code, *phrases):
+    """One message, from one rank, and nothing else."""
+    assert (done.returncode, done.stdout) == (code, ""), done.stderr
+    assert done.stderr.startswith("coherence: ") and done.stderr.count("coherence: ") == 1
+    assert "Traceback" not in done.stderr
+    for phrase in phrases:
+        assert phrase in done.stderr

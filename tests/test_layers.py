@@ -1,0 +1,98 @@
+"""Who may import whom, and that importing starts nothing."""
+
+import ast
+from importlib.util import resolve_name
+
+import pytest
+from launch import ROOT, python
+
+import coherence
+
+MAY_IMPORT = {
+    "errors": set(),
+    "program": set(),
+    "oracle": {"program"},
+    "fuzz": {"program", "oracle"},
+    "export": {"program", "oracle", "errors"},
+    # Neither programs nor the oracle: the simulator must not borrow the answers.
+    "gpu": {"errors", "site"},
+    "results": {"errors"},
+    "report": {"results", "errors"},
+    "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
+    "site": {"program", "gpu", "results", "runner", "errors", "mpi4py"},
+    "cli": {"program", "oracle", "export", "gpu", "results", "report", "runner", "site", "errors"},
+    "run": {"cli"},
+    "__main__": {"cli"},
+    "__init__": {"program"},
+}
+PACKAGE = ROOT / "coherence"
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+IMPORT_ALL = """
+import importlib, sys
+
+for name in sys.argv[1:]:
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        assert error.name in ("hip", "cuda")
+print(*sys.modules)
+"""
+
+
+def module(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def imports(path):
+    package = ".".join(path.parent.relative_to(ROOT).parts)
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.Import(names):
+                yield from (each.name for each in names)
+            case ast.ImportFrom(source, names, level):
+                source = resolve_name("." * level + (source or ""), package)
+                yield from (f"{source}.{each.name}" for each in names)
+            case ast.Call(ast.Name("import_module"), [ast.Constant(name)]):
+                yield name
+
+
+def layer(name):
+    top, _, rest = name.partition(".")
+    return rest.partition(".")[0] if top == "coherence" else top
+
+
+def loaded_by(*names):
+    done = python("-c", IMPORT_ALL, *names)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
+
+
+@pytest.mark.parametrize("name", sorted({p.relative_to(PACKAGE).parts[0] for p in SOURCES}))
+def test_each_layer_imports_only_what_it_may(name):
+    own = name.removesuffix(".py")
+    barred = {*MAY_IMPORT, "mpi4py"} - MAY_IMPORT[own] - {own}
+    files = [path for path in SOURCES if path.is_relative_to(PACKAGE / name)]
+    assert [(module(p), each) for p in files for each in imports(p) if layer(each) in barred] == []
+
+
+def test_the_gpu_layer_reaches_no_answers_through_the_site_layer():
+    used = {each for path in (PACKAGE / "gpu").rglob("*.py") for each in imports(path)}
+    assert {each.split(".")[2] for each in used if layer(each) == "site"} <= {"launcher"}
+    assert "coherence.oracle" not in loaded_by("coherence.gpu.sim")
+
+
+def test_the_catalogue_uses_public_names_alone():
+    used = {each for path in (ROOT / "mpi_cases").glob("*.py") for each in imports(path)}
+    ours = {each.removeprefix("coherence.") for each in used if each.startswith("coherence")}
+    assert set() < ours <= set(coherence.__all__)
+
+
+def test_importing_any_module_leaves_mpi_alone():
+    every = [*SOURCES, *(ROOT / "mpi_cases").glob("*.py")]
+    loaded = loaded_by(*(module(path) for path in every if path.stem != "__main__"))
+    assert "coherence.runner.ranks" in loaded and "mpi4py" not in loaded
+
+
+def test_reports_load_no_gpu_code():
+    loaded = loaded_by("coherence.cli.report", "coherence.cli.diff")
+    assert not loaded & {"coherence.gpu", "coherence.runner", "hip", "cuda"}

@@ -54,7 +54,11 @@ def event_across_devices(p: Program, memory: str, sync: str) -> None:
 @case(offset=[4096], sync=["stream"])
 @case.full(offset=[4096], sync=["none", "ipc_event"])
 def ipc_handle(p: Program, offset: int, sync: str) -> None:
-    """The next rank reads a kernel's output through an IPC handle."""
+    """The next rank reads a kernel's output through an IPC handle.
+
+    Some HIP releases take an interprocess event for complete as soon as it is recorded.
+    Source: ROCm/hip issue 3778.
+    """
     buf, stream = p.alloc("device", offset + 64)[offset:], p.stream("nonblocking")
     p.kernel(stream, write=buf)
     if sync == "ipc_event":

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_void_p
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,6 @@ def _function(name: str, result: Any, *arguments: Any) -> Any:
     return function
 
 
-copy = _function("memcpy", None, c_void_p, c_void_p, c_size_t)
 compare = _function("memcmp", c_int, c_void_p, c_void_p, c_size_t)
 fill_words = _function("wmemset", None, c_void_p, ctypes.c_uint32, c_size_t)  # 32-bit on Linux
 _write = _function("write", ctypes.c_ssize_t, c_int, c_void_p, c_size_t)
@@ -28,6 +29,11 @@ def view(address: int, size: int) -> NDArray[np.uint8]:
     memory: Any = (ctypes.c_char * size).from_address(address)
     data: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
     return data
+
+
+def copier(dst: int, src: int, size: int) -> Callable[[], None]:
+    """Between memoryviews it is a bare memcpy, and starts sooner than a call through ctypes."""
+    return partial(view(dst, size).data.__setitem__, slice(None), view(src, size).data)
 
 
 def pattern(word: int, start: int, stop: int) -> NDArray[np.uint8]:

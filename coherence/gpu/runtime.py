@@ -23,6 +23,7 @@ Cell = NDArray[np.uint32]
 KERNELS = ("gate", "flag", "fill", "copy", "check")
 ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
 NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3
+FIRST_WITH_POOLS = 50300000  # HIP 5.3
 POOL_KEEPS = 1 << 62  # so that a late access to freed pool memory cannot fault
 
 
@@ -148,6 +149,8 @@ class Runtime:
         elif memory == "managed":
             pointer = call("MallocManaged", size, ATTACH_GLOBAL)
         elif memory == "pool":
+            if self.api == "hip" and not self.binding.simulated and self.version < FIRST_WITH_POOLS:
+                raise GpuError("hipMallocAsync crashes on the null stream before HIP 5.3")
             if queue is None:
                 self.call("KeepPool", self.index(device), POOL_KEEPS)
             pointer = call("MallocAsync", size, (queue or self.queue("null", device)).handle)

@@ -124,14 +124,14 @@ def _on_own_stream(listing: Listing, index: int) -> Listing | None:
 def _asynchronous(
     listing: Listing, index: int, step: steps.Memset | steps.Memcpy
 ) -> Listing | None:
-    if step.stream is None:
-        return edits.spliced(listing, index, 1, replace(step, stream=step.queue))
     # Some copies wait even when asynchronous; with other memory, or by a kernel, they do not.
     sides = [step.dst.buffer, *([step.src.buffer] if isinstance(step, steps.Memcpy) else [])]
     pageable = next((b for b in sides if b.memory == "pageable"), None)
     freed = {free.buffer.storage for _, free in listing.numbered(steps.Free)}
     if pageable and pageable.storage not in freed:
         return edits.swapped(listing, pageable, replace(pageable, memory="pinned"))
+    if step.stream is None:
+        return edits.spliced(listing, index, 1, replace(step, stream=step.queue))
     if isinstance(step, steps.Memcpy) and not pageable:
         kernel = steps.Kernel(step.stream, step.dst, step.src, where=step.where, key=step.key)
         return edits.spliced(listing, index, 1, kernel)

@@ -1,7 +1,7 @@
 """A program's buffers: filled with this trial's tags before it, and checked after it."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ import numpy as np
 from coherence.gpu import Block, Call, Cell, Queue, host
 from coherence.oracle import Check, Origin, Tags, Term, Value, right_values
 from coherence.program import Buffer, Listing, Span, steps
+from coherence.runner.live import Live
 from coherence.runner.rig import Rig
 
-BATCH = 64  # trials whose tags are worked out at once
 Found = tuple[int, int, int]  # bounds of the wrong bytes, and the word that holds the first
 
 
@@ -23,33 +23,6 @@ class Mismatch(NamedTuple):
     start: int
     stop: int
     word: int
-
-
-class Live:
-    """This trial's tags and root, in cells that bound calls read."""
-
-    def __init__(self, tags: Tags, values: Sequence[Value], trial: int) -> None:
-        self.tags, self.trial, self.root = tags, trial, 0
-        self._values = list(dict.fromkeys(values))
-        self._columns = {value: column for column, value in enumerate(self._values)}
-        self.now = np.zeros(len(self._values) + 1, np.uint32)
-        self.root_cell: Cell = self.now[-1:].reshape(())
-        self._rows = iter(self.now[:0])
-
-    def cell(self, value: Value) -> Cell:
-        return self.now[self._columns[value] :][:1].reshape(())
-
-    def advance(self) -> None:
-        self.trial += 1
-        self.root = self.trial % self.tags.ranks
-        if (row := next(self._rows, None)) is None:
-            trials = np.arange(self.trial, self.trial + BATCH)
-            rows = np.column_stack(
-                (self.tags.words(self._values, trials), trials % self.tags.ranks)
-            )
-            self._rows = iter(rows.astype(np.uint32))
-            row = next(self._rows)
-        self.now[:] = row
 
 
 class Data:
@@ -64,6 +37,7 @@ class Data:
         self.live = Live(tags, values + [c.value for each in self._expected for c in each], trial)
         self.blocks: dict[Buffer, Block] = {}
         self.address_changes = 0
+        self.in_detail = True  # finding the wrong bytes is slow, and only the first ones are told
         self.reused = True  # whether each reuse of this trial got its address
         # A buffer that the program frees is allocated anew for each trial.
         self._fresh = list(dict.fromkeys(s.buffer.storage for _, s in listing.numbered(steps.Free)))
@@ -209,7 +183,9 @@ class Data:
         def look() -> Found | None:
             if head.value == word.value and not uneven():
                 return None
-            return host.mismatch(data, span.start, word.value)
+            if self.in_detail:
+                return host.mismatch(data, span.start, word.value)
+            return span.start, span.stop, 0
 
         return look
 

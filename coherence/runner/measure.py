@@ -17,7 +17,7 @@ from coherence.runner.stage import Stage
 
 SHORTEST_GATE = 2e-4
 CONVINCING_WAIT = 4e-3  # no call takes this long each time by chance
-MOST_DOUBLINGS = 10
+LONGEST_GATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Budget:
         suites = {
             "smoke": (2, 10, 100, 0.02),
             "default": (4, 20, 600, 0.04),
-            "full": (10, 200, 3000, 0.1),
+            "full": (8, 100, 3000, 0.08),
         }
         return cls(*suites[suite], gates)
 
@@ -102,9 +102,12 @@ class Trials:
         seconds = self._most(SHORTEST_GATE + 2 * usual + 2 * contention)[0]
         for target in self.targets if self.budget.gates else ():
             self.seen.gated[target.conflict.pair] = self.force(target, seconds)
+        # A gate in front of a call cannot show its tail, so such a wait settles nothing.
+        gated = self.seen.gated.items()
+        settled = ordered or any((f.waited or 0) > first for (first, _), f in gated)
         spent = 0.0
         while not self.failed and spent < self.budget.seconds:
-            enough = self.budget.natural if ordered or self.seen.exposed else self.budget.unseen
+            enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
             if self.ran >= enough:
                 break
             spent += self.natural(min(enough - self.ran, 2 * self.ran))
@@ -126,6 +129,7 @@ class Trials:
     def _note(self, wrong: list[Mismatch], conflict: Conflict | None = None) -> None:
         if wrong and not self.seen.first_wrong:
             self.seen.first_wrong = wrong[0], conflict
+            self.stage.data.in_detail = False
 
     def natural(self, count: int) -> float:
         """Returns the seconds that the slowest rank took."""
@@ -152,7 +156,7 @@ class Trials:
         conflict = target.conflict
         forced = Forced(first := self._most(target.seconds or shortest)[0])
         waits: list[Tally] = []  # the latest trials, if one step waited out the gate in each
-        suspect, doublings, elsewhere = None, 0, 0
+        suspect, elsewhere = None, 0
         while forced.counted < self.budget.gated and not self.failed:
             gate = GATES[conflict.gate](self.stage, conflict, forced.seconds)
             wrong = gate.trial()
@@ -184,9 +188,8 @@ class Trials:
                     forced.waited, forced.tally = waited, sum(waits, forced.tally)
                     forced.discarded -= len(waits)
                 break
-            if doublings == MOST_DOUBLINGS or not target.worth_lengthening:
+            if forced.seconds > max(LONGEST_GATE, 4 * first) or not target.worth_lengthening:
                 break
-            doublings += 1
             forced.seconds *= 2
         return forced
 

@@ -29,7 +29,7 @@ class Rig:
         gpu.code, *codes = self._compile(images)
         self.images = dict(zip(compiler.IMAGES, codes, strict=False))
         self.serial = np.zeros((), np.uint32)
-        self._count = 0
+        self._serial, self._count = self.serial.reshape(1).data, 0
         self.streams = StreamPool(gpu, self.apart)
         ranks.together(self._allocate_flags)
         self.ticks_a_second = ranks.in_turn(self._calibrate)
@@ -66,7 +66,7 @@ class Rig:
 
     def next_serial(self) -> int:
         self._count += 1
-        self.serial[()] = self._count
+        self._serial[0] = self._count
         return self._count
 
     def flag(self, queue: Queue, slot: int) -> Call:

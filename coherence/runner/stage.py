@@ -135,7 +135,7 @@ class Stage:
             case steps.HostWrite(dst):
                 return data.host_fill(dst, own)
             case steps.HostRead(src) if end:
-                return partial(host.copy, data.address(end), data.address(src), src.size)
+                return host.copier(data.address(end), data.address(src), src.size)
             case steps.Record(_, event):
                 return gpu.bind(
                     "EventRecord", self.events[event], queue.handle, device=queue.device

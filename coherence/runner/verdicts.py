@@ -121,8 +121,7 @@ def _broken(analysis: Analysis, seen: Measurement) -> str:
 
 
 def capped(a: Sequence[T], b: Sequence[T]) -> list[T]:
-    both: set[T] = {*a, *b}
-    return sorted(both)[:CAP]
+    return sorted(set(a).union(b))[:CAP]
 
 
 def merged_shares(a: dict[str, Share], b: dict[str, Share]) -> dict[str, Share]:

@@ -1,5 +1,6 @@
 """The kernel sources, and compiling them in a child: a broken hiprtc can end its process."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from typing import Any
 
 from coherence.errors import NotReady
 
+# Both compilers cache under the home folder, to which every node would then write.
+NO_CACHES = {"AMD_COMGR_CACHE": "0", "CUDA_CACHE_DISABLE": "1"}
 IMAGES = [(name, body) for name in (0, 1) for body in (0, 1)]
 
 
@@ -27,6 +30,7 @@ def compile_apart(backend: str, sources: Sequence[str], arch: str) -> list[bytes
         [sys.executable, "-m", __name__],
         input=pickle.dumps((backend, sources, arch)),
         capture_output=True,
+        env=os.environ | NO_CACHES,
         cwd=Path(__file__).parents[2],  # so that the child imports this copy of the kit
     )
     if child.returncode:

@@ -161,7 +161,7 @@ def agreement(kit, code, counts):
     verdict = kit.get("verdict") or kit["behaviour"]
     if not counts:
         return "same" if (verdict, code) == ("skipped", 3) else "DIFFERENT"
-    waited = 2 * counts["gated_ran_out"] > counts["gated_trials"]
+    waited = 2 * counts["gated_ran_out"] + counts["gated_discarded"] > counts["gated_trials"]
     never_reused = code == 3 and "address out again" in kit.get("reason", "")
     same = {
         "exposed": code == 1,

@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 class Outcome(NamedTuple):
     code: int
     counts: dict
-    errors: str
+    errors: str  # both streams
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +56,8 @@ def run(variants, tmp_path_factory):
             text=True,
             timeout=60,
         )
+        said = done.stderr + done.stdout
         last = re.findall(r"^\{.*\}\n\Z", done.stdout, re.M)
-        return Outcome(done.returncode, json.loads(last[0]) if last else {}, done.stderr)
+        return Outcome(done.returncode, json.loads(last[0]) if last else {}, said)
 
     return run

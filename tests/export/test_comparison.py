@@ -31,10 +31,15 @@ def test_outcomes(verdict, code, gated, ran_out, natural, outcome):
         "natural": {"trials": 50, "wrong": 0},
     }
     counts = {"gated_trials": 5, "gated_wrong": gated, "gated_ran_out": ran_out}
-    counts |= {"natural_trials": 200, "natural_wrong": natural}
+    counts |= {"gated_discarded": 0, "natural_trials": 200, "natural_wrong": natural}
     assert agreement(kit, code, counts) == outcome
 
 
 def test_a_reproducer_that_gave_no_counts_agrees_only_with_a_skip():
     assert agreement({"verdict": "skipped"}, 3, None) == "same"
     assert agreement({"verdict": "exposed"}, 1, None) == "DIFFERENT"
+
+
+def test_discarded_trials_show_a_wait():
+    counts = {"gated_trials": 0, "gated_ran_out": 0, "gated_discarded": 5}
+    assert agreement({"verdict": "masked"}, 0, counts) == "same"

@@ -114,3 +114,15 @@ def test_the_gate_runs_out_in_front_of_a_lone_call_that_waits(run, name, limit, 
 def test_only_the_root_counts_a_reduction(run):
     _, counts, _ = run("kernel_then_reduce", *PATIENT)
     assert (counts["gated_trials"], counts["gated_wrong"], counts["natural_trials"]) == (4, 4, 6)
+
+
+def test_trials_that_an_earlier_call_waited_out_are_said_to_be_discarded(run):
+    code, counts, said = run("memset_then_cpu", 3, 2, 20, mock="blocking-memset")
+    assert (code, counts["gated_trials"], counts["gated_discarded"]) == (0, 0, 3)
+    assert "3 trials discarded" in said
+    assert "0 of 0" not in said
+
+
+def test_a_runtime_that_refuses_the_large_bar_question_still_runs(run):
+    code, counts, errors = run("memset_then_cpu", *PATIENT, mock="rocm-5")
+    assert (code, counts["gated_wrong"], counts["gated_discarded"]) == (1, 4, 0), errors

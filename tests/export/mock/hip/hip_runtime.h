@@ -1,5 +1,5 @@
 // Enough of HIP to run a reproducer on the CPU: a kernel is one thread, and a stream a chain of them.
-// MOCK=no-gpu, one-gpu, hidden-memory or early-sync changes it.
+// MOCK=no-gpu, one-gpu, hidden-memory, early-sync, blocking-memset or rocm-5 changes it.
 #pragma once
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -133,7 +133,8 @@ inline const char* hipGetErrorName(hipError_t) { return "hipErrorOfTheMock"; }
 API hipGetDeviceCount(int* n) { *n = mock::is("one-gpu") ? 1 : 2; return mock::is("no-gpu") ? hipErrorNoDevice : hipSuccess; }
 API hipSetDevice(int n) { if (n < 0 || n > 1) return mock::fail(hipErrorInvalidDevice); mock::device = n; return hipSuccess; }
 API hipGetDeviceProperties(hipDeviceProp_t*, int) DOES()
-API hipDeviceGetAttribute(int* value, int, int) DOES(*value = 1)
+API hipDeviceGetAttribute(int* value, int what, int)
+  DOES(if (mock::is("rocm-5") && what == hipDeviceAttributeIsLargeBar) return mock::fail(hipErrorInvalidDevice); *value = 1)
 API hipDeviceCanAccessPeer(int* can, int, int) DOES(*can = 1)
 API hipDeviceEnablePeerAccess(int, int) DOES()
 
@@ -179,7 +180,7 @@ API hipMallocAsync(void** p, size_t n, hipStream_t s) {
 }
 
 API hipMemsetAsync(void* p, int byte, size_t n, hipStream_t s) { return mock::enqueue(s, std::bind(memset, mock::real(p), byte, n)); }
-API hipMemset(void* p, int byte, size_t n) DOES(hipMemsetAsync(p, byte, n, nullptr); if (!mock::on_device(p)) mock::wait(mock::find(nullptr)->tail))
+API hipMemset(void* p, int byte, size_t n) DOES(hipMemsetAsync(p, byte, n, nullptr); if (!mock::on_device(p) || mock::is("blocking-memset")) mock::wait(mock::find(nullptr)->tail))
 API hipMemcpyAsync(void* to, void* of, size_t n, int, hipStream_t s) { return mock::enqueue(s, std::bind(memcpy, mock::real(to), mock::real(of), n)); }
 API hipMemcpy(void* to, void* of, size_t n, int kind)
   DOES(hipMemcpyAsync(to, of, n, kind, nullptr); if (kind != hipMemcpyDeviceToDevice) mock::wait(mock::find(nullptr)->tail))

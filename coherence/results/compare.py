@@ -5,7 +5,7 @@ from typing import Literal
 
 from coherence.errors import InputError
 from coherence.results.columns import Column
-from coherence.results.facets import RUNTIME, facets
+from coherence.results.facets import differences, facets
 from coherence.results.rows import FAILURES, Key, Row, outcome
 from coherence.results.schema import Result, Run, Tally
 
@@ -43,15 +43,8 @@ class Comparison:
 
 
 def stack_differences(a: Run, b: Run) -> list[str]:
-    """Such as "UCX 1.15.0 -> 1.16.0". Paths, and variables of one job or rank, are left out."""
-    ours, theirs = facets(a), facets(b)
-    words = []
-    for facet in sorted(ours.keys() | theirs.keys()):
-        before, after = ours.get(facet), theirs.get(facet)
-        if before != after:
-            short = before and after and facet.rank != RUNTIME
-            words.append(f"{facet.says(before)} -> {after if short else facet.says(after)}")
-    return words
+    """Paths, and variables of one job or rank, are left out."""
+    return differences(facets(a), facets(b))
 
 
 def check_baseline(run: Run, baseline: Run) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from coherence.results.schema import Run
+from coherence.results.schema import Run, Stack
 
 # These differ between the steps of one job, or between the ranks of one step.
 _VOLATILE = re.compile(
@@ -34,27 +34,47 @@ def is_volatile(variable: str) -> bool:
     return bool(_VOLATILE.fullmatch(variable))
 
 
-def facets(run: Run) -> Facets:
-    stack = run.stack
-    found = {
-        Facet(RUNTIME, "runtime"): f"{stack.runtime} {stack.version or ''}".strip(),
-        Facet(SETTING, "back end"): run.backend + (" (simulated)" if run.simulated else ""),
-        Facet(SETTING, "gates"): "on" if run.gates else "off",
-    }
+def stack_facets(stack: Stack) -> Facets:
+    number = stack.version or ("of unknown release" if stack.runtime == "ROCm" else "")
+    found = {Facet(RUNTIME, "runtime"): f"{stack.runtime} {number}".strip()}
     found |= {Facet(COMPONENT, name): part.version for name, part in stack.components.items()}
     found |= {
         Facet(VARIABLE, name): value
         for name, value in stack.environment.items()
         if not is_volatile(name)
     }
+    for module in stack.modules:
+        name, _, version = module.rpartition("/") if "/" in module else (module, "", "")
+        found[Facet(MODULE, f"module {name}")] = version
+    return found
+
+
+def facets(run: Run) -> Facets:
+    found = stack_facets(run.stack)
+    found[Facet(SETTING, "back end")] = run.backend + (" (simulated)" if run.simulated else "")
+    found[Facet(SETTING, "gates")] = "on" if run.gates else "off"
     if run.quirks:
         found[Facet(SETTING, "quirk")] = " + ".join(sorted(run.quirks))
     if run.placements:
         found[Facet(SETTING, "GPU")] = " + ".join(sorted({at.arch for at in run.placements}))
-    for module in sorted(stack.modules):
-        name, _, version = module.partition("/")
-        found[Facet(MODULE, f"module {name}")] = version
     return found
+
+
+def differences(ours: Facets, theirs: Facets) -> list[str]:
+    """Such as "UCX 1.15.0 -> 1.16.0"."""
+    words = []
+    for facet in sorted(ours.keys() | theirs.keys()):
+        before, after = ours.get(facet), theirs.get(facet)
+        if before != after:
+            short = before and after and facet.rank != RUNTIME
+            words.append(f"{facet.says(before)} -> {after if short else facet.says(after)}")
+    return words
+
+
+def release(stack: Stack) -> str:
+    """Where ROCm's own number is unknown, HIP's is the best guide to its place in a series."""
+    hip = stack.components.get("HIP")
+    return stack.version or (hip.version if hip else "")
 
 
 def version_key(text: str) -> tuple[tuple[int, int, str], ...]:

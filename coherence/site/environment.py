@@ -27,15 +27,16 @@ def _text(value: str) -> str:
     return os.fsencode(value).decode(errors="replace")
 
 
-def variables(simulated: bool = False) -> dict[str, str]:
-    def kept(name: str, value: str) -> bool:
-        private = _SECRET.search(name) or _PASSWORD_IN_URL.search(value)
-        versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
-        passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
-        return not (private or passing or (simulated and versioned))
+def is_recorded(name: str, value: str, simulated: bool) -> bool:
+    private = _SECRET.search(name) or _PASSWORD_IN_URL.search(value)
+    versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
+    passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
+    return name.startswith(PREFIXES) and not (private or passing or (simulated and versioned))
 
-    ours = sorted(item for item in os.environ.items() if item[0].startswith(PREFIXES))
-    return {_text(name): _text(value) for name, value in ours if kept(name, value)}
+
+def variables(simulated: bool = False) -> dict[str, str]:
+    kept = sorted(item for item in os.environ.items() if is_recorded(*item, simulated))
+    return {_text(name): _text(value) for name, value in kept}
 
 
 def modules(simulated: bool = False) -> list[str]:

@@ -9,8 +9,7 @@ from math import ceil
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
-from coherence.results.facets import is_volatile
-from coherence.site.environment import PREFIXES
+from coherence.site.environment import is_recorded
 from coherence.site.profile import JOBS, Profile, core_mask
 from coherence.site.sweep import Cell
 
@@ -62,14 +61,16 @@ def render(job: Job) -> str:
         launch=[*site.launch, *([f"--cpu-bind=mask_cpu:{masks}"] if masks else [])],
         require=",".join(need for need in site.require if need != "multi-gpu"),
         require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
-        labelled=not all(map(_is_recorded, job.cells[0].settings)),
+        labelled=not _results_tell_cells_apart(job),
         multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
     )
 
 
-def _is_recorded(setting: str) -> bool:
-    name = setting.partition("=")[0]
-    return name.startswith(PREFIXES) and not is_volatile(name)
+def _results_tell_cells_apart(job: Job) -> bool:
+    """Else the cells would merge into one column, and a change between them would be lost."""
+    settings = (setting.partition("=") for cell in job.cells for setting in cell.settings)
+    simulated = job.profile.backend == "sim"
+    return all(is_recorded(name, value, simulated) for name, _, value in settings)
 
 
 def _directives(job: Job, minutes: int) -> list[str]:

@@ -44,23 +44,6 @@ def default_label(stack: Stack) -> str:
     return f"{stack.runtime} {stack.version or ''}".strip()
 
 
-def differences(ours: Stack, theirs: Stack) -> list[str]:
-    """Each as "what: ours, not theirs"."""
-    here, there = _facts(ours), _facts(theirs)
-    return [
-        f"{name}: {here.get(name, 'none')}, not {there.get(name, 'none')}"
-        for name in here | there
-        if here.get(name) != there.get(name)
-    ]
-
-
-def _facts(stack: Stack) -> dict[str, str]:
-    parts = {name: f"{it.version} {it.path}".strip() for name, it in stack.components.items()}
-    settings = {name: repr(value) for name, value in stack.environment.items()}
-    modules = {f"module {name}": "loaded" for name in stack.modules}
-    return {"runtime": default_label(stack)} | parts | settings | modules
-
-
 def _ask(path: str, name: str) -> int:
     number = ctypes.c_int()
     if ask := function(path, name):

@@ -80,7 +80,14 @@ def test_no_two_cells_share_a_file():
 
 
 @pytest.mark.parametrize(
-    ("name", "labelled"), [("HSA_XNACK", False), ("OMP_NUM_THREADS", True), ("ROCM_PATH", True)]
+    ("name", "labelled"),
+    [
+        ("HSA_XNACK", False),
+        ("OMP_NUM_THREADS", True),
+        ("ROCM_PATH", True),
+        ("UCX_NET_DEVICES", True),
+        ("FI_CXI_OPTIMIZED_KEYS", True),
+    ],
 )
 def test_cells_that_the_results_cannot_tell_apart_get_labels(name, labelled, script):
     text = script("--site", "slurm", "--sweep", f"{name}=unset,1").read_text()

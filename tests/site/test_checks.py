@@ -5,8 +5,9 @@ import ctypes
 import pytest
 from tools import missing
 
+from coherence.results.schema import Component, Stack
 from coherence.site import mpi
-from coherence.site.checks import variables
+from coherence.site.checks import software, variables
 
 SWITCH = {"MPICH_GPU_SUPPORT_ENABLED": "1"}
 
@@ -172,3 +173,9 @@ def test_a_wheel_that_shadows_the_sites_mpi(probe, module, level):
         missing("the mpich wheel")
     assert finding["level"] == level
     assert ("pip uninstall mpich" in finding["fix"]) == (level == "fatal")
+
+
+def test_a_rank_with_another_copy_of_a_library_is_refused():
+    ours, first = (Stack(components={"MPI": Component("8.1", path)}) for path in ("/b", "/a"))
+    found = software.same_stack(ours, first)
+    assert (found.level, found.found.endswith("MPI from /a -> /b")) == ("fatal", True)

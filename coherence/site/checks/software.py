@@ -3,10 +3,11 @@
 import re
 
 from coherence.gpu import Runtime
+from coherence.results.facets import SETTING, Facet, Facets, differences, stack_facets
 from coherence.results.schema import Stack
 from coherence.site import environment, libraries, mpi, rocm
 from coherence.site.checks.finding import Finding
-from coherence.site.stack import default_label, differences
+from coherence.site.stack import default_label
 
 _MPI_MODULE = re.compile(r"mpich|open-?mpi|mvapich|hpc-?x|(?<![a-z])[io]?mpi(?![a-z0-9])", re.I)
 _LOAD_ONE = "module load rocm/{}, and see that ROCM_PATH and LD_LIBRARY_PATH name no other"
@@ -115,8 +116,14 @@ def gpu_support(runtime: Runtime, told: bool | None) -> Finding:
 
 
 def same_stack(stack: Stack, first: Stack) -> Finding:
-    if not (unlike := differences(stack, first)):
+    if not (unlike := differences(_with_paths(first), _with_paths(stack))):
         return Finding("same stack", "ok", "all ranks loaded the same stack")
     shown = "; ".join(unlike[:3]) + (f"; and {len(unlike) - 3} more" if unlike[3:] else "")
     fix = "load the same modules for all ranks (srun --export=ALL), or leave out the odd node"
     return Finding("same stack", "fatal", f"the stack is not that of rank 0: {shown}", fix)
+
+
+def _with_paths(stack: Stack) -> Facets:
+    """Within one job, another copy of a library is a fault even if its version is the same."""
+    paths = {Facet(SETTING, f"{name} from"): it.path for name, it in stack.components.items()}
+    return stack_facets(stack) | {facet: path for facet, path in paths.items() if path}

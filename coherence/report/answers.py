@@ -52,7 +52,7 @@ def answers(column: Column) -> list[Answer]:
         Answer(
             "exposed",
             "Unsynchronized, and gives wrong data here",
-            groups({"exposed"}, words.subject, _wrong),
+            sorted(groups({"exposed"}, words.subject, _wrong), key=lambda group: -len(group.rows)),
         ),
         Answer(
             "masked", "Unsynchronized, and only looks safe", by_reason({"masked", "unseen"}, _luck)

@@ -9,7 +9,7 @@ from coherence.report import words
 from coherence.report.grouping import grouped
 from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
-from coherence.results.compare import KINDS, Change, Kind, judge, stack_differences
+from coherence.results.compare import KINDS, Change, Kind, judge
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult, Result
 
@@ -111,12 +111,7 @@ class Series:
     def _step(self, change: Change, earlier: int, at: int) -> Step:
         old, new = self.columns[earlier], self.columns[at]
         if (earlier, at) not in self._differences:
-            others = [
-                f"{what} {before} -> {after}"
-                for what in ("ranks", "nodes", "kit")
-                if (before := _values(old, what)) != (after := _values(new, what))
-            ]
-            self._differences[earlier, at] = (*stack_differences(old.run, new.run), *others)
+            self._differences[earlier, at] = tuple(words.run_differences(old, new))
         told = (change.before, change.after, change.kind, change.why)
         return Step(old.name, new.name, *told, self._differences[earlier, at])
 
@@ -133,13 +128,15 @@ class Series:
 
     def _tell(self, told: dict[str, str]) -> str:
         versions = [re.fullmatch(r"([^\d=]*)\d[\w.+-]*", place) for place in told]
-        if len({match and match[1] for match in versions}) > 1 or not versions[0]:
+        stems = {match and match[1] for match in versions}
+        mixed = stems == {"HIP ", "ROCm "}  # a ROCm of unknown release goes by HIP's number
+        if (len(stems) > 1 and not mixed) or not versions[0]:
             word = "in" if told.keys() & {parts[0] for parts in self.parts} else "with"
             return "; ".join(
                 f"{name} {word} {words.some(places, 4, ' and ')}"
                 for name, places in grouped(told, told.__getitem__).items()
             )
-        prefix = f"{self.columns[0].run.stack.runtime} " if self.alone else ""
+        prefix = f"{self.columns[0].run.stack.runtime} " if self.alone and not mixed else ""
         spans = [
             (name, [place.removeprefix(prefix) for place in places])
             for name, places in groupby(told, told.__getitem__)
@@ -150,7 +147,3 @@ class Series:
             for name, span in middle
         ]
         return ", ".join([f"{first} up to {oldest[-1]}", *phrases, f"{last} from {newest[0]}"])
-
-
-def _values(column: Column, field: str) -> str:
-    return " + ".join(map(str, sorted({getattr(file.run, field) for file in column.files})))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from coherence.errors import Exit, InputError
 from coherence.report import words
+from coherence.report.dissent import dissenters
 from coherence.report.findings import Finding, findings, runtimes
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
@@ -43,7 +44,7 @@ class Matrix:
     def __init__(
         self, files: Sequence[RunFile], gaps: Sequence[Gap] = (), baseline: Column | None = None
     ) -> None:
-        self.columns = columns(files)
+        self.columns = columns(files, baseline)
         self.gaps = list(gaps)
         self.baseline = baseline
         # Each row is described by its newest result, and they stand in the newest run's order.
@@ -101,7 +102,7 @@ class Matrix:
         return [
             f"{words.title(column)}: {sentence}"
             for column in self.columns
-            for sentence in words.dissenters(column.rows.values())
+            for sentence in dissenters(column.rows.values())
         ]
 
     @cached_property
@@ -128,7 +129,14 @@ class Matrix:
     @cached_property
     def acceptances(self) -> list[Acceptance]:
         baseline = self.baseline
-        return [_accept(baseline, column) for column in self.columns] if baseline else []
+        return [_accept(baseline, column) for column in self._judged] if baseline else []
+
+    @cached_property
+    def _judged(self) -> list[Column]:
+        """The baseline may stand among the columns, and is then no candidate."""
+        baseline = self.baseline
+        others = [c for c in self.columns if not (baseline and baseline.holds(c.files[0]))]
+        return others or self.columns
 
     @cached_property
     def headline(self) -> str:
@@ -154,7 +162,7 @@ class Matrix:
 
     @cached_property
     def status(self) -> Exit:
-        codes = [column_code(column, self.baseline) for column in self.columns]
+        codes = [column_code(column, self.baseline) for column in self._judged]
         return worst([*codes, *(gap.code for gap in self.gaps)])
 
     def _troubles(self, *outcomes: str) -> list[Trouble]:
@@ -184,4 +192,5 @@ def _accept(baseline: Column, column: Column) -> Acceptance:
         return Acceptance(words.title(column), False, f"Not compared: {error}", [])
     details = words.changes(comparison) + words.left_out(comparison)
     accepted = column_code(column, baseline) == Exit.OK
+    details += [] if accepted else [words.decision(comparison)]
     return Acceptance(words.title(column), accepted, words.acceptance(comparison), details)

@@ -74,7 +74,7 @@ def _row(matrix: Matrix, key: Key, changed: bool) -> tuple[object, ...]:
     row = matrix.rows[key]
     shared = (*key, words.family(row), changed, tuple(matrix.notes(key)), row.source)
     if isinstance(row, CallResult):
-        name = f"{row.call} on {row.memory} memory, offset {row.offset}, {words.size(row.size)}"
+        name = f"{words.call_on(row.call, row.memory)}, offset {row.offset}, {words.size(row.size)}"
         return (*shared, name, words.promise(row))
     twins = (row.twin_of, tuple(row.controls), row.fix)
     return (*shared, row.id, "", row.doc, tuple(row.setup), tuple(row.steps), *twins)

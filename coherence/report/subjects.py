@@ -48,8 +48,8 @@ def _name(rows: list[Row], every: list[Row]) -> str:
     said = {axis: _either(axis, values[axis]) for axis in values}
 
     if isinstance(first, CallResult):
-        name = f"{first.call} on {said['memory']} memory"
-        if "offset" in needed or len(values["offset"]) == 1:
+        name = words.call_on(first.call, said["memory"])
+        if "offset" in needed or (len(values["offset"]) == 1 and "Free" not in first.call):
             name += f" at offset {said['offset']}"
         if "size" in needed:
             name += f", for {said['size']}"

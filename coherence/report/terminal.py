@@ -8,10 +8,11 @@ from rich.text import Text
 from coherence.errors import InputError
 from coherence.report import words
 from coherence.report.answers import answers
+from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
-from coherence.results.compare import Comparison, compare, stack_differences
+from coherence.results.compare import Comparison, compare
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
 
@@ -34,7 +35,9 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
     _say(console, f"{words.title(column)}: {words.scale(file.run)}", "bold")
     for caveat in words.caveats(column):
         _say(console, caveat, "yellow")
-    for name, among in (("Variants and twins", file.results), ("Calls", file.calls)):
+    written = [row for row in file.results if not row.twin_of]
+    twins = [row for row in file.results if row.twin_of]
+    for name, among in (("Variants", written), ("Derived twins", twins), ("Calls", file.calls)):
         if among:
             counts = ", ".join(f"{n:,} {what}" for what, n in words.totals(among).items())
             _say(console, f"{name}: {counts}")
@@ -46,7 +49,7 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
         _say(console, *_all_clear(file, bool(failed)))
     _troubles(console, "BROKEN, in spite of the contract", broken, 4)
     _troubles(console, "Did not finish", failed, 2)
-    if odd := words.dissenters(file.rows):
+    if odd := dissenters(file.rows):
         _say(console, "Hosts that disagree with the rest", "bold yellow")
         _lines(console, odd, 2)
 
@@ -63,9 +66,10 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
         except InputError as error:
             _say(console, f"Not compared with the baseline: {error}", "bold red")
         else:
-            _say(console, *_acceptance(comparison))
+            _say(console, words.acceptance(comparison), "bold")
             _lines(console, words.changes(comparison), 4)
             _lines(console, words.left_out(comparison), 3)
+            _decide(console, comparison)
 
 
 def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) -> None:
@@ -76,7 +80,7 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
             _say(console, f"  {caveat}", "yellow")
     for gap in gaps:
         _say(console, f"  Missing: {gap.name}: {gap.why}", "bold red")
-    for line in stack_differences(old.run, new.run) or ["The stacks are the same."]:
+    for line in words.run_differences(old, new) or ["The stacks are the same."]:
         _say(console, line)
     for kind, (heading, style) in HEADINGS.items():
         groups = grouped((c for c in comparison.changes if c.kind == kind), words.transition)
@@ -93,7 +97,8 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
     console.print()
     for line in words.left_out(comparison):
         _say(console, line, "yellow")
-    _say(console, *_acceptance(comparison))
+    _say(console, words.acceptance(comparison), "bold")
+    _decide(console, comparison, gaps)
 
 
 def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
@@ -106,9 +111,9 @@ def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
     return "No violation: no synchronized variant gave wrong data.", "bold green"
 
 
-def _acceptance(comparison: Comparison) -> tuple[str, str]:
-    style = "bold red" if comparison.worse else "bold"
-    return words.acceptance(comparison), style
+def _decide(console: Console, comparison: Comparison, gaps: Sequence[Gap] = ()) -> None:
+    text = words.decision(comparison, gaps)
+    _say(console, text, "bold red" if text.startswith("Not") else "bold green")
 
 
 def _troubles(console: Console, heading: str, rows: list[Row], most: int) -> None:

@@ -1,15 +1,17 @@
 """The phrases that all formats share."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from coherence.report.grouping import grouped
+from coherence.results.collect import Gap
 from coherence.results.columns import Column
-from coherence.results.compare import Change, Comparison
+from coherence.results.compare import Change, Comparison, stack_differences
 from coherence.results.read import RunFile
-from coherence.results.rows import OUTCOMES, Row, dissent, outcome
+from coherence.results.rows import OUTCOMES, Row, outcome
 from coherence.results.schema import CallResult, Result, Run, Stalled, Tally
+from coherence.results.status import objections
 
 MEANINGS = {
     "violation": "Wrong data, or no wait, in spite of the contract: a bug in the runtime, driver "
@@ -62,6 +64,8 @@ def size(number: int) -> str:
     for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
         if number >= unit and number % unit == 0:
             return f"{number // unit} {name}"
+        if number > unit and number % unit <= 64:  # a sweep steps just past each threshold
+            return f"{number // unit} {name} + {number % unit} B"
     return f"{number} B"
 
 
@@ -73,6 +77,10 @@ def totals(rows: Iterable[Row]) -> dict[str, int]:
 def subject(row: Row) -> str:
     """What the rows of one case or call have in common."""
     return row.call if isinstance(row, CallResult) else row.case
+
+
+def call_on(call: str, memory: str) -> str:
+    return f"{call} {'from' if ' to ' in memory else 'on'} {memory} memory"
 
 
 def rates(gated: Tally, natural: Tally) -> str:
@@ -148,6 +156,9 @@ def caveats(column: Column) -> list[str]:
     found = [_unfinished(file) for file in column.files if not file.finished]
     if any(file.finished and not file.tested for file in column.files):
         found.append("A run tested nothing: all its variants were skipped.")
+    verdicts = {outcome(row) for row in column.rows.values()}
+    if "inconclusive" in verdicts and "pass" not in verdicts:
+        found.append("No synchronized variant passed: none was shown able to fail.")
     if column.run.simulated:
         found.append("Simulated: this says nothing about any real GPU or runtime.")
     if not column.run.gates:
@@ -181,27 +192,19 @@ def provenance(file: RunFile) -> str:
     return " · ".join(filter(None, facts))
 
 
+def run_differences(old: Column, new: Column) -> list[str]:
+    def values(column: Column, field: str) -> str:
+        return " + ".join(map(str, sorted({getattr(file.run, field) for file in column.files})))
+
+    return stack_differences(old.run, new.run) + [
+        f"{what} {before} -> {after}"
+        for what in ("ranks", "nodes", "kit")
+        if (before := values(old, what)) != (after := values(new, what))
+    ]
+
+
 def what_differs(old: str, differences: Sequence[str]) -> str:
     return f"What differs from {old}: {some(differences, 12, '; ') or 'nothing that was recorded'}."
-
-
-def dissenters(rows: Iterable[Row]) -> list[str]:
-    """A sentence for each set of hosts whose ranks disagree with the rest, worst first."""
-    groups: dict[tuple[str, tuple[str, ...]], list[Row]] = defaultdict(list)
-    for row in rows:
-        for name, share in dissent(row).items():
-            groups[name, tuple(sorted(share.hosts))].append(row)
-
-    def sentence(name: str, hosts: Sequence[str], found: list[Row]) -> str:
-        shares = found[0].shares
-        ranks = f"{shares[name].ranks:,} of {sum(one.ranks for one in shares.values()):,} ranks"
-        return (
-            f"{some(hosts, 16) or 'unnamed hosts'}: {name} in {count(len(found), 'row')} where "
-            f"other ranks differ, such as {found[0].id} ({ranks})"
-        )
-
-    ranked = sorted(groups.items(), key=lambda item: (item[0][0] != "violation", -len(item[1])))
-    return [sentence(name, hosts, found) for (name, hosts), found in ranked]
 
 
 def acceptance(comparison: Comparison) -> str:
@@ -218,6 +221,11 @@ def acceptance(comparison: Comparison) -> str:
         f"{count(comparison.compared, 'row')} compared."
         + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
+
+
+def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> str:
+    against = [why for _, why in objections(comparison)] + ["a run is missing"] * bool(gaps)
+    return f"Not accepted: {'; '.join(dict.fromkeys(against))}." if against else "Accepted."
 
 
 def transition(change: Change) -> str:

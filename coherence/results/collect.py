@@ -49,7 +49,8 @@ def one_column(files: list[RunFile], path: Path) -> Column:
         names = "; ".join(column.name for column in found) or "none"
         raise InputError(
             f"{path} must hold the results of one stack, and holds {len(found)}: {names}. "
-            "Name one file, or a folder with the steps of one column."
+            "Name one file, or a folder with the steps of one column. "
+            "To judge several columns, use `coherence report FOLDER --baseline FILE`."
         )
     return found[0]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from coherence.results.facets import Facet, Facets, facets, version_key
+from coherence.results.facets import Facet, Facets, facets, release, version_key
 from coherence.results.read import RunFile
 from coherence.results.rows import SEVERITY, Key, Row, outcome
 from coherence.results.schema import Run
@@ -43,6 +43,9 @@ class Column:
         """By id and peers, which is how a row names its controls and its fix."""
         return {(key.id, key.peers): row for key, row in self.rows.items()}
 
+    def holds(self, file: RunFile) -> bool:
+        return any(own.lines == file.lines for own in self.files)
+
     @property
     def run(self) -> Run:
         return self.files[0].run
@@ -52,11 +55,14 @@ class Column:
         return all(file.finished for file in self.files)
 
 
-def columns(files: Sequence[RunFile]) -> list[Column]:
-    steps: dict[object, list[RunFile]] = defaultdict(list)
+def columns(files: Sequence[RunFile], baseline: Column | None = None) -> list[Column]:
+    """A baseline joins no other run of its stack, whose verdicts it would cover up."""
+    steps: dict[tuple[bool, str, object], list[RunFile]] = defaultdict(list)
     for file in sorted(files, key=lambda file: file.run.started):
-        steps[file.run.label, frozenset(facets(file.run).items())].append(file)
-    found = [Column.of(*group) for group in steps.values()]
+        apart = baseline is not None and baseline.holds(file)
+        steps[apart, file.run.label, frozenset(facets(file.run).items())].append(file)
+    made = {key: Column.of(*group) for key, group in steps.items()}
+    found = list(made.values())
 
     namesakes: dict[str, list[Column]] = defaultdict(list)
     for column in found:
@@ -70,7 +76,7 @@ def columns(files: Sequence[RunFile]) -> list[Column]:
         return (
             run.simulated,
             run.stack.runtime,
-            version_key(run.stack.version or ""),
+            version_key(release(run.stack)),
             stems.index(_stem(run.label)),
             version_key(run.label),
             [version_key(column.facets.get(facet, "")) for facet in telling[run.label]],
@@ -79,6 +85,9 @@ def columns(files: Sequence[RunFile]) -> list[Column]:
     for column in found:
         marks = [facet.says(column.facets.get(facet)) for facet in telling[column.name]]
         column.name = ", ".join([column.name, *marks])
+    for (apart, label, stack), column in made.items():
+        if apart and (False, label, stack) in made:
+            column.name = f"baseline {column.name}"
     return sorted(found, key=order)
 
 
@@ -94,6 +103,6 @@ def _telling(group: list[Column]) -> list[Facet]:
         return len({tuple(map(column.facets.get, [*chosen, *more])) for column in group})
 
     candidates = sorted({facet for column in group for facet in column.facets})
-    while kinds() < len(group):
+    while kinds() < kinds(*candidates):
         chosen.append(max(candidates, key=kinds))
     return sorted(chosen)

@@ -12,6 +12,7 @@ from coherence.results.schema import Result, Run, Tally
 Kind = Literal["worse", "better", "neutral", "noise"]
 KINDS: tuple[Kind, ...] = ("worse", "better", "neutral", "noise")
 ABSENT = "not run"
+UNTESTED = "no longer tested"
 
 RARE = 0.01  # a rate below this comes and goes with the load on the node
 CHANCE = 0.01
@@ -73,16 +74,19 @@ def compare(old: Column, new: Column) -> Comparison:
     for key, row in new.rows.items():
         if key in old.rows:
             continue
-        (rewritten if (key.id, key.peers) in old.named else added).append(key)
+        earlier = old.named.get((key.id, key.peers))
+        (rewritten if earlier else added).append(key)
         if outcome(row) == "violation":
             changes.append(Change(key, row, ABSENT, "violation", "worse", "a new violation"))
+        elif outcome(row) == "skipped" and earlier and outcome(earlier) != "skipped":
+            changes.append(Change(key, row, outcome(earlier), "skipped", "worse", UNTESTED))
     for key, row in old.rows.items():
         if (key.id, key.peers) in new.named or outcome(row) == "skipped":
             continue
         if not new.finished:
             unreached.append(key)
         elif not (isinstance(row, Result) and row.twin_of):  # a twin goes with its variant
-            changes.append(Change(key, row, outcome(row), ABSENT, "worse", "no longer tested"))
+            changes.append(Change(key, row, outcome(row), ABSENT, "worse", UNTESTED))
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.after != "violation"))
     return Comparison(old, new, changes, len(shared), rewritten, added, unreached)
 
@@ -101,7 +105,7 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
     if after == "violation":
         return "worse", "a new violation"
     if after == "skipped":
-        return "worse", "no longer tested"
+        return "worse", UNTESTED
     if after in FAILURES:
         if before in FAILURES:
             return "neutral", "it still does not finish"
@@ -111,6 +115,8 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
     if before == "violation":
         if after == "inconclusive":
             return "neutral", "no wrong data, but no proof that the test could fail"
+        if after not in ("pass", "waits"):
+            return "neutral", "the contract no longer promises it"
         return "better", "the violation is gone"
     if isinstance(was, Result) and isinstance(now, Result):
         if {before, after} == {"unseen", "exposed"} and _rare(was, now):
@@ -119,12 +125,12 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
             return _weigh_power(key, old, new)
         if after == "exposed":
             return "worse", "code that does this now gets wrong data"
-        if before == "exposed" and after == "masked":
-            return "better", "a call now waits, though it need not"
+        if after == "masked":
+            return "neutral", f"{now.waited_in or 'a call'} now waits, which nothing promises"
     elif before == "waits":
         return "worse", "code that relies on the wait now races"
     elif after == "waits":
-        return "better", "the call now waits"
+        return "neutral", "the call now waits, which nothing promises"
     return "neutral", "still not safe to rely on"
 
 
@@ -163,5 +169,7 @@ def _missable(seen: Tally, missed: Tally) -> bool:
         return True
     if seen.wrong * 2 >= seen.trials:
         return False
+    if seen.wrong == 1:  # trials stop soon after the first wrong one, so it gives no rate
+        return True
     # At equal rates, the chance that every wrong trial fell into the same run.
     return (seen.trials / (seen.trials + max(missed.trials, 0))) ** seen.wrong >= CHANCE

@@ -1,8 +1,8 @@
-"""What results and calls have in common: a key, an outcome, and the hosts that disagree."""
+"""What results and calls have in common: a key and an outcome."""
 
 from typing import NamedTuple
 
-from coherence.results.schema import CallResult, Result, Share
+from coherence.results.schema import CallResult, Result
 
 Row = Result | CallResult
 
@@ -28,11 +28,3 @@ def outcome(row: Row) -> str:
     if isinstance(row, Result):
         return row.verdict
     return "violation" if row.broken else row.behaviour
-
-
-def dissent(row: Row) -> dict[str, Share]:
-    """The shares other than the largest. In a tie, the milder outcome counts as the rule."""
-    if len(row.shares) < 2:
-        return {}
-    rule = max(row.shares, key=lambda name: (row.shares[name].ranks, -SEVERITY.get(name, 0)))
-    return {name: share for name, share in row.shares.items() if name != rule}

@@ -161,3 +161,16 @@ def test_a_report_needs_no_mpi_gpu_or_catalogue(run):
     done = python("-c", script, env={"LC_ALL": "C", "PYTHONUTF8": "0"})
     assert (done.returncode, done.stderr) == (0, "")
     assert "masked up to 6.2, exposed from 6.4" in done.stdout
+
+
+def test_diff_ends_with_its_decision(run, tmp_path):
+    save(tmp_path / "cut.jsonl", file(result("good", "pass"), run=header(ranks=1), finished=False))
+    for line, code, last in [
+        ("job/old.jsonl job/old.jsonl", 0, "Accepted."),
+        ("job/old.jsonl job/new.jsonl", 1, "Not accepted: something changed for the worse."),
+        ("job/old.jsonl cut.jsonl", 4, "Not accepted: the run is unfinished."),
+        ("cut.jsonl job/new.jsonl", 4, "Not accepted: the baseline is unfinished"),
+    ]:
+        status, out, _ = run(f"diff {line}")
+        assert (status, out.splitlines()[-1][: len(last)]) == (code, last)
+    assert "ranks 1 -> 8" in out

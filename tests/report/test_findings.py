@@ -1,7 +1,10 @@
+import pytest
 from results.made_up import call, file, header, result, simulated
 
+from coherence.report import words
 from coherence.report.matrix import Matrix
 from coherence.report.page_data import sweeps
+from coherence.results.columns import Column
 from coherence.results.schema import Share, Tally
 
 
@@ -100,3 +103,61 @@ def test_a_plot_needs_four_sizes_and_some_wrong_data():
     (found,) = sweeps(Matrix([file(*rows)]))
     assert found["name"] == "a"
     assert [label for _, label, _ in found["points"]] == ["8 B", "64 B", "4 KiB", "1 MiB"]
+
+
+def test_a_rocm_of_unknown_release_is_still_a_version():
+    unknown = header(None, components={"HIP": "5.3.22061"}, label="HIP 5.3.22061")
+    assert sentences(file(call("returns early")), file(call("waits"), run=unknown)) == [
+        "hipMemset on device memory at offset 0: "
+        "waits up to HIP 5.3.22061, returns early from ROCm 6.2.4"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("hit", "gated", "natural", "named"),
+    [(40, 0, 41, False), (1, 0, 1, False), (1, 0, 5, True), (8, 0, 90, True), (1, 1, 0, True)],
+)
+def test_a_rare_race_on_a_large_job_blames_no_host(hit, gated, natural, named):
+    def shares(few, many):
+        return {few: Share(hit, ["odd"]), many: Share(75_264 - hit, ["n1"])}
+
+    tallies = {"gated": Tally(10**5, gated), "natural": Tally(10**7, natural)}
+    control = result("a", "exposed", shares=shares("exposed", "unseen"), **tallies)
+    synced = result("b", "inconclusive", shares=shares("pass", "inconclusive"), controls=["a"])
+    assert len(Matrix([file(control, synced)]).dissenters) == 2 * named
+
+
+def test_a_full_list_of_hosts_says_that_it_may_be_cut():
+    hosts = [f"n{number}" for number in range(16)]
+    shares = {"pass": Share(8000, ["a"]), "violation": Share(800, hosts)}
+    (line,) = Matrix([file(result("a", "violation", shares=shares))]).dissenters
+    assert "and perhaps more" in line
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "status"),
+    [("pass", "skipped", 1), ("exposed", "skipped", 1), ("hung", "pass", 0)],
+)
+def test_a_baseline_on_the_same_stack_keeps_its_own_column(was, now, status):
+    old, new = (file(result("good", "pass"), result("a", verdict)) for verdict in (was, now))
+    matrix = Matrix([old, new], baseline=Column.of(old))
+    assert [column.name for column in matrix.columns] == ["baseline ROCm 6.2.4", "ROCm 6.2.4"]
+    assert [(one.column, one.accepted) for one in matrix.acceptances] == [
+        ("ROCm 6.2.4", not status)
+    ]
+    assert matrix.status == status
+
+
+def test_a_column_in_which_nothing_passed_says_so():
+    assert (
+        "No synchronized variant passed" in Matrix([file(result("a", "inconclusive"))]).caveats[0]
+    )
+
+
+def test_a_size_just_past_a_threshold_is_named_by_it():
+    assert list(map(words.size, (132, 1028, 1500, 2**20 + 4))) == [
+        "132 B",
+        "1 KiB + 4 B",
+        "1500 B",
+        "1 MiB + 4 B",
+    ]

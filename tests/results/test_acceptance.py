@@ -56,7 +56,11 @@ def test_exit_codes(made, code):
         (a("unseen"), RARE, "noise"),
         (RARE, a("unseen"), "noise"),
         (a("violation"), a("pass"), "better"),
-        (a("exposed"), a("masked"), "better"),
+        (a("exposed"), a("masked"), "neutral"),
+        (call("returns early"), call("waits"), "neutral"),
+        (call("returns early", "waits"), call("waits", "waits"), "better"),
+        (a("violation"), a("exposed"), "neutral"),
+        (a("unseen"), a("exposed", gated=Tally(), natural=Tally(10, 1)), "noise"),
         (a("skipped"), a("exposed"), "neutral"),
         (a("masked"), a("unseen"), "neutral"),
     ],
@@ -103,3 +107,21 @@ def test_a_rewritten_program_is_not_compared():
     old, new = file(GOOD, a("masked")), file(GOOD, a("exposed", hash="rewritten"))
     comparison = compare(Column.of(old), Column.of(new))
     assert (comparison.changes, [key.id for key in comparison.rewritten]) == ([], ["a"])
+
+
+def test_a_rewritten_program_that_is_now_skipped_is_no_longer_tested():
+    assert kinds([GOOD, a("pass")], [GOOD, a("skipped", hash="rewritten")]) == {"a": "worse"}
+    assert kinds([GOOD, a("skipped")], [GOOD, a("skipped", hash="rewritten")]) == {}
+
+
+@pytest.mark.parametrize(
+    ("baseline", "code"),
+    [
+        (file(GOOD), 0),
+        (file(GOOD, finished=False), 4),
+        (file(GOOD, a("exposed"), finished=False), 0),
+        (file(result("good", "skipped"), a("skipped")), 2),
+    ],
+)
+def test_a_baseline_that_was_cut_short_or_tested_nothing_accepts_nothing(baseline, code):
+    assert exit_code(file(GOOD, a("exposed")), baseline) == code

@@ -76,3 +76,15 @@ def test_differences_in_words():
         "HSA_XNACK unset -> HSA_XNACK=1",
         "gates on -> off",
     ]
+
+
+def test_a_rocm_of_unknown_release_stands_by_its_hip_and_says_so():
+    unknown = header(None, components={"HIP": "7.0.51831"}, label="HIP 7.0.51831")
+    assert names(unknown, header("6.4.1")) == ["ROCm 6.4.1", "HIP 7.0.51831"]
+    assert stack_differences(unknown, header("7.1"))[0] == "ROCm of unknown release -> ROCm 7.1"
+
+
+def test_modules_in_one_folder_are_told_apart():
+    old, new = header(), header()
+    old.stack.modules, new.stack.modules = ["amd/gtl/1", "amd/mpi/8"], ["amd/gtl/2", "amd/mpi/8"]
+    assert stack_differences(old, new) == ["module amd/gtl 1 -> 2"]

@@ -27,7 +27,7 @@ function plot({ name, points }, chosen) {
         svg("text", { x: left - 8, y: y(rate) + 3, "text-anchor": "end" }, `${100 * rate}%`)]),
       ticks.map(([size, text]) => [
         svg("line", { class: "grid", x1: x(size), x2: x(size), y1: top, y2: bottom + 4 }),
-        svg("text", { x: x(size), y: bottom + 17, "text-anchor": "middle" }, text)]),
+        svg("text", { x: x(size), y: bottom + 17, "text-anchor": "middle" }, text.replace(/ \+.*/, "+"))]),
       data.columns.map((_, column) => column !== chosen && line(measured(column, "natural"), "other")),
       line(gated, "gated"),
       gated.map((at) => svg("rect", { class: "gated", x: at.x - 4, y: at.y - 4, width: 8, height: 8 }, tip("gated", at))),

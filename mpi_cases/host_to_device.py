@@ -37,9 +37,11 @@ def host_overwrites_result(p: Program, memory: str, size: int) -> None:
 def first_use_after_host_write(p: Program, memory: str) -> None:
     """A kernel reads what the CPU wrote to a new buffer; a warm-up could hide a first use."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    seen = p.alloc("pinned", 64)
     p.host_write(buf)
-    p.kernel(stream, read=buf)
+    p.kernel(stream, read=buf, write=seen)
     p.sync(stream)
+    p.host_read(seen)
     p.free(buf)
 
 

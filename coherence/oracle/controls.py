@@ -21,16 +21,24 @@ def controls(analysis: Analysis) -> list[Control]:
     listing = analysis.listing
     keyed = Listing(listing.buffers, tuple(replace(s, key=i) for i, s in enumerate(listing.steps)))
     found = list(_of_misuses(listing))
-    for conflict in analysis.conflicts:
-        if conflict.rule is None or conflict.rule.name == "program-order" or conflict.unmaps:
+    resting = [c for c in analysis.every if c.rule and c.rule.name != "program-order"]
+    for conflict in sorted(resting, key=lambda conflict: conflict.implied):
+        # An implied conflict stands in where the nearer one leaves no trace, as under a rewrite.
+        proven = any(each.conflict and each.conflict.first == conflict.first for each in found)
+        if conflict.unmaps or (conflict.implied and proven):
             continue
         weak = _weakened(analyse(keyed, analysis.api), conflict)
-        if weak is None:
-            if observers(analysis, conflict, ranks=2):
-                found.append(Control(None, conflict))
-        elif observers(*weak, ranks=2):  # else no check could tell the two orders apart
+        if weak and _observable(*weak):
             found.append(Control(weak[0].listing, conflict, weak[1]))
-    return found
+        elif weak is None and not conflict.implied and _observable(analysis, conflict):
+            found.append(Control(None, conflict))
+    # An ordering that only guards a free has no safe control, and so no proven power.
+    return found or [Control(None, conflict) for conflict in resting if conflict.unmaps][:1]
+
+
+def _observable(analysis: Analysis, conflict: Conflict) -> bool:
+    """Whether a check could tell the two orders apart. An alltoall on one rank uses most bytes."""
+    return any(observers(analysis, conflict, ranks) for ranks in (2, 1))
 
 
 def _of_misuses(listing: Listing) -> Iterator[Control]:

@@ -17,8 +17,9 @@ from coherence.runner.stage import Stage
 class Gate:
     """Works itself by hooks round each step, and notes how the trial went."""
 
-    def __init__(self, stage: Stage, conflict: Conflict, seconds: float) -> None:
-        self.stage, self.conflict, self.seconds = stage, conflict, seconds
+    def __init__(self, stage: Stage, conflict: Conflict, seconds: float, slack: float) -> None:
+        """`slack` is how long a call may take for other reasons than the gate."""
+        self.stage, self.conflict, self.seconds, self.slack = stage, conflict, seconds, slack
         self.steps = stage.listing.steps
         self.entered = False  # still closed on entering the step that should order the two
         self.held = False  # still closed when the later step had finished
@@ -35,6 +36,12 @@ class Gate:
 
     def ran_out(self) -> bool:
         return False
+
+    def _completion(self, index: int, default: int) -> int:
+        """The step that waits for the request of the step at `index`, if that has one."""
+        step, waits = self.steps[index], self.stage.listing.numbered(steps.Wait)
+        request = step.request if isinstance(step, steps.Message) else None
+        return next((at for at, wait in waits if wait.request == request), default)
 
     def _finisher(self) -> Callable[[], None]:
         stage, later = self.stage, self.steps[self.conflict.second]
@@ -64,8 +71,7 @@ class StreamGate(Gate):
             self.entered = not self.ran_out()
         result = self._watched(index, call)
         if index == conflict.second:
-            later = self.steps[index]
-            self._watched(index if later.uses_mpi else len(self.steps), self.finish)
+            self._watched(self._completion(index, default=len(self.steps)), self.finish)
             self.held = not self.ran_out()
             rig.open()
         return result
@@ -75,9 +81,10 @@ class StreamGate(Gate):
             return call()
         start = time.perf_counter()
         result = call()
-        outwaited = self.ran_out() and time.perf_counter() - start > self.seconds / 2
+        # A stall of a fixed length would outlast the first few gates too.
+        follows = self.seconds / 2 < time.perf_counter() - start < 2 * self.seconds + self.slack
         # A call that waited for the stream leaves it idle; one that was slow need not.
-        if outwaited and (index == len(self.steps) or self._soon_idle()):
+        if follows and self.ran_out() and (index == len(self.steps) or self._soon_idle()):
             self.waited = index
         return result
 
@@ -95,14 +102,8 @@ class PeerGate(Gate):
 
     def trial(self) -> list[Mismatch]:
         assert self.stage.messages
-        self.messages, first = self.stage.messages, self.steps[self.conflict.first]
-        assert isinstance(first, steps.Message)
-        waits = (
-            i
-            for i, wait in self.stage.listing.numbered(steps.Wait)
-            if wait.request == first.request
-        )
-        self.latest = next(waits, self.conflict.first)  # any later, and the ring would deadlock
+        self.messages, first = self.stage.messages, self.conflict.first
+        self.latest = self._completion(first, default=first)  # any later, the ring would deadlock
         self.messages.held = self.conflict.first
         return super().trial()
 

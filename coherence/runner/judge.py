@@ -40,7 +40,7 @@ class Judge:
         if obstacle := self.obstacle(analysis):
             return self.unmeasured(entry, *obstacle)
         tried = self._try(analysis, entry.proofs)
-        mine = self._local(analysis, tried)
+        mine = self._local(analysis, tried, entry.proofs)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "unseen" and result.natural.trials:
             result.bound = min(1.0, 3 / result.natural.trials)
@@ -80,9 +80,7 @@ class Judge:
         # Tags start from the hash, so that one program's leftovers look wrong to the next.
         stage = Stage(self.rig, listing, zlib.crc32(listing.hash.encode()) % 10_000)
         if self.reached and listing.steps and not first_of(self.ranks.world, stage.failure):
-            stage.trial(
-                [partial(self._announced, listing, *each) for each in enumerate(stage.calls)]
-            )
+            stage.trial([partial(self._announced, stage, *each) for each in enumerate(stage.calls)])
             self._announce("the trials after the first")
 
         def run() -> Measurement:
@@ -93,10 +91,14 @@ class Judge:
         stage.owner.close()
         return seen
 
-    def _announced(self, listing: Listing, index: int, call: Call) -> Any:
-        if not listing.steps[index].thread:
-            self._announce(f"step {index + 1}, {listing.steps[index].describe(self.api)}")
-        return call()
+    def _announced(self, stage: Stage, index: int, call: Call) -> Any:
+        step = stage.listing.steps[index]
+        if step.thread:
+            return call()
+        self._announce(f"step {index + 1}, {step.describe(self.api)}")
+        result = call()
+        stage.drain()  # or a GPU fault would be laid at a later step
+        return result
 
     def _announce(self, step: str) -> None:
         assert self.reached
@@ -145,7 +147,9 @@ class Judge:
                 targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
         return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
 
-    def _local(self, analysis: Analysis, tried: Tried) -> Result:
+    def _local(self, analysis: Analysis, tried: Tried, proofs: Sequence[Proof]) -> Result:
+        proven = [proof.control.conflict for proof in proofs]
+        shown = [c for c in analysis.every if not c.implied or c in proven]
         seen, finding, ranks = tried.seen, tried.finding, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.
         counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]
@@ -159,7 +163,7 @@ class Judge:
             waited_in=finding.waited_in,
             gated=sum((forced.tally for forced in counted), Tally()),
             natural=seen.natural,
-            conflicts=[_conflict(c, seen.gated.get(c.pair)) for c in analysis.conflicts],
+            conflicts=[_conflict(c, seen.gated.get(c.pair)) for c in shown],
             shares={finding.verdict: Share(1, [ranks.host])},
         )
         if seen.first_wrong:

@@ -157,8 +157,9 @@ class Trials:
         forced = Forced(first := self._most(target.seconds or shortest)[0])
         waits: list[Tally] = []  # the latest trials, if one step waited out the gate in each
         suspect, elsewhere = None, 0
-        while forced.counted < self.budget.gated and not self.failed:
-            gate = GATES[conflict.gate](self.stage, conflict, forced.seconds)
+        untested = set(range(self._roots))  # a race at the root tests that rank's GPU alone
+        while (forced.counted < self.budget.gated or untested) and not self.failed:
+            gate = GATES[conflict.gate](self.stage, conflict, forced.seconds, slack=first)
             wrong = gate.trial()
             self._note(wrong, conflict)
             counts, exposed, reused, waited = self._pooled(gate, bool(wrong))
@@ -169,6 +170,7 @@ class Trials:
             if counts and reused:
                 forced.tally += tally
                 forced.counted += 1
+                untested.discard(root)
                 waits.clear()
                 continue
             if wrong:  # one wrong trial outweighs all else

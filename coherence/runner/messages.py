@@ -15,6 +15,8 @@ from coherence.runner.data import Data
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+IPC_CLOSE = {"Mem": "IpcCloseMemHandle", "Event": "EventDestroy"}
+
 
 class Messages:
     """Collective. A message's tag is the index of its step."""
@@ -129,17 +131,17 @@ class Neighbour:
         messages.owner.callback(self.comm.Barrier)  # no handle outlives what it names
         for _, step in messages.listing.numbered(steps.IpcRead):
             buffer = step.src.buffer
-            self._open(buffer, self.data.blocks[buffer].address, "Mem", "IpcCloseMemHandle")
+            self._open(buffer, self.data.blocks[buffer].address, "Mem")
             if step.event:
-                self._open(step.event, events[step.event], "Event", "EventDestroy")
+                self._open(step.event, events[step.event], "Event")
 
-    def _open(self, name: object, own: Any, kind: str, close: str) -> None:
+    def _open(self, name: object, own: Any, kind: str) -> None:
         if name not in self.theirs:
             handles = self.comm.allgather(self.gpu.call(f"IpcGet{kind}Handle", own))
             self.theirs[name] = self.gpu.call(
                 f"IpcOpen{kind}Handle", handles[self.messages.previous]
             )
-            self.messages.owner.callback(self.gpu.call, close, self.theirs[name])
+            self.messages.owner.callback(self.gpu.call, IPC_CLOSE[kind], self.theirs[name])
 
     def bind(self, index: int, step: steps.IpcRead) -> Call:
         gpu, comm, queue, rig = self.gpu, self.comm, self.queue, self.data.rig

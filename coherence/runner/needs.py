@@ -10,6 +10,7 @@ from coherence.gpu.blas import Product
 from coherence.oracle import Analysis
 from coherence.program import Buffer, Event, Listing, steps
 from coherence.program.handles import DEVICE_MEMORY
+from coherence.runner.messages import IPC_CLOSE
 from coherence.runner.ranks import first_of
 from coherence.runner.rig import Rig
 from coherence.site.mpi import gpu_aware
@@ -129,15 +130,26 @@ class Needs:
         near = self.ranks.group.size > 1 and self.ranks.peers == "node"
         return None if near else "IPC needs a second rank on the same node"
 
-    def _ipc(self) -> None:
+    def _ipc_memory(self) -> None:
+        self._exchange("Mem", lambda: self._block("device", for_mpi=True).address)
+
+    def _ipc_event(self, release: str) -> None:
+        def event() -> Any:
+            made = self.gpu.event(release, ipc=True)
+            self._owner.callback(self.gpu.call, "EventDestroy", made)
+            return made
+
+        self._exchange("Event", event)
+
+    def _exchange(self, kind: str, make: Callable[[], Any]) -> None:
         group, handle = self.ranks.group, None
         try:
-            handle = self.gpu.call("IpcGetMemHandle", self._block("device", for_mpi=True).address)
+            handle = self.gpu.call(f"IpcGet{kind}Handle", make())
         finally:
             theirs = group.allgather(handle)[group.rank - 1]
             self._owner.callback(group.Barrier)
         if theirs:
-            self.gpu.call("IpcCloseMemHandle", self.gpu.call("IpcOpenMemHandle", theirs))
+            self.gpu.call(IPC_CLOSE[kind], self.gpu.call(f"IpcOpen{kind}Handle", theirs))
 
 
 def _needs(listing: Listing) -> Iterator[Need]:
@@ -156,7 +168,8 @@ def _needs(listing: Listing) -> Iterator[Need]:
             case steps.Alltoall():
                 yield "blocks", step.send.size
             case steps.IpcRead():
-                yield from [("neighbour",), ("ipc",)]
+                yield from [("neighbour",), ("ipc_memory",)]
+                yield from [("ipc_event", step.event.release)] if step.event else []
             case steps.SetBias():
                 yield ("blas",)
 

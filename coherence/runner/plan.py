@@ -90,7 +90,7 @@ class _Planner:
             if control.listing.hash not in self.by_hash:
                 derived += 1
                 twin = entry.twin(f"control{derived if derived > 1 else ''}", control.listing)
-                twin.fix = entry.id
+                twin.fix = None if analyse(control.listing, self.api).ordered else entry.id
                 self.by_hash[control.listing.hash] = twin
             twin = self.by_hash[control.listing.hash]
             entry.proofs.append(Proof(control, twin.id))

@@ -15,6 +15,9 @@ from coherence.runner.plan import Proof
 # The first of these that any rank comes to is the job's.
 PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
 SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
+WITHOUT_CONTROL = (
+    "no ordering that a check could observe; each check was shown to reject other data"
+)
 T = TypeVar("T", int, str)
 
 
@@ -44,7 +47,8 @@ def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> Finding:
         return Finding("exposed", "; ".join(misuse.text for misuse in analysis.misuses))
     program, last = analysis.listing.steps, len(analysis.listing.steps)
     waits = [forced.waited for forced in seen.gated.values()]
-    if waits and apart and all(step is not None and step < last for step in waits):
+    unforced = [race for race in analysis.races if race.gate == "none"]
+    if waits and apart and not unforced and all(step is not None and step < last for step in waits):
         index = min(step for step in waits if step is not None)
         call = program[index].name(analysis.api)
         return Finding("masked", f"{call} (step {index + 1}) waited, though it need not", call)
@@ -52,7 +56,7 @@ def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> Finding:
         return Finding("unseen", "this runtime forgives the mistake")
     gated = [race for race in analysis.races if race.pair in seen.gated]
     race = next((r for r in gated if seen.gated[r.pair].waited in (None, last)), None)
-    race = race or (gated or analysis.races)[0]
+    race = race or (unforced or gated or analysis.races)[0]
     return Finding("unseen", _why_unseen(analysis, race, seen.gated.get(race.pair), apart, gates))
 
 
@@ -100,17 +104,19 @@ def of_ordered(
             return Finding("inconclusive", "the allocator never gave the address out again")
         if not forced.counted:
             return Finding("inconclusive", "the gate always ran out before the ordering step")
+    if seen.gated and not seen.streams_apart:
+        return Finding("inconclusive", SHARED_QUEUE)
     if controls:
         return Finding("pass")
     if seen.checks_can_fail:
-        return Finding("pass", "no ordering to weaken; each check was shown to reject other data")
+        return Finding("pass", WITHOUT_CONTROL)
     return Finding(
         "inconclusive", "it has no control, and leaves nothing that a check could reject"
     )
 
 
 def _broken(analysis: Analysis, seen: Measurement) -> str:
-    ruled = [conflict for conflict in analysis.conflicts if conflict.rule]
+    ruled = [conflict for conflict in analysis.every if conflict.rule]
     forced = [c for c in ruled if c.pair in seen.gated and seen.gated[c.pair].exposed]
     # Wrong data with no gate could come from any conflict, and shows in every gated trial too.
     suspects = ruled if seen.naturally_exposed else forced

@@ -1,0 +1,69 @@
+from runner.running import HERE, keep, run
+
+CASES = HERE / "near_misses.py"
+WITH_A_PATCH = """
+import sys, time
+from coherence.cli import main
+from coherence.gpu.sim.node import Failure, Node
+{}
+sys.exit(main(sys.argv[1:]))
+"""
+NO_IPC_EVENTS = """
+def refuse(node, handle):
+    raise Failure(1)
+Node.IpcOpenEventHandle = refuse
+"""
+# While a gate spins, a copy stalls for 30 ms: long enough to outlast any shorter gate.
+A_STALL = """
+import coherence.gpu.sim.kernels as kernels
+copy, gate, lengths = Node.Memcpy, kernels._gate, []
+def timed(stream, address, ticks):
+    lengths.append(ticks / kernels.TICKS_A_SECOND)
+    return gate(stream, address, ticks)
+def stalled(node, *arguments):
+    if node.schedule.pending:
+        end = time.monotonic() + 0.03
+        if lengths[-1] < 0.03:
+            node.schedule.wait(node.schedule.pending)
+        time.sleep(max(0, end - time.monotonic()))
+    copy(node, *arguments)
+Node.Memcpy, kernels._gate = stalled, timed
+"""
+
+
+def near(tmp_path, *words, patch=None, **options):
+    through = ("-c", WITH_A_PATCH.format(patch)) if patch else ("-m", "coherence")
+    return run(tmp_path / "run.jsonl", *words, cases=CASES, through=through, **options)
+
+
+def test_every_synchronization_that_matters_is_gated(tmp_path):
+    chosen = keep("rewritten", "third_block", "names_an")
+    ran = near(tmp_path, *chosen, "--quirk", "stream-sync-returns-early", ranks=3)
+    for name in ("rewritten", "third_block", "names_an_ordered_control~control"):
+        assert ran.verdicts[name] == "violation"
+        assert "a stream synchronization waits" in ran.rows[name]["reason"]
+    assert ran.verdicts["names_an_ordered_control"] == "inconclusive"
+
+
+def test_each_rank_is_the_root_of_a_gated_trial(tmp_path):
+    ran = near(
+        tmp_path, *keep("at_the_root"), "--quirk", "sync-early-on-one-rank", ranks=3, trials=1
+    )
+    rows = [row for row in ran.rows.values() if row["ordered"]]
+    assert [(row["verdict"], row["saw"]) for row in rows] == [("violation", [2])] * 3
+
+
+def test_no_pass_or_masked_without_proof(tmp_path):
+    ran = near(tmp_path, *keep("guards_a_free", "half_masked"), "--quirk", "blocking-memset")
+    assert ran.verdicts["guards_a_free"] == "inconclusive"
+    assert ran.verdicts["half_masked"] == "unseen"
+    assert ran.rows["half_masked"]["bound"] > 0
+
+
+def test_a_stall_of_fixed_length_is_not_a_wait(tmp_path):
+    assert near(tmp_path, *keep("stalled"), patch=A_STALL).verdicts["stalled"] == "exposed"
+
+
+def test_a_runtime_without_ipc_events_skips_them(tmp_path):
+    row = near(tmp_path, *keep("ipc_event"), patch=NO_IPC_EVENTS, ranks=2).rows["ipc_event"]
+    assert row["verdict"] == "skipped" and "IpcOpenEventHandle failed" in row["reason"]

@@ -11,9 +11,11 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from coherence.cli import Parser
+from coherence.cli import Parser, options
 from coherence.errors import InputError
+from coherence.program.loading import call_table, catalogue
 from coherence.results.collect import read_baseline
+from coherence.runner.inputs import chosen
 from coherence.site import profile, script, sweep
 
 SET_BY_THE_SCRIPT = ("out", "resume", "peers", "label", "expect_rocm")
@@ -67,11 +69,19 @@ def main(args: Namespace) -> int:
         own_selection=_check_run_options(args.run_options),
     )
     if args.baseline:
-        read_baseline(Path(args.baseline))  # else a bad one would cost the job its report
+        _check_baseline(Path(args.baseline), site.backend)
     sys.stdout.buffer.write(script.render(job).encode(errors="surrogateescape"))  # in any locale
     for warning in sweep.cray_warnings(pairs) if site.cray and site.backend == "hip" else ():
         print(f"coherence: warning: {warning}", file=sys.stderr)
     return 0
+
+
+def _check_baseline(path: Path, backend: str) -> None:
+    """Else a bad one would be found only when the job has spent its time."""
+    simulated = read_baseline(path).run.simulated
+    if simulated != (backend == "sim"):
+        what = "simulated, and this job is not" if simulated else "real, and this job is simulated"
+        raise InputError(f"the baseline {path} is {what}. Name another, or leave it out.")
 
 
 def _words(args: Namespace) -> list[str]:
@@ -111,6 +121,8 @@ def _check_run_options(words: list[str]) -> bool:
             raise InputError(f"the script decides {option} for each step. Leave it out.")
         if key in OPTIONS_OF_JOBS:
             raise InputError(f"{option} is an option of `coherence jobs`. Put it before the `--`.")
+    if given.isdisjoint(("cases", "fuzz")):  # a file of cases need not exist on this machine
+        chosen(options.selection(parser.parse_args(words)), call_table() + catalogue())
     return not given.isdisjoint(("k", "cases", "family", "fuzz"))
 
 

@@ -32,7 +32,7 @@ def test_every_script_passes_shellcheck(jobs, tmp_path):
 def test_the_header_makes_the_script_again(jobs):
     first = jobs(
         *("--site", "lumi", "--account", AWKWARD, "--rocm", "6.2.4,", "rocm/6.4", "--time", 90),
-        *("--sweep", "HSA_XNACK=0,1", "--require", "none", "--", "-k", AWKWARD),
+        *("--sweep", "HSA_XNACK=0,1", "--require", "none", "--", "--cases", AWKWARD),
     )
     command = shlex.split(first[1].split("# Made by: ")[1].splitlines()[0])
     assert jobs(*command[2:]) == first
@@ -96,7 +96,8 @@ def test_cells_that_the_results_cannot_tell_apart_get_labels(name, labelled, scr
 
 @pytest.mark.parametrize("option", ["-k", "--cases", "--family", "--fuzz", "--trials"])
 def test_rows_that_the_user_chose_run_in_the_all_gpus_step_too(option, script):
-    text = script("--site", "slurm", "--", option, "5").read_text()
+    value = "memset" if option in ("-k", "--family") else "5"
+    text = script("--site", "slurm", "--", option, value).read_text()
     assert ("--family multi-gpu" in text) == (option == "--trials")
 
 
@@ -161,6 +162,9 @@ def test_a_pair_that_cray_mpich_will_refuse_gets_a_warning(versions, says, jobs)
         (["--baseline", "nowhere.jsonl"], "nowhere.jsonl"),
         (["--site", "frontier", "--time", "121"], "allows 120 minutes"),
         (["--", "--suite", "huge"], "--suite"),
+        (["--", "-k", "no_such_case"], "no_such_case"),
+        (["--", "--family", "memest"], "memest"),
+        (["--baseline", str(JOBS.parent / "tests/results/samples/schema-1.jsonl")], "simulated"),
         (["--", "--out", "a.jsonl"], "the script decides --out"),
         (["--", "--peers", "node"], "the script decides --peers"),
         (["--", "--backend", "sim"], "before the `--`"),

@@ -1,4 +1,5 @@
 import codecs
+import re
 
 import pytest
 from launch import ROOT, coherence
@@ -20,8 +21,8 @@ def test_the_shipped_sites():
 
 @pytest.mark.parametrize("site", ["adastra", "dardel", "frontier", "lumi", "setonix"])
 def test_each_rank_gets_the_cores_next_to_its_gpu(site, script):
-    option = script("--site", site).read_text().split("mask_cpu:")[1]
-    masks = [int(mask.rstrip(")"), 16) for mask in option.split()[0].split(",")]
+    option = re.search("mask_cpu:([0-9a-fx,]+)", script("--site", site).read_text())[1]
+    masks = [int(mask, 16) for mask in option.split(",")]
     group = 0xFF if site in ("adastra", "setonix") else 0xFE
     assert masks == [group << first for first in TRENTO]
 

@@ -59,6 +59,7 @@ def findings(columns: Sequence[Column], rows: dict[Key, Row]) -> list[Finding]:
             KINDS.index(finding.kind),
             all(step.after != "violation" for step in finding.steps),
             isinstance(rows[finding.rows[0]], Result),  # a call's change explains the others
+            all("inconclusive" in (s.before, s.after) for s in finding.steps),  # a consequence
             -len(finding.rows),
         ),
     )

@@ -129,10 +129,10 @@ class Matrix:
     @cached_property
     def acceptances(self) -> list[Acceptance]:
         baseline = self.baseline
-        return [_accept(baseline, column) for column in self._judged] if baseline else []
+        return [_accept(baseline, column) for column in self.candidates] if baseline else []
 
     @cached_property
-    def _judged(self) -> list[Column]:
+    def candidates(self) -> list[Column]:
         """The baseline may stand among the columns, and is then no candidate."""
         baseline = self.baseline
         others = [c for c in self.columns if not (baseline and baseline.holds(c.files[0]))]
@@ -162,7 +162,7 @@ class Matrix:
 
     @cached_property
     def status(self) -> Exit:
-        codes = [column_code(column, self.baseline) for column in self._judged]
+        codes = [column_code(column, self.baseline) for column in self.candidates]
         return worst([*codes, *(gap.code for gap in self.gaps)])
 
     def _troubles(self, *outcomes: str) -> list[Trouble]:

@@ -77,6 +77,7 @@ def columns(files: Sequence[RunFile], baseline: Column | None = None) -> list[Co
             run.simulated,
             run.stack.runtime,
             version_key(release(run.stack)),
+            not (baseline and baseline.holds(column.files[0])),
             stems.index(_stem(run.label)),
             version_key(run.label),
             [version_key(column.facets.get(facet, "")) for facet in telling[run.label]],

@@ -165,11 +165,11 @@ def _rare(a: Result, b: Result) -> bool:
 
 
 def _missable(seen: Tally, missed: Tally) -> bool:
-    if seen.wrong <= 0 or seen.wrong < RARE * seen.trials:
+    if not seen.wrong or seen.wrong < RARE * seen.trials:
         return True
     if seen.wrong * 2 >= seen.trials:
         return False
     if seen.wrong == 1:  # trials stop soon after the first wrong one, so it gives no rate
         return True
     # At equal rates, the chance that every wrong trial fell into the same run.
-    return (seen.trials / (seen.trials + max(missed.trials, 0))) ** seen.wrong >= CHANCE
+    return (seen.trials / (seen.trials + missed.trials)) ** seen.wrong >= CHANCE

@@ -1,12 +1,13 @@
 """The lines of a results file. A new field needs a default, so that older files still open."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 SCHEMA = 1
 CAP = 16  # the most ranks, hosts or GPUs that any list names, however large the job
 
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # checked when a file is read
 Verdict = Literal[
     "pass", "inconclusive", "violation",
     "exposed", "masked", "unseen",
@@ -52,16 +53,16 @@ class Run(Line, tag="run", kw_only=True):
     schema: int = SCHEMA
     backend: str
     simulated: bool
-    ranks: int
+    ranks: Count
     label: str  # --label, or else a name made from what was loaded
     kit: str = ""
     api: str = "hip"  # whose contract the oracle used
     started: str = ""  # ISO 8601, UTC
-    nodes: int = 1
+    nodes: Count = 1
     peers: str = "node"
     suite: str = "default"
     catalogue: str = ""  # a hash of the plan; --resume needs the same one
-    planned: int = 0  # how many result and call lines a finished file has
+    planned: Count = 0  # how many result and call lines a finished file has
     gates: bool = True
     quirks: list[str] = []
     capabilities: dict[str, bool] = {}  # host-access, device-mpi, multi-gpu
@@ -95,8 +96,8 @@ class Stalled(Line, tag="stalled"):
 class Tally(Struct, frozen=True):
     """One trial on one rank that can observe the outcome counts once."""
 
-    trials: int = 0
-    wrong: int = 0
+    trials: Count = 0
+    wrong: Count = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.trials + other.trials, self.wrong + other.wrong)
@@ -124,14 +125,14 @@ class ConflictResult(Struct, kw_only=True):
     grade: str = ""  # documented, assumed or disputed
     source: str = ""
     gated: Tally = Tally()
-    discarded: int = 0  # trials in which the gate ran out too soon to count
+    discarded: Count = 0  # trials in which the gate ran out too soon to count
     gate_seconds: float = 0.0
 
 
 class Share(Struct, frozen=True):
     """The ranks that came to one verdict on their own."""
 
-    ranks: int
+    ranks: Count
     hosts: list[str] = []
 
 
@@ -180,8 +181,8 @@ class CallResult(Line, tag="call", kw_only=True):
     promise: Literal["waits", "need not wait", "disputed"]
     grade: str = ""  # of a promise to wait: documented or assumed
     source: str = ""
-    trials: int = 0
-    early: int = 0
+    trials: Count = 0
+    early: Count = 0
     reason: str = ""
     shares: dict[str, Share] = {}  # by behaviour
 

@@ -140,7 +140,7 @@ def test_a_full_list_of_hosts_says_that_it_may_be_cut():
 )
 def test_a_baseline_on_the_same_stack_keeps_its_own_column(was, now, status):
     old, new = (file(result("good", "pass"), result("a", verdict)) for verdict in (was, now))
-    matrix = Matrix([old, new], baseline=Column.of(old))
+    matrix = Matrix([new, old], baseline=Column.of(old))
     assert [column.name for column in matrix.columns] == ["baseline ROCm 6.2.4", "ROCm 6.2.4"]
     assert [(one.column, one.accepted) for one in matrix.acceptances] == [
         ("ROCm 6.2.4", not status)
@@ -161,3 +161,14 @@ def test_a_size_just_past_a_threshold_is_named_by_it():
         "1500 B",
         "1 MiB + 4 B",
     ]
+
+
+def test_a_cause_stands_before_its_consequences():
+    def run(version, racy, synced):
+        rows = [result(case, synced, controls=["a"]) for case in "bc"]
+        return file(*rows, result("a", racy, waited_in="MPI_Send"), run=header(version))
+
+    first, _ = Matrix(
+        [run("6.2", "exposed", "pass"), run("6.4", "masked", "inconclusive")]
+    ).findings
+    assert first.steps[0].why == "MPI_Send now waits, which nothing promises"

@@ -7,7 +7,7 @@ from results.made_up import call, file, header, result, save
 from coherence.errors import InputError
 from coherence.results import read as reading
 from coherence.results.read import NeverStarted, read
-from coherence.results.schema import End, Start
+from coherence.results.schema import End, Start, Tally
 from coherence.results.write import Journal, check_writable
 
 MADE = file(result("größe", "pass"), call("waits"), result("b", "exposed"))
@@ -113,3 +113,10 @@ def test_a_line_is_in_the_file_before_the_journal_is_closed(tmp_path):
     journal.write(End())
     assert read(journal.path).finished
     journal.close()
+
+
+@pytest.mark.parametrize("wrong", [-1, 10**400])
+def test_an_impossible_count_is_a_damaged_line(tmp_path, wrong):
+    path = save(tmp_path / "run.jsonl", file(result("a", "exposed", natural=Tally(9, wrong))))
+    with pytest.raises(InputError, match=r"line 3 is damaged.*natural\.wrong"):
+        read(path)

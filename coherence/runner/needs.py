@@ -113,6 +113,12 @@ class Needs:
             return "this MPI takes device pointers in sends and receives alone (--device-mpi p2p)"
         return None
 
+    def _message_from_host(self, memory: str) -> str | None:
+        """Within one process, Open MPI 5.0 copies such a message by the CPU, and segfaults."""
+        if self.ranks.group.size == 1 and self._host_access(memory):
+            return f"a message from host to {memory} memory needs a second rank here"
+        return None
+
     def _window(self, memory: str) -> str | None:
         MPI, block = self.ranks.MPI, self._block(memory, for_mpi=True)
         try:
@@ -162,6 +168,10 @@ def _needs(listing: Listing) -> Iterator[Need]:
             yield from _to_touch(step, buffer)
         if isinstance(step, steps.Message):
             yield from _to_touch(step, listing.ends[index])
+        if path := _path(step):
+            source, target = path
+            if source not in DEVICE_MEMORY and target in DEVICE_MEMORY:
+                yield "message_from_host", target
         match step:
             case steps.Put() | steps.Get():
                 yield "window", step.peer_memory
@@ -172,6 +182,18 @@ def _needs(listing: Listing) -> Iterator[Need]:
                 yield from [("ipc_event", step.event.release)] if step.event else []
             case steps.SetBias():
                 yield ("blas",)
+
+
+def _path(step: steps.Step) -> tuple[str, str] | None:
+    """The memory that a point-to-point message leaves, and the memory that it enters."""
+    match step:
+        case steps.Send(span, peer):
+            return span.buffer.memory, peer
+        case steps.Recv(span, peer):
+            return peer, span.buffer.memory
+        case steps.Sendrecv(send, recv):
+            return send.buffer.memory, recv.buffer.memory
+    return None
 
 
 def _to_touch(step: steps.Step, buffer: Buffer) -> Iterator[Need]:

@@ -46,7 +46,7 @@ def test_a_stale_sum_names_those_who_gave_to_it_and_shows_on_the_root_alone(usua
         "bytes 0-39 hold a sum with the initial fill of buf0 from ranks 0, 1, 2; "
         "step 1, memset, had not run"
     )
-    assert row["gated"] == {"trials": 2, "wrong": 2}
+    assert row["gated"] == {"trials": 3, "wrong": 3}  # each rank is the root once
     assert (row["made"], len(row["saw"])) == ([0, 1, 2], 2)
 
 
@@ -133,6 +133,21 @@ def test_what_the_machine_lacks_is_skipped_with_the_reason(tmp_path):
     assert "the CPU cannot read device memory" in ran.said
     (first,) = ran.lines("run")
     assert first["capabilities"] == {"host-access": False, "device-mpi": True, "multi-gpu": False}
+
+
+@pytest.mark.parametrize(
+    ("ranks", "readable", "skipped"), [(1, False, True), (1, True, False), (2, False, False)]
+)
+def test_a_lone_rank_sends_nothing_from_the_host_to_memory_that_it_cannot_write(
+    tmp_path, ranks, readable, skipped
+):
+    quirk = () if readable else ("--quirk", "no-host-access")
+    ran = run(tmp_path / "r.jsonl", *quirk, cases=HERE / "mixed_ends.py", ranks=ranks)
+    skips = {name: row["reason"] for name, row in ran.rows.items() if row["verdict"] == "skipped"}
+    why = "a message from host to device memory needs a second rank here"
+    upward = [f"message[call={call},source=pinned]" for call in ("send", "recv", "sendrecv")]
+    assert skips == (dict.fromkeys(upward, why) if skipped else {})
+    assert list(ran.verdicts.values()).count("pass") == 6 - len(skips)
 
 
 def test_a_run_of_skips_alone_is_not_ready(tmp_path):

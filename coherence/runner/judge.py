@@ -1,5 +1,6 @@
 """Takes one entry of the plan to its result. Collective over the world."""
 
+import dataclasses
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -111,9 +112,10 @@ class Judge:
         controls = [(proof, self._control(proof)) for proof in proofs]
         if listing.hash not in self._measured:
             targets = self._targets(analysis, controls)
-            self._measured[listing.hash] = self.measure(
-                listing, targets, self.budget, analysis.ordered
-            )
+            ran = [(proof, tried) for proof, tried in controls if isinstance(tried, Tried)]
+            least = max((t.rounds_to_repeat(proof.control.race) for proof, t in ran), default=0)
+            budget = dataclasses.replace(self.budget, least=least)
+            self._measured[listing.hash] = self.measure(listing, targets, budget, analysis.ordered)
         seen = self._measured[listing.hash]
         if seen.failure:
             return Tried(seen, Finding("error", seen.failure))

@@ -27,6 +27,7 @@ class Budget:
     unseen: int  # natural trials where a race has not shown, for a tighter bound
     seconds: float  # for the natural trials of one program
     gates: bool = True
+    least: int = 0  # natural trials that no other limit cuts short
 
     @classmethod
     def of(cls, suite: str, trials: int | None = None, gates: bool = True) -> "Budget":
@@ -66,13 +67,18 @@ class Forced:
 @dataclass
 class Measurement:
     natural: Tally = field(default_factory=Tally)
-    naturally_exposed: bool = False
+    rounds: int = 0  # natural trials that the team ran together
+    wrong_rounds: int = 0  # at least so many of them were wrong on some rank
     gated: dict[tuple[int, int], Forced] = field(default_factory=dict)
     first_wrong: tuple[Mismatch, Conflict | None] | None = None
     checks_can_fail: bool = False
     failure: str | None = None  # a call that failed
     streams_apart: bool = True
     note: str = ""  # on how the wrong value came about
+
+    @property
+    def naturally_exposed(self) -> bool:
+        return self.wrong_rounds > 0
 
     @property
     def exposed(self) -> bool:
@@ -86,7 +92,6 @@ class Trials:
         self.stage, self.team, self.targets, self.budget = stage, stage.team, targets, budget
         self.seen = Measurement()
         self.failed = False
-        self.ran = 0
         self._roots = self.team.size if stage.listing.has(steps.Reduce, steps.Bcast) else 1
         self._observers = cache(lambda target, root: target.observers(root))
         self._watches = [self._can_observe(root) for root in range(self._roots)]
@@ -108,9 +113,12 @@ class Trials:
         spent = 0.0
         while not self.failed and spent < self.budget.seconds:
             enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
-            if self.ran >= enough:
+            if self.seen.rounds >= enough:
                 break
-            spent += self.natural(min(enough - self.ran, 2 * self.ran))
+            spent += self.natural(min(enough - self.seen.rounds, 2 * self.seen.rounds))
+        owed = int(self._most(self.budget.least)[0]) - self.seen.rounds
+        if owed > 0 and not self.failed:
+            self.natural(owed)
         self.seen.streams_apart = self.stage.apart
         self.seen.note = self.stage.modules.note if self.stage.modules else ""
         return self.seen
@@ -143,12 +151,10 @@ class Trials:
                 self._note(wrong)
             elif data.reused and watches[data.live.root % roots]:
                 trials += 1
-        spent, exposed, failed = self._most(
-            time.perf_counter() - start, wrongs, bool(stage.failure)
-        )
-        self.ran += count
+        spent, most, failed = self._most(time.perf_counter() - start, wrongs, bool(stage.failure))
+        self.seen.rounds += count
+        self.seen.wrong_rounds += int(most)
         self.seen.natural += Tally(trials, wrongs)
-        self.seen.naturally_exposed |= bool(exposed)
         self.failed |= bool(failed)
         return spent
 

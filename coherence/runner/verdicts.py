@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -37,8 +38,17 @@ class Tried:
 
     def exposes(self, race: Conflict | None) -> bool:
         """Wrong data from another race of the control proves nothing about this one."""
+        if race and race.gate == "none":
+            return self.seen.naturally_exposed
         forced = self.seen.gated.get(race.pair) if race else None
         return forced.exposed if forced else self.seen.exposed
+
+    def rounds_to_repeat(self, race: Conflict | None) -> int:
+        """If no gate forced the race: the natural trials that show it again, 19 times in 20."""
+        seen = self.seen
+        if not seen.naturally_exposed or (race and race.pair in seen.gated):
+            return 0
+        return ceil(3 * seen.rounds / seen.wrong_rounds)
 
 
 def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> Finding:

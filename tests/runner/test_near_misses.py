@@ -29,6 +29,15 @@ def stalled(node, *arguments):
     copy(node, *arguments)
 Node.Memcpy, kernels._gate = stalled, timed
 """
+ONE_IN_TWENTY = """
+from itertools import count
+from coherence.runner.stage import Stage
+trial, wrongs = Stage.trial, count(1)
+def rarely(stage, calls):
+    wrong = trial(stage, calls)
+    return wrong if wrong and next(wrongs) % 20 == 0 else []
+Stage.trial = rarely
+"""
 
 
 def near(tmp_path, *words, patch=None, **options):
@@ -67,3 +76,11 @@ def test_a_stall_of_fixed_length_is_not_a_wait(tmp_path):
 def test_a_runtime_without_ipc_events_skips_them(tmp_path):
     row = near(tmp_path, *keep("ipc_event"), patch=NO_IPC_EVENTS, ranks=2).rows["ipc_event"]
     assert row["verdict"] == "skipped" and "IpcOpenEventHandle failed" in row["reason"]
+
+
+def test_a_pass_on_a_rare_control_takes_trials_enough_to_see_that_race(tmp_path):
+    through = "-c", WITH_A_PATCH.format(ONE_IN_TWENTY)
+    rows = run(tmp_path / "run.jsonl", *keep("error_survives"), cases=None, through=through).rows
+    control, row = rows["error_survives[cleared=False]"], rows["error_survives[cleared=True]"]
+    assert control["natural"] == {"trials": 20, "wrong": 1}
+    assert (row["verdict"], row["natural"]) == ("pass", {"trials": 60, "wrong": 0})

@@ -1,0 +1,33 @@
+"""The results from real hardware in reports/ open, and hold what its README says of them."""
+
+import re
+from collections import Counter
+
+import pytest
+from launch import ROOT, coherence
+
+from coherence.results.read import read
+
+REPORTS = ROOT / "reports"
+RECORDED = sorted([*REPORTS.glob("h200/*.jsonl"), *REPORTS.glob("ucx/*.jsonl")])
+
+
+@pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
+def test_each_opens_whole(path):
+    file = read(path)
+    assert len(file.lines) == path.read_bytes().count(b"\n")
+    assert file.finished
+
+
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_the_readme_counts_the_verdicts(ranks):
+    table = re.findall(r"^\| `(\w+)` \| (\d+) \|", (REPORTS / "README.md").read_text(), re.M)
+    file = read(REPORTS / f"h200/{ranks}-ranks.jsonl")
+    assert not file.run.simulated
+    assert Counter(row.verdict for row in file.results) == Counter({v: int(n) for v, n in table})
+
+
+def test_the_report_finds_the_change_in_ucx():
+    done = coherence("report", REPORTS / "ucx", "--format", "markdown", "--status")
+    assert done.returncode == 0
+    assert "exposed up to UCX 1.17.0, masked from UCX 1.18.1" in done.stdout

@@ -186,13 +186,19 @@ def agreement(kit, code, counts):
     return "rare" if not forced and wrong <= RARE * trials else "DIFFERENT"
 
 
+def by_hash(path):
+    lines = map(json.loads, path.read_text().splitlines())
+    return {line["hash"]: line for line in lines if line["type"] in ("result", "call")}
+
+
 def compare(args, variants, folder, env):
+    if args.results:  # before the draw, or a family's whole sample could be of a deeper suite
+        results = by_hash(args.results)
+        variants = [variant for variant in variants if variant.listing.hash in results]
     variants = candidates(args, variants)
     if not variants:
         sys.exit("no variant is left to compare; loosen -k")
-    path = args.results or kit_results(args, variants, folder, env)
-    lines = map(json.loads, path.read_text().splitlines())
-    results = {line["hash"]: line for line in lines if line["type"] in ("result", "call")}
+    results = by_hash(args.results or kit_results(args, variants, folder, env))
     families = defaultdict(lambda: ([], []))
     for variant in variants:
         if kit := results.get(variant.listing.hash):

@@ -73,7 +73,7 @@ def test_on_a_laptop(source, clone, tmp_path):
         run(*pip, "wheel", "--no-deps", clone, cwd=tmp_path)
         wanted = f"{next(tmp_path.glob('*.whl'))}[local]"
     else:
-        wanted = f"coherence-kit[local] @ git+{clone.as_uri()}"
+        wanted = f"coherence-kit[local] @ git+file://localhost{clone}"
     run(*pip, "--python", kit, "install", "--no-compile", wanted, cwd=tmp_path)
     main_job(kit, kit / "bin/mpiexec", tmp_path)
 

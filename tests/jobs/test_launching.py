@@ -87,7 +87,7 @@ def test_text_stays_text(slurm, script, modules, small, tmp_path):
     out = tmp_path / AWKWARD
     path = script(
         *(*small, "--account", AWKWARD, "--sweep", f"UCX_TLS={AWKWARD}"),
-        *("--sweep", "HSA_XNACK=unset", "--", "-k", AWKWARD),
+        *("--sweep", "HSA_XNACK=unset", "--", "--exclude", AWKWARD),
     )
     env = modules({"stack/1": {"HSA_XNACK": 1}})
     code, log = slurm.job(path, out, cwd=tmp_path, env=env)
@@ -95,7 +95,7 @@ def test_text_stays_text(slurm, script, modules, small, tmp_path):
     (results,) = out.glob("*.jsonl")
     rank = seen(out, results.stem)
     assert rank["SLURM_JOB_ACCOUNT"] == rank["UCX_TLS"] == AWKWARD
-    assert f"-k\n{AWKWARD}\n" in rank["ARGS"]
+    assert f"--exclude\n{AWKWARD}\n" in rank["ARGS"]
     assert "HSA_XNACK" not in rank
     assert not (tmp_path / "x").exists()
 

@@ -47,7 +47,7 @@ def test_a_stale_sum_names_those_who_gave_to_it_and_shows_on_the_root_alone(usua
         "step 1, memset, had not run"
     )
     assert row["gated"] == {"trials": 3, "wrong": 3}  # each rank is the root once
-    assert (row["made"], len(row["saw"])) == ([0, 1, 2], 2)
+    assert row["made"] == row["saw"] == [0, 1, 2]
 
 
 def test_a_late_memset_is_seen_to_erase_the_sum(usual):
@@ -171,7 +171,8 @@ def test_streams_that_share_a_queue_never_turn_a_race_into_a_pass(tmp_path):
     for row in racy:
         hidden = row["verdict"] == "unseen"
         assert ("share a hardware queue" in row["reason"]) == hidden
-        assert ran.verdicts[row["fix"]] == ("inconclusive" if hidden else "pass")
+        fix = ran.rows[row["fix"]]  # with the null stream, each has three streams or more
+        assert fix["verdict"] == "inconclusive" and "share a hardware queue" in fix["reason"]
 
 
 def test_an_excluded_memory_kind_is_never_allocated(tmp_path):

@@ -29,7 +29,8 @@ def test_each_world_exposes_the_race_and_passes_its_fix(tmp_path, ranks):
     assert [line["type"] for line in middle] == ["start", "result"] * first["planned"]
     assert last["type"] == "end"
     assert ran.rows["memset_send"]["gated"] == {"trials": 2 * size, "wrong": 2 * size}
-    assert ran.rows["memset_reduce"]["gated"] == {"trials": 2, "wrong": 2}  # on the root alone
+    roots = max(2, size)  # a trial counts on the root alone, and each rank has its turn
+    assert ran.rows["memset_reduce"]["gated"] == {"trials": roots, "wrong": roots}
     assert ran.said.count("Results: ") == 1
 
 

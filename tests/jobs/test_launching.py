@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from launch import ROOT
 
 from coherence.site.profile import load, sites
 
@@ -84,10 +85,11 @@ def small(tmp_path):
 
 
 def test_text_stays_text(slurm, script, modules, small, tmp_path):
-    out = tmp_path / AWKWARD
+    out, cases = tmp_path / AWKWARD, tmp_path / f"{AWKWARD}.py"
+    cases.write_text((ROOT / "docs/examples/halo.py").read_text())
     path = script(
         *(*small, "--account", AWKWARD, "--sweep", f"UCX_TLS={AWKWARD}"),
-        *("--sweep", "HSA_XNACK=unset", "--", "--exclude", AWKWARD),
+        *("--sweep", "HSA_XNACK=unset", "--", "--cases", cases),
     )
     env = modules({"stack/1": {"HSA_XNACK": 1}})
     code, log = slurm.job(path, out, cwd=tmp_path, env=env)
@@ -95,7 +97,7 @@ def test_text_stays_text(slurm, script, modules, small, tmp_path):
     (results,) = out.glob("*.jsonl")
     rank = seen(out, results.stem)
     assert rank["SLURM_JOB_ACCOUNT"] == rank["UCX_TLS"] == AWKWARD
-    assert f"--exclude\n{AWKWARD}\n" in rank["ARGS"]
+    assert f"--cases\n{cases}\n" in rank["ARGS"]
     assert "HSA_XNACK" not in rank
     assert not (tmp_path / "x").exists()
 

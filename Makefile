@@ -5,12 +5,12 @@ BIN = $(VENV)/bin
 
 .PHONY: demo test test-setup lint jobs
 
-# The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, hence the yield.
+# The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, so idle ones sleep.
 demo: $(VENV)/.demo
 	mkdir -p reports
 	rm -f reports/demo.jsonl reports/demo.html
-	MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpiexec -n $(RANKS) \
-		$(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
+	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
+		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
 
 test: test-setup
 	$(BIN)/python -m pytest $(ARGS)

@@ -9,7 +9,10 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 # Ranks outnumber cores here; without it MPICH spins through its time slices.
-ENV = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+ENV = {
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "100",
+}
 
 
 def python(*words, ranks=None, env=None, cwd=None, timeout=300):

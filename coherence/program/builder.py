@@ -1,7 +1,7 @@
 """`Program`: what a case calls. Each method checks its arguments and adds one step."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ from coherence.program.handles import (
     Stream,
 )
 from coherence.program.listing import Listing
-from coherence.program.mistakes import caller, one_of, require, whole_number
+from coherence.program.mistakes import CaseError, caller, one_of, require, whole_number
 from coherence.program.validity import check_whole
 
 MAX_SIZE = 1 << 30
@@ -52,6 +52,7 @@ class Program:
         self._biases: dict[Descriptor, Span] = {}
         self._handles: dict[Stream, Handle] = {}
         self._thread = self._threads = 0
+        self._unentered: dict[object, str] = {}  # blocks still without a `with`, and the complaint
         self._built = self._is_control = False
 
     # Memory and streams
@@ -199,16 +200,31 @@ class Program:
 
     # Host threads
 
-    @contextmanager
-    def thread(self) -> Iterator[None]:
+    def thread(self) -> AbstractContextManager[None]:
         """Blocks that follow one another run at the same time; the next plain step joins them."""
+        return self._block("thread", self._in_thread())
+
+    def lock(self, name: str = "mutex") -> AbstractContextManager[None]:
+        return self._block("lock", self._locked(name))
+
+    def _block(self, verb: str, body: Iterator[None]) -> AbstractContextManager[None]:
+        """With `with` forgotten, all steps would run on one thread, and pass."""
+        self._unentered[body] = f"{caller()}: write `with p.{verb}():`, and indent its steps"
+
+        @contextmanager
+        def entered() -> Iterator[None]:
+            del self._unentered[body]
+            yield from body
+
+        return entered()
+
+    def _in_thread(self) -> Iterator[None]:
         require(not self._thread, "threads cannot be nested")
         self._thread = self._threads = self._threads + 1
         yield
         self._thread = 0
 
-    @contextmanager
-    def lock(self, name: str = "mutex") -> Iterator[None]:
+    def _locked(self, name: str) -> Iterator[None]:
         require(self._thread, "take a lock inside `with p.thread():`")
         require(isinstance(name, str) and name.isidentifier(), "name a lock like a variable")
         self._add(steps.Lock(name))
@@ -287,6 +303,8 @@ class Program:
 
     def build(self) -> Listing:
         self._built = True
+        if complaint := next(iter(self._unentered.values()), None):
+            raise CaseError(complaint)
         listing = Listing.of((b for b in self._made if isinstance(b, Buffer)), self._steps)
         check_whole(listing)
         return listing

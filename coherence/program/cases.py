@@ -2,7 +2,9 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, product
@@ -116,7 +118,8 @@ class Variant:
     def _built(self) -> tuple[Listing, list[Listing]]:
         program = Program()
         try:
-            self.body(program, **self.values)
+            with redirect_stdout(sys.stderr):  # standard output may be JSON or C++
+                self.body(program, **self.values)
             return program.build(), program.controls
         except CaseError as error:
             raise CaseError(f"{error} (in {self.id})") from None

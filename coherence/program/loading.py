@@ -5,6 +5,7 @@ import pkgutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib import import_module
@@ -57,7 +58,8 @@ def _from_file(path: Path) -> list[Variant]:
     sys.modules[module.__name__] = module
     sys.path.append(str(path.parent.resolve()))  # for the file's own helpers
     try:
-        exec(compile(tree, str(path), "exec"), vars(module))
+        with redirect_stdout(sys.stderr):
+            exec(compile(tree, str(path), "exec"), vars(module))
     except CaseError:
         raise
     except (Exception, SystemExit) as error:

@@ -15,6 +15,8 @@ def mistake(p):
 # In each, the last line is the one to blame, unless another is marked.
 IN_A_CASE = [
     ("p.alloc('vram', 64)", "unknown memory kind 'vram'; choose from device, "),
+    ("p.thread()", "write `with p.thread():`"),
+    ("with p.thread(): p.lock()", "write `with p.lock():`"),
     ("p.alloc(['device'], 64)", "unknown memory kind"),
     ("p.alloc('device', 0)", "size must be a whole number from 1 to 1,073,741,824, not 0"),
     ("p.alloc('device', 64.0)", "not 64.0"),

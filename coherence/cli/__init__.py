@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `configure(parser)` and `main(args)`."""
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ COMMANDS = {
     "diff": "say what changed between two runs",
 }
 UNDER_A_LAUNCHER = ("run", "doctor")
+OUTPUT_ERRORS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,12 +46,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(main=module.main)
     try:
         args = parser.parse_args(words)
-        return int(args.main(args))
+        code = int(args.main(args))
+        sys.stdout.flush()  # a full disk must show here, and not as Python ends
+        return code
     except (Refusal, CaseError) as error:
         say_once(f"coherence: {error}", launched=chosen in UNDER_A_LAUNCHER)
         return int(error.code if isinstance(error, Refusal) else InputError.code)
-    except BrokenPipeError:
+    except OSError as error:  # left alone it would exit 1, which means a violation
+        if error.errno not in OUTPUT_ERRORS:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if error.errno == errno.EPIPE:
+            return 141
+        print(f"coherence: cannot write the output: {error.strerror}. Make room.", file=sys.stderr)
+        return int(InputError.code)
     except KeyboardInterrupt:
         return 130

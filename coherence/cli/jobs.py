@@ -5,14 +5,14 @@ import re
 import shlex
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
 from msgspec.structs import replace
 
-from coherence.cli import Parser, options
+from coherence.cli import Parser, options, run
 from coherence.errors import InputError
+from coherence.gpu.sim import quirks
 from coherence.program.loading import call_table, catalogue
 from coherence.results.collect import read_baseline
 from coherence.runner.inputs import chosen
@@ -66,7 +66,7 @@ def main(args: Namespace) -> int:
         launches=args.launches,
         baseline=args.baseline and os.path.abspath(args.baseline),
         run_options=args.run_options,
-        own_selection=_check_run_options(args.run_options),
+        own_selection=_check_run_options(args.run_options, site.backend),
     )
     if args.baseline:
         _check_baseline(Path(args.baseline), site.backend)
@@ -106,12 +106,12 @@ def _words(args: Namespace) -> list[str]:
     return words
 
 
-def _check_run_options(words: list[str]) -> bool:
+def _check_run_options(words: list[str], backend: str) -> bool:
     """Finds a mistake now, not after the wait in the queue. True if the options choose rows."""
     if not words:
         return False
     parser = Parser(prog="coherence run")
-    import_module("coherence.cli.run").configure(parser)
+    run.configure(parser)
     # With every option already there as None, argparse fills in no default.
     blank = Namespace(**dict.fromkeys(vars(parser.parse_args([]))))
     given = {k for k, value in vars(parser.parse_args(words, blank)).items() if value is not None}
@@ -121,8 +121,14 @@ def _check_run_options(words: list[str]) -> bool:
             raise InputError(f"the script decides {option} for each step. Leave it out.")
         if key in OPTIONS_OF_JOBS:
             raise InputError(f"{option} is an option of `coherence jobs`. Put it before the `--`.")
+    args = parser.parse_args(words)
+    run.check(args)
+    if not args.gates:
+        raise InputError("with --no-gates a broken runtime would be accepted. Leave it out.")
+    if args.quirk and quirks.chosen(args.quirk) and backend != "sim":
+        raise InputError("quirks belong to the simulator. Put --backend sim before the `--`.")
     if given.isdisjoint(("cases", "fuzz")):  # a file of cases need not exist on this machine
-        chosen(options.selection(parser.parse_args(words)), call_table() + catalogue())
+        chosen(options.selection(args), call_table() + catalogue())
     return not given.isdisjoint(("k", "cases", "family", "fuzz"))
 
 

@@ -22,7 +22,7 @@ def main(args: argparse.Namespace) -> int:
     if args.quirks:
         _quirks(args.json)
         return 0
-    calls = call_table() if CALLS in args.family and not args.cases else []
+    calls = call_table() if (args.k or CALLS in args.family) and not args.cases else []
     variants = chosen(options.selection(args), calls + options.variants(args))
     rows = [
         {
@@ -44,6 +44,8 @@ def main(args: argparse.Namespace) -> int:
                 print(f"    {'ordered' if row['ordered'] else 'racy   '} {row['id']}")
         print()
     print(f"{len(rows)} variant{'s' * (len(rows) > 1)}")
+    if not (calls or args.cases or args.family):
+        print(f"`--family {CALLS}` shows the table of which calls wait, which `run` includes.")
     return 0
 
 

@@ -1,6 +1,7 @@
 """`coherence run`: the main job."""
 
 import argparse
+import os
 from pathlib import Path
 
 from rich.console import Console
@@ -37,13 +38,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="exit 1 on a change for the worse")
 
 
-def main(args: argparse.Namespace) -> int:
+def check(args: argparse.Namespace) -> None:
+    """Refuses flags that do not go together."""
     if args.fuzz and args.cases:
         raise InputError("--fuzz and --cases each replace the catalogue; choose one")
     if args.fuzz and args.fuzz > MAX_VARIANTS:
         raise InputError(f"--fuzz takes at most {MAX_VARIANTS:,}; run again with another --seed")
     if args.seed is not None and not args.fuzz:
         raise InputError("--seed chooses random programs; add --fuzz N")
+    if args.out and args.baseline and os.path.realpath(args.out) == os.path.realpath(args.baseline):
+        raise InputError("a run cannot be its own --baseline; name an earlier run")
+
+
+def main(args: argparse.Namespace) -> int:
+    check(args)
     chosen = Options(
         selection=options.selection(args),
         cases=args.cases,

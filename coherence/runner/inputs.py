@@ -92,4 +92,6 @@ def _earlier(options: Options) -> RunFile | None:
     if options.resume and out and out.is_file():
         return None if is_stillborn(out) else read(out)
     check_writable(out or REPORTS / "new results")
+    if out and out.suffix != ".jsonl":
+        raise InputError(f"--out {out} must end in .jsonl, or a report of its folder would miss it")
     return None

@@ -49,6 +49,8 @@ ALONE = {
     "--cases empty.py": "has no case",
     "--cases raises.py": "raises.py:1: ModuleNotFoundError",
     "--out .": "it is a folder",
+    "--out new.json": "must end in .jsonl",
+    "--resume --out old.jsonl --baseline ./old.jsonl": "its own --baseline",
     "--resume": "--resume needs",
     "--resume --out notes.txt": "notes.txt",
     "--baseline gone.jsonl": "Cannot read gone.jsonl",

@@ -1,5 +1,6 @@
 """Where a run's results go, and how its progress looks on a terminal and in a log."""
 
+import json
 import os
 import pty
 import re
@@ -83,3 +84,40 @@ def test_a_label_stays_text_and_folders_are_made(tmp_path):
     ran = run(tmp_path / "new/folder/r.jsonl", "-k", "memset_send", "--label", label)
     assert ran.said.startswith(f"{label} (simulated), 1 rank")
     assert ran.lines("run")[0]["label"] == label
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["list", "--quirks"],
+        ["jobs", "--site", "slurm"],
+        ["report", launch.ROOT / "reports/ucx"],
+        ["diff", *sorted(launch.ROOT.glob("reports/h200/*.jsonl"))],
+    ],
+    ids=lambda words: words[0],
+)
+def test_a_full_disk_under_standard_output_is_no_violation(words):
+    with open("/dev/full", "w") as full:
+        command = sys.executable, "-m", "coherence", *words
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert (
+        done.stderr == "coherence: cannot write the output: No space left on device. Make room.\n"
+    )
+
+
+def test_what_a_case_file_prints_stays_out_of_the_output(tmp_path):
+    cases = tmp_path / "chatty.py"
+    cases.write_text(
+        "from coherence import case\nprint('loading')\n"
+        "@case()\ndef a(p): print('building'); p.memset(p.alloc('device', 64))\n"
+    )
+    done = launch.coherence("list", "--json", "--cases", cases)
+    assert [row["id"] for row in json.loads(done.stdout)] == ["a"]
+    assert done.stderr.split() == ["loading", "building"]
+
+
+def test_list_and_explain_lead_to_the_call_table():
+    assert "--family calls" in launch.coherence("list", "--suite", "smoke").stdout
+    assert "Family calls" in launch.coherence("list", "-k", "call_memset").stdout
+    assert "is of the call table" in launch.coherence("explain", "call_memset").stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -98,6 +99,7 @@ class Ranks:
             sys.stderr.flush()
             code = 130 if isinstance(error, KeyboardInterrupt) else Exit.INCOMPLETE
             if self.world.size > 1:
+                time.sleep(0.5)  # or the launcher may end the job before it passes the message on
                 self.world.Abort(code)
             os._exit(code)  # MPICH's Abort returns, and this rank must not go on
 

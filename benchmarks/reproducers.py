@@ -192,13 +192,13 @@ def by_hash(path):
 
 
 def compare(args, variants, folder, env):
+    results = by_hash(args.results) if args.results else {}
     if args.results:  # before the draw, or a family's whole sample could be of a deeper suite
-        results = by_hash(args.results)
         variants = [variant for variant in variants if variant.listing.hash in results]
     variants = candidates(args, variants)
     if not variants:
         sys.exit("no variant is left to compare; loosen -k")
-    results = by_hash(args.results or kit_results(args, variants, folder, env))
+    results = results or by_hash(kit_results(args, variants, folder, env))
     families = defaultdict(lambda: ([], []))
     for variant in variants:
         if kit := results.get(variant.listing.hash):

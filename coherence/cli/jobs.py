@@ -125,8 +125,10 @@ def _check_run_options(words: list[str], backend: str) -> bool:
     run.check(args)
     if not args.gates:
         raise InputError("with --no-gates a broken runtime would be accepted. Leave it out.")
-    if args.quirk and quirks.chosen(args.quirk) and backend != "sim":
-        raise InputError("quirks belong to the simulator. Put --backend sim before the `--`.")
+    if args.quirk:
+        quirks.chosen(args.quirk)  # refuses an unknown name
+        if backend != "sim":
+            raise InputError("quirks belong to the simulator. Put --backend sim before the `--`.")
     if given.isdisjoint(("cases", "fuzz")):  # a file of cases need not exist on this machine
         chosen(options.selection(args), call_table() + catalogue())
     return not given.isdisjoint(("k", "cases", "family", "fuzz"))

@@ -40,9 +40,9 @@ Stage.trial = rarely
 """
 
 
-def near(tmp_path, *words, patch=None, **options):
+def near(tmp_path, *words, patch=None, cases=CASES, **options):
     through = ("-c", WITH_A_PATCH.format(patch)) if patch else ("-m", "coherence")
-    return run(tmp_path / "run.jsonl", *words, cases=CASES, through=through, **options)
+    return run(tmp_path / "run.jsonl", *words, cases=cases, through=through, **options)
 
 
 def test_every_synchronization_that_matters_is_gated(tmp_path):
@@ -79,8 +79,7 @@ def test_a_runtime_without_ipc_events_skips_them(tmp_path):
 
 
 def test_a_pass_on_a_rare_control_takes_trials_enough_to_see_that_race(tmp_path):
-    through = "-c", WITH_A_PATCH.format(ONE_IN_TWENTY)
-    rows = run(tmp_path / "run.jsonl", *keep("error_survives"), cases=None, through=through).rows
+    rows = near(tmp_path, *keep("error_survives"), patch=ONE_IN_TWENTY, cases=None).rows
     control, row = rows["error_survives[cleared=False]"], rows["error_survives[cleared=True]"]
     assert control["natural"] == {"trials": 20, "wrong": 1}
     assert (row["verdict"], row["natural"]) == ("pass", {"trials": 60, "wrong": 0})

@@ -146,7 +146,8 @@ class Judge:
                 forced = None if isinstance(tried, str) else tried.seen.gated.get(race.pair)
                 seconds = forced.seconds if forced and forced.exposed else 0.0
                 seers = partial(observers, analyse(weak, self.api), race, size)
-                targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
+                can_pass = isinstance(tried, Tried) and tried.exposes(race)
+                targets.append(Target(conflict, seers, seconds, worth_lengthening=can_pass))
         return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
 
     def _local(self, analysis: Analysis, tried: Tried, proofs: Sequence[Proof]) -> Result:

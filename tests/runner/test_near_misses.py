@@ -38,6 +38,17 @@ def rarely(stage, calls):
     return wrong if wrong and next(wrongs) % 20 == 0 else []
 Stage.trial = rarely
 """
+# As on a busy node: each thread gate has run out, the first time, before the other thread starts.
+A_LATE_THREAD = """
+from coherence.runner.gates import ThreadGate
+trial, tried = ThreadGate.trial, set()
+def late_once(gate):
+    wrong, key = trial(gate), (gate.stage.listing.hash, gate.conflict.pair)
+    gate.entered &= key in tried
+    tried.add(key)
+    return wrong
+ThreadGate.trial = late_once
+"""
 
 
 def near(tmp_path, *words, patch=None, cases=CASES, **options):
@@ -83,3 +94,11 @@ def test_a_pass_on_a_rare_control_takes_trials_enough_to_see_that_race(tmp_path)
     control, row = rows["error_survives[cleared=False]"], rows["error_survives[cleared=True]"]
     assert control["natural"] == {"trials": 20, "wrong": 1}
     assert (row["verdict"], row["natural"]) == ("pass", {"trials": 60, "wrong": 0})
+
+
+def test_one_missed_gate_does_not_cost_a_pass(tmp_path):
+    name = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]"
+    row = near(tmp_path, *keep(name), patch=A_LATE_THREAD, cases=None).rows[name]
+    assert row["verdict"] == "pass", row["reason"]
+    assert all(each["gated"]["trials"] for each in row["conflicts"] if each["discarded"])
+    assert any(each["discarded"] for each in row["conflicts"])

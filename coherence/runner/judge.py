@@ -24,6 +24,7 @@ from coherence.runner.stage import Stage
 from coherence.runner.verdicts import Finding, Tried
 
 Reached = Callable[[str], None]
+Pair = tuple[int, int]
 
 
 class Judge:
@@ -32,7 +33,7 @@ class Judge:
         self.api = rig.gpu.api
         self.lost: dict[str, Verdict] = {}  # by hash: programs that crashed or hung the job
         self.reached: Reached | None = None  # set for a second attempt, which goes step by step
-        self._measured: dict[str, Measurement] = {}
+        self._measured: dict[tuple[str, frozenset[Pair]], Measurement] = {}
         self._empty: dict[str, str | None] = {}
 
     def result(self, entry: Entry) -> Result:
@@ -40,8 +41,8 @@ class Judge:
         analysis = analyse(entry.listing, self.api)
         if obstacle := self.obstacle(analysis):
             return self.unmeasured(entry, *obstacle)
-        tried = self._try(analysis, entry.proofs)
-        mine = self._local(analysis, tried, entry.proofs)
+        tried = self._try(analysis, entry.proofs, entry.relied_on)
+        mine = self._local(analysis, tried, entry)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "unseen" and result.natural.trials:
             result.bound = min(1.0, 3 / result.natural.trials)
@@ -107,16 +108,21 @@ class Judge:
         self.reached(step)
         self.ranks.world.Barrier()
 
-    def _try(self, analysis: Analysis, proofs: Sequence[Proof] = ()) -> Tried:
+    def _try(
+        self, analysis: Analysis, proofs: Sequence[Proof], relied_on: Sequence[Conflict]
+    ) -> Tried:
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
-        if listing.hash not in self._measured:
-            targets = self._targets(analysis, controls)
+        # An implied race has a gate of its own only where a pass rests on it.
+        implied = frozenset(race.pair for race in relied_on if race.implied)
+        if (key := (listing.hash, implied)) not in self._measured:
+            races = [*analysis.races, *(c for c in analysis.every if c.pair in implied)]
+            targets = self._targets(analysis, races, controls)
             ran = [(proof, tried) for proof, tried in controls if isinstance(tried, Tried)]
             least = max((t.rounds_to_repeat(proof.control.race) for proof, t in ran), default=0)
             budget = dataclasses.replace(self.budget, least=least)
-            self._measured[listing.hash] = self.measure(listing, targets, budget, analysis.ordered)
-        seen = self._measured[listing.hash]
+            self._measured[key] = self.measure(listing, targets, budget, analysis.ordered)
+        seen = self._measured[key]
         if seen.failure:
             return Tried(seen, Finding("error", seen.failure))
         if analysis.ordered:
@@ -131,15 +137,16 @@ class Judge:
             return "the control that it names has no race"
         if obstacle := self.obstacle(analysis):
             return f"its control is {obstacle[0]}: {obstacle[1]}"
-        return self._try(analysis)
+        return self._try(analysis, (), [proof.control.race] if proof.control.race else [])
 
     def _targets(
-        self, analysis: Analysis, controls: Sequence[tuple[Proof, Tried | str]]
+        self,
+        analysis: Analysis,
+        races: Sequence[Conflict],
+        controls: Sequence[tuple[Proof, Tried | str]],
     ) -> list[Target]:
         size = self.ranks.group.size if analysis.listing.uses_mpi else 1
-        targets = [
-            Target(race, partial(observers, analysis, race, size)) for race in analysis.races
-        ]
+        targets = [Target(race, partial(observers, analysis, race, size)) for race in races]
         for proof, tried in controls:
             weak, conflict, race = proof.control.listing, proof.control.conflict, proof.control.race
             if weak and conflict and race:
@@ -150,8 +157,8 @@ class Judge:
                 targets.append(Target(conflict, seers, seconds, worth_lengthening=can_pass))
         return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
 
-    def _local(self, analysis: Analysis, tried: Tried, proofs: Sequence[Proof]) -> Result:
-        proven = [proof.control.conflict for proof in proofs]
+    def _local(self, analysis: Analysis, tried: Tried, entry: Entry) -> Result:
+        proven = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]
         shown = [c for c in analysis.every if not c.implied or c in proven]
         seen, finding, ranks = tried.seen, tried.finding, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from coherence.oracle import Control, analyse, controls, fix
+from coherence.oracle import Conflict, Control, analyse, controls, fix
 from coherence.program import Listing, Variant
 from coherence.program.loading import CALLS
 
@@ -30,12 +30,13 @@ class Entry:
     params: dict[str, str] = field(default_factory=dict)
     twin_of: str | None = None
     proofs: list[Proof] = field(default_factory=list)
+    relied_on: list[Conflict] = field(default_factory=list)  # its races that prove a pass
     fix: str | None = None
     advice: str = ""
 
     def twin(self, suffix: str, listing: Listing) -> "Entry":
         changes = replace(self, id=f"{self.id}~{suffix}", listing=listing, twin_of=self.id)
-        return replace(changes, proofs=[], fix=None, advice="")
+        return replace(changes, proofs=[], relied_on=[], fix=None, advice="")
 
 
 def plan(variants: Sequence[Variant], api: str) -> list[Entry]:
@@ -93,5 +94,6 @@ class _Planner:
                 twin.fix = None if analyse(control.listing, self.api).ordered else entry.id
                 self.by_hash[control.listing.hash] = twin
             twin = self.by_hash[control.listing.hash]
+            twin.relied_on += [control.race] if control.race else []
             entry.proofs.append(Proof(control, twin.id))
             self.place(twin)

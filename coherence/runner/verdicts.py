@@ -38,10 +38,12 @@ class Tried:
 
     def exposes(self, race: Conflict | None) -> bool:
         """Wrong data from another race of the control proves nothing about this one."""
-        if race and race.gate == "none":
-            return self.seen.naturally_exposed
-        forced = self.seen.gated.get(race.pair) if race else None
-        return forced.exposed if forced else self.seen.exposed
+        seen = self.seen
+        if race is None:
+            return seen.exposed
+        if race.gate == "none" or not seen.gated:
+            return seen.naturally_exposed
+        return race.pair in seen.gated and seen.gated[race.pair].exposed
 
     def rounds_to_repeat(self, race: Conflict | None) -> int:
         """If no gate forced the race: the natural trials that show it again, 19 times in 20."""

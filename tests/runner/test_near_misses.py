@@ -49,6 +49,18 @@ def late_once(gate):
     return wrong
 ThreadGate.trial = late_once
 """
+# The gate between the descriptor's two writes holds nothing back; the other gates work.
+A_DEAD_GATE = """
+from coherence.program import steps
+from coherence.runner.gates import ThreadGate
+trial = ThreadGate.trial
+def dead(gate):
+    wrong = trial(gate)
+    writes = all(isinstance(gate.steps[n], steps.SetBias) for n in gate.conflict.pair)
+    return [] if writes else wrong
+ThreadGate.trial = dead
+"""
+LOCKED = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]"
 
 
 def near(tmp_path, *words, patch=None, cases=CASES, **options):
@@ -97,8 +109,19 @@ def test_a_pass_on_a_rare_control_takes_trials_enough_to_see_that_race(tmp_path)
 
 
 def test_one_missed_gate_does_not_cost_a_pass(tmp_path):
-    name = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]"
-    row = near(tmp_path, *keep(name), patch=A_LATE_THREAD, cases=None).rows[name]
+    row = near(tmp_path, *keep(LOCKED), patch=A_LATE_THREAD, cases=None).rows[LOCKED]
     assert row["verdict"] == "pass", row["reason"]
     assert all(each["gated"]["trials"] for each in row["conflicts"] if each["discarded"])
     assert any(each["discarded"] for each in row["conflicts"])
+
+
+def test_a_control_shows_the_implied_race_that_a_pass_rests_on(tmp_path):
+    rows = near(tmp_path, *keep(LOCKED), cases=None).rows
+    gated = {(c["first"], c["second"]): c["gated"] for c in rows[f"{LOCKED}~control"]["conflicts"]}
+    assert gated[1, 4] == {"trials": 2, "wrong": 2}
+    assert rows[LOCKED]["verdict"] == "pass"
+
+
+def test_a_neighbouring_race_does_not_vouch_for_an_implied_one(tmp_path):
+    verdicts = near(tmp_path, *keep(LOCKED), patch=A_DEAD_GATE, cases=None).verdicts
+    assert (verdicts[f"{LOCKED}~control"], verdicts[LOCKED]) == ("exposed", "inconclusive")

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
-from ctypes import c_int, c_size_t, c_void_p
+from ctypes import c_size_t, c_uint32, c_void_p
 from functools import partial
 from typing import Any
 
@@ -12,17 +12,9 @@ from numpy.typing import NDArray
 
 # PyDLL keeps the GIL, which saves time between a step and the one that races with it.
 _libc = ctypes.PyDLL(None)
-
-
-def _function(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(_libc, name)
-    function.restype, function.argtypes = result, arguments
-    return function
-
-
-compare = _function("memcmp", c_int, c_void_p, c_void_p, c_size_t)
-fill_words = _function("wmemset", None, c_void_p, ctypes.c_uint32, c_size_t)  # 32-bit on Linux
-_write = _function("write", ctypes.c_ssize_t, c_int, c_void_p, c_size_t)
+_libc.wmemset.restype, _libc.write.restype = None, ctypes.c_ssize_t
+# Arguments that are converted once halve the time of a call.
+_pointer, _size = c_void_p.from_param, c_size_t.from_param
 
 
 def view(address: int, size: int) -> NDArray[np.uint8]:
@@ -34,6 +26,16 @@ def view(address: int, size: int) -> NDArray[np.uint8]:
 def copier(dst: int, src: int, size: int) -> Callable[[], None]:
     """Between memoryviews it is a bare memcpy, and starts sooner than a call through ctypes."""
     return partial(view(dst, size).data.__setitem__, slice(None), view(src, size).data)
+
+
+def filler(address: int, size: int, word: c_uint32) -> Callable[[], None]:
+    """Stores what `word` holds at the time of the call. A wide character has 32 bits on Linux."""
+    return partial(_libc.wmemset, _pointer(address), word, _size(size // 4))
+
+
+def unevenness(address: int, size: int) -> Callable[[], int]:
+    """The call gives 0 if all words are alike."""
+    return partial(_libc.memcmp, _pointer(address), _pointer(address + 4), _size(size - 4))
 
 
 def pattern(word: int, start: int, stop: int) -> NDArray[np.uint8]:
@@ -58,7 +60,7 @@ def readable(address: int) -> bool:
     """The kernel answers a bad address in write() with an error, where a load would crash."""
     reading, writing = os.pipe()
     try:
-        return bool(_write(writing, address, 1) == 1)
+        return bool(_libc.write(writing, _pointer(address), _size(1)) == 1)
     finally:
         os.close(reading)
         os.close(writing)

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +15,13 @@ from coherence.program import Buffer, Listing, Span, steps
 from coherence.runner.live import Live
 from coherence.runner.rig import Rig
 
-Found = tuple[int, int, int]  # bounds of the wrong bytes, and the word that holds the first
-
 
 class Mismatch(NamedTuple):
     check: Check
     trial: int
     start: int
     stop: int
-    word: int
+    word: int  # the one that holds the first wrong byte
 
 
 class Data:
@@ -75,13 +74,13 @@ class Data:
             return bind()
         bound: dict[int, Call] = {}
 
-        def call() -> Any:
+        def rebinding() -> Any:
             if self.address_changes not in bound:
                 bound.clear()
                 bound[self.address_changes] = bind()
             return bound[self.address_changes]()
 
-        return call
+        return rebinding
 
     # Writing
 
@@ -95,7 +94,7 @@ class Data:
     def host_fill(self, span: Span, origin: Origin) -> Call:
         word, address = _word(self.tag(origin)), self.address(span)
         if (span.start | span.stop) % 4 == 0:
-            return partial(host.fill_words, address, word, span.size // 4)
+            return host.filler(address, span.size, word)
         target = host.view(address, span.size)
         return lambda: np.copyto(target, host.pattern(word.value, span.start, span.stop))
 
@@ -136,10 +135,14 @@ class Data:
         return 0 < len(checks) == len(self.mismatches())
 
     def _checker(self, checks: list[Check]) -> Callable[[], list[Mismatch]]:
-        by_cpu = [
-            (c, self.following(partial(self._on_cpu, c))) for c in checks if c.span.buffer.on_host
-        ]
+        looks = [self.following(partial(self._on_cpu, c)) for c in checks if c.span.buffer.on_host]
+
+        def by_cpu() -> list[Mismatch]:
+            return [*filter(None, map(call, looks))]
+
         by_gpu = [check for check in checks if not check.span.buffer.on_host]
+        if not by_gpu:
+            return by_cpu
         launches = [self.following(partial(self._on_gpu, c, n)) for n, c in enumerate(by_gpu)]
         devices = sorted({check.span.buffer.device for check in by_gpu})
         syncs = [self.gpu.bind("DeviceSynchronize", device=device) for device in devices]
@@ -152,7 +155,7 @@ class Data:
         def mismatches() -> list[Mismatch]:
             serial = rig.next_serial()
             rig.run(launches, "launching a check")
-            wrong = [Mismatch(c, live.trial, *found) for c, look in by_cpu if (found := look())]
+            wrong = by_cpu()
             rig.run(syncs, "waiting for a check")
             for at, check in slots:
                 while answers[at] != serial:
@@ -171,21 +174,24 @@ class Data:
             "check", null, span.size, *where, self.live.cell(check.value), *answer
         )
 
-    def _on_cpu(self, check: Check) -> Callable[[], Found | None]:
+    def _on_cpu(self, check: Check) -> Callable[[], Mismatch | None]:
         span, word = check.span, _word(self.live.cell(check.value))
         address = self.address(span)
         data = host.view(address, span.size)
-        if (span.start | span.stop) % 4:
-            return lambda: host.mismatch(data, span.start, word.value)
-        head = ctypes.c_uint32.from_address(address)
-        uneven = partial(host.compare, address, address + 4, span.size - 4)
 
-        def look() -> Found | None:
+        def look_closely() -> Mismatch | None:
+            found = host.mismatch(data, span.start, word.value)
+            return found and Mismatch(check, self.live.trial, *found)
+
+        if (span.start | span.stop) % 4:
+            return look_closely
+        head, uneven = ctypes.c_uint32.from_address(address), host.unevenness(address, span.size)
+        somewhere = Mismatch(check, 0, span.start, span.stop, 0)
+
+        def look() -> Mismatch | None:
             if head.value == word.value and not uneven():
                 return None
-            if self.in_detail:
-                return host.mismatch(data, span.start, word.value)
-            return span.start, span.stop, 0
+            return look_closely() if self.in_detail else somewhere
 
         return look
 

@@ -5,6 +5,7 @@ python benchmarks/speed.py --api cuda
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -74,11 +75,13 @@ def first_wrong(rig, listing):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--api", choices=["hip", "cuda"], required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     variants = from_files([Path(__file__).with_name("races.py")])
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         binaries = list(pool.map(partial(build, api=args.api, folder=Path(folder)), variants))
+        # Both sides on one core: cores differ in their distance from the GPU.
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
         rig = Rig(gpu.load(args.api), Ranks(start_mpi()))
         print(f"{rig.name}; medians of {args.rounds} rounds")
         print(f"{'':44}{'kit/s':>8}{'C++/s':>8}{'ratio':>7}{'kit wrong':>11}{'C++ wrong':>11}")
@@ -97,7 +100,7 @@ def main():
                 report_first_wrong(rig, variant.listing, binary)
 
 
-def report_first_wrong(rig, listing, binary, rounds=5, count=20_000):
+def report_first_wrong(rig, listing, binary, rounds=15, count=20_000):
     ours = median(first_wrong(rig, listing) for _ in range(rounds))
     runs = [native(binary, count) for _ in range(rounds)]
     # A loop that saw nothing gives its whole time, which understates the ratio.

@@ -24,7 +24,6 @@ from coherence.runner.stage import Stage
 from coherence.runner.verdicts import Finding, Tried
 
 Reached = Callable[[str], None]
-Pair = tuple[int, int]
 
 
 class Judge:
@@ -33,7 +32,7 @@ class Judge:
         self.api = rig.gpu.api
         self.lost: dict[str, Verdict] = {}  # by hash: programs that crashed or hung the job
         self.reached: Reached | None = None  # set for a second attempt, which goes step by step
-        self._measured: dict[tuple[str, frozenset[Pair]], Measurement] = {}
+        self._measured: dict[str, Measurement] = {}
         self._empty: dict[str, str | None] = {}
 
     def result(self, entry: Entry) -> Result:
@@ -113,16 +112,15 @@ class Judge:
     ) -> Tried:
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
-        # An implied race has a gate of its own only where a pass rests on it.
-        implied = frozenset(race.pair for race in relied_on if race.implied)
-        if (key := (listing.hash, implied)) not in self._measured:
-            races = [*analysis.races, *(c for c in analysis.every if c.pair in implied)]
+        if listing.hash not in self._measured:
+            # An implied race has a gate of its own only where a pass rests on it.
+            races = [c for c in analysis.every if c.racy and (not c.implied or c in relied_on)]
             targets = self._targets(analysis, races, controls)
             ran = [(proof, tried) for proof, tried in controls if isinstance(tried, Tried)]
             least = max((t.rounds_to_repeat(proof.control.race) for proof, t in ran), default=0)
             budget = dataclasses.replace(self.budget, least=least)
-            self._measured[key] = self.measure(listing, targets, budget, analysis.ordered)
-        seen = self._measured[key]
+            self._measured[listing.hash] = self.measure(listing, targets, budget, analysis.ordered)
+        seen = self._measured[listing.hash]
         if seen.failure:
             return Tried(seen, Finding("error", seen.failure))
         if analysis.ordered:
@@ -137,7 +135,7 @@ class Judge:
             return "the control that it names has no race"
         if obstacle := self.obstacle(analysis):
             return f"its control is {obstacle[0]}: {obstacle[1]}"
-        return self._try(analysis, (), [proof.control.race] if proof.control.race else [])
+        return self._try(analysis, (), proof.relied_on)
 
     def _targets(
         self,
@@ -151,7 +149,7 @@ class Judge:
             weak, conflict, race = proof.control.listing, proof.control.conflict, proof.control.race
             if weak and conflict and race:
                 forced = None if isinstance(tried, str) else tried.seen.gated.get(race.pair)
-                seconds = forced.seconds if forced and forced.exposed else 0.0
+                seconds = forced.seconds if forced and forced.proven else 0.0
                 seers = partial(observers, analyse(weak, self.api), race, size)
                 can_pass = isinstance(tried, Tried) and tried.exposes(race)
                 targets.append(Target(conflict, seers, seconds, worth_lengthening=can_pass))

@@ -60,6 +60,7 @@ class Forced:
     counted: int = 0
     discarded: int = 0
     exposed: bool = False
+    proven: bool = False  # exposed while the gate held; else another race may be the cause
     waited: int | None = None  # the step that waits out a gate of any length
     never_reused: bool = False
 
@@ -176,6 +177,7 @@ class Trials:
             if counts and reused:
                 forced.tally += tally
                 forced.counted += 1
+                forced.proven |= exposed
                 untested.discard(root)
                 waits.clear()
                 continue

@@ -1,6 +1,7 @@
 """What a run will do: the chosen variants and their twins, each control before its program."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,7 @@ class Proof:
 
     control: Control
     id: str | None
+    relied_on: Sequence[Conflict] = ()  # as in the control's own entry
 
 
 @dataclass
@@ -30,13 +32,13 @@ class Entry:
     params: dict[str, str] = field(default_factory=dict)
     twin_of: str | None = None
     proofs: list[Proof] = field(default_factory=list)
-    relied_on: list[Conflict] = field(default_factory=list)  # its races that prove a pass
+    relied_on: Sequence[Conflict] = ()  # its races on which some pass rests
     fix: str | None = None
     advice: str = ""
 
     def twin(self, suffix: str, listing: Listing) -> "Entry":
         changes = replace(self, id=f"{self.id}~{suffix}", listing=listing, twin_of=self.id)
-        return replace(changes, proofs=[], relied_on=[], fix=None, advice="")
+        return replace(changes, proofs=[], fix=None, advice="")
 
 
 def plan(variants: Sequence[Variant], api: str) -> list[Entry]:
@@ -55,6 +57,8 @@ class _Planner:
         self.api = api
         self.entries: list[Entry] = []
         self.placed: set[str] = set()
+        # One list for each hash, which grows as the plan does: equal programs are measured once.
+        self.relied_on: dict[str, list[Conflict]] = defaultdict(list)
         self.named = {variant.id: variant.controls for variant in variants}
         written = [
             Entry(v.id, v.case, v.listing, v.family, v.doc, v.source, v.params) for v in variants
@@ -67,6 +71,7 @@ class _Planner:
         if entry.id in self.placed:
             return
         self.placed.add(entry.id)
+        entry.relied_on = self.relied_on[entry.listing.hash]
         if entry.family == CALLS or entry.fix:  # a derived control's fix is its parent
             self.entries.append(entry)
             return
@@ -94,6 +99,7 @@ class _Planner:
                 twin.fix = None if analyse(control.listing, self.api).ordered else entry.id
                 self.by_hash[control.listing.hash] = twin
             twin = self.by_hash[control.listing.hash]
-            twin.relied_on += [control.race] if control.race else []
-            entry.proofs.append(Proof(control, twin.id))
+            relied_on = self.relied_on[control.listing.hash]
+            relied_on += [control.race] if control.race else []
+            entry.proofs.append(Proof(control, twin.id, relied_on))
             self.place(twin)

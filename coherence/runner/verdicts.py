@@ -43,7 +43,7 @@ class Tried:
             return seen.exposed
         if race.gate == "none" or not seen.gated:
             return seen.naturally_exposed
-        return race.pair in seen.gated and seen.gated[race.pair].exposed
+        return race.pair in seen.gated and seen.gated[race.pair].proven
 
     def rounds_to_repeat(self, race: Conflict | None) -> int:
         """If no gate forced the race: the natural trials that show it again, 19 times in 20."""

@@ -1,5 +1,9 @@
 from runner.running import HERE, keep, run
 
+from coherence.oracle import Conflict
+from coherence.runner.measure import Forced, Measurement
+from coherence.runner.verdicts import Finding, Tried
+
 CASES = HERE / "near_misses.py"
 WITH_A_PATCH = """
 import sys, time
@@ -59,6 +63,24 @@ def dead(gate):
     writes = all(isinstance(gate.steps[n], steps.SetBias) for n in gate.conflict.pair)
     return [] if writes else wrong
 ThreadGate.trial = dead
+"""
+# Each control gives wrong data, but only ever after its gate has run out.
+NEVER_HELD = """
+from coherence.runner.gates import StreamGate
+trial = StreamGate.trial
+def missed(gate):
+    wrong = trial(gate)
+    gate.held = False
+    return wrong
+StreamGate.trial = missed
+"""
+TELLS_OF_EACH_MEASUREMENT = """
+from coherence.runner.judge import Judge
+measure = Judge.measure
+def told(judge, listing, *rest):
+    print("measured", listing.hash, file=sys.stderr)
+    return measure(judge, listing, *rest)
+Judge.measure = told
 """
 LOCKED = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]"
 
@@ -125,3 +147,20 @@ def test_a_control_shows_the_implied_race_that_a_pass_rests_on(tmp_path):
 def test_a_neighbouring_race_does_not_vouch_for_an_implied_one(tmp_path):
     verdicts = near(tmp_path, *keep(LOCKED), patch=A_DEAD_GATE, cases=None).verdicts
     assert (verdicts[f"{LOCKED}~control"], verdicts[LOCKED]) == ("exposed", "inconclusive")
+
+
+def test_a_pass_rests_on_the_measurement_that_its_control_s_row_stores(tmp_path):
+    ran = near(tmp_path, *keep(LOCKED), patch=TELLS_OF_EACH_MEASUREMENT, cases=None)
+    assert [ran.said.count(f"measured {row['hash']}") for row in ran.rows.values()] == [1] * 4
+
+
+def test_wrong_data_behind_a_gate_that_did_not_hold_is_no_proof(tmp_path):
+    verdicts = near(tmp_path, *keep("third_block"), patch=NEVER_HELD).verdicts
+    assert verdicts == {"third_block~control": "exposed", "third_block": "inconclusive"}
+
+
+def test_a_race_that_was_not_gated_is_not_exposed_by_its_neighbour():
+    gated, other = (Conflict(n, 2, None, "", "stream", None, 2, "", 2) for n in (0, 1))
+    seen = Measurement(gated={gated.pair: Forced(0.1, exposed=True, proven=True)}, wrong_rounds=1)
+    tried = Tried(seen, Finding("exposed"))
+    assert tried.exposes(gated) and not tried.exposes(other)

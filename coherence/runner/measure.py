@@ -192,7 +192,9 @@ class Trials:
                 continue
             waits = [*waits, tally] if waited == suspect else [tally]
             suspect = waited
-            long_enough = forced.seconds >= max(4 * first, CONVINCING_WAIT)
+            # Wrong data hints that the call is only slow, and that a longer gate would hold.
+            patience = 8 if forced.exposed and not forced.proven else 1
+            long_enough = forced.seconds >= patience * max(4 * first, CONVINCING_WAIT)
             if conflict.racy and waited is not None and len(waits) >= 3 and long_enough:
                 if not forced.exposed:
                     forced.waited, forced.tally = waited, sum(waits, forced.tally)

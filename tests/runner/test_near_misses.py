@@ -74,6 +74,18 @@ def missed(gate):
     return wrong
 StreamGate.trial = missed
 """
+# As a large message between ranks that share a GPU: wrong, and slow enough to look like a wait.
+A_SLOW_CALL = """
+from coherence.runner.gates import StreamGate
+from coherence.runner.measure import CONVINCING_WAIT
+trial = StreamGate.trial
+def slow(gate):
+    wrong = trial(gate)
+    if gate.conflict.racy and gate.seconds < 2 * max(4 * gate.slack, CONVINCING_WAIT):
+        gate.held, gate.waited = False, gate.conflict.second
+    return wrong
+StreamGate.trial = slow
+"""
 TELLS_OF_EACH_MEASUREMENT = """
 from coherence.runner.judge import Judge
 measure = Judge.measure
@@ -157,6 +169,10 @@ def test_a_pass_rests_on_the_measurement_that_its_control_s_row_stores(tmp_path)
 def test_wrong_data_behind_a_gate_that_did_not_hold_is_no_proof(tmp_path):
     verdicts = near(tmp_path, *keep("third_block"), patch=NEVER_HELD).verdicts
     assert verdicts == {"third_block~control": "exposed", "third_block": "inconclusive"}
+
+
+def test_a_slow_call_that_gives_wrong_data_gets_a_longer_gate(tmp_path):
+    assert near(tmp_path, *keep("third_block"), patch=A_SLOW_CALL).verdicts["third_block"] == "pass"
 
 
 def test_a_race_that_was_not_gated_is_not_exposed_by_its_neighbour():

@@ -11,7 +11,8 @@ from coherence.runner.plan import Entry, plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ID", help="a variant or a case; default: all")
+    about = "a variant, a twin or a case; default: the default suite"
+    parser.add_argument("id", nargs="?", metavar="ID", help=about)
     options.add_cases(parser)
     options.add_api(parser)
     parser.add_argument("--json", action="store_true")

@@ -42,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--python", default=sys.executable, help="the Python with the kit (default: this one)")
     add("--backend", choices=get_args(profile.Backend), help="in place of the profile's")
     add("--require", type=_capabilities, help="in place of the profile's: a list, or `none`")
-    add("--baseline", metavar="FILE", help="accepted results: fail on a change for the worse")
+    add("--baseline", metavar="FILE_OR_DIR", help="accepted results: fail if a row gets worse")
     add("run_options", nargs="*", metavar="-- OPTION", help="more options for `coherence run`")
 
 

@@ -1,5 +1,6 @@
 """One runtime interface, with hip, cuda and sim behind it. It knows no program or oracle."""
 
+import re
 from collections.abc import Sequence
 
 from coherence.errors import InputError, NotReady
@@ -24,7 +25,9 @@ def load(backend: str | None, quirks: Sequence[str] = ()) -> Runtime:
         try:
             return Runtime(_binding(name, quirks))
         except (ImportError, RuntimeError, OSError, ValueError, GpuError) as error:
-            failures.append(f"  {name}: {' '.join(str(error).split())[:300]} ({HINTS[name]})")
+            # hip-python puts bytes into its messages.
+            said = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
+            failures.append(f"  {name}: {said[:300]} ({HINTS[name]})")
     raise NotReady(
         "\n".join(["no GPU could be used.", *failures, "To try the kit without one: --backend sim"])
     )

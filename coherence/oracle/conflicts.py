@@ -162,8 +162,10 @@ class _Finder:
             text = f"{known.rule.text} and visible"
         else:
             return known.rule
-        grade = "disputed" if known.rule.grade == "disputed" else assumed.grade
-        return replace(known.rule, text=text, grade=grade)
+        if known.rule.grade == "disputed":
+            return replace(known.rule, text=text)
+        source = f"{assumed.source}. For the ordering alone: {known.rule.source}"
+        return replace(known.rule, text=text, grade=assumed.grade, source=source)
 
     def _excluded(self, a: Use, b: Use) -> bool:
         """A lock leaves the order open, so it helps only where either order is right."""

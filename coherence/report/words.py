@@ -28,7 +28,7 @@ MEANINGS = {
     "break at the next upgrade.",
     "waits": "The call did not return until earlier work was done.",
     "inconclusive": "Synchronized and never wrong, but nothing showed that the test could fail.",
-    "pass": "Synchronized and never wrong, while the same steps without the synchronization were.",
+    "pass": "Synchronized and never wrong, in a test that was shown able to fail.",
     "skipped": "This machine cannot run it.",
 }
 CALLS = "call table"

@@ -92,6 +92,7 @@ def not_ready():
 def test_without_a_gpu_the_simulator_is_offered_and_not_used(folder):
     done = coherence("run", ranks=2, cwd=folder)
     assert_refused(done, 3, "no GPU could be used", "  hip: ", "  cuda: ", "--backend sim")
+    assert "b'" not in done.stderr
 
 
 def test_without_an_mpi_library_the_way_out_is_told(folder):

@@ -334,7 +334,9 @@ def test_an_order_is_as_sure_as_its_weakest_part(memory, wait, grade):
         getattr(p, wait)(stream)
         p.send(buf)
 
-    assert [c.rule.grade for c in analyse(built(body), "hip").conflicts] == [grade]
+    (conflict,) = analyse(built(body), "hip").conflicts
+    assert conflict.rule.grade == grade
+    assert conflict.rule.source.startswith("no page says so") == (grade == "assumed")
 
 
 def test_every_rule_is_in_a_table():

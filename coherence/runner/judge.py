@@ -151,13 +151,12 @@ class Judge:
                 forced = None if isinstance(tried, str) else tried.seen.gated.get(race.pair)
                 seconds = forced.seconds if forced and forced.proven else 0.0
                 seers = partial(observers, analyse(weak, self.api), race, size)
-                can_pass = isinstance(tried, Tried) and tried.exposes(race)
-                targets.append(Target(conflict, seers, seconds, worth_lengthening=can_pass))
+                targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
         return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
 
     def _local(self, analysis: Analysis, tried: Tried, entry: Entry) -> Result:
-        proven = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]
-        shown = [c for c in analysis.every if not c.implied or c in proven]
+        in_proofs = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]
+        shown = [c for c in analysis.every if not c.implied or c in in_proofs]
         seen, finding, ranks = tried.seen, tried.finding, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.
         counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]

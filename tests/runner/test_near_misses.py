@@ -42,49 +42,42 @@ def rarely(stage, calls):
     return wrong if wrong and next(wrongs) % 20 == 0 else []
 Stage.trial = rarely
 """
+# Passes each trial of one kind of gate through the `spoil` that follows it.
+SPOILED = """
+from coherence.runner.gates import {0} as Gate
+trial = Gate.trial
+Gate.trial = lambda gate: spoil(gate, trial(gate))
+"""
+THREAD_GATES, STREAM_GATES = map(SPOILED.format, ("ThreadGate", "StreamGate"))
 # As on a busy node: each thread gate has run out, the first time, before the other thread starts.
-A_LATE_THREAD = """
-from coherence.runner.gates import ThreadGate
-trial, tried = ThreadGate.trial, set()
-def late_once(gate):
-    wrong, key = trial(gate), (gate.stage.listing.hash, gate.conflict.pair)
+A_LATE_THREAD = f"""{THREAD_GATES}
+tried = set()
+def spoil(gate, wrong):
+    key = gate.stage.listing.hash, gate.conflict.pair
     gate.entered &= key in tried
     tried.add(key)
     return wrong
-ThreadGate.trial = late_once
 """
 # The gate between the descriptor's two writes holds nothing back; the other gates work.
-A_DEAD_GATE = """
+A_DEAD_GATE = f"""{THREAD_GATES}
 from coherence.program import steps
-from coherence.runner.gates import ThreadGate
-trial = ThreadGate.trial
-def dead(gate):
-    wrong = trial(gate)
+def spoil(gate, wrong):
     writes = all(isinstance(gate.steps[n], steps.SetBias) for n in gate.conflict.pair)
     return [] if writes else wrong
-ThreadGate.trial = dead
 """
 # Each control gives wrong data, but only ever after its gate has run out.
-NEVER_HELD = """
-from coherence.runner.gates import StreamGate
-trial = StreamGate.trial
-def missed(gate):
-    wrong = trial(gate)
+NEVER_HELD = f"""{STREAM_GATES}
+def spoil(gate, wrong):
     gate.held = False
     return wrong
-StreamGate.trial = missed
 """
 # As a large message between ranks that share a GPU: wrong, and slow enough to look like a wait.
-A_SLOW_CALL = """
-from coherence.runner.gates import StreamGate
+A_SLOW_CALL = f"""{STREAM_GATES}
 from coherence.runner.measure import CONVINCING_WAIT
-trial = StreamGate.trial
-def slow(gate):
-    wrong = trial(gate)
+def spoil(gate, wrong):
     if gate.conflict.racy and gate.seconds < 2 * max(4 * gate.slack, CONVINCING_WAIT):
         gate.held, gate.waited = False, gate.conflict.second
     return wrong
-StreamGate.trial = slow
 """
 TELLS_OF_EACH_MEASUREMENT = """
 from coherence.runner.judge import Judge

@@ -26,8 +26,8 @@ from coherence.errors import InputError
 from coherence.export import Subject, reproducer
 from coherence.gpu.native import mapped
 from coherence.oracle import analyse
+from coherence.oracle.plan import plan
 from coherence.program.loading import call_table, catalogue, from_files
-from coherence.runner.plan import plan
 
 BATCH = 150
 END_OF_KERNELS = "typedef unsigned char* Bytes;"

@@ -19,10 +19,10 @@ from coherence import gpu
 from coherence.export import Subject, reproducer
 from coherence.oracle import analyse, observers
 from coherence.program.loading import from_files
-from coherence.runner.measure import Budget, Target, Trials
-from coherence.runner.ranks import Ranks
-from coherence.runner.rig import Rig
-from coherence.runner.stage import Stage
+from coherence.runner.execute.bound import BoundProgram
+from coherence.runner.measure.trials import Budget, Target, Trials
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import Ranks
 from coherence.site.launcher import start_mpi
 
 FIRST_WRONG = "kernel_then_copy[size=64,sync=False]"
@@ -44,31 +44,31 @@ def native(binary, trials):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def natural(rig, listing, count):
+def natural(context, listing, count):
     """Trials a second, and the share that were wrong."""
-    stage = Stage(rig, listing)
-    Trials(stage, [], Budget.of("default")).natural(10)
-    trials = Trials(stage, [], Budget.of("default"))
+    bound = BoundProgram(context, listing)
+    Trials(bound, [], Budget.of("default")).natural(10)
+    trials = Trials(bound, [], Budget.of("default"))
     seconds = trials.natural(count)
-    stage.owner.close()
+    bound.owner.close()
     return count / seconds, trials.seen.natural.wrong / count
 
 
-def first_wrong(rig, listing):
+def first_wrong(context, listing):
     """Seconds from the first trial of the default suite's schedule to its first wrong value."""
-    analysis, stage = analyse(listing, rig.gpu.api), Stage(rig, listing)
+    analysis, bound = analyse(listing, context.gpu.api), BoundProgram(context, listing)
     targets = [Target(race, partial(observers, analysis, race, 1)) for race in analysis.races]
-    trials, trial, seen = Trials(stage, targets, Budget.of("default")), stage.trial, []
+    trials, trial, seen = Trials(bound, targets, Budget.of("default")), bound.trial, []
 
     def timed(calls):
         if wrong := trial(calls):
             seen.append(time.perf_counter())
         return wrong
 
-    stage.trial = timed
+    bound.trial = timed
     start = time.perf_counter()
     trials.run(ordered=False)
-    stage.owner.close()
+    bound.owner.close()
     return seen[0] - start
 
 
@@ -82,8 +82,8 @@ def main():
         binaries = list(pool.map(partial(build, api=args.api, folder=Path(folder)), variants))
         # Both sides on one core: cores differ in their distance from the GPU.
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-        rig = Rig(gpu.load(args.api), Ranks(start_mpi()))
-        print(f"{rig.name}; medians of {args.rounds} rounds")
+        context = RankContext(gpu.load(args.api), Ranks(start_mpi()))
+        print(f"{context.name}; medians of {args.rounds} rounds")
         print(f"{'':44}{'kit/s':>8}{'C++/s':>8}{'ratio':>7}{'kit wrong':>11}{'C++ wrong':>11}")
         for variant, binary in zip(variants, binaries, strict=True):
             count, rounds = 4000 if variant.values["size"] == 64 else 600, []
@@ -91,17 +91,17 @@ def main():
                 theirs = native(binary, count)
                 rate = theirs["natural_wrong"] / theirs["natural_trials"]
                 rounds.append(
-                    (*natural(rig, variant.listing, count), theirs["natural_per_second"], rate)
+                    (*natural(context, variant.listing, count), theirs["natural_per_second"], rate)
                 )
             ours, our_wrong, speed, wrong = map(median, zip(*rounds, strict=True))
             figures = f"{ours:8.0f}{speed:8.0f}{ours / speed:7.2f}{our_wrong:11.2%}{wrong:11.2%}"
             print(f"{variant.id:44}{figures}", flush=True)
             if variant.id == FIRST_WRONG:
-                report_first_wrong(rig, variant.listing, binary)
+                report_first_wrong(context, variant.listing, binary)
 
 
-def report_first_wrong(rig, listing, binary, rounds=15, count=20_000):
-    ours = median(first_wrong(rig, listing) for _ in range(rounds))
+def report_first_wrong(context, listing, binary, rounds=15, count=20_000):
+    ours = median(first_wrong(context, listing) for _ in range(rounds))
     runs = [native(binary, count) for _ in range(rounds)]
     # A loop that saw nothing gives its whole time, which understates the ratio.
     times = [

@@ -19,8 +19,12 @@ MAY_IMPORT = {
     "results": {"errors"},
     "report": {"results", "errors"},
     "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
-    "site": {"program", "gpu", "results", "runner", "errors", "mpi4py"},
-    "cli": {"program", "oracle", "export", "gpu", "results", "report", "runner", "site", "errors"},
+    "site": {"gpu", "results", "errors", "mpi4py"},
+    "jobscript": {"site", "gpu", "results", "errors"},
+    "cli": {
+        *("program", "oracle", "export", "gpu", "results", "report"),
+        *("runner", "site", "jobscript", "errors"),
+    },
     "run": {"cli"},
     "__main__": {"cli"},
     "__init__": {"program"},
@@ -90,7 +94,7 @@ def test_the_catalogue_uses_public_names_alone():
 def test_importing_any_module_leaves_mpi_alone():
     every = [*SOURCES, *(ROOT / "mpi_cases").glob("*.py")]
     loaded = loaded_by(*(module(path) for path in every if path.stem != "__main__"))
-    assert "coherence.runner.ranks" in loaded and "mpi4py" not in loaded
+    assert "coherence.runner.rank.ranks" in loaded and "mpi4py" not in loaded
 
 
 def test_reports_load_no_gpu_code():

@@ -5,11 +5,11 @@ from textwrap import indent
 
 from coherence.cli import options
 from coherence.errors import Exit, NotReady
-from coherence.runner.session import START_UP
-from coherence.runner.watchdog import Watchdog
+from coherence.runner.job.doctor import Doctor
+from coherence.runner.job.session import START_UP
+from coherence.runner.job.watchdog import Watchdog
 from coherence.site import rocm
-from coherence.site.checks import Finding
-from coherence.site.doctor import Doctor
+from coherence.site.checks import CheckResult
 from coherence.site.launcher import launcher_rank
 from coherence.site.stack import under_emulator
 
@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
         if doctor.leader:
             print(text, flush=True)
 
-    def tell(finding: Finding) -> None:
+    def tell(finding: CheckResult) -> None:
         if finding.level == "fatal":
             fatal.append(finding.name)
         text = finding.found + (finding.fix and f"\nfix: {finding.fix}")

@@ -7,9 +7,9 @@ from typing import Any
 from coherence.cli import options
 from coherence.oracle import Conflict, analyse, fix
 from coherence.oracle.contract import table
+from coherence.oracle.plan import Entry, plan
 from coherence.oracle.waits import waits_by
 from coherence.program.loading import CALLS, Selection
-from coherence.runner.plan import Entry, plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from coherence.cli import Parser, options, run
 from coherence.errors import InputError
 from coherence.gpu.sim import quirks
+from coherence.jobscript import profile, script, sweep
 from coherence.results.collect import read_baseline
-from coherence.runner.choice import built_in, chosen
-from coherence.site import profile, script, sweep
+from coherence.runner.job.choice import built_in, chosen
 
 SET_BY_THE_SCRIPT = ("out", "resume", "peers", "label", "expect_rocm")
 OPTIONS_OF_JOBS = ("backend", "require", "baseline")

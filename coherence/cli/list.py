@@ -8,7 +8,7 @@ from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import analyse
 from coherence.program.loading import CALLS
-from coherence.runner.choice import built_in, chosen
+from coherence.runner.job.choice import built_in, chosen
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ from pathlib import Path
 from coherence.errors import InputError
 from coherence.gpu import BACKENDS
 from coherence.oracle import APIS
+from coherence.oracle.plan import Entry, plan
 from coherence.program import Variant
 from coherence.program.cases import SUITES
 from coherence.program.loading import Selection, catalogue, from_files
-from coherence.runner.choice import built_in
-from coherence.runner.needs import DEVICE_MPI, REQUIREMENTS
-from coherence.runner.plan import Entry, plan
+from coherence.runner.job.choice import built_in
+from coherence.runner.rank.capabilities import DEVICE_MPI, REQUIREMENTS
 
 
 def count(text: str) -> int:

@@ -12,10 +12,10 @@ from coherence.program.cases import MAX_VARIANTS
 from coherence.report import html, terminal
 from coherence.results.read import read
 from coherence.results.status import exit_code
-from coherence.runner.hunt import beside
-from coherence.runner.inputs import Options
-from coherence.runner.progress import say
-from coherence.runner.session import Session
+from coherence.runner.job.hunt import beside
+from coherence.runner.job.inputs import Options
+from coherence.runner.job.progress import say
+from coherence.runner.job.session import Session
 from coherence.site.terminal import columns
 
 

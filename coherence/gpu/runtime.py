@@ -23,6 +23,7 @@ Cell = NDArray[np.uint32]
 KERNELS = ("gate", "flag", "fill", "copy", "check")
 ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
 NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3
+IPC_CLOSE = {"Mem": "IpcCloseMemHandle", "Event": "EventDestroy"}
 FIRST_WITH_POOLS = 50300000  # HIP 5.3
 POOL_KEEPS = 1 << 62  # so that a late access to freed pool memory cannot fault
 

@@ -16,7 +16,7 @@ from coherence.program import Buffer, Event, Listing, Stream, steps
 from coherence.program.handles import Descriptor, Request
 
 
-class Reach(IntEnum):
+class Visibility(IntEnum):
     """How far a finished GPU write is visible."""
 
     DEVICE = 0  # to later work on its own GPU
@@ -34,7 +34,7 @@ class Use:
 
 
 class Known(NamedTuple):
-    reach: Reach
+    reach: Visibility
     rule: Rule
     by: int  # the index of the step that made it so
 
@@ -92,9 +92,9 @@ class Timeline:
             case steps.Poll(Event() as event):
                 self._learn(self.events[event], "event-query")
             case steps.Sync(Stream() as stream):
-                self._await(stream, Reach.SYSTEM, "stream-sync", "null-sync")
+                self._await(stream, Visibility.SYSTEM, "stream-sync", "null-sync")
             case steps.Poll(Stream() as stream):
-                reach = Reach.SYSTEM if "query-coarse" in self.rules else Reach.COHERENT
+                reach = Visibility.SYSTEM if "query-coarse" in self.rules else Visibility.COHERENT
                 self._await(stream, reach, "stream-query", "null-query")
             case steps.SyncDevice(device):
                 self._await_device(device, "device-sync")
@@ -135,8 +135,8 @@ class Timeline:
         own = self._on_stream(stream, step.accesses)
         if rule := waits_by(step, self.rules):
             # Only a blocking null-stream call is said to release what ran before it.
-            reach = Reach.COHERENT if step.stream else Reach.SYSTEM
-            self._learn(self._raised(own, stream.device, Reach.SYSTEM), rule.name)
+            reach = Visibility.COHERENT if step.stream else Visibility.SYSTEM
+            self._learn(self._raised(own, stream.device, Visibility.SYSTEM), rule.name)
             self._learn(self._raised(self.streams[stream], stream.device, reach), rule.name)
         elif isinstance(step, steps.Memcpy) and step.src.buffer.memory == "pageable":
             reads = {use: known for use, known in own.items() if use.access.mode == "read"}
@@ -144,7 +144,7 @@ class Timeline:
                 self._learn(reads, "async-copy-source")
                 return
             self._learn(reads, "copy-source")
-            earlier = self._raised(self.before[next(iter(own))], stream.device, Reach.SYSTEM)
+            earlier = self._raised(self.before[next(iter(own))], stream.device, Visibility.SYSTEM)
             self._learn(earlier, "copy-after-stream")
 
     def _free(self, step: steps.Free) -> None:
@@ -161,7 +161,7 @@ class Timeline:
         self, accesses: Iterable[steps.Access], after: Clock, device: int | None, rule: str
     ) -> Clock:
         """Notes what the accesses come after, and gives the clock of their being done."""
-        reach = Reach.SYSTEM if device is None else Reach.DEVICE
+        reach = Visibility.SYSTEM if device is None else Visibility.DEVICE
         uses = [Use(self.index, access, device) for access in accesses]
         self.before |= {use: dict(after) for use in uses}
         return dict.fromkeys(uses, Known(reach, self.rules[rule], self.index))
@@ -187,7 +187,7 @@ class Timeline:
     def _partners(self, stream: Stream) -> list[Stream]:
         return [other for other in self.streams if stream.waits_with(other)]
 
-    def _await(self, stream: Stream, reach: Reach, rule: str, null_rule: str) -> None:
+    def _await(self, stream: Stream, reach: Visibility, rule: str, null_rule: str) -> None:
         self._learn(self._raised(self.streams[stream], stream.device, reach), rule)
         for partner in self._partners(stream) if stream.kind == "null" else ():
             self._learn(self._raised(self.streams[partner], stream.device, reach), null_rule)
@@ -195,7 +195,7 @@ class Timeline:
     def _await_device(self, device: int, rule: str) -> None:
         for stream, clock in self.streams.items():
             if stream.device == device:
-                self._learn(self._raised(clock, device, Reach.SYSTEM), rule)
+                self._learn(self._raised(clock, device, Visibility.SYSTEM), rule)
 
     def _learn(self, clock: Clock, rule: str) -> None:
         learnt = self._through(clock, rule)
@@ -212,10 +212,10 @@ class Timeline:
         if event.release == "none":
             return dict(clock)
         system = f"release-{event.release}" in self.rules
-        return self._raised(clock, device, Reach.SYSTEM if system else Reach.COHERENT)
+        return self._raised(clock, device, Visibility.SYSTEM if system else Visibility.COHERENT)
 
     @staticmethod
-    def _raised(clock: Clock, device: int, reach: Reach) -> Clock:
+    def _raised(clock: Clock, device: int, reach: Visibility) -> Clock:
         """A release flushes its own GPU's caches, and no other's."""
         return {
             use: known._replace(reach=max(known.reach, reach)) if use.device == device else known

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
-from coherence.oracle.clocks import Reach, Timeline, Use
+from coherence.oracle.clocks import Timeline, Use, Visibility
 from coherence.oracle.contract import COARSE, Rule, table
 from coherence.oracle.misuse import Misuse, misuses
 from coherence.program import Buffer, Listing, Span, steps
@@ -153,7 +153,7 @@ class _Finder:
             return known.rule
         if b.access.mode in ("free", "allocate"):
             return known.rule
-        if known.reach < (Reach.SYSTEM if place.memory in COARSE else Reach.COHERENT):
+        if known.reach < (Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT):
             return None
         assumed = self.timeline.rules["device-visible"]
         if not place.on_host and a.device is not None:

@@ -76,7 +76,7 @@ def test_bad_input_is_told_once(folder, words):
 @pytest.mark.parametrize("words", ALONE, ids=lambda words: words.replace(str(CASES), "cases.py"))
 def test_bad_input_is_told_before_the_machine_is_asked(folder, words, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("coherence.runner.startup.start_mpi", not_ready)
+    monkeypatch.setattr("coherence.runner.job.startup.start_mpi", not_ready)
     monkeypatch.setattr("coherence.site.launcher.start_mpi", not_ready)
     code = main(["run", "--backend", "sim", *words.split()])
     assert_refused(subprocess.CompletedProcess(words, code, *capsys.readouterr()), 2, ALONE[words])

@@ -8,9 +8,9 @@ from runner.running import run
 
 from coherence.cli import main
 from coherence.oracle import APIS
+from coherence.oracle.plan import plan
 from coherence.program.loading import Selection, catalogue
 from coherence.results.read import read
-from coherence.runner.plan import plan
 
 TWIN = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]~control"
 CATALOGUE = {variant.id: variant for variant in catalogue()}

@@ -10,7 +10,7 @@ from launch import ENV
 from tools import SEARCH, missing, need
 
 from coherence.cli import main
-from coherence.site.profile import JOBS
+from coherence.jobscript.profile import JOBS
 
 LMOD = Path("/usr/share/lmod/lmod")
 TARGETS = "partition/G", "craype-x86-trento", "craype-accel-amd-gfx90a", "craype-accel-amd-gfx942"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from launch import coherence, lines, results
 
-from coherence.site.profile import JOBS
+from coherence.jobscript.profile import JOBS
 
 CASES = Path(__file__).with_name("cases.py")
 FAULT = "stream-sync-returns-early"

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from tools import need
 
-from coherence.site.profile import JOBS, load, sites
-from coherence.site.sweep import Pair, cells, parse_pairs, parse_variables
+from coherence.jobscript.profile import JOBS, load, sites
+from coherence.jobscript.sweep import Pair, cells, parse_pairs, parse_variables
 
 AWKWARD = "a b'c\"d $(touch x) `touch x`; #"
 

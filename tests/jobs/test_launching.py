@@ -9,7 +9,7 @@ import pytest
 from launch import ROOT
 from tools import need
 
-from coherence.site.profile import JOBS, load, sites
+from coherence.jobscript.profile import JOBS, load, sites
 
 PROBE = Path(__file__).with_name("probe.sh")
 AWKWARD = "a b'c\"d $(touch x) `touch x`; #"

@@ -4,7 +4,7 @@ import re
 import pytest
 from launch import ROOT, coherence
 
-from coherence.site.profile import JOBS, Profile, core_mask, load, sites
+from coherence.jobscript.profile import JOBS, Profile, core_mask, load, sites
 
 # Hardware threads next to GPUs 0 to 7 of a Trento node start here, eight to a group.
 TRENTO = [48, 56, 16, 24, 0, 8, 32, 40]

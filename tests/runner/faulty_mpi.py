@@ -4,7 +4,7 @@ import sys
 from itertools import count
 
 from coherence.cli import main
-from coherence.runner.messages import Messages
+from coherence.runner.execute.messages import Messages
 
 fault, every, calls = sys.argv[1], int(sys.argv[2]), count(1)
 
@@ -32,7 +32,7 @@ class Faulty:
 
 
 def with_a_fault(self, data, comm, owner, real=Messages.__init__):
-    real(self, data, Faulty(comm, data.rig.ranks.MPI), owner)
+    real(self, data, Faulty(comm, data.context.ranks.MPI), owner)
 
 
 Messages.__init__ = with_a_fault

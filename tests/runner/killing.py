@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from coherence.cli import main
-from coherence.runner.loop import Loop
+from coherence.runner.job.loop import Loop
 from coherence.site.launcher import launcher_rank
 
 (victim, number, lines, calls), words = map(int, sys.argv[1:5]), sys.argv[5:]

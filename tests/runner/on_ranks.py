@@ -10,11 +10,11 @@ from coherence import Program, gpu
 from coherence.errors import InputError, NotReady
 from coherence.gpu import GpuError, host
 from coherence.oracle import Origin, analyse
-from coherence.runner import ranks as module
-from coherence.runner.needs import Needs
-from coherence.runner.ranks import Ranks, first_of
-from coherence.runner.rig import Rig
-from coherence.runner.stage import Stage
+from coherence.runner.execute.bound import BoundProgram
+from coherence.runner.rank import ranks as module
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import Ranks, first_of
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD
@@ -28,12 +28,12 @@ def ranks():
 
 
 @pytest.fixture(scope="module")
-def rig(ranks):
-    return Rig(gpu.load("sim"), ranks)
+def context(ranks):
+    return RankContext(gpu.load("sim"), ranks)
 
 
-def word(stage, span):
-    return int(host.view(stage.data.address(span), 4).view("u4")[0])
+def word(bound, span):
+    return int(host.view(bound.data.address(span), 4).view("u4")[0])
 
 
 def test_one_node_is_one_group(ranks):
@@ -88,48 +88,48 @@ def test_ranks_that_share_a_gpu_take_turns(mpi_tmp_path):
     assert log.read_text().split() == [str(rank) for rank in range(SIZE) for _ in range(50)]
 
 
-def test_what_one_rank_lacks_all_skip(rig, monkeypatch):
-    monkeypatch.setattr(rig.gpu, "count", 1 if RANK == LAST else 2)
+def test_what_one_rank_lacks_all_skip(context, monkeypatch):
+    monkeypatch.setattr(context.gpu, "count", 1 if RANK == LAST else 2)
     p = Program()
     p.host_write(p.alloc("pinned", 64, device=1))
-    missing = Needs(rig).missing(analyse(p.build(), "hip"))
+    missing = Capabilities(context).missing(analyse(p.build(), "hip"))
     assert missing == "it needs 2 GPUs in a rank, and a rank sees 1"
 
 
-def test_a_message_goes_to_the_next_rank_with_a_new_value_each_trial(rig):
+def test_a_message_goes_to_the_next_rank_with_a_new_value_each_trial(context):
     p = Program()
     out, into = p.alloc("pinned", 64), p.alloc("pinned", 64)
     p.host_write(out)
     p.sendrecv(out, into)
-    stage, seen = Stage(rig, p.build()), []
-    with stage.owner:
+    bound, seen = BoundProgram(context, p.build()), []
+    with bound.owner:
         for _ in range(3):
-            assert stage.trial(stage.calls) == []
-            sent = WORLD.allgather(int(stage.data.tag(Origin("step", 0))))
-            assert word(stage, into) == sent[RANK - 1]
+            assert bound.trial(bound.calls) == []
+            sent = WORLD.allgather(int(bound.data.tag(Origin("step", 0))))
+            assert word(bound, into) == sent[RANK - 1]
             seen += sent
     assert len(set(seen)) == 3 * SIZE
 
 
-def test_the_root_rotates_and_alone_gets_the_sum(rig):
+def test_the_root_rotates_and_alone_gets_the_sum(context):
     p = Program()
     send, recv = p.alloc("pinned", 40), p.alloc("pinned", 40)
     p.reduce(send, recv)
-    stage, roots = Stage(rig, p.build()), []
-    with stage.owner:
+    bound, roots = BoundProgram(context, p.build()), []
+    with bound.owner:
         for _ in range(SIZE):
-            assert stage.trial(stage.calls) == []
-            total = sum(WORLD.allgather(word(stage, send))) % 2**32
-            roots += WORLD.allreduce([RANK] * (word(stage, recv) == total))
+            assert bound.trial(bound.calls) == []
+            total = sum(WORLD.allgather(word(bound, send))) % 2**32
+            roots += WORLD.allreduce([RANK] * (word(bound, recv) == total))
     assert sorted(roots) == list(range(SIZE))
 
 
-def test_a_step_that_one_rank_leaves_out_is_seen_by_its_neighbour(rig):
+def test_a_step_that_one_rank_leaves_out_is_seen_by_its_neighbour(context):
     p = Program()
     buf = p.alloc("pinned", 64)
     p.host_write(buf)
     p.send(buf)
-    stage = Stage(rig, p.build())
-    with stage.owner:
-        wrong = stage.trial(stage.calls[1:] if RANK == 0 else stage.calls)
+    bound = BoundProgram(context, p.build())
+    with bound.owner:
+        wrong = bound.trial(bound.calls[1:] if RANK == 0 else bound.calls)
     assert WORLD.allreduce([RANK] * bool(wrong)) == [0, 1]

@@ -11,7 +11,7 @@ EARLY_WAIT = """
 import sys
 from coherence.cli import main
 from coherence.program import steps
-from coherence.runner.messages import Messages
+from coherence.runner.execute.messages import Messages
 
 def bind(self, index, step, real=Messages.bind):
     if isinstance(step, steps.Wait):

@@ -7,9 +7,9 @@ from launch import coherence
 from runner.running import keep, run
 
 from coherence.oracle import analyse
+from coherence.oracle.plan import plan
 from coherence.program.loading import Selection, catalogue, withdrawn
-from coherence.runner.dangers import Dangers
-from coherence.runner.plan import plan
+from coherence.runner.rank.dangers import Dangers
 
 WITH_A_PATCH = """
 import sys
@@ -21,7 +21,7 @@ sys.exit(main())
 """
 HIP_7 = "Node.RuntimeGetVersion = lambda node: 70051831"
 CRAY = """
-from coherence.runner import dangers
+from coherence.runner.rank import dangers
 class Cray:
     version, is_cray = lambda: "Cray MPICH {}", lambda: True
 dangers.mpi = Cray

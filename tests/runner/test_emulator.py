@@ -13,7 +13,7 @@ import sys
 from coherence.cli import main
 from coherence.gpu.sim import Sim
 from coherence.results.schema import Stack
-from coherence.runner import startup
+from coherence.runner.job import startup
 Sim.simulated = False
 startup.inspect = lambda *_: (Stack(runtime="ROCm", version="6.3.3"), [])
 sys.exit(main())

@@ -36,9 +36,9 @@ def strike(kind):
 accidents.strike = strike
 """
 AT_START_UP = """
-from coherence.runner.rig import Rig
+from coherence.runner.rank.context import RankContext
 if launcher_rank() == 1:
-    Rig._check_gate = lambda rig: {}
+    RankContext._check_gate = lambda context: {}
 """
 SEGFAULTS_AT_START_UP = "-c", WITH_A_PATCH.format(AT_START_UP.format("ctypes.string_at(0)"))
 IN_THE_RUNTIME = """

@@ -1,8 +1,8 @@
 from runner.running import HERE, keep, run
 
 from coherence.oracle import Conflict
-from coherence.runner.measure import Forced, Measurement
-from coherence.runner.verdicts import Finding, Tried
+from coherence.runner.measure.trials import GatedCounts, Measurement
+from coherence.runner.measure.verdicts import Outcome, RankVerdict
 
 CASES = HERE / "near_misses.py"
 WITH_A_PATCH = """
@@ -35,16 +35,16 @@ Node.Memcpy, kernels._gate = stalled, timed
 """
 ONE_IN_TWENTY = """
 from itertools import count
-from coherence.runner.stage import Stage
-trial, wrongs = Stage.trial, count(1)
-def rarely(stage, calls):
-    wrong = trial(stage, calls)
+from coherence.runner.execute.bound import BoundProgram
+trial, wrongs = BoundProgram.trial, count(1)
+def rarely(bound, calls):
+    wrong = trial(bound, calls)
     return wrong if wrong and next(wrongs) % 20 == 0 else []
-Stage.trial = rarely
+BoundProgram.trial = rarely
 """
 # Passes each trial of one kind of gate through the `spoil` that follows it.
 SPOILED = """
-from coherence.runner.gates import {0} as Gate
+from coherence.runner.execute.gates import {0} as Gate
 trial = Gate.trial
 Gate.trial = lambda gate: spoil(gate, trial(gate))
 """
@@ -53,7 +53,7 @@ THREAD_GATES, STREAM_GATES = map(SPOILED.format, ("ThreadGate", "StreamGate"))
 A_LATE_THREAD = f"""{THREAD_GATES}
 tried = set()
 def spoil(gate, wrong):
-    key = gate.stage.listing.hash, gate.conflict.pair
+    key = gate.bound.listing.hash, gate.conflict.pair
     gate.entered &= key in tried
     tried.add(key)
     return wrong
@@ -73,14 +73,14 @@ def spoil(gate, wrong):
 """
 # As a large message between ranks that share a GPU: wrong, and slow enough to look like a wait.
 A_SLOW_CALL = f"""{STREAM_GATES}
-from coherence.runner.measure import CONVINCING_WAIT
+from coherence.runner.measure.trials import CONVINCING_WAIT
 def spoil(gate, wrong):
     if gate.conflict.racy and gate.seconds < 2 * max(4 * gate.slack, CONVINCING_WAIT):
         gate.held, gate.waited = False, gate.conflict.second
     return wrong
 """
 TELLS_OF_EACH_MEASUREMENT = """
-from coherence.runner.judge import Judge
+from coherence.runner.measure.judge import Judge
 measure = Judge.measure
 def told(judge, listing, *rest):
     print("measured", listing.hash, file=sys.stderr)
@@ -171,6 +171,8 @@ def test_a_slow_call_that_gives_wrong_data_gets_a_longer_gate(tmp_path):
 
 def test_a_race_that_was_not_gated_is_not_exposed_by_its_neighbour():
     gated, other = (Conflict(n, 2, None, "", "stream", None, 2, "", 2) for n in (0, 1))
-    seen = Measurement(gated={gated.pair: Forced(0.1, exposed=True, proven=True)}, wrong_rounds=1)
-    tried = Tried(seen, Finding("exposed"))
+    seen = Measurement(
+        gated={gated.pair: GatedCounts(0.1, exposed=True, proven=True)}, wrong_rounds=1
+    )
+    tried = Outcome(seen, RankVerdict("exposed"))
     assert tried.exposes(gated) and not tried.exposes(other)

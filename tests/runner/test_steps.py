@@ -41,7 +41,7 @@ def functions():
     """Every name that the shared code asks a binding for."""
     asking = re.compile(r"(?<!\w)(call|bind|function|_open)\b|^names =")
     found = set()
-    for path in [ROOT / "coherence/gpu/runtime.py", *(ROOT / "coherence/runner").glob("*.py")]:
+    for path in [ROOT / "coherence/gpu/runtime.py", *(ROOT / "coherence/runner").rglob("*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             simple = isinstance(node, ast.Assign | ast.Expr | ast.Return | ast.AnnAssign)
             text = ast.unparse(node) if simple or isinstance(node, ast.Call) else ""

@@ -9,15 +9,15 @@ from coherence.errors import NotReady
 from coherence.gpu import Runtime
 from coherence.results.schema import Stack
 from coherence.site.checks import placement, software, variables
-from coherence.site.checks.finding import Finding, agreed
+from coherence.site.checks.result import CheckResult, agreed
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-__all__ = ["Finding", "bars_mpi", "before_mpi", "findings"]
+__all__ = ["CheckResult", "bars_mpi", "before_mpi", "findings"]
 
 
-def bars_mpi() -> Finding | None:
+def bars_mpi() -> CheckResult | None:
     """What can abort inside MPI_Init. A wheel's MPI may not understand the site's launcher."""
     return software.missing_gtl() or software.shadowed_mpi()
 
@@ -33,7 +33,7 @@ def findings(
     stack: Stack,
     expect_rocm: str | None = None,
     device_mpi: bool | None = None,
-) -> list[Finding]:
+) -> list[CheckResult]:
     """Collective, and the same on every rank. Each rank has chosen its GPU by now.
 
     `device_mpi` is the user's word on GPU support, in place of the MPI library's. Without a
@@ -53,4 +53,4 @@ def findings(
         *variables.findings(stack.environment, apis),
         *placement.findings(world, runtime, apis, host),
     ]
-    return agreed(world, [each for each in mine if isinstance(each, Finding)], host)
+    return agreed(world, [each for each in mine if isinstance(each, CheckResult)], host)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coherence.gpu import Runtime
-from coherence.site.checks.finding import Finding
+from coherence.site.checks.result import CheckResult
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -22,7 +22,7 @@ DEVICE_FILES = {"hip": "dri/renderD*", "cuda": "nvidia[0-9]*"}
 
 def findings(
     world: Intracomm | None, runtime: Runtime | None, apis: list[str], host: str
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     files = sorted(file for api in apis for file in DEVICES.glob(DEVICE_FILES[api]))
     hidden = [file.name for file in files if _barred(file)]
     gpu = (host, runtime.identity()[2]) if runtime else None
@@ -44,10 +44,10 @@ def _barred(file: Path) -> bool:
     return bool(failed) and ctypes.get_errno() == errno.EPERM
 
 
-def _sharing(gpu: tuple[str, str], ranks: int) -> Finding:
+def _sharing(gpu: tuple[str, str], ranks: int) -> CheckResult:
     if ranks == 1:
-        return Finding("GPU binding", "ok", "each rank has a GPU of its own")
-    return Finding(
+        return CheckResult("GPU binding", "ok", "each rank has a GPU of its own")
+    return CheckResult(
         "GPU binding",
         "warning",
         f"{ranks} ranks share the GPU {gpu[1]} on {gpu[0]}, so they take turns on it, "
@@ -56,14 +56,14 @@ def _sharing(gpu: tuple[str, str], ranks: int) -> Finding:
     )
 
 
-def _cgroup(hidden: list[str], total: int, alike: bool) -> Finding:
+def _cgroup(hidden: list[str], total: int, alike: bool) -> CheckResult:
     if not hidden:
-        return Finding("cgroup", "ok", "no GPU is hidden by a cgroup")
+        return CheckResult("cgroup", "ok", "no GPU is hidden by a cgroup")
     found = f"a cgroup hides {len(hidden)} of the node's {total} GPUs"
     if alike:
         fix = "to test them all, ask for the whole node: --exclusive --gpus-per-node=N"
-        return Finding("cgroup", "warning", f"{found} from this job", fix)
-    return Finding(
+        return CheckResult("cgroup", "warning", f"{found} from this job", fix)
+    return CheckResult(
         "cgroup",
         "warning",
         f"{found}, and not the same ones from each rank, which breaks IPC between their GPUs",

@@ -7,14 +7,14 @@ from coherence.gpu import Runtime
 from coherence.results.facets import SETTING, Facet, Facets, differences, stack_facets
 from coherence.results.schema import Stack
 from coherence.site import environment, libraries, mpi, rocm
-from coherence.site.checks.finding import Finding
+from coherence.site.checks.result import CheckResult
 from coherence.site.stack import default_label
 
 _MPI_MODULE = re.compile(r"mpich|open-?mpi|mvapich|hpc-?x|(?<![a-z])[io]?mpi(?![a-z0-9])", re.I)
 _LOAD_ONE = "module load rocm/{}, and see that ROCM_PATH and LD_LIBRARY_PATH name no other"
 
 
-def release(stack: Stack, expect_rocm: str | None) -> Finding | None:
+def release(stack: Stack, expect_rocm: str | None) -> CheckResult | None:
     name, label, hip = "runtime", default_label(stack), stack.components.get("HIP")
     subject = {"simulator": "the simulator", "": "no GPU runtime"}.get(label, label)
     found = f"{subject} is loaded" + (f", from {hip.path}" if hip else "")
@@ -22,37 +22,37 @@ def release(stack: Stack, expect_rocm: str | None) -> Finding | None:
         found += ", and nothing beside that file tells its ROCm release"
     if expect_rocm is None:
         if hip and not stack.version:
-            return Finding(name, "warning", found, "name the column yourself with --label")
-        return Finding(name, "ok", found) if label else None
+            return CheckResult(name, "warning", found, "name the column yourself with --label")
+        return CheckResult(name, "ok", found) if label else None
     expected = rocm.wanted(expect_rocm)
     if hip and stack.version and rocm.meets(stack.version, expected):
-        return Finding(name, "ok", f"{found}, as expected")
+        return CheckResult(name, "ok", f"{found}, as expected")
     if hip and stack.version:
         fix = _LOAD_ONE.format(expected)
     elif hip:
         fix = "leave out --expect-rocm, and name the column with --label"
     else:
         fix = "use --backend hip on a node with that ROCm, or leave out --expect-rocm"
-    return Finding(name, "fatal", f"ROCm {expected} was expected, but {found}", fix)
+    return CheckResult(name, "fatal", f"ROCm {expected} was expected, but {found}", fix)
 
 
-def one_hip_runtime() -> Finding | None:
+def one_hip_runtime() -> CheckResult | None:
     name, files = "one HIP runtime", libraries.loaded("libamdhip64")
     if len(files) < 2:
-        return Finding(name, "ok", "one is loaded") if files else None
+        return CheckResult(name, "ok", "one is loaded") if files else None
     found = f"{len(files)} HIP runtimes are loaded, and neither knows the other's memory: "
-    return Finding(name, "fatal", found + " and ".join(files), _LOAD_ONE.format("VERSION"))
+    return CheckResult(name, "fatal", found + " and ".join(files), _LOAD_ONE.format("VERSION"))
 
 
-def mpi_library() -> Finding | None:
+def mpi_library() -> CheckResult | None:
     if not (version := mpi.version()):
         return None
     origin = f"the {wheel} wheel" if (wheel := mpi.wheel()) else mpi.path()
     found = f"{version}, from {origin}"
-    return shadowed_mpi() or _other_cray_mpich(found) or Finding("MPI library", "ok", found)
+    return shadowed_mpi() or _other_cray_mpich(found) or CheckResult("MPI library", "ok", found)
 
 
-def _other_cray_mpich(found: str) -> Finding | None:
+def _other_cray_mpich(found: str) -> CheckResult | None:
     """Where the module's folder lacks the file that mpi4py links, the loader takes the default."""
     if not mpi.is_cray():
         return None
@@ -60,7 +60,7 @@ def _other_cray_mpich(found: str) -> Finding | None:
     for module in environment.modules():
         named = re.match(r"cray-mpich/(\d+\.\d+\.\d+)", module)
         if named and not f"{number}.".startswith(f"{named[1]}."):
-            return Finding(
+            return CheckResult(
                 "MPI library",
                 "warning",
                 f"the module is {module}, but the library is {found}",
@@ -70,11 +70,11 @@ def _other_cray_mpich(found: str) -> Finding | None:
     return None
 
 
-def shadowed_mpi() -> Finding | None:
+def shadowed_mpi() -> CheckResult | None:
     modules = [each for each in environment.modules() if _MPI_MODULE.search(each.rsplit("/", 1)[0])]
     if not (modules and (wheel := mpi.wheel())):
         return None
-    return Finding(
+    return CheckResult(
         "MPI library",
         "fatal",
         f"the {wheel} wheel's MPI is loaded in place of the site's ({', '.join(modules)})",
@@ -83,10 +83,10 @@ def shadowed_mpi() -> Finding | None:
     )
 
 
-def missing_gtl() -> Finding | None:
+def missing_gtl() -> CheckResult | None:
     if not (mpi.cray_switch_on() and mpi.is_cray()) or mpi.gtl():
         return None
-    return Finding(
+    return CheckResult(
         "Cray GTL",
         "fatal",
         f"{mpi.CRAY_SWITCH} is on, but Cray's GPU library is not loaded, so MPI_Init would abort",
@@ -101,14 +101,14 @@ def _preload(api: str) -> str:
     return f"load a PrgEnv and cray-mpich, which sets CRAY_MPICH_ROOTDIR; {export}"
 
 
-def gtl(stack: Stack) -> Finding | None:
+def gtl(stack: Stack) -> CheckResult | None:
     if not (files := mpi.gtl("hip")):
         return missing_gtl()
     built_for = libraries.linked_major(files[0], "libamdhip64")
     ours = int(hip.version.partition(".")[0]) if (hip := stack.components.get("HIP")) else None
     if not (built_for and ours) or built_for == ours:
-        return Finding("Cray GTL", "ok", f"{files[0]} is loaded")
-    return Finding(
+        return CheckResult("Cray GTL", "ok", f"{files[0]} is loaded")
+    return CheckResult(
         "Cray GTL",
         "fatal",
         f"{files[0]} is built for HIP {built_for}, but the runtime is HIP {ours}",
@@ -116,14 +116,14 @@ def gtl(stack: Stack) -> Finding | None:
     )
 
 
-def gpu_support(runtime: Runtime, told: bool | None) -> Finding:
+def gpu_support(runtime: Runtime, told: bool | None) -> CheckResult:
     name, api = "GPU-aware MPI", runtime.api
     if told is not None:
-        return Finding(name, "ok", f"{'on' if told else 'off'}, as --device-mpi says")
+        return CheckResult(name, "ok", f"{'on' if told else 'off'}, as --device-mpi says")
     if mpi.gpu_aware(api):
-        return Finding(name, "ok", "MPI says that it takes device pointers")
+        return CheckResult(name, "ok", "MPI says that it takes device pointers")
     if runtime.binding.simulated and not mpi.is_cray():
-        return Finding(name, "ok", "not needed: simulated device memory is host memory")
+        return CheckResult(name, "ok", "not needed: simulated device memory is host memory")
     if mpi.is_cray():
         steps = [] if mpi.gtl(api) else [_preload(api)]
         fix = "; ".join([f"export {mpi.CRAY_SWITCH}=1", *steps])
@@ -135,15 +135,15 @@ def gpu_support(runtime: Runtime, told: bool | None) -> Finding:
             fix += ", and export OMPI_MCA_opal_cuda_support=1"
         fix += "; if this one takes device pointers though it does not say so, add --device-mpi all"
     found = "MPI's GPU support is off, so the cases that give it device memory are skipped"
-    return Finding(name, "warning", found, fix)
+    return CheckResult(name, "warning", found, fix)
 
 
-def same_stack(stack: Stack, first: Stack) -> Finding:
+def same_stack(stack: Stack, first: Stack) -> CheckResult:
     if not (unlike := differences(_with_paths(first), _with_paths(stack))):
-        return Finding("same stack", "ok", "all ranks loaded the same stack")
+        return CheckResult("same stack", "ok", "all ranks loaded the same stack")
     shown = "; ".join(unlike[:3]) + (f"; and {len(unlike) - 3} more" if unlike[3:] else "")
     fix = "load the same modules for all ranks (srun --export=ALL), or leave out the odd node"
-    return Finding("same stack", "fatal", f"the stack is not that of rank 0: {shown}", fix)
+    return CheckResult("same stack", "fatal", f"the stack is not that of rank 0: {shown}", fix)
 
 
 def _with_paths(stack: Stack) -> Facets:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from coherence.site.checks.finding import Finding
+from coherence.site.checks.result import CheckResult
 
 SERIALIZING = {
     "hip": (
@@ -18,7 +18,7 @@ QUEUES = {"hip": "GPU_MAX_HW_QUEUES", "cuda": "CUDA_DEVICE_MAX_CONNECTIONS"}
 PER_THREAD = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
 
 
-def findings(environment: dict[str, str], apis: list[str]) -> Iterator[Finding]:
+def findings(environment: dict[str, str], apis: list[str]) -> Iterator[CheckResult]:
     def on(name: str) -> bool:
         # Only a plain no is trusted: the runtimes read odd values in different ways.
         return not re.fullmatch(r"0*|false", environment.get(name, "").strip())
@@ -29,14 +29,14 @@ def findings(environment: dict[str, str], apis: list[str]) -> Iterator[Finding]:
 
     if names := [name for api in apis for name in SERIALIZING[api] if on(name)]:
         effect = "the runtime waits at each launch or copy, which would mask the races"
-        yield Finding("serializing", "fatal", *said(names, effect))
+        yield CheckResult("serializing", "fatal", *said(names, effect))
     else:
-        yield Finding("serializing", "ok", "no variable makes launches or copies wait")
+        yield CheckResult("serializing", "ok", "no variable makes launches or copies wait")
 
     if "cuda" in apis and on(PER_THREAD):
         effect = "stream 0 is not the null stream, so the rules behind the verdicts do not hold"
-        yield Finding("null stream", "fatal", *said([PER_THREAD], effect))
+        yield CheckResult("null stream", "fatal", *said([PER_THREAD], effect))
 
     if names := [QUEUES[api] for api in apis if environment.get(QUEUES[api], "").strip() == "1"]:
         effect = "all streams share one hardware queue, which hides races between them"
-        yield Finding("hardware queues", "warning", *said(names, effect))
+        yield CheckResult("hardware queues", "warning", *said(names, effect))

@@ -10,7 +10,7 @@ import msgspec
 
 from coherence.results import fault_log
 from coherence.results.schema import Fault
-from coherence.runner.ranks import Ranks, told
+from coherence.runner.rank.ranks import Ranks, told
 
 LONGEST = 2000  # characters
 SECOND_THOUGHT = 1.0  # seconds

@@ -11,10 +11,10 @@ from coherence.oracle import Analysis, Conflict, edits, lost_values
 from coherence.oracle.contract import table
 from coherence.program import Listing, Span
 from coherence.results.schema import Evidence
-from coherence.runner.data import Mismatch
-from coherence.runner.evidence import Decoder
-from coherence.runner.measure import Forced, Measurement
-from coherence.runner.ranks import Ranks, first_of
+from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.measure.evidence import Decoder
+from coherence.runner.measure.trials import GatedCounts, Measurement
+from coherence.runner.rank.ranks import Ranks, first_of
 
 OWN_DATA = "each call must give the data that it was asked for (documented)"
 OneByOne = Callable[[Listing], Measurement]  # drains the GPU after each step
@@ -63,7 +63,7 @@ class Inquiry:
         step = self.analysis.listing.steps[index].describe(self.analysis.api)
         return f"the data was first wrong after step {index + 1}, {step}; {OWN_DATA}"
 
-    def _old_value(self, conflict: Conflict, forced: Forced) -> Mismatch | None:
+    def _old_value(self, conflict: Conflict, forced: GatedCounts) -> Mismatch | None:
         """A wrong value behind this gate that losing the race would leave, and not by chance."""
         if not forced.overtaken and forced.wrong_trials < forced.counted:
             return None

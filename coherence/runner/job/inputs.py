@@ -8,8 +8,8 @@ from coherence.program import Variant
 from coherence.program.loading import Selection, from_files, withdrawn
 from coherence.results.read import RunFile, read
 from coherence.results.write import check_writable
-from coherence.runner import choice
-from coherence.runner.resume import is_stillborn
+from coherence.runner.job import choice
+from coherence.runner.job.resume import is_stillborn
 
 REPORTS = Path("reports")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from coherence import fuzz
 from coherence.oracle import analyse
+from coherence.oracle.plan import Entry, plan
 from coherence.program import Listing, Program, Variant
-from coherence.runner.judge import Judge
-from coherence.runner.plan import Entry, plan
+from coherence.runner.measure.judge import Judge
 
 MOST = 5  # one fault usually accounts for them all
 

@@ -9,10 +9,10 @@ from math import ceil
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
+from coherence.jobscript.profile import CRAY_MPI, JOBS, Profile, core_mask
+from coherence.jobscript.sweep import Cell
 from coherence.site.environment import is_recorded
 from coherence.site.mpi import GTL
-from coherence.site.profile import CRAY_MPI, JOBS, Profile, core_mask
-from coherence.site.sweep import Cell
 
 MINUTES_A_CELL = 20
 REPORT_SECONDS = 120

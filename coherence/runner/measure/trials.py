@@ -11,9 +11,9 @@ import numpy as np
 from coherence.oracle import Conflict
 from coherence.program import steps
 from coherence.results.schema import Tally
-from coherence.runner.data import Mismatch
-from coherence.runner.gates import GATES, Gate
-from coherence.runner.stage import Stage
+from coherence.runner.execute.bound import BoundProgram
+from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.execute.gates import GATES, Gate
 
 SHORTEST_GATE = 2e-4
 CONVINCING_WAIT = 4e-3  # no call takes this long each time by chance
@@ -52,7 +52,7 @@ class Target:
 
 
 @dataclass
-class Forced:
+class GatedCounts:
     """The tally and the mismatches are this rank's; the rest is the same throughout its team."""
 
     seconds: float
@@ -73,7 +73,7 @@ class Measurement:
     natural: Tally = field(default_factory=Tally)
     rounds: int = 0  # natural trials that the team ran together
     wrong_rounds: int = 0  # at least so many of them were wrong on some rank
-    gated: dict[tuple[int, int], Forced] = field(default_factory=dict)
+    gated: dict[tuple[int, int], GatedCounts] = field(default_factory=dict)
     mismatches: list[Mismatch] = field(default_factory=list)  # of the first wrong trial
     behind: Conflict | None = None  # the gate of that trial
     checks_can_fail: bool = False
@@ -100,23 +100,23 @@ class Trials:
     """Collective over the stage's team."""
 
     def __init__(
-        self, stage: Stage, targets: Sequence[Target], budget: Budget, ordered: bool
+        self, bound: BoundProgram, targets: Sequence[Target], budget: Budget, ordered: bool
     ) -> None:
-        self.stage, self.team, self.targets, self.budget = stage, stage.team, targets, budget
+        self.bound, self.team, self.targets, self.budget = bound, bound.team, targets, budget
         self.ordered, self.seen = ordered, Measurement()
         self.failed = False
-        self._roots = self.team.size if stage.listing.has(steps.Reduce, steps.Bcast) else 1
+        self._roots = self.team.size if bound.listing.has(steps.Reduce, steps.Bcast) else 1
         self._observers = cache(lambda target, root: target.observers(root))
         self._watches = [self._can_observe(root) for root in range(self._roots)]
 
     def run(self) -> Measurement:
         # The first trials load code and open connections, which would use up a gate.
-        self.stage.test_checks = not self.targets
+        self.bound.test_checks = not self.targets
         self.natural(self._roots)
-        self.stage.test_checks = False
-        self.seen.checks_can_fail = self.stage.checks_can_fail
+        self.bound.test_checks = False
+        self.seen.checks_can_fail = self.bound.checks_can_fail
         usual = min(self.natural(1), self.natural(1))
-        contention = self.stage.rig.contention if self.stage.listing.uses_mpi else 0.0
+        contention = self.bound.context.contention if self.bound.listing.uses_mpi else 0.0
         seconds = self._most(SHORTEST_GATE + 2 * usual + 2 * contention)[0]
         for target in self.targets if self.budget.gates else ():
             self.seen.gated[target.conflict.pair] = self.force(target, seconds)
@@ -132,15 +132,17 @@ class Trials:
         owed = int(self._most(self.budget.least)[0]) - self.seen.rounds
         if owed > 0 and not self.failed:
             self.natural(owed)
-        self.seen.streams_apart = self.stage.apart
-        self.seen.note = self.stage.modules.note if self.stage.modules else ""
+        self.seen.streams_apart = self.bound.apart
+        self.seen.note = self.bound.modules.note if self.bound.modules else ""
         return self.seen
 
     def _most(self, *numbers: float) -> list[float]:
         if self.team.size == 1:
             return list(numbers)
         found = np.array(numbers, np.float64)
-        self.team.Allreduce(self.stage.rig.ranks.MPI.IN_PLACE, found, self.stage.rig.ranks.MPI.MAX)
+        self.team.Allreduce(
+            self.bound.context.ranks.MPI.IN_PLACE, found, self.bound.context.ranks.MPI.MAX
+        )
         return list(found.tolist())
 
     def _can_observe(self, root: int) -> bool:
@@ -150,39 +152,39 @@ class Trials:
     def _note(self, wrong: list[Mismatch], conflict: Conflict | None = None) -> None:
         if wrong and not self.seen.mismatches:
             self.seen.mismatches, self.seen.behind = wrong, conflict
-            self.stage.data.in_detail = self.ordered  # a violation's cause is sought in all of them
+            self.bound.data.in_detail = self.ordered  # a violation's cause is sought in all of them
 
     def natural(self, count: int) -> float:
         """Returns the seconds that the slowest rank took."""
-        stage, data, watches, roots = self.stage, self.stage.data, self._watches, self._roots
+        bound, data, watches, roots = self.bound, self.bound.data, self._watches, self._roots
         trials = wrongs = 0
         start = time.perf_counter()
         for _ in range(count):
-            if wrong := stage.trial(stage.calls):
+            if wrong := bound.trial(bound.calls):
                 trials += 1
                 wrongs += 1
                 self._note(wrong)
-            elif data.reused and watches[data.live.root % roots]:
+            elif data.reused and watches[data.tags.root % roots]:
                 trials += 1
-        spent, most, failed = self._most(time.perf_counter() - start, wrongs, bool(stage.failure))
+        spent, most, failed = self._most(time.perf_counter() - start, wrongs, bool(bound.failure))
         self.seen.rounds += count
         self.seen.wrong_rounds += int(most)
         self.seen.natural += Tally(trials, wrongs)
         self.failed |= bool(failed)
         return spent
 
-    def force(self, target: Target, shortest: float) -> Forced:
+    def force(self, target: Target, shortest: float) -> GatedCounts:
         conflict = target.conflict
-        forced = Forced(first := self._most(target.seconds or shortest)[0])
+        forced = GatedCounts(first := self._most(target.seconds or shortest)[0])
         waits: list[Tally] = []  # the latest trials, if one step waited out the gate in each
         suspect, elsewhere = None, 0
         untested = set(range(self._roots))  # a race at the root tests that rank's GPU alone
         while (forced.counted < self.budget.gated or untested) and not self.failed:
-            gate = GATES[conflict.gate](self.stage, conflict, forced.seconds, slack=first)
+            gate = GATES[conflict.gate](self.bound, conflict, forced.seconds, slack=first)
             wrong = gate.trial()
             self._note(wrong, conflict)
             counts, exposed, reused, waited, overtaken = self._pooled(gate, bool(wrong))
-            root = self.stage.data.live.root % self._roots
+            root = self.bound.data.tags.root % self._roots
             observes = self.team.rank in self._observers(target, root)
             tally = Tally(int(bool(wrong) or observes), int(bool(wrong)))
             forced.exposed |= exposed
@@ -225,7 +227,7 @@ class Trials:
         """A trial counts only if the gate did its part on every rank of the team."""
         missed = not (gate.held if gate.conflict.racy else gate.entered)
         earliest = -inf if gate.waited is None else -gate.waited
-        mine = missed, wrong, not self.stage.data.reused, earliest, bool(self.stage.failure)
+        mine = missed, wrong, not self.bound.data.reused, earliest, bool(self.bound.failure)
         any_missed, any_wrong, moved, earliest, failed, overtaken = self._most(
             *mine, gate.overtaken
         )

@@ -5,21 +5,26 @@ from typing import Any
 
 import msgspec
 
+from coherence.oracle.plan import Entry
 from coherence.program.loading import CALLS
 from coherence.results.rows import outcome
 from coherence.results.schema import AnyLine, CallResult, Reached, Result, Stalled, Start
 from coherence.results.write import Journal
-from coherence.runner import call_table
-from coherence.runner.judge import Judge
-from coherence.runner.plan import Entry
-from coherence.runner.progress import Meter
-from coherence.runner.resume import Past
-from coherence.runner.watchdog import Watchdog
+from coherence.runner.job.progress import Meter
+from coherence.runner.job.resume import ResumeState
+from coherence.runner.job.watchdog import Watchdog
+from coherence.runner.measure import call_table
+from coherence.runner.measure.judge import Judge
 
 
 class Loop:
     def __init__(
-        self, judge: Judge, past: Past, watchdog: Watchdog, timeout: float, journal: Journal | None
+        self,
+        judge: Judge,
+        past: ResumeState,
+        watchdog: Watchdog,
+        timeout: float,
+        journal: Journal | None,
     ) -> None:
         self.judge, self.past, self.journal = judge, past, journal
         self.watchdog, self.timeout = watchdog, timeout

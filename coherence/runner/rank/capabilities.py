@@ -7,16 +7,16 @@ from typing import Any
 from coherence.errors import NotReady
 from coherence.gpu import Block, GpuError
 from coherence.gpu.blas import Product
+from coherence.gpu.runtime import IPC_CLOSE
 from coherence.oracle import Analysis
 from coherence.program import Buffer, Event, Listing, steps
 from coherence.program.handles import DEVICE_MEMORY
-from coherence.runner.dangers import Dangers
-from coherence.runner.messages import IPC_CLOSE
-from coherence.runner.ranks import first_of
-from coherence.runner.rig import Rig
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.dangers import Dangers
+from coherence.runner.rank.ranks import first_of
 from coherence.site.mpi import gpu_aware
 
-Need = tuple[Any, ...]  # a method of `Needs`, and its arguments
+Need = tuple[Any, ...]  # a method of `Capabilities`, and its arguments
 REQUIREMENTS: dict[str, Need] = {
     "host-access": ("host_access", "device"),
     "device-mpi": ("mpi_messages",),
@@ -25,11 +25,18 @@ REQUIREMENTS: dict[str, Need] = {
 DEVICE_MPI = ("auto", "none", "p2p", "all")
 
 
-class Needs:
+class Capabilities:
     """Every method is collective. A probe returns what is missing, or None."""
 
-    def __init__(self, rig: Rig, device_mpi: str = "auto", dangerous: bool = False) -> None:
-        self.rig, self.gpu, self.ranks, self.dangerous = rig, rig.gpu, rig.ranks, dangerous
+    def __init__(
+        self, context: RankContext, device_mpi: str = "auto", dangerous: bool = False
+    ) -> None:
+        self.context, self.gpu, self.ranks, self.dangerous = (
+            context,
+            context.gpu,
+            context.ranks,
+            dangerous,
+        )
         self.device_mpi = device_mpi
         if device_mpi == "auto":
             aware = self.gpu.binding.simulated or gpu_aware(self.gpu.api)
@@ -65,8 +72,8 @@ class Needs:
         return self._known[need]
 
     def _block(self, memory: str, for_mpi: bool = False) -> Block:
-        block = self.rig.stock.take(self._owner, memory, 64, for_mpi=for_mpi)
-        self.rig.drainer([self.rig.streams.null()])()
+        block = self.context.allocations.take(self._owner, memory, 64, for_mpi=for_mpi)
+        self.context.drainer([self.context.streams.null()])()
         return block
 
     def _gpus(self, count: int) -> str | None:
@@ -86,10 +93,10 @@ class Needs:
         return None if able else "kernels cannot reach pageable memory here"
 
     def _pageable_in_memsets(self) -> str | None:
-        null = self.rig.streams.null()
+        null = self.context.streams.null()
         memset = self.gpu.memset(self._block("pageable").address, 0, 64, null, waits=True)
         self.gpu.check("a memset of pageable memory", memset())
-        self.rig.drainer([null])()
+        self.context.drainer([null])()
         return None
 
     def _release(self, release: str) -> None:
@@ -103,10 +110,10 @@ class Needs:
 
     def _blas(self) -> None:
         """A GPU for which the library has no such product is a skip too."""
-        blas, owner = self.rig.blas, self._owner
+        blas, owner = self.context.blas, self._owner
         descriptor, product = blas.descriptor(owner), Product(self._block("device").mapped, 4, 4, 1)
         blas.set_bias(descriptor, self._block("pinned").mapped)()
-        blas.matmul(owner, blas.handle(owner, 0), descriptor, self.rig.streams.null(), product)
+        blas.matmul(owner, blas.handle(owner, 0), descriptor, self.context.streams.null(), product)
 
     def _mpi_messages(self) -> str | None:
         if self.device_mpi == "none":

@@ -8,8 +8,8 @@ import numpy as np
 from coherence.oracle import Origin, Tags, Term, Value
 from coherence.program import Listing, steps
 from coherence.results.schema import Evidence
-from coherence.runner.data import Mismatch
-from coherence.runner.ranks import Ranks
+from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.rank.ranks import Ranks
 
 LOOK_BACK = 3  # trials
 

@@ -14,11 +14,11 @@ from coherence.errors import NotReady, Refusal
 from coherence.gpu import Runtime
 from coherence.program import Stream
 from coherence.results.schema import Stack
-from coherence.runner.needs import Needs
-from coherence.runner.ranks import Ranks
-from coherence.runner.rig import Rig
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
-from coherence.site.checks.finding import Finding, agreed
+from coherence.site.checks.result import CheckResult, agreed
 from coherence.site.checks.variables import QUEUES
 from coherence.site.launcher import launcher_rank, start_mpi
 from coherence.site.stack import describe
@@ -56,7 +56,7 @@ class Doctor:
     def leader(self) -> bool:
         return (launcher_rank() if self.world is None else self.world.rank) == 0
 
-    def examine(self, tell: Callable[[Finding], None]) -> None:
+    def examine(self, tell: Callable[[CheckResult], None]) -> None:
         """Tells one by one, so that a crash or a hang leaves the earlier findings on the screen."""
         loaded: Runtime | NotReady
         try:
@@ -72,9 +72,9 @@ class Doctor:
             for finding in self._findings(loaded, ranks):
                 tell(finding)
 
-    def _findings(self, loaded: Runtime | NotReady, ranks: Ranks | None) -> Iterator[Finding]:
+    def _findings(self, loaded: Runtime | NotReady, ranks: Ranks | None) -> Iterator[CheckResult]:
         if ranks:
-            yield Finding("launcher", "ok", _layout(ranks))
+            yield CheckResult("launcher", "ok", _layout(ranks))
         mine = _gpu(loaded, ranks.node.rank if ranks else 0)
         (device,) = agreed(self.world, [mine], socket.gethostname())
         yield device
@@ -86,35 +86,37 @@ class Doctor:
             yield from self._trial(runtime, ranks)
         else:
             found = "not tried, nor are the capabilities: that takes both MPI and a GPU"
-            yield Finding("gate", "warning", found, "mend the faults above, and ask again")
+            yield CheckResult("gate", "warning", found, "mend the faults above, and ask again")
 
-    def _trial(self, runtime: Runtime, ranks: Ranks) -> Iterator[Finding]:
+    def _trial(self, runtime: Runtime, ranks: Ranks) -> Iterator[CheckResult]:
         try:
-            rig = Rig(runtime, ranks)
+            context = RankContext(runtime, ranks)
         except NotReady as refusal:
             yield _refused("gate", refusal)
             return
-        yield Finding("gate", "ok", "the kernels build, and a gate holds its stream until opened")
-        yield from agreed(ranks.world, [ranks.together(lambda: _streams(rig))], ranks.host)
-        needs = Needs(rig, self.device_mpi)
+        yield CheckResult(
+            "gate", "ok", "the kernels build, and a gate holds its stream until opened"
+        )
+        yield from agreed(ranks.world, [ranks.together(lambda: _streams(context))], ranks.host)
+        needs = Capabilities(context, self.device_mpi)
         for name, (meaning, fix) in CAPABILITIES.items():
             try:
                 needs.require([name])
             except NotReady as refusal:
                 why = str(refusal).partition(f"{name}: ")[2]
                 if name in self.require:
-                    yield Finding(name, "fatal", f"it is required, but {why}", fix)
+                    yield CheckResult(name, "fatal", f"it is required, but {why}", fix)
                 elif name != "device-mpi":  # "GPU-aware MPI" has said so
-                    yield Finding(name, "warning", f"some cases are skipped: {why}", fix)
+                    yield CheckResult(name, "warning", f"some cases are skipped: {why}", fix)
             else:
-                yield Finding(name, "ok", meaning)
+                yield CheckResult(name, "ok", meaning)
 
 
-def _refused(name: str, refusal: NotReady) -> Finding:
+def _refused(name: str, refusal: NotReady) -> CheckResult:
     """A refusal's fix starts at its next unindented line, or else at its second sentence."""
     text = str(refusal)
     parts = re.split(r"\.?\n(?=\S)" if "\n" in text else r"\. ", text, maxsplit=1)
-    return Finding(name, "fatal", *parts)
+    return CheckResult(name, "fatal", *parts)
 
 
 def _layout(ranks: Ranks) -> str:
@@ -122,20 +124,20 @@ def _layout(ranks: Ranks) -> str:
     return f"one MPI world of {size} rank{'s' * (size > 1)} on {nodes} node{'s' * (nodes > 1)}"
 
 
-def _gpu(runtime: Runtime | NotReady, local_rank: int) -> Finding:
+def _gpu(runtime: Runtime | NotReady, local_rank: int) -> CheckResult:
     if isinstance(runtime, NotReady):
         return _refused("GPU", runtime)
     try:
         runtime.choose(local_rank)
         name, arch, _ = runtime.identity()
     except gpu.GpuError as error:
-        return Finding("GPU", "fatal", str(error), "try another node")
-    return Finding("GPU", "ok", f"{name} ({arch}); rank 0 sees {runtime.count}")
+        return CheckResult("GPU", "fatal", str(error), "try another node")
+    return CheckResult("GPU", "ok", f"{name} ({arch}); rank 0 sees {runtime.count}")
 
 
-def _streams(rig: Rig) -> Finding:
-    _, apart = rig.streams.assign([Stream("nonblocking", 0, number) for number in (1, 2)])
+def _streams(context: RankContext) -> CheckResult:
+    _, apart = context.streams.assign([Stream("nonblocking", 0, number) for number in (1, 2)])
     if apart:
-        return Finding("streams", "ok", "one stream runs while another is held")
+        return CheckResult("streams", "ok", "one stream runs while another is held")
     found = "streams share a hardware queue, which hides races between them"
-    return Finding("streams", "warning", found, f"export {QUEUES[rig.gpu.api]}=8")
+    return CheckResult("streams", "warning", found, f"export {QUEUES[context.gpu.api]}=8")

@@ -12,8 +12,8 @@ import numpy as np
 from coherence.gpu import Block, Call, Cell, Queue, host
 from coherence.oracle import Check, Origin, Tags, Term, Value, right_values
 from coherence.program import Buffer, Listing, Span, steps
-from coherence.runner.live import Live
-from coherence.runner.rig import Rig
+from coherence.runner.execute.trial_tags import TrialTags
+from coherence.runner.rank.context import RankContext
 
 
 class Mismatch(NamedTuple):
@@ -24,16 +24,24 @@ class Mismatch(NamedTuple):
     word: int  # the one that holds the first wrong byte
 
 
-class Data:
+class Buffers:
     def __init__(
-        self, rig: Rig, listing: Listing, owner: ExitStack, rank: int, ranks: int, trial: int
+        self,
+        context: RankContext,
+        listing: Listing,
+        owner: ExitStack,
+        rank: int,
+        ranks: int,
+        trial: int,
     ) -> None:
-        self.rig, self.gpu, self.listing, self.rank = rig, rig.gpu, listing, rank
+        self.context, self.gpu, self.listing, self.rank = context, context.gpu, listing, rank
         roots = range(ranks if listing.has(steps.Reduce, steps.Bcast) else 1)
         self._expected = [right_values(listing, ranks, root)[rank] for root in roots]
         tags = Tags(listing, ranks)
         values = [Value((Term(origin, rank),)) for origin in tags.origins]
-        self.live = Live(tags, values + [c.value for each in self._expected for c in each], trial)
+        self.tags = TrialTags(
+            tags, values + [c.value for each in self._expected for c in each], trial
+        )
         self.blocks: dict[Buffer, Block] = {}
         self.address_changes = 0
         self.in_detail = True  # finding the wrong bytes is slow, and only the first ones are told
@@ -45,10 +53,12 @@ class Data:
         for buffer in listing.all_buffers:
             if buffer.storage not in self._fresh:
                 shape = buffer.memory, buffer.size, buffer.device
-                self.blocks[buffer] = rig.stock.take(owner, *shape, for_mpi=listing.uses_mpi)
+                self.blocks[buffer] = context.allocations.take(
+                    owner, *shape, for_mpi=listing.uses_mpi
+                )
         self._prepare_refills()
         most = max(map(len, self._expected))
-        self._answers = rig.stock.take(owner, "pinned", 4096 * (1 + most // 256))
+        self._answers = context.allocations.take(owner, "pinned", 4096 * (1 + most // 256))
         self._checkers = [self._checker(checks) for checks in self._expected]
 
     # Addresses
@@ -85,7 +95,7 @@ class Data:
     # Writing
 
     def tag(self, origin: Origin) -> Cell:
-        return self.live.cell(Value((Term(origin, self.rank),)))
+        return self.tags.cell(Value((Term(origin, self.rank),)))
 
     def kernel_fill(self, span: Span, queue: Queue, origin: Origin) -> Call:
         where = self.blocks[span.buffer].mapped, span.start, span.stop
@@ -103,21 +113,21 @@ class Data:
             origin = Origin("fill", buffer.number)
             if buffer.on_host:
                 return self.host_fill(buffer.whole, origin)
-            return self.kernel_fill(buffer.whole, self.rig.streams.null(buffer.device), origin)
+            return self.kernel_fill(buffer.whole, self.context.streams.null(buffer.device), origin)
 
         buffers = [buffer for buffer in self.listing.all_buffers if not buffer.reuses]
         buffers.sort(key=lambda buffer: buffer.on_host)  # the GPU fills while the CPU does
         self._refills = [self.following(partial(refill, buffer)) for buffer in buffers]
         devices = sorted({buffer.device for buffer in buffers if not buffer.on_host})
-        nulls = [self.rig.streams.null(device) for device in devices]
-        self._refills += [self.rig.drainer(nulls)] if nulls else []
+        nulls = [self.context.streams.null(device) for device in devices]
+        self._refills += [self.context.drainer(nulls)] if nulls else []
 
     def refill(self) -> None:
-        self.live.advance()
+        self.tags.advance()
         self.reused = True
         for buffer in self._fresh:
             self.place(buffer)
-        self.rig.run(self._refills, "refilling a buffer")
+        self.context.run(self._refills, "refilling a buffer")
 
     def release(self) -> None:
         for buffer in self._left_over:
@@ -126,12 +136,12 @@ class Data:
     # Checking
 
     def mismatches(self) -> list[Mismatch]:
-        return self._checkers[self.live.root % len(self._checkers)]()
+        return self._checkers[self.tags.root % len(self._checkers)]()
 
     def checks_can_fail(self) -> bool:
         """After a right trial: does every check reject the data, once it expects other data?"""
-        checks = self._expected[self.live.root % len(self._expected)]
-        np.invert(self.live.now, out=self.live.now)
+        checks = self._expected[self.tags.root % len(self._expected)]
+        np.invert(self.tags.now, out=self.tags.now)
         return 0 < len(checks) == len(self.mismatches())
 
     def _checker(self, checks: list[Check]) -> Callable[[], list[Mismatch]]:
@@ -148,40 +158,40 @@ class Data:
         syncs = [self.gpu.bind("DeviceSynchronize", device=device) for device in devices]
         answers = host.view(self._answers.address, self._answers.size).data.cast("I")
         slots = [(4 * n, check) for n, check in enumerate(by_gpu)]
-        rig, live = self.rig, self.live
+        context, tags = self.context, self.tags
         for at, _ in slots:
             answers[at] = 0
 
         def mismatches() -> list[Mismatch]:
-            serial = rig.next_serial()
-            rig.run(launches, "launching a check")
+            serial = context.next_serial()
+            context.run(launches, "launching a check")
             wrong = by_cpu()
-            rig.run(syncs, "waiting for a check")
+            context.run(syncs, "waiting for a check")
             for at, check in slots:
                 while answers[at] != serial:
-                    rig.gpu.idle(rig.streams.null(check.span.buffer.device))
+                    context.gpu.idle(context.streams.null(check.span.buffer.device))
                 if answers[at + 2]:
-                    wrong.append(Mismatch(check, live.trial, *answers[at + 1 : at + 4]))
+                    wrong.append(Mismatch(check, tags.trial, *answers[at + 1 : at + 4]))
             return wrong
 
         return mismatches
 
     def _on_gpu(self, check: Check, slot: int) -> Call:
-        span, null = check.span, self.rig.streams.null(check.span.buffer.device)
+        span, null = check.span, self.context.streams.null(check.span.buffer.device)
         where = self.blocks[span.buffer].mapped, span.start, span.stop
-        answer = self._answers.mapped + 16 * slot, self.rig.serial
+        answer = self._answers.mapped + 16 * slot, self.context.serial
         return self.gpu.kernel(
-            "check", null, span.size, *where, self.live.cell(check.value), *answer
+            "check", null, span.size, *where, self.tags.cell(check.value), *answer
         )
 
     def _on_cpu(self, check: Check) -> Callable[[], Mismatch | None]:
-        span, word = check.span, _word(self.live.cell(check.value))
+        span, word = check.span, _word(self.tags.cell(check.value))
         address = self.address(span)
         data = host.view(address, span.size)
 
         def look_closely() -> Mismatch | None:
             found = host.mismatch(data, span.start, word.value)
-            return found and Mismatch(check, self.live.trial, *found)
+            return found and Mismatch(check, self.tags.trial, *found)
 
         if (span.start | span.stop) % 4:
             return look_closely

@@ -11,28 +11,28 @@ from msgspec.structs import replace
 
 from coherence.gpu import Call
 from coherence.oracle import Analysis, Conflict, analyse, observers
+from coherence.oracle.plan import Entry, Proof
 from coherence.program import Buffer, Listing
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
-from coherence.runner import verdicts
-from coherence.runner.blame import Inquiry
-from coherence.runner.data import Mismatch
-from coherence.runner.evidence import Decoder
-from coherence.runner.measure import Budget, Forced, Measurement, Target, Trials
-from coherence.runner.needs import Needs
-from coherence.runner.plan import Entry, Proof
-from coherence.runner.ranks import first_of
-from coherence.runner.rig import Rig
-from coherence.runner.stage import Stage
-from coherence.runner.verdicts import Finding, Tried
+from coherence.runner.execute.bound import BoundProgram
+from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.measure import verdicts
+from coherence.runner.measure.blame import Inquiry
+from coherence.runner.measure.evidence import Decoder
+from coherence.runner.measure.trials import Budget, GatedCounts, Measurement, Target, Trials
+from coherence.runner.measure.verdicts import Outcome, RankVerdict
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import first_of
 
 Reached = Callable[[str], None]
 ONE_BY_ONE = Budget(gated=0, natural=0, unseen=0, seconds=0, least=6)
 
 
 class Judge:
-    def __init__(self, rig: Rig, needs: Needs, budget: Budget) -> None:
-        self.rig, self.ranks, self.needs, self.budget = rig, rig.ranks, needs, budget
-        self.api = rig.gpu.api
+    def __init__(self, context: RankContext, needs: Capabilities, budget: Budget) -> None:
+        self.context, self.ranks, self.needs, self.budget = context, context.ranks, needs, budget
+        self.api = context.gpu.api
         self.lost: dict[str, Verdict] = {}  # by hash: programs that crashed or hung the job
         self.reached: Reached | None = None  # set for a second attempt, which goes step by step
         self._measured: dict[str, Measurement] = {}
@@ -46,12 +46,12 @@ class Judge:
             dangerous = obstacle == ("skipped", self.needs.danger(analysis))
             withdrawn = dangerous and not analysis.can_fault
             return replace(self.unmeasured(entry, *obstacle), withdrawn=withdrawn)
-        tried = self._try(analysis, entry.proofs, entry.relied_on)
-        mine = self._local(analysis, tried, entry)
+        outcome = self._try(analysis, entry.proofs, entry.relied_on)
+        mine = self._local(analysis, outcome, entry)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "violation":
             one_by_one = partial(self.measure, targets=(), budget=ONE_BY_ONE, one_by_one=True)
-            inquiry = Inquiry(analysis, tried.seen, self.ranks, one_by_one)
+            inquiry = Inquiry(analysis, outcome.seen, self.ranks, one_by_one)
             result.reason, result.evidence = inquiry.blame()
         if result.verdict == "unseen" and result.natural.trials:
             result.bound = min(1.0, 3 / result.natural.trials)
@@ -94,31 +94,31 @@ class Judge:
         one_by_one: bool = False,
     ) -> Measurement:
         # Tags start from the hash, so that one program's leftovers look wrong to the next.
-        stage = Stage(self.rig, listing, zlib.crc32(listing.hash.encode()) % 10_000)
+        bound = BoundProgram(self.context, listing, zlib.crc32(listing.hash.encode()) % 10_000)
         first: list[Mismatch] = []
         if one_by_one:
-            stage.calls = [partial(stage.drained, call) for call in stage.calls]
-        elif self.reached and listing.steps and not first_of(self.ranks.world, stage.failure):
-            announced = [partial(self._announced, stage, *each) for each in enumerate(stage.calls)]
-            first = stage.trial(announced)
+            bound.calls = [partial(bound.drained, call) for call in bound.calls]
+        elif self.reached and listing.steps and not first_of(self.ranks.world, bound.failure):
+            announced = [partial(self._announced, bound, *each) for each in enumerate(bound.calls)]
+            first = bound.trial(announced)
             self._announce("the trials after the first")
 
         def run() -> Measurement:
-            return Trials(stage, targets, budget, ordered).run() if stage.ready else Measurement()
+            return Trials(bound, targets, budget, ordered).run() if bound.ready else Measurement()
 
         seen = run() if listing.uses_mpi else self.ranks.in_turn(run)
-        if self.reached and ordered and first_of(stage.team, first or None):
+        if self.reached and ordered and first_of(bound.team, first or None):
             seen.add_wrong_trial(first)  # a fault of the first use alone shows in no other
-        seen.failure = first_of(stage.team, stage.failure)
-        stage.owner.close()
+        seen.failure = first_of(bound.team, bound.failure)
+        bound.owner.close()
         return seen
 
-    def _announced(self, stage: Stage, index: int, call: Call) -> Any:
-        step = stage.listing.steps[index]
+    def _announced(self, bound: BoundProgram, index: int, call: Call) -> Any:
+        step = bound.listing.steps[index]
         if step.thread:
             return call()
         self._announce(f"step {index + 1}, {step.describe(self.api)}")
-        return stage.drained(call)  # or a GPU fault would be laid at a later step
+        return bound.drained(call)  # or a GPU fault would be laid at a later step
 
     def _announce(self, step: str) -> None:
         assert self.reached
@@ -128,25 +128,25 @@ class Judge:
 
     def _try(
         self, analysis: Analysis, proofs: Sequence[Proof], relied_on: Sequence[Conflict]
-    ) -> Tried:
+    ) -> Outcome:
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
         if listing.hash not in self._measured:
             # An implied race has a gate of its own only where a pass rests on it.
             races = [c for c in analysis.every if c.racy and (not c.implied or c in relied_on)]
             targets = self._targets(analysis, races, controls)
-            ran = [(proof, tried) for proof, tried in controls if isinstance(tried, Tried)]
+            ran = [(proof, outcome) for proof, outcome in controls if isinstance(outcome, Outcome)]
             least = max((t.rounds_to_repeat(proof.control.race) for proof, t in ran), default=0)
             budget = dataclasses.replace(self.budget, least=least)
             self._measured[listing.hash] = self.measure(listing, targets, budget, analysis.ordered)
         seen = self._measured[listing.hash]
         if seen.failure:
-            return Tried(seen, Finding("error", seen.failure))
+            return Outcome(seen, RankVerdict("error", seen.failure))
         if analysis.ordered:
-            return Tried(seen, verdicts.of_ordered(seen, controls))
-        return Tried(seen, verdicts.of_racy(analysis, seen, self.budget.gates))
+            return Outcome(seen, verdicts.of_ordered(seen, controls))
+        return Outcome(seen, verdicts.of_racy(analysis, seen, self.budget.gates))
 
-    def _control(self, proof: Proof) -> Tried | str:
+    def _control(self, proof: Proof) -> Outcome | str:
         if proof.control.listing is None:
             return "no safe control exists: this ordering cannot be weakened"
         analysis = analyse(proof.control.listing, self.api)
@@ -160,23 +160,23 @@ class Judge:
         self,
         analysis: Analysis,
         races: Sequence[Conflict],
-        controls: Sequence[tuple[Proof, Tried | str]],
+        controls: Sequence[tuple[Proof, Outcome | str]],
     ) -> list[Target]:
         size = self.ranks.group.size if analysis.listing.uses_mpi else 1
         targets = [Target(race, partial(observers, analysis, race, size)) for race in races]
-        for proof, tried in controls:
+        for proof, outcome in controls:
             weak, conflict, race = proof.control.listing, proof.control.conflict, proof.control.race
             if weak and conflict and race:
-                forced = None if isinstance(tried, str) else tried.seen.gated.get(race.pair)
+                forced = None if isinstance(outcome, str) else outcome.seen.gated.get(race.pair)
                 seconds = forced.seconds if forced and forced.proven else 0.0
                 seers = partial(observers, analyse(weak, self.api), race, size)
                 targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
         return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
 
-    def _local(self, analysis: Analysis, tried: Tried, entry: Entry) -> Result:
+    def _local(self, analysis: Analysis, outcome: Outcome, entry: Entry) -> Result:
         in_proofs = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]
         shown = [c for c in analysis.every if not c.implied or c in in_proofs]
-        seen, finding, ranks = tried.seen, tried.finding, self.ranks
+        seen, conclusion, ranks = outcome.seen, outcome.conclusion, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.
         counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]
         result = Result(
@@ -184,13 +184,13 @@ class Judge:
             case="",
             hash="",
             ordered=False,
-            verdict=finding.verdict,
-            reason=finding.reason,
-            waited_in=finding.waited_in,
+            verdict=conclusion.verdict,
+            reason=conclusion.reason,
+            waited_in=conclusion.waited_in,
             gated=sum((forced.tally for forced in counted), Tally()),
             natural=seen.natural,
             conflicts=[_conflict(c, seen.gated.get(c.pair)) for c in shown],
-            shares={finding.verdict: Share(1, [ranks.host])},
+            shares={conclusion.verdict: Share(1, [ranks.host])},
         )
         if seen.mismatches:
             decoder = Decoder(analysis.listing, ranks.team(analysis.listing), seen.mismatches[0])
@@ -201,8 +201,8 @@ class Judge:
         return result
 
 
-def _conflict(conflict: Conflict, forced: Forced | None) -> ConflictResult:
-    rule, forced = conflict.rule or conflict.disputed, forced or Forced(0.0)
+def _conflict(conflict: Conflict, forced: GatedCounts | None) -> ConflictResult:
+    rule, forced = conflict.rule or conflict.disputed, forced or GatedCounts(0.0)
     return ConflictResult(
         first=conflict.first + 1,
         second=conflict.second + 1,

@@ -13,7 +13,7 @@ _WEIGHT = {"ok": 0, "warning": 1, "fatal": 2}
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     name: str
     level: Level
     found: str
@@ -24,10 +24,10 @@ class Finding:
 
 
 # By check: the worst finding, the first rank and host that has it, and how many ranks have it.
-_Worst = dict[str, tuple[Finding, str, int]]
+_Worst = dict[str, tuple[CheckResult, str, int]]
 
 
-def agreed(world: Intracomm | None, mine: list[Finding], host: str) -> list[Finding]:
+def agreed(world: Intracomm | None, mine: list[CheckResult], host: str) -> list[CheckResult]:
     """The worst of each check, on every rank, for the price of one reduction."""
     if world is None:
         return mine

@@ -8,10 +8,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from coherence.oracle import Analysis, Conflict
+from coherence.oracle.plan import Proof
 from coherence.program import steps
 from coherence.results.schema import CAP, Result, Share, Verdict
-from coherence.runner.measure import Forced, Measurement
-from coherence.runner.plan import Proof
+from coherence.runner.measure.trials import GatedCounts, Measurement
 
 # The first of these that any rank comes to is the job's.
 PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
@@ -23,18 +23,18 @@ T = TypeVar("T", int, str)
 
 
 @dataclass(frozen=True)
-class Finding:
+class RankVerdict:
     verdict: Verdict
     reason: str = ""
     waited_in: str = ""
 
 
 @dataclass(frozen=True)
-class Tried:
+class Outcome:
     """A program's measurement and verdict on this rank."""
 
     seen: Measurement
-    finding: Finding
+    conclusion: RankVerdict
 
     def exposes(self, race: Conflict | None) -> bool:
         """Wrong data from another race of the control proves nothing about this one."""
@@ -53,27 +53,29 @@ class Tried:
         return ceil(3 * seen.rounds / seen.wrong_rounds)
 
 
-def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> Finding:
+def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> RankVerdict:
     apart = seen.streams_apart
     if seen.exposed:
-        return Finding("exposed", "; ".join(misuse.text for misuse in analysis.misuses))
+        return RankVerdict("exposed", "; ".join(misuse.text for misuse in analysis.misuses))
     program, last = analysis.listing.steps, len(analysis.listing.steps)
     waits = [forced.waited for forced in seen.gated.values()]
     unforced = [race for race in analysis.races if race.gate == "none"]
     if waits and apart and not unforced and all(step is not None and step < last for step in waits):
         index = min(step for step in waits if step is not None)
         call = program[index].name(analysis.api)
-        return Finding("masked", f"{call} (step {index + 1}) waited, though it need not", call)
+        return RankVerdict("masked", f"{call} (step {index + 1}) waited, though it need not", call)
     if not analysis.races:
-        return Finding("unseen", "this runtime forgives the mistake")
+        return RankVerdict("unseen", "this runtime forgives the mistake")
     gated = [race for race in analysis.races if race.pair in seen.gated]
     race = next((r for r in gated if seen.gated[r.pair].waited in (None, last)), None)
     race = race or (unforced or gated or analysis.races)[0]
-    return Finding("unseen", _why_unseen(analysis, race, seen.gated.get(race.pair), apart, gates))
+    return RankVerdict(
+        "unseen", _why_unseen(analysis, race, seen.gated.get(race.pair), apart, gates)
+    )
 
 
 def _why_unseen(
-    analysis: Analysis, race: Conflict, forced: Forced | None, apart: bool, gates: bool
+    analysis: Analysis, race: Conflict, forced: GatedCounts | None, apart: bool, gates: bool
 ) -> str:
     first = analysis.listing.steps[race.first]
     if race.finished:
@@ -97,30 +99,30 @@ def _why_unseen(
     return "the gate held, and yet the data was right: the earlier call had done its work at once"
 
 
-def of_ordered(seen: Measurement, controls: Sequence[tuple[Proof, Tried | str]]) -> Finding:
+def of_ordered(seen: Measurement, controls: Sequence[tuple[Proof, Outcome | str]]) -> RankVerdict:
     """Each control comes with what it showed, or with why it could not be run."""
     if seen.exposed:
-        return Finding("violation")  # all ranks then look for its cause together
-    for proof, tried in controls:
-        if isinstance(tried, str):
-            return Finding("inconclusive", tried)
-        if not tried.exposes(proof.control.race):
-            verdict, reason = tried.finding.verdict, tried.finding.reason
+        return RankVerdict("violation")  # all ranks then look for its cause together
+    for proof, outcome in controls:
+        if isinstance(outcome, str):
+            return RankVerdict("inconclusive", outcome)
+        if not outcome.exposes(proof.control.race):
+            verdict, reason = outcome.conclusion.verdict, outcome.conclusion.reason
             if verdict == "exposed":
                 reason = "but never behind the gate, so the gate has no proven power here"
-            return Finding("inconclusive", f"its control is {verdict}: {reason}")
+            return RankVerdict("inconclusive", f"its control is {verdict}: {reason}")
     for forced in seen.gated.values():
         if forced.never_reused:
-            return Finding("inconclusive", "the allocator never gave the address out again")
+            return RankVerdict("inconclusive", "the allocator never gave the address out again")
         if not forced.counted:
-            return Finding("inconclusive", "the gate always ran out before the ordering step")
+            return RankVerdict("inconclusive", "the gate always ran out before the ordering step")
     if seen.gated and not seen.streams_apart:
-        return Finding("inconclusive", SHARED_QUEUE)
+        return RankVerdict("inconclusive", SHARED_QUEUE)
     if controls:
-        return Finding("pass")
+        return RankVerdict("pass")
     if seen.checks_can_fail:
-        return Finding("pass", WITHOUT_CONTROL)
-    return Finding(
+        return RankVerdict("pass", WITHOUT_CONTROL)
+    return RankVerdict(
         "inconclusive", "it has no control, and leaves nothing that a check could reject"
     )
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from coherence import fuzz
 from coherence.errors import InputError
 from coherence.oracle import APIS
+from coherence.oracle.plan import plan
 from coherence.program import Listing, Variant
 from coherence.program.handles import MEMORY
 from coherence.program.loading import Selection, call_table, catalogue
-from coherence.runner.plan import plan
 
 
 def built_in(ids: Iterable[str] = ()) -> list[Variant]:

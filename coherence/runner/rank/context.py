@@ -10,19 +10,19 @@ import numpy as np
 from coherence.errors import NotReady
 from coherence.gpu import Call, Queue, Runtime, compiler, host
 from coherence.gpu.blas import Blas
-from coherence.runner.ranks import Ranks
-from coherence.runner.stock import Stock
-from coherence.runner.streams import KITS_STREAM, StreamPool
+from coherence.runner.rank.allocations import AllocationCache
+from coherence.runner.rank.ranks import Ranks
+from coherence.runner.rank.streams import KITS_STREAM, StreamPool
 
 OPEN, STATE, FINISHED, DRAINED = 0, 1, 16, 32  # words of the flag page
 RAN_OUT = 2
 FLAGS = 1 << 13
 
 
-class Rig:
+class RankContext:
     def __init__(self, gpu: Runtime, ranks: Ranks, images: bool = False) -> None:
         """Collective. Raises NotReady if the kernels do not build or a gate does not hold."""
-        self.gpu, self.ranks, self.stock = gpu, ranks, Stock(gpu)
+        self.gpu, self.ranks, self.allocations = gpu, ranks, AllocationCache(gpu)
         ranks.together(lambda: gpu.choose(ranks.node.rank))
         self.name, self.arch, self.pci = ranks.together(gpu.identity)
         ranks.share(self.pci)

@@ -15,25 +15,25 @@ from coherence import fuzz
 from coherence.errors import Exit, Refusal
 from coherence.gpu import Runtime
 from coherence.oracle import analyse
+from coherence.oracle.plan import Entry, fingerprint, plan
 from coherence.program import Listing, steps
 from coherence.results import fault_log
 from coherence.results.compare import check_baseline
 from coherence.results.schema import End, Fault, Interrupted, Run, Stalled
 from coherence.results.write import Journal
-from coherence.runner import choice, hunt, startup
-from coherence.runner.claim import Claim
-from coherence.runner.faults import FaultRecorder
-from coherence.runner.inputs import REPORTS, Inputs, Options
-from coherence.runner.judge import Judge
-from coherence.runner.loop import Loop
-from coherence.runner.measure import Budget
-from coherence.runner.needs import Needs
-from coherence.runner.plan import Entry, fingerprint, plan
-from coherence.runner.progress import Meter, say
-from coherence.runner.ranks import Ranks, first_of
-from coherence.runner.resume import Past, check_same, clear_stillborn
-from coherence.runner.rig import Rig
-from coherence.runner.watchdog import Watchdog
+from coherence.runner.job import choice, hunt, startup
+from coherence.runner.job.claim import Claim
+from coherence.runner.job.faults import FaultRecorder
+from coherence.runner.job.inputs import REPORTS, Inputs, Options
+from coherence.runner.job.loop import Loop
+from coherence.runner.job.progress import Meter, say
+from coherence.runner.job.resume import ResumeState, check_same, clear_stillborn
+from coherence.runner.job.watchdog import Watchdog
+from coherence.runner.measure.judge import Judge
+from coherence.runner.measure.trials import Budget
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import Ranks, first_of
 from coherence.site.launcher import launcher_rank
 
 START_UP = 900.0  # seconds; thousands of nodes take minutes to meet
@@ -43,9 +43,9 @@ START_UP = 900.0  # seconds; thousands of nodes take minutes to meet
 class Job:
     """What all ranks have agreed to do."""
 
-    needs: Needs
+    needs: Capabilities
     entries: list[Entry]
-    past: Past
+    past: ResumeState
     journal: Journal | None  # on rank 0, if anything is left to write
 
 
@@ -145,8 +145,8 @@ class Session:
         ranks.check_peers()
         gpu = ranks.together(runtime)
         stack, warnings = startup.inspect(ranks, gpu, options.expect_rocm, options.device_mpi)
-        rig = Rig(gpu, ranks, images=ranks.from_leader(self._loads_modules))
-        needs = Needs(rig, options.device_mpi, options.selection.dangerous)
+        context = RankContext(gpu, ranks, images=ranks.from_leader(self._loads_modules))
+        needs = Capabilities(context, options.device_mpi, options.selection.dangerous)
         needs.require(options.require)
 
         entries = self._plan(needs)
@@ -161,7 +161,7 @@ class Session:
         journal = ranks.together(lambda: self._open(run) if ranks.leader else None)
         self.faults.expect_progress(None)
         self._record_faults(ranks)  # without --out, the log has a name only now
-        past = ranks.from_leader(lambda: Past.of(self.inputs.earlier))
+        past = ranks.from_leader(lambda: ResumeState.of(self.inputs.earlier))
         if not past.finished:
             warnings += self._fault_warnings(ranks)
         if ranks.leader:
@@ -172,7 +172,7 @@ class Session:
         listings = (each for v in self.inputs.variants for each in (v.listing, *v.controls))
         return any(listing.has(steps.LoadModule) for listing in listings)
 
-    def _plan(self, needs: Needs) -> list[Entry]:
+    def _plan(self, needs: Capabilities) -> list[Entry]:
         options, api, variants = self.options, needs.gpu.api, self.inputs.variants
 
         def runnable(listing: Listing) -> bool:
@@ -206,7 +206,7 @@ class Session:
             self.claim.begin(journal, run)
         return journal
 
-    def _introduce(self, run: Run, warnings: list[str], past: Past) -> None:
+    def _introduce(self, run: Run, warnings: list[str], past: ResumeState) -> None:
         for warning in warnings:
             say(self.console, f"warning: {warning}")
         where = "simulated" if run.simulated else run.placements[0].gpu
@@ -218,7 +218,7 @@ class Session:
     def _work(self, job: Job) -> None:
         options, start = self.options, time.perf_counter()
         budget = Budget.of(options.selection.suite, options.trials, options.gates)
-        judge = Judge(job.needs.rig, job.needs, budget)
+        judge = Judge(job.needs.context, job.needs, budget)
         loop = Loop(judge, job.past, self.watchdog, options.timeout, job.journal)
         meter = Meter(self.console, len(job.past.done), len(job.entries)) if job.journal else None
         try:

@@ -16,7 +16,7 @@ OPENING = b'{"type":"run",'
 
 
 @dataclass
-class Past:
+class ResumeState:
     done: dict[str, str] = field(default_factory=dict)  # verdicts by id
     attempts: Counter[str] = field(default_factory=Counter)
     reached: dict[str, str] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Past:
     finished: bool = False
 
     @classmethod
-    def of(cls, file: RunFile | None) -> "Past":
+    def of(cls, file: RunFile | None) -> "ResumeState":
         if file is None:
             return cls()
         past = cls({row.id: outcome(row) for row in file.rows}, finished=file.finished)

@@ -14,13 +14,13 @@ from coherence.gpu import Call, GpuError, host
 from coherence.gpu.binding import NOT_READY
 from coherence.oracle import Origin
 from coherence.program import Event, Listing, Span, Stream, steps
-from coherence.runner.data import Data, Mismatch
-from coherence.runner.libraries import Modules, Products
-from coherence.runner.messages import Messages, Neighbour
-from coherence.runner.ranks import first_of
-from coherence.runner.rig import Rig
-from coherence.runner.streams import KITS_STREAM
-from coherence.runner.threads import Threads
+from coherence.runner.execute.buffers import Buffers, Mismatch
+from coherence.runner.execute.libraries import Modules, Products
+from coherence.runner.execute.messages import Messages, Neighbour
+from coherence.runner.execute.threads import Threads
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import first_of
+from coherence.runner.rank.streams import KITS_STREAM
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 NO_SUCH_GPU = 1 << 20
 
 
-class Stage:
+class BoundProgram:
     """Collective over `team`: the rank's group if the program uses MPI, else the rank alone."""
 
-    def __init__(self, rig: Rig, listing: Listing, first_trial: int = 0) -> None:
-        self.rig, self.gpu, self.listing = rig, rig.gpu, listing
-        self.team: Intracomm = rig.ranks.group if listing.uses_mpi else rig.ranks.MPI.COMM_SELF
+    def __init__(self, context: RankContext, listing: Listing, first_trial: int = 0) -> None:
+        self.context, self.gpu, self.listing = context, context.gpu, listing
+        self.team: Intracomm = (
+            context.ranks.group if listing.uses_mpi else context.ranks.MPI.COMM_SELF
+        )
         self.owner = ExitStack()
         self.failure: str | None = None
         self.messages: Messages | None = None
@@ -54,14 +56,16 @@ class Stage:
         return self.failure is None
 
     def _allocate(self, first_trial: int) -> None:
-        listing, rig = self.listing, self.rig
-        self.data = Data(rig, listing, self.owner, self.team.rank, self.team.size, first_trial)
+        listing, context = self.listing, self.context
+        self.data = Buffers(
+            context, listing, self.owner, self.team.rank, self.team.size, first_trial
+        )
         streams = [*listing.named(Stream), *(Stream("null", device) for device in listing.devices)]
         streams += [KITS_STREAM] * listing.has(steps.IpcRead)
-        self.queues, self.apart = rig.streams.assign(dict.fromkeys(streams))
+        self.queues, self.apart = context.streams.assign(dict.fromkeys(streams))
         used = [*listing.named(Stream), *[KITS_STREAM] * listing.has(steps.IpcRead)]
-        self.drain = rig.drainer([self.queues[stream] for stream in used or [Stream("null")]])
-        rig.drainer(list(self.queues.values()))()
+        self.drain = context.drainer([self.queues[stream] for stream in used or [Stream("null")]])
+        context.drainer(list(self.queues.values()))()
         self.events: dict[Event, Any] = {}
         for event in listing.named(Event):
             self.events[event] = self.gpu.event(event.release, event.ipc, event.device)

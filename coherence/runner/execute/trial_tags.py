@@ -10,7 +10,7 @@ from coherence.oracle import Tags, Value
 BATCH = 256  # trials whose tags are worked out at once
 
 
-class Live:
+class TrialTags:
     def __init__(self, tags: Tags, values: Sequence[Value], trial: int) -> None:
         self.tags, self.trial, self.root = tags, trial, 0
         self._values = list(dict.fromkeys(values))

@@ -10,8 +10,8 @@ from coherence import __version__, gpu
 from coherence.errors import NotReady, Refusal
 from coherence.gpu import Runtime
 from coherence.results.schema import CAP, Placement, Run, Stack
-from coherence.runner.needs import Needs
-from coherence.runner.ranks import Ranks
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
 from coherence.site.launcher import start_mpi
 from coherence.site.stack import default_label, describe, under_emulator
@@ -58,10 +58,12 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def header(needs: Needs, stack: Stack, label: str | None) -> Run:
+def header(needs: Capabilities, stack: Stack, label: str | None) -> Run:
     """Collective. The first line of the results, but for what depends on the plan."""
-    rig, ranks, runtime = needs.rig, needs.ranks, needs.gpu
-    mine = Placement(ranks.world.rank, ranks.host, rig.name, rig.arch, rig.pci, runtime.count)
+    context, ranks, runtime = needs.context, needs.ranks, needs.gpu
+    mine = Placement(
+        ranks.world.rank, ranks.host, context.name, context.arch, context.pci, runtime.count
+    )
     placements = ranks.world.allreduce([mine], op=lambda a, b: (a + b)[:CAP])
     emulated = bool(ranks.world.allreduce(int(under_emulator())))
     label = label or default_label(stack)

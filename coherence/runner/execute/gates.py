@@ -10,17 +10,19 @@ from coherence.gpu import Call
 from coherence.oracle import Conflict
 from coherence.oracle.edits import group_start, group_stop
 from coherence.program import Stream, steps
-from coherence.runner.data import Mismatch
-from coherence.runner.stage import Stage
+from coherence.runner.execute.bound import BoundProgram
+from coherence.runner.execute.buffers import Mismatch
 
 
 class Gate:
     """Works itself by hooks round each step, and notes how the trial went."""
 
-    def __init__(self, stage: Stage, conflict: Conflict, seconds: float, slack: float) -> None:
+    def __init__(
+        self, bound: BoundProgram, conflict: Conflict, seconds: float, slack: float
+    ) -> None:
         """`slack` is how long a call may take for other reasons than the gate."""
-        self.stage, self.conflict, self.seconds, self.slack = stage, conflict, seconds, slack
-        self.steps = stage.listing.steps
+        self.bound, self.conflict, self.seconds, self.slack = bound, conflict, seconds, slack
+        self.steps = bound.listing.steps
         self.entered = False  # still closed on entering the step that should order the two
         self.held = False  # still closed when the later step had finished
         # A wait for the earlier step returned, or the later step ran, with the gate still closed.
@@ -30,8 +32,8 @@ class Gate:
 
     def trial(self) -> list[Mismatch]:
         self.finish = self._finisher()
-        calls = enumerate(self.stage.calls)
-        return self.stage.trial([partial(self.around, index, call) for index, call in calls])
+        calls = enumerate(self.bound.calls)
+        return self.bound.trial([partial(self.around, index, call) for index, call in calls])
 
     def around(self, index: int, call: Call) -> Any:
         raise NotImplementedError
@@ -41,18 +43,18 @@ class Gate:
 
     def _completion(self, index: int, default: int) -> int:
         """The step that waits for the request of the step at `index`, if that has one."""
-        step, waits = self.steps[index], self.stage.listing.numbered(steps.Wait)
+        step, waits = self.steps[index], self.bound.listing.numbered(steps.Wait)
         request = step.request if isinstance(step, steps.Message) else None
         return next((at for at, wait in waits if wait.request == request), default)
 
     def _finisher(self) -> Callable[[], None]:
-        stage, later = self.stage, self.steps[self.conflict.second]
+        bound, later = self.bound, self.steps[self.conflict.second]
         if self.conflict.first == self.conflict.second:  # the call table asks about one call
             return lambda: None
         if later.queue:
-            return stage.rig.finisher(stage.queues[later.queue], self.ran_out)
-        if isinstance(later, steps.Message) and later.request and stage.messages:
-            return partial(stage.messages.finish, later.request, self.ran_out)
+            return bound.context.finisher(bound.queues[later.queue], self.ran_out)
+        if isinstance(later, steps.Message) and later.request and bound.messages:
+            return partial(bound.messages.finish, later.request, self.ran_out)
         return lambda: None
 
 
@@ -60,15 +62,15 @@ class StreamGate(Gate):
     """A spinning kernel in front of the earlier step."""
 
     def ran_out(self) -> bool:
-        return self.stage.rig.ran_out()
+        return self.bound.context.ran_out()
 
     def around(self, index: int, call: Call) -> Any:
-        conflict, rig = self.conflict, self.stage.rig
+        conflict, context = self.conflict, self.bound.context
         if not conflict.first <= index <= conflict.second:
             return call()
         if index == conflict.first:
-            self.queue = self.stage.queues[self.steps[index].queue or Stream("null")]
-            rig.close(self.queue, self.seconds)
+            self.queue = self.bound.queues[self.steps[index].queue or Stream("null")]
+            context.close(self.queue, self.seconds)
         if index == conflict.deadline:
             self.entered = not self.ran_out()
         if index == conflict.second > conflict.deadline:
@@ -78,7 +80,7 @@ class StreamGate(Gate):
             self._watched(self._completion(index, default=len(self.steps)), self.finish)
             self.held = not self.ran_out()
             self.overtaken |= self.held
-            rig.open()
+            context.open()
         return result
 
     def _watched(self, index: int, call: Call) -> Any:
@@ -96,9 +98,9 @@ class StreamGate(Gate):
     def _soon_idle(self) -> bool:
         """hipStreamQuery queues a marker of its own, so its first answer can be "not ready"."""
         deadline = time.perf_counter() + self.seconds / 4
-        while not self.stage.gpu.idle(self.queue):
+        while not self.bound.gpu.idle(self.queue):
             if time.perf_counter() > deadline:
-                return self.stage.gpu.idle(self.queue)
+                return self.bound.gpu.idle(self.queue)
         return True
 
 
@@ -106,17 +108,17 @@ class PeerGate(Gate):
     """Each rank posts its end of the neighbour's message late."""
 
     def trial(self) -> list[Mismatch]:
-        assert self.stage.messages
-        self.messages, first = self.stage.messages, self.conflict.first
+        assert self.bound.messages
+        self.messages, first = self.bound.messages, self.conflict.first
         self.latest = self._completion(first, default=first)  # any later, the ring would deadlock
         self.messages.held = self.conflict.first
         return super().trial()
 
     def around(self, index: int, call: Call) -> Any:
-        team = self.stage.team
+        team = self.bound.team
         if index == self.latest and self.messages.held is not None:
             # Every other rank is late, so that its neighbour's wait has something to wait for.
-            time.sleep(self.seconds * ((team.rank + self.stage.data.live.trial) % 2))
+            time.sleep(self.seconds * ((team.rank + self.bound.data.tags.trial) % 2))
             self._let_go()
         result = call()
         if index == self.conflict.second and self.messages.held is not None:
@@ -135,7 +137,7 @@ class ThreadGate(Gate):
     """One thread stops before the earlier step until another has run the later one."""
 
     def trial(self) -> list[Mismatch]:
-        listing, (first, second) = self.stage.listing, self.conflict.pair
+        listing, (first, second) = self.bound.listing, self.conflict.pair
         group = range(group_start(listing, first), group_stop(listing, first))
         ours, theirs = (
             [index for index in group if self.steps[index].thread == self.steps[step].thread]

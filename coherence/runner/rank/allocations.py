@@ -12,7 +12,7 @@ MAX_BLOCKS = 400
 MAX_HOST_BYTES, MAX_DEVICE_BYTES = 48 << 20, 1 << 30
 
 
-class Stock:
+class AllocationCache:
     def __init__(self, gpu: Runtime) -> None:
         self.gpu = gpu
         self.spare: dict[Block, bool] = {}  # whether MPI has seen it; the longest unused first

@@ -8,22 +8,21 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from coherence.gpu import Call, Queue
+from coherence.gpu.runtime import IPC_CLOSE
 from coherence.program import Event, Span, steps
 from coherence.program.handles import Request
-from coherence.runner.data import Data
+from coherence.runner.execute.buffers import Buffers
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
-
-IPC_CLOSE = {"Mem": "IpcCloseMemHandle", "Event": "EventDestroy"}
 
 
 class Messages:
     """Collective. A message's tag is the index of its step."""
 
-    def __init__(self, data: Data, comm: Intracomm, owner: ExitStack) -> None:
+    def __init__(self, data: Buffers, comm: Intracomm, owner: ExitStack) -> None:
         self.data, self.comm, self.owner = data, comm, owner
-        self.MPI, self.listing = data.rig.ranks.MPI, data.listing
+        self.MPI, self.listing = data.context.ranks.MPI, data.listing
         self.next, self.previous = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
         self.requests: dict[Request, Any] = {}
         self.windows: dict[Request, tuple[Any, int]] = {}  # with the target rank
@@ -82,7 +81,7 @@ class Messages:
                 pass
 
     def bind(self, index: int, step: steps.Step) -> Call:
-        comm, raw, root = self.comm, self._bytes, self.data.live.root_cell
+        comm, raw, root = self.comm, self._bytes, self.data.tags.root_cell
         match step:
             case steps.Send(span, _, None):
                 return partial(comm.Send, raw(span), self.next, index)
@@ -144,7 +143,7 @@ class Neighbour:
             self.messages.owner.callback(self.gpu.call, IPC_CLOSE[kind], self.theirs[name])
 
     def bind(self, index: int, step: steps.IpcRead) -> Call:
-        gpu, comm, queue, rig = self.gpu, self.comm, self.queue, self.data.rig
+        gpu, comm, queue, context = self.gpu, self.comm, self.queue, self.data.context
         after, before = self.messages.next, self.messages.previous
         source = self.theirs[step.src.buffer] + step.src.start
         end = self.data.mapped(self.data.listing.ends[index].whole)
@@ -153,11 +152,11 @@ class Neighbour:
         if step.event:
             read.insert(0, gpu.bind("StreamWaitEvent", queue.handle, self.theirs[step.event], 0))
             nudge = gpu.bind("EventQuery", self.events[step.event])  # the next rank needs our work
-        finish = rig.finisher(queue, give_up=lambda: False)
+        finish = context.finisher(queue, give_up=lambda: False)
 
         def serve() -> None:
             comm.Sendrecv(b"", after, index, bytearray(), before, index)
-            rig.run(read, "reading by IPC")
+            context.run(read, "reading by IPC")
             finish()
             answers = [
                 comm.Isend(b"", before, index + 1000),

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from coherence.oracle import Conflict, analyse
 from coherence.oracle.contract import table
+from coherence.oracle.plan import Entry
 from coherence.oracle.waits import waits_by
 from coherence.program import steps
 from coherence.results.schema import WRONG_DATA, CallResult, Share
-from coherence.runner.judge import Judge
-from coherence.runner.measure import Budget, Forced, Target
-from coherence.runner.plan import Entry
-from coherence.runner.verdicts import merged_shares
+from coherence.runner.measure.judge import Judge
+from coherence.runner.measure.trials import Budget, GatedCounts, Target
+from coherence.runner.measure.verdicts import merged_shares
 
 
 def unmeasured(entry: Entry, api: str, behaviour: Any, reason: str = "") -> CallResult:
@@ -49,7 +49,7 @@ def measured(judge: Judge, entry: Entry) -> CallResult:
     itself = Conflict(0, 0, place, "", "stream", None, 0, "", 0)
     budget = Budget(judge.budget.gated, 0, 0, 0)
     seen = judge.measure(listing, [Target(itself, lambda root: [0])], budget)
-    forced = seen.gated.get(itself.pair, Forced(0.0))
+    forced = seen.gated.get(itself.pair, GatedCounts(0.0))
     behaviour, reason = "waits" if forced.waited == 0 else "returns early", ""
     if bool(forced.counted) == (forced.waited == 0):
         behaviour = "varies"

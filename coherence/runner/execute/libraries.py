@@ -10,12 +10,12 @@ from coherence.gpu.blas import Product
 from coherence.oracle import Origin
 from coherence.program import steps
 from coherence.program.handles import WORD, Module
-from coherence.runner.data import Data
+from coherence.runner.execute.buffers import Buffers
 
 
 class Products:
-    def __init__(self, data: Data, owner: ExitStack) -> None:
-        self.data, self.owner, self.blas = data, owner, data.rig.blas
+    def __init__(self, data: Buffers, owner: ExitStack) -> None:
+        self.data, self.owner, self.blas = data, owner, data.context.blas
         self.descriptor = cache(lambda _: self.blas.descriptor(owner))
         self.handle = cache(lambda handle: self.blas.handle(owner, handle.device))
 
@@ -33,8 +33,8 @@ class Products:
 class Modules:
     """Loads each image from one host buffer, as if each were freed to make room for the next."""
 
-    def __init__(self, data: Data) -> None:
-        self.data, self.gpu, self.images = data, data.gpu, data.rig.images
+    def __init__(self, data: Buffers) -> None:
+        self.data, self.gpu, self.images = data, data.gpu, data.context.images
         self.staging = ctypes.create_string_buffer(max(map(len, self.images.values())) + 1)
         self.loaded: list[Any] = []
         self.cache: dict[object, Any] = {}

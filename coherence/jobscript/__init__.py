@@ -1,0 +1,1 @@
+"""Site profiles, and the sweep scripts that are written from them."""

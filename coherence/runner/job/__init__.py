@@ -1,0 +1,1 @@
+"""A whole run: start-up, resuming, the watchdog, progress, and the doctor."""

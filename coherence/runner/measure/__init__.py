@@ -1,0 +1,1 @@
+"""Trials, verdicts, evidence, and the table of which calls wait."""

@@ -1,0 +1,1 @@
+"""What one rank owns: its GPU, streams, allocations, communicators and capabilities."""

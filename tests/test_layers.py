@@ -1,6 +1,7 @@
 """Who may import whom, and that importing starts nothing."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -15,12 +16,12 @@ MAY_IMPORT = {
     "fuzz": {"program", "oracle"},
     "export": {"program", "oracle", "errors"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
-    "gpu": {"errors", "site"},
+    "gpu": {"errors"},
     "results": {"errors"},
     "report": {"results", "errors"},
     "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
     "site": {"gpu", "results", "errors", "mpi4py"},
-    "jobscript": {"site", "gpu", "results", "errors"},
+    "jobscript": {"site", "errors"},
     "cli": {
         *("program", "oracle", "export", "gpu", "results", "report"),
         *("runner", "site", "jobscript", "errors"),
@@ -29,6 +30,7 @@ MAY_IMPORT = {
     "__main__": {"cli"},
     "__init__": {"program"},
 }
+RUNNER = ["job", "measure", "execute", "rank"]  # each may import those after it
 PACKAGE = ROOT / "coherence"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 IMPORT_ALL = """
@@ -72,17 +74,34 @@ def loaded_by(*names):
 
 
 @pytest.mark.parametrize("name", sorted({p.relative_to(PACKAGE).parts[0] for p in SOURCES}))
-def test_each_layer_imports_only_what_it_may(name):
+def test_each_layer_imports_what_it_may_and_no_more(name):
     own = name.removesuffix(".py")
-    barred = {*MAY_IMPORT, "mpi4py"} - MAY_IMPORT[own] - {own}
+    others = {*MAY_IMPORT, "mpi4py"} - {own}
     files = [path for path in SOURCES if path.is_relative_to(PACKAGE / name)]
-    assert [(module(p), each) for p in files for each in imports(p) if layer(each) in barred] == []
+    used = [(module(p), each) for p in files for each in imports(p) if layer(each) in others]
+    assert [(user, each) for user, each in used if layer(each) not in MAY_IMPORT[own]] == []
+    assert MAY_IMPORT[own] - {layer(each) for _, each in used} == set(), "allowed, but unused"
 
 
-def test_the_gpu_layer_reaches_no_answers_through_the_site_layer():
-    used = {each for path in (PACKAGE / "gpu").rglob("*.py") for each in imports(path)}
-    assert {each.split(".")[2] for each in used if layer(each) == "site"} <= {"launcher"}
-    assert "coherence.oracle" not in loaded_by("coherence.gpu.sim")
+def test_the_allowed_imports_have_no_cycle():
+    TopologicalSorter(MAY_IMPORT).prepare()  # raises CycleError, which names the cycle
+
+
+def test_imports_inside_the_runner_point_one_way():
+    def depth(name):
+        return RUNNER.index(name.split(".")[2])
+
+    upward = [
+        (module(path), each)
+        for path in (PACKAGE / "runner").rglob("*.py")
+        for each in imports(path)
+        if layer(each) == "runner" and depth(each) < depth(module(path))
+    ]
+    assert upward == []
+
+
+def test_the_simulator_loads_neither_the_oracle_nor_the_site():
+    assert not loaded_by("coherence.gpu.sim") & {"coherence.oracle", "coherence.site"}
 
 
 def test_the_catalogue_uses_public_names_alone():

@@ -16,14 +16,17 @@ HINTS = {
 }
 
 
-def load(backend: str | None, quirks: Sequence[str] = ()) -> Runtime:
-    """The named back end; else HIP, else CUDA. Never the simulator unless it is named."""
+def load(backend: str | None, quirks: Sequence[str] = (), last_rank: bool = True) -> Runtime:
+    """The named back end; else HIP, else CUDA. Never the simulator unless it is named.
+
+    The simulator's faults of one rank strike the process that is told it is the `last_rank`.
+    """
     if quirks and backend != "sim":
         raise InputError("quirks belong to the simulator; add --backend sim")
     failures = []
     for name in [backend] if backend else ["hip", "cuda"]:
         try:
-            return Runtime(_binding(name, quirks))
+            return Runtime(_binding(name, quirks, last_rank))
         except (ImportError, RuntimeError, OSError, ValueError, GpuError) as error:
             # hip-python puts bytes into its messages.
             said = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
@@ -33,7 +36,7 @@ def load(backend: str | None, quirks: Sequence[str] = ()) -> Runtime:
     )
 
 
-def _binding(name: str, quirks: Sequence[str]) -> Binding:
+def _binding(name: str, quirks: Sequence[str], last_rank: bool) -> Binding:
     if name == "hip":
         from coherence.gpu.hip import Hip
 
@@ -44,4 +47,4 @@ def _binding(name: str, quirks: Sequence[str]) -> Binding:
         return Cuda()
     from coherence.gpu.sim import Sim
 
-    return Sim(quirks)
+    return Sim(quirks, last_rank)

@@ -31,6 +31,10 @@ def launcher_size() -> int:
     return _number(SIZE, 1)
 
 
+def is_last_rank() -> bool:
+    return launcher_rank() == launcher_size() - 1
+
+
 def start_mpi() -> Intracomm:
     """The world, once it is known to be the one that the launcher meant."""
     try:

@@ -19,9 +19,9 @@ class Sim:
     memory_flags = HIP_MEMORY
     release_flags = HIP_RELEASES
 
-    def __init__(self, names: Sequence[str] = ()) -> None:
+    def __init__(self, names: Sequence[str] = (), last_rank: bool = True) -> None:
         self.quirks = quirks.chosen(names)
-        self.node = Node(quirks.in_effect(self.quirks))
+        self.node = Node(quirks.in_effect(self.quirks), last_rank)
         self._lock = threading.RLock()
 
     def function(self, name: str) -> Function:

@@ -16,7 +16,6 @@ from coherence.gpu.host import view
 from coherence.gpu.sim import accidents, kernels
 from coherence.gpu.sim.memory import Allocation, Memory, Pages
 from coherence.gpu.sim.schedule import Schedule, Stream, Work
-from coherence.site.launcher import launcher_rank, launcher_size
 
 ERRORS = {
     1: "hipErrorInvalidValue",
@@ -55,7 +54,7 @@ class Event:
 class Node:
     """Outputs are returned; `Sim` puts the status in front of them."""
 
-    def __init__(self, quirks: frozenset[str]) -> None:
+    def __init__(self, quirks: frozenset[str], last_rank: bool) -> None:
         self.quirks = quirks
         self.schedule, self.memory = Schedule(quirks), Memory(quirks)
         self.thread = threading.local()
@@ -69,7 +68,7 @@ class Node:
         self.last_copy: object = None
         self.waits = 0
         self.faulted = False
-        self.last_rank = launcher_rank() == launcher_size() - 1
+        self.last_rank = last_rank
         self.accident, self.accident_size = accidents.planned()
 
     @property
@@ -115,7 +114,7 @@ class Node:
         return "simulated GPU"
 
     def DeviceGetPCIBusId(self, device: int) -> str:
-        return f"sim:{launcher_rank()}:{device}"  # no two processes share a simulated GPU
+        return f"sim:{os.getpid()}:{device}"  # no two processes share a simulated GPU
 
     def DeviceCanAccessPeer(self, device: int, peer: int) -> int:
         return int(device != peer)

@@ -20,7 +20,7 @@ from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
 from coherence.site.checks.result import CheckResult, agreed
 from coherence.site.checks.variables import QUEUES
-from coherence.site.launcher import launcher_rank, start_mpi
+from coherence.site.launcher import is_last_rank, launcher_rank, start_mpi
 from coherence.site.stack import describe
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ class Doctor:
         """Tells one by one, so that a crash or a hang leaves the earlier findings on the screen."""
         loaded: Runtime | NotReady
         try:
-            loaded = gpu.load(self.backend, self.quirks)  # older Cray MPICH wants HIP first
+            # Older Cray MPICH wants HIP started before it.
+            loaded = gpu.load(self.backend, self.quirks, is_last_rank())
         except NotReady as refusal:
             loaded = refusal
         try:

@@ -13,7 +13,7 @@ from coherence.results.schema import CAP, Placement, Run, Stack
 from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
-from coherence.site.launcher import start_mpi
+from coherence.site.launcher import is_last_rank, start_mpi
 from coherence.site.stack import default_label, describe, under_emulator
 
 
@@ -23,7 +23,8 @@ def meet(
     """Starts MPI. The runtime, or its refusal, is kept for later: bad input is told first."""
     loaded: Runtime | Refusal
     try:
-        loaded = gpu.load(backend, quirks)  # older Cray MPICH wants HIP started before it
+        # Older Cray MPICH wants HIP started before it.
+        loaded = gpu.load(backend, quirks, is_last_rank())
     except NotReady as refusal:
         loaded = refusal
     try:

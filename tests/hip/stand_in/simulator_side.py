@@ -11,9 +11,10 @@ from coherence.gpu.blas import Product
 from coherence.gpu.host import view
 from coherence.gpu.runtime import Queue
 from coherence.gpu.sim import Sim
+from coherence.site.launcher import is_last_rank
 
 INVALID_VALUE, UNKNOWN = 1, 999
-sim = Sim()
+sim = Sim(last_rank=is_last_rank())
 blas, descriptors = sim.blas(None), []
 function = cache(sim.function)
 

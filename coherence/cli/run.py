@@ -16,7 +16,6 @@ from coherence.runner.job.hunt import beside
 from coherence.runner.job.inputs import Options
 from coherence.runner.job.progress import say
 from coherence.runner.job.session import Session
-from coherence.site.terminal import columns
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,8 +70,7 @@ def main(args: argparse.Namespace) -> int:
         fuzz=args.fuzz,
         seed=args.seed or 0,
     )
-    width = columns()
-    return Session(chosen, Console(force_terminal=bool(width), width=width)).run(conclude)
+    return Session(chosen, Console()).run(conclude)
 
 
 def conclude(session: Session) -> Exit:

@@ -15,18 +15,6 @@ from runner.running import CASES, MPIEXEC, RUN, run
 
 JOB = *RUN, "--cases", CASES, "-k", "memset_send", "--trials", "1"
 ENV = os.environ | launch.ENV | {"TERM": "xterm"}
-WIDTH = sys.executable, "-c", "from coherence.site.terminal import columns; print(columns())"
-# As Open MPI does it: a pty for a rank's standard output, and a pipe for its standard error.
-LAUNCHER = """
-import os, pty, subprocess, sys
-from pathlib import Path
-
-Path("/proc/self/comm").write_text(sys.argv[1])
-ours, theirs = pty.openpty()
-env = os.environ | {"OMPI_COMM_WORLD_RANK": "0"}
-subprocess.run(sys.argv[2:], stdout=theirs, stderr=subprocess.PIPE, env=env)
-print(os.read(ours, 100).decode().strip())
-"""
 
 
 def on_a_terminal(*words, cwd=None, env=ENV):
@@ -49,7 +37,7 @@ def in_a_log(*words, cwd=None, env=ENV):
 
 
 def test_a_log_gets_plain_lines_and_the_results_get_a_name(tmp_path):
-    said = in_a_log(MPIEXEC, "-n", "2", *JOB, cwd=tmp_path, env=ENV | {"FORCE_COLOR": "1"})
+    said = in_a_log(MPIEXEC, "-n", "2", *JOB, cwd=tmp_path)
     assert "\x1b" not in said
     assert re.findall(r"^\[.*", said, re.M) == [
         "[1/2] memset_send: exposed",
@@ -61,22 +49,19 @@ def test_a_log_gets_plain_lines_and_the_results_get_a_name(tmp_path):
     assert said.endswith(f"Results: {results}\nPage: {page}\n")
 
 
-@pytest.mark.parametrize("launcher", [(), (MPIEXEC, "-n", "2")], ids=["alone", "mpiexec"])
-def test_a_terminal_gets_the_bar(tmp_path, launcher):
-    said = on_a_terminal(*launcher, *JOB, cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("launcher", "env"),
+    [((), {}), ((MPIEXEC, "-n", "2"), {"FORCE_COLOR": "1"})],
+    ids=["alone", "asked for under mpiexec"],
+)
+def test_a_terminal_gets_the_bar(tmp_path, launcher, env):
+    said = on_a_terminal(*launcher, *JOB, cwd=tmp_path, env=ENV | env)
     assert "\x1b[2K" in said and "0/2" in said and "[1/2]" not in said
 
 
-@pytest.mark.parametrize(
-    ("name", "output", "width"),
-    [("prterun", on_a_terminal, "117"), ("prterun", in_a_log, "None"), ("prted", in_a_log, "None")],
-)
-def test_a_pty_from_the_launcher_counts_only_if_it_feeds_a_terminal(name, output, width):
-    assert output(sys.executable, "-c", LAUNCHER, name, *WIDTH).strip() == width
-
-
-def test_output_that_a_wrapper_takes_is_a_log():
-    assert on_a_terminal(MPIEXEC, "-n", "1", "sh", "-c", '"$@" | cat', "sh", *WIDTH) == "None\r\n"
+def test_a_dumb_terminal_gets_plain_lines(tmp_path):
+    said = on_a_terminal(*JOB, cwd=tmp_path, env=ENV | {"TERM": "dumb"})
+    assert "\x1b" not in said and "[1/2]" in said
 
 
 def test_a_label_stays_text_and_folders_are_made(tmp_path):

@@ -29,3 +29,7 @@ class NotReady(Refusal):
     """The machine or the job is not set up for what was asked."""
 
     code = Exit.NOT_READY
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(f"{cause}\n{fix}" if fix else cause)
+        self.cause, self.fix = cause, fix

@@ -31,9 +31,8 @@ def load(backend: str | None, quirks: Sequence[str] = (), last_rank: bool = True
             # hip-python puts bytes into its messages.
             said = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
             failures.append(f"  {name}: {said[:300]} ({HINTS[name]})")
-    raise NotReady(
-        "\n".join(["no GPU could be used.", *failures, "To try the kit without one: --backend sim"])
-    )
+    cause = "\n".join(["no GPU could be used.", *failures])
+    raise NotReady(cause, fix="To try the kit without one: --backend sim")
 
 
 def _binding(name: str, quirks: Sequence[str], last_rank: bool) -> Binding:

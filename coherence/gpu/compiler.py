@@ -37,8 +37,8 @@ def compile_apart(backend: str, sources: Sequence[str], arch: str) -> list[bytes
         said = child.stderr.decode(errors="replace").strip()[-2000:]
         raise NotReady(
             f"the {backend} run-time compiler could not build the kernels for {arch} "
-            f"(exit status {child.returncode}). Check that it belongs to the loaded runtime.\n"
-            + said
+            f"(exit status {child.returncode}).\n{said}".rstrip(),
+            fix="Check that the compiler belongs to the loaded runtime.",
         )
     codes: list[bytes] = pickle.loads(child.stdout[child.stdout.rindex(MARK) + len(MARK) :])
     return codes

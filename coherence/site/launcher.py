@@ -44,19 +44,19 @@ def start_mpi() -> Intracomm:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise NotReady(
-            f"no MPI library could be loaded ({str(error).splitlines()[0]}).\n"
-            "On a cluster, load the site's MPI module and build mpi4py against it: "
+            f"no MPI library could be loaded ({str(error).splitlines()[0]}).",
+            fix="On a cluster, load the site's MPI module and build mpi4py against it: "
             'MPICC="cc -shared" pip install --no-binary=mpi4py mpi4py\n'
             "A build against a newer Cray MPICH may not load: use the oldest of your sweep.\n"
-            "On a laptop: pip install mpich"
+            "On a laptop: pip install mpich",
         ) from None
     if MPI.COMM_WORLD.size == 1 and launcher_size() > 1:
         library = " ".join(MPI.Get_library_version().strip("\0").split("\n")[0].split())
         raise NotReady(
             f"the launcher started {launcher_size()} tasks, but each is an MPI world of one rank: "
-            f"the launcher and the MPI library ({library}) do not match.\n"
-            "Try `srun --mpi=pmi2` for MPICH, `srun --mpi=pmix` for Open MPI, "
-            "or the library's own mpiexec."
+            f"the launcher and the MPI library ({library}) do not match.",
+            fix="Try `srun --mpi=pmi2` for MPICH, `srun --mpi=pmix` for Open MPI, "
+            "or the library's own mpiexec.",
         )
     return MPI.COMM_WORLD
 

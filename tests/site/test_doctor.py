@@ -51,18 +51,44 @@ def test_all_faults_are_told_at_once():
     assert done.stderr.count("not ready") == 1
 
 
-def test_a_gate_that_does_not_hold():
-    code = """
-import sys
-from coherence.cli import main
-from coherence.gpu import Runtime
+NO_GATE = """
 launch = Runtime.kernel
 Runtime.kernel = lambda self, name, *rest: (
     (lambda: None) if name == "gate" else launch(self, name, *rest)
 )
+"""
+NO_COMPILER = """
+Sim.compile = lambda self, sources, arch: compile_apart("absent", sources, arch)
+"""
+NO_MEMORY = """
+def alloc(*_):
+    raise GpuError("hipHostMalloc failed")
+Runtime.alloc = alloc
+"""
+
+
+@pytest.mark.parametrize(
+    ("patch", "cause", "fix"),
+    [
+        (NO_GATE, "a gate does not hold", "Unset whatever serializes"),
+        (NO_COMPILER, "No module named", "Check that the compiler"),
+        (NO_MEMORY, "hipHostMalloc failed", "try another node"),
+    ],
+    ids=["gate", "compiler", "call"],
+)
+def test_a_fault_on_the_way_to_a_gate_has_its_cause_and_then_its_fix(patch, cause, fix):
+    code = f"""
+import sys
+from coherence.cli import main
+from coherence.gpu import GpuError, Runtime
+from coherence.gpu.compiler import compile_apart
+from coherence.gpu.sim import Sim
+{patch}
 sys.exit(main(["doctor", "--backend", "sim"]))
 """
-    assert faults(python("-c", code, ranks=2)) == {"gate": "fatal"}
+    done = python("-c", code, ranks=2)
+    assert faults(done) == {"gate": "fatal"}
+    assert done.stdout.index(cause) < done.stdout.index(f"fix: {fix}")
 
 
 def test_it_goes_on_after_a_launcher_that_does_not_match():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -26,6 +25,7 @@ from coherence.site.stack import describe
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+ANOTHER_NODE = "try another node"  # for a failed call of the runtime, whose cause is unknown
 # What each capability means, and the way to get it.
 CAPABILITIES = {
     "host-access": (
@@ -101,23 +101,17 @@ class Doctor:
         yield from agreed(ranks.world, [ranks.together(lambda: _streams(context))], ranks.host)
         needs = Capabilities(context, self.device_mpi)
         for name, (meaning, fix) in CAPABILITIES.items():
-            try:
-                needs.require([name])
-            except NotReady as refusal:
-                why = str(refusal).partition(f"{name}: ")[2]
-                if name in self.require:
-                    yield CheckResult(name, "fatal", f"it is required, but {why}", fix)
-                elif name != "device-mpi":  # "GPU-aware MPI" has said so
-                    yield CheckResult(name, "warning", f"some cases are skipped: {why}", fix)
-            else:
+            why = needs.why_unmet(name)
+            if not why:
                 yield CheckResult(name, "ok", meaning)
+            elif name in self.require:
+                yield CheckResult(name, "fatal", f"it is required, but {why}", fix)
+            elif name != "device-mpi":  # "GPU-aware MPI" has said so
+                yield CheckResult(name, "warning", f"some cases are skipped: {why}", fix)
 
 
 def _refused(name: str, refusal: NotReady) -> CheckResult:
-    """A refusal's fix starts at its next unindented line, or else at its second sentence."""
-    text = str(refusal)
-    parts = re.split(r"\.?\n(?=\S)" if "\n" in text else r"\. ", text, maxsplit=1)
-    return CheckResult(name, "fatal", *parts)
+    return CheckResult(name, "fatal", refusal.cause, refusal.fix or ANOTHER_NODE)
 
 
 def _layout(ranks: Ranks) -> str:
@@ -132,7 +126,7 @@ def _gpu(runtime: Runtime | NotReady, local_rank: int) -> CheckResult:
         runtime.choose(local_rank)
         name, arch, _ = runtime.identity()
     except gpu.GpuError as error:
-        return CheckResult("GPU", "fatal", str(error), "try another node")
+        return CheckResult("GPU", "fatal", str(error), ANOTHER_NODE)
     return CheckResult("GPU", "ok", f"{name} ({arch}); rank 0 sees {runtime.count}")
 
 

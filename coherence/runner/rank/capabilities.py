@@ -55,6 +55,9 @@ class Capabilities:
     def capabilities(self) -> dict[str, bool]:
         return {name: not self._lacks(need) for name, need in REQUIREMENTS.items()}
 
+    def why_unmet(self, requirement: str) -> str | None:
+        return self._lacks(REQUIREMENTS[requirement])
+
     def require(self, names: Sequence[str]) -> None:
         unmet = [f"{name}: {why}" for name in names if (why := self._lacks(REQUIREMENTS[name]))]
         if unmet:

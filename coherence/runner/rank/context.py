@@ -178,8 +178,9 @@ class RankContext:
                 return
         raise NotReady(
             f"rank {self.ranks.world.rank} on {self.ranks.host}: a gate does not hold its stream "
-            "until the host opens it, so no race could be forced. Unset whatever serializes "
-            "launches (AMD_SERIALIZE_KERNEL, HIP_LAUNCH_BLOCKING), and run without a profiler."
+            "until the host opens it, so no race could be forced.",
+            fix="Unset whatever serializes launches (AMD_SERIALIZE_KERNEL, HIP_LAUNCH_BLOCKING), "
+            "and run without a profiler.",
         )
 
     def apart(self, a: Queue, b: Queue) -> bool:

@@ -16,6 +16,9 @@ Call = Callable[[], Any]
 
 NOT_READY = 600
 PEER_ALREADY_ENABLED = 704
+# hipMemcpyKind and cudaMemcpyKind, by whether the source and the destination are on the host.
+COPY_KINDS = {(True, True): 0, (True, False): 1, (False, True): 2, (False, False): 3}
+COPY_DEFAULT = 4
 
 
 class GpuError(Exception):

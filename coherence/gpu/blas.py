@@ -78,8 +78,15 @@ def _open(name: str, candidates: Iterable[str]) -> ctypes.CDLL:
 def hipblaslt(beside: Path, major: int) -> Library:
     # The copy beside the runtime first: another ROCm's would bring a second runtime with it.
     candidates = [*map(str, sorted(beside.glob("libhipblaslt.so*"))), "libhipblaslt.so"]
-    types = (151, 300) if major < 6 else (0, 2)
-    return Library(_open("libhipblaslt.so", candidates), "hipblasLt", *types, 2, 3, 4)
+    return Library(
+        _open("libhipblaslt.so", candidates),
+        prefix="hipblasLt",
+        float32=151 if major < 6 else 0,
+        compute32=300 if major < 6 else 2,
+        epilogue=2,
+        bias_pointer=3,
+        bias_type=4,
+    )
 
 
 def cublaslt(major: int) -> Library:
@@ -87,7 +94,15 @@ def cublaslt(major: int) -> Library:
     with suppress(ImportError, RuntimeError):  # it also finds the copy in NVIDIA's wheel
         found = import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublasLt")
         candidates.insert(0, os.fspath(found.abs_path or candidates[0]))
-    return Library(_open("libcublasLt.so", candidates), "cublasLt", 0, 68, 7, 8, None)
+    return Library(
+        _open("libcublasLt.so", candidates),
+        prefix="cublasLt",
+        float32=0,
+        compute32=68,
+        epilogue=7,
+        bias_pointer=8,
+        bias_type=None,
+    )
 
 
 class BlasLt:

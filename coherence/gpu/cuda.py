@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from cuda.bindings import driver, nvrtc, runtime
@@ -52,17 +52,18 @@ class Cuda:
     def stream(self, handle: int) -> object:
         return runtime.cudaStream_t(handle)
 
-    def _attribute(self, name: str, device: int) -> int:
-        which = getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{name}")
+    def _attribute(self, which: object, device: int) -> int:
         return int(runtime.cudaDeviceGetAttribute(which, device)[1] or 0)
 
     def has(self, attribute: str, device: int) -> bool:
-        # CUDA has no word on large BARs, so the probe alone decides.
-        return attribute == "IsLargeBar" or bool(self._attribute(attribute, device))
+        if attribute == "IsLargeBar":
+            return True  # CUDA has no word on large BARs, so the probe alone decides
+        return bool(self._attribute(runtime.cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, device))
 
     def arch(self, device: int) -> str:
-        number = partial(self._attribute, device=device)
-        return f"sm_{number('ComputeCapabilityMajor')}{number('ComputeCapabilityMinor')}"
+        major = self._attribute(runtime.cudaDeviceAttr.cudaDevAttrComputeCapabilityMajor, device)
+        minor = self._attribute(runtime.cudaDeviceAttr.cudaDevAttrComputeCapabilityMinor, device)
+        return f"sm_{major}{minor}"
 
     def error_name(self, status: Any) -> str:
         return str(getattr(status, "name", f"status {status}"))

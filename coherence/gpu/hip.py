@@ -58,7 +58,10 @@ class Hip:
         return handle
 
     def has(self, attribute: str, device: int) -> bool:
-        which = getattr(hip.hipDeviceAttribute_t, f"hipDeviceAttribute{attribute}")
+        if attribute == "IsLargeBar":
+            which = hip.hipDeviceAttribute_t.hipDeviceAttributeIsLargeBar
+        else:
+            which = hip.hipDeviceAttribute_t.hipDeviceAttributePageableMemoryAccess
         status, value = hip.hipDeviceGetAttribute(which, device)
         if status:  # ROCm 5 refuses IsLargeBar, so there the probe alone decides
             hip.hipGetLastError()
@@ -68,8 +71,10 @@ class Hip:
     def arch(self, device: int) -> str:
         """The properties struct changes with the version, but the name is the only gfx in it."""
         library, properties = self._native.library, ctypes.create_string_buffer(1 << 14)
-        name = "hipGetDevicePropertiesR0600"
-        getattr(library, name if hasattr(library, name) else name[:-5])(properties, device)
+        if hasattr(library, "hipGetDevicePropertiesR0600"):
+            library.hipGetDevicePropertiesR0600(properties, device)
+        else:
+            library.hipGetDeviceProperties(properties, device)
         found = re.search(rb"gfx[0-9a-f]+[-+:\w]*", properties.raw[256:])
         return found.group().decode() if found else "unknown"
 

@@ -16,7 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coherence.gpu import host
-from coherence.gpu.binding import NOT_READY, PEER_ALREADY_ENABLED, Binding, Call, GpuError
+from coherence.gpu.binding import (
+    COPY_DEFAULT,
+    COPY_KINDS,
+    NOT_READY,
+    PEER_ALREADY_ENABLED,
+    Binding,
+    Call,
+    GpuError,
+)
 
 # A number that changes from trial to trial without binding anew: a 0-d view of an array.
 Cell = NDArray[np.uint32]
@@ -190,10 +198,9 @@ class Runtime:
         if "Peer" in name:
             arguments[1:2] = self.index(to.device), arguments[1], self.index(of.device)
         elif "managed" in (to.memory, of.memory):
-            arguments.append(self.binding.copy_kind(4))
+            arguments.append(self.binding.copy_kind(COPY_DEFAULT))
         else:
-            kind = 2 * (not of.on_host) + (not to.on_host)
-            arguments.append(self.binding.copy_kind(kind))
+            arguments.append(self.binding.copy_kind(COPY_KINDS[of.on_host, to.on_host]))
         if "Async" in name:
             arguments.append(queue.handle)
         return self.bind(name, *arguments, device=queue.device)
@@ -209,7 +216,9 @@ class Runtime:
     def event(self, release: str = "default", ipc: bool = False, device: int = 0) -> Any:
         if release not in self.binding.release_flags:
             raise GpuError(f"{self.api.upper()} events have no release flags")
-        flags = NO_TIMING | INTERPROCESS * ipc | self.binding.release_flags[release]
+        flags = NO_TIMING | self.binding.release_flags[release]
+        if ipc:
+            flags |= INTERPROCESS
         return self.call("EventCreateWithFlags", flags, device=device)
 
     def idle(self, queue: Queue) -> bool:

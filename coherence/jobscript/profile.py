@@ -47,8 +47,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     variables: list[str] = []
 
     def __post_init__(self) -> None:
-        for key in self.__struct_fields__:
-            value = getattr(self, key)
+        for key, value in msgspec.structs.asdict(self).items():
             for text in value if isinstance(value, list) else [value]:
                 if isinstance(text, str) and (problem := _fault(key, text)):
                     raise ValueError(f"`{key}` has {text!r}: {problem}")

@@ -114,8 +114,10 @@ def _module(name: str) -> str:
 def _check_modules(site: Profile, cells: list[Cell]) -> None:
     """A version that nothing loads would give a column that is not what it says."""
     shell = " ".join(site.before_modules + site.after_modules)
-    for part, example in ("version", "6.2.4"), ("cpe", "24.11:6.2.4"):
-        values = [getattr(cell, part) for cell in cells]
+    for part, example, values in (
+        ("version", "6.2.4", [cell.version for cell in cells]),
+        ("cpe", "24.11:6.2.4", [cell.cpe for cell in cells]),
+    ):
         users = [module for module in site.modules if f"{{{part}}}" in module]
         if any(values) and not users and not re.search(rf"\$\{{?{part}\b", shell):
             raise InputError(

@@ -119,7 +119,12 @@ def notes(rows: Iterable[Row]) -> list[str]:
         else:
             disputed |= row.disputed
             every_version |= row.every_version
-    return [DISPUTED] * disputed + [EVERY_VERSION] * every_version
+    found = []
+    if disputed:
+        found.append(DISPUTED)
+    if every_version:
+        found.append(EVERY_VERSION)
+    return found
 
 
 def example(row: Row) -> str:
@@ -226,14 +231,19 @@ def provenance(file: RunFile) -> str:
 
 
 def run_differences(old: Column, new: Column) -> list[str]:
-    def values(column: Column, field: str) -> str:
-        return " + ".join(map(str, sorted({getattr(file.run, field) for file in column.files})))
-
+    before, after = _run_facts(old), _run_facts(new)
     return stack_differences(old.run, new.run) + [
-        f"{what} {before} -> {after}"
-        for what in ("ranks", "nodes", "kit")
-        if (before := values(old, what)) != (after := values(new, what))
+        f"{what} {before[what]} -> {after[what]}" for what in before if before[what] != after[what]
     ]
+
+
+def _run_facts(column: Column) -> dict[str, str]:
+    runs = [file.run for file in column.files]
+    return {
+        "ranks": " + ".join(map(str, sorted({run.ranks for run in runs}))),
+        "nodes": " + ".join(map(str, sorted({run.nodes for run in runs}))),
+        "kit": " + ".join(sorted({run.kit for run in runs})),
+    }
 
 
 def what_differs(old: str, differences: Sequence[str]) -> str:

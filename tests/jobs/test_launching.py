@@ -45,7 +45,9 @@ def test_slurm_takes_each_sites_script(site, slurm, script, modules, cray, tmp_p
     code, log = slurm.job(path, out, cwd=tmp_path, env=modules(cray))
     assert (code, failures(out)) == (0, {}), log
 
-    cell = ("cuda" if site == "nvidia" else "rocm") + "-6.2.4" + "-cpe-24.11" * paired
+    cell = ("cuda" if site == "nvidia" else "rocm") + "-6.2.4"
+    if paired:
+        cell += "-cpe-24.11"
     one, every = (
         [seen(out, step, rank) for rank in range(profile.gpus)]
         for step in (cell, f"{cell}.all-gpus")

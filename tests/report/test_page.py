@@ -34,7 +34,12 @@ def sweep(version):
         result("send", "pass", id="send~fix", twin_of="send"),
         result("wait", "violation" if version == "5.10.0" else "pass", family="streams"),
         *(
-            result("path", "exposed", {"size": size}, natural=Tally(100, 50 * (new and size < 100)))
+            result(
+                "path",
+                "exposed",
+                {"size": size},
+                natural=Tally(100, 50 if new and size < 100 else 0),
+            )
             for size in SIZES
         ),
         call("returns early" if new else "waits"),

@@ -26,7 +26,7 @@ def result(case, verdict, params=None, **fields):
         "id": f"{case}[{axes}]" if axes else case,
         "hash": "0",
         "ordered": verdict in ("pass", "inconclusive", "violation"),
-        "gated": Tally(160, 160 * (verdict in ("exposed", "violation"))),
+        "gated": Tally(160, 160 if verdict in ("exposed", "violation") else 0),
         "natural": Tally(1600, 0),
         "family": "memset",
     }
@@ -52,7 +52,9 @@ def file(*rows, run=None, finished=True):
     lines = []
     for row in rows:
         lines += [row] if isinstance(row, Start) else [Start(row.id), row]
-    return RunFile.of(Path("made-up.jsonl"), run or header(), lines + [End()] * finished)
+    if finished:
+        lines.append(End())
+    return RunFile.of(Path("made-up.jsonl"), run or header(), lines)
 
 
 def save(path, made):

@@ -48,7 +48,7 @@ def launch(kernel: str, parameters: int, stream: Stream, memory: Memory) -> Work
         c_uint32.from_address(where).value = value
 
     def fill(buffer: int, start: int, stop: int, *words: int) -> None:
-        word = words[kernel == "body_1"]
+        word = words[1] if kernel == "body_1" else words[0]
         memory.kernel_store(device, buffer + start, pattern(word, start, stop))
 
     def copy(dst: int, src: int, size: int) -> None:

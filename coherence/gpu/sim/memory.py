@@ -71,7 +71,8 @@ class Memory:
 
     def find(self, address: int) -> Allocation:
         inside = (a for a in self.live.values() if 0 <= address - a.address < a.size)
-        return self.live.get(address) or next(inside, None) or Allocation("pageable", 0, address, 0)
+        found = self.live.get(address) or next(inside, None)
+        return found or Allocation("pageable", device=0, address=address, size=0)
 
     def load(self, device: int, address: int, size: int) -> Bytes:
         data = view(address, size)

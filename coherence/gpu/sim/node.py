@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, NOT_READY, PEER_ALREADY_ENABLED
+from coherence.gpu.binding import (
+    COPY_DEFAULT,
+    COPY_KINDS,
+    HIP_MEMORY,
+    HIP_RELEASES,
+    NOT_READY,
+    PEER_ALREADY_ENABLED,
+)
 from coherence.gpu.host import view
 from coherence.gpu.sim import accidents, kernels
 from coherence.gpu.sim.memory import Allocation, Memory, Pages
@@ -238,8 +245,10 @@ class Node:
             self.memory.store(stream.device, dst, self.memory.load(stream.device, src, size))
 
         repeated, self.last_copy = self.last_copy == (dst, src), (dst, src)
-        if repeated and "repeated-copy-dropped" in self.quirks and self._sides(dst, src) == (0, 1):
-            return self.schedule.submit(Work(kind, stream))
+        if repeated and "repeated-copy-dropped" in self.quirks:
+            to_host, from_host = self._sides(dst, src)
+            if from_host and not to_host:
+                return self.schedule.submit(Work(kind, stream))
         return self.schedule.submit(Work(kind, stream, run, size))
 
     def _sides(self, dst: int, src: int) -> tuple[bool, bool]:
@@ -247,7 +256,7 @@ class Node:
 
     def _check_direction(self, dst: int, src: int, direction: int) -> tuple[bool, bool]:
         to_host, from_host = self._sides(dst, src)
-        if direction not in (4, 2 * (not from_host) + (not to_host)):
+        if direction not in (COPY_DEFAULT, COPY_KINDS[from_host, to_host]):
             raise Failure(INVALID_VALUE)
         return to_host, from_host
 
@@ -325,8 +334,9 @@ class Node:
             raise Failure(NOT_READY)
 
     def DeviceSynchronize(self) -> None:
-        skipped = "nonblocking" * ("device-sync-skips-nonblocking" in self.quirks)
-        works = self.schedule.of(lambda s: s.device == self.device and s.kind != skipped)
+        works = self.schedule.of(lambda stream: stream.device == self.device)
+        if "device-sync-skips-nonblocking" in self.quirks:
+            works = [work for work in works if work.stream.kind != "nonblocking"]
         early = self._deaf(self.device) or "device-sync-returns-early" in self.quirks
         self._finish(self.device, [] if early else works)
 

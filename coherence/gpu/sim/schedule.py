@@ -62,8 +62,10 @@ class Schedule:
         if stream.device != other.device:
             return False
         if "null" in kinds and "nonblocking" not in kinds:
+            if "per_thread" in kinds and "per-thread-ignores-null" in self.quirks:
+                return False
             broken = "null-ignores-blocking" if stream.kind == "null" else "blocking-ignores-null"
-            return not self.quirks & {broken, "per-thread-ignores-null" * ("per_thread" in kinds)}
+            return broken not in self.quirks
         return "shared-queues" in self.quirks and stream.hardware_queue == other.hardware_queue
 
     def settle(self) -> None:

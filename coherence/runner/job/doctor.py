@@ -13,6 +13,7 @@ from coherence.errors import NotReady, Refusal
 from coherence.gpu import Runtime
 from coherence.program import Stream
 from coherence.results.schema import Stack
+from coherence.runner.job.progress import counted
 from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import Ranks
@@ -115,8 +116,8 @@ def _refused(name: str, refusal: NotReady) -> CheckResult:
 
 
 def _layout(ranks: Ranks) -> str:
-    size, nodes = ranks.world.size, ranks.nodes
-    return f"one MPI world of {size} rank{'s' * (size > 1)} on {nodes} node{'s' * (nodes > 1)}"
+    size, nodes = counted(ranks.world.size, "rank"), counted(ranks.nodes, "node")
+    return f"one MPI world of {size} on {nodes}"
 
 
 def _gpu(runtime: Runtime | NotReady, local_rank: int) -> CheckResult:

@@ -26,7 +26,7 @@ from coherence.runner.job.claim import Claim
 from coherence.runner.job.faults import FaultRecorder
 from coherence.runner.job.inputs import REPORTS, Inputs, Options
 from coherence.runner.job.loop import Loop
-from coherence.runner.job.progress import Meter, say
+from coherence.runner.job.progress import Meter, counted, say
 from coherence.runner.job.resume import ResumeState, check_same, clear_stillborn
 from coherence.runner.job.watchdog import Watchdog
 from coherence.runner.measure.judge import Judge
@@ -210,8 +210,7 @@ class Session:
         for warning in warnings:
             say(self.console, f"warning: {warning}")
         where = "simulated" if run.simulated else run.placements[0].gpu
-        ranks = f"{run.ranks} rank{'s' * (run.ranks > 1)}"
-        rows = f"{run.planned} row{'s' * (run.planned > 1)}"
+        ranks, rows = counted(run.ranks, "rank"), counted(run.planned, "row")
         resumed = f", {len(past.done)} of them done before" if past.done else ""
         say(self.console, f"{run.label} ({where}), {ranks}: {rows}{resumed}, into {self.path}")
 

@@ -12,8 +12,10 @@ demo: $(VENV)/.demo
 	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
 		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
 
+# One file on each core at a time. A file stays in one worker, so that its fixtures are built once.
+# Each worker that needs Slurm starts its own, with a private network for its ports.
 test: test-setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
 # All that the tests need from the network.
 test-setup: $(VENV)/.test build/wheels/.fetched

@@ -1,6 +1,5 @@
 """Site profiles: what a job script must know about one machine, read from TOML."""
 
-import codecs
 import re
 import tomllib
 from difflib import get_close_matches
@@ -75,6 +74,8 @@ def core_mask(cores: str) -> int:
 def _fault(key: str, text: str) -> str:
     if CONTROL.search(text):
         return "write one line of plain text"
+    if "\N{NO-BREAK SPACE}" in text and key not in ("name", "note"):
+        return "a shell does not split words at a no-break space; type a plain one"
     if key == "cores" and not core_mask(text):
         return 'write core numbers, as in "1-7" or "1,3"'
     if key in ("directives", "launch", "one_gpu", "all_gpus") and not re.fullmatch(
@@ -103,7 +104,12 @@ def load(site: str) -> Profile:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        raise InputError(
+            f"{path} is not valid TOML: {error}.\n"
+            'Write key = "value" lines, with straight quotes, plain spaces and no ``` fence (check '
+            "text pasted from a web page), and save it as UTF-8 with LF or CRLF line ends. "
+            f"There are examples in {JOBS / 'sites'}."
+        ) from None
     if not table:
         raise InputError(f"{path} sets no key. Start from a profile in {JOBS / 'sites'}.")
 
@@ -162,11 +168,8 @@ def _read(path: Path) -> str:
         raise InputError(f"cannot read the profile {path}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MiB, too large to be a site profile.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
-    # No-break spaces come along when a profile is pasted from a web page.
-    return re.sub(r"\r+\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")

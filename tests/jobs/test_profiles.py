@@ -38,15 +38,32 @@ def test_core_lists():
     [
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r").encode(),
-        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     ],
 )
 def test_a_profile_as_editors_save_it(save, tmp_path):
     path = tmp_path / "mine.toml"
     path.write_bytes(save((JOBS / "sites/lumi.toml").read_text()))
     assert load(str(path)) == load("lumi")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause", "fix"),
+    [
+        ("gpus = 4\n".encode("utf-16"), "line 1: not UTF-8", "Save it as UTF-8"),
+        (codecs.BOM_UTF8 + b"gpus = 4\n#\xe9", "line 2: not UTF-8", "Save it as UTF-8"),
+        ("gpus = 4\n".encode("utf-16-le"), "not valid TOML", "save it as UTF-8"),
+        (b"gpus = 4\rcray = true\r", "not valid TOML", "LF or CRLF"),
+        ("gpus\N{NO-BREAK SPACE}= 4".encode(), "line 1, column 5", "plain spaces"),
+        (b"```toml\ngpus = 4\n```\n", "line 1, column 1", "no ``` fence"),
+        ("name = \u201cmine\u201d".encode(), "line 1, column 8", "straight quotes"),
+        (b'before_modules = ["module\xc2\xa0purge"]', "no-break space", "type a plain one"),
+    ],
+)
+def test_a_file_that_is_not_plain_toml_gets_the_cause_and_the_fix(data, cause, fix, jobs, tmp_path):
+    (tmp_path / "mine.toml").write_bytes(data)
+    code, text, errors = jobs("--site", tmp_path / "mine.toml")
+    assert (code, text) == (2, "")
+    assert cause in errors and fix in errors
 
 
 def test_a_profile_changes_only_what_it_names_of_its_base(tmp_path):

@@ -4,7 +4,7 @@ import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -20,6 +20,14 @@ CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")  # could end 
 
 Backend = Literal["hip", "cuda", "sim"]
 Capability = Literal["host-access", "device-mpi", "multi-gpu"]
+
+
+class BadSetting(Exception):
+    """Not a ValueError, which msgspec would turn into bare text."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"`{key}` {problem}")
+        self.key = key
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -49,12 +57,12 @@ class Profile(Struct, frozen=True, kw_only=True):
         for key, value in msgspec.structs.asdict(self).items():
             for text in value if isinstance(value, list) else [value]:
                 if isinstance(text, str) and (problem := _fault(key, text)):
-                    raise ValueError(f"`{key}` has {text!r}: {problem}")
+                    raise BadSetting(key, f"has {text!r}: {problem}")
         if self.cores and self.scheduler != "slurm":
-            raise ValueError("`cores` works with Slurm alone; put Flux's binding in `launch`")
+            raise BadSetting("cores", "works with Slurm alone; put Flux's binding in `launch`")
         if self.cores and len(self.cores) != self.gpus:
-            raise ValueError(
-                f"`cores` has {len(self.cores)} entries; give one for each of the {self.gpus} GPUs"
+            raise BadSetting(
+                "cores", f"has {len(self.cores)} entries; give one for each of the {self.gpus} GPUs"
             )
 
 
@@ -128,22 +136,26 @@ def load(site: str) -> Profile:
         if not _shipped(base):
             raise InputError(f"{place('base')}: no site {base!r}. {_hint(base, sites(), 'sites')}")
         inherited = msgspec.structs.asdict(load(base))
-    try:
-        return msgspec.convert(inherited | {"name": path.stem} | table, Profile, strict=False)
-    except msgspec.ValidationError as error:
-        key, problem = _blame(str(error))
-        raise InputError(f"{place(key)}: {problem}.") from None
-
-
-def _blame(message: str) -> tuple[str, str]:
-    """The key that a validation error is about, and the error in a profile's own terms."""
-    if found := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", message):
-        problem, key = found.groups()
+    settings: dict[str, Any] = inherited | {"name": path.stem}
+    for key, value in table.items():
         kind = Profile.__annotations__[key]
-        if problem.startswith("Invalid enum"):
-            problem += "; choose from " + ", ".join(re.findall(r"'[^']+'", str(kind)))
-        return key, f"`{key}`: {problem}"
-    return message.split("`")[1], message
+        try:
+            settings[key] = msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError as error:
+            problem = str(error).partition(" - at `$")[0]  # msgspec's JSON path is no use in TOML
+            raise InputError(f"{place(key)}: `{key}`: {problem}{_choices(kind)}.") from None
+    try:
+        return Profile(**settings)
+    except BadSetting as error:
+        raise InputError(f"{place(error.key)}: {error}.") from None
+
+
+def _choices(kind: object) -> str:
+    if get_origin(kind) is list:
+        (kind,) = get_args(kind)
+    if get_origin(kind) is not Literal:
+        return ""
+    return "; choose from " + ", ".join(repr(choice) for choice in get_args(kind) if choice)
 
 
 def _shipped(site: str) -> Path | None:

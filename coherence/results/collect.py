@@ -33,19 +33,20 @@ def collect(paths: Iterable[Path]) -> tuple[list[RunFile], list[Gap]]:
         raise InputError(f"More than {MAX_FILES:,} files, the limit for one report. Name fewer.")
     files, gaps = [], []
     for path in {os.path.realpath(path): path for path in named}.values():
+        name = str(path) if named[path] else path.name  # a gap's text goes into the report
         try:
             if path.suffix.lower() == ".failed":
-                gaps.append(_failed(path))
+                gaps.append(_failed(path, name))
             elif path.suffix == fault_log.SUFFIX and (fault := _only_fault(path)):
                 why = f"rank {fault.rank} crashed at start-up: {fault.text}"
                 gaps.append(Gap(Path(path.stem).stem, why, Exit.INCOMPLETE))
             else:
-                files.append(read(path))
+                files.append(read(path, name))
         except InputError as error:
             if named[path]:
                 raise
             code = Exit.INCOMPLETE if isinstance(error, NeverStarted) else Exit.BAD_INPUT
-            gaps.append(Gap(path.stem, str(error).replace(str(path), path.name), code))
+            gaps.append(Gap(path.stem, str(error), code))
     return files, gaps
 
 
@@ -118,10 +119,10 @@ def _only_fault(log: Path) -> Fault | None:
     return None if results.exists() else fault_log.recorded(results)
 
 
-def _failed(path: Path) -> Gap:
+def _failed(path: Path, name: str) -> Gap:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as stream:
             why = stream.readline(1000).strip()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     return Gap(path.stem, why or "it failed, and left no reason", Exit.NOT_READY)

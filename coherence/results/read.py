@@ -84,8 +84,10 @@ class RunFile:
         return None if any(row.id == last for row in self.rows) else last
 
 
-def read(path: Path) -> RunFile:
-    data = _load(path)
+def read(path: Path, name: str = "") -> RunFile:
+    """A refusal calls the file `name`, or else by its path."""
+    name = name or str(path)
+    data = _load(path, name)
     texts = data.removeprefix(codecs.BOM_UTF8).split(b"\n")
     torn = b"" if _envelope(texts[-1]) else texts.pop()
     numbered = ((number, text) for number, text in enumerate(texts, 1) if text.strip())
@@ -93,23 +95,23 @@ def read(path: Path) -> RunFile:
     if first is None:
         state = "has no whole first line" if torn.strip() else "is empty"
         raise NeverStarted(
-            f"{path} {state}: its run ended before it began, or it is no results file. "
+            f"{name} {state}: its run ended before it began, or it is no results file. "
             "See the job's log, and run it again."
         )
-    run = _header(path, *first)
+    run = _header(name, *first)
     rest: list[AnyLine] = []
     rows = 0
     for number, text in numbered:
-        line = _decode(path, number, text)
+        line = _decode(name, number, text)
         if isinstance(line, Run):
             raise InputError(
-                f"{path}, line {number}: a second run begins here. "
+                f"{name}, line {number}: a second run begins here. "
                 "Keep each run in its own file, and name them all."
             )
         rows += isinstance(line, Result | CallResult)
         if rows > MAX_ROWS:
             raise InputError(
-                f"{path} has more than {MAX_ROWS:,} results, the limit for one file. "
+                f"{name} has more than {MAX_ROWS:,} results, the limit for one file. "
                 "Split the run with -k."
             )
         if line is not None:
@@ -135,7 +137,7 @@ def holds_results(path: Path) -> bool:
     return envelope is not None and envelope.type in _TYPES
 
 
-def _load(path: Path) -> bytes:
+def _load(path: Path, name: str) -> bytes:
     try:
         size = path.stat().st_size
         if size <= MAX_BYTES:
@@ -144,19 +146,19 @@ def _load(path: Path) -> bytes:
             size = len(data)
     except OSError as error:
         raise InputError(
-            f"Cannot read {path}: {error.strerror}. Name a .jsonl file from `coherence run`."
+            f"Cannot read {name}: {error.strerror}. Name a .jsonl file from `coherence run`."
         ) from None
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a results file. "
+            f"{name} is larger than {MAX_BYTES >> 20} MiB, the limit for a results file. "
             "If it is one, split the run with -k."
         )
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{path} was saved as UTF-16. Save it as UTF-8, or use the original.")
+        raise InputError(f"{name} was saved as UTF-16. Save it as UTF-8, or use the original.")
     if data.startswith(b"\x1f\x8b"):
-        raise InputError(f"{path} is compressed. Unpack it with gunzip first.")
+        raise InputError(f"{name} is compressed. Unpack it with gunzip first.")
     if path.suffix.lower() in PACKED:
-        raise InputError(f"{path} is compressed. Unpack it first.")
+        raise InputError(f"{name} is compressed. Unpack it first.")
     return data
 
 
@@ -167,24 +169,24 @@ def _envelope(text: bytes) -> _Envelope | None:
         return None
 
 
-def _header(path: Path, number: int, text: bytes) -> Run:
+def _header(name: str, number: int, text: bytes) -> Run:
     envelope = _envelope(text)
     if envelope is None or envelope.type != "run":
         raise NeverStarted(
-            f'{path}, line {number}: not a results file, which begins with {{"type": "run", ...}} '
+            f'{name}, line {number}: not a results file, which begins with {{"type": "run", ...}} '
             "on one line. Name a .jsonl file from `coherence run`."
         )
     if isinstance(envelope.schema, int) and envelope.schema > SCHEMA:
         raise InputError(
-            f"{path}, line {number}: schema {envelope.schema} is newer than this kit reads "
+            f"{name}, line {number}: schema {envelope.schema} is newer than this kit reads "
             f"(up to {SCHEMA}). Upgrade coherence-kit."
         )
-    run = _decode(path, number, text)
+    run = _decode(name, number, text)
     assert isinstance(run, Run)
     return run
 
 
-def _decode(path: Path, number: int, text: bytes) -> AnyLine | None:
+def _decode(name: str, number: int, text: bytes) -> AnyLine | None:
     """None for a type of line that a later kit has added."""
     try:
         line: AnyLine = _LINES.decode(text)
@@ -193,6 +195,6 @@ def _decode(path: Path, number: int, text: bytes) -> AnyLine | None:
         if envelope and envelope.type not in _TYPES:
             return None
         raise InputError(
-            f"{path}, line {number} is damaged: {error}. Mend the line, or use the original file."
+            f"{name}, line {number} is damaged: {error}. Mend the line, or use the original file."
         ) from None
     return line

@@ -41,9 +41,9 @@ class Sim:
                 try:
                     output = method(*arguments)
                 except Failure as failure:
-                    if failure.args[0] != NOT_READY:
-                        node.thread.error = failure.args[0]
-                    return failure.args[0], None
+                    if failure.status != NOT_READY:
+                        node.thread.error = failure.status
+                    return failure.status, None
                 if fades:
                     node.thread.error = 0
                 return 0, output

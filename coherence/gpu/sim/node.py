@@ -39,6 +39,10 @@ IPC_HANDLE = struct.Struct("<qqq40x")  # process, file descriptor, size
 class Failure(Exception):
     """Ends a call with a status."""
 
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+
 
 @dataclass(eq=False)
 class Event:

@@ -50,6 +50,7 @@ def module(path):
 
 
 def imports(path):
+    """Those inside functions and under TYPE_CHECKING too."""
     package = ".".join(path.parent.relative_to(ROOT).parts)
     for node in ast.walk(ast.parse(path.read_text())):
         match node:
@@ -85,6 +86,16 @@ def test_each_layer_imports_what_it_may_and_no_more(name):
 
 def test_the_allowed_imports_have_no_cycle():
     TopologicalSorter(MAY_IMPORT).prepare()  # raises CycleError, which names the cycle
+
+
+def test_the_modules_import_each_other_in_no_cycle():
+    modules = {module(path) for path in SOURCES}
+
+    def home(name):
+        return name if name in modules else name.rpartition(".")[0]
+
+    graph = {module(path): {home(each) for each in imports(path)} for path in SOURCES}
+    TopologicalSorter(graph).prepare()
 
 
 def test_imports_inside_the_runner_point_one_way():

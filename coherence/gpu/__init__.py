@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from coherence.errors import InputError, NotReady
-from coherence.gpu.binding import Binding, Call, GpuError
-from coherence.gpu.runtime import Block, Cell, Queue, Runtime
+from coherence.gpu.binding import Call, GpuError, Queue
+from coherence.gpu.runtime import Binding, Block, Cell, Runtime
 
 __all__ = ["BACKENDS", "Block", "Call", "Cell", "GpuError", "Queue", "Runtime", "load"]
 

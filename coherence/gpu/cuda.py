@@ -8,7 +8,8 @@ from typing import Any
 from cuda.bindings import driver, nvrtc, runtime
 
 from coherence.gpu.binding import Function
-from coherence.gpu.blas import Blas, BlasLt, cublaslt
+from coherence.gpu.blas import Blas
+from coherence.gpu.blaslt import BlasLt, cublaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
 from coherence.gpu.native import Native
 from coherence.gpu.runtime import Runtime

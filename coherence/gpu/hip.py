@@ -11,7 +11,8 @@ from hip import hip as bindings
 from hip import hiprtc
 
 from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, Function
-from coherence.gpu.blas import Blas, BlasLt, hipblaslt
+from coherence.gpu.blas import Blas
+from coherence.gpu.blaslt import BlasLt, hipblaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
 from coherence.gpu.native import LAZY_PEER_ACCESS, Native, mapped
 from coherence.gpu.runtime import Runtime

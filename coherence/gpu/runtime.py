@@ -6,11 +6,11 @@ return a `Call` bind everything beforehand, so that nothing of ours runs between
 
 import ctypes
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,12 @@ from coherence.gpu.binding import (
     COPY_KINDS,
     NOT_READY,
     PEER_ALREADY_ENABLED,
-    Binding,
     Call,
+    Function,
     GpuError,
+    Queue,
 )
+from coherence.gpu.blas import Blas
 
 # A number that changes from trial to trial without binding anew: a 0-d view of an array.
 Cell = NDArray[np.uint32]
@@ -52,12 +54,36 @@ class Block:
         return self.memory in ON_HOST
 
 
-@dataclass(frozen=True, eq=False)
-class Queue:
-    """A stream."""
+class Binding(Protocol):
+    """What a back end supplies: the runtime's C functions, under HIP's names less the prefix."""
 
-    handle: Any
-    device: int
+    backend: str
+    api: str  # whose contract holds: "hip" or "cuda"
+    no_extra: object  # how a launch says that it has no `extra` argument
+    # The flags of each memory kind and each event release that the API has.
+    memory_flags: dict[str, int]
+    release_flags: dict[str, int]
+
+    @property
+    def simulated(self) -> bool: ...
+
+    def function(self, name: str) -> Function: ...
+
+    def copy_kind(self, number: int) -> object: ...
+
+    def stream(self, handle: int) -> object:
+        """The null stream (0) or the per-thread stream (2), in the form that is fastest to pass."""
+
+    def has(self, attribute: str, device: int) -> bool:
+        """IsLargeBar or PageableMemoryAccess."""
+
+    def arch(self, device: int) -> str: ...
+
+    def error_name(self, status: Any) -> str: ...
+
+    def compile(self, sources: Sequence[str], arch: str) -> list[bytes]: ...
+
+    def blas(self, runtime: "Runtime") -> Blas: ...
 
 
 class Runtime:

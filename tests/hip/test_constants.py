@@ -6,7 +6,7 @@ from ctypes import sizeof
 import pytest
 from launch import python
 
-from coherence.gpu import binding, blas, load, native, runtime
+from coherence.gpu import binding, blaslt, load, native, runtime
 from coherence.gpu.sim.node import ERRORS
 
 
@@ -105,7 +105,7 @@ def test_hipblaslt_s_types_are_those_of_each_hip_python(rocm, monkeypatch, wheel
         "from hip import hip, hipblas; print([hip.hipDataType.HIP_R_32F.value, "
         "hipblas.hipblasComputeType_t.HIPBLAS_COMPUTE_32F.value])"
     )
-    monkeypatch.setattr(blas, "_open", lambda name, candidates: None)
-    ours = blas.hipblaslt(rocm.libraries, major)
+    monkeypatch.setattr(blaslt, "_open", lambda name, candidates: None)
+    ours = blaslt.hipblaslt(rocm.libraries, major)
     theirs = json.loads(python("-c", program, env=rocm.real(wheel)).stdout)
     assert [ours.float32, ours.compute32] == theirs

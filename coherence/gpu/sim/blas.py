@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coherence.gpu.binding import Call
+from coherence.gpu.binding import Call, Queue
 from coherence.gpu.blas import Product
-from coherence.gpu.runtime import Queue
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.schedule import Work
 

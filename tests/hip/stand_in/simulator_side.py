@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
+from coherence.gpu.binding import Queue
 from coherence.gpu.blas import Product
 from coherence.gpu.host import view
-from coherence.gpu.runtime import Queue
 from coherence.gpu.sim import Sim
 from coherence.site.launcher import is_last_rank
 

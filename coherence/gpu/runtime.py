@@ -284,10 +284,17 @@ class Runtime:
         pointers = (ctypes.c_void_p * len(slots))(*(slot.ctypes.data for slot in slots))
         words = -(-size // 4)
         threads = min(words, 1024 if blocks == 1 else 256)
-        grid = min(-(-words // threads), blocks), 1, 1, threads, 1, 1, 0
+        grid, block = (min(-(-words // threads), blocks), 1, 1), (threads, 1, 1)
+        shared_bytes = 0
         call = partial(
             self.function("ModuleLaunchKernel"),
-            *(function, *grid, queue.handle, ctypes.addressof(pointers), self.binding.no_extra),
+            function,
+            *grid,
+            *block,
+            shared_bytes,
+            queue.handle,
+            ctypes.addressof(pointers),
+            self.binding.no_extra,
         )
         vars(call)["alive"] = slots, pointers
         return self.on(queue.device, call)

@@ -7,7 +7,7 @@ from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.results.columns import Column
 from coherence.results.rows import Key, outcome
-from coherence.results.schema import CallResult, Result
+from coherence.results.schema import CallResult, Result, Tally
 
 PLOTTED_SIZES = 4
 
@@ -80,6 +80,10 @@ def _row(matrix: Matrix, key: Key, changed: bool) -> tuple[object, ...]:
     return (*shared, row.id, "", row.doc, tuple(row.setup), tuple(row.steps), *twins)
 
 
+def _tallies(gated: Tally, natural: Tally) -> tuple[int, ...]:
+    return gated.trials, gated.wrong, natural.trials, natural.wrong
+
+
 def _cell(column: Column, key: Key) -> tuple[object, ...] | None:
     row = column.rows.get(key)
     if row is None:
@@ -87,15 +91,15 @@ def _cell(column: Column, key: Key) -> tuple[object, ...] | None:
     shares = tuple((name, share.ranks, tuple(share.hosts)) for name, share in row.shares.items())
     milder = tuple(sorted(column.milder.get(key, ())))
     if isinstance(row, CallResult):
-        return outcome(row), (row.trials, row.early, 0, 0), (words.cause(row), shares, milder)
-    tallies = (row.gated.trials, row.gated.wrong, row.natural.trials, row.natural.wrong)
+        tallies = _tallies(gated=Tally(row.trials, row.early), natural=Tally(trials=0, wrong=0))
+        return outcome(row), tallies, (words.cause(row), shares, milder)
     conflicts = tuple(
         (one.text, one.ordered, one.rule, one.grade, one.source, one.gated.trials, one.gated.wrong)
         for one in row.conflicts
     )
     return (
         row.verdict,
-        tallies,
+        _tallies(row.gated, row.natural),
         (row.reason, shares, milder),
         (row.advice, row.waited_in, row.bound, conflicts),
         (tuple(row.made), tuple(row.saw), tuple(row.hosts)),

@@ -56,7 +56,10 @@ def launch(kernel: str, parameters: int, stream: Stream, memory: Memory) -> Work
 
     def check(buffer: int, start: int, stop: int, word: int, out: int, serial: int) -> None:
         wrong = mismatch(memory.load(device, buffer + start, stop - start), start, word)
-        (c_uint32 * 4).from_address(out)[:] = [serial, *(wrong or (stop, 0, 0))]
+        low, high, found = stop, 0, 0  # an empty range: no byte is wrong
+        if wrong:
+            low, high, found = wrong
+        (c_uint32 * 4).from_address(out)[:] = [serial, low, high, found]
 
     match kernel:
         case "gate":

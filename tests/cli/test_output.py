@@ -59,6 +59,11 @@ def test_a_terminal_gets_the_bar(tmp_path, launcher, env):
     assert "\x1b[2K" in said and "0/2" in said and "[1/2]" not in said
 
 
+def test_no_color_keeps_the_bar(tmp_path):
+    said = on_a_terminal(*JOB, cwd=tmp_path, env=ENV | {"NO_COLOR": "1"})
+    assert "0/2" in said and not re.search(r"\x1b\[(\d+;)*[39]\dm", said)
+
+
 def test_a_dumb_terminal_gets_plain_lines(tmp_path):
     said = on_a_terminal(*JOB, cwd=tmp_path, env=ENV | {"TERM": "dumb"})
     assert "\x1b" not in said and "[1/2]" in said

@@ -1,5 +1,6 @@
 """The whole file: a header for the reader, and the code."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -51,11 +52,12 @@ def refuse_what_is_missing(subject: Subject, api: str) -> None:
 
 
 def libraries(listing: Listing, api: str) -> list[str]:
-    blas = listing.has(steps.SetBias)
-    modules = listing.has(steps.LoadModule)
-    if api == "hip":
-        return ["hipblaslt"] * blas + ["hiprtc"] * modules
-    return ["cublasLt"] * blas + ["nvrtc", "cuda"] * modules
+    needed = []
+    if listing.has(steps.SetBias):
+        needed.append("hipblaslt" if api == "hip" else "cublasLt")
+    if listing.has(steps.LoadModule):
+        needed += ["hiprtc"] if api == "hip" else ["nvrtc", "cuda"]
+    return needed
 
 
 def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> Iterator[str]:
@@ -86,16 +88,22 @@ def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> I
         "limit passes. A natural trial has no gate. The calls are in steps(), near the end."
     )
     yield "//"
+    yield from _build_and_run(listing, api)
+
+
+def _build_and_run(listing: Listing, api: str) -> Iterator[str]:
     flags = [f"-l{name}" for name in libraries(listing, api)]
-    flags += ['-I"$MPI_HOME/include" -L"$MPI_HOME/lib" -lmpi'] * listing.uses_mpi
-    flags += ["-lpthread"] * any(step.thread for step in listing.steps)
+    if listing.uses_mpi:
+        flags.append('-I"$MPI_HOME/include" -L"$MPI_HOME/lib" -lmpi')
+    if any(step.thread for step in listing.steps):
+        flags.append("-lpthread")
     compiler = "hipcc --offload-arch=gfx90a" if api == "hip" else "nvcc -x cu -arch=native"
     yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
     if listing.uses_mpi and api == "hip":
         yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
     if listing.has(steps.SetBias) and api == "hip":
         yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
-    launcher = "mpiexec -n 2 " * listing.uses_mpi
+    launcher = "mpiexec -n 2 " if listing.uses_mpi else ""
     yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
     yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
     yield "// Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed"
@@ -114,13 +122,29 @@ def _templates() -> Environment:
 
 def _code(trial: Trial) -> str:
     listing, api = trial.listing, trial.api
+    lines = {
+        "declarations": list(trial.declarations()),
+        "set_up": list(trial.set_up()),
+        "prepare": list(trial.prepare()),
+        "steps": list(gates.body(listing, trial.races)),
+        "finish": list(trial.finish()),
+        "checks": list(trial.checks()),
+        "clean_up": list(trial.clean_up()),
+        "tear_down": list(trial.tear_down()),
+    }
+    words = {word for part in lines.values() for word in re.findall(r"\w+", " ".join(part))}
+
+    def uses(*names: str) -> bool:
+        return any(name in words for name in names)
+
     code = (
         _templates()
         .get_template("reproducer.cpp.j2")
         .render(
             trial=trial,
             listing=listing,
-            steps=gates.body(listing, trial.races),
+            lines=lines,
+            uses=uses,
             races=trial.races,
             kernels=source.kernels(api),
             image_kernel=source.image_kernel(),
@@ -132,5 +156,4 @@ def _code(trial: Trial) -> str:
             threads=any(step.thread for step in listing.steps),
         )
     )
-    code = source.pruned(code)
     return code if api == "hip" else source.in_cuda(code)

@@ -1,4 +1,4 @@
-"""C++ as text: the kit's kernels, dropping what is unused, CUDA's names, and safe comments."""
+"""C++ as text: the kit's kernels, CUDA's names, and safe comments."""
 
 import re
 import textwrap
@@ -24,51 +24,27 @@ CUDA_NAMES = {
     r"hipDeviceAttribute(\w+)": r"cudaDevAttr\1",
     r"hip([A-Z]\w+)": r"cuda\1",
 }
-DEFINITION = re.compile(
-    r"(?:^//.*\n)*^(?:#define \w+[ (]|[A-Za-z_\[]).*\n(?:(?:[ }]|#pragma).*\n)*", re.M
-)
-DEFINED = re.compile(r"(?:#define|struct|enum) (\w+)|\b(?!alignas)(\w+)(?:[(\[;]| =)")
-NOT_CODE = re.compile(r'//.*|"(?:\\.|[^"\\\n])*"')
 
 
-def kernels(api: str) -> str:
-    """The kernels that the kit itself runs, with the other vendor's branch left out."""
-    _, _, source = (GPU / "kernels.cu").read_text().partition("\n")
+def kernels(api: str) -> dict[str, str]:
+    """The parts of the kernels that the kit itself runs, without the other vendor's branch."""
+    source = (GPU / "kernels.cu").read_text().replace('extern "C" ', "")
     branches = re.compile(r"#ifdef __HIP__\n(.*?)#else\n(.*?)#endif\n", re.S)
-    return branches.sub(r"\1" if api == "hip" else r"\2", source).replace('extern "C" ', "")
+    return _parts(branches.sub(r"\1" if api == "hip" else r"\2", source))
 
 
 def image_kernel() -> list[str]:
     """The lines of the module cases' kernel, in which NAME and BODY stand for 0 or 1."""
-    found = DEFINITION.search((GPU / "image.cu").read_text())
-    assert found
-    return [line for line in found.group().splitlines() if not line.startswith("//")]
+    return _parts((GPU / "image.cu").read_text())["image"].splitlines()
 
 
-def pruned(source: str) -> str:
-    """Drops each top-level definition that `main` does not need, with its comment."""
-    uses: dict[str, set[str]] = {}
-    for definition in DEFINITION.findall(source):
-        uses.setdefault(_name(definition), set()).update(re.findall(r"\w+", _code(definition)))
-    needed, waiting = set(), {"main"}
-    while waiting:
-        needed |= waiting
-        waiting = {name for user in waiting for name in uses[user] & uses.keys()} - needed
-
-    def kept(found: re.Match[str]) -> str:
-        return found.group() if _name(found.group()) in needed else ""
-
-    return re.sub(r"\n{3,}", "\n\n", DEFINITION.sub(kept, source))
-
-
-def _code(definition: str) -> str:
-    return NOT_CODE.sub("", definition)
-
-
-def _name(definition: str) -> str:
-    found = DEFINED.search(_code(definition))
-    assert found, definition
-    return found.group(1) or found.group(2)
+def _parts(source: str) -> dict[str, str]:
+    """The text from each `// part: NAME` line to the next, by name."""
+    parts = {}
+    for part in source.split("\n// part: ")[1:]:
+        name, _, text = part.partition("\n")
+        parts[name] = text.strip()
+    return parts
 
 
 def in_cuda(source: str) -> str:

@@ -1,12 +1,23 @@
 // The kit's kernels, for HIP and CUDA alike. Run-time compilers have no headers to include.
+// `coherence export` copies the parts that a reproducer needs; see export/cpp/kernels.cpp.j2.
+
+// part: ticks
 typedef unsigned long long ticks_t;
 
+// part: poke
+#ifdef __HIP__
+// Relaxed: an acquire or a fence would flush the caches under test.
+__device__ inline void poke(unsigned* p, unsigned v) { __atomic_store_n(p, v, __ATOMIC_RELAXED); }
+#else
+__device__ inline void poke(unsigned* p, unsigned v) { *(volatile unsigned*)p = v; }
+#endif
+
+// part: gate
 #ifdef __HIP__
 __device__ inline ticks_t now() { return wall_clock64(); }
 __device__ inline void nap() { __builtin_amdgcn_s_sleep(8); }
-// Relaxed: an acquire or a fence would flush the caches under test.
+// Relaxed, as poke is.
 __device__ inline unsigned peek(unsigned* p) { return __atomic_load_n(p, __ATOMIC_RELAXED); }
-__device__ inline void poke(unsigned* p, unsigned v) { __atomic_store_n(p, v, __ATOMIC_RELAXED); }
 #else
 __device__ inline ticks_t now() {
   ticks_t t;
@@ -15,7 +26,6 @@ __device__ inline ticks_t now() {
 }
 __device__ inline void nap() {}
 __device__ inline unsigned peek(unsigned* p) { return *(volatile unsigned*)p; }
-__device__ inline void poke(unsigned* p, unsigned v) { *(volatile unsigned*)p = v; }
 #endif
 
 // Holds its stream until the host sets flags[0]. flags[1]: 1 if it did, 2 if time ran out.
@@ -28,8 +38,10 @@ extern "C" __global__ void gate(unsigned* flags, ticks_t limit) {
   poke(flags + 1, 1);
 }
 
+// part: flag
 extern "C" __global__ void flag(unsigned* where, unsigned value) { poke(where, value); }
 
+// part: fill
 // Byte n of the buffer gets byte n % 4 of the word.
 extern "C" __global__ void fill(unsigned char* buffer, unsigned start, unsigned stop,
                                 unsigned word) {
@@ -40,6 +52,7 @@ extern "C" __global__ void fill(unsigned char* buffer, unsigned start, unsigned 
     for (unsigned n = start + first; n < stop; n += stride) buffer[n] = word >> n % 4 * 8;
 }
 
+// part: copy
 extern "C" __global__ void copy(unsigned char* dst, const unsigned char* src, unsigned size) {
   unsigned first = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x;
   if (((ticks_t)dst | (ticks_t)src | size) % 4 == 0)
@@ -48,6 +61,7 @@ extern "C" __global__ void copy(unsigned char* dst, const unsigned char* src, un
     for (unsigned n = first; n < size; n += stride) dst[n] = src[n];
 }
 
+// part: check
 // One block. out[1] and out[2] bound the wrong bytes (out[2] is 0 if there are none), and out[3]
 // is the word that holds the first. out[0] = serial comes last: a check that never ran is no pass.
 extern "C" __global__ void check(const unsigned char* buffer, unsigned start, unsigned stop,

@@ -36,13 +36,15 @@ def run(variants, tmp_path_factory):
         source = re.sub(r"(\w+)<<<(.*?)>>>", r"mock::launch(\1, \2)", source)
         outer = re.compile(r"^#(?:include .*|define \w+)\n", re.M)
         includes |= dict.fromkeys(outer.findall(source))
-        parts.append(f"namespace n{n} {{\n{outer.sub('', source)}}}\n")
+        # In the unnamed namespace, a helper that nothing calls is a warning.
+        parts.append(f"namespace n{n} {{ namespace {{\n{outer.sub('', source)}}} }}\n")
         mains.append(f"n{n}::main")
     choose = f"int (*mains[])(int, char**) = {{{', '.join(mains)}}};\n"
     choose += "int main(int n, char** v) { _exit(mains[atoi(v[1])](n - 1, v + 1)); }\n"
     program = tmp_path_factory.mktemp("mock") / "all"
     program.with_suffix(".cpp").write_text("".join([*includes, *parts, choose]))
-    options = "-std=c++17", "-pthread", f"-I{HERE / 'mock'}", "-o", program
+    strict = "-Wall", "-Werror", "-Wno-unknown-pragmas"  # the kernels have `#pragma unroll`
+    options = "-std=c++17", *strict, "-pthread", f"-I{HERE / 'mock'}", "-o", program
     subprocess.run([need("mpicxx"), *options, program.with_suffix(".cpp")], check=True)
 
     def run(name, *arguments, mock="", ranks=2):

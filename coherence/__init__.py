@@ -1,6 +1,6 @@
 """Forces CPU, GPU and MPI races, and reports what each runtime version does with them."""
 
-from coherence.program import CaseError, Event, Program, Span, Stream, case
+from coherence.program import CaseError, Event, Program, Request, Span, Stream, case
 
-__all__ = ["CaseError", "Event", "Program", "Span", "Stream", "case"]
+__all__ = ["CaseError", "Event", "Program", "Request", "Span", "Stream", "case"]
 __version__ = "0.1.0"

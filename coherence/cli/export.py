@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     entry = options.find(args)
-    subject = Subject(entry.id, entry.listing, entry.doc, entry.source)
+    subject = Subject(entry.id, entry.listing, entry.doc, entry.source, entry.relied_on)
     sys.stdout.buffer.write(reproducer(subject, args.api).encode())  # UTF-8 in any locale
     sys.stdout.flush()
     return 0

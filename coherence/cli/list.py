@@ -9,6 +9,7 @@ from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import analyse
 from coherence.program.loading import CALLS
 from coherence.runner.job.choice import built_in, chosen
+from coherence.runner.job.progress import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
             for row in kin:
                 print(f"    {'ordered' if row['ordered'] else 'racy   '} {row['id']}")
         print()
-    print(f"{len(rows)} variant{'s' * (len(rows) > 1)}")
+    print(counted(len(rows), "variant"))
     if not (calls or args.cases or args.family):
         print(f"`--family {CALLS}` shows the table of which calls wait, which `run` includes.")
     return 0

@@ -1,8 +1,9 @@
 """What the C++ calls a program's buffers, streams and values, and how it makes them."""
 
+import re
 from collections.abc import Iterable
 
-from coherence.oracle import Origin, Value
+from coherence.oracle import Origin, Term, Value
 from coherence.program import Buffer, Event, Listing, Span, Stream
 
 IPC_STREAM = Stream("nonblocking", 0, -1)  # where a rank reads its peer's memory
@@ -32,7 +33,9 @@ RELEASE = {
 
 
 def buffer(of: Buffer, on_gpu: bool = False) -> str:
-    name = str(of) if of.end_of is None else f"end{of.end_of + 1}"
+    name = f"buf{of.number}" if of.end_of is None else f"end{of.end_of + 1}"
+    if of.end_of is None and (words := re.findall(r"[A-Za-z0-9]+", of.name)):
+        name = "_".join([name, *words])  # the number keeps it apart from keywords and helpers
     return f"{name}_on_gpu" if on_gpu and of.memory == "registered" else name
 
 
@@ -47,13 +50,17 @@ def stream(of: Stream) -> str:
 
 
 def origin(of: Origin) -> str:
-    return f"{of.kind}{of.number + (of.kind != 'fill')}"
+    return f"{of.kind}{of.number if of.kind == 'fill' else of.number + 1}"
 
 
 def word(value: Value, rank: int) -> str:
     """The word that `rank` must find."""
-    tags = (f"tag({origin(t.origin)}{'' if t.rank == rank else ', peer'})" for t in value.terms)
-    total = " + ".join(sorted(tags))
+
+    def term(of: Term) -> str:
+        tag = f"tag({origin(of.origin)}{'' if of.rank == rank else ', peer'})"
+        return tag if of.times == 1 else f"{of.times}u * {tag}"
+
+    total = " + ".join(sorted(map(term, value.terms)))
     return f"shifted({total}, {value.shift})" if value.shift else total
 
 
@@ -66,6 +73,15 @@ def only_if(condition: str, statement: str) -> str:
         return statement
     several = statement.count(";") > 1
     return f"if ({condition}) " + (f"{{ {statement} }}" if several else statement)
+
+
+def conflict_is(numbers: Iterable[int]) -> str:
+    return " || ".join(f"conflict == {number}" for number in numbers)
+
+
+def both(*conditions: str) -> str:
+    given = [each for each in conditions if each]
+    return given[0] if len(given) == 1 else " && ".join(f"({each})" for each in given)
 
 
 def ranks(listing: Listing) -> int:
@@ -105,7 +121,7 @@ def create(new: Stream | Event, api: str) -> str:
         flags = "hipStreamNonBlocking" if new.kind == "nonblocking" else "hipStreamDefault"
     else:
         release = RELEASE[new.release] if api == "hip" else ""  # CUDA has one kind of release
-        flags = "hipEventDisableTiming" + " | hipEventInterprocess" * new.ipc + release
+        flags = f"hipEventDisableTiming{' | hipEventInterprocess' if new.ipc else ''}{release}"
     return on(new.device, f"OK(hip{type(new).__name__}CreateWithFlags(&{new}, {flags}));")
 
 

@@ -1,7 +1,7 @@
 """The whole file: a header for the reader, and the code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,8 +11,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from coherence.errors import InputError
 from coherence.export import gates, source
 from coherence.export.trial import Trial
-from coherence.oracle import Analysis, analyse
-from coherence.program import Event, Listing, steps
+from coherence.oracle import Analysis, Conflict, analyse, loops
+from coherence.oracle.schedule import Target
+from coherence.program import Event, Listing
+from coherence.program.memory import MEMORY
 
 GATED, NATURAL, GATE_MS = 20, 2000, 50
 
@@ -23,12 +25,13 @@ class Subject:
     listing: Listing
     doc: str = ""
     source: str = ""
+    relied_on: Sequence[Conflict] = ()  # its races on which some pass rests
 
 
 def reproducer(subject: Subject, api: str) -> str:
     refuse_what_is_missing(subject, api)
     analysis = analyse(subject.listing, api)
-    races = gates.gated(analysis)
+    races = gates.gated(analysis, subject.relied_on)
     header = "\n".join(_header(subject, analysis, races))
     return f"{header}\n\n{_code(Trial(subject.listing, api, races))}"
 
@@ -39,7 +42,7 @@ def refuse_what_is_missing(subject: Subject, api: str) -> None:
         *(
             f"{buffer.memory} memory"
             for buffer in listing.all_buffers
-            if buffer.memory in ("fine", "uncached", "noncoherent")
+            if MEMORY[buffer.memory].hip_only
         ),
         *(
             f"event with release={event.release}"
@@ -53,14 +56,14 @@ def refuse_what_is_missing(subject: Subject, api: str) -> None:
 
 def libraries(listing: Listing, api: str) -> list[str]:
     needed = []
-    if listing.has(steps.SetBias):
+    if listing.calling("set_bias"):
         needed.append("hipblaslt" if api == "hip" else "cublasLt")
-    if listing.has(steps.LoadModule):
+    if listing.calling("load_module"):
         needed += ["hiprtc"] if api == "hip" else ["nvrtc", "cuda"]
     return needed
 
 
-def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> Iterator[str]:
+def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterator[str]:
     listing, api, say = analysis.listing, analysis.api, source.comment
     yield say(subject.id)
     yield from (
@@ -74,13 +77,12 @@ def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> I
     else:
         yield say("Nothing promises that these steps give the right data.")
     yield from (say(f"{each.text}.", "  ") for each in analysis.misuses)
-    named = [(f"Conflict {n}", conflict) for n, (conflict, _) in enumerate(races, 1)]
-    forced = [conflict for _, conflict in named]
-    for name, conflict in named + [("No gate", c) for c in analysis.races if c not in forced]:
-        rule = conflict.rule or conflict.disputed
-        lead = "The docs can be read either way on whether" if conflict.racy else "By the contract,"
-        why = f" {lead} {rule.text} ({rule.grade}: {rule.source})." if rule else ""
-        yield say(f"{name}: {conflict.text}.{why}", "  ")
+    for n, race in enumerate(races, 1):
+        yield say(f"Conflict {n}: {_in_words(analysis, race.conflict)}", "  ")
+    forced = {race.conflict.pair for race in races}
+    for group in loops.alike(listing, analysis.races):
+        if not any(race.pair in forced for race in group):
+            yield say(f"No gate: {_in_words(analysis, group[0])}", "  ")
     if analysis.can_fault:
         yield say("WARNING: losing this race touches freed memory, and can take the node down.")
     yield say(
@@ -89,6 +91,15 @@ def _header(subject: Subject, analysis: Analysis, races: list[gates.Gated]) -> I
     )
     yield "//"
     yield from _build_and_run(listing, api)
+
+
+def _in_words(analysis: Analysis, conflict: Conflict) -> str:
+    if conflict.first == conflict.second:
+        return "the gate is in front of step 1, and runs out if that call waits."
+    rule = conflict.rule or analysis.disputed(conflict)
+    lead = "The docs can be read either way on whether" if conflict.racy else "By the contract,"
+    why = f" {lead} {rule.text} ({rule.grade}: {rule.source})." if rule else ""
+    return f"{analysis.describe(conflict)}.{why}"
 
 
 def _build_and_run(listing: Listing, api: str) -> Iterator[str]:
@@ -101,7 +112,7 @@ def _build_and_run(listing: Listing, api: str) -> Iterator[str]:
     yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
     if listing.uses_mpi and api == "hip":
         yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
-    if listing.has(steps.SetBias) and api == "hip":
+    if listing.calling("set_bias") and api == "hip":
         yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
     launcher = "mpiexec -n 2 " if listing.uses_mpi else ""
     yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
@@ -126,7 +137,7 @@ def _code(trial: Trial) -> str:
         "declarations": list(trial.declarations()),
         "set_up": list(trial.set_up()),
         "prepare": list(trial.prepare()),
-        "steps": list(gates.body(listing, trial.races)),
+        "steps": list(gates.body(trial.lines, trial.races)),
         "finish": list(trial.finish()),
         "checks": list(trial.checks()),
         "clean_up": list(trial.clean_up()),
@@ -151,8 +162,8 @@ def _code(trial: Trial) -> str:
             defaults=(GATED, NATURAL, GATE_MS),
             hip=api == "hip",
             mpi=listing.uses_mpi,
-            blas=listing.has(steps.SetBias),
-            modules=listing.has(steps.LoadModule),
+            blas=listing.calling("set_bias"),
+            modules=listing.calling("load_module"),
             threads=any(step.thread for step in listing.steps),
         )
     )

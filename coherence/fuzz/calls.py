@@ -3,66 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping
 from keyword import iskeyword
-from typing import Any, NamedTuple
+from typing import Any
 
-from coherence.program import Buffer, Event, Listing, Program, Span, Stream, steps
+from coherence.program import Buffer, Event, Listing, Program, Span, Stream
 from coherence.program.handles import Request
+from coherence.program.steps.base import Written, written
 
 
-class Call(NamedTuple):
-    method: str
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-    makes: object
-
-
-def _call(method: str, *arguments: object, makes: object = None, **keywords: object) -> Call:
-    """Leaves out what is None, 0 or False: those are the builder's defaults."""
-    given = {name: value for name, value in keywords.items() if value}
-    return Call(method, tuple(each for each in arguments if each is not None), given, makes)
-
-
-def _calls(listing: Listing) -> Iterator[Call]:
+def _calls(listing: Listing) -> Iterator[Written]:
     for buffer in listing.buffers:
         if not buffer.reuses:
-            yield _call("alloc", buffer.memory, buffer.size, device=buffer.device, makes=buffer)
+            yield written("alloc", buffer.memory, buffer.size, device=buffer.device, makes=buffer)
     for stream in listing.named(Stream):
         if stream.number:
-            yield _call("stream", stream.kind, device=stream.device, makes=stream)
-    yield from map(_of_step, listing.steps)
-
-
-def _of_step(step: steps.Step) -> Call:
-    match step:
-        case _ if step.thread:
-            pass
-        case steps.Kernel(stream, write, read):
-            return _call("kernel", stream, write=write, read=read)
-        case steps.Memcpy(peer=True):
-            return _call("memcpy_peer", *step.arguments)
-        case steps.Record(stream, event):
-            release = None if event.release == "default" else event.release
-            return _call("record", stream, release=release, ipc=event.ipc, makes=event)
-        case steps.SyncDevice(device):
-            return _call("sync_device", device=device)
-        case steps.Message(span, memory, request):
-            return _call(
-                f"i{step.verb}" if request and not request.flush else step.verb,
-                span,
-                peer_memory=None if memory == span.buffer.memory else memory,
-                flush=request and request.flush,
-                makes=request,
-            )
-        case steps.Reuse(buffer, stream):
-            return _call("reuse", buffer.reuses, stream, makes=buffer)
-        case steps.IpcRead(src, event):
-            return _call("ipc_read", src, after=event)
-        case (
-            steps.Memset() | steps.Memcpy() | steps.Reads() | steps.Writes() | steps.Free()
-            | steps.Sync() | steps.Poll() | steps.WaitEvent() | steps.Wait() | steps.Exchange()
-        ):  # fmt: skip
-            return _call(step.verb, *step.arguments)
-    raise ValueError(f"random programs have no step like {step.describe('hip')}")
+            yield written("stream", stream.kind, device=stream.device, makes=stream)
+    for step in listing.steps:
+        if step.thread:
+            raise ValueError(f"random programs have no step like {step.describe('hip')}")
+        yield step.written
 
 
 def replay(listing: Listing, p: Program) -> None:
@@ -89,11 +47,11 @@ def _python(part: object) -> str:
         case str():
             return f'"{part}"'
         case Stream(kind, device, 0):
-            return _line(_call("stream", kind, device=device))
+            return _line(written("stream", kind, device=device))
     return str(part)
 
 
-def _line(call: Call) -> str:
+def _line(call: Written) -> str:
     named = (f"{name}={_python(part)}" for name, part in call.keywords.items())
     line = f"p.{call.method}({', '.join([*map(_python, call.arguments), *named])})"
     return f"{call.makes} = {line}" if call.makes else line

@@ -7,14 +7,16 @@ from itertools import islice
 
 from coherence.fuzz.calls import replay
 from coherence.fuzz.drawing import COMMON_MEMORY, RARE_MEMORY, Dice, Drawing
-from coherence.oracle import APIS, analyse, controls, observers
+from coherence.fuzz.posting import with_collectives_posted
+from coherence.oracle import APIS, analyse, observers
+from coherence.oracle.controls import each_control
 from coherence.program import CaseError, Listing, Program, Variant
 
 MAX_STEPS = 9
 TRIES = 200
 KINDS = (*COMMON_MEMORY, *RARE_MEMORY)
 ID = re.compile(
-    r"fuzz\[(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
+    r"fuzz\[(?P<posted>collectives=nonblocking,)?(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
     r"seed=(?P<seed>-?\d{1,99}),n=(?P<n>\d{1,9})\]"
 )
 Predicate = Callable[[Listing], bool]
@@ -44,6 +46,15 @@ def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Var
     return _variant(_axes(seed, n, exclude, draw), lambda: listing)
 
 
+def nonblocking(variant: Variant) -> Variant | None:
+    """A further program, with the collectives of this one in their non-blocking form."""
+    axes = variant.values
+    listing = with_collectives_posted(variant.listing, Dice(f"{axes['seed']}/{axes['n']}/posted"))
+    if listing is None or not safe(listing):
+        return None
+    return _variant({"collectives": "nonblocking", **axes}, lambda: listing)
+
+
 def named(name: str) -> Variant | None:
     if not (found := ID.fullmatch(name)):
         return None
@@ -51,12 +62,13 @@ def named(name: str) -> Variant | None:
     exclude = (found["without"] or "").split("+")
     variant = _variant(_axes(seed, n, exclude, draw), partial(program, seed, n, exclude, draw))
     possible = draw < TRIES and not set(KINDS) <= set(exclude)
-    return variant if possible and variant.id == name else None
+    meant = nonblocking(variant) if possible and found["posted"] else variant
+    return meant if possible and meant and meant.id == name else None
 
 
 def plain_id(text: str) -> str:
-    """Without the part that depends on the machine and on --exclude."""
-    return re.sub(r"(without|draw)=[^,]*,", "", text)
+    """Of the place in the draw: without what depends on the machine and on --exclude."""
+    return re.sub(r"(collectives|without|draw)=[^,]*,", "", text)
 
 
 def _axes(seed: int, n: int, exclude: Sequence[str], draw: int) -> dict[str, object]:
@@ -75,7 +87,8 @@ def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant
 
 
 def safe(listing: Listing) -> bool:
-    return not any(analyse(listing, api).can_fault for api in APIS)
+    unmaps = any(access.unmaps for step in listing.steps for access in step.accesses)
+    return not unmaps or not any(analyse(listing, api).can_fault for api in APIS)
 
 
 def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
@@ -96,7 +109,8 @@ def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
 
 def _rests_on_an_order(listing: Listing, api: str) -> bool:
     analysis = analyse(listing, api)
-    return analysis.ordered and any(control.listing for control in controls(analysis))
+    lasting = each_control(analysis, overwritten=False)
+    return analysis.ordered and any(control.listing for control in lasting)
 
 
 def _racy(listing: Listing, api: str) -> bool:

@@ -1,11 +1,14 @@
 """One random program: accesses to a few small buffers, with likely waits between them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from random import Random
 from typing import TypeVar
 
 from coherence.program import Event, Listing, Program, Span, Stream
-from coherence.program.handles import DEVICE_MEMORY, WORD, Request
+from coherence.program.handles import WORD, Request
+from coherence.program.memory import DEVICE_MEMORY
 
 T = TypeVar("T")
 
@@ -31,8 +34,9 @@ class Dice:
         return choices[int(self._random() * len(choices))]
 
     def weighted(self, weights: Mapping[T, float]) -> T:
-        choices = [choice for choice, weight in weights.items() for _ in range(round(weight * 10))]
-        return self.pick(choices)
+        """Weights count in tenths."""
+        ends = list(accumulate(round(weight * 10) for weight in weights.values()))
+        return list(weights)[bisect_right(ends, self.pick(range(ends[-1])))]
 
 
 class Drawing:
@@ -107,8 +111,8 @@ class Drawing:
             self._on_host: 4,
             self._free: 3,
             self._reuse: 20 if self.freed else 0,
-            self._message: 6 * self.mpi,
-            self._collective: 4 * self.mpi,
+            self._message: 6 if self.mpi else 0,
+            self._collective: 4 if self.mpi else 0,
         }
         return self.dice.weighted(kinds)(*self._spans())
 

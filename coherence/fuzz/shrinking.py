@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 from coherence.fuzz.calls import replay
 from coherence.fuzz.choosing import Predicate, safe
 from coherence.oracle import edits
-from coherence.program import Buffer, CaseError, Event, Listing, Program, Span, steps
-from coherence.program.listing import parts
+from coherence.program import Buffer, CaseError, Event, Listing, Program, Span
+from coherence.program.effects import ALLOCATIONS
 
 TRIES = 200
 SMALL = 64  # bytes
@@ -53,38 +54,30 @@ def _simpler(listing: Listing) -> Iterator[Listing]:
         if buffer.reuses:
             yield _never_freed(listing, buffer)
     for index, step in enumerate(every):
-        for plainer in _plainer(step):
+        for plainer in step.plainer():
             yield edits.spliced(listing, index, 1, plainer)
     for event in listing.named(Event):
-        yield edits.swapped(listing, event, replace(event, release="default"))
+        yield edits.swapped(listing, {event: replace(event, release="default")})
     largest = max((buffer.size for buffer in listing.buffers), default=0)
-    yield _resized(listing, lambda n: min(largest, SMALL) * bool(n), whole=True)
+    yield _resized(listing, lambda _: min(largest, SMALL), whole=True)
     yield _resized(listing, lambda n: n, whole=True)
     for factor in (256, 16, 2):
         if largest >= factor * SMALL:
-            yield _resized(listing, factor.__rfloordiv__)
+            yield _resized(listing, partial(_divided, by=factor))
 
 
 def _never_freed(listing: Listing, new: Buffer) -> Listing:
     """Goes on with the old buffer, where the program freed it and got `new` in its place."""
-    gone = {i for i, step in listing.numbered(steps.Free) if step.buffer == new.reuses}
-    gone |= {i for i, step in listing.numbered(steps.Reuse) if step.buffer == new}
+    assert new.reuses
+    allocated = (index for index, step in listing.doing(ALLOCATIONS) if step.effect.target == new)
+    gone = {listing.freed[new.reuses], *allocated}
     kept = tuple(step for index, step in enumerate(listing.steps) if index not in gone)
     others = tuple(buffer for buffer in listing.buffers if buffer != new)
-    return edits.swapped(Listing(others, kept), new, new.reuses)
+    return edits.swapped(Listing(others, kept), {new: new.reuses})
 
 
-def _plainer(step: steps.Step) -> Iterator[steps.Step]:
-    match step:
-        case steps.Kernel(write=Span(), read=Span()):
-            yield replace(step, read=None)
-            yield replace(step, write=None)
-        case steps.Memcpy(_, src) if src.buffer.on_host:
-            yield steps.HostRead(src)
-        case steps.Poll(target):
-            yield steps.Sync(target)
-        case steps.Message(span):
-            yield replace(step, peer_memory=span.buffer.memory)
+def _divided(number: int, by: int) -> int:
+    return number // by
 
 
 def _resized(listing: Listing, scale: Callable[[int], int], whole: bool = False) -> Listing:
@@ -97,5 +90,5 @@ def _resized(listing: Listing, scale: Callable[[int], int], whole: bool = False)
                 return new.whole if whole else Span(new, scale(start), scale(stop))
         return part
 
-    changed = (replace(s, **{k: resized(p) for k, p in parts(s).items()}) for s in listing.steps)
+    changed = (replace(s, **{k: resized(p) for k, p in s.parts.items()}) for s in listing.steps)
     return Listing.of(map(resized, listing.buffers), changed)

@@ -215,21 +215,11 @@ class Runtime:
             return self.bind("Memset", address, byte, size, device=queue.device)
         return self.bind("MemsetAsync", address, byte, size, queue.handle, device=queue.device)
 
-    def memcpy(
-        self, dst: tuple[Block, int], src: tuple[Block, int], size: int, queue: Queue, name: str
-    ) -> Call:
-        """`name` is Memcpy or MemcpyPeer, with or without Async; each side has an offset."""
-        (to, to_offset), (of, of_offset) = dst, src
-        arguments: list[object] = [to.address + to_offset, of.address + of_offset, size]
-        if "Peer" in name:
-            arguments[1:2] = self.index(to.device), arguments[1], self.index(of.device)
-        elif "managed" in (to.memory, of.memory):
-            arguments.append(self.binding.copy_kind(COPY_DEFAULT))
-        else:
-            arguments.append(self.binding.copy_kind(COPY_KINDS[of.on_host, to.on_host]))
-        if "Async" in name:
-            arguments.append(queue.handle)
-        return self.bind(name, *arguments, device=queue.device)
+    def direction(self, to: str, of: str) -> Any:
+        """The kind of a copy between these kinds of memory."""
+        if "managed" in (to, of):
+            return self.binding.copy_kind(COPY_DEFAULT)
+        return self.binding.copy_kind(COPY_KINDS[of in ON_HOST, to in ON_HOST])
 
     # Streams and events
 

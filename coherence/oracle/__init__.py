@@ -1,11 +1,13 @@
-"""What is promised: the contract, happens-before, right values, and twins. Imports `program`."""
+"""What is promised: the contract, the engine, right values, twins and gates. Imports `program`."""
 
-from coherence.oracle.conflicts import Analysis, Conflict, analyse
+from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.conflicts import Conflict
 from coherence.oracle.contract import APIS, Rule
 from coherence.oracle.controls import Control, controls
 from coherence.oracle.fixes import Fix, fix
+from coherence.oracle.observers import lost_values, observers
 from coherence.oracle.tags import Tags
-from coherence.oracle.values import Check, Origin, Term, Value, lost_values, observers, right_values
+from coherence.oracle.values import Check, Origin, Term, Value, right_values
 
 __all__ = [
     "APIS", "Analysis", "Check", "Conflict", "Control", "Fix", "Origin", "Rule", "Tags",

@@ -1,13 +1,17 @@
 """Controls: an ordered program with one ordering weakened, to prove that it could fail."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from coherence.oracle import edits
-from coherence.oracle.conflicts import Analysis, Conflict, analyse
-from coherence.oracle.misuse import misuses
-from coherence.oracle.values import observers
-from coherence.program import Listing, Stream, steps
+from coherence.oracle import edits, loops
+from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.conflicts import Conflict
+from coherence.oracle.misuse import careless
+from coherence.oracle.observers import observers
+from coherence.oracle.triggers import Then
+from coherence.oracle.weakening import weakened
+from coherence.program import Listing
+from coherence.program.effects import Op
 
 
 @dataclass(frozen=True)
@@ -15,141 +19,77 @@ class Control:
     listing: Listing | None  # None: the ordering cannot be weakened safely
     conflict: Conflict | None = None  # in the ordered program
     race: Conflict | None = None  # the same two steps in the control; None: any wrong data
+    # Set if it ends right after the race: the conflicts that it stands for, from its own on.
+    alike: loops.Group = ()
 
 
 def controls(analysis: Analysis) -> list[Control]:
-    listing = analysis.listing
-    keyed = Listing(listing.buffers, tuple(replace(s, key=i) for i, s in enumerate(listing.steps)))
-    found = list(_of_misuses(listing))
-    resting = [
-        c
-        for c in analysis.every
-        if c.rule and c.rule.name != "program-order" and not awaits_exchange(listing, c)
-    ]
-    for conflict in sorted(resting, key=lambda conflict: conflict.implied):
-        # An implied conflict stands in where the nearer one leaves no trace, as under a rewrite.
-        proven = any(each.conflict and each.conflict.first == conflict.first for each in found)
-        if conflict.unmaps or (conflict.implied and proven):
-            continue
-        weak = _weakened(analyse(keyed, analysis.api), conflict)
-        if weak and _observable(*weak):
-            found.append(Control(weak[0].listing, conflict, weak[1]))
-        elif weak is None and not conflict.implied and _observable(analysis, conflict):
-            found.append(Control(None, conflict))
+    found = list(each_control(analysis))
     # An ordering that only guards a free has no safe control, and so no proven power.
-    return found or [Control(None, conflict) for conflict in resting if conflict.unmaps][:1]
+    return found or [Control(None, c) for c in _resting(analysis) if c.unmaps][:1]
+
+
+def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Control]:
+    """Last, unless they are not wanted, those of conflicts whose evidence is `overwritten`."""
+    listing = analysis.listing
+    yield from map(Control, careless(listing))
+    groups = loops.alike(listing, (each for each in _resting(analysis) if not each.unmaps))
+    keyed, covered, unseen = analysis.keyed, set[int](), []
+    loops.check_work(listing, sum(_length(listing, each) for each in groups if not each[0].implied))
+    for group in sorted(groups, key=lambda group: group[0].implied):
+        conflict, looped = group[0], loops.in_loop(listing, group)
+        # An implied conflict stands in where the nearer one leaves no trace, as under a rewrite.
+        if conflict.implied and conflict.first in covered:
+            continue
+        if control := _of_heads(keyed, group) if looped else _control(keyed, conflict):
+            covered.update(each.first for each in group)
+            yield control
+        elif overwritten and not looped and not conflict.implied:
+            unseen.append(group)
+    yield from filter(None, (_of_heads(keyed, group) for group in unseen))
+
+
+def _length(listing: Listing, group: loops.Group) -> int:
+    """About that of its control."""
+    return group[0].second if loops.in_loop(listing, group) else len(listing.steps)
+
+
+def _resting(analysis: Analysis) -> list[Conflict]:
+    """The conflicts that rest on more than program order."""
+    return [
+        conflict
+        for conflict in analysis.every
+        if conflict.rule
+        and conflict.through is not Then.PROGRAM_ORDER
+        and not awaits_exchange(analysis.listing, conflict)
+    ]
 
 
 def awaits_exchange(listing: Listing, conflict: Conflict) -> bool:
-    """Collectives and MPI_Sendrecv have no non-blocking step, from which a control is made."""
-    return isinstance(listing.steps[conflict.first], steps.Exchange | steps.Bcast)
+    """A blocking collective or MPI_Sendrecv has no control: its non-blocking form is other code."""
+    first = listing.steps[conflict.first]
+    return first.op in (Op.COLLECTIVE, Op.SENDRECV) and not first.posts
+
+
+def _of_heads(analysis: Analysis, group: loops.Group) -> Control | None:
+    """From the program up to an early one of these conflicts, so no later turn erases evidence."""
+    listing = analysis.listing
+    for position, conflict in enumerate(group[: loops.LOOP]):
+        head = edits.head(listing, listing.group(conflict.second).stop)
+        if found := _control(analyse(head, analysis.api), conflict):
+            return Control(found.listing, conflict, found.race, alike=group[position:])
+    return None
+
+
+def _control(analysis: Analysis, conflict: Conflict) -> Control | None:
+    """None if no check could tell the two orders apart."""
+    if weak := weakened(analysis, conflict):
+        return Control(weak[0].listing, conflict, weak[1]) if _observable(*weak) else None
+    needed = not conflict.implied and _observable(analysis, conflict)
+    return Control(None, conflict) if needed else None
 
 
 def _observable(analysis: Analysis, conflict: Conflict) -> bool:
-    """Whether a check could tell the two orders apart. An alltoall on one rank uses most bytes."""
-    return any(observers(analysis, conflict, ranks) for ranks in (2, 1))
-
-
-def _of_misuses(listing: Listing) -> Iterator[Control]:
-    careless = [
-        [
-            replace(s, cache="address") if isinstance(s, steps.LoadModule) else s
-            for s in listing.steps
-        ],
-        [replace(s, clear=False) if isinstance(s, steps.BadCall) else s for s in listing.steps],
-    ]
-    for changed in careless:
-        twin = Listing(listing.buffers, tuple(changed))
-        if any(misuses(twin)):
-            yield Control(twin)
-
-
-def _weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict] | None:
-    """Undoes whatever orders the two steps, again and again, until they race."""
-    keys = conflict.pair
-    for _ in range(3 * len(analysis.listing.steps)):
-        pair = (edits.position(analysis.listing, key) for key in keys)
-        now = analysis.between(*pair)
-        if now is None:
-            return None
-        if now.racy and not now.finished:
-            fault = next((c for c in analysis.every if c.racy and c.unmaps), None)
-            if fault is None:
-                return analysis, now
-            weaker = _kept_mapped(analysis.listing, fault, now)
-        else:
-            weaker = _undone(analysis.listing, now)
-        if weaker is None:
-            return None
-        analysis = analyse(weaker, analysis.api)
-    return None
-
-
-def _kept_mapped(listing: Listing, fault: Conflict, race: Conflict) -> Listing | None:
-    queue = listing.steps[fault.first].queue
-    if queue is None or fault.second <= race.second:
-        return None
-    return edits.spliced(listing, fault.second, 0, steps.Sync(queue))
-
-
-def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
-    index, step = conflict.by, listing.steps[conflict.by]
-    rule = conflict.through
-    behind = edits.group_stop(listing, conflict.second)
-    if conflict.gate == "thread":
-        return edits.with_steps(
-            listing, (s for s in listing.steps if not isinstance(s, steps.Locking))
-        )
-    if rule in ("stream-order", "null-stream"):
-        return _on_own_stream(listing, conflict.second)
-    match step:
-        case steps.Sync() | steps.Poll() | steps.SyncDevice() | steps.WaitEvent():
-            return edits.spliced(listing, index, 1)
-        case steps.Wait():
-            return edits.moved(listing, index, behind - 1)
-        case steps.Send(request=None) | steps.Recv(request=None):
-            request, posted = edits.new_request(listing), list(listing.steps)
-            posted[index] = replace(step, request=request)
-            posted.insert(behind, steps.Wait(request))
-            return edits.with_steps(listing, posted)
-        case steps.IpcRead(event=event) if event and index == conflict.second:
-            return edits.spliced(listing, index, 1, replace(step, event=None))
-        case steps.Memset() | steps.Memcpy() if index == conflict.first:
-            return _asynchronous(listing, index, step)
-        case steps.Memset() | steps.Memcpy() if index < conflict.second:
-            return edits.spliced(listing, index, 1)  # here it serves as a synchronization
-        case steps.Free(buffer) if not any(b.reuses == buffer for b in listing.buffers):
-            return edits.spliced(listing, index, 1) if index < conflict.second else None
-        case steps.Reuse(buffer, Stream() as stream):
-            at, free = next(f for f in listing.numbered(steps.Free) if f[1].buffer == buffer.reuses)
-            if free.stream == stream:
-                return _on_own_stream(listing, conflict.second)
-            return edits.spliced(listing, at, 1, replace(free, stream=stream))
-    return None
-
-
-def _on_own_stream(listing: Listing, index: int) -> Listing | None:
-    step = listing.steps[index]
-    movable = steps.Memset | steps.Memcpy | steps.Kernel | steps.Launch | steps.Matmul
-    if not isinstance(step, movable):
-        return None
-    stream = edits.new_stream(listing, step.queue.device)
-    # The wait keeps the step ahead of all that followed it before.
-    return edits.spliced(listing, index, 1, replace(step, stream=stream), steps.Sync(stream))
-
-
-def _asynchronous(
-    listing: Listing, index: int, step: steps.Memset | steps.Memcpy
-) -> Listing | None:
-    # Some copies wait even when asynchronous; with other memory, or by a kernel, they do not.
-    sides = [step.dst.buffer, *([step.src.buffer] if isinstance(step, steps.Memcpy) else [])]
-    pageable = next((b for b in sides if b.memory == "pageable"), None)
-    freed = {free.buffer.storage for _, free in listing.numbered(steps.Free)}
-    if pageable and pageable.storage not in freed:
-        return edits.swapped(listing, pageable, replace(pageable, memory="pinned"))
-    if step.stream is None:
-        return edits.spliced(listing, index, 1, replace(step, stream=step.queue))
-    if isinstance(step, steps.Memcpy) and not pageable:
-        kernel = steps.Kernel(step.stream, step.dst, step.src, where=step.where, key=step.key)
-        return edits.spliced(listing, index, 1, kernel)
-    return None
+    """An alltoall on one rank uses most bytes."""
+    sizes = (2, 1) if analysis.listing.uses_mpi else (1,)
+    return any(observers(analysis, conflict, ranks) for ranks in sizes)

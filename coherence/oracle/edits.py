@@ -1,96 +1,89 @@
 """Small changes to a program, from which twins are made. Steps keep their keys."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from coherence.program import Event, Listing, Span, Stream, steps
+from coherence.program import Buffer, Event, Listing, Span, Stream
+from coherence.program.effects import ALLOCATIONS, LOCKING, Op
 from coherence.program.handles import Request
-from coherence.program.listing import parts
+from coherence.program.steps import Step
 
 
-def with_steps(listing: Listing, new: Iterable[steps.Step]) -> Listing:
+def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
     """A record goes with the last wait for it, so that a twin equals its written counterpart."""
     kept = list(new)
-    unwanted = _awaited(listing.steps) - _awaited(kept)
-    streams = {step.queue for step in kept if step.queue}
-
-    def idle(step: steps.Step) -> bool:
-        """As work under the null stream's rule, a record can order other streams by itself."""
-        if not isinstance(step, steps.Record) or step.event not in unwanted:
-            return False
-        return not any(step.stream.waits_with(other) for other in streams)
-
-    return Listing.of(listing.buffers, (step for step in kept if not idle(step)))
-
-
-def _awaited(every: Iterable[steps.Step]) -> set[Event]:
-    named = (p for s in every if not isinstance(s, steps.Record) for p in parts(s).values())
-    return {part for part in named if isinstance(part, Event)}
+    if unwanted := _awaited(listing.steps) - _awaited(kept):
+        streams = {step.queue for step in kept if step.queue}
+        # As work under the null stream's rule, a record can order other streams by itself.
+        kept = [
+            step
+            for step in kept
+            if step.effect.target not in unwanted
+            or (step.queue and any(map(step.queue.waits_with, streams)))
+        ]
+    return Listing.of(listing.buffers, kept)
 
 
-def spliced(listing: Listing, index: int, remove: int, *insert: steps.Step) -> Listing:
+def _awaited(every: Iterable[Step]) -> set[Event]:
+    targets = (step.effect.target for step in every if step.op is not Op.RECORD)
+    return {target for target in targets if isinstance(target, Event)}
+
+
+def spliced(listing: Listing, index: int, remove: int, *insert: Step) -> Listing:
     """As a slice assignment; the new steps join the thread of the step at `index`."""
     old = listing.steps
     new = (replace(step, thread=old[index].thread) for step in insert)
     return with_steps(listing, (*old[:index], *new, *old[index + remove :]))
 
 
-def moved(listing: Listing, index: int, to: int) -> Listing:
-    """`to` counts the steps without the one that moves."""
-    new = list(listing.steps)
-    new.insert(to, new.pop(index))
-    return with_steps(listing, new)
+def changed(
+    listing: Listing, before: Mapping[int, Sequence[Step]], without: Collection[int] = ()
+) -> Listing:
+    """With new steps in front of some indices, and with others gone."""
+    new: list[Step] = []
+    for index, step in enumerate(listing.steps):
+        new += before.get(index, ())
+        if index not in without:
+            new.append(step)
+    return with_steps(listing, [*new, *before.get(len(listing.steps), ())])
 
 
-def swapped(listing: Listing, old: object, new: object) -> Listing:
-    """Another buffer or event, wherever the program names `old`."""
+def swapped(listing: Listing, swaps: Mapping[Any, Any]) -> Listing:
+    """Other buffers or events, wherever the program names these."""
 
     def swap(part: Any) -> Any:
         if isinstance(part, Span):
             return replace(part, buffer=swap(part.buffer))
-        return new if part == old else part
+        return swaps.get(part, part)
 
-    changed = (replace(s, **{k: swap(p) for k, p in parts(s).items()}) for s in listing.steps)
-    return Listing.of(map(swap, listing.buffers), changed)
+    steps = (replace(s, **{name: swap(p) for name, p in s.parts.items()}) for s in listing.steps)
+    return Listing.of(map(swap, listing.buffers), steps)
 
 
-def prefix(listing: Listing, count: int) -> Listing:
-    """The first `count` steps as a program of one thread, which waits for what they leave open."""
-    head = [replace(s, thread=0) for s in listing.steps[:count] if not isinstance(s, steps.Locking)]
-    posted = {step.request for step in head if isinstance(step, steps.Message)}
-    waits = [s for i, s in listing.numbered(steps.Wait) if i >= count and s.request in posted]
-    later = {step.buffer for index, step in listing.numbered(steps.Reuse) if index >= count}
-    buffers = (replace(each, reuses=None) if each in later else each for each in listing.buffers)
-    return Listing.of(buffers, [*head, *waits])
+def head(listing: Listing, stop: int) -> Listing:
+    """The steps before `stop`, and the waits for what they leave open."""
+    steps = [listing.steps[index] for index in listing.running(stop)]
+    later = {step.effect.target for index, step in listing.doing(ALLOCATIONS) if index >= stop}
+    named = Listing((), tuple(steps))
+    used = [span.buffer for span in named.named(Span)] + named.named(Buffer)
+    buffers = listing.buffers[: max((buffer.number + 1 for buffer in used), default=0)]
+    return Listing.of((replace(b, reuses=None) if b in later else b for b in buffers), steps)
+
+
+def on_one_thread(listing: Listing) -> Listing:
+    steps = (replace(step, thread=0) for step in listing.steps if step.op not in LOCKING)
+    return Listing.of(listing.buffers, steps)
 
 
 def new_stream(listing: Listing, device: int) -> Stream:
     return Stream("nonblocking", device, len(listing.named(Stream)) + 1)
 
 
-def new_event(listing: Listing, device: int, release: str) -> Event:
-    return Event(len(listing.named(Event)) + 1, device, release)
-
-
 def new_request(listing: Listing) -> Request:
-    return Request(len(listing.named(Request)))
+    return Request(len(listing.waits))
 
 
-def group_start(listing: Listing, index: int) -> int:
-    """The first step of the threads that run with the one at `index`, or `index` itself."""
-    while index and listing.steps[index].thread and listing.steps[index - 1].thread:
-        index -= 1
-    return index
-
-
-def group_stop(listing: Listing, index: int) -> int:
-    """One past their last step."""
-    every = listing.steps
-    while every[index].thread and index + 1 < len(every) and every[index + 1].thread:
-        index += 1
-    return index + 1
-
-
-def position(listing: Listing, key: int) -> int:
-    return next(index for index, step in enumerate(listing.steps) if step.key == key)
+def positions(listing: Listing, keys: Iterable[int]) -> list[int]:
+    found = {step.key: index for index, step in enumerate(listing.steps)}
+    return [found[key] for key in keys]

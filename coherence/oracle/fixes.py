@@ -1,11 +1,16 @@
 """The fix: a racy program with the cheapest synchronization that makes it ordered."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count, groupby
 
-from coherence.oracle import edits
-from coherence.oracle.conflicts import Analysis, Conflict, analyse
-from coherence.oracle.misuse import Misuse
-from coherence.program import Event, Listing, steps
+from coherence.oracle import edits, loops
+from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.conflicts import Conflict
+from coherence.oracle.misuse import careful
+from coherence.program import Event, Listing, Stream, steps
+from coherence.program.effects import LOCKING, Op
 from coherence.program.handles import Descriptor
 
 
@@ -16,92 +21,131 @@ class Fix:
 
 
 def fix(analysis: Analysis) -> Fix:
-    """Mends the earliest race until none is left; each change orders at least that one."""
-    original, api = analysis.listing, analysis.api
-    keyed = tuple(replace(step, key=index) for index, step in enumerate(original.steps))
-    analysis = analyse(Listing(original.buffers, keyed), api)
-    advice = []
+    """Mends the earliest race, in each turn of its loop, until none is left."""
+    listing, api = analysis.listing, analysis.api
+    loops.check_work(listing, len(loops.by_lines(listing, analysis.races)) * len(listing.steps))
+    analysis, advice = analysis.keyed, []
     while not analysis.ordered:
+        listing = analysis.listing
         if analysis.misuses:
-            change = _careful(analysis.listing, analysis.misuses[0], api)
+            change = Fix(*careful(listing, analysis.misuses[0], api))
         else:
-            race = (analysis.races or [c for c in analysis.every if c.racy])[0]
-            change = _ordered(analysis.listing, race, api)
-        assert change.listing != analysis.listing, "a fix must change the program"
+            racy = analysis.races or [each for each in analysis.every if each.racy]
+            races = loops.by_lines(listing, racy)[0]
+            change = _ordered(listing, races if len(races) >= loops.LOOP else races[:1], api)
+        assert change.listing.steps != listing.steps, "a fix must change the program"
         advice.append(change.advice)
         analysis = analyse(change.listing, api)
     words = "; ".join(dict.fromkeys(advice))
     return Fix(analysis.listing, f"{words[:1].upper()}{words[1:]}.")
 
 
-def _careful(listing: Listing, misuse: Misuse, api: str) -> Fix:
-    step = listing.steps[misuse.cause]
-    if isinstance(step, steps.BadCall):
-        cleared = edits.spliced(listing, misuse.cause, 1, replace(step, clear=True))
-        return Fix(cleared, f"call {api}GetLastError() as soon as a call has failed")
-    keyed = (
-        replace(s, cache="content") if isinstance(s, steps.LoadModule) and s.cache != "none" else s
-        for s in listing.steps
-    )
-    advice = "key the cache by the image's content, or evict a module when its image is freed"
-    return Fix(edits.with_steps(listing, keyed), advice)
-
-
-def _ordered(listing: Listing, race: Conflict, api: str) -> Fix:
+def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
+    """The remedy is chosen for the first of these races, and applied to all."""
+    race = races[0]
     first, second = listing.steps[race.first], listing.steps[race.second]
     if race.gate == "thread":
-        return _one_at_a_time(listing, race)
-    same_thread = first.thread == second.thread
-    at = race.second if same_thread else edits.group_start(listing, race.second)
-    when = f"before step {second.key + 1}"
+        return _one_at_a_time(listing, races)
+    likewise = ", and likewise in the later turns" if races[1:] else ""
+    when = f"before step {second.key + 1}{likewise}"
 
-    def inserted(*new: steps.Step) -> Listing:
-        new = tuple(replace(step, thread=second.thread if same_thread else 0) for step in new)
-        return edits.with_steps(listing, (*listing.steps[:at], *new, *listing.steps[at:]))
+    def cures(mended: Listing) -> bool:
+        again = analyse(mended, api).between(*edits.positions(mended, (first.key, second.key)))
+        return bool(again and not again.racy)
 
-    if isinstance(first, steps.Message):
-        index, wait = next(w for w in listing.numbered(steps.Wait) if w[1].request == first.request)
-        return Fix(edits.moved(listing, index, at), f"call {wait.describe(api)} {when}")
-    queue = first.queue
-    assert queue is not None, "a host step is ordered before all that follows it"
+    if first.posts:
+        wait = listing.steps[listing.completion(race.first)]
+        return Fix(_waiting_sooner(listing, races), f"call {wait.describe(api)} {when}")
+    assert first.queue, "a host step is ordered before all that follows it"
     if race.finished:
-        for event in listing.named(Event):
-            released = edits.swapped(listing, event, replace(event, release="system"))
-            again = analyse(released, api).between(*race.pair)
-            if again and not again.racy:
-                return Fix(released, f"create {event} with {api}EventReleaseToSystem")
+        for event, released in _with_system_release(listing, race):
+            if cures(released):
+                return Fix(released, f"create {event} with {api}EventReleaseToSystem{likewise}")
     elif second.queue and not second.thread and not race.unmaps:
-        across = second.queue.device != queue.device and api == "hip"
-        event = edits.new_event(listing, queue.device, "system" if across else "default")
-        waiting = inserted(steps.Record(queue, event), steps.WaitEvent(second.queue, event))
-        again = analyse(waiting, api).between(
-            *(edits.position(waiting, s.key) for s in (first, second))
-        )
-        if again and not again.racy:
-            advice = f"record an event on {queue}, and make {second.queue} wait for it {when}"
+        numbers = count(len(listing.named(Event)) + 1)
+
+        def by_event(producer: Stream, consumer: Stream | None) -> list[steps.Step]:
+            assert consumer
+            across = consumer.device != producer.device and api == "hip"
+            event = Event(next(numbers), producer.device, "system" if across else "default")
+            return [steps.Record(producer, event), steps.WaitEvent(consumer, event)]
+
+        if cures(waiting := _inserted(listing, races, by_event)):
+            advice = f"record an event on {first.queue}, and make {second.queue} wait for it {when}"
             return Fix(waiting, advice)
-    sync = steps.Sync(queue)
-    return Fix(inserted(sync), f"call {sync.describe(api)} {when}")
+    synchronized = _inserted(listing, races, lambda producer, _: [steps.Sync(producer)])
+    return Fix(synchronized, f"call {steps.Sync(first.queue).describe(api)} {when}")
 
 
-def _one_at_a_time(listing: Listing, race: Conflict) -> Fix:
-    start, stop = edits.group_start(listing, race.first), edits.group_stop(listing, race.first)
-    bare = [step for step in listing.steps[start:stop] if not isinstance(step, steps.Locking)]
+def _place(listing: Listing, race: Conflict) -> int:
+    """Where a synchronization goes: before the later step, or else before its thread starts."""
+    same_thread = listing.steps[race.first].thread == listing.steps[race.second].thread
+    return race.second if same_thread else listing.group(race.second).start
 
-    def with_group(group: list[steps.Step]) -> Listing:
-        return edits.with_steps(listing, (*listing.steps[:start], *group, *listing.steps[stop:]))
 
-    if isinstance(race.place, Descriptor):
-        locked: list[steps.Step] = []
-        for thread in dict.fromkeys(step.thread for step in bare):
-            own = [step for step in bare if step.thread == thread]
-            locked += [
-                steps.Lock("mutex", thread=thread),
-                *own,
-                steps.Unlock("mutex", thread=thread),
-            ]
-        if with_group(locked) != listing:
-            advice = "lock from setting the descriptor to the product, or give each thread its own"
-            return Fix(with_group(locked), advice)
-    serial = with_group([replace(step, thread=0) for step in bare])
+def _inserted(
+    listing: Listing,
+    races: loops.Group,
+    make: Callable[[Stream, Stream | None], list[steps.Step]],
+) -> Listing:
+    """`make` gets the streams of the two steps. Its steps count as made by the later one's line."""
+    new: dict[int, list[steps.Step]] = defaultdict(list)
+    done = set()
+    for race in races:
+        first, second = listing.steps[race.first], listing.steps[race.second]
+        at, thread = _place(listing, race), second.thread if first.thread == second.thread else 0
+        assert first.queue
+        if (at, first.queue) not in done:
+            done.add((at, first.queue))
+            made = make(first.queue, second.queue)
+            new[at] += (replace(step, thread=thread, stack=second.stack) for step in made)
+    return edits.changed(listing, new)
+
+
+def _waiting_sooner(listing: Listing, races: loops.Group) -> Listing:
+    places: dict[int, int] = {}
+    for race in races:
+        places.setdefault(listing.completion(race.first), _place(listing, race))
+    new: dict[int, list[steps.Step]] = defaultdict(list)
+    for wait, at in places.items():
+        new[at].append(listing.steps[wait])
+    return edits.changed(listing, new, without=places)
+
+
+def _with_system_release(listing: Listing, race: Conflict) -> Iterator[tuple[Event, Listing]]:
+    """Each event that is recorded between the two steps in turn; a loop's events go together."""
+    tried: set[int] = set()
+    for index, record in listing.doing({Op.RECORD}):
+        if race.first < index < race.second and index not in tried:
+            kin = loops.same_line(listing, index, 0, len(listing.steps))
+            tried.update(kin)
+            events = Listing((), tuple(listing.steps[each] for each in kin)).named(Event)
+            swaps = {event: replace(event, release="system") for event in events}
+            assert isinstance(record.effect.target, Event)
+            yield record.effect.target, edits.swapped(listing, swaps)
+
+
+def _one_at_a_time(listing: Listing, races: loops.Group) -> Fix:
+    groups = {listing.group(race.first) for race in races}
+
+    def with_groups(change: Callable[[list[steps.Step]], list[steps.Step]]) -> Listing:
+        new = {
+            group.start: change(
+                [s for s in listing.steps[group.start : group.stop] if s.op not in LOCKING]
+            )
+            for group in groups
+        }
+        return edits.changed(listing, new, without={index for group in groups for index in group})
+
+    if isinstance(races[0].place, Descriptor) and (locked := with_groups(_locked)) != listing:
+        advice = "lock from setting the descriptor to the product, or give each thread its own"
+        return Fix(locked, advice)
+    serial = with_groups(lambda group: [replace(step, thread=0) for step in group])
     return Fix(serial, "join each thread before the next one starts")
+
+
+def _locked(group: list[steps.Step]) -> list[steps.Step]:
+    locked: list[steps.Step] = []
+    for thread, own in groupby(group, lambda step: step.thread):
+        locked += [steps.Lock("mutex", thread=thread), *own, steps.Unlock("mutex", thread=thread)]
+    return locked

@@ -1,8 +1,12 @@
-"""Plain mistakes: wrong whatever the timing, so they need no gate."""
+"""Plain mistakes: wrong whatever the timing, so they need no gate.
+
+They are misuses of particular calls and not of memory, so this file alone knows those steps.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from coherence.oracle import edits, loops
 from coherence.program import Listing, steps
 from coherence.program.handles import Module
 
@@ -18,6 +22,39 @@ class Misuse:
 def misuses(listing: Listing) -> Iterator[Misuse]:
     yield from _stale_modules(listing)
     yield from _old_errors(listing)
+
+
+def careless(listing: Listing) -> Iterator[Listing]:
+    """The controls of a program that avoids these mistakes."""
+
+    def by_address(step: steps.Step) -> steps.Step:
+        return replace(step, cache="address") if isinstance(step, steps.LoadModule) else step
+
+    def uncleared(step: steps.Step) -> steps.Step:
+        return replace(step, clear=False) if isinstance(step, steps.BadCall) else step
+
+    for change in (by_address, uncleared):
+        twin = Listing(listing.buffers, tuple(map(change, listing.steps)))
+        if any(misuses(twin)):
+            yield twin
+
+
+def careful(listing: Listing, misuse: Misuse, api: str) -> tuple[Listing, str]:
+    """The program without that mistake, and the advice."""
+    cause = listing.steps[misuse.cause]
+    if isinstance(cause, steps.BadCall):
+        turns = loops.same_line(listing, misuse.cause, 0, len(listing.steps))
+        cleared = {
+            index: [replace(cause, clear=True, key=listing.steps[index].key)] for index in turns
+        }
+        advice = f"call {api}GetLastError() as soon as a call has failed"
+        return edits.changed(listing, cleared, without=cleared), advice
+    keyed = (
+        replace(s, cache="content") if isinstance(s, steps.LoadModule) and s.cache != "none" else s
+        for s in listing.steps
+    )
+    advice = "key the cache by the image's content, or evict a module when its image is freed"
+    return edits.with_steps(listing, keyed), advice
 
 
 def _stale_modules(listing: Listing) -> Iterator[Misuse]:

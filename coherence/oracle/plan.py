@@ -2,11 +2,11 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from coherence.oracle import Conflict, Control, analyse, controls, fix
-from coherence.program import Listing, Variant
+from coherence.program import CaseError, Listing, Variant
 from coherence.program.loading import CALLS
 
 
@@ -36,13 +36,26 @@ class Entry:
     fix: str | None = None
     advice: str = ""
 
+    @property
+    def controls(self) -> list[str]:
+        return list(dict.fromkeys(proof.id for proof in self.proofs if proof.id))
+
     def twin(self, suffix: str, listing: Listing) -> "Entry":
         changes = replace(self, id=f"{self.id}~{suffix}", listing=listing, twin_of=self.id)
         return replace(changes, proofs=[], fix=None, advice="")
 
 
-def plan(variants: Sequence[Variant], api: str) -> list[Entry]:
-    return _Planner(variants, api).entries
+def plan(
+    variants: Sequence[Variant], api: str, track: Callable[[list[Entry]], Iterable[Entry]] = iter
+) -> list[Entry]:
+    """`track` can show the progress through the variants."""
+    planner = _Planner(variants, api)
+    for entry in track(planner.written):
+        try:
+            planner.place(entry)
+        except CaseError as error:
+            raise CaseError(f"{error} (in {entry.id})") from None
+    return planner.entries
 
 
 def fingerprint(entries: Iterable[Entry]) -> str:
@@ -60,12 +73,10 @@ class _Planner:
         # One list for each hash, which grows as the plan does: equal programs are measured once.
         self.relied_on: dict[str, list[Conflict]] = defaultdict(list)
         self.variants = {variant.id: variant for variant in variants}
-        written = [
+        self.written = [
             Entry(v.id, v.case, v.listing, v.family, v.doc, v.source, v.params) for v in variants
         ]
-        self.by_hash = {e.listing.hash: e for e in reversed(written) if e.family != CALLS}
-        for entry in written:
-            self.place(entry)
+        self.by_hash = {e.listing.hash: e for e in reversed(self.written) if e.family != CALLS}
 
     def place(self, entry: Entry) -> None:
         if entry.id in self.placed:
@@ -107,7 +118,8 @@ class _Planner:
                 continue
             if control.listing.hash not in self.by_hash:
                 twin = entry.twin(suffixes[control.listing.hash], control.listing)
-                twin.fix = None if analyse(control.listing, self.api).ordered else entry.id
+                racy = control.race or not analyse(control.listing, self.api).ordered
+                twin.fix = entry.id if racy else None
                 self.by_hash[control.listing.hash] = twin
             twin = self.by_hash[control.listing.hash]
             relied_on = self.relied_on[control.listing.hash]

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coherence.oracle.values import Origin, Term, Value
-from coherence.program import Listing, steps
+from coherence.program import Listing, flows
 
 PRIME = 127
+SLOTS = PRIME - 1
 Words = NDArray[np.uint32]
 
 
@@ -33,35 +34,47 @@ BYTES = np.arange(1, PRIME + 1, dtype=np.uint32) * np.uint32(0x01010101)
 FLOATS = np.arange(1, PRIME**2 + 1, dtype=np.float32).view(np.uint32)
 
 
+def byte_slots(listing: Listing) -> dict[Origin, int]:
+    """Which byte each memset stores. Past 126 they repeat, but not twice running at one address."""
+    slots: dict[Origin, int] = {}
+    latest: dict[tuple[object, int], int] = {}
+    slot = -1
+    for index, fill in listing.flowing(flows.Fill):
+        if fill.pattern == "byte":
+            dst = listing.span(index, fill.dst)
+            slot = (slot + 1) % SLOTS
+            if latest.get((dst.buffer.storage, dst.start)) == slot:
+                slot = (slot + 1) % SLOTS
+            slots[Origin("step", index)] = latest[dst.buffer.storage, dst.start] = slot
+    return slots
+
+
+def stride(count: int) -> int:
+    """From one rank or trial to the next, among so many tags."""
+    return count if count % PRIME else count + 1
+
+
 class Tags:
     def __init__(self, listing: Listing, ranks: int) -> None:
         self.ranks = ranks
-        self.biases = {
-            Origin("fill", step.bias.buffer.number) for _, step in listing.numbered(steps.SetBias)
-        }
-        memsets = [Origin("step", index) for index, _ in listing.numbered(steps.Memset)]
-        writers = steps.HostWrite | steps.Launch | steps.CheckError
+        points, fills = listing.flowing(flows.Point), list(listing.flowing(flows.Fill))
+        self.biases = {Origin("fill", point.bias.buffer.number) for _, point in points}
+        self.memsets = byte_slots(listing)
         others = [
             *(Origin("fill", b.number) for b in listing.all_buffers if not b.reuses),
-            *(Origin("stale", index) for index, _ in listing.numbered(steps.Launch)),
-            *(
-                Origin("step", index)
-                for index, step in enumerate(listing.steps)
-                if isinstance(step, writers) or (isinstance(step, steps.Kernel) and not step.read)
-            ),
+            *(Origin("stale", index) for index, fill in fills if fill.pattern == "module"),
+            *(Origin("step", index) for index, fill in fills if fill.pattern != "byte"),
         ]
-        self.origins = [*memsets, *others]
-        self._places = {
-            origin: (table, position, len(kin) + (len(kin) % PRIME == 0))
-            for table, kin in ((BYTES, memsets), (WORDS, others))
-            for position, origin in enumerate(kin)
-        }
+        self.origins = [*self.memsets, *others]
+        bytes_apart, words_apart = min(len(self.memsets), SLOTS), stride(len(others))
+        self._places = {origin: (BYTES, slot, bytes_apart) for origin, slot in self.memsets.items()}
+        for position, origin in enumerate(others):
+            self._places[origin] = FLOATS if origin in self.biases else WORDS, position, words_apart
 
     def of(self, term: Term, trials: NDArray[np.int64]) -> Words:
-        table, position, count = self._places[term.origin]
-        if term.origin in self.biases:
-            table = FLOATS
-        return table[(position + count * (term.rank + self.ranks * trials)) % len(table)]
+        table, position, apart = self._places[term.origin]
+        tags = table[(position + apart * (term.rank + self.ranks * trials)) % len(table)]
+        return tags if term.times == 1 else tags * np.uint32(term.times)
 
     def words(self, values: Sequence[Value], trials: NDArray[np.int64]) -> Words:
         """A row for each trial: the word at each aligned offset that holds each value."""

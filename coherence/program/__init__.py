@@ -2,7 +2,7 @@
 
 from coherence.program.builder import Program
 from coherence.program.cases import Variant, case
-from coherence.program.handles import Buffer, Event, Span, Stream
+from coherence.program.handles import Buffer, Event, Request, Span, Stream
 from coherence.program.listing import Listing
 from coherence.program.mistakes import CaseError
 
@@ -12,6 +12,7 @@ __all__ = [
     "Event",
     "Listing",
     "Program",
+    "Request",
     "Span",
     "Stream",
     "Variant",

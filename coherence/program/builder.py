@@ -1,5 +1,6 @@
 """`Program`: what a case calls. Each method checks its arguments and adds one step."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -8,8 +9,6 @@ from typing import TypeVar
 from coherence.program import steps
 from coherence.program.handles import (
     CACHES,
-    DEVICE_MEMORY,
-    MEMORY,
     RELEASES,
     STREAMS,
     WORD,
@@ -23,22 +22,25 @@ from coherence.program.handles import (
     Stream,
 )
 from coherence.program.listing import Listing
-from coherence.program.mistakes import CaseError, caller, one_of, require, whole_number
-from coherence.program.validity import check_whole
+from coherence.program.memory import DEVICE_MEMORY, MEMORY
+from coherence.program.mistakes import CaseError, call_stack, caller, one_of, require, whole_number
+from coherence.program.validity import check_parts, check_whole
 
 MAX_SIZE = 1 << 30
 MAX_DEVICE = 63
-MAX_STEPS = 500
+MAX_STEPS = 5000
+MAX_NAME = 60
 T = TypeVar("T")
 MADE_BY: dict[type, str] = {
     Span: "a buffer from p.alloc()",
     Stream: "a stream from p.stream()",
     Event: "an event from p.record()",
-    Request: "a request from p.isend(), p.irecv(), p.put() or p.get()",
+    Request: "a request, as from p.isend(), p.irecv(), p.put() or p.get()",
     Descriptor: "a descriptor from p.descriptor()",
     Handle: "a handle from p.handle()",
     Module: "a module from p.load_module()",
 }
+_CHECKED: set[type] = set()  # the kinds of step whose parts were found to agree
 
 
 class Program:
@@ -47,7 +49,10 @@ class Program:
     def __init__(self) -> None:
         self.controls: list[Listing] = []
         self._steps: list[steps.Step] = []
-        self._made: list[object] = []
+        self._made: dict[int, object] = {}  # by identity: another program's may be equal
+        self._counts: Counter[type] = Counter()
+        self._names: Counter[str] = Counter()
+        self._reused: set[Buffer] = set()
         self._gone: set[object] = set()  # freed buffers, unloaded modules, finished requests
         self._biases: dict[Descriptor, Span] = {}
         self._handles: dict[Stream, Handle] = {}
@@ -57,15 +62,21 @@ class Program:
 
     # Memory and streams
 
-    def alloc(self, memory: str, size: int, device: int = 0) -> Span:
-        """A buffer of `size` bytes. `device` counts from the rank's own GPU."""
+    def alloc(self, memory: str, size: int, device: int = 0, *, name: str | None = None) -> Span:
+        """A buffer of `size` bytes. `device` counts from the rank's own GPU.
+
+        Explanations, evidence and reproducers call it by its `name`.
+        """
         one_of(memory, MEMORY, "memory kind")
         whole_number(size, 1, MAX_SIZE, "size")
-        return self._keep(Buffer(self._count(Buffer), memory, size, self._device(device))).whole
+        buffer = Buffer(
+            self._counts[Buffer], memory, size, self._device(device), name=self._name(name)
+        )
+        return self._keep(buffer).whole
 
     def stream(self, kind: str, device: int = 0) -> Stream:
         created = one_of(kind, STREAMS, "stream kind") in ("blocking", "nonblocking")
-        number = self._count(Stream) + 1 if created else 0
+        number = self._counts[Stream] + 1 if created else 0
         return self._keep(Stream(kind, self._device(device), number))
 
     def memset(self, buf: Span, stream: Stream | None = None) -> None:
@@ -112,13 +123,16 @@ class Program:
         """Allocates again. A trial counts only if the new buffer got the address of `freed`."""
         require(isinstance(freed, Span) and freed.buffer in self._gone, "reuse a freed buffer")
         old = freed.buffer
-        taken = any(isinstance(each, Buffer) and each.reuses == old for each in self._made)
-        require(not taken, f"{old} has been reused already; free and reuse its new owner")
+        require(
+            old not in self._reused, f"{old} has been reused already; free and reuse its new owner"
+        )
         require(
             (old.memory == "pool") == (stream is not None),
             "pool memory, and no other kind, is allocated on a stream",
         )
-        new = self._keep(replace(old, number=self._count(Buffer), reuses=old))
+        self._reused.add(old)
+        name = self._name(old.storage.name or None)
+        new = self._keep(replace(old, number=self._counts[Buffer], reuses=old, name=name))
         self._add(steps.Reuse(new, self._optional(stream, Stream)))
         return new.whole
 
@@ -128,7 +142,7 @@ class Program:
         """`release` is "default", "system", "device" or "none" (hipEventDisableSystemFence)."""
         one_of(release, RELEASES, "release")
         device = self._own(stream, Stream).device
-        event = self._keep(Event(self._count(Event) + 1, device, release, bool(ipc)))
+        event = self._keep(Event(self._counts[Event] + 1, device, release, bool(ipc)))
         self._add(steps.Record(stream, event))
         return event
 
@@ -234,11 +248,11 @@ class Program:
     # Libraries
 
     def descriptor(self) -> Descriptor:
-        return self._keep(Descriptor(self._count(Descriptor)))
+        return self._keep(Descriptor(self._counts[Descriptor]))
 
     def handle(self, device: int = 0) -> Handle:
         """A BLASLt handle with its workspace."""
-        return self._keep(Handle(self._count(Handle), self._device(device)))
+        return self._keep(Handle(self._counts[Handle], self._device(device)))
 
     def set_bias(self, descriptor: Descriptor, bias: Span) -> None:
         known = self._biases.get(self._own(descriptor, Descriptor), self._own(bias, Span))
@@ -268,7 +282,7 @@ class Program:
     def load_module(self, name: int = 0, body: int = 0, cache: str = "none") -> Module:
         """Loads one of four images (two kernel names, two bodies), each from the same address."""
         image = one_of(name, (0, 1), "kernel name"), one_of(body, (0, 1), "kernel body")
-        module = self._keep(Module(self._count(Module), *image))
+        module = self._keep(Module(self._counts[Module], *image))
         self._add(steps.LoadModule(module, one_of(cache, CACHES, "cache")))
         return module
 
@@ -305,36 +319,53 @@ class Program:
         self._built = True
         if complaint := next(iter(self._unentered.values()), None):
             raise CaseError(complaint)
-        listing = Listing.of((b for b in self._made if isinstance(b, Buffer)), self._steps)
+        listing = Listing.of((b for b in self._made.values() if isinstance(b, Buffer)), self._steps)
         check_whole(listing)
         return listing
 
     def _add(self, step: steps.Step) -> None:
         require(not self._built, "this program is built, and cannot change")
-        require(len(self._steps) < MAX_STEPS, f"a program has at most {MAX_STEPS} steps")
-        self._steps.append(replace(step, thread=self._thread, where=caller(), key=len(self._steps)))
+        require(len(self._steps) < MAX_STEPS, f"a program has at most {MAX_STEPS:,} steps")
+        step = replace(step, thread=self._thread, stack=call_stack(), key=len(self._steps))
+        if type(step) not in _CHECKED:
+            check_parts(step)
+            _CHECKED.add(type(step))
+        self._steps.append(step)
 
     def _keep(self, thing: T) -> T:
         require(not self._built, "this program is built, and cannot change")
-        require(len(self._made) < 2 * MAX_STEPS, "a program has at most 1,000 buffers and streams")
-        self._made.append(thing)
+        kind = type(thing)
+        if self._counts[kind] == MAX_STEPS:
+            raise CaseError.here(f"a program has at most {MAX_STEPS:,} {kind.__name__.lower()}s")
+        self._counts[kind] += 1
+        self._made[id(thing)] = thing
         return thing
 
-    def _count(self, kind: type) -> int:
-        return sum(isinstance(thing, kind) for thing in self._made)
+    def _name(self, name: str | None) -> str:
+        """A name that is given again, as in a loop, gets a number: halo, halo.2, halo.3."""
+        if name is None:
+            return ""
+        fits = isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= MAX_NAME
+        require(fits, f"a name is a line of 1 to {MAX_NAME} characters, not {name!r:.70}")
+        self._names[name] += 1
+        return name if self._names[name] == 1 else f"{name}.{self._names[name]}"
 
     def _own(self, thing: T, kind: type) -> T:
-        require(isinstance(thing, kind), f"expected {MADE_BY[kind]}, not {thing!r:.60}")
+        if not isinstance(thing, kind):
+            raise CaseError.here(f"expected {MADE_BY[kind]}, not {thing!r:.60}")
         whole = thing.buffer if isinstance(thing, Span) else thing
-        require(any(whole is made for made in self._made), f"{thing} belongs to another program")
-        require(whole not in self._gone, f"{whole} was already freed, unloaded or waited for")
+        if id(whole) not in self._made:
+            raise CaseError.here(f"{thing} belongs to another program")
+        if whole in self._gone:
+            raise CaseError.here(f"{whole} was already freed, unloaded or waited for")
         return thing
 
     def _optional(self, thing: T | None, kind: type) -> T | None:
         return None if thing is None else self._own(thing, kind)
 
     def _waitable(self, x: Stream | Event) -> Stream | Event:
-        require(isinstance(x, Stream | Event), f"expected a stream or an event, not {x!r:.60}")
+        if not isinstance(x, Stream | Event):
+            raise CaseError.here(f"expected a stream or an event, not {x!r:.60}")
         return self._own(x, type(x))
 
     def _device(self, device: int) -> int:
@@ -342,8 +373,10 @@ class Program:
 
     def _pair(self, a: Span, b: Span) -> tuple[Span, Span]:
         sizes = self._own(a, Span).size, self._own(b, Span).size
-        require(a.size == b.size, f"{a} and {b} must be of one size, not {sizes} bytes")
-        require(not a.overlaps(b), f"{a} and {b} overlap; use separate bytes")
+        if a.size != b.size:
+            raise CaseError.here(f"{a} and {b} must be of one size, not {sizes} bytes")
+        if a.overlaps(b):
+            raise CaseError.here(f"{a} and {b} overlap; use separate bytes")
         return a, b
 
     def _peer(self, buf: Span, memory: str | None) -> str:
@@ -353,6 +386,6 @@ class Program:
     def _post(
         self, kind: type[steps.Message], buf: Span, memory: str | None, flush: str = ""
     ) -> Request:
-        request = self._keep(Request(self._count(Request), flush))
-        self._add(kind(buf, self._peer(buf, memory), request))
+        request = self._keep(Request(self._counts[Request], flush))
+        self._add(kind(buf, self._peer(buf, memory), request=request))
         return request

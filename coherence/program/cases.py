@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache, cached_property
 from itertools import islice, product
 from math import prod
@@ -130,7 +131,19 @@ class Variant:
             raise CaseError(f"{error} (in {self.id})") from None
         except (Exception, SystemExit) as error:
             place = blame(error, inspect.getfile(inspect.unwrap(self.body)))
-            raise CaseError(f"{place}: {type(error).__name__}: {error} (in {self.id})") from None
+            what = str(error)
+            if isinstance(error, AttributeError) and error.obj is program and error.name:
+                what = _no_such_step(error.name)
+            raise CaseError(f"{place}: {type(error).__name__}: {what} (in {self.id})") from None
+
+
+def _no_such_step(name: str) -> str:
+    """Users also type the vendor's name, such as hipMemset or MPI_Isend."""
+    steps = [each for each in vars(Program) if not each.startswith("_")]
+    bare = re.sub(r"^(hip|cuda|mpi_)|async$|(?<=sync)hronize$", "", name.lower())
+    close = get_close_matches(bare, steps, n=1, cutoff=0.5)
+    hint = f"Did you mean p.{close[0]}?" if close else f"The steps are {', '.join(sorted(steps))}."
+    return f"there is no step p.{name}. {hint}"
 
 
 @cache

@@ -1,32 +1,49 @@
 """The things that steps name: buffers, streams, events, requests and library objects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from coherence.program.content import Content
+from coherence.program.memory import HOST_MEMORY
 from coherence.program.mistakes import CaseError
 
-DEVICE_MEMORY = ("device", "fine", "uncached", "pool")
-HOST_MEMORY = ("pinned", "noncoherent", "registered", "pageable")
-MEMORY = (*DEVICE_MEMORY, "managed", *HOST_MEMORY)
 STREAMS = ("null", "blocking", "nonblocking", "per_thread")
 RELEASES = ("default", "system", "device", "none")
 CACHES = ("none", "address", "content", "evicting")
 WORD = 4
+NESTED = 250  # reuses of one address that a hash spells out; later ones go by number
 
 
 @dataclass(frozen=True)
-class Buffer:
+class Buffer(Content, stored_as="Buffer"):
     """One raw allocation."""
 
     number: int
     memory: str
     size: int
     device: int = 0
-    reuses: "Buffer | None" = None  # the freed buffer whose address this one takes
+    # The freed buffer whose address this one takes. A loop makes a long chain of these.
+    reuses: "Buffer | None" = field(default=None, compare=False, repr=False)
     end_of: int | None = None  # set on the kit's own buffers: the index of the step they serve
+    name: str = field(default="", compare=False)  # no part of the hash
 
     @property
     def storage(self) -> "Buffer":
-        return self.reuses.storage if self.reuses else self
+        """The first buffer at this address."""
+        return self._ancestry[0] if self.reuses else self
+
+    @cached_property
+    def _ancestry(self) -> tuple["Buffer", int]:
+        if not self.reuses:
+            return self, 0
+        first, reuses = self.reuses._ancestry
+        return first, reuses + 1
+
+    def _hashed(self) -> dict[str, str]:
+        if not self.reuses:
+            return super()._hashed()
+        old = self.reuses.content if self._ancestry[1] <= NESTED else str(self.reuses.number)
+        return super()._hashed() | {"reuses": old}
 
     @property
     def on_host(self) -> bool:
@@ -37,13 +54,11 @@ class Buffer:
         return Span(self, 0, self.size)
 
     def __str__(self) -> str:
-        if self.end_of is None:
-            return f"buf{self.number}"
-        return f"the kit's end of step {self.end_of + 1}"
+        return self.name or f"buf{self.number}"
 
 
 @dataclass(frozen=True)
-class Span:
+class Span(Content, stored_as="Span"):
     """A byte range of a buffer; `span[a:b]` is a part of it."""
 
     buffer: Buffer
@@ -79,7 +94,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Stream:
+class Stream(Content, stored_as="Stream"):
     kind: str
     device: int = 0
     number: int = 0  # 0 for the null and the per-thread stream, of which a device has one each
@@ -98,7 +113,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Event:
+class Event(Content, stored_as="Event"):
     number: int
     device: int = 0
     release: str = "default"
@@ -109,7 +124,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Content, stored_as="Request"):
     number: int
     flush: str = ""  # one-sided requests end in a "local" or a "remote" flush
 
@@ -118,7 +133,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Descriptor:
+class Descriptor(Content, stored_as="Descriptor"):
     """A matrix product's descriptor, which holds a bias pointer."""
 
     number: int
@@ -128,7 +143,7 @@ class Descriptor:
 
 
 @dataclass(frozen=True)
-class Handle:
+class Handle(Content, stored_as="Handle"):
     """A BLASLt handle and its workspace."""
 
     number: int
@@ -139,7 +154,7 @@ class Handle:
 
 
 @dataclass(frozen=True)
-class Module:
+class Module(Content, stored_as="Module"):
     """A code object with one kernel. Every image is loaded from the same host address."""
 
     number: int

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from coherence.program.cases import MARK, MAX_VARIANTS, SUITES, Variant, blame, variants_of
-from coherence.program.handles import MEMORY
+from coherence.program.memory import MEMORY
 from coherence.program.mistakes import CaseError
 
 CALLS = "calls"
@@ -105,7 +105,9 @@ class Selection:
         for family in self.families:
             if family not in families:
                 raise CaseError(f"unknown family {family!r}; choose from {', '.join(families)}")
-        depths = [*SUITES[: SUITES.index(self.suite) + 1], *["dangerous"] * self.dangerous]
+        depths = list(SUITES[: SUITES.index(self.suite) + 1])
+        if self.dangerous:
+            depths.append("dangerous")
         kin = [v for v in variants if not self.families or v.family in self.families]
         offered = [variant for variant in kin if variant.depth in depths]
         wanted = {variant.id for variant in offered if not self.keep}

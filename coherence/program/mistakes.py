@@ -1,23 +1,41 @@
 """Mistakes in a case, laid at the line that made them."""
 
 import inspect
+import os
 from collections.abc import Collection
 from pathlib import Path
+from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
-PACKAGE = str(Path(__file__).parent)
+Stack = tuple[tuple[str, int], ...]  # files and lines, the innermost first
+BUILDER, KIT = (f"{folder}{os.sep}" for folder in Path(__file__).parents[:2])
+DEEPEST = 12
 
 
-def caller() -> str:
-    """The file and line of the nearest frame that is not the builder's."""
+def _outside() -> FrameType | None:
+    """The nearest frame that is not the builder's."""
     frame = inspect.currentframe()
     while frame:
         file = frame.f_code.co_filename
-        if not file.startswith(PACKAGE) and not file.endswith("contextlib.py"):
-            return f"{file}:{frame.f_lineno}"
+        if not file.startswith(BUILDER) and not file.endswith("contextlib.py"):
+            break
         frame = frame.f_back
-    return "<unknown>"
+    return frame
+
+
+def caller() -> str:
+    frame = _outside()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "<unknown>"
+
+
+def call_stack() -> Stack:
+    """The lines of the case. A program that the kit builds itself has none."""
+    frame, found = _outside(), list[tuple[str, int]]()
+    while frame and not frame.f_code.co_filename.startswith(KIT) and len(found) < DEEPEST:
+        found.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(found)
 
 
 class CaseError(ValueError):
@@ -34,15 +52,14 @@ def require(holds: object, message: str) -> None:
 
 
 def one_of(value: T, choices: Collection[T], what: str) -> T:
-    listed = ", ".join(map(str, choices))
     known = any(isinstance(value, type(each)) and value == each for each in choices)
-    require(
-        known and not isinstance(value, bool), f"unknown {what} {value!r}; choose from {listed}"
-    )
+    if not known or isinstance(value, bool):
+        listed = ", ".join(map(str, choices))
+        raise CaseError.here(f"unknown {what} {value!r}; choose from {listed}")
     return value
 
 
 def whole_number(value: int, low: int, high: int, what: str) -> int:
-    fits = type(value) is int and low <= value <= high
-    require(fits, f"{what} must be a whole number from {low} to {high:,}, not {value!r}")
+    if type(value) is not int or not low <= value <= high:
+        raise CaseError.here(f"{what} must be a whole number from {low} to {high:,}, not {value!r}")
     return value

@@ -10,7 +10,7 @@ from coherence.results.rows import Key, Row
 from coherence.results.schema import Result
 
 # What a random program's id says of the machine that drew it.
-_DRAW = re.compile(r"(?<=^fuzz\[)((draw|without)=[^,]*,)+")
+_DRAW = re.compile(r"((draw|without)=[^,]*,)+(?=seed=-?\d+,n=\d+\])")
 
 
 def with_ids_of(new: Column, old: Column) -> Column:

@@ -60,8 +60,9 @@ def proves_nothing(file: RunFile) -> str | None:
     if not file.run.gates:
         return "gates were off, so no race was forced"
     verdicts = {row.verdict for row in file.results}
-    # A pass that comes with a reason had no synchronization to take out.
-    proven = any(row.verdict == "pass" and not row.reason for row in file.results)
+    # A pass with a reason and no control had no synchronization to take out.
+    passed = (row for row in file.results if row.verdict == "pass")
+    proven = any(row.controls or not row.reason for row in passed)
     if "inconclusive" in verdicts and "violation" not in verdicts and not proven:
         return "every synchronized variant is inconclusive, so none was shown able to fail"
     return None

@@ -81,10 +81,11 @@ def test_explain_gives_the_steps_the_race_and_the_fix(said):
     assert lines[0] == "memset_send: racy"
     assert lines[3:6] == [
         "  buf0: 64 bytes of device memory",
-        "  1. hipMemset(buf0)",
-        "  2. MPI_Send(buf0)",
+        "  1. hipMemset(buf0)  (cases.py:15)",
+        "  2. MPI_Send(buf0)  (cases.py:16)",
     ]
     assert lines[6].startswith("Race: ") and "read either way" in lines[6]
+    assert lines[6].endswith("At cases.py:15, then cases.py:16.")
     assert lines[7].startswith("Fix: ") and "Synchronize" in lines[9] and len(lines) == 11
 
 

@@ -71,8 +71,19 @@ class Gpu:
 
     def _copy(self, dst, src, device):
         null = self.runtime.queue("null", device)
-        self.do(self.runtime.memcpy((dst, 0), (src, 0), dst.size, null, "Memcpy"))
+        self.copy((dst, 0), (src, 0), dst.size, null, "Memcpy")
         self.sync(device)
+
+    def copy(self, dst, src, size, queue, name):
+        """`name` is Memcpy or MemcpyPeer, with or without Async; each side has an offset."""
+        runtime, (to, of) = self.runtime, (dst[0], src[0])
+        target, source = (block.address + offset for block, offset in (dst, src))
+        arguments = [target, source, size, runtime.direction(to.memory, of.memory)]
+        if "Peer" in name:
+            arguments = [target, runtime.index(to.device), source, runtime.index(of.device), size]
+        if "Async" in name:
+            arguments.append(queue.handle)
+        self.do(runtime.bind(name, *arguments, device=queue.device))
 
     def queue(self, kind, device=0):
         queue = self.runtime.queue(kind, device)

@@ -61,7 +61,7 @@ def test_a_copy_moves_its_range_alone(gpu, noise, name, dst, src):
     old, new = noise(100), noise(100)
     to, of = gpu.holding(dst, old), gpu.holding(src, new)
     queue = gpu.queue("nonblocking" if "Async" in name else "null")
-    gpu.do(gpu.runtime.memcpy((to, 5), (of, 18), 77, queue, name))
+    gpu.copy((to, 5), (of, 18), 77, queue, name)
     gpu.sync()
     old[5:82] = new[18:95]
     assert_array_equal(gpu.read(to), old)
@@ -71,7 +71,7 @@ def test_a_copy_moves_its_range_alone(gpu, noise, name, dst, src):
 def test_a_copy_reaches_another_gpu(two_gpus, noise, name):
     gpu, data = two_gpus, noise(100)
     to, of = gpu.alloc("device", 100, device=1), gpu.holding("device", data)
-    gpu.do(gpu.runtime.memcpy((to, 0), (of, 0), 100, gpu.null, name))
+    gpu.copy((to, 0), (of, 0), 100, gpu.null, name)
     gpu.sync()
     assert_array_equal(gpu.read(to), data)
 
@@ -81,7 +81,7 @@ def test_a_pool_allocates_and_frees_in_stream_order(gpu):
     for word in 0x01010101, 0x02020202:
         block = runtime.alloc("pool", 64, queue=queue)
         gpu.fill(queue, block, word)
-        gpu.do(runtime.memcpy((out, 0), (block, 0), 64, queue, "MemcpyAsync"))
+        gpu.copy((out, 0), (block, 0), 64, queue, "MemcpyAsync")
         gpu.do(runtime.free(block, queue))
         gpu.sync()
         assert set(gpu.read(out)) == {word & 255}

@@ -6,7 +6,8 @@ import re
 from launch import ROOT, coherence, results
 
 from coherence import Program
-from coherence.program.handles import CACHES, MEMORY, RELEASES, STREAMS
+from coherence.program.handles import CACHES, RELEASES, STREAMS
+from coherence.program.memory import MEMORY
 
 PAGE = (ROOT / "docs/cases.md").read_text()
 EXAMPLES = sorted((ROOT / "docs/examples").glob("*.py"))

@@ -1,7 +1,6 @@
 """What `coherence export` writes."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -9,10 +8,11 @@ from launch import coherence
 
 from coherence.errors import InputError
 from coherence.export import Subject, reproducer, source
-from coherence.export.lines import line
-from coherence.program import Listing, steps
-from coherence.program.handles import MEMORY, RELEASES, STREAMS, Event, Stream
+from coherence.export.lines import Lines
+from coherence.program import Listing, calls, steps
+from coherence.program.handles import RELEASES, STREAMS, Event, Stream
 from coherence.program.loading import call_table, catalogue
+from coherence.program.memory import MEMORY
 
 CASES = Path(__file__).with_name("every_step.py")
 
@@ -29,7 +29,7 @@ def test_every_kind_of_step_has_a_line_and_a_case_that_runs_it(variants):
     named = (getattr(steps, name) for name in steps.__all__)
     kinds = {kind for kind in named if isinstance(kind, type) and hasattr(kind, "verb")}
     listings = [variant.listing for variant in variants.values()]
-    lines = {type(s): line(each, n) for each in listings for n, s in enumerate(each.steps)}
+    lines = {type(s): Lines(each).line(n) for each in listings for n, s in enumerate(each.steps)}
     assert set(lines) == kinds
     assert all(each and "\n" not in each for each in lines.values())
     assert {b.memory for each in listings for b in each.buffers} == set(MEMORY)
@@ -37,14 +37,14 @@ def test_every_kind_of_step_has_a_line_and_a_case_that_runs_it(variants):
     assert {e.release for each in listings for e in each.named(Event)} == set(RELEASES)
 
 
-def test_a_step_without_a_line_is_not_passed_over():
-    @dataclass(frozen=True)
-    class Novel(steps.Step):
-        def name(self, api):
-            return "novel"
+@pytest.mark.parametrize("call", [calls.kit("novel"), calls.mpi("Send", "novel")])
+def test_a_call_without_a_line_is_not_passed_over(call):
+    class Novel(steps.BadCall):
+        def _call(self):
+            return call
 
-    with pytest.raises(NotImplementedError, match="Novel"):
-        line(Listing((), (Novel(),)), 0)
+    with pytest.raises(NotImplementedError, match="novel"):
+        Lines(Listing((), (Novel(),))).line(0)
 
 
 def test_the_steps_read_as_the_vendors_calls(variants):

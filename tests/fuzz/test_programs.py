@@ -7,8 +7,9 @@ from coherence import CaseError, fuzz
 from coherence.fuzz import case_file, shrink, variants
 from coherence.oracle import APIS, analyse
 from coherence.program import Stream, steps
-from coherence.program.handles import MEMORY, STREAMS
+from coherence.program.handles import STREAMS
 from coherence.program.loading import from_files
+from coherence.program.memory import MEMORY
 from coherence.program.validity import check_whole
 
 
@@ -38,7 +39,7 @@ def test_no_program_can_take_a_gpu_down(listings):
             if isinstance(step, steps.Kernel | steps.Memset):
                 assert all(access.place.memory != "pageable" for access in step.accesses)
             if isinstance(step, steps.Free):
-                assert step.stream or step.unmaps  # no plain free of pool memory
+                assert step.stream or step.accesses[0].unmaps  # no plain free of pool memory
 
 
 def test_the_mixture(listings):
@@ -58,7 +59,7 @@ def test_the_mixture(listings):
 @pytest.mark.parametrize("kept", [{"pageable"}, {"pool"}, {"fine"}, {"device", "pinned"}])
 def test_excluded_memory_is_never_drawn(kept):
     found = [variant.listing for variant in variants(12, 3, [*set(MEMORY) - kept])]
-    peers = {step.peer_memory for each in found for _, step in each.numbered(steps.Message)}
+    peers = {memory for each in found for memory in each.peer_memories}
     assert peers | {buffer.memory for each in found for buffer in each.buffers} == kept
 
 
@@ -91,7 +92,7 @@ def test_a_case_file_builds_the_same_programs(tmp_path):
 
 
 def test_a_step_that_no_random_program_has_is_not_dropped_silently():
-    threaded = next(each for each in with_libraries(120) if each.has(steps.Lock))
+    threaded = next(each for each in with_libraries(120) if each.calling("lock"))
     with pytest.raises(ValueError, match="no step like"):
         case_file({"threads": threaded}, "")
 
@@ -111,7 +112,7 @@ def test_shrinking_keeps_what_matters_and_no_more():
     def rests_on_an_event(listing):
         analysis = analyse(listing, "hip")
         reads = [c for c in analysis.conflicts if listing.steps[c.second].verb == "host_read"]
-        return analysis.ordered and any(c.through.startswith("event") for c in reads)
+        return analysis.ordered and any(c.rule.name.startswith("event") for c in reads)
 
     assert case_file({"small": shrink(built(body), rests_on_an_event)}, "Why.") == (
         "from coherence import Program, case\n\n# Why.\n\n\n"

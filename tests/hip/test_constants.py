@@ -11,9 +11,7 @@ from coherence.gpu.sim.node import ERRORS
 
 
 def copy_kind(dst, src):
-    sim = load("sim")
-    sides = [(sim.alloc(memory, 4), 0) for memory in (dst, src)]
-    return sim.memcpy(*sides, 4, sim.queue("null"), "Memcpy").args[3]
+    return load("sim").direction(dst, src)
 
 
 def shared():

@@ -3,14 +3,16 @@
 from launch import ROOT
 
 from coherence.oracle import APIS
-from coherence.oracle.contract import COARSE, TEXT, table
+from coherence.oracle.contract import contract
+from coherence.oracle.rules import ROWS
+from coherence.program.memory import COARSE
 
 PAGE = ROOT / "docs" / "model.md"
 
 
 def rows():
-    tables = [table(api, disputed=True) for api in APIS]
-    for name, text in TEXT.items():
+    tables = [contract(api, disputed=True).rules for api in APIS]
+    for name, text, *_ in ROWS:
         rules = (each.get(name) for each in tables)
         cells = (f"**{rule.grade}**: {rule.source}" if rule else "-" for rule in rules)
         yield f"| `{name}` | {text} | {' | '.join(cells)} |"

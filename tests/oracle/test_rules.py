@@ -8,8 +8,9 @@ import pytest
 from oracle.samples import built
 
 from coherence.oracle import APIS, analyse
-from coherence.oracle.contract import TEXT, table
-from coherence.program.handles import MEMORY
+from coherence.oracle.contract import contract
+from coherence.oracle.rules import ROWS
+from coherence.program.memory import MEMORY
 
 
 def rule(body, api):
@@ -17,7 +18,8 @@ def rule(body, api):
     conflict = min(analysis.every, key=lambda c: (c.first, -c.second))
     if conflict.racy:
         assert not analysis.ordered
-        return conflict.disputed and f"?{conflict.disputed.name}"
+        disputed = analysis.disputed(conflict)
+        return disputed and f"?{disputed.name}"
     return conflict.rule.name
 
 
@@ -315,7 +317,7 @@ def test_a_conflict_needs_one_common_byte(write, read, ordered):
 
     analysis = analyse(built(body), "hip")
     assert analysis.ordered == ordered
-    assert [race.text for race in analysis.races] == [
+    assert [analysis.describe(race) for race in analysis.races] == [
         "step 1 (kernel) writes buf0[32:33], and step 3 (host_read) reads it"
     ] * (not ordered)
 
@@ -340,4 +342,6 @@ def test_an_order_is_as_sure_as_its_weakest_part(memory, wait, grade):
 
 
 def test_every_rule_is_in_a_table():
-    assert {name for api in APIS for name in table(api, disputed=True)} == set(TEXT)
+    assert {name for api in APIS for name in contract(api, disputed=True).rules} == {
+        row.name for row in ROWS
+    }

@@ -5,9 +5,8 @@ from oracle import schedules
 from oracle.samples import drawn
 
 from coherence.fuzz import case_file
-from coherence.oracle import APIS, analyse, contract
-from coherence.oracle.clocks import Timeline
-from coherence.oracle.conflicts import _Finder
+from coherence.oracle import APIS, Analysis, analyse
+from coherence.oracle.contract import Contract, contract
 
 
 def disagreements(api, races):
@@ -35,12 +34,12 @@ def test_the_oracle_finds_the_races_that_some_schedule_shows(api):
     ],
 )
 def test_the_comparison_notices_one_rule_too_many_or_too_few(api, rule):
-    rules = contract.table(api)
+    rules = dict(contract(api).rules)
     if rules.pop(rule, None) is None:
-        rules[rule] = contract.table(api, disputed=True)[rule]
+        rules[rule] = contract(api, disputed=True).rules[rule]
 
     def races(listing):
-        found = _Finder(listing, api, Timeline(listing, rules)).by_pair()
-        return {pair for pair, conflict in found.items() if conflict.racy}
+        found = Analysis(listing, api, Contract(rules.values())).every
+        return {conflict.pair for conflict in found if conflict.racy}
 
     assert any(disagreements(api, races))

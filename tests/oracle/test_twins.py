@@ -7,7 +7,6 @@ from oracle.samples import built, drawn, with_libraries
 from oracle.schedules import races
 
 from coherence.oracle import APIS, analyse, controls, edits, fix, observers
-from coherence.program import steps
 from coherence.program.validity import check_whole
 
 
@@ -104,7 +103,10 @@ def test_each_synchronization_has_a_control_of_its_own():
             handover(p, "sync")
 
     weak = [control.listing for control in controls(analyse(built(body), "hip"))]
-    assert [[index for index, _ in each.numbered(steps.Sync)] for each in weak] == [[3], [1]]
+    assert [[index for index, _ in each.calling("StreamSynchronize")] for each in weak] == [
+        [3],
+        [1],
+    ]
 
 
 def test_a_control_keeps_a_later_free_safe():

@@ -7,7 +7,6 @@ import pytest
 from oracle.samples import built, drawn, with_libraries
 
 from coherence.oracle import Origin, Tags, Term, Value, analyse, observers, right_values
-from coherence.program import steps
 
 UNSET = -1
 TRIALS = np.arange(127)
@@ -180,8 +179,8 @@ def test_a_copy_to_an_odd_offset_turns_the_word():
 
 
 def test_a_bias_is_a_small_whole_float():
-    listing = next(each for each in with_libraries(120) if each.has(steps.SetBias))
-    _, step = next(listing.numbered(steps.SetBias))
+    listing = next(each for each in with_libraries(120) if each.calling("set_bias"))
+    _, step = listing.calling("set_bias")[0]
     bias = Tags(listing, 2).of(Term(Origin("fill", step.bias.buffer.number), 1), TRIALS)
     floats = bias.view(np.float32)
     assert (floats == floats.round()).all() and 0 < floats.min() < floats.max() < 2**14

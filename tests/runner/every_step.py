@@ -1,7 +1,8 @@
 """Ordered programs that take each step through each kind of memory and stream, and odd sizes."""
 
 from coherence import case
-from coherence.program.handles import MEMORY, STREAMS
+from coherence.program.handles import STREAMS
+from coherence.program.memory import MEMORY
 
 TRANSFERS = [
     "send",

@@ -1,7 +1,8 @@
 from runner.running import HERE, keep, run
 
 from coherence.oracle import Conflict
-from coherence.runner.measure.trials import GatedCounts, Measurement
+from coherence.runner.measure.forcing import GatedCounts
+from coherence.runner.measure.trials import Measurement
 from coherence.runner.measure.verdicts import Outcome, RankVerdict
 
 CASES = HERE / "near_misses.py"
@@ -37,8 +38,8 @@ ONE_IN_TWENTY = """
 from itertools import count
 from coherence.runner.execute.bound import BoundProgram
 trial, wrongs = BoundProgram.trial, count(1)
-def rarely(bound, calls):
-    wrong = trial(bound, calls)
+def rarely(bound, *calls):
+    wrong = trial(bound, *calls)
     return wrong if wrong and next(wrongs) % 20 == 0 else []
 BoundProgram.trial = rarely
 """
@@ -73,7 +74,7 @@ def spoil(gate, wrong):
 """
 # As a large message between ranks that share a GPU: wrong, and slow enough to look like a wait.
 A_SLOW_CALL = f"""{STREAM_GATES}
-from coherence.runner.measure.trials import CONVINCING_WAIT
+from coherence.runner.measure.forcing import CONVINCING_WAIT
 def spoil(gate, wrong):
     if gate.conflict.racy and gate.seconds < 2 * max(4 * gate.slack, CONVINCING_WAIT):
         gate.held, gate.waited = False, gate.conflict.second
@@ -170,9 +171,9 @@ def test_a_slow_call_that_gives_wrong_data_gets_a_longer_gate(tmp_path):
 
 
 def test_a_race_that_was_not_gated_is_not_exposed_by_its_neighbour():
-    gated, other = (Conflict(n, 2, None, "", "stream", None, 2, "", 2) for n in (0, 1))
+    gated, other = (Conflict(n, 2, (), "stream", None, 2, None, 2) for n in (0, 1))
     seen = Measurement(
-        gated={gated.pair: GatedCounts(0.1, exposed=True, proven=True)}, wrong_rounds=1
+        gated={gated.pair: GatedCounts(0.1, wrong_trials=1, proven=True)}, wrong_rounds=1
     )
     tried = Outcome(seen, RankVerdict("exposed"))
     assert tried.exposes(gated) and not tried.exposes(other)

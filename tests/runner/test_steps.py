@@ -1,8 +1,7 @@
-"""No kind of step lacks its rule, its run on any back end, or a case."""
+"""No kind of step lacks its run on any back end, or a case."""
 
 import ast
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,8 +13,7 @@ from tools import missing
 
 from coherence.gpu.native import Native
 from coherence.gpu.sim import Sim
-from coherence.oracle import APIS, analyse
-from coherence.program import Listing, steps
+from coherence.program import steps
 from coherence.program.loading import Selection, call_table, catalogue, from_files
 
 # Those whose names are put together, and so cannot be found in the source.
@@ -47,25 +45,12 @@ def functions():
             text = ast.unparse(node) if simple or isinstance(node, ast.Call) else ""
             if asking.search(text) and not text.startswith("'"):
                 found |= set(re.findall(r"'((?:[A-Z][a-z]*)+)'", text))
-    named = steps.Memcpy, steps.Sync, steps.Poll
-    every = (step for variant in catalogue() + call_table() for step in variant.listing.steps)
-    return found - {"Mem", "Event"} | IPC | {s.name("") for s in every if isinstance(s, named)}
+    every = (step.call for v in catalogue() + call_table() for step in v.listing.steps)
+    return found - {"Mem", "Event"} | IPC | {c.function for c in every if c.library == "runtime"}
 
 
 def test_each_kind_of_step_is_in_the_catalogue():
     assert len(kinds()) > 25 and kinds() == set(examples())
-
-
-@pytest.mark.parametrize("api", APIS)
-def test_each_kind_of_step_has_its_rule(api):
-    @dataclass(frozen=True)
-    class Novel(steps.Step):
-        pass
-
-    with pytest.raises(NotImplementedError, match="no rule for Novel"):
-        analyse(Listing((), (Novel(),)), api)
-    for kind in kinds():
-        assert analyse(examples()[kind].listing, api).listing.has(kind)
 
 
 def test_each_kind_of_step_runs(tmp_path):

@@ -1,9 +1,6 @@
-"""Every kind of step: what it touches, where it is queued, and how it reads.
+"""Every kind of step. Each states its effects, its data flow and its call; all else reads those."""
 
-The other parts of a kind are its rule in `oracle`, its call in `runner` and its C++ line.
-"""
-
-from coherence.program.steps.base import Access, OnStream, Place, Reads, Step, Writes
+from coherence.program.steps.base import Step
 from coherence.program.steps.library import (
     BadCall,
     CheckError,
@@ -13,21 +10,11 @@ from coherence.program.steps.library import (
     SetBias,
     UnloadModule,
 )
-from coherence.program.steps.memory import (
-    Free,
-    HostRead,
-    HostWrite,
-    Kernel,
-    Lifetime,
-    Memcpy,
-    Memset,
-    Reuse,
-)
+from coherence.program.steps.memory import Free, HostRead, HostWrite, Kernel, Memcpy, Memset, Reuse
 from coherence.program.steps.mpi import (
     Allreduce,
     Alltoall,
     Bcast,
-    Exchange,
     Get,
     IpcRead,
     Message,
@@ -38,58 +25,11 @@ from coherence.program.steps.mpi import (
     Sendrecv,
     Wait,
 )
-from coherence.program.steps.sync import (
-    Lock,
-    Locking,
-    Poll,
-    Record,
-    Sync,
-    SyncDevice,
-    Unlock,
-    WaitEvent,
-)
+from coherence.program.steps.sync import Lock, Poll, Record, Sync, SyncDevice, Unlock, WaitEvent
 
 __all__ = [
-    "Access",
-    "Allreduce",
-    "Alltoall",
-    "BadCall",
-    "Bcast",
-    "CheckError",
-    "Exchange",
-    "Free",
-    "Get",
-    "HostRead",
-    "HostWrite",
-    "IpcRead",
-    "Kernel",
-    "Launch",
-    "Lifetime",
-    "LoadModule",
-    "Lock",
-    "Locking",
-    "Matmul",
-    "Memcpy",
-    "Memset",
-    "Message",
-    "OnStream",
-    "Place",
-    "Poll",
-    "Put",
-    "Reads",
-    "Record",
-    "Recv",
-    "Reduce",
-    "Reuse",
-    "Send",
-    "Sendrecv",
-    "SetBias",
-    "Step",
-    "Sync",
-    "SyncDevice",
-    "UnloadModule",
-    "Unlock",
-    "Wait",
-    "WaitEvent",
-    "Writes",
-]
+    "Allreduce", "Alltoall", "BadCall", "Bcast", "CheckError", "Free", "Get", "HostRead",
+    "HostWrite", "IpcRead", "Kernel", "Launch", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset",
+    "Message", "Poll", "Put", "Record", "Recv", "Reduce", "Reuse", "Send", "Sendrecv", "SetBias",
+    "Step", "Sync", "SyncDevice", "UnloadModule", "Unlock", "Wait", "WaitEvent",
+]  # fmt: skip

@@ -1,105 +1,167 @@
-"""What all kinds of step share."""
+"""What all kinds of step share: three parts to state, and what follows from them."""
 
-from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
-from coherence.program.handles import (
-    Buffer,
-    Descriptor,
-    Handle,
-    Module,
-    Span,
-    Stream,
-)
-
-Place = Buffer | Descriptor | Handle | Module
-Mode = Literal["read", "write", "free", "allocate"]
-
-
-class Access(NamedTuple):
-    place: Place
-    start: int
-    stop: int
-    mode: Mode
+from coherence.program import flows
+from coherence.program.calls import Call
+from coherence.program.content import Content
+from coherence.program.effects import BETWEEN_RANKS, Access, Effect, Op
+from coherence.program.flows import End, Flow
+from coherence.program.handles import Buffer, Request, Stream
+from coherence.program.mistakes import Stack
 
 
-def touch(what: Span | Descriptor | Handle | Module, mode: Mode) -> Access:
-    if isinstance(what, Span):
-        return Access(what.buffer.storage, what.start, what.stop, mode)
-    return Access(what, 0, 1, mode)
+class Written(NamedTuple):
+    """A call of the builder, as a case writes it."""
+
+    method: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    makes: object
 
 
-def call(name: str, *arguments: object) -> str:
-    return f"{name}({', '.join(str(each) for each in arguments if each is not None)})"
+def written(method: str, *arguments: object, makes: object = None, **keywords: object) -> Written:
+    """Leaves out what is None, 0 or False: those are the builder's defaults."""
+    given = {name: value for name, value in keywords.items() if value}
+    return Written(method, tuple(each for each in arguments if each is not None), given, makes)
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Content, ABC):
     _: KW_ONLY
     thread: int = 0
-    where: str = field(default="", compare=False, repr=False)
+    stack: Stack = field(default=(), compare=False, repr=False)  # the case's lines that made it
     key: int = field(default=-1, compare=False, repr=False)  # finds the step again in a twin
 
-    verb: ClassVar[str]
-    uses_mpi: ClassVar[bool] = False
+    verb: ClassVar[str]  # the builder's method
+    in_threads: ClassVar[bool] = False
+
+    @abstractmethod
+    def _effects(self) -> tuple[Effect, ...]:
+        """In order; the last is the main one."""
+
+    @abstractmethod
+    def _flow(self) -> Flow | None: ...
+
+    @abstractmethod
+    def _call(self) -> Call: ...
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        return self._effects()
+
+    @cached_property
+    def flow(self) -> Flow | None:
+        return self._flow()
+
+    @cached_property
+    def call(self) -> Call:
+        return self._call()
+
+    # What follows from the parts
+
+    @property
+    def effect(self) -> Effect:
+        return self.effects[-1]
+
+    @property
+    def op(self) -> Op:
+        return self.effects[-1].op
 
     @property
     def accesses(self) -> tuple[Access, ...]:
-        return ()
+        return tuple(access for effect in self.effects for access in effect.accesses)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """The allocations that it touches."""
+        return [access.place for access in self.accesses if isinstance(access.place, Buffer)]
 
     @property
     def queue(self) -> Stream | None:
         """The stream that the step's work goes into."""
+        order = self.effects[-1].order
+        return order if isinstance(order, Stream) else None
+
+    @property
+    def posts(self) -> Request | None:
+        order = self.effects[-1].order
+        return order if isinstance(order, Request) else None
+
+    @property
+    def uses_mpi(self) -> bool:
+        return self.op in BETWEEN_RANKS
+
+    @property
+    def end(self) -> End | None:
+        for side in (flows.written(self.flow), flows.read(self.flow)):
+            if isinstance(side, End):
+                return side
         return None
 
     @property
-    def end(self) -> tuple[str, int] | None:
-        """The memory kind and size of the kit's own buffer, if the step needs one."""
+    def parts(self) -> dict[str, Any]:
+        values = vars(self)
+        return {name: values[name] for name in self.compared()}
+
+    # Other modes of the same operation, from which twins and random programs are made
+
+    def on(self, stream: Stream) -> "Step | None":
+        """Asynchronous, in that stream."""
         return None
+
+    def posted(self, request: Request) -> "Step | None":
+        """Non-blocking."""
+        return None
+
+    def plainer(self) -> Iterator["Step"]:
+        """What a failing random program may be shrunk to."""
+        return iter(())
+
+    # In words
+
+    @property
+    def where(self) -> str:
+        return "{}:{}".format(*self.stack[0]) if self.stack else "<unknown>"
 
     def name(self, api: str) -> str:
         """The call as its user knows it; `api` is "hip" or "cuda"."""
-        raise NotImplementedError
+        return self.call.name(api)
 
     @property
-    def arguments(self) -> tuple[object, ...]:
-        return ()
+    def shown(self) -> tuple[object, ...]:
+        return self.call.handles
 
     def describe(self, api: str) -> str:
         prefix = f"thread {self.thread}: " if self.thread else ""
-        return prefix + call(self.name(api), *self.arguments)
+        shown = ", ".join(str(each) for each in self.shown if each is not None)
+        return f"{prefix}{self.name(api)}({shown})"
+
+    @property
+    def written(self) -> Written:
+        request = self.posts
+        handles = (each for each in self.call.handles if each != request)
+        return written(f"i{self.verb}" if request else self.verb, *handles, makes=request)
 
 
 @dataclass(frozen=True)
-class OnStream(Step):
-    stream: Stream
+class Movable(Step):
+    """Work that any stream can take. The kind declares the field `stream`."""
 
-    @property
-    def queue(self) -> Stream:
-        return self.stream
-
-
-@dataclass(frozen=True)
-class Reads(Step):
-    src: Span
-
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return (touch(self.src, "read"),)
-
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return (self.src,)
+    def on(self, stream: Stream) -> Step:
+        changes: dict[str, Any] = {"stream": stream}
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True)
-class Writes(Step):
-    dst: Span
+class Postable(Step):
+    """An MPI call that has a non-blocking form."""
 
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return (touch(self.dst, "write"),)
+    request: Request | None = field(default=None, kw_only=True)
 
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return (self.dst,)
+    def posted(self, request: Request) -> Step:
+        return replace(self, request=request)

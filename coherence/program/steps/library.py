@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from coherence.program.handles import (
-    WORD,
-    Descriptor,
-    Handle,
-    Module,
-    Span,
-)
-from coherence.program.steps.base import Access, OnStream, Step, touch
+from coherence.program.calls import Call, kit
+from coherence.program.effects import Effect, Op, on_gpu, touch
+from coherence.program.flows import End, Fill, Flow, Point, Tile
+from coherence.program.handles import WORD, Descriptor, Handle, Module, Span, Stream
+from coherence.program.steps.base import Movable, Step, Written
 
 
 def blas_prefix(api: str) -> str:
@@ -17,65 +14,86 @@ def blas_prefix(api: str) -> str:
 
 
 @dataclass(frozen=True)
-class SetBias(Step):
+class LibraryStep(Step):
+    @property
+    def written(self) -> Written:
+        raise ValueError(f"random programs have no step like {self.describe('hip')}")
+
+
+@dataclass(frozen=True)
+class SetBias(LibraryStep, stored_as="SetBias"):
     descriptor: Descriptor
     bias: Span
-    verb = "set_bias"
+    verb, in_threads = "set_bias", True
 
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return (touch(self.descriptor, "write"),)
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.HOST, (touch(self.descriptor, "write"),)),)
+
+    def _flow(self) -> Point:
+        return Point(self.descriptor, self.bias)
+
+    def _call(self) -> Call:
+        return kit("set_bias", self.descriptor, self.bias)
 
     def name(self, api: str) -> str:
         return f"{blas_prefix(api)}MatmulDescSetAttribute"
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return self.descriptor, f"bias={self.bias}"
 
 
 @dataclass(frozen=True)
-class Matmul(OnStream):
+class Matmul(LibraryStep, Movable, stored_as="Matmul"):
     """out = A B + bias, where the terms of A B cancel exactly: the output shows whose bias."""
 
+    stream: Stream
     descriptor: Descriptor
     handle: Handle
     bias: Span
     out: Span
-    verb = "matmul"
+    verb, in_threads = "matmul", True
 
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return (
-            touch(self.descriptor, "read"),
-            touch(self.handle, "write"),
-            touch(self.bias, "read"),
-            touch(self.out, "write"),
-        )
+    def _effects(self) -> tuple[Effect, ...]:
+        queued = touch(self.handle, "write"), touch(self.bias, "read"), touch(self.out, "write")
+        at_once = Effect(Op.HOST, (touch(self.descriptor, "read"),))
+        return at_once, on_gpu(Op.KERNEL, self.stream, *queued)
+
+    def _flow(self) -> Tile:
+        return Tile(self.out, self.bias, self.descriptor)
+
+    def _call(self) -> Call:
+        arguments = self.stream, self.descriptor, self.handle, self.bias, self.out
+        return kit("matmul", *arguments, device=self.stream.device)
 
     def name(self, api: str) -> str:
         return f"{blas_prefix(api)}Matmul"
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return self.handle, self.descriptor, f"out={self.out}", self.stream
 
 
-def module_prefix(api: str) -> str:
-    return "hipModule" if api == "hip" else "cuModule"
-
-
 @dataclass(frozen=True)
-class LoadModule(Step):
+class LoadModule(LibraryStep, stored_as="LoadModule"):
     module: Module
     cache: str = "none"
     verb = "load_module"
 
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.HOST),)
+
+    def _flow(self) -> None:
+        return None
+
+    def _call(self) -> Call:
+        return kit("load_module", self.module, self.cache)
+
     def name(self, api: str) -> str:
-        return f"{module_prefix(api)}LoadData"
+        return "hipModuleLoadData" if api == "hip" else "cuModuleLoadData"
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         caches = {
             "address": "cached by the image's address",
             "content": "cached by content",
@@ -86,66 +104,84 @@ class LoadModule(Step):
 
 
 @dataclass(frozen=True)
-class UnloadModule(Step):
+class UnloadModule(LibraryStep, stored_as="UnloadModule"):
     module: Module
     verb = "unload_module"
 
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return (touch(self.module, "free"),)
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.HOST, (touch(self.module, "free"),)),)
 
-    def name(self, api: str) -> str:
-        return "release_image"
+    def _flow(self) -> None:
+        return None
+
+    def _call(self) -> Call:
+        return kit("release_image", self.module)
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return (self.module,)
 
 
 @dataclass(frozen=True)
-class Launch(OnStream):
+class Launch(LibraryStep, Movable, stored_as="Launch"):
+    stream: Stream
     module: Module
     write: Span
     verb = "launch"
 
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        return touch(self.module, "read"), touch(self.write, "write")
+    def _effects(self) -> tuple[Effect, ...]:
+        accesses = touch(self.module, "read"), touch(self.write, "write")
+        return (on_gpu(Op.KERNEL, self.stream, *accesses),)
+
+    def _flow(self) -> Fill:
+        return Fill(self.write, "module")
+
+    def _call(self) -> Call:
+        return kit("launch", self.stream, self.module, self.write, device=self.stream.device)
 
     def name(self, api: str) -> str:
         return "hipModuleLaunchKernel" if api == "hip" else "cuLaunchKernel"
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return self.module, self.stream, f"write={self.write}"
 
 
 @dataclass(frozen=True)
-class BadCall(Step):
+class BadCall(LibraryStep, stored_as="BadCall"):
     clear: bool = False
     verb = "bad_call"
+
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.HOST),)
+
+    def _flow(self) -> None:
+        return None
+
+    def _call(self) -> Call:
+        return kit("bad_call", self.clear)
+
+    def describe(self, api: str) -> str:
+        handled = f"{api}GetLastError() clears it" if self.clear else "is not cleared"
+        return f"{self.name(api)}(no such GPU) fails, and {handled}"
 
     def name(self, api: str) -> str:
         return f"{api}SetDevice"
 
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return ("no such GPU",)
-
-    def describe(self, api: str) -> str:
-        handled = f"{api}GetLastError() clears it" if self.clear else "is not cleared"
-        return f"{super().describe(api)} fails, and {handled}"
-
 
 @dataclass(frozen=True)
-class CheckError(Step):
-    """Writes the kit's end if the runtime reports no error."""
-
+class CheckError(LibraryStep, stored_as="CheckError"):
     verb = "check_error"
 
-    @property
-    def end(self) -> tuple[str, int]:
-        return "pageable", WORD
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.HOST),)
+
+    def _flow(self) -> Flow:
+        """The word is stored only if the runtime reports no error."""
+        return Fill(End("pageable", WORD))
+
+    def _call(self) -> Call:
+        return kit("check_error", self.end)
 
     def name(self, api: str) -> str:
         return f"{api}GetLastError"

@@ -1,99 +1,130 @@
 """Steps that order other steps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from coherence.program.handles import (
-    Event,
-    Stream,
-)
-from coherence.program.steps.base import OnStream, Step
+from coherence.program.calls import Call, kit, runtime
+from coherence.program.effects import Effect, Op
+from coherence.program.handles import Event, Stream
+from coherence.program.steps.base import Step, Written, written
 
 
 @dataclass(frozen=True)
-class Record(OnStream):
+class Ordering(Step):
+    def _flow(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Record(Ordering, stored_as="Record"):
+    stream: Stream
     event: Event
     verb = "record"
 
-    def name(self, api: str) -> str:
-        return f"{api}EventRecord"
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.RECORD, order=self.stream, target=self.event),)
+
+    def _call(self) -> Call:
+        return runtime("EventRecord", self.event, self.stream, device=self.stream.device)
 
     @property
-    def arguments(self) -> tuple[object, ...]:
-        return self.event, self.stream
+    def written(self) -> Written:
+        event = self.event
+        release = None if event.release == "default" else event.release
+        return written("record", self.stream, release=release, ipc=event.ipc, makes=event)
 
 
 @dataclass(frozen=True)
-class WaitEvent(OnStream):
+class WaitEvent(Ordering, stored_as="WaitEvent"):
+    stream: Stream
     event: Event
     verb = "wait_event"
 
-    def name(self, api: str) -> str:
-        return f"{api}StreamWaitEvent"
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.WAIT_EVENT, order=self.stream, target=self.event),)
 
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return self.stream, self.event
-
-
-@dataclass(frozen=True)
-class Sync(Step):
-    target: Stream | Event
-    verb = "sync"
-
-    def name(self, api: str) -> str:
-        return f"{api}{type(self.target).__name__}Synchronize"
-
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return (self.target,)
+    def _call(self) -> Call:
+        return runtime("StreamWaitEvent", self.stream, self.event, 0, device=self.stream.device)
 
 
 @dataclass(frozen=True)
-class Poll(Step):
+class Sync(Ordering, stored_as="Sync"):
     target: Stream | Event
-    verb = "poll"
+    verb, in_threads = "sync", True
 
-    def name(self, api: str) -> str:
-        return f"{api}{type(self.target).__name__}Query"
+    def _effects(self) -> tuple[Effect, ...]:
+        op = Op.SYNC_STREAM if isinstance(self.target, Stream) else Op.SYNC_EVENT
+        return (Effect(op, target=self.target),)
+
+    def _call(self) -> Call:
+        function = "StreamSynchronize" if isinstance(self.target, Stream) else "EventSynchronize"
+        return runtime(function, self.target, device=self.target.device)
+
+
+@dataclass(frozen=True)
+class Poll(Ordering, stored_as="Poll"):
+    target: Stream | Event
+    verb, in_threads = "poll", True
+
+    def _effects(self) -> tuple[Effect, ...]:
+        op = Op.QUERY_STREAM if isinstance(self.target, Stream) else Op.QUERY_EVENT
+        return (Effect(op, target=self.target),)
+
+    def _call(self) -> Call:
+        function = "StreamQuery" if isinstance(self.target, Stream) else "EventQuery"
+        return runtime(function, self.target, device=self.target.device, polled=True)
+
+    def plainer(self) -> Iterator[Step]:
+        yield Sync(self.target)
 
     def describe(self, api: str) -> str:
         return f"{super().describe(api)} until it succeeds"
 
-    @property
-    def arguments(self) -> tuple[object, ...]:
-        return (self.target,)
-
 
 @dataclass(frozen=True)
-class SyncDevice(Step):
+class SyncDevice(Ordering, stored_as="SyncDevice"):
     device: int = 0
     verb = "sync_device"
 
-    def name(self, api: str) -> str:
-        return f"{api}DeviceSynchronize"
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.SYNC_DEVICE, target=self.device),)
+
+    def _call(self) -> Call:
+        return runtime("DeviceSynchronize", device=self.device)
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return (f"GPU {self.device}",) if self.device else ()
+
+    @property
+    def written(self) -> Written:
+        return written("sync_device", device=self.device)
 
 
 @dataclass(frozen=True)
-class Locking(Step):
+class Locking(Ordering):
     lock: str
+    in_threads = True
 
-    def name(self, api: str) -> str:
-        return self.verb
+    def _call(self) -> Call:
+        return kit(self.verb, self.lock)
 
     @property
-    def arguments(self) -> tuple[object, ...]:
+    def shown(self) -> tuple[object, ...]:
         return (self.lock,)
 
 
 @dataclass(frozen=True)
-class Lock(Locking):
+class Lock(Locking, stored_as="Lock"):
     verb = "lock"
+
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.LOCK, target=self.lock),)
 
 
 @dataclass(frozen=True)
-class Unlock(Locking):
+class Unlock(Locking, stored_as="Unlock"):
     verb = "unlock"
+
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.UNLOCK, target=self.lock),)

@@ -1,28 +1,24 @@
-"""One gated trial: hold the earlier step back, run on through the later one, then let go."""
+"""One gated trial: executes the gate schedule's cues, and notes how the trial went."""
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from coherence.gpu import Call
-from coherence.oracle import Conflict
-from coherence.oracle.edits import group_start, group_stop
-from coherence.program import Stream, steps
+from coherence.oracle.schedule import Action, Target, cues
+from coherence.program import Stream
 from coherence.runner.execute.bound import BoundProgram
-from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.execute.checks import Mismatch
 
 
 class Gate:
-    """Works itself by hooks round each step, and notes how the trial went."""
-
-    def __init__(
-        self, bound: BoundProgram, conflict: Conflict, seconds: float, slack: float
-    ) -> None:
+    def __init__(self, bound: BoundProgram, target: Target, seconds: float, slack: float) -> None:
         """`slack` is how long a call may take for other reasons than the gate."""
-        self.bound, self.conflict, self.seconds, self.slack = bound, conflict, seconds, slack
-        self.steps = bound.listing.steps
+        self.bound, self.seconds, self.slack = bound, seconds, slack
+        self.conflict, self.stop, self.steps = target.conflict, target.stop, bound.listing.steps
         self.entered = False  # still closed on entering the step that should order the two
         self.held = False  # still closed when the later step had finished
         # A wait for the earlier step returned, or the later step ran, with the gate still closed.
@@ -32,56 +28,70 @@ class Gate:
 
     def trial(self) -> list[Mismatch]:
         self.finish = self._finisher()
-        calls = enumerate(self.bound.calls)
-        return self.bound.trial([partial(self.around, index, call) for index, call in calls])
+        actions = self.actions()
+        self._hooks: dict[tuple[int, bool], list[Callable[[], object]]] = defaultdict(list)
+        for step, after, action in cues(self.bound.listing, self.conflict):
+            self._hooks[step, after].append(actions[action])
+        return self.bound.trial(self.bound.wrapped(self._around), self.stop)
 
-    def around(self, index: int, call: Call) -> Any:
+    def actions(self) -> dict[Action, Callable[[], object]]:
         raise NotImplementedError
+
+    def run(self, index: int, call: Call) -> Any:
+        return call()
 
     def ran_out(self) -> bool:
         return False
 
-    def _completion(self, index: int, default: int) -> int:
-        """The step that waits for the request of the step at `index`, if that has one."""
-        step, waits = self.steps[index], self.bound.listing.numbered(steps.Wait)
-        request = step.request if isinstance(step, steps.Message) else None
-        return next((at for at, wait in waits if wait.request == request), default)
+    def _around(self, index: int, call: Call) -> Any:
+        for hook in self._hooks.get((index, False), ()):
+            hook()
+        result = self.run(index, call)
+        for hook in self._hooks.get((index, True), ()):
+            hook()
+        return result
 
     def _finisher(self) -> Callable[[], None]:
         bound, later = self.bound, self.steps[self.conflict.second]
-        if self.conflict.first == self.conflict.second:  # the call table asks about one call
-            return lambda: None
         if later.queue:
             return bound.context.finisher(bound.queues[later.queue], self.ran_out)
-        if isinstance(later, steps.Message) and later.request and bound.messages:
-            return partial(bound.messages.finish, later.request, self.ran_out)
+        if later.posts and bound.messages:
+            return partial(bound.messages.finish, later.posts, self.ran_out)
         return lambda: None
 
 
 class StreamGate(Gate):
     """A spinning kernel in front of the earlier step."""
 
+    def actions(self) -> dict[Action, Callable[[], object]]:
+        second, bound = self.conflict.second, self.bound
+        self.queue = bound.queues[self.steps[self.conflict.first].queue or Stream("null")]
+        waits = bound.listing.completion(second) if self.steps[second].posts else len(self.steps)
+        return {
+            Action.CLOSE: partial(bound.context.close, self.queue, self.seconds),
+            Action.EXPECT_CLOSED: self._expect_closed,
+            Action.FINISH: partial(self._watched, waits, self.finish),
+            Action.OPEN: self._open,
+        }
+
     def ran_out(self) -> bool:
         return self.bound.context.ran_out()
 
-    def around(self, index: int, call: Call) -> Any:
-        conflict, context = self.conflict, self.bound.context
+    def run(self, index: int, call: Call) -> Any:
+        conflict = self.conflict
         if not conflict.first <= index <= conflict.second:
             return call()
-        if index == conflict.first:
-            self.queue = self.bound.queues[self.steps[index].queue or Stream("null")]
-            context.close(self.queue, self.seconds)
-        if index == conflict.deadline:
-            self.entered = not self.ran_out()
         if index == conflict.second > conflict.deadline:
             self.overtaken = not self.ran_out()
-        result = self._watched(index, call)
-        if index == conflict.second:
-            self._watched(self._completion(index, default=len(self.steps)), self.finish)
-            self.held = not self.ran_out()
-            self.overtaken |= self.held
-            context.open()
-        return result
+        return self._watched(index, call)
+
+    def _expect_closed(self) -> None:
+        self.entered = not self.ran_out()
+
+    def _open(self) -> None:
+        self.held = not self.ran_out()
+        self.overtaken |= self.held
+        self.bound.context.open()
 
     def _watched(self, index: int, call: Call) -> Any:
         if self.ran_out():
@@ -107,73 +117,115 @@ class StreamGate(Gate):
 class PeerGate(Gate):
     """Each rank posts its end of the neighbour's message late."""
 
-    def trial(self) -> list[Mismatch]:
+    def actions(self) -> dict[Action, Callable[[], object]]:
         assert self.bound.messages
-        self.messages, first = self.bound.messages, self.conflict.first
-        self.latest = self._completion(first, default=first)  # any later, the ring would deadlock
+        self.messages = self.bound.messages
         self.messages.held = self.conflict.first
-        return super().trial()
+        return {
+            Action.FINISH: self.finish,
+            Action.POST_LATE: self._post_late,
+            Action.POST_TOGETHER: self._post_together,
+        }
 
-    def around(self, index: int, call: Call) -> Any:
-        team = self.bound.team
-        if index == self.latest and self.messages.held is not None:
-            # Every other rank is late, so that its neighbour's wait has something to wait for.
-            time.sleep(self.seconds * ((team.rank + self.bound.data.tags.trial) % 2))
-            self._let_go()
-        result = call()
-        if index == self.conflict.second and self.messages.held is not None:
-            self.finish()
-            team.Barrier()
-            self._let_go()
-        return result
+    def _post_late(self) -> None:
+        if (self.bound.team.rank + self.bound.data.tags.trial) % 2:
+            time.sleep(self.seconds)
+        self._post()
 
-    def _let_go(self) -> None:
-        self.messages.held = None
-        self.messages.post(self.conflict.first)
+    def _post_together(self) -> None:
+        self.bound.team.Barrier()
+        self._post()
+
+    def _post(self) -> None:
+        self.messages.post_held()
         self.entered = self.held = True
+
+
+class CollectiveGate(Gate):
+    """The root stays out of the collective until the others have signalled, or time is up."""
+
+    def trial(self) -> list[Mismatch]:
+        wrong = super().trial()
+        self.signal.Wait()
+        return wrong
+
+    def actions(self) -> dict[Action, Callable[[], object]]:
+        assert self.bound.messages
+        self.signals = self.bound.messages.signals
+        return {
+            Action.FINISH: self.finish,
+            Action.HOLD_ROOT: self._hold_root,
+            Action.DELAY_ROOT: self._delay_root,
+            Action.SIGNAL_ROOT: self._signal_root,
+        }
+
+    @property
+    def _is_root(self) -> bool:
+        return self.bound.team.rank == self.bound.data.tags.root
+
+    def _hold_root(self) -> None:
+        """With a time limit: a step on the others' way to their signal may need the root."""
+        if self._is_root:
+            self.signal, deadline = self.signals.Ibarrier(), time.perf_counter() + self.seconds
+            while not self.held and time.perf_counter() < deadline:
+                self.entered = self.held = self.signal.Test()
+
+    def _delay_root(self) -> None:
+        if self._is_root:
+            time.sleep(self.seconds)
+
+    def _signal_root(self) -> None:
+        if not self._is_root:
+            self.signal = self.signals.Ibarrier()
+            self.entered = self.held = True
 
 
 class ThreadGate(Gate):
     """One thread stops before the earlier step until another has run the later one."""
 
-    def trial(self) -> list[Mismatch]:
-        listing, (first, second) = self.bound.listing, self.conflict.pair
-        group = range(group_start(listing, first), group_stop(listing, first))
-        ours, theirs = (
-            [index for index in group if self.steps[index].thread == self.steps[step].thread]
-            for step in (first, second)
-        )
-        # In a race, a lock taken for this step alone would only keep the other thread out.
-        locked = self.conflict.racy and isinstance(self.steps[first - 1], steps.Lock)
-        self.stop_at, self.last, self.other = first - locked, ours[-1], theirs[0]
-        self.arrived, self.passed, self.resumed = (threading.Event() for _ in range(3))
-        self.expired = False
-        self.running = self.other
-        return super().trial()
+    def actions(self) -> dict[Action, Callable[[], object]]:
+        self.arrived, self.passed, self.caught_up = (threading.Event() for _ in range(3))
+        self.expired, self.thread = False, self.steps[self.conflict.second].thread
+        group = self.bound.listing.group(self.conflict.second)
+        self.running = next(index for index in group if self.steps[index].thread == self.thread)
+        return {
+            Action.HOLD_THREAD: self._hold,
+            Action.EXPECT_HELD: self._expect_held,
+            Action.FINISH: self._finish,
+            Action.RELEASE_THREAD: self._release,
+            Action.CAUGHT_UP: self.caught_up.set,
+        }
 
     def ran_out(self) -> bool:
         return self.expired
 
-    def around(self, index: int, call: Call) -> Any:
-        if index == self.stop_at:
-            self.arrived.set()
-            if not self.passed.wait(self.seconds):
-                self.expired, self.waited = True, self.running
-        if index == self.other:
-            self.arrived.wait()
-            self.entered = not self.expired
-        if self.other <= index <= self.conflict.second:
+    def run(self, index: int, call: Call) -> Any:
+        if self.steps[index].thread == self.thread and index <= self.conflict.second:
             self.running = index
-        result = call()
-        if index == self.last:
-            self.resumed.set()
-        if index == self.conflict.second:
-            self.running = len(self.steps)
-            self.finish()
-            self.held = self.overtaken = not self.expired
-            self.passed.set()
-            self.resumed.wait(self.seconds)
-        return result
+        return call()
+
+    def _hold(self) -> None:
+        self.arrived.set()
+        if not self.passed.wait(self.seconds):
+            self.expired, self.waited = True, self.running
+
+    def _expect_held(self) -> None:
+        self.arrived.wait()
+        self.entered = not self.expired
+
+    def _finish(self) -> None:
+        self.running = len(self.steps)
+        self.finish()
+
+    def _release(self) -> None:
+        self.held = self.overtaken = not self.expired
+        self.passed.set()
+        self.caught_up.wait(self.seconds)
 
 
-GATES: dict[str, type[Gate]] = {"stream": StreamGate, "peer": PeerGate, "thread": ThreadGate}
+GATES: dict[str, type[Gate]] = {
+    "stream": StreamGate,
+    "peer": PeerGate,
+    "collective": CollectiveGate,
+    "thread": ThreadGate,
+}

@@ -8,8 +8,8 @@ from typing import Any
 from coherence.gpu import Call, GpuError, Queue
 from coherence.gpu.blas import Product
 from coherence.oracle import Origin
-from coherence.program import steps
-from coherence.program.handles import WORD, Module
+from coherence.program import Span
+from coherence.program.handles import WORD, Descriptor, Handle, Module
 from coherence.runner.execute.buffers import Buffers
 
 
@@ -19,15 +19,23 @@ class Products:
         self.descriptor = cache(lambda _: self.blas.descriptor(owner))
         self.handle = cache(lambda handle: self.blas.handle(owner, handle.device))
 
-    def set_bias(self, step: steps.SetBias) -> Call:
-        return self.blas.set_bias(self.descriptor(step.descriptor), self.data.mapped(step.bias))
+    def set_bias(self, descriptor: Descriptor, bias: Span) -> Call:
+        return self.blas.set_bias(self.descriptor(descriptor), self.data.mapped(bias))
 
-    def matmul(self, index: int, step: steps.Matmul, queue: Queue) -> Call:
-        descriptor = self.descriptor(step.descriptor)
-        self.blas.set_bias(descriptor, self.data.mapped(step.bias))()  # the heuristic may look
-        shape = step.bias.size // WORD, step.out.size // step.bias.size
-        product = Product(self.data.mapped(step.out), *shape, factor=1 + index % 32)
-        return self.blas.matmul(self.owner, self.handle(step.handle), descriptor, queue, product)
+    def matmul(
+        self,
+        index: int,
+        queue: Queue,
+        descriptor: Descriptor,
+        handle: Handle,
+        bias: Span,
+        out: Span,
+    ) -> Call:
+        self.set_bias(descriptor, bias)()  # the heuristic may look
+        shape = bias.size // WORD, out.size // bias.size
+        product = Product(self.data.mapped(out), *shape, factor=1 + index % 32)
+        made = self.handle(handle), self.descriptor(descriptor)
+        return self.blas.matmul(self.owner, *made, queue, product)
 
 
 class Modules:
@@ -41,17 +49,17 @@ class Modules:
         self.named: dict[Module, tuple[Any, str]] = {}
         self.note = ""  # a failed look-up leaves wrong data; this says why
 
-    def load(self, step: steps.LoadModule) -> None:
-        image, address = self.images[step.module.image], ctypes.addressof(self.staging)
+    def load(self, module: Module, how: str) -> None:
+        image, address = self.images[module.image], ctypes.addressof(self.staging)
         self.staging.raw = image.ljust(len(self.staging), b"\0")
-        key = {"none": step.module, "content": image}.get(step.cache, address)
+        key = {"none": module, "content": image}.get(how, address)
         if key not in self.cache:
             self.cache[key] = self.gpu.call("ModuleLoadData", address)
             self.loaded.append(self.cache[key])
-        self.named[step.module] = self.cache[key], step.cache
+        self.named[module] = self.cache[key], how
 
-    def unload(self, step: steps.UnloadModule) -> None:
-        handle, how = self.named.pop(step.module)
+    def unload(self, module: Module) -> None:
+        handle, how = self.named.pop(module)
         if how == "evicting":
             self.cache.pop(ctypes.addressof(self.staging), None)
         in_use = any(handle is other for other, _ in self.named.values())
@@ -59,17 +67,15 @@ class Modules:
             self.loaded = [each for each in self.loaded if each is not handle]
             self.gpu.call("ModuleUnload", handle)
 
-    def launch(self, index: int, step: steps.Launch, queue: Queue) -> Any:
-        name = f"image_{step.module.name}".encode()
+    def launch(self, index: int, queue: Queue, module: Module, span: Span) -> Any:
+        name = f"image_{module.name}".encode()
         try:
-            function = self.gpu.call("ModuleGetFunction", self.named[step.module][0], name)
+            function = self.gpu.call("ModuleGetFunction", self.named[module][0], name)
         except GpuError as error:
             self.note = str(error)
             return None
-        span, tag = step.write, partial(Origin, number=index)
-        words = [
-            self.data.tag(tag("step" if body == step.module.body else "stale")) for body in (0, 1)
-        ]
+        tag = partial(Origin, number=index)
+        words = [self.data.tag(tag("step" if body == module.body else "stale")) for body in (0, 1)]
         where = self.data.blocks[span.buffer].mapped, span.start, span.stop
         return self.gpu.launch(function, queue, span.size, *where, *words)()
 

@@ -1,6 +1,6 @@
 """From a selection to its variants. Any id of a results file selects the row that it names."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from coherence import fuzz
@@ -8,8 +8,8 @@ from coherence.errors import InputError
 from coherence.oracle import APIS
 from coherence.oracle.plan import plan
 from coherence.program import Listing, Variant
-from coherence.program.handles import MEMORY
 from coherence.program.loading import Selection, call_table, catalogue
+from coherence.program.memory import MEMORY
 
 
 def built_in(ids: Iterable[str] = ()) -> list[Variant]:
@@ -57,10 +57,14 @@ def places(selection: Selection, count: int, seed: int) -> list[Variant]:
 
 
 def drawn(
-    selection: Selection, count: int, seed: int, runnable: Callable[[Listing], bool]
-) -> list[Variant]:
-    numbers = (variant.values["n"] for variant in places(selection, count, seed))
-    return [fuzz.drawn(seed, n, selection.exclude, runnable) for n in numbers]
+    selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool]
+) -> Iterator[Variant]:
+    """The programs for those places, each followed by its non-blocking form if it has one."""
+    for place in chosen:
+        variant = fuzz.drawn(place.values["seed"], place.values["n"], selection.exclude, runnable)
+        yield variant
+        if (posted := fuzz.nonblocking(variant)) and runnable(posted.listing):
+            yield posted
 
 
 def _kinds(listing: Listing) -> set[str]:

@@ -1,12 +1,16 @@
 """A bar on a terminal, and plain lines in a batch log."""
 
 import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 LINES = 10  # in a batch log, beside one for each failure
 QUIET = 30.0  # seconds that a batch log may go without a line
+PATIENCE = 3.0  # seconds between two lines on drawing or planning
+T = TypeVar("T")
 FAILURES = ("violation", "error", "crashed", "hung")
 
 
@@ -17,6 +21,16 @@ def say(console: Console, text: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def tracked(console: Console, doing: str, items: Sequence[T]) -> Iterator[T]:
+    """For work before the run. It says nothing unless that takes a while."""
+    shown = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - shown > PATIENCE:
+            say(console, f"{doing}: {done:,} of {len(items):,} programs")
+            shown = time.monotonic()
+        yield item
 
 
 class Meter:

@@ -16,7 +16,7 @@ from coherence.errors import Exit, Refusal
 from coherence.gpu import Runtime
 from coherence.oracle import analyse
 from coherence.oracle.plan import Entry, fingerprint, plan
-from coherence.program import Listing, steps
+from coherence.program import Listing
 from coherence.results import fault_log
 from coherence.results.compare import check_baseline
 from coherence.results.schema import End, Fault, Interrupted, Run, Stalled
@@ -26,7 +26,7 @@ from coherence.runner.job.claim import Claim
 from coherence.runner.job.faults import FaultRecorder
 from coherence.runner.job.inputs import REPORTS, Inputs, Options
 from coherence.runner.job.loop import Loop
-from coherence.runner.job.progress import Meter, counted, say
+from coherence.runner.job.progress import Meter, counted, say, tracked
 from coherence.runner.job.resume import ResumeState, check_same, clear_stillborn
 from coherence.runner.job.watchdog import Watchdog
 from coherence.runner.measure.judge import Judge
@@ -170,7 +170,7 @@ class Session:
 
     def _loads_modules(self) -> bool:
         listings = (each for v in self.inputs.variants for each in (v.listing, *v.controls))
-        return any(listing.has(steps.LoadModule) for listing in listings)
+        return any(listing.calling("load_module") for listing in listings)
 
     def _plan(self, needs: Capabilities) -> list[Entry]:
         options, api, variants = self.options, needs.gpu.api, self.inputs.variants
@@ -179,10 +179,12 @@ class Session:
             return needs.missing(analyse(listing, api)) is None
 
         if options.fuzz is not None:  # drawn on every rank: asking what can run is collective
-            variants = choice.drawn(options.selection, options.fuzz, options.seed, runnable)
-        patterns = options.selection.keep
+            places = choice.places(options.selection, options.fuzz, options.seed)
+            shown = tracked(self.console, "Drawing", places) if needs.ranks.leader else places
+            variants = list(choice.drawn(options.selection, shown, runnable))
+        patterns, track = options.selection.keep, partial(tracked, self.console, "Planning")
         return needs.ranks.from_leader(
-            lambda: plan(choice.with_twins(patterns, variants, [api]), api)
+            lambda: plan(choice.with_twins(patterns, variants, [api]), api, track)
         )
 
     def _open(self, run: Run) -> Journal | None:

@@ -8,12 +8,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from coherence.oracle import Analysis, Conflict, edits, lost_values
-from coherence.oracle.contract import table
 from coherence.program import Listing, Span
 from coherence.results.schema import Evidence
-from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure.evidence import Decoder
-from coherence.runner.measure.trials import GatedCounts, Measurement
+from coherence.runner.measure.forcing import GatedCounts
+from coherence.runner.measure.trials import Measurement
 from coherence.runner.rank.ranks import Ranks, first_of
 
 OWN_DATA = "each call must give the data that it was asked for (documented)"
@@ -72,18 +72,19 @@ class Inquiry:
     def _rule(self, conflict: Conflict, overtaken: bool) -> str:
         """Where the wait itself failed, what the kit assumes of visibility plays no part."""
         assert conflict.rule
-        rule = table(self.analysis.api)[conflict.rule.name] if overtaken else conflict.rule
+        rule = self.analysis.contract.rules[conflict.rule.name] if overtaken else conflict.rule
         return f"{rule.text} ({rule.grade})"
 
     def _is_old(self, conflict: Conflict, wrong: Mismatch) -> bool:
         size, rank = len(self.team), self.team.index(self.world.rank)
         where = Span(wrong.check.span.buffer, wrong.start, wrong.start + 1)
-        old = lost_values(self.analysis, conflict, size, wrong.trial % size, rank, where)
+        root, stop = wrong.trial % size, self.seen.stops[conflict.pair]
+        old = lost_values(self.analysis, conflict, size, root, rank, where, stop)
         return any(map(Decoder(self.analysis.listing, self.team, wrong).holds, old))
 
     def _share_wrong(self, count: int) -> float:
         """Of the trials of the first `count` steps, run one by one."""
-        seen = self.one_by_one(edits.prefix(self.analysis.listing, count))
+        seen = self.one_by_one(edits.on_one_thread(edits.head(self.analysis.listing, count)))
         mine = 0.0 if seen.failure else seen.wrong_rounds / seen.rounds
         return float(self.world.allreduce(mine, op=max))
 

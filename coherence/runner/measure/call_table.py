@@ -4,20 +4,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from coherence.oracle import Conflict, analyse
-from coherence.oracle.contract import table
+from coherence.oracle import analyse, schedule
+from coherence.oracle.contract import contract
 from coherence.oracle.plan import Entry
-from coherence.oracle.waits import waits_by
-from coherence.program import steps
 from coherence.results.schema import WRONG_DATA, CallResult, Share
+from coherence.runner.measure.forcing import GatedCounts
 from coherence.runner.measure.judge import Judge
-from coherence.runner.measure.trials import Budget, GatedCounts, Target
+from coherence.runner.measure.trials import Budget
 from coherence.runner.measure.verdicts import merged_shares
 
 
 def unmeasured(entry: Entry, api: str, behaviour: Any, reason: str = "") -> CallResult:
     (step,) = entry.listing.steps
-    rule = waits_by(step, table(api, disputed=True))
+    rule = contract(api, disputed=True).waits_by(step.effect)
     kinds = (a.place.memory for a in step.accesses if hasattr(a.place, "memory"))
     access = step.accesses[-1]
     return CallResult(
@@ -45,11 +44,10 @@ def measured(judge: Judge, entry: Entry) -> CallResult:
         return unmeasured(entry, api, "skipped", "gates are off")
     if obstacle := judge.obstacle(analyse(listing, api)):
         return unmeasured(entry, api, *obstacle)
-    place: steps.Place = listing.buffers[0]
-    itself = Conflict(0, 0, place, "", "stream", None, 0, "", 0)
-    budget = Budget(judge.budget.gated, 0, 0, 0)
-    seen = judge.measure(listing, [Target(itself, lambda root: [0])], budget)
-    forced = seen.gated.get(itself.pair, GatedCounts(0.0))
+    target = schedule.in_front(listing)
+    budget = Budget(gated=judge.budget.gated, natural=0, unseen=0, seconds=0)
+    seen = judge.measure(listing, [target], budget)
+    forced = seen.gated.get(target.conflict.pair, GatedCounts(0.0))
     behaviour, reason = "waits" if forced.waited == 0 else "returns early", ""
     if bool(forced.counted) == (forced.waited == 0):
         behaviour = "varies"

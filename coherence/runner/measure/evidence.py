@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 
 from coherence.oracle import Origin, Tags, Term, Value
-from coherence.program import Listing, steps
+from coherence.oracle.values import SEPARATE_TERMS
+from coherence.program import Listing, flows
 from coherence.results.schema import Evidence
-from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.execute.checks import Mismatch
 from coherence.runner.rank.ranks import Ranks
 
 LOOK_BACK = 3  # trials
@@ -65,14 +66,15 @@ class Decoder:
         undone = "finished" if late is not None and self.listing.steps[late].uses_mpi else "run"
         cause = "" if late is None else f"; {self._step(late)} had not {undone}"
         owners = sorted({self.ranks[term.rank] for term in self.right.terms})
-        if isinstance(self._ending, steps.CheckError):
+        if self._ending == "check_error":
             return "the last error was still that of an earlier call", owners
         if single := self._single():
-            (origin, rank), ago = single
+            (origin, rank, _), ago = single
             if ago:
-                cause = f", from {ago} trial{'s' * (ago > 1)} before"
+                cause = f", from {ago} trial{'s' if ago > 1 else ''} before"
             elif origin != due and {origin, due} <= self.tags.biases:
-                mixed = f"the bias in buf{origin.number}, not the one in buf{due.number}"
+                found, right = (self.listing.buffers[each.number] for each in (origin, due))
+                mixed = f"the bias in {found}, not the one in {right}"
                 return f"{these} hold {mixed}: the product ran with another's pointer", owners
             elif origin.kind == "stale":
                 cause = ""
@@ -83,14 +85,15 @@ class Decoder:
             return f"{these} {still}hold {self._origin(origin)}{owner}{cause}", [self.ranks[rank]]
         if stale := self._stale_sum():
             origin, makers = stale
-            whose = f"rank{'s' * (len(makers) > 1)} {', '.join(map(str, makers))}"
+            whose = f"rank{'s' if len(makers) > 1 else ''} {', '.join(map(str, makers))}"
             return f"{these} hold a sum with {self._origin(origin)} from {whose}{cause}", makers
         return f"{these} hold a value that no write of this trial stored", owners
 
     @property
-    def _ending(self) -> steps.Step | None:
+    def _ending(self) -> str | None:
+        """The function of the step whose own buffer is wrong."""
         index = self.wrong.check.span.buffer.end_of
-        return None if index is None else self.listing.steps[index]
+        return None if index is None else self.listing.steps[index].call.function
 
     def _step(self, index: int) -> str:
         return f"step {index + 1}, {self.listing.steps[index].verb},"
@@ -101,19 +104,25 @@ class Decoder:
         if origin.kind == "stale":
             return f"what another module's kernel wrote in step {origin.number + 1}"
         buffer = self.listing.all_buffers[origin.number]
-        if buffer.end_of is not None and isinstance(
-            self.listing.steps[buffer.end_of], steps.Recv | steps.Get
-        ):
-            return f"the message of step {buffer.end_of + 1}, sent"
+        index = buffer.end_of
+        if index is not None and isinstance(flows.read(self.listing.steps[index].flow), flows.End):
+            return f"the message of step {index + 1}, sent"
         several = len(self.listing.buffers) > 1 or buffer.end_of is not None
         return "the initial fill" + (f" of {buffer}" if several else "")
+
+    @property
+    def _origins(self) -> list[Origin]:
+        """In a long program two memsets can store one byte; the nearer one is the likelier."""
+        near = self.writer if self.writer is not None else self.wrong.check.span.buffer.end_of or 0
+        memsets = sorted(self.tags.memsets, key=lambda origin: abs(origin.number - near))
+        return [*memsets, *self.tags.origins[len(memsets) :]]
 
     def _single(self) -> tuple[Term, int] | None:
         likely = self.right.terms[0].rank
         ranks = sorted(range(len(self.ranks)), key=lambda rank: rank != likely)
         # A whole word names one write; part of one is tried only where the right value lies.
         shifts = range(4) if self.mask == 0xFFFFFFFF else [self.right.shift]
-        terms = [Term(origin, rank) for rank, origin in product(ranks, self.tags.origins)]
+        terms = [Term(origin, rank) for rank, origin in product(ranks, self._origins)]
         for ago, shift in product(range(LOOK_BACK + 1), shifts):
             values = [Value((term,), shift) for term in terms]
             words = self.tags.words(values, np.array([self.wrong.trial - ago]))[0]
@@ -124,15 +133,15 @@ class Decoder:
     def _stale_sum(self) -> tuple[Origin, list[int]] | None:
         """Finds the ranks that, giving one other write's value, would make this sum."""
         terms = self.right.terms
-        for origin in self.tags.origins if len(terms) > 1 else ():
-            if makers := self._mixture([Term(origin, term.rank) for term in terms]):
+        for origin in self._origins if len(terms) > 1 else ():
+            if makers := self._mixture([term._replace(origin=origin) for term in terms]):
                 return origin, makers
         return None
 
     def _mixture(self, others: Sequence[Term]) -> list[int] | None:
         """The ranks whose terms, swapped for their `others`, make the wrong sum."""
         terms = self.right.terms
-        if len(terms) > 16:  # too many subsets, so all or none
+        if len(terms) > SEPARATE_TERMS:  # too many subsets, so all or none
             everyone = self._word(Value(tuple(others))) == self.wrong.word
             return sorted({self.ranks[term.rank] for term in terms}) if everyone else None
         sums = np.array([self.expected], np.int64)

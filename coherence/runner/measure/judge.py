@@ -3,23 +3,25 @@
 import dataclasses
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from coherence.gpu import Call
-from coherence.oracle import Analysis, Conflict, analyse, observers
+from coherence.oracle import Analysis, Conflict, analyse, loops, schedule
 from coherence.oracle.plan import Entry, Proof
+from coherence.oracle.schedule import Target
 from coherence.program import Buffer, Listing
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
 from coherence.runner.execute.bound import BoundProgram
-from coherence.runner.execute.buffers import Mismatch
+from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure import verdicts
 from coherence.runner.measure.blame import Inquiry
 from coherence.runner.measure.evidence import Decoder
-from coherence.runner.measure.trials import Budget, GatedCounts, Measurement, Target, Trials
+from coherence.runner.measure.forcing import GatedCounts
+from coherence.runner.measure.trials import Budget, Measurement, Pair, Trials
 from coherence.runner.measure.verdicts import Outcome, RankVerdict
 from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.context import RankContext
@@ -27,6 +29,7 @@ from coherence.runner.rank.ranks import first_of
 
 Reached = Callable[[str], None]
 ONE_BY_ONE = Budget(gated=0, natural=0, unseen=0, seconds=0, least=6)
+WARM_UP_ALONE = Budget(gated=0, natural=0, unseen=0, seconds=0)
 
 
 class Judge:
@@ -35,7 +38,8 @@ class Judge:
         self.api = context.gpu.api
         self.lost: dict[str, Verdict] = {}  # by hash: programs that crashed or hung the job
         self.reached: Reached | None = None  # set for a second attempt, which goes step by step
-        self._measured: dict[str, Measurement] = {}
+        # By hash, and by how its conflicts share controls: a loop equals its steps written out.
+        self._measured: dict[tuple[str, tuple[int, ...]], Measurement] = {}
         self._empty: dict[str, str | None] = {}
 
     def result(self, entry: Entry) -> Result:
@@ -60,7 +64,7 @@ class Judge:
 
     def unmeasured(self, entry: Entry, verdict: Verdict, reason: str) -> Result:
         analysis = analyse(entry.listing, self.api)
-        conflicts = [_conflict(conflict, None) for conflict in analysis.conflicts]
+        conflicts = _conflicts(analysis, set(), {})
         result = Result(id="", case="", hash="", ordered=False, verdict=verdict, reason=reason)
         return _described(replace(result, conflicts=conflicts), entry, analysis)
 
@@ -78,7 +82,7 @@ class Judge:
     def _empty_program(self, memory: str) -> str | None:
         """If the kit cannot fill and check this memory, no verdict on it means anything."""
         if memory not in self._empty:
-            seen = self.measure(Listing((Buffer(0, memory, 64),), ()), [], Budget(0, 0, 0, 0))
+            seen = self.measure(Listing((Buffer(0, memory, 64),), ()), [], WARM_UP_ALONE)
             sound = not seen.failure and not seen.exposed and seen.checks_can_fail
             cause = seen.failure or "its check is wrong"
             why = f"an empty program on {memory} memory failed: {cause}"
@@ -91,20 +95,23 @@ class Judge:
         targets: Sequence[Target],
         budget: Budget,
         ordered: bool = True,
+        proven: Mapping[Pair, float] | None = None,
         one_by_one: bool = False,
     ) -> Measurement:
         # Tags start from the hash, so that one program's leftovers look wrong to the next.
-        bound = BoundProgram(self.context, listing, zlib.crc32(listing.hash.encode()) % 10_000)
+        first_trial = zlib.crc32(listing.hash.encode()) % 10_000
+        bound = BoundProgram(self.context, listing, first_trial, (each.stop for each in targets))
         first: list[Mismatch] = []
-        if one_by_one:
-            bound.calls = [partial(bound.drained, call) for call in bound.calls]
-        elif self.reached and listing.steps and not first_of(self.ranks.world, bound.failure):
-            announced = [partial(self._announced, bound, *each) for each in enumerate(bound.calls)]
-            first = bound.trial(announced)
+        step_by_step = self.reached and listing.steps and not one_by_one
+        if step_by_step and not first_of(self.ranks.world, bound.failure):
+            first = bound.trial(bound.wrapped(partial(self._announced, bound)))
             self._announce("the trials after the first")
 
         def run() -> Measurement:
-            return Trials(bound, targets, budget, ordered).run() if bound.ready else Measurement()
+            if not bound.ready:
+                return Measurement()
+            calls = bound.wrapped(bound.drained) if one_by_one else None
+            return Trials(bound, targets, budget, ordered, calls).run(proven or {})
 
         seen = run() if listing.uses_mpi else self.ranks.in_turn(run)
         if self.reached and ordered and first_of(bound.team, first or None):
@@ -118,7 +125,7 @@ class Judge:
         if step.thread:
             return call()
         self._announce(f"step {index + 1}, {step.describe(self.api)}")
-        return bound.drained(call)  # or a GPU fault would be laid at a later step
+        return bound.drained(index, call)  # or a GPU fault would be laid at a later step
 
     def _announce(self, step: str) -> None:
         assert self.reached
@@ -131,19 +138,14 @@ class Judge:
     ) -> Outcome:
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
-        if listing.hash not in self._measured:
-            # An implied race has a gate of its own only where a pass rests on it.
-            races = [c for c in analysis.every if c.racy and (not c.implied or c in relied_on)]
-            targets = self._targets(analysis, races, controls)
-            ran = [(proof, outcome) for proof, outcome in controls if isinstance(outcome, Outcome)]
-            least = max((t.rounds_to_repeat(proof.control.race) for proof, t in ran), default=0)
-            budget = dataclasses.replace(self.budget, least=least)
-            self._measured[listing.hash] = self.measure(listing, targets, budget, analysis.ordered)
-        seen = self._measured[listing.hash]
+        key = listing.hash, tuple(len(proof.control.alike) for proof in proofs)
+        if key not in self._measured:
+            self._measured[key] = self._measure_with(analysis, controls, relied_on)
+        seen = self._measured[key]
         if seen.failure:
             return Outcome(seen, RankVerdict("error", seen.failure))
         if analysis.ordered:
-            return Outcome(seen, verdicts.of_ordered(seen, controls))
+            return Outcome(seen, verdicts.of_ordered(analysis, seen, controls))
         return Outcome(seen, verdicts.of_racy(analysis, seen, self.budget.gates))
 
     def _control(self, proof: Proof) -> Outcome | str:
@@ -156,26 +158,31 @@ class Judge:
             return f"its control is {obstacle[0]}: {obstacle[1]}"
         return self._try(analysis, (), proof.relied_on)
 
-    def _targets(
+    def _measure_with(
         self,
         analysis: Analysis,
-        races: Sequence[Conflict],
         controls: Sequence[tuple[Proof, Outcome | str]],
-    ) -> list[Target]:
+        relied_on: Sequence[Conflict],
+    ) -> Measurement:
+        """An ordered program is tried as hard as it took to expose its controls."""
         size = self.ranks.group.size if analysis.listing.uses_mpi else 1
-        targets = [Target(race, partial(observers, analysis, race, size)) for race in races]
-        for proof, outcome in controls:
-            weak, conflict, race = proof.control.listing, proof.control.conflict, proof.control.race
-            if weak and conflict and race:
-                forced = None if isinstance(outcome, str) else outcome.seen.gated.get(race.pair)
-                seconds = forced.seconds if forced and forced.proven else 0.0
-                seers = partial(observers, analyse(weak, self.api), race, size)
-                targets.append(Target(conflict, seers, seconds, worth_lengthening=seconds > 0))
-        return [t for t in targets if t.conflict.gate != "none" and t.observers(0)]
+        targets = schedule.targets(analysis, size, (p.control for p, _ in controls), relied_on)
+        ran = {id(p.control): outcome for p, outcome in controls if isinstance(outcome, Outcome)}
+        proven = {}
+        for target in targets:
+            control, outcome = target.control, ran.get(id(target.control))
+            forced = outcome.forced(control.race) if control and outcome else None
+            if forced and forced.proven:
+                proven[target.conflict.pair] = forced.seconds
+        rounds = (o.rounds_to_repeat(p.control.race) for p, o in controls if isinstance(o, Outcome))
+        budget = dataclasses.replace(self.budget, least=max(rounds, default=0))
+        return self.measure(analysis.listing, targets, budget, analysis.ordered, proven)
 
     def _local(self, analysis: Analysis, outcome: Outcome, entry: Entry) -> Result:
         in_proofs = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]
-        shown = [c for c in analysis.every if not c.implied or c in in_proofs]
+        # All ranks must list the same conflicts, also if some ran no trial.
+        gated = self.ranks.world.allreduce(set(outcome.seen.gated), op=set.union)
+        shown = gated | {conflict.pair for conflict in in_proofs if conflict}
         seen, conclusion, ranks = outcome.seen, outcome.conclusion, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.
         counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]
@@ -189,7 +196,7 @@ class Judge:
             waited_in=conclusion.waited_in,
             gated=sum((forced.tally for forced in counted), Tally()),
             natural=seen.natural,
-            conflicts=[_conflict(c, seen.gated.get(c.pair)) for c in shown],
+            conflicts=_conflicts(analysis, shown, seen.gated),
             shares={conclusion.verdict: Share(1, [ranks.host])},
         )
         if seen.mismatches:
@@ -201,12 +208,25 @@ class Judge:
         return result
 
 
-def _conflict(conflict: Conflict, forced: GatedCounts | None) -> ConflictResult:
-    rule, forced = conflict.rule or conflict.disputed, forced or GatedCounts(0.0)
+def _conflicts(
+    analysis: Analysis, shown: set[Pair], gated: Mapping[Pair, GatedCounts]
+) -> list[ConflictResult]:
+    """Those that are not implied, with one for each loop; and those that must be `shown`."""
+    groups = {group[0].pair: group for group in loops.alike(analysis.listing, analysis.conflicts)}
+    return [
+        _conflict(analysis, groups.get(c.pair, (c,)), gated.get(c.pair, GatedCounts(0.0)))
+        for c in analysis.every
+        if c.pair in groups or c.pair in shown
+    ]
+
+
+def _conflict(analysis: Analysis, group: loops.Group, forced: GatedCounts) -> ConflictResult:
+    conflict, text = group[0], analysis.describe(group[0])
+    rule = conflict.rule or analysis.disputed(conflict)
     return ConflictResult(
         first=conflict.first + 1,
         second=conflict.second + 1,
-        text=conflict.text,
+        text=f"{text} (in {loops.turns(analysis.listing, group)})" if group[1:] else text,
         ordered=not conflict.racy,
         rule=rule.text if rule else "",
         grade=rule.grade if rule else "",
@@ -233,9 +253,9 @@ def _described(result: Result, entry: Entry, analysis: Analysis) -> Result:
         steps=entry.listing.describe(analysis.api),
         setup=entry.listing.setup(),
         twin_of=entry.twin_of,
-        controls=list(dict.fromkeys(proof.id for proof in entry.proofs if proof.id)),
+        controls=entry.controls,
         fix=entry.fix,
         advice=entry.advice,
-        disputed=bool(races) and all(race.disputed for race in races),
+        disputed=bool(races) and all(map(analysis.disputed, races)),
         every_version=any(misuse.every_version for misuse in analysis.misuses),
     )

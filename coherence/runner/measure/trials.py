@@ -1,23 +1,25 @@
 """Natural and gated trials of one program, until what they show is settled."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from math import inf
 
 import numpy as np
 
+from coherence.gpu import Call
 from coherence.oracle import Conflict
-from coherence.program import steps
+from coherence.oracle.schedule import Target
 from coherence.results.schema import Tally
 from coherence.runner.execute.bound import BoundProgram
-from coherence.runner.execute.buffers import Mismatch
-from coherence.runner.execute.gates import GATES, Gate
+from coherence.runner.execute.checks import Mismatch
+from coherence.runner.execute.gates import GATES
+from coherence.runner.measure.forcing import GatedCounts, GatedTrial, Limits, after
 
 SHORTEST_GATE = 2e-4
-CONVINCING_WAIT = 4e-3  # no call takes this long each time by chance
-LONGEST_GATE = 0.5
+AROUND_A_GATE = 100  # steps; a gate in a long program need not outlast the whole of it
+
+Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -41,39 +43,13 @@ class Budget:
         return cls(*suites[suite], gates)
 
 
-@dataclass(frozen=True)
-class Target:
-    """A conflict to gate."""
-
-    conflict: Conflict
-    observers: Callable[[int], list[int]]  # by root: the ranks that a lost race leaves wrong
-    seconds: float = 0.0  # an ordered program's gate is as long as its control's
-    worth_lengthening: bool = True
-
-
-@dataclass
-class GatedCounts:
-    """The tally and the mismatches are this rank's; the rest is the same throughout its team."""
-
-    seconds: float
-    tally: Tally = field(default_factory=Tally)
-    counted: int = 0
-    discarded: int = 0
-    exposed: bool = False
-    proven: bool = False  # exposed while the gate held; else another race may be the cause
-    waited: int | None = None  # the step that waits out a gate of any length
-    never_reused: bool = False
-    wrong_trials: int = 0
-    overtaken: bool = False  # in a wrong trial, the later step did not wait for the gate
-    mismatches: list[Mismatch] = field(default_factory=list)  # of the most telling trial
-
-
 @dataclass
 class Measurement:
     natural: Tally = field(default_factory=Tally)
     rounds: int = 0  # natural trials that the team ran together
     wrong_rounds: int = 0  # at least so many of them were wrong on some rank
-    gated: dict[tuple[int, int], GatedCounts] = field(default_factory=dict)
+    gated: dict[Pair, GatedCounts] = field(default_factory=dict)
+    stops: dict[Pair, int] = field(default_factory=dict)  # where each gate's trials ended
     mismatches: list[Mismatch] = field(default_factory=list)  # of the first wrong trial
     behind: Conflict | None = None  # the gate of that trial
     checks_can_fail: bool = False
@@ -97,19 +73,26 @@ class Measurement:
 
 
 class Trials:
-    """Collective over the stage's team."""
+    """Collective over the program's team."""
 
     def __init__(
-        self, bound: BoundProgram, targets: Sequence[Target], budget: Budget, ordered: bool
+        self,
+        bound: BoundProgram,
+        targets: Sequence[Target],
+        budget: Budget,
+        ordered: bool,
+        calls: Sequence[Call] | None = None,
     ) -> None:
+        """`calls` stand in for the steps in natural trials."""
         self.bound, self.team, self.targets, self.budget = bound, bound.team, targets, budget
-        self.ordered, self.seen = ordered, Measurement()
+        self.ordered, self.seen, self.calls = ordered, Measurement(), calls or bound.calls
         self.failed = False
-        self._roots = self.team.size if bound.listing.has(steps.Reduce, steps.Bcast) else 1
-        self._observers = cache(lambda target, root: target.observers(root))
+        late_root = any(target.conflict.gate == "collective" for target in targets)
+        self._roots = self.team.size if bound.listing.has_root or late_root else 1
         self._watches = [self._can_observe(root) for root in range(self._roots)]
 
-    def run(self) -> Measurement:
+    def run(self, proven: Mapping[Pair, float]) -> Measurement:
+        """`proven` has the length of each gate behind which a control went wrong."""
         # The first trials load code and open connections, which would use up a gate.
         self.bound.test_checks = not self.targets
         self.natural(self._roots)
@@ -117,9 +100,13 @@ class Trials:
         self.seen.checks_can_fail = self.bound.checks_can_fail
         usual = min(self.natural(1), self.natural(1))
         contention = self.bound.context.contention if self.bound.listing.uses_mpi else 0.0
-        seconds = self._most(SHORTEST_GATE + 2 * usual + 2 * contention)[0]
         for target in self.targets if self.budget.gates else ():
-            self.seen.gated[target.conflict.pair] = self.force(target, seconds)
+            first, second = pair = target.conflict.pair
+            share = min(1, (second - first + AROUND_A_GATE) / len(self.bound.calls))
+            seconds = proven.get(pair) or SHORTEST_GATE + 2 * usual * share + 2 * contention
+            may_lengthen = target.control is None or pair in proven
+            self.seen.gated[pair] = self.force(target, self._most(seconds)[0], may_lengthen)
+            self.seen.stops[pair] = target.stop
         # A gate in front of a call cannot show its tail, so such a wait settles nothing.
         gated = self.seen.gated.items()
         settled = self.ordered or any((f.waited or 0) > first for (first, _), f in gated)
@@ -146,21 +133,22 @@ class Trials:
         return list(found.tolist())
 
     def _can_observe(self, root: int) -> bool:
-        seers = {rank for target in self.targets for rank in self._observers(target, root)}
+        seers = {rank for target in self.targets for rank in target.observers(root)}
         return not seers or self.team.rank in seers
 
     def _note(self, wrong: list[Mismatch], conflict: Conflict | None = None) -> None:
         if wrong and not self.seen.mismatches:
             self.seen.mismatches, self.seen.behind = wrong, conflict
-            self.bound.data.in_detail = self.ordered  # a violation's cause is sought in all of them
+            # A violation's cause is sought in all of them.
+            self.bound.checks.in_detail = self.ordered
 
     def natural(self, count: int) -> float:
         """Returns the seconds that the slowest rank took."""
         bound, data, watches, roots = self.bound, self.bound.data, self._watches, self._roots
-        trials = wrongs = 0
+        calls, trials, wrongs = self.calls, 0, 0
         start = time.perf_counter()
         for _ in range(count):
-            if wrong := bound.trial(bound.calls):
+            if wrong := bound.trial(calls):
                 trials += 1
                 wrongs += 1
                 self._note(wrong)
@@ -173,64 +161,36 @@ class Trials:
         self.failed |= bool(failed)
         return spent
 
-    def force(self, target: Target, shortest: float) -> GatedCounts:
-        conflict = target.conflict
-        forced = GatedCounts(first := self._most(target.seconds or shortest)[0])
-        waits: list[Tally] = []  # the latest trials, if one step waited out the gate in each
-        suspect, elsewhere = None, 0
-        untested = set(range(self._roots))  # a race at the root tests that rank's GPU alone
-        while (forced.counted < self.budget.gated or untested) and not self.failed:
-            gate = GATES[conflict.gate](self.bound, conflict, forced.seconds, slack=first)
-            wrong = gate.trial()
-            self._note(wrong, conflict)
-            counts, exposed, reused, waited, overtaken = self._pooled(gate, bool(wrong))
-            root = self.bound.data.tags.root % self._roots
-            observes = self.team.rank in self._observers(target, root)
-            tally = Tally(int(bool(wrong) or observes), int(bool(wrong)))
-            forced.exposed |= exposed
-            forced.wrong_trials += exposed
-            forced.overtaken |= exposed and overtaken
-            if wrong and (overtaken or not forced.mismatches):
-                forced.mismatches = wrong
-            if counts and reused:
-                forced.tally += tally
-                forced.counted += 1
-                forced.proven |= exposed
-                untested.discard(root)
-                waits.clear()
-                continue
-            if wrong:  # one wrong trial outweighs all else
-                forced.tally += tally
-            forced.discarded += 1
-            if not reused:
-                elsewhere += 1
-                if elsewhere > self.budget.gated + 2:
-                    forced.never_reused = not forced.counted
-                    break
-                continue
-            waits = [*waits, tally] if waited == suspect else [tally]
-            suspect = waited
-            # Wrong data hints that the call is only slow, and that a longer gate would hold.
-            patience = 8 if forced.exposed and not forced.proven else 1
-            long_enough = forced.seconds >= patience * max(4 * first, CONVINCING_WAIT)
-            if conflict.racy and waited is not None and len(waits) >= 3 and long_enough:
-                if not forced.exposed:
-                    forced.waited, forced.tally = waited, sum(waits, forced.tally)
-                    forced.discarded -= len(waits)
-                break
-            if forced.seconds > max(LONGEST_GATE, 4 * first) or not target.worth_lengthening:
-                break
-            forced.seconds *= 2
-        return forced
+    def force(self, target: Target, seconds: float, may_lengthen: bool) -> GatedCounts:
+        limits = Limits(self.budget.gated, self._roots, target.conflict.racy, seconds, may_lengthen)
+        counts = GatedCounts(seconds)
+        while not counts.settled and not self.failed:
+            counts = after(self._gated(target, counts.seconds, slack=seconds), counts, limits)
+        return counts
 
-    def _pooled(self, gate: Gate, wrong: bool) -> tuple[bool, bool, bool, int | None, bool]:
-        """A trial counts only if the gate did its part on every rank of the team."""
-        missed = not (gate.held if gate.conflict.racy else gate.entered)
-        earliest = -inf if gate.waited is None else -gate.waited
-        mine = missed, wrong, not self.bound.data.reused, earliest, bool(self.bound.failure)
-        any_missed, any_wrong, moved, earliest, failed, overtaken = self._most(
-            *mine, gate.overtaken
+    def _gated(self, target: Target, seconds: float, slack: float) -> GatedTrial:
+        conflict, data = target.conflict, self.bound.data
+        gate = GATES[conflict.gate](self.bound, target, seconds, slack)
+        wrong = gate.trial()
+        self._note(wrong, conflict)
+        missed, any_wrong, moved, earliest, overtaken, failed = self._most(
+            not (gate.held if conflict.racy else gate.entered),
+            bool(wrong),
+            not data.reused,
+            -inf if gate.waited is None else -gate.waited,
+            gate.overtaken,
+            bool(self.bound.failure),
         )
         self.failed |= bool(failed)
-        waited = None if earliest == -inf else int(-earliest)
-        return not any_missed, bool(any_wrong), not moved, waited, bool(overtaken)
+        root = data.tags.root % self._roots
+        observes = bool(wrong) or self.team.rank in target.observers(root)
+        return GatedTrial(
+            counts=not missed,
+            wrong=bool(any_wrong),
+            reused=not moved,
+            waited=None if earliest == -inf else int(-earliest),
+            overtaken=bool(overtaken),
+            root=root,
+            tally=Tally(int(observes), int(bool(wrong))),
+            mismatches=tuple(wrong),
+        )

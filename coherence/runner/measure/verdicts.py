@@ -7,15 +7,17 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from coherence.oracle import Analysis, Conflict
+from coherence.oracle import Analysis, Conflict, Control
 from coherence.oracle.plan import Proof
-from coherence.program import steps
+from coherence.program.effects import Op
 from coherence.results.schema import CAP, Result, Share, Verdict
-from coherence.runner.measure.trials import GatedCounts, Measurement
+from coherence.runner.measure.forcing import GatedCounts
+from coherence.runner.measure.trials import Measurement
 
 # The first of these that any rank comes to is the job's.
 PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
 SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
+COPIED_AT_ONCE = "MPI copies a message of this size at once, so no gate can force it"
 WITHOUT_CONTROL = (
     "no synchronization can be taken out of it; each check was shown to reject other data"
 )
@@ -45,12 +47,24 @@ class Outcome:
             return seen.naturally_exposed
         return race.pair in seen.gated and seen.gated[race.pair].proven
 
+    def forced(self, race: Conflict | None) -> GatedCounts | None:
+        return self.seen.gated.get(race.pair) if race else None
+
+    def copied_at_once(self, race: Conflict | None) -> bool:
+        """The buffer was overwritten while the peer held back, and the old data still arrived."""
+        forced = self.forced(race)
+        return bool(race and _sends(race) and forced and forced.counted and not forced.exposed)
+
     def rounds_to_repeat(self, race: Conflict | None) -> int:
         """If no gate forced the race: the natural trials that show it again, 19 times in 20."""
         seen = self.seen
         if not seen.naturally_exposed or (race and race.pair in seen.gated):
             return 0
         return ceil(3 * seen.rounds / seen.wrong_rounds)
+
+
+def _sends(race: Conflict) -> bool:
+    return race.gate in ("peer", "collective") and race.accesses[0].mode == "read"
 
 
 def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> RankVerdict:
@@ -82,7 +96,7 @@ def _why_unseen(
         return "the write has finished and only a cache could hide it, which no gate can force"
     if not gates:
         return "gates are off"
-    if isinstance(first, steps.Put | steps.Get):
+    if first.op is Op.ONE_SIDED:
         return "no peer can hold a one-sided operation back"
     if forced is None:
         return "no gate can force it: only steps that overlap in time could leave a wrong value"
@@ -94,37 +108,79 @@ def _why_unseen(
         return "the GPU ran the later step only after the earlier one, though no call waited"
     if not forced.counted:
         return "the gate always ran out before the later step had finished"
-    if isinstance(first, steps.Send):
-        return "MPI copies a message of this size at once, so no gate can force it"
+    if _sends(race):
+        return COPIED_AT_ONCE
     return "the gate held, and yet the data was right: the earlier call had done its work at once"
 
 
-def of_ordered(seen: Measurement, controls: Sequence[tuple[Proof, Outcome | str]]) -> RankVerdict:
+def of_ordered(
+    analysis: Analysis, seen: Measurement, controls: Sequence[tuple[Proof, Outcome | str]]
+) -> RankVerdict:
     """Each control comes with what it showed, or with why it could not be run."""
     if seen.exposed:
         return RankVerdict("violation")  # all ranks then look for its cause together
+    doubts, copied = [], []
     for proof, outcome in controls:
-        if isinstance(outcome, str):
-            return RankVerdict("inconclusive", outcome)
-        if not outcome.exposes(proof.control.race):
-            verdict, reason = outcome.conclusion.verdict, outcome.conclusion.reason
-            if verdict == "exposed":
-                reason = "but never behind the gate, so the gate has no proven power here"
-            return RankVerdict("inconclusive", f"its control is {verdict}: {reason}")
-    for forced in seen.gated.values():
-        if forced.never_reused:
-            return RankVerdict("inconclusive", "the allocator never gave the address out again")
-        if not forced.counted:
-            return RankVerdict("inconclusive", "the gate always ran out before the ordering step")
-    if seen.gated and not seen.streams_apart:
-        return RankVerdict("inconclusive", SHARED_QUEUE)
+        control = proof.control
+        if doubt := _doubt(control, outcome, seen):
+            doubts.append((control, doubt))
+            if isinstance(outcome, Outcome) and outcome.copied_at_once(control.race):
+                copied.append(_copied(analysis, control))
+    proven = len(controls) - len(doubts)
+    if doubts and not (proven and len(copied) == len(doubts)):
+        if len(controls) == 1:
+            return RankVerdict("inconclusive", doubts[0][1])
+        rest = "; ".join(f"{_ordering(analysis, each)}: {doubt}" for each, doubt in doubts)
+        were = "was" if proven == 1 else "were"
+        reason = f"{proven} of {len(controls)} orderings {were} proven. Not proven: {rest}"
+        return RankVerdict("inconclusive", reason)
     if controls:
-        return RankVerdict("pass")
+        return RankVerdict("pass", "; ".join(copied))
     if seen.checks_can_fail:
         return RankVerdict("pass", WITHOUT_CONTROL)
     return RankVerdict(
         "inconclusive", "it has no control, and leaves nothing that a check could reject"
     )
+
+
+def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str | None:
+    """Why this ordering is not proven."""
+    if isinstance(outcome, str):
+        return outcome
+    if not outcome.exposes(control.race):
+        verdict, reason = outcome.conclusion.verdict, outcome.conclusion.reason
+        if outcome.copied_at_once(control.race):
+            verdict, reason = "unseen", COPIED_AT_ONCE
+        elif verdict == "exposed":
+            reason = "but never behind the gate, so the gate has no proven power here"
+        return f"its control is {verdict}: {reason}"
+    conflicts = control.alike or [control.conflict]
+    gated = [seen.gated[c.pair] for c in conflicts if c and c.pair in seen.gated]
+    if any(forced.never_reused for forced in gated):
+        return "the allocator never gave the address out again"
+    if not all(forced.counted for forced in gated):
+        return "the gate always ran out before the ordering step"
+    return SHARED_QUEUE if gated and not seen.streams_apart else None
+
+
+def _ordering(analysis: Analysis, control: Control) -> str:
+    if not control.conflict:
+        return "a control of the whole program"
+    first, second = (_step(analysis, index) for index in control.conflict.pair)
+    return f"{first} before {second}"
+
+
+def _copied(analysis: Analysis, control: Control) -> str:
+    assert control.conflict
+    first, second = (_step(analysis, index) for index in control.conflict.pair)
+    return (
+        f"the data of {first} is copied at once: it arrived although {second} had overwritten it "
+        "while the peer held back, so that ordering cannot fail here"
+    )
+
+
+def _step(analysis: Analysis, index: int) -> str:
+    return f"step {index + 1} ({analysis.listing.steps[index].name(analysis.api)})"
 
 
 def capped(a: Sequence[T], b: Sequence[T]) -> list[T]:

@@ -9,19 +9,16 @@ from coherence.gpu import Block, GpuError
 from coherence.gpu.blas import Product
 from coherence.gpu.runtime import IPC_CLOSE
 from coherence.oracle import Analysis
-from coherence.program import Buffer, Event, Listing, steps
-from coherence.program.handles import DEVICE_MEMORY
+from coherence.program import Buffer, Event, Listing, flows
+from coherence.program.effects import COPIES, MEMSETS, MPI_TRANSFERS, Op
+from coherence.program.memory import DEVICE_MEMORY
+from coherence.program.steps import Step
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.dangers import Dangers
 from coherence.runner.rank.ranks import first_of
-from coherence.site.mpi import gpu_aware
+from coherence.site import mpi
 
 Need = tuple[Any, ...]  # a method of `Capabilities`, and its arguments
-REQUIREMENTS: dict[str, Need] = {
-    "host-access": ("host_access", "device"),
-    "device-mpi": ("mpi_messages",),
-    "multi-gpu": ("gpus", 2),
-}
 DEVICE_MPI = ("auto", "none", "p2p", "all")
 
 
@@ -39,7 +36,7 @@ class Capabilities:
         )
         self.device_mpi = device_mpi
         if device_mpi == "auto":
-            aware = self.gpu.binding.simulated or gpu_aware(self.gpu.api)
+            aware = self.gpu.binding.simulated or mpi.gpu_aware(self.gpu.api)
             self.device_mpi = "all" if aware else "none"
         self._dangers: Dangers = self.ranks.world.bcast(Dangers.here(self.gpu))
         self._known: dict[Need, str | None] = {}
@@ -65,10 +62,10 @@ class Capabilities:
 
     def _lacks(self, need: Need) -> str | None:
         if need not in self._known:
-            probe: Callable[..., str | None] = getattr(self, f"_{need[0]}")
+            probe: Callable[..., str | None] = need[0]
             with ExitStack() as self._owner:
                 try:
-                    why = probe(*need[1:])
+                    why = probe(self, *need[1:])
                 except GpuError as error:
                     why = str(error)
             self._known[need] = first_of(self.ranks.world, why)
@@ -79,62 +76,68 @@ class Capabilities:
         self.context.drainer([self.context.streams.null()])()
         return block
 
-    def _gpus(self, count: int) -> str | None:
+    def gpus(self, count: int) -> str | None:
         if self.gpu.count < count:
             return f"it needs {count} GPUs in a rank, and a rank sees {self.gpu.count}"
         return None
 
-    def _memory(self, memory: str) -> None:
+    def memory(self, memory: str) -> None:
         self._block(memory)
 
-    def _host_access(self, memory: str) -> str | None:
+    def host_access(self, memory: str) -> str | None:
         readable = self.gpu.host_can_access(self._block(memory))
         return None if readable else f"the CPU cannot read {memory} memory here"
 
-    def _pageable_in_kernels(self) -> str | None:
+    def pageable_in_kernels(self) -> str | None:
         able = self.gpu.binding.has("PageableMemoryAccess", self.gpu.home)
         return None if able else "kernels cannot reach pageable memory here"
 
-    def _pageable_in_memsets(self) -> str | None:
+    def pageable_in_memsets(self) -> str | None:
         null = self.context.streams.null()
         memset = self.gpu.memset(self._block("pageable").address, 0, 64, null, waits=True)
         self.gpu.check("a memset of pageable memory", memset())
         self.context.drainer([null])()
         return None
 
-    def _release(self, release: str) -> None:
+    def release(self, release: str) -> None:
         self.gpu.call("EventDestroy", self.gpu.event(release))
 
-    def _peer(self, device: int, peer: int, memory: str) -> str | None:
+    def peer(self, device: int, peer: int, memory: str) -> str | None:
         if memory == "pool":
             return "the kit does not open a pool to another GPU"
         self.gpu.connect(device, peer)
         return None
 
-    def _blas(self) -> None:
+    def blas(self) -> None:
         """A GPU for which the library has no such product is a skip too."""
         blas, owner = self.context.blas, self._owner
         descriptor, product = blas.descriptor(owner), Product(self._block("device").mapped, 4, 4, 1)
         blas.set_bias(descriptor, self._block("pinned").mapped)()
         blas.matmul(owner, blas.handle(owner, 0), descriptor, self.context.streams.null(), product)
 
-    def _mpi_messages(self) -> str | None:
+    def mpi_messages(self) -> str | None:
         if self.device_mpi == "none":
             return "this MPI does not say that it takes device pointers (see --device-mpi)"
         return None
 
-    def _mpi_collectives(self) -> str | None:
+    def mpi_collectives(self) -> str | None:
         if self.device_mpi == "p2p":
             return "this MPI takes device pointers in sends and receives alone (--device-mpi p2p)"
         return None
 
-    def _message_from_host(self, memory: str) -> str | None:
+    def posted_collectives(self, memory: str) -> str | None:
+        """Open MPI 5.0 runs them on the CPU, whatever the pointer, and segfaults."""
+        if mpi.version().startswith("Open MPI") and self.host_access(memory):
+            return f"Open MPI cannot take {memory} memory in a non-blocking collective here"
+        return None
+
+    def message_from_host(self, memory: str) -> str | None:
         """Within one process, Open MPI 5.0 copies such a message by the CPU, and segfaults."""
-        if self.ranks.group.size == 1 and self._host_access(memory):
+        if self.ranks.group.size == 1 and self.host_access(memory):
             return f"a message from host to {memory} memory needs a second rank here"
         return None
 
-    def _window(self, memory: str) -> str | None:
+    def window(self, memory: str) -> str | None:
         MPI, block = self.ranks.MPI, self._block(memory, for_mpi=True)
         try:
             exposed = MPI.buffer.fromaddress(block.address, block.size)
@@ -143,18 +146,18 @@ class Capabilities:
             return f"this MPI cannot make a window of {memory} memory ({error})"
         return None
 
-    def _blocks(self, size: int) -> str | None:
+    def blocks(self, size: int) -> str | None:
         enough = size // 4 >= self.ranks.group.size
         return None if enough else f"{size} bytes do not give each rank a word of an alltoall"
 
-    def _neighbour(self) -> str | None:
+    def neighbour(self) -> str | None:
         near = self.ranks.group.size > 1 and self.ranks.peers == "node"
         return None if near else "IPC needs a second rank on the same node"
 
-    def _ipc_memory(self) -> None:
+    def ipc_memory(self) -> None:
         self._exchange("Mem", lambda: self._block("device", for_mpi=True).address)
 
-    def _ipc_event(self, release: str) -> None:
+    def ipc_event(self, release: str) -> None:
         def event() -> Any:
             made = self.gpu.event(release, ipc=True)
             self._owner.callback(self.gpu.call, "EventDestroy", made)
@@ -173,55 +176,51 @@ class Capabilities:
             self.gpu.call(IPC_CLOSE[kind], self.gpu.call(f"IpcOpen{kind}Handle", theirs))
 
 
+REQUIREMENTS: dict[str, Need] = {
+    "host-access": (Capabilities.host_access, "device"),
+    "device-mpi": (Capabilities.mpi_messages,),
+    "multi-gpu": (Capabilities.gpus, 2),
+}
+
+
 def _needs(listing: Listing) -> Iterator[Need]:
-    yield "gpus", listing.devices[-1] + 1
-    yield from (("memory", buffer.memory) for buffer in listing.all_buffers)
-    yield from (("release", event.release) for event in listing.named(Event))
+    can = Capabilities
+    yield can.gpus, listing.devices[-1] + 1
+    yield from ((can.memory, buffer.memory) for buffer in listing.all_buffers)
+    yield from ((can.release, event.release) for event in listing.named(Event))
     for index, step in enumerate(listing.steps):
-        touched = [access.place for access in step.accesses if isinstance(access.place, Buffer)]
-        for buffer in touched:
+        flow, far = step.flow, listing.ends.get(index) if step.op in MPI_TRANSFERS else None
+        for buffer in [*step.buffers, far] if far else step.buffers:
             yield from _to_touch(step, buffer)
-        if isinstance(step, steps.Message):
-            yield from _to_touch(step, listing.ends[index])
-        if path := _path(step):
-            source, target = path
-            if source not in DEVICE_MEMORY and target in DEVICE_MEMORY:
-                yield "message_from_host", target
-        match step:
-            case steps.Put() | steps.Get():
-                yield "window", step.peer_memory
-            case steps.Alltoall():
-                yield "blocks", step.send.size
-            case steps.IpcRead():
-                yield from [("neighbour",), ("ipc_memory",)]
-                yield from [("ipc_event", step.event.release)] if step.event else []
-            case steps.SetBias():
-                yield ("blas",)
+        if step.op in (Op.MESSAGE, Op.SENDRECV) and isinstance(flow, flows.Copy):
+            dst, src = (listing.span(index, side).buffer.memory for side in (flow.dst, flow.src))
+            if src not in DEVICE_MEMORY and dst in DEVICE_MEMORY:
+                yield can.message_from_host, dst
+        if step.op is Op.ONE_SIDED and far:
+            yield can.window, far.memory
+        if step.op is Op.IPC_READ:
+            yield from [(can.neighbour,), (can.ipc_memory,)]
+            if isinstance(event := step.effect.target, Event):
+                yield can.ipc_event, event.release
+        if isinstance(flow, flows.Transpose):
+            yield can.blocks, flow.src.size
+        if isinstance(flow, flows.Point):
+            yield (can.blas,)
 
 
-def _path(step: steps.Step) -> tuple[str, str] | None:
-    """The memory that a point-to-point message leaves, and the memory that it enters."""
-    match step:
-        case steps.Send(span, peer):
-            return span.buffer.memory, peer
-        case steps.Recv(span, peer):
-            return peer, span.buffer.memory
-        case steps.Sendrecv(send, recv):
-            return send.buffer.memory, recv.buffer.memory
-    return None
-
-
-def _to_touch(step: steps.Step, buffer: Buffer) -> Iterator[Need]:
-    on_gpu = buffer.memory in DEVICE_MEMORY
-    if isinstance(step, steps.HostRead | steps.HostWrite) and not buffer.on_host:
-        yield "host_access", buffer.memory
-    if isinstance(step, steps.Message | steps.Exchange | steps.Bcast) and on_gpu:
-        yield ("mpi_messages",)
-        if not isinstance(step, steps.Send | steps.Recv | steps.Sendrecv):
-            yield ("mpi_collectives",)
-    if step.queue and buffer.memory == "pageable" and not isinstance(step, steps.Memcpy):
-        yield ("pageable_in_memsets" if isinstance(step, steps.Memset) else "pageable_in_kernels",)
+def _to_touch(step: Step, buffer: Buffer) -> Iterator[Need]:
+    can, op, on_gpu = Capabilities, step.op, buffer.memory in DEVICE_MEMORY
+    if op is Op.HOST and not buffer.on_host:
+        yield can.host_access, buffer.memory
+    if op in MPI_TRANSFERS and on_gpu:
+        yield (can.mpi_messages,)
+        if op not in (Op.MESSAGE, Op.SENDRECV):
+            yield (can.mpi_collectives,)
+        if op is Op.COLLECTIVE and step.posts:
+            yield can.posted_collectives, buffer.memory
+    if step.queue and buffer.memory == "pageable" and op not in COPIES:
+        yield (can.pageable_in_memsets if op in MEMSETS else can.pageable_in_kernels,)
     if step.queue and on_gpu and step.queue.device != buffer.device:
-        yield "peer", step.queue.device, buffer.device, buffer.memory
-    if isinstance(step, steps.IpcRead) and buffer.device:
-        yield "peer", 0, buffer.device, buffer.memory
+        yield can.peer, step.queue.device, buffer.device, buffer.memory
+    if op is Op.IPC_READ and buffer.device:
+        yield can.peer, 0, buffer.device, buffer.memory

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from coherence.gpu import Runtime
 from coherence.oracle import Analysis
-from coherence.program import Buffer, Listing, steps
-from coherence.program.handles import DEVICE_MEMORY
+from coherence.program import Listing, flows
+from coherence.program.effects import Op
+from coherence.program.memory import DEVICE_MEMORY
 from coherence.site import mpi
 
 VIRTUAL_POOLS = 7 * 10**7  # the first HIP whose pools MPI may take for host memory
@@ -44,18 +45,23 @@ def _most_messages() -> int | None:
 
 
 def _given_to_mpi(listing: Listing) -> set[str]:
-    places = (access.place for step in listing.steps if step.uses_mpi for access in step.accesses)
-    return listing.peer_memories | {place.memory for place in places if isinstance(place, Buffer)}
+    buffers = (buffer for step in listing.steps if step.uses_mpi for buffer in step.buffers)
+    return listing.peer_memories | {buffer.memory for buffer in buffers}
 
 
 def _in_flight(listing: Listing) -> int:
     """The most requests on device memory that are open at one time."""
-    most, requests = 0, set()
+    most, requests = 0, set[object]()
     for step in listing.steps:
-        if isinstance(step, steps.Wait):
-            requests.discard(step.request)
-        elif isinstance(step, steps.Message) and step.request:
-            if step.span.buffer.memory in DEVICE_MEMORY:
-                requests.add(step.request)
+        if step.op is Op.MPI_WAIT:
+            requests.discard(step.effect.target)
+        elif step.posts and set(DEVICE_MEMORY) & {each.memory for each in step.buffers}:
+            requests.add(step.posts)
             most = max(most, len(requests))
-    return most
+    # The kit posts the peer's end of each receive, a send, before the trial starts.
+    far = [
+        s.end.memory
+        for _, s in listing.doing({Op.MESSAGE})
+        if s.end and flows.read(s.flow) == s.end
+    ]
+    return max(most, sum(memory in DEVICE_MEMORY for memory in far))

@@ -1,0 +1,85 @@
+"""Threads and streams, their accesses, and how one came to know of another's."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from coherence.oracle.clocks import NEVER, Clock, Lane, Visibility, merged
+from coherence.oracle.contract import Promise, Rule
+from coherence.oracle.triggers import Then
+from coherence.program.effects import DATA, Access
+
+UNKNOWN = NEVER
+
+
+class Cause(NamedTuple):
+    call: int
+    rule: Rule
+    then: Then
+
+
+@dataclass(eq=False, slots=True)
+class Agent:
+    lane: Lane
+    # Each clock that it has had, and the rule or the other agent that it came from.
+    joins: "list[tuple[Clock, Cause | Agent]] | None"
+    clock: Clock = field(default_factory=dict)
+    partners: "list[Agent]" = field(default_factory=list)  # under the null stream's rule
+
+    def join(self, other: Clock, cause: "Cause | Agent") -> None:
+        clock = merged(self.clock, other)
+        if self.joins is not None and clock is not self.clock:
+            self.joins.append((clock, cause))
+        self.clock = clock
+
+    def learnt(self, use: "Use", visibility: int) -> Cause | None:
+        """What first told it that `use` is done, and so far visible."""
+        assert self.joins is not None, "this engine keeps no log"
+        at = bisect_left(self.joins, visibility, key=lambda join: use.seen_by(join[0]))
+        if at == len(self.joins):
+            return None
+        cause = self.joins[at][1]
+        return cause.learnt(use, visibility) if isinstance(cause, Agent) else cause
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    """One access of one call."""
+
+    call: int
+    access: Access
+    cache: int | None  # None: by the CPU, by MPI or by another rank
+    needs: Visibility  # before one who has another cache may read or write these bytes
+    promise: Promise
+    host: Agent
+    actor: Agent  # its stream, or the host again
+    issued: Clock  # the host's
+    before: Clock  # all that it comes after
+    # Any one of these orders it. A second one serves an order that is no prefix of a lane.
+    epochs: dict[Lane, int]
+
+    def seen_by(self, clock: Clock) -> int:
+        """Its `Visibility` there, or UNKNOWN if it may not be done."""
+        best = UNKNOWN
+        for lane, call in self.epochs.items():
+            counters = clock.get(lane)
+            if counters and counters[0] >= call:
+                if self.cache is None or counters[2] >= call:
+                    return Visibility.SYSTEM
+                best = max(best, int(counters[1] >= call))
+        return best
+
+    def must_be_visible_to(self, later: "Use") -> bool:
+        return bool(self.needs) and self.cache != later.cache and later.access.mode in DATA
+
+    def precedes(self, later: "Use") -> bool:
+        needed = self.needs if self.must_be_visible_to(later) else Visibility.DEVICE
+        return self.seen_by(later.before) >= needed
+
+    def cause(self, later: "Use") -> Cause | None:
+        """What makes `later` come after this; the host's wait, if there is one."""
+        visibility = self.seen_by(later.before)
+        if visibility == UNKNOWN:
+            return None
+        agent = later.host if self.seen_by(later.issued) >= visibility else later.actor
+        return agent.learnt(self, visibility)

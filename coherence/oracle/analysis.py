@@ -1,0 +1,220 @@
+"""A program through the engine: its conflicts, each with its rule and its gate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+
+from coherence.oracle import loops
+from coherence.oracle.agents import UNKNOWN, Cause, Use
+from coherence.oracle.clocks import Visibility
+from coherence.oracle.conflicts import Conflict, Gate
+from coherence.oracle.contract import Contract, Rule, contract
+from coherence.oracle.engine import Engine
+from coherence.oracle.misuse import misuses
+from coherence.oracle.triggers import Then
+from coherence.program import CaseError, Listing
+from coherence.program.effects import DATA, Op
+from coherence.program.handles import Descriptor
+from coherence.program.steps import Step
+
+DEPTH = 6  # how many rewrites back a conflict is still found, to stand in for a nearer one
+MAX_CONFLICTS = 300_000
+
+
+def analyse(listing: Listing, api: str) -> "Analysis":
+    return Analysis(listing, api, contract(api))
+
+
+class Analysis:
+    def __init__(self, listing: Listing, api: str, rules: Contract) -> None:
+        self.listing, self.api, self.contract = listing, api, rules
+        self.misuses = tuple(misuses(listing))
+        self._engine = Engine(rules, DEPTH, explain=True)
+        self._uses: list[list[Use]] = []  # by step
+        self._met: dict[Use, dict[Use, bool]] = {}  # whether each earlier access precedes it
+        self._run()
+
+    def _run(self) -> None:
+        engine, count = self._engine, 0
+        for index, step in enumerate(self.listing.steps):
+            if step.thread not in engine.threads:
+                engine.fork(step.thread)
+            elif not step.thread:
+                for thread in list(engine.threads)[1:]:
+                    engine.join(thread)
+            met = [each for e in step.effects for each in engine.apply(index, e, step.thread)]
+            self._uses.append([use for use, _ in met])
+            for use, earlier in met:
+                self._met[use] = self._between_threads(use, earlier) if step.thread else earlier
+                count += len(earlier)
+            if count > MAX_CONFLICTS:
+                raise CaseError(
+                    f"{step.where}: by this step, over {MAX_CONFLICTS:,} pairs of steps touch the "
+                    "same bytes, which is the limit; use fewer turns, or fewer parts of a buffer"
+                )
+
+    # What is asked of it
+
+    @cached_property
+    def ordered(self) -> bool:
+        return not self.misuses and all(all(met.values()) for met in self._met.values())
+
+    @cached_property
+    def can_fault(self) -> bool:
+        return any(use.access.unmaps and not all(met.values()) for use, met in self._met.items())
+
+    @cached_property
+    def every(self) -> tuple[Conflict, ...]:
+        """One for each pair of steps, by the later step."""
+        found = [c for index in range(len(self._uses)) for c in self._ending_at(index).values()]
+        return tuple(loops.with_repeats_implied(self.listing, found))
+
+    @cached_property
+    def conflicts(self) -> list[Conflict]:
+        return [conflict for conflict in self.every if not conflict.implied]
+
+    @cached_property
+    def races(self) -> list[Conflict]:
+        return [conflict for conflict in self.conflicts if conflict.racy]
+
+    def between(self, first: int, second: int) -> Conflict | None:
+        return self._ending_at(second).get(first)
+
+    def follows(self, later: int, first: int) -> bool:
+        """Whether an access of one step comes after an access of the other."""
+        pairs = ((a, b) for a in self._uses[first] for b in self._uses[later])
+        return any(a.seen_by(b.before) != UNKNOWN for a, b in pairs)
+
+    def disputed(self, conflict: Conflict) -> Rule | None:
+        """What would order a race, in a generous reading of the docs."""
+        again = self._generous.between(*conflict.pair) if conflict.racy else None
+        if not again or not again.rule:
+            return None
+        if conflict.finished and again.rule.grade != "disputed":
+            return self._generous.contract.rules["release-default"]
+        return again.rule
+
+    def describe(self, conflict: Conflict) -> str:
+        return conflict.describe(self.listing, self.api)
+
+    @property
+    def keyed(self) -> "Analysis":
+        """Of the same program with each step's index as its key, which finds it in a twin."""
+        numbered = list(enumerate(self.listing.steps))
+        if all(step.key == index for index, step in numbered):
+            return self
+        steps = tuple(replace(step, key=index) for index, step in numbered)
+        return Analysis(Listing(self.listing.buffers, steps), self.api, self.contract)
+
+    @cached_property
+    def _generous(self) -> "Analysis":
+        return Analysis(self.listing, self.api, contract(self.api, disputed=True))
+
+    # Finding them
+
+    def _ending_at(self, second: int) -> dict[int, Conflict]:
+        """By the earlier step: the worst of the conflicts between their accesses."""
+        found = [conflict for use in self._uses[second] for conflict in self._of(use)]
+        worst: dict[int, Conflict] = {}
+        for each in sorted(found, key=lambda c: (c.first, not c.racy, c.implied, c.finished)):
+            worst.setdefault(each.first, each)
+        return worst
+
+    def _of(self, b: Use) -> Iterator[Conflict]:
+        met = self._met[b]
+        implied = {
+            a
+            for c in met
+            if c.access.mode in DATA
+            for a, ordered in self._met[c].items()
+            # `c` comes after `a`, so whatever orders `c` and `b` orders `a` too.
+            if ordered and a in met and (met[a] or not met[c]) and _covers(c, a, b)
+        }
+        for a in sorted(met, key=lambda use: use.access.mode != "read"):
+            yield self._conflict(a, b, met[a], a in implied)
+
+    def _conflict(self, a: Use, b: Use, ordered: bool, implied: bool) -> Conflict:
+        cause, gate, rule, deadline = a.cause(b), self._gate(a, b), None, b.call
+        if ordered:
+            rule = self._rule(a, b, cause) if cause else self._lock_rule(b)
+        finished = not ordered and cause is not None
+        if finished:
+            gate = "none"
+        if gate == "stream" and (awaited := self._engine.any_thread.learnt(a, Visibility.DEVICE)):
+            deadline = min(awaited.call, b.call)
+        by, through = (cause.call, cause.then) if cause else (b.call, None)
+        accesses = a.access, b.access
+        return Conflict(
+            a.call, b.call, accesses, gate, rule, by, through, deadline, finished, implied
+        )
+
+    def _gate(self, a: Use, b: Use) -> Gate:
+        first, second = self.listing.steps[a.call], self.listing.steps[b.call]
+        if self._concurrent(a, b):
+            return "thread"
+        if a.cache is not None:
+            return "stream"
+        if second.thread:
+            return "none"
+        if first.op is Op.MESSAGE:
+            return "peer"
+        return "collective" if first.op is Op.COLLECTIVE and first.posts else "none"
+
+    def _rule(self, a: Use, b: Use, cause: Cause) -> Rule:
+        """With what it takes for granted, where a write must leave a GPU's cache."""
+        if not a.must_be_visible_to(b):
+            return cause.rule
+        if assumed := a.promise.rules.get(Then.SEEN_FROM_OUTSIDE):
+            return _resting_on(cause.rule, f", and {assumed.text}", assumed)
+        if cause.then is Then.AWAITS and self.listing.steps[cause.call].op is Op.QUERY_STREAM:
+            return _resting_on(cause.rule, " and visible", self.contract.rules["query-coherent"])
+        return cause.rule
+
+    # Threads that run at the same time
+
+    def _concurrent(self, a: Use, b: Use) -> bool:
+        return a.host is not b.host and a.call in self.listing.group(b.call)
+
+    def _between_threads(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
+        """A lock leaves the order open, so it helps only where either order is right."""
+        mine = self._lock(b)
+        if mine is None or not self._lock_rule(b):
+            return met
+
+        def excluded(a: Use) -> bool:
+            theirs = self._lock(a) if self._concurrent(a, b) else None
+            return theirs is not None and theirs.effect.target == mine.effect.target
+
+        return {a: ordered or excluded(a) for a, ordered in met.items()}
+
+    def _lock(self, use: Use) -> Step | None:
+        """What took the lock that has been held since this use's descriptor was set."""
+        if not isinstance(use.access.place, Descriptor):
+            return None
+        is_set, thread = False, self.listing.steps[use.call].thread
+        for index in range(use.call, -1, -1):
+            step = self.listing.steps[index]
+            if step.thread != thread or step.op is Op.UNLOCK:
+                break
+            if step.op is Op.LOCK:
+                return step if is_set else None
+            is_set |= any((a.place, a.mode) == (use.access.place, "write") for a in step.accesses)
+        return None
+
+    def _lock_rule(self, use: Use) -> Rule | None:
+        lock = self._lock(use)
+        return self.contract.promise(lock.effect).rules.get(Then.EXCLUDES) if lock else None
+
+
+def _covers(c: Use, a: Use, b: Use) -> bool:
+    """Whether `c` touches all the bytes that the other two have in common."""
+    x, y, z = a.access, b.access, c.access
+    return z.start <= max(x.start, y.start) and min(x.stop, y.stop) <= z.stop
+
+
+@cache
+def _resting_on(rule: Rule, more: str, assumed: Rule) -> Rule:
+    if rule.grade == "disputed":
+        return replace(rule, text=rule.text + more)
+    source = f"{assumed.source}. For the ordering alone: {rule.source}"
+    return replace(rule, text=rule.text + more, grade=assumed.grade, source=source)

@@ -1,0 +1,181 @@
+"""Happens-before, one effect at a time. It knows the contract, and no program."""
+
+from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
+from coherence.oracle.clocks import Clock, Lane, Visibility, merged, released, tick
+from coherence.oracle.contract import Contract, Promise
+from coherence.oracle.history import History
+from coherence.oracle.triggers import Then
+from coherence.program import Buffer, Event, Stream
+from coherence.program.effects import Access, Effect, Op, Place
+from coherence.program.handles import Request
+from coherence.program.memory import COARSE
+
+# A new access, each earlier one that it conflicts with, and whether that one precedes it.
+Meeting = tuple[Use, dict[Use, bool]]
+
+
+class Engine:
+    """By default its memory stays flat. With `explain`, `Use.cause` tells what ordered a pair."""
+
+    def __init__(self, contract: Contract, depth: int = 1, explain: bool = False) -> None:
+        self.contract, self.history, self.explain = contract, History(depth), explain
+        self.threads = {0: self._agent(Lane(None))}
+        self.any_thread = self._agent(Lane(None))  # knows what some thread has waited for
+        self.streams: dict[Stream, Agent] = {}
+        self.events: dict[Event, Clock] = {}
+        self.requests: dict[Request, list[Use]] = {}
+        self.pooled: dict[Place, Clock] = {}  # what came before each free into a pool
+        self._side_lanes: dict[tuple[Lane, int | None, int], Lane] = {}
+        self._idle_lanes: list[Lane] = []  # of threads that have been joined
+        self._call = -1
+
+    def fork(self, thread: int) -> None:
+        """The main thread, 0, starts another."""
+        main, lane = self.threads[0], self._idle_lanes.pop() if self._idle_lanes else Lane(None)
+        self.threads[thread] = self._agent(lane)
+        self.threads[thread].join(main.clock, main)
+
+    def join(self, thread: int) -> None:
+        ended = self.threads.pop(thread)
+        self.threads[0].join(ended.clock, ended)
+        self._idle_lanes.append(ended.lane)
+
+    def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Meeting]:
+        """`call` numbers the calls in the order of their issue; one may have several effects."""
+        self._call, host, promise = call, self.threads[thread], self.contract.promise(effect)
+        if Then.AWAITS in promise.rules:
+            self._await(host, effect, promise)
+        actor = self._actor(host, effect, promise)
+        uses = [self._use(access, effect, promise, host, actor) for access in effect.accesses]
+        if isinstance(effect.order, Request):
+            self.requests[effect.order] = uses
+        elif isinstance(effect.order, Stream):
+            self._queued(uses, effect, promise)
+        elif uses:
+            then = Then.DONE if Then.DONE in promise.rules else Then.PROGRAM_ORDER
+            self._learn(host, self._mark(uses, host.lane), promise, then)
+        if effect.op is Op.RECORD and isinstance(event := effect.target, Event):
+            self.events[event] = released(actor.clock, event.device, promise.visibility)
+        for access in effect.accesses:
+            if access.mode == "free" and not access.unmaps:
+                self.pooled[access.place] = actor.clock
+        return [(use, self.history.add(use)) for use in uses]
+
+    # Before the work
+
+    def _await(self, host: Agent, effect: Effect, promise: Promise) -> None:
+        def drain(streams: list[Agent], device: int, then: Then) -> None:
+            clock: Clock = {}
+            for stream in streams:
+                clock = merged(stream.clock, clock)
+            self._learn(host, released(clock, device, promise.visibility), promise, then)
+
+        match effect.target:
+            case Stream() as stream:
+                agent = self._stream(stream)
+                drain([agent], stream.device, Then.AWAITS)
+                if Then.AWAITS_PARTNERS in promise.rules:
+                    drain(agent.partners, stream.device, Then.AWAITS_PARTNERS)
+            case Request() as request:
+                done = self._mark(self.requests.pop(request), host.lane)
+                self._learn(host, done, promise, Then.AWAITS)
+            case Event() as event:
+                self._learn(host, self.events[event], promise, Then.AWAITS)
+            case int(device) | Buffer(device=device):
+                streams = [each for each in self.streams.values() if each.lane.device == device]
+                drain(streams, device, Then.AWAITS)
+
+    def _actor(self, host: Agent, effect: Effect, promise: Promise) -> Agent:
+        """Who does the work, once it has all that it must wait for."""
+        event = effect.target if Then.AFTER_EVENT in promise.rules else None
+        if isinstance(effect.order, Stream):
+            actor = self._stream(effect.order)
+        elif event:
+            actor = self._agent(Lane(None))  # a stream of another process
+        else:
+            return host
+        actor.join(host.clock, host)
+        if Then.AFTER_PARTNERS in promise.rules:
+            for partner in actor.partners:
+                actor.join(partner.clock, self._cause(promise, Then.AFTER_PARTNERS))
+        if isinstance(event, Event):
+            actor.join(self.events[event], self._cause(promise, Then.AFTER_EVENT))
+        if Then.AFTER_FREE in promise.rules:
+            self._after_free(actor, effect.accesses[0].place, promise)
+        return actor
+
+    def _after_free(self, stream: Agent, place: Place, promise: Promise) -> None:
+        """The pool may give another address, so it orders these bytes and nothing else."""
+        freed = self.pooled.pop(place, {})
+        for use in self.history.uses(place):
+            if (visibility := use.seen_by(freed)) != UNKNOWN:
+                lane = self._side_lane(stream, use.cache, visibility)
+                stream.join(
+                    self._mark([use], lane, visibility), self._cause(promise, Then.AFTER_FREE)
+                )
+
+    # After it
+
+    def _queued(self, uses: list[Use], effect: Effect, promise: Promise) -> None:
+        if not uses:
+            return
+        host, stream, rules = uses[0].host, uses[0].actor, promise.rules
+        device = stream.lane.device
+        assert device is not None
+        own = self._mark(uses, stream.lane, Visibility.DEVICE)
+        stream.join(own, self._cause(promise, Then.STREAM_ORDER))
+        if Then.DONE in rules:
+            earlier = released(stream.clock, device, promise.visibility)
+            self._learn(host, earlier | self._mark(uses, host.lane), promise, Then.DONE)
+            return
+        if Then.SOURCE_READ in rules:
+            reads = [use for use in uses if use.access.mode == "read"]
+            lane = self._side_lane(host, device, Visibility.DEVICE)
+            self._learn(host, self._mark(reads, lane, Visibility.DEVICE), promise, Then.SOURCE_READ)
+        if Then.EARLIER_DONE in rules:
+            earlier = released(uses[0].before, device, promise.visibility)
+            self._learn(host, earlier, promise, Then.EARLIER_DONE)
+
+    # Parts
+
+    def _use(
+        self, access: Access, effect: Effect, promise: Promise, host: Agent, actor: Agent
+    ) -> Use:
+        needs, place = Visibility.DEVICE, access.place
+        if access.mode == "write" and isinstance(place, Buffer):
+            needs = Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT
+        clocks = host.clock, actor.clock
+        return Use(self._call, access, effect.cache, needs, promise, host, actor, *clocks, {})
+
+    def _mark(self, uses: list[Use], lane: Lane, visibility: int = Visibility.SYSTEM) -> Clock:
+        """Gives the uses an epoch in that lane; whoever has the returned clock knows of them."""
+        for use in uses:
+            use.epochs.setdefault(lane, self._call)
+        return tick(lane, self._call, visibility)
+
+    def _learn(self, host: Agent, clock: Clock, promise: Promise, then: Then) -> None:
+        cause = self._cause(promise, then)
+        host.join(clock, cause)
+        if self.explain:
+            self.any_thread.join(clock, cause)
+
+    def _cause(self, promise: Promise, then: Then) -> Cause:
+        return Cause(self._call, promise.rules[then], then)
+
+    def _agent(self, lane: Lane) -> Agent:
+        return Agent(lane, joins=[] if self.explain else None)
+
+    def _stream(self, stream: Stream) -> Agent:
+        if agent := self.streams.get(stream):
+            return agent
+        agent = self._agent(Lane(stream.device))
+        for other, partner in self.streams.items():
+            if stream.waits_with(other):
+                agent.partners.append(partner)
+                partner.partners.append(agent)
+        self.streams[stream] = agent
+        return agent
+
+    def _side_lane(self, owner: Agent, cache: int | None, visibility: int) -> Lane:
+        """It remembers the writer's GPU, whose releases alone cover it."""
+        return self._side_lanes.setdefault((owner.lane, cache, visibility), Lane(cache))

@@ -1,0 +1,123 @@
+"""Loops. A case writes them as a plain `for`, so they show as steps made by the same line."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import groupby, pairwise
+
+from coherence.oracle.conflicts import Conflict
+from coherence.program import Buffer, CaseError, Listing
+
+LOOP = 3  # fewer turns than this are treated as if they were written out
+MOST_SHAPES = 16  # beyond it, as where each turn has its own slice, all count as alike
+SHORT, MAX_WORK = 500, 250_000  # steps
+
+Group = tuple[Conflict, ...]
+
+
+def _grouped(conflicts: Iterable[Conflict], key: Callable[[Conflict], Hashable]) -> list[Group]:
+    groups: dict[Hashable, list[Conflict]] = defaultdict(list)
+    for conflict in conflicts:
+        groups[key(conflict)].append(conflict)
+    return [tuple(group) for group in groups.values()]
+
+
+def by_lines(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
+    """Those between the same two lines of the case, under the same rule."""
+    sites = listing.sites
+
+    def key(c: Conflict) -> Hashable:
+        rule = c.rule and c.rule.name
+        return sites[c.first][0], sites[c.second][0], rule, c.gate, c.finished, c.implied
+
+    return _grouped(conflicts, key)
+
+
+def _memory(conflict: Conflict) -> str:
+    return conflict.place.memory if isinstance(conflict.place, Buffer) else ""
+
+
+def _shape(listing: Listing, c: Conflict) -> Hashable:
+    streams = listing.steps[c.first].queue, listing.steps[c.second].queue
+    return _memory(c), c.accesses[0][1:], c.accesses[1][1:], streams
+
+
+def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
+    """Those that share a control, in order of their first; every other one is on its own."""
+    found: list[Group] = []
+    for series in by_lines(listing, conflicts):
+        groups = [series]
+        if len(series) >= LOOP:
+            groups = _grouped(series, lambda c: (_shape(listing, c), c.second - c.first))
+        if len(groups) > MOST_SHAPES:
+            groups = _grouped(series, _memory)
+        for group in groups:
+            found += [group] if len(group) >= LOOP else [(each,) for each in group]
+    return sorted(found, key=lambda group: (group[0].second, group[0].first))
+
+
+def with_repeats_implied(listing: Listing, conflicts: list[Conflict]) -> list[Conflict]:
+    """A step that conflicts with one line in turn after turn tells its story with the nearest."""
+    repeats = set()
+    for series in by_lines(listing, (each for each in conflicts if not each.implied)):
+        if len(series) < LOOP:
+            continue
+        for group in _grouped(series, lambda c: _shape(listing, c)):
+            firsts, seconds = set(), set()
+            for each in sorted(group, key=lambda c: c.second - c.first):
+                if each.first in firsts or each.second in seconds:
+                    repeats.add(each.pair)
+                firsts.add(each.first)
+                seconds.add(each.second)
+    return [c._replace(implied=True) if c.pair in repeats else c for c in conflicts]
+
+
+def in_loop(listing: Listing, group: Group) -> bool:
+    """Also true of a conflict that only a loop's first or last turns have."""
+    return len(group) > 1 or all(len(listing.sites[index]) >= LOOP for index in group[0].pair)
+
+
+def samples(group: Group) -> list[Group]:
+    """Near the first, the middle and the last turn: a fault may need a first use or a deep queue.
+
+    Each comes with its neighbours, since a turn may happen to rewrite the same value.
+    """
+    middle = len(group) // 2
+    return [group[:LOOP], group[middle : middle + LOOP], group[: -LOOP - 1 : -1]]
+
+
+def same_line(listing: Listing, index: int, start: int, stop: int) -> list[int]:
+    """The steps in that range that a loop made by this step's line; with no loop, the step."""
+    found = [each for each in listing.sites[index] if start <= each < stop]
+    return found if len(found) >= LOOP and index in found else [index]
+
+
+def turns(listing: Listing, group: Sequence[Conflict]) -> str:
+    """Such as "turns 2 to 9 and 12", counted on the line that runs more often. No loop: empty."""
+    firsts, seconds = (listing.sites[index] for index in group[0].pair)
+    if len(firsts) == len(seconds) == 1:
+        return ""
+    side, runs = (0, firsts) if len(firsts) >= len(seconds) else (1, seconds)
+    turn = {index: number for number, index in enumerate(runs, 1)}
+    numbers = sorted({turn[conflict.pair[side]] for conflict in group})
+    return f"turn{'s' if len(numbers) > 1 else ''} {_in_words(numbers)} of {len(runs)}"
+
+
+def _in_words(numbers: list[int]) -> str:
+    strides = {b - a for a, b in pairwise(numbers)}
+    if len(numbers) > 4 and len(strides) == 1 and strides != {1}:
+        return f"{numbers[0]}, {numbers[1]}, {numbers[2]} ... {numbers[-1]}"
+    parts = []
+    for _, pairs in groupby(enumerate(numbers), lambda each: each[1] - each[0]):
+        run = [number for _, number in pairs]
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else [str(each) for each in run]
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def check_work(listing: Listing, steps: int) -> None:
+    """`steps` is the total length of the programs from which its twins would be derived."""
+    if len(listing.steps) > SHORT and steps > MAX_WORK:
+        raise CaseError(
+            f"{listing.steps[-1].where}: the twins of this program would have {steps:,} steps in "
+            f"all, and the limit is {MAX_WORK:,}. Conflicts share a twin only if a loop repeats "
+            f"them: write the repeats as a `for`, or split the case into cases of {SHORT} steps."
+        )

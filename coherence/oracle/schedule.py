@@ -1,0 +1,167 @@
+"""The gate schedule: which conflicts are gated, and what happens round which step.
+
+The runner executes it, and the exporter prints it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from coherence.oracle import loops
+from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.conflicts import Conflict
+from coherence.oracle.controls import Control
+from coherence.oracle.observers import observers
+from coherence.program import Listing, flows
+from coherence.program.effects import Op
+
+
+class Action(Enum):
+    FINISH = auto()  # let the later step's work end, with no call that waits for the earlier one's
+    # A kernel that spins in front of the earlier step
+    CLOSE = auto()
+    EXPECT_CLOSED = auto()
+    OPEN = auto()
+    # The far end of a message, which the trial has not posted
+    POST_LATE = auto()  # every other rank first sleeps, so that its neighbour's wait has to wait
+    POST_TOGETHER = auto()  # once all ranks have come this far
+    # The root, which enters a collective late
+    HOLD_ROOT = auto()  # until the other ranks have signalled
+    DELAY_ROOT = auto()
+    SIGNAL_ROOT = auto()
+    # A thread that stops before the earlier step
+    HOLD_THREAD = auto()
+    EXPECT_HELD = auto()
+    RELEASE_THREAD = auto()  # and wait until it has caught up
+    CAUGHT_UP = auto()
+
+
+class Cue(NamedTuple):
+    step: int
+    after: bool
+    action: Action
+
+
+@dataclass(frozen=True)
+class Target:
+    """A conflict to gate."""
+
+    conflict: Conflict
+    stop: int  # a gated trial ends before this step: later ones could erase the evidence
+    observers: Callable[[int], list[int]]  # by root: the ranks that a lost race leaves wrong
+    control: Control | None = None
+
+
+def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
+    """Those at one place come in the order in which they act."""
+    first, second = conflict.pair
+
+    def before(step: int, *actions: Action) -> list[Cue]:
+        return [Cue(step, False, action) for action in actions]
+
+    def finished(action: Action) -> list[Cue]:
+        own_work = [Cue(second, True, Action.FINISH)] if first != second else []
+        return [*own_work, Cue(second, True, action)]
+
+    # MPI's gates open by this step at the latest, or the ranks would wait for each other.
+    wait = listing.completion(first)
+    match conflict.gate:
+        case "stream":
+            closed = before(first, Action.CLOSE) + before(conflict.deadline, Action.EXPECT_CLOSED)
+            return closed + finished(Action.OPEN)
+        case "peer" if wait <= second:
+            return before(wait, Action.POST_LATE)
+        case "peer":
+            return finished(Action.POST_TOGETHER)
+        case "collective" if wait <= second:
+            late = before(first, Action.HOLD_ROOT, Action.DELAY_ROOT)
+            return late + before(wait, Action.SIGNAL_ROOT)
+        case "collective":
+            return before(first, Action.HOLD_ROOT) + finished(Action.SIGNAL_ROOT)
+        case "thread":
+            held, other = (_own_thread(listing, index) for index in conflict.pair)
+            # In a race, a lock taken for this step alone would only keep the other thread out.
+            locked = conflict.racy and listing.steps[first - 1].op is Op.LOCK
+            return [
+                *before(first - 1 if locked else first, Action.HOLD_THREAD),
+                Cue(held[-1], True, Action.CAUGHT_UP),
+                *before(other[0], Action.EXPECT_HELD),
+                *finished(Action.RELEASE_THREAD),
+            ]
+    raise ValueError(f"no gate can hold step {first + 1} back")
+
+
+def _own_thread(listing: Listing, index: int) -> list[int]:
+    thread = listing.steps[index].thread
+    return [each for each in listing.group(index) if listing.steps[each].thread == thread]
+
+
+def in_front(listing: Listing) -> Target:
+    """For a program of one call, which is asked only whether it waits."""
+    access = listing.steps[0].accesses[-1]
+    itself = Conflict(0, 0, (access, access), "stream", rule=None, by=0, through=None, deadline=0)
+    return Target(itself, stop=1, observers=lambda root: [0])
+
+
+def targets(
+    analysis: Analysis, ranks: int, controls: Iterable[Control], relied_on: Sequence[Conflict] = ()
+) -> list[Target]:
+    """The conflicts that a gate can force, and that a check would then see.
+
+    `relied_on` are races of this program on which another's pass rests; they may be implied.
+    """
+    wanted = _of_races(analysis, ranks, relied_on)
+    for control in controls:
+        wanted += _of_control(analysis, ranks, control)
+    return list({target.conflict.pair: target for target in wanted}.values())
+
+
+def _of_races(analysis: Analysis, ranks: int, relied_on: Sequence[Conflict]) -> list[Target]:
+    def of(race: Conflict) -> Target | None:
+        end, early = len(analysis.listing.steps), analysis.listing.group(race.second).stop
+        found = (_seen(analysis, race, ranks, stop) for stop in dict.fromkeys((end, early)))
+        return next(filter(None, found), None)
+
+    named = (analysis.between(*race.pair) for race in relied_on)
+    groups = loops.alike(analysis.listing, analysis.races) + [(race,) for race in named if race]
+    found = [target for group in groups for target in _sampled(group, of)]
+    return sorted(found, key=lambda target: target.conflict.pair[::-1])
+
+
+def _of_control(analysis: Analysis, ranks: int, control: Control) -> Iterator[Target]:
+    listing, weak, race = analysis.listing, control.listing, control.race
+    if not (weak and race and control.conflict):
+        return
+
+    def of(conflict: Conflict) -> Target | None:
+        stop = listing.group(conflict.second).stop if control.alike else len(listing.steps)
+        if conflict == control.conflict:
+            seen = _seen(analyse(weak, analysis.api), race, ranks, len(weak.steps))
+        else:
+            seen = _seen(analysis, conflict, ranks, stop)
+        if not seen or conflict.gate == "none":
+            return None
+        return Target(conflict, stop, seen.observers, control)
+
+    yield from _sampled(control.alike or (control.conflict,), of)
+
+
+def _sampled(group: loops.Group, of: Callable[[Conflict], Target | None]) -> Iterator[Target]:
+    for near in dict.fromkeys(loops.samples(group)):
+        if target := next(filter(None, map(of, near)), None):
+            yield target
+
+
+def _seen(analysis: Analysis, race: Conflict, ranks: int, stop: int) -> Target | None:
+    # Only an alltoall tells one place in the ring from another.
+    symmetric = not any(analysis.listing.flowing(flows.Transpose))
+
+    @cache
+    def by_root(root: int) -> list[int]:
+        if root and symmetric:
+            return sorted((rank + root) % ranks for rank in by_root(0))
+        return observers(analysis, race, ranks, root, stop)
+
+    return Target(race, stop, by_root) if race.gate != "none" and by_root(0) else None

@@ -1,0 +1,78 @@
+"""The form of a row of the contract: when it applies, and what the engine then does."""
+
+from collections.abc import Collection, Sequence
+from enum import IntEnum, auto
+from typing import Literal, NamedTuple
+
+from coherence.oracle.clocks import Visibility
+from coherence.program import Buffer, Event, Stream
+from coherence.program.effects import Effect, Op
+
+Grade = Literal["documented", "assumed", "disputed"]
+
+
+class Then(IntEnum):
+    # What the call's own work comes after
+    PROGRAM_ORDER = auto()
+    STREAM_ORDER = auto()
+    AFTER_PARTNERS = auto()  # the streams that take turns with this one
+    AFTER_EVENT = auto()
+    AFTER_FREE = auto()  # of the same bytes, and nothing else
+    # What the host knows on return
+    AWAITS = auto()  # the stream, event, request or GPU that the call names
+    AWAITS_PARTNERS = auto()
+    DONE = auto()  # its own work, and so all that came before it
+    SOURCE_READ = auto()
+    EARLIER_DONE = auto()
+    # What becomes visible
+    RELEASES = auto()
+    SEEN_FROM_OUTSIDE = auto()  # a released write, by all who do not share the writer's cache
+    EXCLUDES = auto()
+
+
+class Situation(NamedTuple):
+    """All of an effect that a row can ask about."""
+
+    op: Op
+    reads: str | None  # kinds of memory
+    changes: str | None
+    stream: str | None  # the kind of the stream that it waits for
+    release: str | None  # of its event
+
+    @classmethod
+    def of(cls, effect: Effect) -> "Situation":
+        reads = changes = None
+        for place, _, _, mode in effect.accesses:
+            if isinstance(place, Buffer):
+                if mode == "read":
+                    reads = place.memory
+                else:
+                    changes = place.memory
+        target = effect.target
+        stream = target.kind if isinstance(target, Stream) else None
+        release = target.release if isinstance(target, Event) else None
+        return cls(effect.op, reads, changes, stream, release)
+
+
+class When(NamedTuple):
+    """A condition that is left out holds for all."""
+
+    ops: Collection[Op]
+    then: Then
+    visibility: Visibility = Visibility.DEVICE  # to which it releases the GPU's earlier writes
+    reads: Collection[str] | None = None
+    changes: Collection[str] | None = None
+    streams: Collection[str] | None = None
+    releases: Collection[str] | None = None
+
+    def holds(self, now: Situation) -> bool:
+        wanted = self.ops, self.reads, self.changes, self.streams, self.releases
+        return all(each is None or fact in each for fact, each in zip(now, wanted, strict=True))
+
+
+class Row(NamedTuple):
+    name: str
+    text: str
+    triggers: Sequence[When]
+    hip: tuple[Grade, str] | None = None  # with the source
+    cuda: tuple[Grade, str] | None = None

@@ -1,0 +1,101 @@
+"""Takes away whatever orders two steps, and leaves the program safe to run."""
+
+from dataclasses import replace
+from typing import Any
+
+from coherence.oracle import edits, loops
+from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.conflicts import Conflict
+from coherence.oracle.triggers import Then
+from coherence.program import Buffer, Listing, Span, flows, steps
+from coherence.program.effects import COPIES, FREES, GPU_WAITS, LOCKING, MEMSETS, Op
+
+
+def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict] | None:
+    """Undoes one ordering after another, until the two race. Steps must have their keys."""
+    for _ in range(3 * len(analysis.listing.steps)):
+        now = analysis.between(*edits.positions(analysis.listing, conflict.pair))
+        if now is None:
+            return None
+        if not now.racy or now.finished:
+            weaker = _undone(analysis.listing, now)
+        elif analysis.can_fault:
+            fault = next(each for each in analysis.every if each.racy and each.unmaps)
+            weaker = _kept_mapped(analysis.listing, fault, now)
+        else:
+            return analysis, now
+        if weaker is None:
+            return None
+        analysis = analyse(weaker, analysis.api)
+    return None
+
+
+def _kept_mapped(listing: Listing, fault: Conflict, race: Conflict) -> Listing | None:
+    queue = listing.steps[fault.first].queue
+    if queue is None or fault.second <= race.second:
+        return None
+    return edits.spliced(listing, fault.second, 0, steps.Sync(queue))
+
+
+def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
+    first, second, index = conflict.first, conflict.second, conflict.by
+    step, behind = listing.steps[index], listing.group(second).stop
+    op, target = step.op, step.effect.target
+
+    def dropped() -> Listing:
+        """In a loop, the same line would order the two again in its next turn."""
+        gone = loops.same_line(listing, index, first + 1, second)
+        return edits.changed(listing, {}, without=set(gone))
+
+    if conflict.gate == "thread":
+        return edits.with_steps(listing, (s for s in listing.steps if s.op not in LOCKING))
+    if conflict.through in (Then.STREAM_ORDER, Then.AFTER_PARTNERS):
+        return _on_own_stream(listing, second)
+    if op in GPU_WAITS:
+        return dropped()
+    if op is Op.MPI_WAIT:
+        return edits.changed(listing, {behind: [step]}, without=[index])
+    if not step.posts and (posted := step.posted(request := edits.new_request(listing))):
+        return edits.changed(listing, {index: [posted], behind: [steps.Wait(request)]}, [index])
+    if op is Op.IPC_READ and target and index == second:
+        unaware: dict[str, Any] = {
+            name: None for name, part in step.parts.items() if part == target
+        }
+        return edits.spliced(listing, index, 1, replace(step, **unaware))
+    if op in MEMSETS | COPIES and index == first:
+        return _asynchronous(listing, index)
+    reused = any(buffer.reuses == target for buffer in listing.buffers)
+    if op in MEMSETS | COPIES or (op in FREES and not reused):
+        return dropped() if index < second else None  # here it serves as a synchronization
+    if op is Op.ALLOCATE_ASYNC and isinstance(target, Buffer) and target.reuses:
+        free = listing.steps[at := listing.freed[target.reuses]]
+        if free.queue == step.queue:
+            return _on_own_stream(listing, second)
+        there = steps.Free(target.reuses, step.queue, stack=free.stack, key=free.key)
+        return edits.spliced(listing, at, 1, there)
+    return None
+
+
+def _on_own_stream(listing: Listing, index: int) -> Listing | None:
+    step = listing.steps[index]
+    stream = edits.new_stream(listing, step.queue.device if step.queue else 0)
+    moved = step.on(stream)
+    # The wait keeps the step ahead of all that followed it before.
+    return edits.spliced(listing, index, 1, moved, steps.Sync(stream)) if moved else None
+
+
+def _asynchronous(listing: Listing, index: int) -> Listing | None:
+    """Some copies wait even when asynchronous; with other memory, or by a kernel, they do not."""
+    step = listing.steps[index]
+    dst, src = flows.written(step.flow), flows.read(step.flow)
+    sides = [side.buffer for side in (dst, src) if isinstance(side, Span)]
+    pageable = next((buffer for buffer in sides if buffer.memory == "pageable"), None)
+    if pageable and pageable.storage not in listing.freed:
+        return edits.swapped(listing, {pageable: replace(pageable, memory="pinned")})
+    assert step.queue
+    if (queued := step.on(step.queue)) and queued != step:
+        return edits.spliced(listing, index, 1, queued)
+    if isinstance(dst, Span) and isinstance(src, Span) and not pageable:
+        kernel = steps.Kernel(step.queue, dst, src, stack=step.stack, key=step.key)
+        return edits.spliced(listing, index, 1, kernel)
+    return None

@@ -1,0 +1,122 @@
+"""A step's call: a function and typed arguments. The runner binds it, and the exporter prints it.
+
+A span stands for its address, a stream or an event for its handle, and a number for itself.
+"""
+
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from coherence.program.handles import Event, Request, Span, Stream
+
+
+class Word(Enum):
+    """Arguments that the kit supplies."""
+
+    BYTE = auto()  # what this memset stores in this trial
+    NEXT = auto()  # ranks of the ring
+    PREVIOUS = auto()
+    ROOT = auto()
+    TAG = auto()
+    COMM = auto()
+    STATUS = auto()
+
+
+class Gpu(NamedTuple):
+    """The runtime's number for a GPU."""
+
+    device: int
+
+
+class Direction(NamedTuple):
+    """The kind of a copy."""
+
+    dst: Span
+    src: Span
+
+
+class Bytes(NamedTuple):
+    """MPI's buffer, count and datatype."""
+
+    span: Span
+
+
+class Blocks(NamedTuple):
+    """The same, with the count for one rank."""
+
+    span: Span
+
+
+class Summed(NamedTuple):
+    """A reduction's two buffers, count, datatype and operation."""
+
+    send: Span
+    recv: Span
+
+
+class Remote(NamedTuple):
+    """A one-sided call's displacement, count and datatype at its target."""
+
+    size: int
+
+
+class Window(NamedTuple):
+    """Each one-sided request has its own."""
+
+    request: Request
+
+
+class Partner(NamedTuple):
+    """The rank at which a one-sided request is aimed."""
+
+    request: Request
+
+
+class Posted(NamedTuple):
+    """Where a non-blocking call leaves its request."""
+
+    request: Request
+
+
+class Call(NamedTuple):
+    """`function` lacks its prefix: "Memset" is hipMemset or cudaMemset, and "Send" is MPI_Send.
+
+    The kit's own functions are those that no single call of a vendor's stands for.
+    """
+
+    library: Literal["runtime", "mpi", "kit"]
+    function: str
+    arguments: tuple[object, ...] = ()
+    device: int = 0  # the GPU that must be current
+    polled: bool = False  # repeated until it succeeds
+
+    def name(self, api: str) -> str:
+        return {"runtime": api, "mpi": "MPI_", "kit": ""}[self.library] + self.function
+
+    @property
+    def handles(self) -> tuple[object, ...]:
+        """The arguments that the case named itself."""
+        found: list[object] = []
+        for each in self.arguments:
+            if isinstance(each, Span | Stream | Event | Request):
+                found.append(each)
+            elif isinstance(each, Bytes | Blocks | Summed | Window | Posted):
+                found += each
+        return tuple(found)
+
+
+def runtime(function: str, *arguments: object, device: int, polled: bool = False) -> Call:
+    """Leaves out None, such as the stream of a call that takes none."""
+    given = tuple(each for each in arguments if each is not None)
+    return Call("runtime", function, given, device, polled)
+
+
+def mpi(function: str, *arguments: object, request: Request | None = None) -> Call:
+    """With a request, the non-blocking form of the function."""
+    if request is None:
+        return Call("mpi", function, arguments)
+    given = tuple(each for each in arguments if each is not Word.STATUS)
+    return Call("mpi", f"I{function.lower()}", (*given, Posted(request)))
+
+
+def kit(function: str, *arguments: object, device: int = 0) -> Call:
+    return Call("kit", function, arguments, device)

@@ -1,0 +1,130 @@
+"""Turns a step's call into a plain callable, with all its arguments worked out beforehand."""
+
+import threading
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import cached_property, partial
+from typing import Any
+
+from coherence.gpu import Call, GpuError, Queue, host
+from coherence.gpu.binding import NOT_READY
+from coherence.oracle import Origin
+from coherence.program import Buffer, Event, Span, Stream, calls
+from coherence.program.flows import End
+from coherence.runner.execute.buffers import Buffers
+from coherence.runner.execute.libraries import Modules, Products
+from coherence.runner.execute.messages import Messages, Neighbour
+
+NO_SUCH_GPU = 1 << 20
+
+
+class Binder:
+    def __init__(self, data: Buffers, queues: dict[Stream, Queue], owner: ExitStack) -> None:
+        self.data, self.gpu, self.listing = data, data.gpu, data.listing
+        self.queues, self.owner = queues, owner
+        self.events: dict[Event, Any] = {}
+        for event in self.listing.named(Event):
+            self.events[event] = self.gpu.event(event.release, event.ipc, event.device)
+            owner.callback(self.gpu.call, "EventDestroy", self.events[event])
+        self.locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self.modules = Modules(data) if self.listing.calling("load_module") else None
+        self.messages: Messages | None = None
+        self.neighbour: Neighbour | None = None
+
+    @cached_property
+    def products(self) -> Products:
+        return Products(self.data, self.owner)
+
+    def bind(self, index: int) -> Call:
+        call = self.listing.steps[index].call
+        if call.library == "mpi" and self.messages:
+            return self.messages.bind(index, call)
+        if call.library == "kit":
+            return self._kit(index, call)
+        arguments = [self._argument(index, each) for each in call.arguments]
+        if call.polled:
+            return self.gpu.poll(call.function, arguments[0], call.device)
+        return self.gpu.bind(call.function, *arguments, device=call.device)
+
+    def _argument(self, index: int, argument: object) -> object:
+        match argument:
+            case int():
+                return argument
+            case Span():
+                return self.data.address(argument)
+            case Stream():
+                return self.queues[argument].handle
+            case Event():
+                return self.events[argument]
+            case calls.Word.BYTE:
+                return self.data.tag(Origin("step", index)).reshape(1).view("u1")[:1].reshape(())
+            case calls.Gpu(device):
+                return self.gpu.index(device)
+            case calls.Direction(dst, src):
+                return self.gpu.direction(dst.buffer.memory, src.buffer.memory)
+        raise NotImplementedError(f"the runner cannot pass {argument!r} to the runtime")
+
+    def _kit(self, index: int, call: calls.Call) -> Call:
+        gpu, data, own, modules = self.gpu, self.data, Origin("step", index), self.modules
+
+        def resolved(argument: Any) -> Any:
+            if isinstance(argument, End):
+                return self.listing.span(index, argument)
+            return self.queues[argument] if isinstance(argument, Stream) else argument
+
+        words: list[Any] = [call.function, *map(resolved, call.arguments)]
+        match words:
+            case "fill", Queue() as queue, Span() as dst:
+                return data.kernel_fill(dst, queue, own)
+            case "copy", Queue() as queue, Span() as dst, Span() as src:
+                where = data.mapped(dst), data.mapped(src), src.size
+                return gpu.kernel("copy", queue, src.size, *where)
+            case "host_write", Span() as dst:
+                return data.host_fill(dst, own)
+            case "host_read", Span() as dst, Span() as src:
+                return host.copier(data.address(dst), data.address(src), src.size)
+            case "free", Buffer() as buffer, queue:
+                return gpu.free(data.blocks[buffer], queue)
+            case "allocate", Buffer() as buffer, queue:
+                return partial(data.reuse, buffer, queue)
+            case "lock", str(name):
+                lock = self.locks[name]
+                return lambda: lock.acquire() and None
+            case "unlock", str(name):
+                return self.locks[name].release
+            case "next_rank_reads_by_ipc", dst, src, event if self.neighbour:
+                return self.neighbour.bind(index, dst, src, event)
+            case "set_bias", descriptor, bias:
+                return _as_status(self.products.set_bias(descriptor, bias))
+            case "matmul", *arguments:
+                return _as_status(self.products.matmul(index, *arguments))
+            case "load_module", module, cache if modules:
+                return partial(modules.load, module, cache)
+            case "release_image", module if modules:
+                return partial(modules.unload, module)
+            case "launch", queue, module, dst if modules:
+                return partial(modules.launch, index, queue, module, dst)
+            case "bad_call", bool(clear):
+                return partial(self._bad_call, clear)
+            case "check_error", Span() as dst:
+                last_error, agree = gpu.bind("GetLastError"), data.host_fill(dst, own)
+                # The kit's own queries may have left a "not ready".
+                return lambda: agree() if int(last_error()[0]) in (0, NOT_READY) else None
+        raise NotImplementedError(f"the runner has no function called {call.function}")
+
+    def _bad_call(self, clear: bool) -> None:
+        self.gpu.bind("SetDevice", NO_SUCH_GPU)()
+        if clear:
+            self.gpu.clear_error()
+
+
+def _as_status(work: Call) -> Call:
+    """A failed step must not end the trial: other ranks wait for the steps after it."""
+
+    def guarded() -> Any:
+        try:
+            return work()
+        except GpuError as error:
+            return (error,)
+
+    return guarded

@@ -98,3 +98,15 @@ def get_then_kernel(p: Program, memory: str, size: int, flush: str) -> None:
     buf = p.alloc(memory, size)
     p.wait(p.get(buf, flush=flush))
     p.kernel(p.stream("nonblocking"), read=buf)
+
+
+@case(memory=["device", "pinned"], size=[65536], wait=["late", "first"])
+def iallreduce_then_kernel(p: Program, memory: str, size: int, wait: str) -> None:
+    """A kernel reads the sum of an MPI_Iallreduce, which is there only after the wait."""
+    total = p.alloc(memory, size, name="total")
+    request = p.iallreduce(p.alloc(memory, size, name="part"), total)
+    if wait == "first":
+        p.wait(request)
+    p.kernel(p.stream("nonblocking"), read=total)
+    if wait == "late":
+        p.wait(request)

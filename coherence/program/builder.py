@@ -196,6 +196,11 @@ class Program:
     def allreduce(self, send: Span, recv: Span) -> None:
         self._add(steps.Allreduce(*self._pair(send, recv)))
 
+    def iallreduce(self, send: Span, recv: Span) -> Request:
+        request = self._keep(Request(self._counts[Request]))
+        self._add(steps.Allreduce(*self._pair(send, recv), request=request))
+        return request
+
     def alltoall(self, send: Span, recv: Span) -> None:
         """Uses the largest whole-word blocks that fit."""
         self._add(steps.Alltoall(*self._pair(send, recv)))

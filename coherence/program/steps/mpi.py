@@ -155,17 +155,17 @@ class Reduce(Exchange, stored_as="Reduce"):
 
 
 @dataclass(frozen=True)
-class Allreduce(Exchange, stored_as="Allreduce"):
+class Allreduce(Exchange, Postable, stored_as="Allreduce"):
     verb = "allreduce"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE),)
+        return (self._effect(Op.COLLECTIVE, self.request),)
 
     def _flow(self) -> Sum:
         return Sum(self.recv, self.send)
 
     def _call(self) -> Call:
-        return mpi("Allreduce", Summed(self.send, self.recv), Word.COMM)
+        return mpi("Allreduce", Summed(self.send, self.recv), Word.COMM, request=self.request)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def drawn(count):
 
 @cache
 def with_libraries(count):
-    """What `--fuzz` never draws: threads, descriptors, modules, one-sided MPI, IPC and reuse."""
+    """Threads, descriptors, modules, one-sided MPI, non-blocking sums, IPC and reuse."""
     return [built(_library_program, Dice(f"library {n}")) for n in range(count)]
 
 
@@ -62,8 +62,11 @@ def _library_program(p, dice):
         if dice.chance(0.7):
             p.unload_module(loaded)
 
-    def one_sided():
-        request = dice.pick((p.put, p.get))(dice.pick(buffers))
+    def iallreduce(send):
+        return p.iallreduce(send, next(each for each in buffers if each != send))
+
+    def posted():
+        request = dice.pick((p.put, p.get, iallreduce))(dice.pick(buffers))
         if dice.chance(0.5):
             p.host_write(dice.pick(buffers))
         p.wait(request)
@@ -87,6 +90,6 @@ def _library_program(p, dice):
     def read():
         p.host_read(dice.pick(buffers))
 
-    parts = (threads, threads, module, module, one_sided, ipc, reuse, errors, read, p.sync_device)
+    parts = (threads, threads, module, module, posted, ipc, reuse, errors, read, p.sync_device)
     for _ in range(dice.pick((1, 2, 3))):
         dice.pick(parts)()

@@ -1,20 +1,32 @@
 """A machine that tries every schedule of a program: the oracle's independent counterpart.
 
-It shares no code and no table with the oracle. The host, each stream and each MPI request is a
-queue of operations, and any queue whose head is ready may move. A GPU's writes sit in its cache
-until a flush. Two steps race if some schedule runs the later one while the earlier one has not
-run, or is still in a cache that the later one cannot see.
+It shares no code and no table with the oracle, and takes a step's accesses from its class and
+fields. Each host thread, stream and MPI request is a queue of operations, and any queue whose head
+is ready may move. A GPU's writes sit in its cache until a flush. Two steps race if some schedule
+runs the later one while the earlier one has not run, or is still in a cache that the later one
+cannot see.
+
+Threads that each set a descriptor for their own use may go in either order. They race if one can
+touch the descriptor while the other is between setting it and using it.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
-from coherence.program import Event, Stream, steps
+from coherence.program import Buffer, Event, Span, Stream, steps
 
 FINE, ALL = 1, 2  # what a flush writes back
 FINE_GRAINED = {"fine", "uncached", "managed", "pinned", "pageable"}
+
+
+class Access(NamedTuple):
+    place: object
+    start: int
+    stop: int
+    mode: str
 
 
 @dataclass(eq=False)
@@ -25,12 +37,15 @@ class Op:
     after: list = field(default_factory=list)
     flush: int = 0
     cached: bool = True
-    staged: bool = False  # it reads the driver's copy of the source, taken during the call
+    staged: bool = False  # no later step can disturb its reads
+    lock: str | None = None  # the one that it takes
+    unlock: "Op | None" = None
+    setting: "Op | None" = None  # of its descriptor, by its own thread; None if the order matters
 
 
 def races(listing, api):
     """The pairs of steps that race, whichever freed addresses a pool hands out again."""
-    freed = [buffer.storage for buffer in listing.buffers if buffer.reuses]
+    freed = [buffer.storage for buffer in listing.buffers if buffer.reuses and _pooled(buffer)]
     choices = {frozenset(c) for n in range(len(freed) + 1) for c in combinations(freed, n)}
     return {
         (first, second)
@@ -40,18 +55,52 @@ def races(listing, api):
     }
 
 
+def _pooled(buffer):
+    return buffer.memory == "pool"
+
+
+def _access(what, mode):
+    if not isinstance(what, Span):
+        return Access(what, 0, 1, mode)
+    # Only a pool keeps the pages: other memory is new after a free, whatever its address.
+    place = what.buffer.storage if _pooled(what.buffer) else what.buffer
+    return Access(place, what.start, what.stop, mode)
+
+
+def _touches(read=None, write=None):
+    sides = (read, "read"), (write, "write")
+    return tuple(_access(what, mode) for what, mode in sides if what)
+
+
 class Machine:
     def __init__(self, listing, api, same_address):
         self.hip, self.same_address = api == "hip", same_address
         self.queues = defaultdict(list)
         self.marks = {}  # events, requests and frees: the operation that completes each
+        self.unjoined = set()
+        self.held = {}  # by thread: the operation that took its lock
+        self.settings = {}  # by descriptor: the thread that set it last, and how
         for self.index, step in enumerate(listing.steps):
+            self.thread = step.thread
             self.issue(step)
 
     def host(self, *after, accesses=()):
         op = Op(self.index, accesses, after=list(after))
-        self.queues["host"].append(op)
+        if not self.thread:
+            op.after += [self.queues[thread][-1] for thread in self.unjoined]
+            self.unjoined.clear()
+        elif self.thread not in self.unjoined:
+            op.after += self.queues[0][-1:]
+            self.unjoined.add(self.thread)
+        self.queues[self.thread].append(op)
         return op
+
+    def mpi(self, accesses, request=None):
+        if not request:
+            self.host(accesses=accesses)
+            return
+        self.marks[request] = Op(self.index, accesses, after=[self.host()])
+        self.queues[request].append(self.marks[request])
 
     def legacy(self, stream):
         """The streams that `stream` takes turns with."""
@@ -69,6 +118,7 @@ class Machine:
 
     def drain(self, streams, flush):
         """The flush may come as soon as a stream's work is done, however late the host asks."""
+        self.host()  # with no stream to wait for, it still joins threads
         for stream in streams:
             op = Op(gpu=stream.device, after=self.queues[stream][-1:], flush=flush)
             self.queues[op].append(op)
@@ -76,10 +126,16 @@ class Machine:
 
     def issue(self, step):
         match step:
-            case steps.Kernel(stream):
-                self.submit(stream, accesses=step.accesses)
-            case steps.Memset() | steps.Memcpy():
-                self.transfer(step)
+            case steps.Kernel(stream, write, read):
+                self.submit(stream, accesses=_touches(read, write))
+            case steps.HostRead(src):
+                self.host(accesses=_touches(read=src))
+            case steps.HostWrite(dst):
+                self.host(accesses=_touches(write=dst))
+            case steps.Memset(dst):
+                self.transfer(step, _touches(write=dst))
+            case steps.Memcpy(dst, src):
+                self.transfer(step, _touches(src, dst))
             case steps.Record(stream, event):
                 default = FINE if self.hip else ALL
                 flush = {"none": 0, "device": FINE, "default": default, "system": ALL}
@@ -99,24 +155,65 @@ class Machine:
                 self.drain([stream], FINE if self.hip else ALL)
             case steps.SyncDevice(device):
                 self.drain(self.streams(device), ALL)
-            case steps.Message(request=request) if request:
-                self.marks[request] = Op(self.index, step.accesses, after=[self.host()])
-                self.queues[request].append(self.marks[request])
-            case steps.Free(buffer, Stream() as stream):
-                self.marks[buffer] = self.submit(stream, accesses=step.accesses)
-            case steps.Free(buffer):
+            case steps.Send(span) | steps.Put(span):
+                self.mpi(_touches(read=span), step.request)
+            case steps.Recv(span) | steps.Get(span):
+                self.mpi(_touches(write=span), step.request)
+            case steps.Allreduce():
+                self.mpi(_touches(step.send, step.recv), step.request)
+            case steps.Sendrecv() | steps.Reduce() | steps.Alltoall():
+                self.mpi(_touches(step.send, step.recv))
+            case steps.Bcast(dst):
+                self.mpi(_touches(write=dst))
+            case steps.IpcRead(src, None):
+                self.host(accesses=_touches(read=src))
+            case steps.IpcRead(src, event):
+                # No rule lets the host learn of the event from the peer's answer: only of the read.
+                after = [self.host(), self.marks[event]]
+                op = Op(self.index, _touches(read=src), after=after, staged=True)
+                self.queues[op].append(op)
+            case steps.Free(buffer, stream):
+                accesses = (_access(buffer.whole, "free"),)
+                if stream:
+                    self.marks[buffer] = self.submit(stream, accesses=accesses)
+                    return
                 if self.hip and buffer.memory not in ("pool", "registered", "pageable"):
                     self.drain(self.streams(buffer.device), ALL)
-                self.marks[buffer] = self.host(accesses=step.accesses)
+                self.marks[buffer] = self.host(accesses=accesses)
             case steps.Reuse(buffer, Stream() as stream):
                 free = [self.marks[buffer.reuses]] * (buffer.storage in self.same_address)
-                self.submit(stream, *free, accesses=step.accesses)
+                self.submit(stream, *free, accesses=(_access(buffer.whole, "allocate"),))
+            case steps.Lock(name):
+                self.held[self.thread] = self.host()
+                self.held[self.thread].lock = name
+            case steps.Unlock():
+                self.held.pop(self.thread).unlock = self.host()
+            case steps.SetBias(descriptor):
+                op = self.host(accesses=_touches(write=descriptor))
+                op.setting = op
+                self.settings[descriptor] = self.thread, op
+            case steps.Matmul(stream, descriptor, handle, bias, out):
+                op = self.host(accesses=_touches(read=descriptor))
+                thread, setting = self.settings[descriptor]
+                if thread == self.thread:
+                    op.setting = setting
+                else:
+                    setting.setting = None  # now it matters who set the descriptor last
+                self.submit(stream, accesses=_touches(bias, out) + _touches(write=handle))
+            case steps.Launch(stream, module, write):
+                self.submit(stream, accesses=_touches(module, write))
+            case steps.UnloadModule(module):
+                self.host(accesses=(_access(module, "free"),))
+            case steps.Reuse() | steps.LoadModule() | steps.BadCall() | steps.CheckError():
+                self.host()
             case _:
-                self.host(accesses=step.accesses)
+                raise NotImplementedError(f"the machine cannot run {type(step).__name__}")
 
-    def transfer(self, step):
-        op = self.submit(step.queue, accesses=step.accesses)
-        sides = [access.place for access in step.accesses]
+    def transfer(self, step, accesses):
+        sides = [access.place for access in accesses]
+        owner = next((side for side in sides if not side.on_host), sides[-1])
+        stream = step.stream or Stream("null", owner.device)
+        op = self.submit(stream, accesses=accesses)
         pageable = any(side.memory == "pageable" for side in sides)
         if isinstance(step, steps.Memset):
             waits = not self.hip and not step.stream and sides[0].on_host
@@ -128,12 +225,18 @@ class Machine:
             waits = any(side.on_host for side in sides) and not op.staged
         if waits:
             op.cached = False
-            self.drain([step.queue], FINE if step.stream else ALL)
+            self.drain([stream], FINE if step.stream else ALL)
 
     def races(self):
         queues = list(self.queues.values())
         place = {op: (q, n) for q, queue in enumerate(queues) for n, op in enumerate(queue)}
         clashes = {op: list(_clashes(op, place)) for op in place}
+        locks = [op for op in place if op.lock]
+        rivals = defaultdict(dict)  # for which either order is right
+        for later, met in clashes.items():
+            for earlier, descriptor, _ in met:
+                if later.setting and earlier.setting and place[later][0] != place[earlier][0]:
+                    rivals[earlier][later] = rivals[later][earlier] = descriptor
         found = set()
 
         @cache
@@ -143,13 +246,22 @@ class Machine:
             def done(op):
                 return heads[place[op][0]] > place[op][1]
 
-            for q, queue in enumerate(queues):
-                if heads[q] == len(queue) or not all(map(done, (op := queue[heads[q]]).after)):
-                    continue
-                flushed = dict(dirty)
+            def amid(op):
+                """Its thread has come to the setting, and is not yet past this use of it."""
+                return (done(op.setting) or op.setting in ready) and not done(op)
+
+            taken = {op.lock for op in locks if done(op) and not done(op.unlock)}
+            fronts = (queue[n] for queue, n in zip(queues, heads, strict=True) if n < len(queue))
+            ready = [op for op in fronts if all(map(done, op.after)) and op.lock not in taken]
+            for op in ready:
+                q, flushed = place[op][0], dict(dirty)
                 for earlier, buffer, needs in clashes[op]:
-                    if not done(earlier) or flushed.get(earlier, ALL) < needs:
+                    late = not done(earlier) or flushed.get(earlier, ALL) < needs
+                    if late and earlier not in rivals[op]:
                         found.add((earlier.step, op.step, buffer))
+                for rival, descriptor in rivals[op].items():
+                    if amid(rival):
+                        found.add((*sorted((op.step, rival.step)), descriptor))
                 for write, level in dirty:
                     if write.gpu == op.gpu:
                         flushed[write] = max(level, op.flush)
@@ -171,6 +283,7 @@ def _clashes(later, every):
                 if apart or (a.mode == "read" and (b.mode == "read" or earlier.staged)):
                     continue
                 data = a.mode == "write" and b.mode in ("read", "write")
-                elsewhere = data and earlier.gpu != later.gpu
-                needs = FINE if a.place.memory in FINE_GRAINED else ALL
-                yield earlier, a.place, needs * elsewhere
+                needs = 0
+                if data and isinstance(a.place, Buffer) and earlier.gpu != later.gpu:
+                    needs = FINE if a.place.memory in FINE_GRAINED else ALL
+                yield earlier, a.place, needs

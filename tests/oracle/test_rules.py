@@ -4,12 +4,17 @@ A name is the rule that orders the first and the last access, "?name" a race tha
 rule would order, and None a plain race.
 """
 
-import pytest
-from oracle.samples import built
+from dataclasses import replace
+from functools import cache
+from itertools import product
 
-from coherence.oracle import APIS, analyse
-from coherence.oracle.contract import contract
+import pytest
+from oracle.samples import built, with_libraries
+
+from coherence.oracle import APIS, Analysis, analyse
+from coherence.oracle.contract import TRIGGERS, Contract, contract
 from coherence.oracle.rules import ROWS
+from coherence.oracle.triggers import Situation
 from coherence.program.memory import MEMORY
 
 
@@ -345,3 +350,81 @@ def test_every_rule_is_in_a_table():
     assert {name for api in APIS for name in contract(api, disputed=True).rules} == {
         row.name for row in ROWS
     }
+
+
+def test_an_unknown_rule_is_an_error():
+    known = contract("hip").rules["stream-sync"]
+    with pytest.raises(KeyError, match="no rule called stream-synch"):
+        Contract([known, replace(known, name="stream-synch")])
+
+
+def waited(p, kind, wait, memory):
+    p.host_write(buf := p.alloc(memory, 64))
+    p.kernel(stream := p.stream(kind), write=buf)
+    wait(p, stream)
+    p.send(buf)
+    p.host_write(buf)
+
+
+def moved(p, dst, src, asynchronous):
+    stream = p.stream("null") if asynchronous else None
+    buffers = [p.alloc(memory, 64) for memory in (dst, src) if memory]
+    (p.memcpy if src else p.memset)(*buffers, stream)
+    for buf in buffers:
+        p.host_write(buf)
+
+
+def between_streams(p):
+    first, second = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(first, write=(buf := p.alloc("pool", 64)))
+    p.wait_event(second, p.record(first))
+    p.free(buf, second)
+    p.kernel(first, write=p.reuse(buf, first))
+
+
+@cache
+def witnesses():
+    """Each program, with the situations in it. A new row may need a new program here."""
+    waits = [(kind, wait) for kind, wait, _, _ in WAITS]
+    for release in ("system", "device"):
+        waits.append(("null", lambda p, s, r=release: p.sync(p.record(s, release=r))))
+    kinds = "device", "managed", "pinned", "pageable"
+    listings = [
+        *(built(waited, *each, memory) for each in waits for memory in ("pinned", "device")),
+        *(built(moved, *each) for each in product(kinds, (None, *kinds), (False, True))),
+        built(between_streams),
+        *with_libraries(120),
+    ]
+    return [
+        (each, {Situation.of(effect) for step in each.steps for effect in step.effects})
+        for each in listings
+    ]
+
+
+def matters(name, api, rules):
+    """Whether some program's analysis is another without that rule."""
+    fewer = Contract(each for each in rules.rules.values() if each.name != name)
+    for listing, situations in witnesses():
+        if any(when.holds(now) for when in TRIGGERS[name] for now in situations):
+            before = Analysis(listing, api, rules).every
+            try:
+                if Analysis(listing, api, fewer).every != before:
+                    return True
+            except KeyError:  # the engine cannot do without it
+                return True
+    return False
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_some_program_depends_on_each_rule(api):
+    unused = [
+        name
+        for name, each in contract(api, disputed=True).rules.items()
+        if not matters(name, api, contract(api, disputed=each.grade == "disputed"))
+    ]
+    assert not unused
+
+
+def test_a_rule_that_a_wider_one_covers_counts_as_unused():
+    generous = contract("hip", disputed=True)  # where the whole upload is done on return
+    assert not matters("async-copy-source", "hip", generous)

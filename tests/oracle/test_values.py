@@ -1,12 +1,14 @@
 """Right values, against an interpreter that moves real bytes; and the tags that fill them."""
 
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
 from oracle.samples import built, drawn, with_libraries
 
 from coherence.oracle import Origin, Tags, Term, Value, analyse, observers, right_values
+from coherence.oracle.values import SEPARATE_TERMS
+from coherence.program import Listing
 
 UNSET = -1
 TRIALS = np.arange(127)
@@ -59,7 +61,7 @@ def interpret(listing, ranks, root, tag):
                 at(step.recv)[:] = np.roll(at(step.send), 1, axis=0)
             case "reduce":
                 at(step.recv)[root] = total(step.send)
-            case "allreduce":
+            case "allreduce":  # also iallreduce: a request delivers at its post
                 at(step.recv)[:] = total(step.send)
             case "bcast":
                 at(step.dst)[:] = at(step.dst)[root]
@@ -74,20 +76,84 @@ def interpret(listing, ranks, root, tag):
     return memory
 
 
+def cut(listing, stop):
+    """The program that ends there. It has not yet allocated what later steps reuse."""
+    later = {step.buffer for step in listing.steps[stop:] if step.verb == "reuse"}
+    return Listing(tuple(b for b in listing.buffers if b not in later), listing.steps[:stop])
+
+
+def role(buffer):
+    """The kit's buffers are numbered after the case's, of which a cut program has fewer."""
+    return buffer if buffer.end_of is None else buffer.end_of
+
+
+def agrees(listing, ranks, root=0, stop=None):
+    trial, tags = np.array([5]), Tags(listing, ranks)
+    short = listing if stop is None else cut(listing, stop)
+    same = {
+        Origin("fill", b.number): Origin("fill", listing.ends[i].number)
+        for i, b in short.ends.items()
+    }
+
+    def tag(term):
+        return tags.of(Term(same.get(term.origin, term.origin), term.rank), trial)[0]
+
+    wanted = {role(b): array for b, array in interpret(short, ranks, root, tag).items()}
+    got = {key: np.full_like(array, UNSET) for key, array in wanted.items()}
+    for rank, checks in enumerate(right_values(listing, ranks, root, stop)):
+        words = tags.words([check.value for check in checks], trial)[0]
+        for (span, _), word in zip(checks, words, strict=True):
+            row = got[role(span.buffer)][rank]
+            row[span.start : span.stop] = tiled(word, span.start, span.stop)
+    return all(np.array_equal(got[key], wanted[key]) for key in wanted)
+
+
+def small():
+    return [each for each in drawn(1200) if each.buffers[0].size < 5000]
+
+
 @pytest.mark.parametrize(("ranks", "root"), [(1, 0), (2, 1), (3, 1)])
 def test_right_values_are_what_the_steps_leave_one_after_another(ranks, root):
-    trial = np.array([5])
-    small = [each for each in drawn(1200) if each.buffers[0].size < 5000]
-    chosen = [each for each in small if each.uses_mpi] + small[:150] + with_libraries(120)[:60]
+    chosen = [each for each in small() if each.uses_mpi] + small()[:150] + with_libraries(120)[:60]
     for listing in chosen:
-        tags = Tags(listing, ranks)
-        wanted = interpret(listing, ranks, root, lambda term, tags=tags: tags.of(term, trial)[0])
-        got = {buffer: np.full_like(array, UNSET) for buffer, array in wanted.items()}
-        for rank, checks in enumerate(right_values(listing, ranks, root)):
-            words = tags.words([check.value for check in checks], trial)[0]
-            for (span, _), word in zip(checks, words, strict=True):
-                got[span.buffer][rank, span.start : span.stop] = tiled(word, span.start, span.stop)
-        assert all(np.array_equal(got[b], wanted[b]) for b in wanted), listing.describe("hip")
+        assert agrees(listing, ranks, root), listing.describe("hip")
+
+
+def test_right_values_before_a_step_are_those_of_the_program_cut_there():
+    chosen = small()[:100] + with_libraries(120)[:30]
+    assert sum(any(b.reuses for b in each.buffers) for each in chosen) > 5
+    for listing in chosen:
+        for stop in range(len(listing.steps)):
+            assert agrees(listing, 2, 1, stop), (stop, listing.describe("hip"))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_non_blocking_sum_leaves_the_bytes_of_a_blocking_one(ranks):
+    def body(p, blocking):
+        send, recv = p.alloc("device", 64), p.alloc("pinned", 64)
+        p.host_write(send[8:24])
+        sides = send[:32], recv[16:48]
+        p.allreduce(*sides) if blocking else p.wait(p.iallreduce(*sides))
+
+    assert agrees(built(body, False), ranks)
+    assert right_values(built(body, False), ranks) == right_values(built(body, True), ranks)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_loop_that_sums_its_own_sums_keeps_few_terms(ranks):
+    def body(p):
+        a, b = p.alloc("pinned", 64), p.alloc("pinned", 64)
+        p.memset(a[:16])
+        for _ in range(60):
+            p.allreduce(a, b)
+            p.wait(p.iallreduce(b, a))
+
+    listing = built(body)
+    # Early turns first: terms that multiply would never reach the last, and 2**32 times a tag is 0.
+    for stop in (*range(1, 50, 4), len(listing.steps)):
+        checks = right_values(listing, ranks, stop=stop)[0]
+        assert max(len(check.value.terms) for check in checks) <= SEPARATE_TERMS
+        assert agrees(listing, ranks, stop=stop)
 
 
 @pytest.mark.parametrize(
@@ -161,6 +227,22 @@ def test_tags_tell_the_step_the_rank_and_the_trial_apart(memsets, others, ranks)
     assert (lanes[:memsets] == lanes[:memsets, ..., :1]).all()
     assert (lanes[:memsets] < 128).all() and (lanes[memsets:] >= 128).all() and lanes.all()
     assert np.diff(lanes, axis=0).all()  # so even one stale byte shows
+
+
+@pytest.mark.parametrize("in_a_turn", [1, 2, 63, 125, 126, 127])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_each_of_many_memsets_differs_from_the_last_at_its_address(in_a_turn, ranks):
+    def body(p):
+        buf = p.alloc("pinned", 4 * in_a_turn)
+        for n in range(max(300, 4 * in_a_turn)):
+            p.memset(buf[n % in_a_turn * 4 :][:4])
+
+    listing = built(body)
+    tags = Tags(listing, ranks)
+    for address, rank in product(range(in_a_turn), range(ranks)):
+        turns = range(address, len(listing.steps), in_a_turn)
+        stored = [tags.of(Term(Origin("step", index), rank), TRIALS) for index in turns]
+        assert all((old != new).all() for old, new in pairwise(stored))
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 8])

@@ -14,7 +14,6 @@ from oracle.samples import built, with_libraries
 from coherence.oracle import APIS, Analysis, analyse
 from coherence.oracle.contract import TRIGGERS, Contract, contract
 from coherence.oracle.rules import ROWS
-from coherence.oracle.triggers import Situation
 from coherence.program.memory import MEMORY
 
 
@@ -384,7 +383,7 @@ def between_streams(p):
 
 @cache
 def witnesses():
-    """Each program, with the situations in it. A new row may need a new program here."""
+    """Each program, with the kinds of call in it. A new row may need a new program here."""
     waits = [(kind, wait) for kind, wait, _, _ in WAITS]
     for release in ("system", "device"):
         waits.append(("null", lambda p, s, r=release: p.sync(p.record(s, release=r))))
@@ -396,16 +395,15 @@ def witnesses():
         *with_libraries(120),
     ]
     return [
-        (each, {Situation.of(effect) for step in each.steps for effect in step.effects})
-        for each in listings
+        (each, {effect.op for step in each.steps for effect in step.effects}) for each in listings
     ]
 
 
 def matters(name, api, rules):
     """Whether some program's analysis is another without that rule."""
     fewer = Contract(each for each in rules.rules.values() if each.name != name)
-    for listing, situations in witnesses():
-        if any(when.holds(now) for when in TRIGGERS[name] for now in situations):
+    for listing, ops in witnesses():
+        if any(ops.intersection(when.ops) for when in TRIGGERS[name]):
             before = Analysis(listing, api, rules).every
             try:
                 if Analysis(listing, api, fewer).every != before:

@@ -38,7 +38,8 @@ RARE = 0.02
 
 def exported(entry, api):
     with suppress(InputError):
-        return reproducer(Subject(entry.id, entry.listing, entry.doc, entry.source), api)
+        subject = Subject(entry.id, entry.listing, entry.doc, entry.source, entry.relied_on)
+        return reproducer(subject, api)
 
 
 def environment(args, folder):

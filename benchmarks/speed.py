@@ -17,10 +17,10 @@ from statistics import median
 
 from coherence import gpu
 from coherence.export import Subject, reproducer
-from coherence.oracle import analyse, observers
+from coherence.oracle import analyse, schedule
 from coherence.program.loading import from_files
 from coherence.runner.execute.bound import BoundProgram
-from coherence.runner.measure.trials import Budget, Target, Trials
+from coherence.runner.measure.trials import Budget, Trials
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import Ranks
 from coherence.site.launcher import start_mpi
@@ -47,8 +47,8 @@ def native(binary, trials):
 def natural(context, listing, count):
     """Trials a second, and the share that were wrong."""
     bound = BoundProgram(context, listing)
-    Trials(bound, [], Budget.of("default")).natural(10)
-    trials = Trials(bound, [], Budget.of("default"))
+    Trials(bound, [], Budget.of("default"), ordered=False).natural(10)
+    trials = Trials(bound, [], Budget.of("default"), ordered=False)
     seconds = trials.natural(count)
     bound.owner.close()
     return count / seconds, trials.seen.natural.wrong / count
@@ -56,18 +56,19 @@ def natural(context, listing, count):
 
 def first_wrong(context, listing):
     """Seconds from the first trial of the default suite's schedule to its first wrong value."""
-    analysis, bound = analyse(listing, context.gpu.api), BoundProgram(context, listing)
-    targets = [Target(race, partial(observers, analysis, race, 1)) for race in analysis.races]
-    trials, trial, seen = Trials(bound, targets, Budget.of("default")), bound.trial, []
+    targets = schedule.targets(analyse(listing, context.gpu.api), ranks=1, controls=[])
+    bound = BoundProgram(context, listing, stops=[target.stop for target in targets])
+    trials = Trials(bound, targets, Budget.of("default"), ordered=False)
+    trial, seen = bound.trial, []
 
-    def timed(calls):
-        if wrong := trial(calls):
+    def timed(*arguments):
+        if wrong := trial(*arguments):
             seen.append(time.perf_counter())
         return wrong
 
     bound.trial = timed
     start = time.perf_counter()
-    trials.run(ordered=False)
+    trials.run(proven={})
     bound.owner.close()
     return seen[0] - start
 

@@ -83,7 +83,7 @@ def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant
         replay(listing(), p)
 
     # Of the least depth, so that it runs in every suite.
-    return Variant(fuzz, "fuzz", axes, "fuzz", "smoke")
+    return Variant(fuzz, "fuzz", axes, "fuzz", "smoke", drawn=listing)
 
 
 def safe(listing: Listing) -> bool:

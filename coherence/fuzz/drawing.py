@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import accumulate
 from random import Random
 from typing import TypeVar
@@ -34,9 +35,14 @@ class Dice:
         return choices[int(self._random() * len(choices))]
 
     def weighted(self, weights: Mapping[T, float]) -> T:
-        """Weights count in tenths."""
-        ends = list(accumulate(round(weight * 10) for weight in weights.values()))
+        ends = _running_totals(*weights.values())
         return list(weights)[bisect_right(ends, self.pick(range(ends[-1])))]
+
+
+@cache
+def _running_totals(*weights: float) -> list[int]:
+    """In tenths."""
+    return list(accumulate(round(weight * 10) for weight in weights))
 
 
 class Drawing:
@@ -93,11 +99,12 @@ class Drawing:
         """Two of one size, mostly in different buffers."""
         dice, quarters = self.dice, self.dice.pick((1, 2, 2, 3, 4, 4, 4))
         first = dice.pick(self.buffers)
-        others = [each for each in self.buffers if each != first or dice.chance(0.3)]
-        return [
-            whole[dice.pick(range(5 - quarters)) * self.quarter :][: quarters * self.quarter]
-            for whole in (first, dice.pick(others or [first]))
-        ]
+        others = [each for each in self.buffers if each is not first or dice.chance(0.3)]
+        spans = []
+        for whole in (first, dice.pick(others or [first])):
+            start = dice.pick(range(5 - quarters)) * self.quarter
+            spans.append(Span(whole.buffer, start, start + quarters * self.quarter))
+        return spans
 
     def _access(self) -> bool:
         """Tries to add a step. Each of these gives False if it cannot use the spans."""

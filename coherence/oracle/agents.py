@@ -73,8 +73,8 @@ class Use:
         return bool(self.needs) and self.cache != later.cache and later.access.mode in DATA
 
     def precedes(self, later: "Use") -> bool:
-        needed = self.needs if self.must_be_visible_to(later) else Visibility.DEVICE
-        return self.seen_by(later.before) >= needed
+        seen = self.seen_by(later.before)
+        return seen >= self.needs or (seen != UNKNOWN and not self.must_be_visible_to(later))
 
     def cause(self, later: "Use") -> Cause | None:
         """What makes `later` come after this; the host's wait, if there is one."""

@@ -1,6 +1,7 @@
 """A program through the engine: its conflicts, each with its rule and its gate."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -42,11 +43,12 @@ class Analysis:
             elif not step.thread:
                 for thread in list(engine.threads)[1:]:
                     engine.join(thread)
-            met = [each for e in step.effects for each in engine.apply(index, e, step.thread)]
-            self._uses.append([use for use, _ in met])
-            for use, earlier in met:
-                self._met[use] = self._between_threads(use, earlier) if step.thread else earlier
-                count += len(earlier)
+            self._uses.append(uses := [])
+            for effect in step.effects:
+                for use, earlier in engine.apply(index, effect, step.thread):
+                    uses.append(use)
+                    self._met[use] = self._between_threads(use, earlier) if step.thread else earlier
+                    count += len(earlier)
             if count > MAX_CONFLICTS:
                 raise CaseError(
                     f"{step.where}: by this step, over {MAX_CONFLICTS:,} pairs of steps touch the "
@@ -78,7 +80,7 @@ class Analysis:
         return [conflict for conflict in self.conflicts if conflict.racy]
 
     def between(self, first: int, second: int) -> Conflict | None:
-        return self._ending_at(second).get(first)
+        return self._ending_at(second, first).get(first)
 
     def follows(self, later: int, first: int) -> bool:
         """Whether an access of one step comes after an access of the other."""
@@ -100,11 +102,11 @@ class Analysis:
     @property
     def keyed(self) -> "Analysis":
         """Of the same program with each step's index as its key, which finds it in a twin."""
-        numbered = list(enumerate(self.listing.steps))
-        if all(step.key == index for index, step in numbered):
-            return self
-        steps = tuple(replace(step, key=index) for index, step in numbered)
-        return Analysis(Listing(self.listing.buffers, steps), self.api, self.contract)
+        numbered = enumerate(self.listing.steps)
+        steps = tuple(step if step.key == i else replace(step, key=i) for i, step in numbered)
+        same = copy(self)
+        same.listing = Listing(self.listing.buffers, steps)
+        return same
 
     @cached_property
     def _generous(self) -> "Analysis":
@@ -112,15 +114,17 @@ class Analysis:
 
     # Finding them
 
-    def _ending_at(self, second: int) -> dict[int, Conflict]:
+    def _ending_at(self, second: int, first: int | None = None) -> dict[int, Conflict]:
         """By the earlier step: the worst of the conflicts between their accesses."""
-        found = [conflict for use in self._uses[second] for conflict in self._of(use)]
+        found = [each for b in self._uses[second] if self._met[b] for each in self._of(b, first)]
+        if len(found) < 2:
+            return {each.first: each for each in found}
         worst: dict[int, Conflict] = {}
         for each in sorted(found, key=lambda c: (c.first, not c.racy, c.implied, c.finished)):
             worst.setdefault(each.first, each)
         return worst
 
-    def _of(self, b: Use) -> Iterator[Conflict]:
+    def _of(self, b: Use, first: int | None) -> Iterator[Conflict]:
         met = self._met[b]
         implied = {
             a
@@ -130,7 +134,8 @@ class Analysis:
             # `c` comes after `a`, so whatever orders `c` and `b` orders `a` too.
             if ordered and a in met and (met[a] or not met[c]) and _covers(c, a, b)
         }
-        for a in sorted(met, key=lambda use: use.access.mode != "read"):
+        wanted = (a for a in met if first in (None, a.call))
+        for a in sorted(wanted, key=lambda use: use.access.mode != "read"):
             yield self._conflict(a, b, met[a], a in implied)
 
     def _conflict(self, a: Use, b: Use, ordered: bool, implied: bool) -> Conflict:
@@ -178,7 +183,7 @@ class Analysis:
     def _between_threads(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
         """A lock leaves the order open, so it helps only where either order is right."""
         mine = self._lock(b)
-        if mine is None or not self._lock_rule(b):
+        if mine is None or not self._lock_rule(b) or self._outlives_threads(b):
             return met
 
         def excluded(a: Use) -> bool:
@@ -186,6 +191,12 @@ class Analysis:
             return theirs is not None and theirs.effect.target == mine.effect.target
 
         return {a: ordered or excluded(a) for a, ordered in met.items()}
+
+    def _outlives_threads(self, use: Use) -> bool:
+        """Whether it sets a descriptor that is used after the join, where the order does matter."""
+        after = self.listing.steps[self.listing.group(use.call).stop :]
+        modes = (a.mode for step in after for a in step.accesses if a.place == use.access.place)
+        return use.access.mode == "write" and next(modes, None) == "read"
 
     def _lock(self, use: Use) -> Step | None:
         """What took the lock that has been held since this use's descriptor was set."""

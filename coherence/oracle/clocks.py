@@ -34,6 +34,8 @@ def tick(lane: Lane, call: int, visibility: int) -> Clock:
 
 def merged(ours: Clock, theirs: Clock) -> Clock:
     """`ours` itself, if `theirs` adds nothing."""
+    if not ours or not theirs or ours is theirs:
+        return ours or theirs or ours
     news = {}
     for lane, new in theirs.items():
         old = ours.get(lane)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.rules import ROWS
-from coherence.oracle.triggers import Grade, Situation, Then
+from coherence.oracle.triggers import Grade, Situation, Then, situation
 from coherence.program.effects import Effect
 
 APIS = ("hip", "cuda")
@@ -37,16 +37,13 @@ class Contract:
         self._promises: dict[Situation, Promise] = {}
 
     def promise(self, effect: Effect) -> Promise:
-        now = Situation.of(effect)
-        if now not in self._promises:
-            met = [
-                (when, rule)
-                for rule in self.rules.values()
-                for when in TRIGGERS[rule.name]
-                if when.holds(now)
-            ]
-            visibility = max((when.visibility for when, _ in met), default=Visibility.DEVICE)
-            self._promises[now] = Promise({when.then: rule for when, rule in met}, visibility)
+        now = situation(effect)
+        if known := self._promises.get(now):
+            return known
+        triggers = ((when, rule) for rule in self.rules.values() for when in TRIGGERS[rule.name])
+        met = [(when, rule) for when, rule in triggers if when.holds(now)]
+        visibility = max((when.visibility for when, _ in met), default=Visibility.DEVICE)
+        self._promises[now] = Promise({when.then: rule for when, rule in met}, visibility)
         return self._promises[now]
 
     def waits_by(self, effect: Effect) -> Rule | None:

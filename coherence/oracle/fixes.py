@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 
 from coherence.oracle import edits, loops
@@ -18,6 +18,7 @@ from coherence.program.handles import Descriptor
 class Fix:
     listing: Listing
     advice: str
+    analysis: Analysis | None = field(default=None, compare=False)  # of that listing
 
 
 def fix(analysis: Analysis) -> Fix:
@@ -35,9 +36,9 @@ def fix(analysis: Analysis) -> Fix:
             change = _ordered(listing, races if len(races) >= loops.LOOP else races[:1], api)
         assert change.listing.steps != listing.steps, "a fix must change the program"
         advice.append(change.advice)
-        analysis = analyse(change.listing, api)
+        analysis = change.analysis or analyse(change.listing, api)
     words = "; ".join(dict.fromkeys(advice))
-    return Fix(analysis.listing, f"{words[:1].upper()}{words[1:]}.")
+    return Fix(analysis.listing, f"{words[:1].upper()}{words[1:]}.", analysis)
 
 
 def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
@@ -49,9 +50,10 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
     likewise = ", and likewise in the later turns" if races[1:] else ""
     when = f"before step {second.key + 1}{likewise}"
 
-    def cures(mended: Listing) -> bool:
-        again = analyse(mended, api).between(*edits.positions(mended, (first.key, second.key)))
-        return bool(again and not again.racy)
+    def if_it_cures(mended: Listing, advice: str) -> Fix | None:
+        analysis = analyse(mended, api)
+        again = analysis.between(*edits.positions(mended, (first.key, second.key)))
+        return Fix(mended, advice, analysis) if again and not again.racy else None
 
     if first.posts:
         wait = listing.steps[listing.completion(race.first)]
@@ -59,8 +61,9 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
     assert first.queue, "a host step is ordered before all that follows it"
     if race.finished:
         for event, released in _with_system_release(listing, race):
-            if cures(released):
-                return Fix(released, f"create {event} with {api}EventReleaseToSystem{likewise}")
+            advice = f"create {event} with {api}EventReleaseToSystem{likewise}"
+            if found := if_it_cures(released, advice):
+                return found
     elif second.queue and not second.thread and not race.unmaps:
         numbers = count(len(listing.named(Event)) + 1)
 
@@ -70,9 +73,9 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
             event = Event(next(numbers), producer.device, "system" if across else "default")
             return [steps.Record(producer, event), steps.WaitEvent(consumer, event)]
 
-        if cures(waiting := _inserted(listing, races, by_event)):
-            advice = f"record an event on {first.queue}, and make {second.queue} wait for it {when}"
-            return Fix(waiting, advice)
+        advice = f"record an event on {first.queue}, and make {second.queue} wait for it {when}"
+        if found := if_it_cures(_inserted(listing, races, by_event), advice):
+            return found
     synchronized = _inserted(listing, races, lambda producer, _: [steps.Sync(producer)])
     return Fix(synchronized, f"call {steps.Sync(first.queue).describe(api)} {when}")
 

@@ -43,7 +43,9 @@ class History:
         place, start, stop, mode = use.access
         ranges, conflicts = self._places[place], {}
         for cell in ranges.cells[ranges.cut(start) : ranges.cut(stop)]:
-            for earlier in [each for each in cell if each.call != use.call]:
+            for earlier in list(cell):
+                if earlier.call == use.call:
+                    continue
                 ordered = earlier.precedes(use)
                 if mode != "read" or earlier.access.mode != "read":
                     conflicts[earlier] = ordered

@@ -43,6 +43,8 @@ def _shape(listing: Listing, c: Conflict) -> Hashable:
 
 def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
     """Those that share a control, in order of their first; every other one is on its own."""
+    if not listing.has_loop:
+        return [(each,) for each in conflicts]
     found: list[Group] = []
     for series in by_lines(listing, conflicts):
         groups = [series]
@@ -57,6 +59,8 @@ def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
 
 def with_repeats_implied(listing: Listing, conflicts: list[Conflict]) -> list[Conflict]:
     """A step that conflicts with one line in turn after turn tells its story with the nearest."""
+    if not listing.has_loop:
+        return conflicts
     repeats = set()
     for series in by_lines(listing, (each for each in conflicts if not each.implied)):
         if len(series) < LOOP:

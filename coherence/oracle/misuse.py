@@ -20,8 +20,13 @@ class Misuse:
 
 
 def misuses(listing: Listing) -> Iterator[Misuse]:
-    yield from _stale_modules(listing)
-    yield from _old_errors(listing)
+    if _can_misuse(listing):
+        yield from _stale_modules(listing)
+        yield from _old_errors(listing)
+
+
+def _can_misuse(listing: Listing) -> bool:
+    return not {steps.LoadModule, steps.BadCall}.isdisjoint(map(type, listing.steps))
 
 
 def careless(listing: Listing) -> Iterator[Listing]:
@@ -33,7 +38,7 @@ def careless(listing: Listing) -> Iterator[Listing]:
     def uncleared(step: steps.Step) -> steps.Step:
         return replace(step, clear=False) if isinstance(step, steps.BadCall) else step
 
-    for change in (by_address, uncleared):
+    for change in (by_address, uncleared) if _can_misuse(listing) else ():
         twin = Listing(listing.buffers, tuple(map(change, listing.steps)))
         if any(misuses(twin)):
             yield twin

@@ -24,11 +24,13 @@ def observers(
 
     def sees(rank: int) -> bool:
         return any(
-            piece.value != value and (not piece.value or stored(piece.value) != stored(value))
+            not piece.value or stored(piece.value) != stored(value)
             for buffer in alive
+            if late.pieces(rank, buffer) != right.pieces(rank, buffer)
             for start, end, value in right.pieces(rank, buffer)
             if value
             for piece in late.load(rank, Span(buffer, start, end))
+            if piece.value != value
         )
 
     def stored(value: Value) -> object:

@@ -1,11 +1,13 @@
 """What a run will do: the chosen variants and their twins, each control before its program."""
 
+import gc
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from coherence.oracle import Conflict, Control, analyse, controls, fix
+from coherence.oracle import Analysis, Conflict, Control, analyse, controls, fix
 from coherence.program import CaseError, Listing, Variant
 from coherence.program.loading import CALLS
 
@@ -41,10 +43,22 @@ class Entry:
         return list(dict.fromkeys(proof.id for proof in self.proofs if proof.id))
 
     def twin(self, suffix: str, listing: Listing) -> "Entry":
-        changes = replace(self, id=f"{self.id}~{suffix}", listing=listing, twin_of=self.id)
-        return replace(changes, proofs=[], fix=None, advice="")
+        about = self.family, self.doc, self.source, self.params
+        return Entry(f"{self.id}~{suffix}", self.case, listing, *about, twin_of=self.id)
 
 
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """A plan is many small, lasting objects, which the collector would walk again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@fewer_collections()
 def plan(
     variants: Sequence[Variant], api: str, track: Callable[[list[Entry]], Iterable[Entry]] = iter
 ) -> list[Entry]:
@@ -78,7 +92,7 @@ class _Planner:
         ]
         self.by_hash = {e.listing.hash: e for e in reversed(self.written) if e.family != CALLS}
 
-    def place(self, entry: Entry) -> None:
+    def place(self, entry: Entry, analysis: Analysis | None = None) -> None:
         if entry.id in self.placed:
             return
         self.placed.add(entry.id)
@@ -86,7 +100,7 @@ class _Planner:
         if entry.family == CALLS or entry.fix:  # a derived control's fix is its parent
             self.entries.append(entry)
             return
-        analysis = analyse(entry.listing, self.api)
+        analysis = analysis or analyse(entry.listing, self.api)
         if analysis.ordered:
             named = [] if entry.twin_of else self.variants[entry.id].controls
             self.prove(entry, [*controls(analysis), *map(Control, named)])
@@ -97,7 +111,7 @@ class _Planner:
         twin = self.by_hash.setdefault(mended.listing.hash, entry.twin("fix", mended.listing))
         entry.fix, entry.advice = twin.id, mended.advice
         if twin.twin_of:
-            self.place(twin)
+            self.place(twin, mended.analysis if twin.listing is mended.listing else None)
 
     def suffixes(self, entry: Entry, wanted: list[Control]) -> dict[str, str]:
         """By hash. They must not depend on what else was chosen, or an id would name two programs.

@@ -30,28 +30,21 @@ class Then(IntEnum):
     EXCLUDES = auto()
 
 
-class Situation(NamedTuple):
-    """All of an effect that a row can ask about."""
+# All of an effect that a row can ask about, in the order of the conditions of `When`.
+Situation = tuple[Op, str | None, str | None, str | None, str | None]
 
-    op: Op
-    reads: str | None  # kinds of memory
-    changes: str | None
-    stream: str | None  # the kind of the stream that it waits for
-    release: str | None  # of its event
 
-    @classmethod
-    def of(cls, effect: Effect) -> "Situation":
-        reads = changes = None
-        for place, _, _, mode in effect.accesses:
-            if isinstance(place, Buffer):
-                if mode == "read":
-                    reads = place.memory
-                else:
-                    changes = place.memory
-        target = effect.target
-        stream = target.kind if isinstance(target, Stream) else None
-        release = target.release if isinstance(target, Event) else None
-        return cls(effect.op, reads, changes, stream, release)
+def situation(effect: Effect) -> Situation:
+    op, accesses, _, _, target = effect
+    reads = changes = None
+    for place, _, _, mode in accesses:
+        if isinstance(place, Buffer):
+            if mode == "read":
+                reads = place.memory
+            else:
+                changes = place.memory
+    stream = target.kind if isinstance(target, Stream) else None
+    return op, reads, changes, stream, target.release if isinstance(target, Event) else None
 
 
 class When(NamedTuple):
@@ -60,10 +53,10 @@ class When(NamedTuple):
     ops: Collection[Op]
     then: Then
     visibility: Visibility = Visibility.DEVICE  # to which it releases the GPU's earlier writes
-    reads: Collection[str] | None = None
+    reads: Collection[str] | None = None  # kinds of memory
     changes: Collection[str] | None = None
-    streams: Collection[str] | None = None
-    releases: Collection[str] | None = None
+    streams: Collection[str] | None = None  # the kind of the stream that it waits for
+    releases: Collection[str] | None = None  # of its event
 
     def holds(self, now: Situation) -> bool:
         wanted = self.ops, self.reads, self.changes, self.streams, self.releases

@@ -125,6 +125,9 @@ class Ring:
                 assert_never(flow)
 
     def _store(self, rank: int, span: Span, new: Sequence[Piece]) -> None:
+        if len(new) == 1 and span.size == span.buffer.size:
+            self._memory[rank, span.buffer.storage.number] = list(new)
+            return
         old = self.pieces(rank, span.buffer)
         # With a neighbour on each side, which may hold the same value.
         low = max(bisect_left(old, span.start, key=_START) - 1, 0)
@@ -180,6 +183,8 @@ def _moved(pieces: list[Piece], by: int) -> list[Piece]:
 def _within(pieces: list[Piece], start: int, stop: int) -> list[Piece]:
     if start >= stop:
         return []
+    if len(pieces) == 1 and pieces[0][:2] == (start, stop):
+        return list(pieces)
     low = max(bisect_right(pieces, start, key=_START) - 1, 0)
     return [
         Piece(max(piece.start, start), min(piece.stop, stop), piece.value)

@@ -331,7 +331,8 @@ class Program:
     def _add(self, step: steps.Step) -> None:
         require(not self._built, "this program is built, and cannot change")
         require(len(self._steps) < MAX_STEPS, f"a program has at most {MAX_STEPS:,} steps")
-        step = replace(step, thread=self._thread, stack=call_stack(), key=len(self._steps))
+        # Frozen from here on; a copy of each step would cost a fifth of the time to build.
+        vars(step).update(thread=self._thread, stack=call_stack(), key=len(self._steps))
         if type(step) not in _CHECKED:
             check_parts(step)
             _CHECKED.add(type(step))

@@ -83,6 +83,7 @@ class Variant:
     values: dict[str, Any] = field(default_factory=dict)
     family: str = ""
     depth: str = "default"
+    drawn: Callable[[], Listing] | None = None  # what `body` would build, if that is at hand
 
     @property
     def params(self) -> dict[str, str]:
@@ -122,6 +123,8 @@ class Variant:
 
     @cached_property
     def _built(self) -> tuple[Listing, list[Listing]]:
+        if self.drawn:
+            return self.drawn(), []
         program = Program()
         try:
             with redirect_stdout(sys.stderr):  # standard output may be JSON or C++

@@ -28,6 +28,11 @@ class Content:
         """The fields that are its content, with their defaults."""
         return {each.name: each.default for each in fields(cls) if each.compare}
 
+    def __getstate__(self) -> dict[str, object]:
+        """Rank 0 sends the plan to all, without what is cached and can be worked out again."""
+        kind: Any = type(self)
+        return {each.name: getattr(self, each.name) for each in fields(kind)}
+
     def _hashed(self) -> dict[str, str]:
         """Fields at their default are left out, so that a new field changes no stored hash."""
         values = vars(self)

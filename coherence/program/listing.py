@@ -25,15 +25,13 @@ class Listing(Content, stored_as="Listing"):
     @classmethod
     def of(cls, buffers: Iterable[Buffer], steps: Iterable[Step]) -> "Listing":
         """Numbers streams, events and requests by first use: equal programs are equal data."""
-        seen: dict[type, dict[Any, Any]] = {Stream: {}, Event: {}, Request: {}}
+        seen: dict[type, dict[int, int]] = {Stream: {0: 0}, Event: {0: 0}, Request: {}}
 
         def canonical(step: Step) -> Step:
-            changes = {}
-            for name, part in step.parts.items():
-                known, first = seen.get(type(part)), 0 if isinstance(part, Request) else 1
-                if known is None or part.number < first:  # the null and the per-thread stream
-                    continue
-                number = known.setdefault(part, first + len(known))
+            changes: dict[str, Any] = {}
+            for name, part in step.numbered:
+                known = seen[type(part)]  # 0 stays the null and the per-thread stream
+                number = known.setdefault(part.number, len(known))
                 if number != part.number:
                     changes[name] = replace(part, number=number)
             return replace(step, **changes) if changes else step
@@ -43,6 +41,9 @@ class Listing(Content, stored_as="Listing"):
     @cached_property
     def hash(self) -> str:
         return hashlib.sha256(self.content.encode()).hexdigest()[:16]
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"hash": self.hash}
 
     def __hash__(self) -> int:
         return hash(self.hash)
@@ -102,6 +103,11 @@ class Listing(Content, stored_as="Listing"):
         for index, key in enumerate(keys):
             lines[key].append(index)
         return [lines[key] for key in keys]
+
+    @cached_property
+    def has_loop(self) -> bool:
+        lines = [(step.stack, step.verb) for step in self.steps if step.stack]
+        return len(set(lines)) < len(lines)
 
     # Buffers
 

@@ -1,1 +1,1 @@
-"""What is loaded, whether the job is set up right, and job scripts."""
+"""What is loaded, and whether the job is set up right."""

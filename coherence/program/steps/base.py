@@ -11,7 +11,7 @@ from coherence.program.calls import Call
 from coherence.program.content import Content
 from coherence.program.effects import BETWEEN_RANKS, Access, Effect, Op
 from coherence.program.flows import End, Flow
-from coherence.program.handles import Buffer, Request, Stream
+from coherence.program.handles import Buffer, Event, Request, Stream
 from coherence.program.mistakes import Stack
 
 
@@ -107,6 +107,13 @@ class Step(Content, ABC):
     def parts(self) -> dict[str, Any]:
         values = vars(self)
         return {name: values[name] for name in self.compared()}
+
+    @cached_property
+    def numbered(self) -> list[tuple[str, Stream | Event | Request]]:
+        """The parts whose numbers depend on the other steps."""
+        return [
+            each for each in self.parts.items() if isinstance(each[1], Stream | Event | Request)
+        ]
 
     # Other modes of the same operation, from which twins and random programs are made
 

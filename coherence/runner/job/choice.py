@@ -1,12 +1,12 @@
 """From a selection to its variants. Any id of a results file selects the row that it names."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from coherence import fuzz
 from coherence.errors import InputError
 from coherence.oracle import APIS
-from coherence.oracle.plan import plan
+from coherence.oracle.plan import fewer_collections, plan
 from coherence.program import Listing, Variant
 from coherence.program.loading import Selection, call_table, catalogue
 from coherence.program.memory import MEMORY
@@ -56,15 +56,17 @@ def places(selection: Selection, count: int, seed: int) -> list[Variant]:
     return plain.apply(fuzz.variants(count, seed, selection.exclude))
 
 
+@fewer_collections()
 def drawn(
     selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool]
-) -> Iterator[Variant]:
+) -> list[Variant]:
     """The programs for those places, each followed by its non-blocking form if it has one."""
+    found = []
     for place in chosen:
         variant = fuzz.drawn(place.values["seed"], place.values["n"], selection.exclude, runnable)
-        yield variant
-        if (posted := fuzz.nonblocking(variant)) and runnable(posted.listing):
-            yield posted
+        posted = fuzz.nonblocking(variant)
+        found += [variant, posted] if posted and runnable(posted.listing) else [variant]
+    return found
 
 
 def _kinds(listing: Listing) -> set[str]:

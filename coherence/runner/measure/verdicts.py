@@ -151,6 +151,8 @@ def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str |
         verdict, reason = outcome.conclusion.verdict, outcome.conclusion.reason
         if outcome.copied_at_once(control.race):
             verdict, reason = "unseen", COPIED_AT_ONCE
+        elif verdict == "exposed" and _root_was_needed(control.race, outcome):
+            reason = "but no rank can enter the collective late, since a later step needs them all"
         elif verdict == "exposed":
             reason = "but never behind the gate, so the gate has no proven power here"
         return f"its control is {verdict}: {reason}"
@@ -161,6 +163,11 @@ def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str |
     if not all(forced.counted for forced in gated):
         return "the gate always ran out before the ordering step"
     return SHARED_QUEUE if gated and not seen.streams_apart else None
+
+
+def _root_was_needed(race: Conflict | None, outcome: Outcome) -> bool:
+    forced = outcome.forced(race)
+    return bool(race and race.gate == "collective" and forced and not forced.counted)
 
 
 def _ordering(analysis: Analysis, control: Control) -> str:

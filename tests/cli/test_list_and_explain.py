@@ -1,6 +1,7 @@
 """The commands that need neither MPI nor a GPU."""
 
 import json
+import re
 
 import pytest
 from launch import coherence
@@ -112,3 +113,14 @@ def test_explain_names_the_rule_and_the_control_of_an_ordered_program(said):
 )
 def test_mistakes_get_a_hint(said, words, message):
     assert message in said(*words, code=2)
+
+
+def test_a_race_in_a_loop_is_told_once_with_its_lines_and_turns(said):
+    lines = said("explain", "double_buffered_halo[mistake=early_unpack]").splitlines()
+    (race,) = (line for line in lines if line.startswith("Race: "))
+    assert re.fullmatch(
+        r"Race: step 1 \(MPI_Irecv\) writes arrived0, and step 5 \(kernel\) reads it; "
+        r"nothing orders them. At loops.py:\d+, then loops.py:\d+; in turns 1 to 40 of 40.",
+        race,
+    )
+    assert len(lines) < 100  # for 280 steps, and as many in its fix

@@ -171,3 +171,54 @@ def kernel_then_reduce(p):
     buf = p.alloc("pinned", 64)
     p.kernel(p.stream("nonblocking"), write=buf)
     p.reduce(buf, p.alloc("pinned", 64))
+
+
+@case(synced=[True, False])
+def time_steps(p, synced):
+    """Each turn's evidence is gone by the end, and a send is still open where a trial ends."""
+    halo, field = p.alloc("device", 65536, name="halo */ 1"), p.alloc("pinned", 65536, name="int")
+    other, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    for _ in range(5):
+        request = p.isend(other)
+        p.recv(halo)
+        p.kernel(stream, read=halo, write=field)
+        if synced:
+            p.sync(stream)
+        p.wait(request)
+
+
+@case()
+def reuse_in_each_turn(p):
+    buf, stream = p.alloc("pool", 64), p.stream("nonblocking")
+    for _ in range(4):
+        p.memset(buf, stream)
+        p.kernel(stream, read=buf)
+        p.free(buf, stream)
+        buf = p.reuse(buf, stream)
+
+
+@case()
+def many_memsets(p):
+    buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    for _ in range(130):
+        p.memset(buf, stream)
+    p.sync(stream)
+    p.host_read(buf)
+
+
+@case()
+def sums_of_sums(p):
+    a, b = p.alloc("pinned", 64), p.alloc("pinned", 64)
+    for _ in range(4):
+        p.allreduce(a, b)
+        p.allreduce(b, a)
+
+
+@case(early=[True, False])
+def iallreduce_then_read(p, early):
+    request = p.iallreduce(p.alloc("pinned", 64), total := p.alloc("pinned", 64))
+    if not early:
+        p.wait(request)
+    p.host_read(total)
+    if early:
+        p.wait(request)

@@ -37,6 +37,7 @@ def test_an_ordered_program_is_never_wrong(run, name):
         ("ipc[event=False]", 8),
         ("shared_descriptor[locked=False]", 4),
         ("two_gpus[synced=False]", 8),
+        ("time_steps[synced=False]", 24),
     ],
 )
 def test_the_gate_makes_a_race_go_wrong_every_time(run, name, trials):
@@ -46,6 +47,13 @@ def test_the_gate_makes_a_race_go_wrong_every_time(run, name, trials):
     assert counts["gated_ran_out"] == 0
     assert counts["first_wrong_seconds"] > 0
     assert "first wrong value" in errors
+
+
+def test_a_late_root_makes_an_early_read_of_a_sum_go_wrong(run):
+    """The root may read too early as well, which counts if it does."""
+    code, counts, errors = run("iallreduce_then_read[early=True]", *PATIENT)
+    assert (code, counts["gated_discarded"]) == (1, 0), errors
+    assert counts["gated_wrong"] == counts["gated_trials"] >= 4
 
 
 def test_a_buffer_that_is_reused_too_soon_goes_wrong(run):

@@ -121,3 +121,14 @@ def test_the_command_refuses_with_a_message_and_no_output(words):
 def test_the_command_exports_a_row_of_the_call_table():
     done = coherence("export", call_table()[0].id)
     assert "runs out if that call waits" in done.stdout
+
+
+def test_the_command_gates_the_races_that_the_kit_gates():
+    """The second is implied, and is gated because the locked form's pass rests on it."""
+    done = coherence("export", "descriptor_across_threads[sharing=shared,gpus=1,observer=cpu]")
+    assert len(re.findall(r"^//   Conflict \d", done.stdout, re.M)) == 2
+
+
+def test_a_buffers_name_is_in_its_variable_and_can_break_nothing(variants):
+    written = code(text(variants["time_steps[synced=True]"]))
+    assert re.findall(r"^Bytes (buf\w+);", written, re.M) == ["buf0_halo_1", "buf1_int", "buf2"]

@@ -141,3 +141,13 @@ def test_shrinking_asks_once_about_each_of_a_few_valid_safe_programs(listings):
         for candidate in asked:
             check_whole(candidate)
             assert not any(analyse(candidate, api).can_fault for api in APIS)
+
+
+def test_a_program_with_an_allreduce_has_a_non_blocking_form_with_an_id_of_its_own():
+    plain = [variant for variant in fuzz.variants(150, 0) if variant.listing.calling("Allreduce")]
+    forms = list(filter(None, map(fuzz.nonblocking, plain)))
+    assert {analyse(form.listing, "hip").ordered for form in forms} == {True, False}
+    for form in forms:
+        assert form.listing.calling("Iallreduce") and not form.listing.calling("Allreduce")
+        assert fuzz.named(form.id).listing == form.listing
+        assert built(lambda p, form=form: fuzz.replay(form.listing, p)) == form.listing

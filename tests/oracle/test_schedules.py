@@ -63,7 +63,6 @@ def test_so_it_does_wherever_a_lock_begins_and_ends():
         assert not any(disagreements([built(sharing, *pair)], "hip")), pair
 
 
-@pytest.mark.xfail(strict=True, reason="the oracle excuses two locked settings, whatever follows")
 def test_a_lock_does_not_say_whose_setting_is_left():
     assert not any(disagreements([built(sharing, "a:s", "a:s", then="m")], "hip"))
 

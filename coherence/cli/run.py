@@ -25,7 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=options.count, metavar="N", help="N gated and 10 N natural trials")
     add("--no-gates", dest="gates", action="store_false", help="natural trials alone")
     add("--peers", choices=("node", "network"), default="node", help="where neighbours are")
-    add("--timeout", type=options.seconds, default=120.0, metavar="SECONDS", help="for a variant")
+    add(
+        "--timeout",
+        type=options.seconds,
+        default=120.0,
+        metavar="SECONDS",
+        help="for a variant, or each 500 steps of it",
+    )
     add("--fuzz", type=options.count, metavar="N", help="run N random programs instead")
     add("--seed", type=int, metavar="S", help="which random programs (default: 0)")
     add = parser.add_argument_group("the results").add_argument

@@ -3,6 +3,8 @@
 import pytest
 from runner.running import HERE, keep, run
 
+from coherence.runner.job.loop import time_limit
+
 CASES = HERE / "loops.py"
 CORRECT = "exchange[turns=9,forgotten=None]"
 WITH_A_PATCH = """
@@ -108,3 +110,7 @@ def test_steps_are_bound_before_the_trial_also_where_a_buffer_is_freed(tmp_path)
     ran = patched(tmp_path, TELLS_OF_LATE_BINDING, *keep("scratch"))
     assert ran.verdicts["scratch[turns=6]"] == "pass"
     assert "bound in a trial" not in ran.said
+
+
+def test_a_long_program_has_a_longer_time_limit():
+    assert [time_limit(120, steps) for steps in (0, 500, 501, 5000)] == [120, 120, 240, 1200]

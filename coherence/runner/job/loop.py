@@ -1,6 +1,7 @@
 """Works through the plan, leaving a line before and after each entry. Rank 0 alone writes."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import msgspec
@@ -15,6 +16,13 @@ from coherence.runner.job.resume import ResumeState
 from coherence.runner.job.watchdog import Watchdog
 from coherence.runner.measure import call_table
 from coherence.runner.measure.judge import Judge
+
+STEPS_PER_TIMEOUT = 500
+
+
+def time_limit(timeout: float, steps: int) -> float:
+    """A long loop takes long, and must not look like a hang."""
+    return timeout * max(1, ceil(steps / STEPS_PER_TIMEOUT))
 
 
 class Loop:
@@ -57,9 +65,9 @@ class Loop:
                 else judge.unmeasured(entry, *fate)
             )
         self.write(Start(entry.id))
-        self._watch(entry.id)
+        self._watch(entry)
         judge.ranks.world.Barrier()  # nobody crashes before the start line is written
-        self._watch(entry.id)  # anew, or after a slow write a peer's watchdog would beat rank 0's
+        self._watch(entry)  # anew, or after a slow write a peer's watchdog would beat rank 0's
         again = self.past.attempts[entry.id] > 0
         judge.reached = (lambda step: self.write(Reached(entry.id, step))) if again else None
         try:
@@ -68,13 +76,14 @@ class Loop:
             error.add_note(f"It happened in {entry.id}; --resume goes on from there.")
             raise
 
-    def _watch(self, name: str) -> None:
+    def _watch(self, entry: Entry) -> None:
+        name, seconds = entry.id, time_limit(self.timeout, len(entry.listing.steps))
         if not self.journal:
-            self.watchdog.allow(self.timeout)
+            self.watchdog.allow(seconds)
             return
         message = (
-            f"coherence: no answer for {self.timeout:g} s in {name}. The results so far are kept: "
+            f"coherence: no answer for {seconds:g} s in {name}. The results so far are kept: "
             f"go on with --resume --out {self.journal.path}, or allow more with --timeout."
         )
-        stalled = msgspec.json.encode(Stalled(name, self.timeout)).decode()
-        self.watchdog.allow(self.timeout, message, (self.journal.path.absolute(), stalled))
+        stalled = msgspec.json.encode(Stalled(name, seconds)).decode()
+        self.watchdog.allow(seconds, message, (self.journal.path.absolute(), stalled))

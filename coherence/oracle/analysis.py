@@ -12,8 +12,9 @@ from coherence.oracle.conflicts import Conflict, Gate
 from coherence.oracle.contract import Contract, Rule, contract
 from coherence.oracle.engine import Engine
 from coherence.oracle.misuse import misuses
+from coherence.oracle.tags import changing_steps
 from coherence.oracle.triggers import Then
-from coherence.program import CaseError, Listing
+from coherence.program import Buffer, CaseError, Listing
 from coherence.program.effects import DATA, Op
 from coherence.program.handles import Descriptor
 from coherence.program.steps import Step
@@ -87,6 +88,17 @@ class Analysis:
         pairs = ((a, b) for a in self._uses[first] for b in self._uses[later])
         return any(a.seen_by(b.before) != UNKNOWN for a, b in pairs)
 
+    def leaves_a_trace(self, conflict: Conflict) -> bool:
+        """False if its write stores what is there already, so that either order is right."""
+        if not isinstance(conflict.place, Buffer):
+            return True
+        writer = conflict.second if conflict.accesses[1].mode == "write" else conflict.first
+        return writer in self._changing
+
+    def telling(self, group: loops.Group) -> loops.Group:
+        """The turns of a loop that are worth a gate."""
+        return tuple(filter(self.leaves_a_trace, group)) if group[1:] else group
+
     def disputed(self, conflict: Conflict) -> Rule | None:
         """What would order a race, in a generous reading of the docs."""
         again = self._generous.between(*conflict.pair) if conflict.racy else None
@@ -107,6 +119,10 @@ class Analysis:
         same = copy(self)
         same.listing = Listing(self.listing.buffers, steps)
         return same
+
+    @cached_property
+    def _changing(self) -> set[int]:
+        return changing_steps(self.listing)
 
     @cached_property
     def _generous(self) -> "Analysis":

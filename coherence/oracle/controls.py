@@ -46,7 +46,9 @@ def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Contr
             yield control
         elif overwritten and not looped and not conflict.implied:
             unseen.append(group)
-    yield from filter(None, (_of_heads(keyed, group) for group in unseen))
+    # These add proof where they can. One that cannot be made is no reason to doubt the others.
+    heads = (_of_heads(keyed, group) for group in unseen)
+    yield from (control for control in heads if control and control.listing)
 
 
 def _length(listing: Listing, group: loops.Group) -> int:
@@ -73,7 +75,7 @@ def awaits_exchange(listing: Listing, conflict: Conflict) -> bool:
 
 def _of_heads(analysis: Analysis, group: loops.Group) -> Control | None:
     """From the program up to an early one of these conflicts, so no later turn erases evidence."""
-    listing = analysis.listing
+    listing, group = analysis.listing, analysis.telling(group)
     for position, conflict in enumerate(group[: loops.LOOP]):
         head = edits.head(listing, listing.group(conflict.second).stop)
         if found := _control(analyse(head, analysis.api), conflict):

@@ -1,13 +1,13 @@
 """Small changes to a program, from which twins are made. Steps keep their keys."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import ALLOCATIONS, LOCKING, Op
 from coherence.program.handles import Request
-from coherence.program.steps import Step
+from coherence.program.steps import Step, Sync
 
 
 def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
@@ -22,7 +22,24 @@ def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
             if step.effect.target not in unwanted
             or (step.queue and any(map(step.queue.waits_with, streams)))
         ]
+    if any(step.thread for step in kept):
+        kept = list(_still_joined(listing, kept))
     return Listing.of(listing.buffers, kept)
+
+
+def _still_joined(listing: Listing, steps: list[Step]) -> Iterator[Step]:
+    """Any plain step joins threads. Where the only one has gone, a wait for nothing does."""
+    groups = {s.thread: listing.group(i) for i, s in enumerate(listing.steps) if s.thread}
+    idle = Sync(new_stream(Listing((), (*listing.steps, *steps)), device=0))
+    for before, step in zip((None, *steps), steps, strict=False):
+        if (
+            before
+            and before.thread
+            and step.thread
+            and groups[before.thread] != groups[step.thread]
+        ):
+            yield idle
+        yield step
 
 
 def _awaited(every: Iterable[Step]) -> set[Event]:

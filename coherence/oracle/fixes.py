@@ -47,7 +47,8 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
     first, second = listing.steps[race.first], listing.steps[race.second]
     if race.gate == "thread":
         return _one_at_a_time(listing, races)
-    likewise = ", and likewise in the later turns" if races[1:] else ""
+    later = any(each.first >= race.second for each in races) or (first.posts and races[1:])
+    likewise = ", and likewise in the later turns" if later else ""
     when = f"before step {second.key + 1}{likewise}"
 
     def if_it_cures(mended: Listing, advice: str) -> Fix | None:
@@ -93,13 +94,13 @@ def _inserted(
 ) -> Listing:
     """`make` gets the streams of the two steps. Its steps count as made by the later one's line."""
     new: dict[int, list[steps.Step]] = defaultdict(list)
-    done = set()
+    latest: dict[object, int] = {}  # a wait covers all that its stream had been given by then
     for race in races:
         first, second = listing.steps[race.first], listing.steps[race.second]
         at, thread = _place(listing, race), second.thread if first.thread == second.thread else 0
         assert first.queue
-        if (at, first.queue) not in done:
-            done.add((at, first.queue))
+        if latest.get((first.queue, second.queue, thread), -1) <= race.first:
+            latest[first.queue, second.queue, thread] = at
             made = make(first.queue, second.queue)
             new[at] += (replace(step, thread=thread, stack=second.stack) for step in made)
     return edits.changed(listing, new)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import groupby, pairwise
 
 from coherence.oracle.conflicts import Conflict
-from coherence.program import Buffer, CaseError, Listing
+from coherence.oracle.shapes import Shapes
+from coherence.program import CaseError, Listing
 
 LOOP = 3  # fewer turns than this are treated as if they were written out
-MOST_SHAPES = 16  # beyond it, as where each turn has its own slice, all count as alike
+MOST_SHAPES = 16  # beyond it, as with a slice for each turn, offsets and distances are ignored
 SHORT, MAX_WORK = 500, 250_000  # steps
 
 Group = tuple[Conflict, ...]
@@ -32,26 +33,18 @@ def by_lines(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
     return _grouped(conflicts, key)
 
 
-def _memory(conflict: Conflict) -> str:
-    return conflict.place.memory if isinstance(conflict.place, Buffer) else ""
-
-
-def _shape(listing: Listing, c: Conflict) -> Hashable:
-    streams = listing.steps[c.first].queue, listing.steps[c.second].queue
-    return _memory(c), c.accesses[0][1:], c.accesses[1][1:], streams
-
-
 def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
     """Those that share a control, in order of their first; every other one is on its own."""
     if not listing.has_loop:
         return [(each,) for each in conflicts]
     found: list[Group] = []
+    shapes = Shapes(listing)
     for series in by_lines(listing, conflicts):
         groups = [series]
         if len(series) >= LOOP:
-            groups = _grouped(series, lambda c: (_shape(listing, c), c.second - c.first))
+            groups = _grouped(series, lambda c: (shapes.exact(c), c.second - c.first))
         if len(groups) > MOST_SHAPES:
-            groups = _grouped(series, _memory)
+            groups = _grouped(series, shapes.loose)
         for group in groups:
             found += [group] if len(group) >= LOOP else [(each,) for each in group]
     return sorted(found, key=lambda group: (group[0].second, group[0].first))
@@ -61,11 +54,11 @@ def with_repeats_implied(listing: Listing, conflicts: list[Conflict]) -> list[Co
     """A step that conflicts with one line in turn after turn tells its story with the nearest."""
     if not listing.has_loop:
         return conflicts
-    repeats = set()
+    repeats, shapes = set(), Shapes(listing)
     for series in by_lines(listing, (each for each in conflicts if not each.implied)):
         if len(series) < LOOP:
             continue
-        for group in _grouped(series, lambda c: _shape(listing, c)):
+        for group in _grouped(series, shapes.exact):
             firsts, seconds = set(), set()
             for each in sorted(group, key=lambda c: c.second - c.first):
                 if each.first in firsts or each.second in seconds:
@@ -83,7 +76,7 @@ def in_loop(listing: Listing, group: Group) -> bool:
 def samples(group: Group) -> list[Group]:
     """Near the first, the middle and the last turn: a fault may need a first use or a deep queue.
 
-    Each comes with its neighbours, since a turn may happen to rewrite the same value.
+    Each comes with its neighbours, in case no check can see it.
     """
     middle = len(group) // 2
     return [group[:LOOP], group[middle : middle + LOOP], group[: -LOOP - 1 : -1]]
@@ -123,5 +116,5 @@ def check_work(listing: Listing, steps: int) -> None:
         raise CaseError(
             f"{listing.steps[-1].where}: the twins of this program would have {steps:,} steps in "
             f"all, and the limit is {MAX_WORK:,}. Conflicts share a twin only if a loop repeats "
-            f"them: write the repeats as a `for`, or split the case into cases of {SHORT} steps."
+            f"them with the same sizes and streams; else split it into cases of {SHORT} steps."
         )

@@ -2,8 +2,8 @@
 
 from coherence.oracle.analysis import Analysis
 from coherence.oracle.conflicts import Conflict
-from coherence.oracle.tags import byte_slots
-from coherence.oracle.values import Origin, Ring, Term, Value, collected
+from coherence.oracle.tags import byte_slots, stored
+from coherence.oracle.values import Ring, Value
 from coherence.program import Span, flows
 
 
@@ -24,7 +24,7 @@ def observers(
 
     def sees(rank: int) -> bool:
         return any(
-            not piece.value or stored(piece.value) != stored(value)
+            stored(piece.value, slots) != stored(value, slots)
             for buffer in alive
             if late.pieces(rank, buffer) != right.pieces(rank, buffer)
             for start, end, value in right.pieces(rank, buffer)
@@ -32,16 +32,6 @@ def observers(
             for piece in late.load(rank, Span(buffer, start, end))
             if piece.value != value
         )
-
-    def stored(value: Value) -> object:
-        """Equal for two values that are the same bytes."""
-        # A memset's bytes are all alike, however far a copy has moved them.
-        shift = 0 if value.terms[0].origin in slots else value.shift
-        terms = (Term(by_slot(origin), rank, times) for origin, rank, times in value.terms)
-        return {term for term in collected(terms) if term.times}, shift
-
-    def by_slot(origin: Origin) -> Origin:
-        return Origin("step", -1 - slots[origin]) if origin in slots else origin
 
     # The root is the rank that enters a collective late, so it loses no race itself.
     excluded = root if race.gate == "collective" else None

@@ -126,7 +126,7 @@ def _of_races(analysis: Analysis, ranks: int, relied_on: Sequence[Conflict]) -> 
 
     named = (analysis.between(*race.pair) for race in relied_on)
     groups = loops.alike(analysis.listing, analysis.races) + [(race,) for race in named if race]
-    found = [target for group in groups for target in _sampled(group, of)]
+    found = [target for group in groups for target in _sampled(analysis.telling(group), of)]
     return sorted(found, key=lambda target: target.conflict.pair[::-1])
 
 

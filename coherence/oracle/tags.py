@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from coherence.oracle.values import Origin, Term, Value
-from coherence.program import Listing, flows
+from coherence.oracle.values import Origin, Ring, Term, Value, collected
+from coherence.program import Listing, Span, flows
 
 PRIME = 127
 SLOTS = PRIME - 1
@@ -86,3 +86,33 @@ class Tags:
                 word = rows[:, column]
                 rows[:, column] = word >> 8 * shift | word << 32 - 8 * shift
         return rows
+
+
+def stored(value: Value | None, slots: dict[Origin, int]) -> object:
+    """Equal for two values that are the same bytes."""
+    if value is None:
+        return None
+
+    def by_slot(origin: Origin) -> Origin:
+        return Origin("step", -1 - slots[origin]) if origin in slots else origin
+
+    # A memset's bytes are all alike, however far a copy has moved them.
+    shift = 0 if value.terms[0].origin in slots else value.shift
+    terms = (Term(by_slot(origin), rank, times) for origin, rank, times in value.terms)
+    return {term for term in collected(terms) if term.times}, shift
+
+
+def changing_steps(listing: Listing) -> set[int]:
+    """Those that store other bytes than were there. A copy of a constant does so only once."""
+    ring, slots, found = Ring(listing, ranks=2, root=0, order=()), byte_slots(listing), set()
+
+    def content(span: Span) -> list[object]:
+        return [(p[:2], stored(p.value, slots)) for rank in (0, 1) for p in ring.load(rank, span)]
+
+    for index, step in enumerate(listing.steps):
+        dst = flows.written(step.flow)
+        before = content(dst) if isinstance(dst, Span) else None
+        ring.run([index])
+        if isinstance(dst, Span) and content(dst) != before:
+            found.add(index)
+    return found

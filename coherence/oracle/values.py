@@ -79,8 +79,11 @@ class Ring:
         self.listing, self.ranks, self.root, self.shared = listing, range(ranks), root, shared
         self.biases: dict[Descriptor, Span] = {}
         self._memory: dict[tuple[int, int], list[Piece]] = {}
+        self.run(order)
+
+    def run(self, order: Iterable[int]) -> None:
         for index in order:
-            if (flow := listing.steps[index].flow) is not None:
+            if (flow := self.listing.steps[index].flow) is not None:
                 self._apply(index, flow)
 
     def pieces(self, rank: int, buffer: Buffer) -> list[Piece]:

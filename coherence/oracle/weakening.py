@@ -24,7 +24,7 @@ def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict
             weaker = _kept_mapped(analysis.listing, fault, now)
         else:
             return analysis, now
-        if weaker is None:
+        if weaker is None or weaker.steps == analysis.listing.steps:
             return None
         analysis = analyse(weaker, analysis.api)
     return None

@@ -153,11 +153,17 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
     strong, weak = (old, new) if lost else (new, old)
     row = weak.rows[key]
     assert isinstance(row, Result)
+    passed = strong.rows[key]
+    assert isinstance(passed, Result)
     causes = set()
     for control in row.controls:
         shown, hidden = (side.named.get((control, key.peers)) for side in (strong, weak))
         if not isinstance(hidden, Result):
             causes.add("unknown")
+        elif hidden.verdict != "exposed" and control not in passed.controls:
+            causes.add("further")
+        elif isinstance(shown, Result) and shown.verdict != "exposed":
+            continue  # the pass did not rest on it: MPI copies that send at once
         elif hidden.verdict == "unseen" and isinstance(shown, Result) and _rare(shown, hidden):
             causes.add("rare")
         elif hidden.verdict != "exposed":
@@ -165,7 +171,9 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
     if causes == {"rare"}:
         return "noise", "its control is a race too rare to show in every run"
     if not lost:
-        return "neutral", "its control is now exposed"
+        return "neutral", "its control is now exposed" if causes else "its orderings are now proven"
+    if "further" in causes and causes <= {"further", "masked", "rare"}:
+        return "neutral", "it has a control that the baseline lacks, which is not exposed"
     if causes and causes <= {"masked", "rare"}:
         return "neutral", "its control is now masked"
     return "worse", "the test lost its proof that it could fail"

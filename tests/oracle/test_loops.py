@@ -9,6 +9,7 @@ from runner import loops as cases
 from coherence import CaseError
 from coherence.oracle import APIS, analyse, controls, fix, loops, schedule
 from coherence.program import Listing
+from coherence.program.validity import check_whole
 
 
 def twins(body, *arguments, api="hip"):
@@ -30,6 +31,79 @@ def test_each_stream_has_a_control_of_its_own():
             p.host_read(buf)
 
     assert len(set(twins(body))) == 2
+
+
+def test_each_size_has_a_control_of_its_own_however_many_there_are():
+    def body(p):
+        stream = p.stream("nonblocking")
+        for turn in range(20):
+            p.kernel(stream, write=(buf := p.alloc("pinned", 64 * (turn + 1))))
+            p.sync(stream)
+            p.host_read(buf)
+
+    assert len(set(twins(body))) == 20
+
+
+def test_a_turn_that_is_ordered_by_other_calls_has_a_control_of_its_own():
+    def body(p):
+        producer, consumer, near = (p.stream("nonblocking") for _ in range(3))
+        for relay in (near, p.stream("nonblocking", device=1), near, near, near):
+            p.kernel(producer, write=(buf := p.alloc("pinned", 64)))
+            p.wait_event(relay, p.record(producer, release="system"))
+            p.wait_event(consumer, p.record(relay, release="system"))
+            p.kernel(consumer, read=buf)
+
+    found = controls(analyse(built(body), "hip"))
+    assert sorted(len(control.alike) for control in found) == [1, 4]
+
+
+@pytest.mark.parametrize("synced", [True, False])
+def test_the_one_turn_that_stores_new_bytes_is_the_one_to_gate(synced):
+    def body(p):
+        old, new, out = p.alloc("device", 64), p.alloc("device", 64), p.alloc("pinned", 64)
+        stream = p.stream("nonblocking")
+        p.memcpy(out, old)
+        for turn in range(30):
+            p.memcpy(out, new if turn >= 7 else old, stream)
+            p.sync(stream if synced else p.stream("per_thread"))
+            p.host_read(out)
+
+    analysis = analyse(built(body), "hip")
+    targets = schedule.targets(analysis, 1, controls(analysis) if synced else [])
+    assert (22, 24) in [target.conflict.pair for target in targets]
+
+
+def test_a_control_keeps_each_turns_threads_apart():
+    for control in controls(analyse(built(cases.products, 4, True), "hip")):
+        check_whole(control.listing)
+
+
+def test_one_wait_mends_the_races_of_a_whole_earlier_loop():
+    def body(p):
+        chunks, stream = [p.alloc("pinned", 64) for _ in range(50)], p.stream("nonblocking")
+        for chunk in chunks:
+            p.memset(chunk, stream)
+        for chunk in chunks:
+            p.host_read(chunk)
+
+    mended = fix(analyse(built(body), "hip"))
+    assert len(mended.listing.steps) == 101
+    assert mended.advice == "Call hipStreamSynchronize(stream1) before step 51."
+
+
+def test_an_overwritten_conflict_that_cannot_be_weakened_vetoes_nothing():
+    def body(p):
+        out, spare, stream = p.alloc("pinned", 64), p.alloc("device", 64), p.stream("nonblocking")
+        p.kernel(stream, write=out)
+        p.sync(stream)
+        p.free(spare)
+        p.reuse(spare)
+        p.host_write(out)
+        p.kernel(stream, write=out)
+        p.sync(stream)
+        p.host_read(out)
+
+    assert all(control.listing for control in controls(analyse(built(body), "hip")))
 
 
 def test_a_slice_for_each_turn_counts_as_alike():

@@ -17,6 +17,7 @@ from coherence.runner.measure.trials import Measurement
 # The first of these that any rank comes to is the job's.
 PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
 SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
+ROOT_NEEDED = "no rank can enter the collective late, since a step before its wait needs them all"
 COPIED_AT_ONCE = "MPI copies a message of this size at once, so no gate can force it"
 WITHOUT_CONTROL = (
     "no synchronization can be taken out of it; each check was shown to reject other data"
@@ -98,6 +99,8 @@ def _why_unseen(
         return "gates are off"
     if first.op is Op.ONE_SIDED:
         return "no peer can hold a one-sided operation back"
+    if forced is None and analysis.listing.has_loop and not analysis.leaves_a_trace(race):
+        return "in these turns the write stores the bytes that were there, so no check can see it"
     if forced is None:
         return "no gate can force it: only steps that overlap in time could leave a wrong value"
     if forced.never_reused:
@@ -106,6 +109,8 @@ def _why_unseen(
         return SHARED_QUEUE
     if forced.waited is not None:
         return "the GPU ran the later step only after the earlier one, though no call waited"
+    if not forced.counted and race.gate == "collective":
+        return ROOT_NEEDED
     if not forced.counted:
         return "the gate always ran out before the later step had finished"
     if _sends(race):
@@ -152,7 +157,7 @@ def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str |
         if outcome.copied_at_once(control.race):
             verdict, reason = "unseen", COPIED_AT_ONCE
         elif verdict == "exposed" and _root_was_needed(control.race, outcome):
-            reason = "but no rank can enter the collective late, since a later step needs them all"
+            reason = f"but {ROOT_NEEDED}"
         elif verdict == "exposed":
             reason = "but never behind the gate, so the gate has no proven power here"
         return f"its control is {verdict}: {reason}"

@@ -37,8 +37,9 @@ RARE = 0.02
 
 
 def exported(entry, api):
+    relied_on = getattr(entry, "relied_on", ())  # a variant alone has no other that rests on it
     with suppress(InputError):
-        subject = Subject(entry.id, entry.listing, entry.doc, entry.source, entry.relied_on)
+        subject = Subject(entry.id, entry.listing, entry.doc, entry.source, relied_on)
         return reproducer(subject, api)
 
 

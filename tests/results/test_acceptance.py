@@ -103,6 +103,21 @@ def test_a_baseline_excuses_its_own_violations_and_nothing_else(new, code):
     assert exit_code(new, file(GOOD, a("violation"))) == code
 
 
+def test_a_control_that_the_baseline_lacks_does_not_refuse_an_upgrade():
+    first, further = result("first", "exposed"), result("further", "unseen")
+    old = [first, a("pass", controls=["first"])]
+    new = [first, further, a("inconclusive", controls=["first", "further"])]
+    assert kinds(old, new) == {"a": "neutral"}
+
+
+def test_a_send_that_is_copied_at_once_is_not_taken_for_a_rare_race():
+    both = [result("first", "exposed"), result("small", "unseen")]
+    controls = [row.id for row in both]
+    doubted, passed = a("inconclusive", controls=controls), a("pass", controls=controls)
+    assert kinds([*both, doubted], [*both, passed]) == {"a": "neutral"}
+    assert kinds([*both, passed], [*both, doubted]) == {"a": "worse"}
+
+
 def test_a_rewritten_program_is_not_compared():
     old, new = file(GOOD, a("masked")), file(GOOD, a("exposed", hash="rewritten"))
     comparison = compare(Column.of(old), Column.of(new))

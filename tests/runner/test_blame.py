@@ -10,13 +10,12 @@ SYNC = "broken: a stream synchronization waits for the stream's work"
 EARLY_WAIT = """
 import sys
 from coherence.cli import main
-from coherence.program import steps
 from coherence.runner.execute.messages import Messages
 
-def bind(self, index, step, real=Messages.bind):
-    if isinstance(step, steps.Wait):
-        return lambda: self._posted.append(self.requests.pop(step.request))
-    return real(self, index, step)
+def bind(self, index, call, real=Messages.bind):
+    if call.function == "Wait":
+        return lambda: self._posted.append(self.requests.pop(call.arguments[0]))
+    return real(self, index, call)
 
 Messages.bind = bind
 sys.exit(main())

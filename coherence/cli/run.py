@@ -12,6 +12,7 @@ from coherence.program.cases import MAX_VARIANTS
 from coherence.report import html, terminal
 from coherence.results.read import read
 from coherence.results.status import exit_code
+from coherence.runner.job.choice import FUZZ_STEPS
 from coherence.runner.job.hunt import beside
 from coherence.runner.job.inputs import Options
 from coherence.runner.job.progress import say
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--fuzz", type=options.count, metavar="N", help="run N random programs instead")
     add("--seed", type=int, metavar="S", help="which random programs (default: 0)")
+    add("--fuzz-steps", choices=FUZZ_STEPS, help="what they are made of (default: basic)")
     add = parser.add_argument_group("the results").add_argument
     add(
         "--out", type=Path, metavar="FILE.jsonl", help="default: reports/BACKEND-VERSION-TIME.jsonl"
@@ -49,8 +51,9 @@ def check(args: argparse.Namespace) -> None:
         raise InputError("--fuzz and --cases each replace the catalogue; choose one")
     if args.fuzz and args.fuzz > MAX_VARIANTS:
         raise InputError(f"--fuzz takes at most {MAX_VARIANTS:,}; run again with another --seed")
-    if args.seed is not None and not args.fuzz:
-        raise InputError("--seed chooses random programs; add --fuzz N")
+    for flag, value in (("--seed", args.seed), ("--fuzz-steps", args.fuzz_steps)):
+        if value is not None and not args.fuzz:
+            raise InputError(f"{flag} chooses random programs; add --fuzz N")
     if args.out and args.baseline and os.path.realpath(args.out) == os.path.realpath(args.baseline):
         raise InputError("a run cannot be its own --baseline; name an earlier run")
 
@@ -75,6 +78,7 @@ def main(args: argparse.Namespace) -> int:
         device_mpi=args.device_mpi,
         fuzz=args.fuzz,
         seed=args.seed or 0,
+        fuzz_steps=args.fuzz_steps or "basic",
     )
     return Session(chosen, Console()).run(conclude)
 

@@ -15,8 +15,9 @@ from coherence.program import CaseError, Listing, Program, Variant
 MAX_STEPS = 9
 TRIES = 200
 KINDS = (*COMMON_MEMORY, *RARE_MEMORY)
+STEPS = ("basic", "all")  # the basic programs of a seed never change, so baselines stay valid
 ID = re.compile(
-    r"fuzz\[(?P<posted>collectives=nonblocking,)?(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
+    r"fuzz\[(steps=(?P<steps>all),)?(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
     r"seed=(?P<seed>-?\d{1,99}),n=(?P<n>\d{1,9})\]"
 )
 Predicate = Callable[[Listing], bool]
@@ -31,28 +32,23 @@ def variants(count: int, seed: int, exclude: Sequence[str] = ()) -> list[Variant
     ]
 
 
-def program(seed: int, n: int, exclude: Sequence[str] = (), draw: int = 0) -> Listing:
-    return next(islice(_candidates(Dice(f"{seed}/{n}"), exclude), draw, None))
+def program(
+    seed: int, n: int, exclude: Sequence[str] = (), draw: int = 0, steps: str = "basic"
+) -> Listing:
+    return next(islice(_candidates(seed, n, exclude, steps), draw, None))
 
 
-def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Variant:
+def drawn(
+    seed: int, n: int, exclude: Sequence[str], runnable: Predicate, steps: str = "basic"
+) -> Variant:
     """The first draw that the machine can run, or else the last, which is skipped with the reason.
 
     Its id holds all that it takes to draw the program again on any machine.
     """
-    for draw, listing in enumerate(_candidates(Dice(f"{seed}/{n}"), exclude)):
+    for draw, listing in enumerate(_candidates(seed, n, exclude, steps)):
         if runnable(listing) or draw == TRIES - 1:
             break
-    return _variant(_axes(seed, n, exclude, draw), lambda: listing)
-
-
-def nonblocking(variant: Variant) -> Variant | None:
-    """A further program, with the collectives of this one in their non-blocking form."""
-    axes = variant.values
-    listing = with_collectives_posted(variant.listing, Dice(f"{axes['seed']}/{axes['n']}/posted"))
-    if listing is None or not safe(listing):
-        return None
-    return _variant({"collectives": "nonblocking", **axes}, lambda: listing)
+    return _variant(_axes(seed, n, exclude, draw, steps), lambda: listing)
 
 
 def named(name: str) -> Variant | None:
@@ -60,21 +56,21 @@ def named(name: str) -> Variant | None:
         return None
     seed, n, draw = (int(found[axis] or 0) for axis in ("seed", "n", "draw"))
     exclude = (found["without"] or "").split("+")
-    variant = _variant(_axes(seed, n, exclude, draw), partial(program, seed, n, exclude, draw))
+    place = seed, n, exclude, draw, found["steps"] or "basic"
+    variant = _variant(_axes(*place), partial(program, *place))
     possible = draw < TRIES and not set(KINDS) <= set(exclude)
-    meant = nonblocking(variant) if possible and found["posted"] else variant
-    return meant if possible and meant and meant.id == name else None
+    return variant if possible and variant.id == name else None
 
 
 def plain_id(text: str) -> str:
-    """Of the place in the draw: without what depends on the machine and on --exclude."""
-    return re.sub(r"(collectives|without|draw)=[^,]*,", "", text)
+    """Of the place in the draw: without what depends on the machine and on the flags."""
+    return re.sub(r"(steps|without|draw)=[^,]*,", "", text)
 
 
-def _axes(seed: int, n: int, exclude: Sequence[str], draw: int) -> dict[str, object]:
+def _axes(seed: int, n: int, exclude: Sequence[str], draw: int, steps: str) -> dict[str, object]:
     without = "+".join(kind for kind in KINDS if kind in exclude)
-    unusual = {name: value for name, value in (("without", without), ("draw", draw)) if value}
-    return {**unusual, "seed": seed, "n": n}
+    axes = {"steps": steps != "basic" and steps, "without": without, "draw": draw}
+    return {**{name: value for name, value in axes.items() if value}, "seed": seed, "n": n}
 
 
 def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant:
@@ -91,14 +87,17 @@ def safe(listing: Listing) -> bool:
     return not unmaps or not any(analyse(listing, api).can_fault for api in APIS)
 
 
-def _candidates(dice: Dice, exclude: Sequence[str]) -> Iterator[Listing]:
+def _candidates(seed: int, n: int, exclude: Sequence[str], steps: str) -> Iterator[Listing]:
     """The traits are settled first, or redrawing would favour short, plain programs."""
+    dice = Dice(f"{seed}/{n}")
     ordered = dice.chance(0.5)
     while True:
         api, accesses = dice.pick(APIS), dice.pick((2, 2, 3, 3, 4, 4, 5))
         mpi, rare = dice.chance(0.25), dice.chance(0.25)
         for _ in range(TRIES):
             listing = Drawing(dice, exclude, mpi, rare).program(accesses, 0.7 if ordered else 0.4)
+            if steps == "all":
+                listing = with_collectives_posted(listing, dice)
             if len(listing.steps) > MAX_STEPS or listing.uses_mpi != mpi:
                 continue
             if (_rests_on_an_order if ordered else _racy)(listing, api) and safe(listing):

@@ -6,13 +6,13 @@ from coherence.program import Listing, steps
 from coherence.program.effects import Op
 
 
-def with_collectives_posted(listing: Listing, dice: Dice) -> Listing | None:
-    """Each is waited for at once, or a step or two later. None: it has no such collective."""
-    found = None
+def with_collectives_posted(listing: Listing, dice: Dice) -> Listing:
+    """Each that has such a form is waited for at once, or a step or two later."""
     for index, step in reversed(list(listing.doing({Op.COLLECTIVE}))):
-        so_far = found or listing
-        request = edits.new_request(so_far)
+        request = edits.new_request(listing)
         if posted := step.posted(request):
-            wait = min(index + dice.pick((1, 1, 2, 3)), len(so_far.steps))
-            found = edits.changed(so_far, {index: [posted], wait: [steps.Wait(request)]}, [index])
-    return found
+            wait = min(index + dice.pick((1, 1, 2, 3)), len(listing.steps))
+            listing = edits.changed(
+                listing, {index: [posted], wait: [steps.Wait(request)]}, [index]
+            )
+    return listing

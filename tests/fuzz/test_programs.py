@@ -143,9 +143,9 @@ def test_shrinking_asks_once_about_each_of_a_few_valid_safe_programs(listings):
             assert not any(analyse(candidate, api).can_fault for api in APIS)
 
 
-def test_a_program_with_an_allreduce_has_a_non_blocking_form_with_an_id_of_its_own():
-    plain = [variant for variant in fuzz.variants(150, 0) if variant.listing.calling("Allreduce")]
-    forms = list(filter(None, map(fuzz.nonblocking, plain)))
+def test_with_all_steps_a_sum_is_non_blocking_and_the_id_says_so():
+    every = (fuzz.drawn(0, n, (), lambda _: True, "all") for n in range(250))
+    forms = [variant for variant in every if variant.listing.calling("Iallreduce", "Allreduce")]
     assert {analyse(form.listing, "hip").ordered for form in forms} == {True, False}
     for form in forms:
         assert form.listing.calling("Iallreduce") and not form.listing.calling("Allreduce")

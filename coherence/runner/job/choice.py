@@ -11,6 +11,8 @@ from coherence.program import Listing, Variant
 from coherence.program.loading import Selection, call_table, catalogue
 from coherence.program.memory import MEMORY
 
+FUZZ_STEPS = fuzz.STEPS
+
 
 def built_in(ids: Iterable[str] = ()) -> list[Variant]:
     """With the random programs that are among `ids`."""
@@ -58,15 +60,11 @@ def places(selection: Selection, count: int, seed: int) -> list[Variant]:
 
 @fewer_collections()
 def drawn(
-    selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool]
+    selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool], steps: str
 ) -> list[Variant]:
-    """The programs for those places, each followed by its non-blocking form if it has one."""
-    found = []
-    for place in chosen:
-        variant = fuzz.drawn(place.values["seed"], place.values["n"], selection.exclude, runnable)
-        posted = fuzz.nonblocking(variant)
-        found += [variant, posted] if posted and runnable(posted.listing) else [variant]
-    return found
+    """The programs for those places."""
+    axes = (place.values for place in chosen)
+    return [fuzz.drawn(at["seed"], at["n"], selection.exclude, runnable, steps) for at in axes]
 
 
 def _kinds(listing: Listing) -> set[str]:

@@ -33,6 +33,7 @@ class Options:
     device_mpi: str
     fuzz: int | None
     seed: int
+    fuzz_steps: str
 
 
 @dataclass(frozen=True)

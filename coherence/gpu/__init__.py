@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from coherence.errors import InputError, NotReady
 from coherence.gpu.binding import Call, GpuError, Queue
-from coherence.gpu.runtime import Binding, Block, Cell, Runtime
+from coherence.gpu.host import Cell
+from coherence.gpu.runtime import Binding, Block, Runtime
 
 __all__ = ["BACKENDS", "Block", "Call", "Cell", "GpuError", "Queue", "Runtime", "load"]
 

@@ -20,6 +20,10 @@ def kernel_source() -> str:
     return Path(__file__).with_name("kernels.cu").read_text()
 
 
+def running_source() -> str:
+    return kernel_source() + Path(__file__).with_name("running.cu").read_text()
+
+
 def image_source(name: int, body: int) -> str:
     source = Path(__file__).with_name("image.cu").read_text()
     return source.replace("NAME", str(name)).replace("BODY", str(body))

@@ -42,14 +42,16 @@ extern "C" __global__ void gate(unsigned* flags, ticks_t limit) {
 extern "C" __global__ void flag(unsigned* where, unsigned value) { poke(where, value); }
 
 // part: fill
-// Byte n of the buffer gets byte n % 4 of the word.
+// Word n of the buffer gets word + slope * n, so that data in the wrong place is wrong data.
 extern "C" __global__ void fill(unsigned char* buffer, unsigned start, unsigned stop,
-                                unsigned word) {
+                                unsigned word, unsigned slope) {
   unsigned first = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x;
   if ((start | stop) % 4 == 0)
-    for (unsigned n = start / 4 + first; n < stop / 4; n += stride) ((unsigned*)buffer)[n] = word;
+    for (unsigned n = start / 4 + first; n < stop / 4; n += stride)
+      ((unsigned*)buffer)[n] = word + slope * n;
   else
-    for (unsigned n = start + first; n < stop; n += stride) buffer[n] = word >> n % 4 * 8;
+    for (unsigned n = start + first; n < stop; n += stride)
+      buffer[n] = (word + slope * (n / 4)) >> n % 4 * 8;
 }
 
 // part: copy
@@ -62,21 +64,25 @@ extern "C" __global__ void copy(unsigned char* dst, const unsigned char* src, un
 }
 
 // part: check
-// One block. out[1] and out[2] bound the wrong bytes (out[2] is 0 if there are none), and out[3]
+// One block. Byte n must be what `fill` stores at n + shift.
+// out[1] and out[2] bound the wrong bytes (out[2] is 0 if there are none), and out[3]
 // is the word that holds the first. out[0] = serial comes last: a check that never ran is no pass.
 extern "C" __global__ void check(const unsigned char* buffer, unsigned start, unsigned stop,
-                                 unsigned word, unsigned* out, unsigned serial) {
+                                 unsigned word, unsigned slope, unsigned shift, unsigned* out,
+                                 unsigned serial) {
   __shared__ unsigned low, high;
   if (threadIdx.x == 0) low = stop, high = 0;
   __syncthreads();
   unsigned first = stop, last = 0;
-  if ((start | stop) % 4 == 0) {
+  if ((start | stop | shift) % 4 == 0) {
 #pragma unroll 8
     for (unsigned n = start / 4 + threadIdx.x; n < stop / 4; n += blockDim.x)
-      if (((const unsigned*)buffer)[n] != word) first = first < 4 * n ? first : 4 * n, last = 4 * n + 4;
+      if (((const unsigned*)buffer)[n] != word + slope * n)
+        first = first < 4 * n ? first : 4 * n, last = 4 * n + 4;
   } else {
     for (unsigned n = start + threadIdx.x; n < stop; n += blockDim.x)
-      if (buffer[n] != (word >> n % 4 * 8 & 255)) first = first < n ? first : n, last = n + 1;
+      if (buffer[n] != ((word + slope * ((n + shift) / 4)) >> (n + shift) % 4 * 8 & 255))
+        first = first < n ? first : n, last = n + 1;
   }
   if (last) atomicMin(&low, first), atomicMax(&high, last);
   __syncthreads();

@@ -13,7 +13,6 @@ from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coherence.gpu import host
 from coherence.gpu.binding import (
@@ -27,9 +26,8 @@ from coherence.gpu.binding import (
     Queue,
 )
 from coherence.gpu.blas import Blas
+from coherence.gpu.host import Cell
 
-# A number that changes from trial to trial without binding anew: a 0-d view of an array.
-Cell = NDArray[np.uint32]
 KERNELS = ("gate", "flag", "fill", "copy", "check")
 ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
 NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3

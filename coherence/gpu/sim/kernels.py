@@ -14,9 +14,9 @@ WIDE, NARROW = c_uint64, c_uint32
 PARAMETERS = {
     "gate": (WIDE, WIDE),
     "flag": (WIDE, NARROW),
-    "fill": (WIDE, NARROW, NARROW, NARROW),
+    "fill": (WIDE, NARROW, NARROW, NARROW, NARROW),
     "copy": (WIDE, WIDE, NARROW),
-    "check": (WIDE, NARROW, NARROW, NARROW, WIDE, NARROW),
+    "check": (WIDE, NARROW, NARROW, NARROW, NARROW, NARROW, WIDE, NARROW),
     "body_0": (WIDE, NARROW, NARROW, NARROW, NARROW),
     "body_1": (WIDE, NARROW, NARROW, NARROW, NARROW),
 }
@@ -48,14 +48,18 @@ def launch(kernel: str, parameters: int, stream: Stream, memory: Memory) -> Work
         c_uint32.from_address(where).value = value
 
     def fill(buffer: int, start: int, stop: int, *words: int) -> None:
-        word = words[1] if kernel == "body_1" else words[0]
-        memory.kernel_store(device, buffer + start, pattern(word, start, stop))
+        word, slope = words if kernel == "fill" else (words[kernel == "body_1"], 0)
+        memory.kernel_store(device, buffer + start, pattern(word, slope, start, stop))
 
     def copy(dst: int, src: int, size: int) -> None:
         memory.kernel_store(device, dst, memory.kernel_load(device, src, size))
 
-    def check(buffer: int, start: int, stop: int, word: int, out: int, serial: int) -> None:
-        wrong = mismatch(memory.load(device, buffer + start, stop - start), start, word)
+    def check(
+        buffer: int, start: int, stop: int, word: int, slope: int, shift: int, out: int, serial: int
+    ) -> None:
+        wrong = mismatch(
+            memory.load(device, buffer + start, stop - start), start, word, slope, shift
+        )
         low, high, found = stop, 0, 0  # an empty range: no byte is wrong
         if wrong:
             low, high, found = wrong

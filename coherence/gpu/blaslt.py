@@ -1,20 +1,18 @@
 """hipBLASLt and cuBLASLt by ctypes: one product, whose output shows whose bias pointer it used."""
 
 import ctypes
-import os
 import struct
 import threading
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from coherence.gpu.binding import Call, GpuError, Queue
 from coherence.gpu.blas import Product
+from coherence.gpu.libraries import amd_library, nvidia_library
 from coherence.gpu.runtime import Block, Runtime
 
 # Long and thin, so that a library splits the sum and passes its parts through the workspace.
@@ -41,21 +39,9 @@ class Library:
     bias_type: int | None
 
 
-def _open(name: str, candidates: Iterable[str]) -> ctypes.CDLL:
-    failures = []
-    for candidate in candidates:
-        try:
-            return ctypes.CDLL(candidate)
-        except OSError as error:
-            failures.append(error)
-    raise GpuError(f"{name} could not be loaded: {failures[0]}")
-
-
 def hipblaslt(beside: Path, major: int) -> Library:
-    # The copy beside the runtime first: another ROCm's would bring a second runtime with it.
-    candidates = [*map(str, sorted(beside.glob("libhipblaslt.so*"))), "libhipblaslt.so"]
     return Library(
-        _open("libhipblaslt.so", candidates),
+        amd_library("hipblaslt", beside),
         prefix="hipblasLt",
         float32=151 if major < 6 else 0,
         compute32=300 if major < 6 else 2,
@@ -66,12 +52,8 @@ def hipblaslt(beside: Path, major: int) -> Library:
 
 
 def cublaslt(major: int) -> Library:
-    candidates = [f"libcublasLt.so.{major}", "libcublasLt.so"]
-    with suppress(ImportError, RuntimeError):  # it also finds the copy in NVIDIA's wheel
-        found = import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublasLt")
-        candidates.insert(0, os.fspath(found.abs_path or candidates[0]))
     return Library(
-        _open("libcublasLt.so", candidates),
+        nvidia_library("cublasLt", major),
         prefix="cublasLt",
         float32=0,
         compute32=68,
@@ -117,7 +99,7 @@ class BlasLt:
         for n, value in enumerate(parts):
             word = int.from_bytes(struct.pack("<f", value), "little")
             fill = self.runtime.kernel(
-                "fill", null, size, block.mapped, n * size, (n + 1) * size, word
+                "fill", null, size, block.mapped, n * size, (n + 1) * size, word, 0
             )
             self.runtime.check("filling a matrix", fill())
         self.runtime.call("DeviceSynchronize", device=device)

@@ -11,7 +11,9 @@ from coherence.gpu.binding import Function
 from coherence.gpu.blas import Blas
 from coherence.gpu.blaslt import BlasLt, cublaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
-from coherence.gpu.native import Native
+from coherence.gpu.libraries import nvidia_library
+from coherence.gpu.native import PLAIN, Native
+from coherence.gpu.rccl import Rccl, functions_of
 from coherence.gpu.runtime import Runtime
 
 RENAMED = {"HostMalloc": "HostAlloc", "HostFree": "FreeHost", "ModuleLaunchKernel": "LaunchKernel"}
@@ -33,14 +35,16 @@ class Cuda:
 
     @cached_property
     def _native(self) -> Native:
-        names = {"IpcOpenMemHandle": "cuIpcOpenMemHandle_v2"}
+        names = {name: f"cu{name}_v2" for name in ("IpcOpenMemHandle", "StreamBeginCapture")}
         return Native(ctypes.CDLL("libcuda.so.1"), "cu", names)
 
     def function(self, name: str) -> Function:
+        # Asked first, so that a machine without the driver gets the runtime's own words for it.
+        by_ctypes = name in PLAIN or hasattr(Native, name)
+        if by_ctypes and (native := self._native.function(name)):
+            return native
         home: object = runtime
-        if hasattr(Native, name):
-            home = self._native
-        elif name.startswith("Module"):
+        if name.startswith("Module"):
             home, name = driver, f"cu{RENAMED.get(name, name)}"
         else:
             name = f"cuda{RENAMED.get(name, name)}"
@@ -67,10 +71,14 @@ class Cuda:
         return f"sm_{major}{minor}"
 
     def error_name(self, status: Any) -> str:
-        return str(getattr(status, "name", f"status {status}"))
+        names = {int(each): each.name for each in driver.CUresult}  # ctypes gives bare numbers
+        return str(getattr(status, "name", None) or names.get(status, f"status {status}"))
 
     def compile(self, sources: Sequence[str], arch: str) -> list[bytes]:
         return compile_apart("cuda", sources, arch)
 
     def blas(self, runtime: Runtime) -> Blas:
         return BlasLt(runtime, cublaslt(runtime.version // 1000))
+
+    def rccl(self, runtime: Runtime) -> Rccl:
+        return Rccl(functions_of(nvidia_library("nccl", 2)))

@@ -14,7 +14,9 @@ from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, Function
 from coherence.gpu.blas import Blas
 from coherence.gpu.blaslt import BlasLt, hipblaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
-from coherence.gpu.native import LAZY_PEER_ACCESS, Native, mapped
+from coherence.gpu.libraries import amd_library
+from coherence.gpu.native import LAZY_PEER_ACCESS, WITH_OUTPUT, Native, by_words, mapped
+from coherence.gpu.rccl import Rccl, functions_of
 from coherence.gpu.runtime import Runtime
 
 # Only some releases of hip-python have type stubs, and those have no annotations.
@@ -49,8 +51,15 @@ class Hip:
         return hasattr(self._native.library, "coherence_stand_in")
 
     def function(self, name: str) -> Function:
-        function: Function = getattr(self._native, name, None) or getattr(hip, f"hip{name}")
+        if native := self._native.function(name):
+            return native
+        self._native.symbol(name)  # hip-python would miss it only in the call
+        function: Function = getattr(hip, f"hip{name}")
         return function
+
+    def without_gil(self, name: str) -> Function:
+        native = self._native
+        return native.function(name) or by_words(native.symbol(name), name in WITH_OUTPUT)
 
     def copy_kind(self, number: int) -> object:
         return hip.hipMemcpyKind(number)
@@ -89,3 +98,6 @@ class Hip:
     def blas(self, runtime: Runtime) -> Blas:
         path, major = self._loaded
         return BlasLt(runtime, hipblaslt(path.parent, major))
+
+    def rccl(self, runtime: Runtime) -> Rccl:
+        return Rccl(functions_of(amd_library("rccl", self._loaded[0].parent, "librccl.so.1")))

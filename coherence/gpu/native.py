@@ -1,4 +1,4 @@
-"""The few calls that pass structs or raw buffers, by ctypes.
+"""The calls that pass structs, raw buffers, graphs or C functions, by ctypes.
 
 The Python bindings' shapes for them change between releases. The C signatures do not, and are
 the same in HIP and in CUDA's driver API.
@@ -9,8 +9,21 @@ from ctypes import byref, c_char, c_int, c_uint, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
+from coherence.gpu.binding import Function, GpuError
+
 RELEASE_THRESHOLD = 4
 LAZY_PEER_ACCESS = 1
+PLAIN = (
+    *("StreamBeginCapture", "GraphInstantiateWithFlags", "GraphLaunch", "GraphExecDestroy"),
+    *("GraphDestroy", "LaunchHostFunc"),
+)
+# The calls whose first parameter is their output.
+WITH_OUTPUT = (
+    *("GetDeviceCount", "RuntimeGetVersion", "DeviceCanAccessPeer", "Malloc", "MallocManaged"),
+    *("MallocAsync", "ExtMallocWithFlags", "HostMalloc", "HostGetDevicePointer", "ModuleLoadData"),
+    *("ModuleGetFunction", "StreamCreateWithFlags", "EventCreateWithFlags"),
+    "GraphInstantiateWithFlags",
+)
 
 
 class IpcHandle(ctypes.Structure):
@@ -24,14 +37,44 @@ def mapped(stem: str) -> list[str]:
     return [path for path in paths if Path(path).name.startswith(stem)]
 
 
+def by_words(function: Any, has_output: bool = False) -> Function:
+    """For a C function of numbers, handles and strings, whose output comes first if it has one.
+
+    Little-endian: a 64-bit word serves a 32-bit parameter too. ctypes drops the GIL for the call.
+    """
+
+    def word(argument: Any) -> object:
+        return argument if isinstance(argument, bytes | None) else c_uint64(int(argument))
+
+    def call(*arguments: Any) -> tuple[int, ...]:
+        if not has_output:
+            return (function(*map(word, arguments)),)
+        output = c_uint64()
+        return function(byref(output), *map(word, arguments)), output.value
+
+    return call
+
+
 class Native:
     def __init__(
         self, library: ctypes.CDLL, prefix: str, names: dict[str, str], lazy: int = LAZY_PEER_ACCESS
     ) -> None:
         self.library, self.prefix, self.names, self.lazy = library, prefix, names, lazy
 
+    def symbol(self, name: str) -> Any:
+        name = self.names.get(name, self.prefix + name)
+        if not hasattr(self.library, name):
+            raise GpuError(f"this version of the runtime has no {name}")
+        return getattr(self.library, name)
+
+    def function(self, name: str) -> Function | None:
+        """None for a call that is left to the bindings."""
+        if name in PLAIN:
+            return by_words(self.symbol(name), name in WITH_OUTPUT)
+        return getattr(self, name, None)
+
     def _call(self, name: str, *arguments: object) -> int:
-        return int(getattr(self.library, self.names.get(name, self.prefix + name))(*arguments))
+        return int(self.symbol(name)(*arguments))
 
     def _export(self, name: str, thing: Any) -> tuple[int, bytes]:
         handle = IpcHandle()
@@ -66,6 +109,10 @@ class Native:
 
     def IpcOpenEventHandle(self, handle: bytes) -> tuple[int, int | None]:
         return self._open("IpcOpenEventHandle", handle)
+
+    def StreamEndCapture(self, stream: Any) -> tuple[int, int | None]:
+        graph = c_void_p()
+        return self._call("StreamEndCapture", c_void_p(int(stream)), byref(graph)), graph.value
 
     def KeepPool(self, device: int, size: int) -> tuple[int]:
         """Sets how many freed bytes the device's default pool keeps mapped."""

@@ -6,8 +6,8 @@ return a `Call` bind everything beforehand, so that nothing of ours runs between
 
 import ctypes
 import mmap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Protocol
@@ -27,13 +27,21 @@ from coherence.gpu.binding import (
 )
 from coherence.gpu.blas import Blas
 from coherence.gpu.host import Cell
+from coherence.gpu.rccl import Rccl
 
 KERNELS = ("gate", "flag", "fill", "copy", "check")
+RUNNING_KERNELS = ("publish", "consume", "add")
+ADDERS = 4  # blocks of the add kernel, each of which adds to every word
+BLOCKS = {"check": 1, "publish": 1, "consume": 1, "add": ADDERS}
+THREADS = 256
 ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
 NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3
 IPC_CLOSE = {"Mem": "IpcCloseMemHandle", "Event": "EventDestroy"}
 FIRST_WITH_POOLS = 50300000  # HIP 5.3
 POOL_KEEPS = 1 << 62  # so that a late access to freed pool memory cannot fault
+CAPTURE_THREAD_LOCAL = 1  # so that the calls of MPI's own threads do not spoil a capture
+HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+IN_CUDA_S_DRIVER = ("Module", "Ipc", "Graph", "StreamBeginCapture", "StreamEndCapture")
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,8 @@ class Binding(Protocol):
 
     def blas(self, runtime: "Runtime") -> Blas: ...
 
+    def rccl(self, runtime: "Runtime") -> Rccl: ...
+
 
 class Runtime:
     def __init__(self, binding: Binding) -> None:
@@ -93,12 +103,15 @@ class Runtime:
             raise GpuError(f"{self.api}GetDeviceCount found no GPU")
         self.version: int = self.call("RuntimeGetVersion")
         self.home = 0
-        self.code = b""
-        self._kernels: dict[int, dict[str, Any]] = {}
+        self.code = self.running_code = b""
+        self._kernels: dict[tuple[int, str], Any] = {}
+        self._pools_set: set[int] = set()
 
     # Calls
 
     def check(self, name: str, result: tuple[Any, ...]) -> Any:
+        if isinstance(result[0], GpuError):
+            raise result[0]
         if result[0]:
             self.clear_error()
             raise GpuError(f"{name} failed: {self.binding.error_name(result[0])}")
@@ -108,7 +121,7 @@ class Runtime:
         self.function("GetLastError")()
 
     def call(self, name: str, *arguments: object, device: int = 0) -> Any:
-        prefix = "cu" if self.api == "cuda" and name.startswith(("Module", "Ipc")) else self.api
+        prefix = "cu" if self.api == "cuda" and name.startswith(IN_CUDA_S_DRIVER) else self.api
         return self.check(prefix + name, self.bind(name, *arguments, device=device)())
 
     def bind(self, name: str, *arguments: object, device: int = 0) -> Call:
@@ -131,6 +144,19 @@ class Runtime:
             yield
         finally:
             self.call("SetDevice", self.home)
+
+    @contextmanager
+    def calling_back(self) -> Iterator[None]:
+        """What is called or bound in here lets a Python host function run while it waits.
+
+        A binding whose functions may hold the GIL has slower ones for this, in `without_gil`.
+        """
+        usual = self.function
+        self.function = cache(getattr(self.binding, "without_gil", usual))
+        try:
+            yield
+        finally:
+            self.function = usual
 
     # Devices
 
@@ -184,14 +210,19 @@ class Runtime:
         elif memory == "pool":
             if self.api == "hip" and not self.binding.simulated and self.version < FIRST_WITH_POOLS:
                 raise GpuError("hipMallocAsync crashes on the null stream before HIP 5.3")
-            if queue is None:
-                self.call("KeepPool", self.index(device), POOL_KEEPS)
+            if queue is None and self.index(device) not in self._pools_set:
+                self.keep_pool(device, True)
             pointer = call("MallocAsync", size, (queue or self.queue("null", device)).handle)
         elif flags is None:
             raise GpuError(f"{self.api.upper()} has no {memory} memory")
         else:
             pointer = call("HostMalloc" if memory in ON_HOST else "ExtMallocWithFlags", size, flags)
         return Block(memory, size, device, int(pointer), int(pointer))
+
+    def keep_pool(self, device: int, keep: bool) -> None:
+        """Whether the pool keeps freed memory, or gives it back at a synchronization as usual."""
+        self.call("KeepPool", self.index(device), POOL_KEEPS if keep else 0)
+        self._pools_set.add(self.index(device))
 
     def free(self, block: Block, queue: Queue | None = None) -> Call:
         if queue:
@@ -252,17 +283,48 @@ class Runtime:
 
         return self.on(device, until_ready)
 
+    def host_function(self, queue: Queue, work: Callable[[], object]) -> Call:
+        """Keep the call for as long as the function may run, in a graph too."""
+        callback = HostFunction(lambda _: work())
+        address = ctypes.cast(callback, ctypes.c_void_p).value
+        call = partial(self.function("LaunchHostFunc"), queue.handle, address, 0)
+        vars(call)["alive"] = callback
+        return self.on(queue.device, call)
+
+    # Graphs
+
+    def instantiate(self, queue: Queue, record: Callable[[], None]) -> Any:
+        """An executable graph of what `record` puts on the queue."""
+        call = partial(self.call, device=queue.device)
+        call("StreamBeginCapture", queue.handle, CAPTURE_THREAD_LOCAL)
+        try:
+            record()
+        except BaseException:
+            with suppress(GpuError):  # the first failure is the one to tell
+                call("GraphDestroy", call("StreamEndCapture", queue.handle))
+            raise
+        graph = call("StreamEndCapture", queue.handle)
+        try:
+            return call("GraphInstantiateWithFlags", graph, 0)
+        finally:
+            call("GraphDestroy", graph)
+
     # Kernels
 
     def kernel(self, name: str, queue: Queue, size: int, *arguments: Cell | int) -> Call:
         """Launches one of the kit's kernels, with threads enough for `size` bytes."""
-        if queue.device not in self._kernels:
-            call = partial(self.call, device=queue.device)
-            module = call("ModuleLoadData", self.code)
-            found = {each: call("ModuleGetFunction", module, each.encode()) for each in KERNELS}
-            self._kernels[queue.device] = found
-        function = self._kernels[queue.device][name]
-        return self.launch(function, queue, size, *arguments, blocks=1 if name == "check" else 256)
+        if (queue.device, name) not in self._kernels:
+            self._load(queue.device, running=name in RUNNING_KERNELS)
+        if name == "add":
+            size = 4 * THREADS * ADDERS  # the sum depends on the number of blocks
+        function = self._kernels[queue.device, name]
+        return self.launch(function, queue, size, *arguments, blocks=BLOCKS.get(name, 256))
+
+    def _load(self, device: int, running: bool) -> None:
+        call = partial(self.call, device=device)
+        module = call("ModuleLoadData", self.running_code if running else self.code)
+        for name in RUNNING_KERNELS if running else KERNELS:
+            self._kernels[device, name] = call("ModuleGetFunction", module, name.encode())
 
     def launch(
         self, function: Any, queue: Queue, size: int, *arguments: Cell | int, blocks: int = 256
@@ -271,7 +333,7 @@ class Runtime:
         slots = [np.array(a, np.uint64) if isinstance(a, int) else a for a in arguments]
         pointers = (ctypes.c_void_p * len(slots))(*(slot.ctypes.data for slot in slots))
         words = -(-size // 4)
-        threads = min(words, 1024 if blocks == 1 else 256)
+        threads = min(words, 1024 if blocks == 1 else THREADS)
         grid, block = (min(-(-words // threads), blocks), 1, 1), (threads, 1, 1)
         shared_bytes = 0
         call = partial(

@@ -103,7 +103,7 @@ def test_hipblaslt_s_types_are_those_of_each_hip_python(rocm, monkeypatch, wheel
         "from hip import hip, hipblas; print([hip.hipDataType.HIP_R_32F.value, "
         "hipblas.hipblasComputeType_t.HIPBLAS_COMPUTE_32F.value])"
     )
-    monkeypatch.setattr(blaslt, "_open", lambda name, candidates: None)
+    monkeypatch.setattr(blaslt, "amd_library", lambda stem, beside: None)
     ours = blaslt.hipblaslt(rocm.libraries, major)
     theirs = json.loads(python("-c", program, env=rocm.real(wheel)).stdout)
     assert [ours.float32, ours.compute32] == theirs

@@ -16,6 +16,10 @@ class Group:
     detail: str
     rows: list[Key]
 
+    @property
+    def line(self) -> str:
+        return f"{self.name} ({len(self.rows)}): {self.detail}"
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -28,13 +32,17 @@ class Answer:
         return sum(len(group.rows) for group in self.groups)
 
 
-def answers(column: Column) -> list[Answer]:
+def written(column: Column) -> dict[Key, Row]:
     """Derived twins are left out: a control is meant to be wrong."""
-    rows = {
+    return {
         key: row
         for key, row in column.rows.items()
         if isinstance(row, CallResult) or not row.twin_of
     }
+
+
+def answers(column: Column) -> list[Answer]:
+    rows = written(column)
 
     def groups(
         outcomes: set[str], name: Callable[[Row], str], detail: Callable[[list[Row]], str]
@@ -45,9 +53,6 @@ def answers(column: Column) -> list[Answer]:
             for text, found in grouped(keys, lambda key: name(rows[key])).items()
         ]
 
-    def by_reason(outcomes: set[str], reason: Callable[[Row], str]) -> list[Group]:
-        return sorted(groups(outcomes, reason, _cases), key=lambda group: -len(group.rows))
-
     every = [
         Answer(
             "exposed",
@@ -55,19 +60,20 @@ def answers(column: Column) -> list[Answer]:
             sorted(groups({"exposed"}, words.subject, _wrong), key=lambda group: -len(group.rows)),
         ),
         Answer(
-            "masked", "Unsynchronized, and only looks safe", by_reason({"masked", "unseen"}, _luck)
+            "masked",
+            "Unsynchronized, and only looks safe",
+            sorted(groups({"masked", "unseen"}, _luck, cases), key=lambda group: -len(group.rows)),
         ),
         Answer(
             "inconclusive",
             "Inconclusive: never wrong, but not shown able to fail",
             groups({"inconclusive"}, words.subject, lambda found: words.cause(found[0])),
         ),
-        Answer("skipped", "Skipped", by_reason({"skipped"}, words.cause)),
     ]
     return [answer for answer in every if answer.groups]
 
 
-def _cases(rows: list[Row]) -> str:
+def cases(rows: list[Row]) -> str:
     return words.some(map(words.subject, rows), 2)
 
 

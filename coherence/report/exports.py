@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import msgspec
 
-from coherence.report import words
+from coherence.report import untested, words
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.columns import Column
@@ -79,6 +79,7 @@ def as_json(matrix: Matrix) -> str:
         "violations": matrix.violations,
         "failures": matrix.failures,
         "disagreeing_hosts": matrix.dissenters,
+        "not_tested": matrix.omissions,
         "rows": [
             key._asdict() | {"outcomes": matrix.outcomes(key), "cells": matrix.cells(key)}
             for key in matrix.rows
@@ -123,7 +124,8 @@ def _suite(root: Element, column: Column) -> None:
         _case(suite, f"{title}.run", f"fault {number}", "error", fault)
     for why in dict.fromkeys(filter(None, map(proves_nothing, column.files))):
         _case(suite, f"{title}.run", "could have failed", "error", why)
-    _add(suite, "system-out").text = words.plain(caveats)
+    said = [*words.caveats(column), *untested.omissions([column])]
+    _add(suite, "system-out").text = words.plain(" ".join(said))
 
 
 def _case(suite: Element, group: str, name: str, tag: str | None, message: str) -> None:

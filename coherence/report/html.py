@@ -6,7 +6,7 @@ from importlib.resources import files as resources
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from coherence.report import words
+from coherence.report import untested, words
 from coherence.report.answers import answers
 from coherence.report.matrix import Matrix
 from coherence.report.page_data import page_data
@@ -38,6 +38,7 @@ def page(matrix: Matrix) -> str:
     return environment.from_string(_asset("page.html")).render(
         matrix=matrix,
         words=words,
+        untested=untested,
         signs=SIGNS,
         answers=answers,
         alarms=("violation", *FAILURES),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from coherence.report import words
+from coherence.report import untested, words
 from coherence.report.findings import Finding
 from coherence.report.matrix import Matrix, Trouble
 from coherence.results.rows import OUTCOMES, Key
@@ -22,7 +22,7 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
     yield f"**{matrix.headline}**"
     for gap in matrix.gaps:
         yield f"> **Missing:** {_text(gap.name)}: {_text(gap.why)}"
-    for caveat in matrix.caveats:
+    for caveat in matrix.notices:
         yield f"> {_text(caveat)}"
     changed = [_finding(found) for found in matrix.findings] or [_item(matrix.unchanged)]
     sections = {
@@ -34,6 +34,7 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
         "Did not finish": [_trouble(trouble) for trouble in matrix.failures],
         "Crashes and hangs": [_item(fault) for fault in matrix.faults],
         "Hosts that disagree with the rest": [_item(line) for line in matrix.dissenters],
+        untested.HEADING: _not_tested(matrix),
     }
     for heading, items in sections.items():
         if items:
@@ -41,6 +42,14 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
             yield "\n".join(items)
     if matrix.columns:
         yield from _tables(matrix)
+
+
+def _not_tested(matrix: Matrix) -> list[str]:
+    items = [_item(line) for line in matrix.omissions]
+    if matrix.skips:
+        causes = [group.line for group in matrix.skips]
+        items.append(_item(untested.skip_heading(matrix.skips), causes))
+    return items
 
 
 def _tables(matrix: Matrix) -> Iterator[str]:

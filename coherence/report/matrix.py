@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from coherence.errors import Exit, InputError
-from coherence.report import acceptance, words
+from coherence.report import acceptance, untested, words
+from coherence.report.answers import Group
 from coherence.report.dissent import dissenters
 from coherence.report.findings import Finding, findings, runtimes
 from coherence.report.grouping import grouped
@@ -116,14 +117,25 @@ class Matrix:
         ]
 
     @cached_property
+    def notices(self) -> list[str]:
+        return words.by_column(self.columns, self.about)
+
+    @cached_property
+    def skips(self) -> list[Group]:
+        return untested.skips(self.columns)
+
+    @cached_property
+    def omissions(self) -> list[str]:
+        return untested.omissions(self.columns)
+
+    @property
     def caveats(self) -> list[str]:
-        said = [(column.name, text) for column in self.columns for text in self.about(column)]
-        return [
-            text
-            if len(found) == len(self.columns)
-            else f"{words.some((name for name, _ in found), 6, '; ')}: {text}"
-            for text, found in grouped(said, lambda pair: pair[1]).items()
-        ]
+        """All that qualifies the headline, for a reader who does not open the report."""
+        lines = list(self.notices)
+        if self.skips:
+            lines.append(untested.skip_heading(self.skips))
+            lines += words.indented([group.line for group in self.skips], untested.BRIEF_CAUSES)
+        return [*lines, untested.HEADING, *words.indented(self.omissions)]
 
     def about(self, column: Column) -> list[str]:
         """What limits the trust that a column deserves."""

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import acceptance, words
+from coherence.report import acceptance, untested, words
 from coherence.report.answers import answers
 from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
@@ -18,10 +18,9 @@ from coherence.results.rows import FAILURES, Row, outcome
 from coherence.results.status import proves_nothing
 
 ANSWERS = {  # each one's style, and its share of the screen
-    "exposed": ("bold blue", 8),
+    "exposed": ("bold blue", 6),
     "masked": ("bold magenta", 4),
     "inconclusive": ("bold", 2),
-    "skipped": ("bold", 5),
 }
 HEADINGS = {
     "worse": ("Changed for the worse", "bold red"),
@@ -57,11 +56,12 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
         _say(console, "Hosts that disagree with the rest", "bold yellow")
         _lines(console, odd, 2)
 
+    crowded = bool(broken or failed or baseline)
     for answer in answers(column):
         style, most = ANSWERS[answer.outcome]
         _say(console, f"{answer.heading}: {words.count(answer.rows, 'row')}", style)
-        lines = [f"{group.name} ({len(group.rows)}): {group.detail}" for group in answer.groups]
-        _lines(console, lines, most // 2 if broken or failed or baseline else most)
+        _lines(console, [group.line for group in answer.groups], 1 if crowded else most)
+    _not_tested(console, column, 2 if crowded else untested.BRIEF_CAUSES)
 
     if baseline:
         console.print()
@@ -119,6 +119,14 @@ def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
     return "No violation: no synchronized variant gave wrong data.", "bold green"
 
 
+def _not_tested(console: Console, column: Column, causes: int) -> None:
+    if skips := untested.skips([column]):
+        _say(console, untested.skip_heading(skips), "bold")
+        _lines(console, [group.line for group in skips], causes)
+    _say(console, untested.HEADING, "bold")
+    _lines(console, untested.omissions([column]))
+
+
 def _decide(console: Console, comparison: Comparison, gaps: Sequence[Gap] = ()) -> None:
     text = acceptance.decision(comparison, gaps)
     _say(console, text, "bold red" if text.startswith("Not") else "bold green")
@@ -135,11 +143,9 @@ def _troubles(console: Console, heading: str, rows: list[Row], most: int) -> Non
     _lines(console, lines, most)
 
 
-def _lines(console: Console, lines: list[str], most: int) -> None:
-    for line in lines[:most]:
-        _say(console, f"  {line}")
-    if len(lines) > most:
-        _say(console, f"  and {len(lines) - most:,} more, in the report", "dim")
+def _lines(console: Console, lines: list[str], most: int | None = None) -> None:
+    for place, line in enumerate(words.indented(lines, most)):
+        _say(console, line, "dim" if place == most else "")
 
 
 def _say(console: Console, text: str, style: str = "") -> None:

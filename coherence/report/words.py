@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.compare import stack_differences
@@ -53,6 +54,13 @@ def some(names: Iterable[str], most: int = 4, separator: str = ", ") -> str:
     every = list(dict.fromkeys(names))
     more = f" and {len(every) - most:,} more" if len(every) > most else ""
     return separator.join(every[:most]) + more
+
+
+def indented(lines: Sequence[str], most: int | None = None) -> list[str]:
+    shown = [f"  {line}" for line in lines[:most]]
+    if more := len(lines) - len(shown):
+        shown.append(f"  and {more:,} more, in the report")
+    return shown
 
 
 def number(text: str) -> int | None:
@@ -155,6 +163,17 @@ def marks(column: Column) -> list[str]:
 def title(column: Column) -> str:
     found = marks(column)
     return f"{column.name} ({', '.join(found)})" if found else column.name
+
+
+def by_column(columns: Sequence[Column], say: Callable[[Column], list[str]]) -> list[str]:
+    """Each sentence once, after the names of its columns unless it holds for all."""
+    said = [(column.name, text) for column in columns for text in say(column)]
+    return [
+        text
+        if len(found) == len(columns)
+        else f"{some((name for name, _ in found), 6, '; ')}: {text}"
+        for text, found in grouped(said, lambda pair: pair[1]).items()
+    ]
 
 
 def caveats(column: Column) -> list[str]:

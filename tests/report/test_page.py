@@ -6,6 +6,7 @@ import pytest
 from results.made_up import call, file, header, result
 
 from coherence.report.html import render
+from coherence.report.untested import LEFT_OUT
 from coherence.results.schema import ConflictResult, Evidence, Tally
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
@@ -90,6 +91,23 @@ def test_findings_and_violations_need_no_script(show):
     assert page.locator("h2").all_inner_texts()[:2] == ["What changed", "Violations"]
     assert "waits up to 5.3.3, returns early from 5.4.0" in page.inner_text("#findings")
     assert "wait in ROCm 5.10.0" in page.inner_text("#violations")
+
+
+def test_what_was_not_tested_shows_without_a_click_or_a_script(show):
+    skipped = [result(case, "skipped", reason="no second GPU") for case in ("peer", "ipc")]
+    page = show([file(result("a", "pass"), *skipped)], java_script_enabled=False)
+    absent, *left_out = page.locator("#untested li").all_inner_texts()
+    assert left_out == list(LEFT_OUT)
+    assert "rccl, running-kernels" in absent and "--suite full" in absent
+    expect(page.get_by_text("no second GPU (2) peer, ipc")).to_be_visible()
+
+
+def test_a_cause_of_skips_opens_its_rows(show):
+    old = file(result("a", "skipped", reason=ODD), result("b", "pass"), run=header("6.2"))
+    new = file(result("a", "pass"), result("b", "pass"), run=header("6.4"))
+    section = show([old, new]).locator("#untested")
+    section.get_by_text(f"{ODD} (1) a, in ROCm 6.2").click()
+    expect(section.locator("tbody th")).to_have_text(["a"])
 
 
 def test_a_cell_opens_its_evidence_and_leads_to_the_fix(show):

@@ -1,0 +1,115 @@
+"""What a report says was not tested."""
+
+import re
+
+import pytest
+from launch import ROOT
+from results.made_up import call, file, header, result, save
+from rich.console import Console
+
+from coherence.cli import main
+from coherence.program.loading import call_table, catalogue
+from coherence.report import untested
+from coherence.report.matrix import Matrix
+from coherence.report.output import FORMATS
+from coherence.report.terminal import summary
+from coherence.results.read import read
+
+NEW = ["shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels"]
+NO_RCCL = "librccl.so was not found"
+
+
+def run_without(*families, more=(), version="6.2.4"):
+    kept = [name for name in untested.FAMILIES if name not in ("calls", *families)]
+    rows = [result(f"of_{name}", "pass", family=name) for name in kept]
+    return file(call("waits"), *rows, *more, run=header(version))
+
+
+def family_lines(*files):
+    return [line for line in Matrix(files).omissions if line not in untested.LEFT_OUT]
+
+
+@pytest.fixture
+def write(capfd, tmp_path):
+    def write(form, made):
+        if form in FORMATS:
+            return FORMATS[form](Matrix([made]))
+        if form == "run":
+            summary(made, Console())
+        else:
+            path = save(tmp_path / "run.jsonl", made)
+            assert main(["report", str(path), "--out", str(tmp_path / "run.html")]) == 0
+        return "".join(capfd.readouterr())
+
+    return write
+
+
+@pytest.mark.parametrize("form", ["run", "report", "html", "markdown", "json", "junit"])
+def test_each_form_names_what_the_kit_and_the_run_left_out(write, form):
+    text = write(form, run_without("rccl", "running-kernels"))
+    for left_out in ("OpenMP offload", "different roles", "partitioned MPI", "MPI_Barrier"):
+        assert text.count(left_out) == 1
+    assert "no row: rccl, running-kernels. This release runs them with --suite full" in text
+
+
+@pytest.mark.parametrize("form", ["run", "report", "markdown"])
+def test_skips_are_counted_by_cause_without_twins(write, form):
+    rows = [
+        result("fine", "skipped", reason="no fine memory"),
+        result("peer", "skipped", {"size": 8}, reason="no second GPU"),
+        result("peer", "skipped", {"size": 64}, reason="no second GPU"),
+        result("peer", "skipped", id="peer~fix", twin_of="peer", reason="no second GPU"),
+    ]
+    text = write(form, run_without(more=rows))
+    assert re.search(r"Skipped: 3 rows\n.*no second GPU \(2\): peer\n.*no fine memory \(1\)", text)
+
+
+def test_a_run_of_every_family_names_none():
+    assert family_lines(run_without()) == []
+
+
+@pytest.mark.parametrize("family", ["fuzz", "halo", "calls.py", ""])
+def test_own_cases_and_random_programs_are_not_asked_for_families(family):
+    assert Matrix([file(result("a", "pass", family=family))]).omissions == list(untested.LEFT_OUT)
+
+
+def test_a_skipped_family_is_named_even_if_its_cause_is_too_rare_for_the_screen(write):
+    common = [result(f"case_{n}", "skipped", reason=f"cause {n // 2}") for n in range(20)]
+    rccl = result("sum", "skipped", family="rccl", reason=NO_RCCL)
+    made = run_without("rccl", more=[*common, rccl])
+    text = write("run", made)
+    assert NO_RCCL not in text and NO_RCCL in write("markdown", made)
+    assert "Families with every row skipped: rccl." in text
+    assert "no row" not in text
+
+
+def test_a_column_does_not_borrow_the_families_of_another():
+    (line,) = family_lines(run_without("graphs", version="6.2"), run_without(version="6.4"))
+    assert line.startswith("ROCm 6.2: Families with no row: graphs.")
+
+
+def test_the_steps_of_one_job_count_together():
+    assert family_lines(run_without("graphs"), run_without("rccl")) == []
+
+
+def test_a_row_that_two_columns_skip_counts_once():
+    def run(version, reason):
+        return file(result("a", "skipped", reason=reason), run=header(version))
+
+    skips = Matrix([run("6.2", "old"), run("6.3", "old"), run("6.4", "new")]).skips
+    assert untested.skip_heading(skips) == "Skipped: 1 row"
+    assert [group.line for group in skips] == [
+        "old (1): a, in ROCm 6.2; ROCm 6.3",
+        "new (1): a, in ROCm 6.4",
+    ]
+
+
+def test_results_of_an_older_release_claim_none_of_the_newer_families():
+    (line,) = family_lines(read(ROOT / "tests/results/samples/schema-1.jsonl"))
+    assert [name for name in (*NEW, "persistent", "vectors") if name not in line] == []
+    assert "memset" not in line
+
+
+def test_the_families_are_those_of_the_catalogue():
+    shipped = {variant.family for variant in catalogue() + call_table()}
+    assert set(untested.FAMILIES) == shipped

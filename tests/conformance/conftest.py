@@ -10,7 +10,7 @@ import pytest
 from coherence import gpu as backends
 from coherence.errors import NotReady
 from coherence.gpu import host
-from coherence.gpu.compiler import kernel_source
+from coherence.gpu.compiler import kernel_source, running_source
 
 GATE_SECONDS = 5  # no gate spins for longer
 
@@ -96,9 +96,16 @@ class Gpu:
         self.owner.callback(self.runtime.call, "EventDestroy", event)
         return event
 
-    def fill(self, queue, block, word, start=0, stop=None):
+    def fill(self, queue, block, word, start=0, stop=None, slope=0):
         stop = block.size if stop is None else stop
-        self.do(self.runtime.kernel("fill", queue, stop - start, block.mapped, start, stop, word))
+        where = block.mapped, start, stop
+        self.do(self.runtime.kernel("fill", queue, stop - start, *where, word, slope))
+
+    def graph(self, queue, record):
+        graph = self.runtime.instantiate(queue, record)
+        self.owner.callback(self.runtime.call, "GraphExecDestroy", graph)
+        self.owner.callback(self.sync)
+        return graph
 
     def gate(self, queue, seconds=GATE_SECONDS):
         """Not closed yet: allocate all else first, since an allocation may wait for it."""
@@ -121,7 +128,8 @@ def runtime(request):
     try:
         runtime = backends.load(request.config.getoption("--backend"))
         runtime.choose(0)
-        (runtime.code,) = runtime.binding.compile([kernel_source()], runtime.identity()[1])
+        sources, arch = [kernel_source(), running_source()], runtime.identity()[1]
+        runtime.code, runtime.running_code = runtime.binding.compile(sources, arch)
     except NotReady as error:
         pytest.exit(str(error), 3)
     return runtime

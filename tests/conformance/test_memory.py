@@ -87,6 +87,51 @@ def test_a_pool_allocates_and_frees_in_stream_order(gpu):
         assert set(gpu.read(out)) == {word & 255}
 
 
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_pool_serves_again_after_a_synchronization(gpu, keep):
+    runtime, queue = gpu.runtime, gpu.queue("nonblocking")
+    runtime.keep_pool(0, keep)
+    gpu.owner.callback(runtime.keep_pool, 0, True)
+    for byte in 1, 2, 3:
+        block = runtime.alloc("pool", 8192, queue=queue)
+        gpu.fill(queue, block, byte * 0x01010101)
+        runtime.call("StreamSynchronize", queue.handle)
+        assert set(gpu.read(block)) == {byte}
+        gpu.do(runtime.free(block, queue))
+        runtime.call("StreamSynchronize", queue.handle)
+
+
+def rows(data, start, pitch, width, height):
+    return data[start : start + pitch * height].reshape(height, pitch)[:, :width]
+
+
+@pytest.mark.parametrize("memory", ["device", "pinned"])
+@pytest.mark.parametrize("name", ["Memset2D", "Memset2DAsync"])
+@pytest.mark.parametrize(("pitch", "width", "height"), [(16, 8, 4), (13, 5, 7), (8, 8, 1)])
+def test_a_2d_memset_writes_its_rows_alone(gpu, noise, memory, name, pitch, width, height):
+    data, byte = noise(100), np.array(0xC3, np.uint32)
+    block = gpu.holding(memory, data)
+    stream = [gpu.queue("nonblocking").handle] if "Async" in name else []
+    gpu.runtime.call(name, block.mapped + 4, pitch, byte, width, height, *stream)
+    gpu.sync()
+    rows(data, 4, pitch, width, height)[:] = 0xC3
+    assert_array_equal(gpu.read(block), data)
+
+
+@pytest.mark.parametrize("dst", ["device", "pinned", "pageable"])
+@pytest.mark.parametrize("src", ["device", "pinned", "pageable"])
+@pytest.mark.parametrize("name", ["Memcpy2D", "Memcpy2DAsync"])
+def test_a_2d_copy_moves_its_rows_alone(gpu, noise, name, dst, src):
+    runtime, old, new = gpu.runtime, noise(100), noise(100)
+    to, of = gpu.holding(dst, old), gpu.holding(src, new)
+    stream = [gpu.queue("nonblocking").handle] if "Async" in name else []
+    sides = to.address + 3, 16, of.address + 8, 11
+    runtime.call(name, *sides, 7, 5, runtime.direction(dst, src), *stream)
+    gpu.sync()
+    rows(old, 3, 16, 7, 5)[:] = rows(new, 8, 11, 7, 5)
+    assert_array_equal(gpu.read(to), old)
+
+
 def test_a_failed_call_is_named_and_leaves_the_runtime_usable(gpu, noise):
     with pytest.raises(GpuError, match=r"SetDevice failed: (hip|cuda)ErrorInvalidDevice"):
         gpu.runtime.call("SetDevice", gpu.runtime.count)

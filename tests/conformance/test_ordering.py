@@ -109,3 +109,53 @@ def test_an_event_holds_a_stream_of_another_gpu(two_gpus):
     gpu.do(flag.set)
     gpu.sync(device=1)
     assert (gate.state, bool(flag)) == ("ran out", True)
+
+
+@pytest.mark.parametrize("ipc", [False, True], ids=["plain", "ipc"])
+def test_an_event_stands_for_its_latest_record(gpu, ipc):
+    runtime, queue, event = gpu.runtime, gpu.queue("nonblocking"), gpu.event(ipc=ipc)
+    runtime.call("EventRecord", event, queue.handle)
+    runtime.call("EventSynchronize", event)
+    gate, flag = held(gpu, queue, seconds=BRIEF)
+    gpu.do(flag.set)
+    runtime.call("EventRecord", event, queue.handle)
+    runtime.call("EventSynchronize", event)
+    assert (gate.state, bool(flag)) == ("ran out", True)
+
+
+def test_a_wait_keeps_the_record_that_came_before_it(gpu):
+    runtime, event = gpu.runtime, gpu.event()
+    queue, other = gpu.queue("nonblocking"), gpu.queue("nonblocking")
+    gate, flag = held(gpu, queue, other, seconds=BRIEF)
+    runtime.call("EventRecord", event, queue.handle)
+    runtime.call("StreamWaitEvent", other.handle, event, 0)
+    runtime.call("EventRecord", event, gpu.null.handle)
+    gpu.do(flag.set)
+    runtime.call("StreamSynchronize", other.handle)
+    assert (gate.state, bool(flag)) == ("ran out", True)
+
+
+def test_work_outlives_its_stream_and_its_event(gpu):
+    runtime, other = gpu.runtime, gpu.queue("nonblocking")
+    queue, event = runtime.queue("nonblocking"), runtime.event()
+    gate, flag = held(gpu, queue, other, seconds=BRIEF)
+    runtime.call("EventRecord", event, queue.handle)
+    runtime.call("StreamWaitEvent", other.handle, event, 0)
+    runtime.call("EventDestroy", event)
+    runtime.call("StreamDestroy", queue.handle)
+    gpu.do(flag.set)
+    runtime.call("StreamSynchronize", other.handle)
+    assert (gate.state, bool(flag)) == ("ran out", True)
+
+
+@pytest.mark.parametrize("kind", STREAMS)
+def test_a_host_function_runs_between_its_neighbours(gpu, kind):
+    runtime, queue, seen = gpu.runtime, gpu.queue(kind), []
+    with runtime.calling_back():
+        after = Flag(gpu, queue)
+        gate, before = held(gpu, queue, seconds=BRIEF)
+        look = runtime.host_function(queue, lambda: seen.append((bool(before), bool(after))))
+        for call in before.set, look, after.set:
+            gpu.do(call)
+        runtime.call("StreamSynchronize", queue.handle)
+    assert (gate.state, seen, bool(after)) == ("ran out", [(True, False)], True)

@@ -6,10 +6,14 @@ from typing import Any
 
 from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, NOT_READY, Function
 from coherence.gpu.blas import Blas
+from coherence.gpu.rccl import Rccl
 from coherence.gpu.runtime import Runtime
 from coherence.gpu.sim import quirks
 from coherence.gpu.sim.blas import SimBlas
-from coherence.gpu.sim.node import ERRORS, ILLEGAL_ADDRESS, Failure, Node
+from coherence.gpu.sim.faults import FaultyNode
+from coherence.gpu.sim.node import Node
+from coherence.gpu.sim.rccl import SimRccl
+from coherence.gpu.sim.status import ERRORS, ILLEGAL_ADDRESS, Failure
 
 
 class Sim:
@@ -21,7 +25,9 @@ class Sim:
 
     def __init__(self, names: Sequence[str] = (), last_rank: bool = True) -> None:
         self.quirks = quirks.chosen(names)
-        self.node = Node(quirks.in_effect(self.quirks), last_rank)
+        faulty = not self.quirks.isdisjoint(quirks.FAULTY)
+        self.node = (FaultyNode if faulty else Node)(quirks.in_effect(self.quirks), last_rank)
+        self._rccl = SimRccl(self.node)
         self._lock = threading.RLock()
 
     def function(self, name: str) -> Function:
@@ -73,3 +79,9 @@ class Sim:
 
     def blas(self, runtime: Runtime) -> Blas:
         return SimBlas(self.node, self._entered)
+
+    def rccl_function(self, name: str) -> Function:
+        return self._entered(getattr(self._rccl, name))
+
+    def rccl(self, runtime: Runtime) -> Rccl:
+        return Rccl(self.rccl_function)

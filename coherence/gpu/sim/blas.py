@@ -8,6 +8,7 @@ import numpy as np
 
 from coherence.gpu.binding import Call, Queue
 from coherence.gpu.blas import Product
+from coherence.gpu.sim.memory import Area
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.schedule import Work
 
@@ -36,14 +37,15 @@ class SimBlas:
         node, memory = self.node, self.node.memory
 
         def launch() -> None:
-            stream = node.stream(0 if "matmul-ignores-stream" in node.quirks else queue.handle)
+            stream = node.uncaptured(0 if "matmul-ignores-stream" in node.quirks else queue.handle)
             read = (
                 descriptor if "descriptor-read-late" in node.quirks else Descriptor(descriptor.bias)
             )
 
             def run() -> None:
-                bias = memory.load(stream.device, read.bias, 4 * product.rows)
-                memory.store(stream.device, product.out, np.tile(bias, product.columns))
+                bias = memory.load(stream.device, Area(read.bias, 4 * product.rows))
+                out = np.tile(bias, product.columns)
+                memory.store(stream.device, Area(product.out, len(out)), out)
 
             node.schedule.submit(Work("kernel", stream, run))
 

@@ -1,12 +1,16 @@
-"""What each kernel of kernels.cu and image.cu does, in Python."""
+"""What each kernel of kernels.cu, running.cu and image.cu does, in Python."""
 
 import ctypes
 import struct
 import time
+from collections.abc import Callable
 from ctypes import c_uint32, c_uint64
+from dataclasses import dataclass
 
-from coherence.gpu.host import mismatch, pattern
-from coherence.gpu.sim.memory import Memory
+import numpy as np
+
+from coherence.gpu.host import CHUNK, mismatch, pattern
+from coherence.gpu.sim.memory import INTEGER, Area, Bytes, Memory
 from coherence.gpu.sim.schedule import Stream, Work
 
 TICKS_A_SECOND = 25e6
@@ -17,6 +21,9 @@ PARAMETERS = {
     "fill": (WIDE, NARROW, NARROW, NARROW, NARROW),
     "copy": (WIDE, WIDE, NARROW),
     "check": (WIDE, NARROW, NARROW, NARROW, NARROW, NARROW, WIDE, NARROW),
+    "publish": (WIDE, NARROW, NARROW, NARROW, NARROW, NARROW, WIDE, WIDE),
+    "consume": (WIDE, WIDE, NARROW, NARROW, NARROW, NARROW, WIDE, WIDE),
+    "add": (WIDE, NARROW, NARROW, NARROW),
     "body_0": (WIDE, NARROW, NARROW, NARROW, NARROW),
     "body_1": (WIDE, NARROW, NARROW, NARROW, NARROW),
 }
@@ -38,53 +45,131 @@ def kernel_in(image: bytes, name: str) -> str | None:
     return name if name in PARAMETERS else None
 
 
-def launch(kernel: str, parameters: int, stream: Stream, memory: Memory) -> Work:
+def arguments(kernel: str, parameters: int) -> list[int]:
     types = PARAMETERS[kernel]
     pointers = (ctypes.c_void_p * len(types)).from_address(parameters)
-    values = [kind.from_address(at).value for kind, at in zip(types, pointers, strict=True)]
-    device = stream.device
+    return [kind.from_address(at).value for kind, at in zip(types, pointers, strict=True)]
 
-    def flag(where: int, value: int) -> None:
-        c_uint32.from_address(where).value = value
 
-    def fill(buffer: int, start: int, stop: int, *words: int) -> None:
-        word, slope = words if kernel == "fill" else (words[kernel == "body_1"], 0)
-        memory.kernel_store(device, buffer + start, pattern(word, slope, start, stop))
+@dataclass
+class Launch:
+    """Each public method is a kernel, and gives its pieces of work. A graph runs them again."""
 
-    def copy(dst: int, src: int, size: int) -> None:
-        memory.kernel_store(device, dst, memory.kernel_load(device, src, size))
+    stream: Stream
+    memory: Memory
+    blocks: int
 
-    def check(
-        buffer: int, start: int, stop: int, word: int, slope: int, shift: int, out: int, serial: int
-    ) -> None:
-        wrong = mismatch(
-            memory.load(device, buffer + start, stop - start), start, word, slope, shift
-        )
-        low, high, found = stop, 0, 0  # an empty range: no byte is wrong
-        if wrong:
-            low, high, found = wrong
-        (c_uint32 * 4).from_address(out)[:] = [serial, low, high, found]
+    def _work(self, run: Callable[[], None], size: int = 0) -> list[Work]:
+        return [Work("kernel", self.stream, run, size)]
 
-    match kernel:
-        case "gate":
-            return _gate(stream, *values)
-        case "flag":
-            return Work("kernel", stream, lambda: flag(*values))
-        case "check":
-            return Work("kernel", stream, lambda: check(*values))
-        case "copy":
-            return Work("kernel", stream, lambda: copy(*values), values[2])
-    return Work("kernel", stream, lambda: fill(*values), values[2] - values[1])
+    def _load(self, address: int, size: int) -> Bytes:
+        return self.memory.kernel_load(self.stream.device, Area(address, size))
+
+    def _store(self, address: int, data: Bytes) -> None:
+        self.memory.kernel_store(self.stream.device, Area(address, len(data)), data)
+
+    def _hold(self, flags: int, ticks: int, then: Callable[[], None]) -> list[Work]:
+        hold = _gate(self.stream, flags, ticks)
+        leave = hold.run
+
+        def run() -> None:
+            leave()
+            then()
+
+        hold.run = run
+        return [hold]
+
+    def gate(self, flags: int, ticks: int) -> list[Work]:
+        return [_gate(self.stream, flags, ticks)]
+
+    def flag(self, where: int, value: int) -> list[Work]:
+        return self._work(lambda: _poke(where, value))
+
+    def fill(self, buffer: int, start: int, stop: int, word: int, slope: int) -> list[Work]:
+        def run() -> None:
+            for low in range(start, stop, CHUNK):
+                self._store(buffer + low, pattern(word, slope, low, min(low + CHUNK, stop)))
+
+        return self._work(run, stop - start)
+
+    def body_0(self, buffer: int, start: int, stop: int, *words: int) -> list[Work]:
+        return self.fill(buffer, start, stop, words[0], slope=0)
+
+    def body_1(self, buffer: int, start: int, stop: int, *words: int) -> list[Work]:
+        return self.fill(buffer, start, stop, words[1], slope=0)
+
+    def copy(self, dst: int, src: int, size: int) -> list[Work]:
+        return self._work(lambda: self._store(dst, self._load(src, size)), size)
+
+    def check(self, buffer: int, start: int, stop: int, *rest: int) -> list[Work]:
+        word, slope, shift, out, serial = rest
+
+        def run() -> None:
+            data = self.memory.load(self.stream.device, Area(buffer + start, stop - start))
+            nothing = stop, 0, 0  # an empty range: no byte is wrong
+            wrong = mismatch(data, start, word, slope, shift) or nothing
+            (c_uint32 * 4).from_address(out)[:] = [serial, *wrong]
+
+        return self._work(run)
+
+    def publish(self, buffer: int, start: int, stop: int, *rest: int) -> list[Work]:
+        word, slope, fence, flags, ticks = rest
+        memory, device, area = self.memory, self.stream.device, Area(buffer + start, stop - start)
+
+        def begin() -> None:
+            shown = memory.shows_stores(area.address, bool(fence))
+            store = memory.kernel_store if shown else memory.cache
+            store(device, area, pattern(word, slope, start, stop))
+            _poke(flags + 8, 1)
+
+        def end() -> None:
+            if not (memory.caches and memory.coarse(area.address)):
+                memory.write_back(device, area)
+
+        return self._work(begin, area.size) + self._hold(flags, ticks, end)
+
+    def consume(self, dst: int, src: int, size: int, *rest: int) -> list[Work]:
+        fence, waits, cached, flags, ticks = rest
+
+        def begin() -> None:
+            if cached or not waits:
+                self._store(dst, self._load(src, size))
+            _poke(flags + 8, 1)
+
+        def end() -> None:
+            # Otherwise it would copy the bytes that it has copied already.
+            if waits and (not cached or self.memory.loads_afresh(src, bool(fence))):
+                self._store(dst, self._load(src, size))
+
+        return self._work(begin, size) + self._hold(flags, ticks, end)
+
+    def add(self, words: int, count: int, amount: int, kind: int) -> list[Work]:
+        def run() -> None:
+            if not self.memory.drops_atomics(words, kind):
+                number = "uint32" if kind == INTEGER else "float32"
+                sums = self._load(words, 4 * count).copy().view(number)
+                for _ in range(self.blocks):
+                    sums += np.array(amount, number)
+                self._store(words, sums.view(np.uint8))
+
+        return self._work(run, 4 * count)
+
+
+def _poke(where: int, value: int) -> None:
+    c_uint32.from_address(where).value = value
 
 
 def _gate(stream: Stream, address: int, ticks: int) -> Work:
     flags = (c_uint32 * 2).from_address(address)
+    expired = False
 
     def give_up() -> None:
+        nonlocal expired
         time.sleep(ticks / TICKS_A_SECOND)
-        flags[1] = 2
+        flags[1], expired = 2, True
 
     def leave() -> None:
-        flags[1] = flags[1] or 1
+        nonlocal expired
+        flags[1], expired = 2 if expired else 1, False
 
-    return Work("kernel", stream, leave, ready=lambda: any(flags), give_up=give_up)
+    return Work("kernel", stream, leave, ready=lambda: expired or bool(flags[0]), give_up=give_up)

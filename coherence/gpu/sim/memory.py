@@ -1,36 +1,21 @@
-"""Simulated memory: real pages that the CPU and MPI can reach, and the GPUs' caches before them."""
+"""Simulated memory: the allocations, and the GPUs' caches before them."""
 
-import ctypes
-import mmap
-import os
-import weakref
+from bisect import bisect_right, insort
 from collections import defaultdict, deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from coherence.gpu.host import view
+from coherence.gpu.sim.pages import Pages
 
 COARSE = ("device", "pool", "noncoherent", "registered")
-CACHING = {"caches", "stream-sync-skips-flush", "system-event-skips-flush"}
+ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
+INTEGER, FLOAT, HARDWARE_FLOAT = range(3)  # the kinds of atomic addition
 Bytes = NDArray[np.uint8]
-
-
-class Pages:
-    """Backed by a file descriptor where another process may want to map them."""
-
-    def __init__(self, size: int, shared: bool = False, of: tuple[int, int] | None = None) -> None:
-        self.fd = -1
-        if of:
-            self.fd = os.open(f"/proc/{of[0]}/fd/{of[1]}", os.O_RDWR)
-        elif shared:
-            self.fd = os.memfd_create("coherence-sim")
-            os.ftruncate(self.fd, size)
-        self.map = mmap.mmap(self.fd, size)
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.map))
-        if self.fd >= 0:
-            weakref.finalize(self, os.close, self.fd)
 
 
 @dataclass(eq=False)
@@ -42,13 +27,44 @@ class Allocation:
     pages: Pages | None = None
 
 
+class Area(NamedTuple):
+    """`height` rows of `width` bytes, which start `pitch` bytes apart."""
+
+    address: int
+    width: int
+    height: int = 1
+    pitch: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.width * self.height
+
+    @property
+    def extent(self) -> int:
+        return (self.height - 1) * self.pitch + self.width if self.size else 0
+
+    def rows(self, whole: Bytes) -> Bytes:
+        """A view of the rows, in `extent` bytes."""
+        if self.height == 1:
+            return whole
+        return as_strided(whole, (self.height, self.width), (self.pitch, 1))
+
+    def put(self, data: Bytes) -> None:
+        self.rows(view(self.address, self.extent))[...] = data
+
+    def overlaps(self, other: "Area") -> bool:
+        return -other.extent < other.address - self.address < self.extent
+
+
 class Memory:
     def __init__(self, quirks: frozenset[str]) -> None:
-        self.quirks = quirks
+        self.quirks, self.caches = quirks, "caches" in quirks
         self.live: dict[int, Allocation] = {}
+        self._starts: list[int] = []  # of the live ones, in order
         self.freed: deque[Allocation] = deque(maxlen=2)  # as a real allocator, it reuses addresses
-        self.dirty: dict[int, list[tuple[int, Bytes]]] = defaultdict(list)
-        self.stale: dict[tuple[int, int], Bytes] = {}
+        self.dirty: dict[int, dict[Area, Bytes]] = defaultdict(dict)  # by device, oldest first
+
+    # Allocations
 
     def alloc(self, kind: str, size: int, device: int) -> Allocation:
         like = (
@@ -59,56 +75,86 @@ class Memory:
         else:
             pages = Pages(size, shared=kind == "device")
             allocation = Allocation(kind, device, pages.address, size, pages)
-        self.live[allocation.address] = allocation
+        self.register(allocation)
         return allocation
 
+    def register(self, allocation: Allocation) -> None:
+        if allocation.address not in self.live:
+            insort(self._starts, allocation.address)
+        self.live[allocation.address] = allocation
+
     def free(self, allocation: Allocation) -> None:
-        self.flush_all()
-        self.stale.clear()
+        for device in list(self.dirty):
+            self.flush(device)
         del self.live[allocation.address]
+        self._starts.remove(allocation.address)
         if allocation.pages:
             self.freed.append(allocation)
 
     def find(self, address: int) -> Allocation:
-        inside = (a for a in self.live.values() if 0 <= address - a.address < a.size)
-        found = self.live.get(address) or next(inside, None)
-        return found or Allocation("pageable", device=0, address=address, size=0)
+        if below := bisect_right(self._starts, address):
+            allocation = self.live[self._starts[below - 1]]
+            if address < allocation.address + allocation.size:
+                return allocation
+        return Allocation("pageable", device=0, address=address, size=0)
 
-    def load(self, device: int, address: int, size: int) -> Bytes:
-        data = view(address, size)
-        if dirty := self.dirty[device]:
-            data = data.copy()
-            for start, cached in dirty:
-                low, high = max(start, address), min(start + len(cached), address + size)
-                if low < high:
-                    data[low - address : high - address] = cached[low - start : high - start]
-        return data
+    def on_host(self, address: int) -> bool:
+        return self.find(address).kind in ON_HOST
 
-    def kernel_load(self, device: int, address: int, size: int) -> Bytes:
-        data = self.load(device, address, size)
-        if "stale-host-write" in self.quirks and self.find(address).kind == "pinned":
-            return self.stale.setdefault((address, size), data.copy())
-        return data
+    def coarse(self, address: int) -> bool:
+        return self.find(address).kind in COARSE
 
-    def store(self, device: int, address: int, data: Bytes) -> None:
-        if self.quirks & CACHING and self.find(address).kind in COARSE:
-            self.dirty[device].append((address, data.copy()))
-            return
-        if "tail-stays-invisible" in self.quirks:
-            self.flush(device)  # or an old tail would land on top of this write
-        view(address, len(data))[:] = data
+    # A GPU's loads and stores
 
-    def kernel_store(self, device: int, address: int, data: Bytes) -> None:
-        if "tail-stays-invisible" in self.quirks:
-            self.store(device, address, data[:-4])
-            self.dirty[device].append((address + len(data[:-4]), data[-4:].copy()))
+    def load(self, device: int, area: Area) -> Bytes:
+        """May be a view of the memory itself."""
+        whole = view(area.address, area.extent)
+        if cached := [each for each in self.dirty[device] if each.overlaps(area)]:
+            start = min(each.address for each in (area, *cached))
+            stop = max(each.address + each.extent for each in (area, *cached))
+            merged = np.empty(stop - start, np.uint8)
+            merged[area.address - start :][: area.extent] = whole
+            for each in cached:
+                place = merged[each.address - start :][: each.extent]
+                each.rows(place)[...] = self.dirty[device][each]
+            whole = merged[area.address - start :][: area.extent]
+        return area.rows(whole)
+
+    def store(self, device: int, area: Area, data: Bytes) -> None:
+        """`data` is broadcast: one byte serves a memset of any size."""
+        if self.caches and self.coarse(area.address):
+            self.cache(device, area, data)
         else:
-            self.store(device, address, data)
+            area.put(data)
+
+    def kernel_load(self, device: int, area: Area) -> Bytes:
+        return self.load(device, area)
+
+    def kernel_store(self, device: int, area: Area, data: Bytes) -> None:
+        self.store(device, area, data)
+
+    def cache(self, device: int, area: Area, data: Bytes) -> None:
+        self.dirty[device].pop(area, None)
+        self.dirty[device][area] = data.copy()
+
+    def write_back(self, device: int, area: Area) -> None:
+        if area in self.dirty[device]:
+            area.put(self.dirty[device].pop(area))
 
     def flush(self, device: int) -> None:
-        for address, data in self.dirty.pop(device, ()):
-            view(address, len(data))[:] = data
+        for area, data in self.dirty.pop(device, {}).items():
+            area.put(data)
 
-    def flush_all(self) -> None:
-        for device in list(self.dirty):
-            self.flush(device)
+    # While a kernel runs
+
+    def shows_stores(self, address: int, fenced: bool) -> bool:
+        """Whether the CPU sees what a kernel has stored, before that kernel ends."""
+        return not self.caches or (fenced and not self.coarse(address))
+
+    def loads_afresh(self, address: int, fenced: bool) -> bool:
+        """Whether a kernel sees what the CPU has stored since that kernel last read it."""
+        return not self.caches or (fenced and not self.coarse(address))
+
+    def drops_atomics(self, address: int, kind: int) -> bool:
+        dropping = "hardware-float-atomics-dropped" in self.quirks
+        return dropping and kind == HARDWARE_FLOAT and not self.coarse(address)

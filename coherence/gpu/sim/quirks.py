@@ -17,6 +17,7 @@ LEGAL = {
     "null-sync-waits-for-all": "synchronizing the null stream waits for the whole device",
     "lazy": "work runs as late as the contract allows",
     "caches": "writes to coarse-grained memory stay in the GPU's cache until a system release",
+    "hardware-float-atomics-dropped": "unsafe float atomics do nothing to fine-grained memory",
     "shared-queues": "streams share two hardware queues",
     "errors-fade": "a successful call erases the last error, as it did before ROCm 7",
     "one-gpu": "each rank sees one GPU",

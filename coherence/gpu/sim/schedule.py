@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 PATIENCE = 3  # a host that has asked this often in vain is waiting
+NAP = 1e-4  # seconds between two looks at another process
 
 
 @dataclass(eq=False)
@@ -20,57 +21,55 @@ class Stream:
 
 @dataclass(eq=False)
 class Work:
-    kind: str  # kernel, memset, copy, peer or marker
+    kind: str  # kernel, memset, copy, peer, host, rccl, record, graph or marker
     stream: Stream
     run: Callable[[], object] = lambda: None
-    size: int = 0
+    size: int = 0  # the bytes that it writes
     after: list["Work"] = field(default_factory=list)
-    ready: Callable[[], bool] | None = None  # a gate, or another process's event
+    ready: Callable[[], bool] | None = None  # a gate, or another process's event or message
     give_up: Callable[[], None] | None = None  # a gate's time limit
+    late: bool = False  # it runs only once the host waits for it, or asks
+    grace: int = 0  # naps for which another process is awaited before gates run out
     asked: int = 0
     done: bool = False
 
 
 class Schedule:
     def __init__(self, quirks: frozenset[str]) -> None:
-        self.quirks = quirks
+        self.quirks, self.lazy = quirks, "lazy" in quirks
         self.pending: list[Work] = []  # in the order of issue, so dependencies come first
 
     def of(self, wanted: Callable[[Stream], bool]) -> list[Work]:
         return [work for work in self.pending if wanted(work.stream)]
 
-    def submit(self, work: Work, ordered: bool = True) -> Work:
-        if not (self.pending or work.ready or "lazy" in self.quirks):
+    def within(self, stream: Stream) -> list[Work]:
+        return [work for work in self.pending if work.stream is stream]
+
+    def submit(self, work: Work) -> Work:
+        if not (self.pending or work.ready or work.late or self.lazy):
             work.run()
-            work.done = True
+            work.done, work.after = True, []
             return work
-        if ordered:
-            work.after += self._in_front_of(work)
+        work.after = work.after + self._in_front_of(work)
         self.pending.append(work)
         self.settle()
         return work
 
     def _in_front_of(self, work: Work) -> list[Work]:
         stream = work.stream
-        own = self.of(lambda other: other is stream)
-        if own and f"{work.kind}-overtakes-{own[-1].kind}" in self.quirks:
-            return []
-        return own + self.of(lambda other: other is not stream and self._follows(stream, other))
+        return self.of(lambda other: other is stream or self._follows(stream, other))
 
     def _follows(self, stream: Stream, other: Stream) -> bool:
         kinds = {stream.kind, other.kind}
-        if stream.device != other.device:
+        if stream.device != other.device or "branch" in kinds:
             return False
         if "null" in kinds and "nonblocking" not in kinds:
-            if "per_thread" in kinds and "per-thread-ignores-null" in self.quirks:
-                return False
-            broken = "null-ignores-blocking" if stream.kind == "null" else "blocking-ignores-null"
-            return broken not in self.quirks
+            return True
         return "shared-queues" in self.quirks and stream.hardware_queue == other.hardware_queue
 
     def settle(self) -> None:
-        if "lazy" not in self.quirks:
-            self._advance(self.pending)
+        if not self.lazy:
+            self._advance([work for work in self.pending if not work.late])
 
     def _advance(self, works: list[Work]) -> None:
         for work in works:
@@ -80,7 +79,7 @@ class Schedule:
                 work.done, work.after = True, []
         self.pending = [work for work in self.pending if not work.done]
 
-    def _needed(self, targets: Iterable[Work]) -> list[Work]:
+    def hurry(self, targets: Iterable[Work]) -> list[Work]:
         """The pending work that the targets need, having run all of it that can run."""
         self.settle()
         needed = set(targets)
@@ -91,7 +90,7 @@ class Schedule:
         return [work for work in self.pending if work in needed]
 
     def query(self, targets: list[Work]) -> bool:
-        left = self._needed(targets)
+        left = self.hurry(targets)
         if left:
             left[0].asked += 1
             if left[0].asked > PATIENCE:
@@ -99,16 +98,17 @@ class Schedule:
         return not left
 
     def wait(self, targets: list[Work]) -> None:
-        while targets and (left := self._needed(targets)):
+        while targets and (left := self.hurry(targets)):
             self._outwait(left[0])
 
     def _outwait(self, work: Work) -> None:
         if work.give_up:
             work.give_up()
             return
-        # It waits for another process, which may in turn be waiting for this one's work.
-        others = [other for other in self.pending if other.stream is not work.stream]
-        left = self._needed(others)
-        if gate := next((other for other in left if other.give_up), None):
-            self._outwait(gate)
-        time.sleep(1e-4)
+        work.grace -= 1
+        if work.grace < 0:
+            # It waits for another process, which may in turn be waiting for this one's work.
+            left = self.hurry(other for other in self.pending if other.stream is not work.stream)
+            if gate := next((other for other in left if other.give_up), None):
+                self._outwait(gate)
+        time.sleep(NAP)

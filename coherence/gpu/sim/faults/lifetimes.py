@@ -1,0 +1,30 @@
+"""Faults in freeing memory and modules, and in reusing them."""
+
+from dataclasses import replace
+
+from coherence.gpu.sim import kernels
+from coherence.gpu.sim.memory import Allocation
+from coherence.gpu.sim.node import Node
+from coherence.gpu.sim.pool import Spare
+from coherence.gpu.sim.schedule import Stream
+
+
+class LifetimeFaults(Node):
+    def __init__(self, quirks: frozenset[str], last_rank: bool) -> None:
+        super().__init__(quirks, last_rank)
+        self.images: dict[int, bytes] = {}
+
+    def _free_waits(self, allocation: Allocation) -> bool:
+        early = allocation.kind != "pool" and "free-returns-early" in self.quirks
+        return not early and super()._free_waits(allocation)
+
+    def _reuse(self, spare: Spare, stream: Stream) -> None:
+        if "pool-reuses-too-soon" in self.quirks:
+            spare = replace(spare, free=None)
+        super()._reuse(spare, stream)
+
+    def ModuleLoadData(self, image: int | bytes) -> int:
+        if isinstance(image, int) and "stale-module" in self.quirks:
+            code = kernels.read_image(image)
+            image = self.images.setdefault(image, code) if b"image_" in code else code
+        return super().ModuleLoadData(image)

@@ -1,0 +1,34 @@
+"""Faults in what caches hold, and in what a kernel's accesses do."""
+
+from coherence.gpu.sim.memory import Allocation, Area, Bytes, Memory
+
+
+class FaultyMemory(Memory):
+    def __init__(self, quirks: frozenset[str]) -> None:
+        super().__init__(quirks)
+        self.caches |= bool(quirks & {"stream-sync-skips-flush", "system-event-skips-flush"})
+        self.stale: dict[Area, Bytes] = {}
+
+    def free(self, allocation: Allocation) -> None:
+        self.stale.clear()
+        super().free(allocation)
+
+    def kernel_load(self, device: int, area: Area) -> Bytes:
+        data = super().kernel_load(device, area)
+        if "stale-host-write" in self.quirks and self.find(area.address).kind == "pinned":
+            return self.stale.setdefault(area, data.copy())
+        return data
+
+    def store(self, device: int, area: Area, data: Bytes) -> None:
+        cached = self.caches and self.coarse(area.address)
+        if "tail-stays-invisible" in self.quirks and not cached:
+            self.flush(device)  # or an old tail would land on top of this write
+        super().store(device, area, data)
+
+    def kernel_store(self, device: int, area: Area, data: Bytes) -> None:
+        if "tail-stays-invisible" in self.quirks:
+            head, tail = data[:-4], data[-4:]
+            self.store(device, Area(area.address, len(head)), head)
+            self.cache(device, Area(area.address + len(head), len(tail)), tail)
+        else:
+            super().kernel_store(device, area, data)

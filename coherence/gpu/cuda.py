@@ -1,13 +1,14 @@
 """CUDA, through cuda-bindings and NVRTC."""
 
 import ctypes
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from cuda.bindings import driver, nvrtc, runtime
+from cuda.bindings import __version__, driver, nvrtc, runtime
 
-from coherence.gpu.binding import Function
+from coherence.gpu.binding import Function, GpuError
 from coherence.gpu.blas import Blas
 from coherence.gpu.blaslt import BlasLt, cublaslt
 from coherence.gpu.compiler import compile_apart, run_compiler
@@ -18,6 +19,7 @@ from coherence.gpu.runtime import Runtime
 
 RENAMED = {"HostMalloc": "HostAlloc", "HostFree": "FreeHost", "ModuleLaunchKernel": "LaunchKernel"}
 PORTABLE_AND_MAPPED = 0x3
+FIRST_WITHOUT_GIL = [12, 9, 1]  # of cuda-bindings; 12.8 holds it in cudaEventSynchronize
 
 
 def compile_source(source: str, arch: str) -> bytes:
@@ -39,7 +41,7 @@ class Cuda:
         return Native(ctypes.CDLL("libcuda.so.1"), "cu", names)
 
     def function(self, name: str) -> Function:
-        # Asked first, so that a machine without the driver gets the runtime's own words for it.
+        # The driver is opened only for these: without one, the runtime's words are clearer.
         by_ctypes = name in PLAIN or hasattr(Native, name)
         if by_ctypes and (native := self._native.function(name)):
             return native
@@ -50,6 +52,11 @@ class Cuda:
             name = f"cuda{RENAMED.get(name, name)}"
         function: Function = getattr(home, name)
         return function
+
+    def without_gil(self, name: str) -> Function:
+        if list(map(int, re.findall(r"\d+", __version__))) < FIRST_WITHOUT_GIL:
+            raise GpuError(f"host functions need cuda-bindings 12.9.1 or later, not {__version__}")
+        return self.function(name)
 
     def copy_kind(self, number: int) -> object:
         return runtime.cudaMemcpyKind(number)

@@ -53,7 +53,9 @@ extern "C" __global__ void consume(unsigned char* dst, unsigned char* src, unsig
 extern "C" __global__ void add(unsigned* words, unsigned count, unsigned amount, unsigned kind) {
   for (unsigned n = threadIdx.x; n < count; n += blockDim.x) {
     if (kind == 0) atomicAdd(words + n, amount);
-#ifdef __HIP__
+#if defined(__gfx90a__)  // where ROCm 5's hiprtc makes a safe loop of unsafeAtomicAdd
+    else if (kind == 2) __builtin_amdgcn_global_atomic_fadd_f32((float*)words + n, (float)amount);
+#elif defined(__HIP__)
     else if (kind == 2) unsafeAtomicAdd((float*)words + n, (float)amount);
 #endif
     else atomicAdd((float*)words + n, (float)amount);

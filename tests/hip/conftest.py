@@ -51,11 +51,12 @@ class Rocm:
     def _build(self, headers):
         lib = self.scratch / headers / "lib"
         lib.mkdir(parents=True)
-        declared = python(STAND_IN / "declarations.py", env=self.real())
-        assert declared.returncode == 0, declared.stderr
-        (lib / "hipblaslt.h").write_text(declared.stdout)
+        for name, wheel in ("hipblaslt", "newest"), ("rccl", "7.2"):
+            declared = python(STAND_IN / "declarations.py", name, env=self.real(wheel))
+            assert declared.returncode == 0, declared.stderr
+            (lib / f"{name}.h").write_text(declared.stdout)
         shared = "-shared", "-fPIC", "-Wmissing-declarations", f"-I{lib}", f"-L{lib}"
-        for name, *links in ["amdhip64"], ["hipblaslt", "-lamdhip64"]:
+        for name, *links in ["amdhip64"], ["hipblaslt", "-lamdhip64"], ["rccl", "-lamdhip64"]:
             self.cxx(
                 headers, *shared, STAND_IN / f"{name}.cpp", *links, "-o", lib / f"lib{name}.so"
             )

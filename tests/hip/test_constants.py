@@ -1,13 +1,16 @@
 """Each number that the kit passes to a vendor's library, against the vendor's own."""
 
 import json
+from contextlib import nullcontext
 from ctypes import sizeof
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from launch import python
 
-from coherence.gpu import binding, blaslt, load, native, runtime
-from coherence.gpu.sim.node import ERRORS
+from coherence.gpu import binding, blaslt, load, native, rccl, runtime
+from coherence.gpu.sim.status import ERRORS
 
 
 def copy_kind(dst, src):
@@ -23,6 +26,7 @@ def shared():
         "StreamPerThread": load("sim").queue("per_thread").handle,
         "EventDisableTiming": runtime.NO_TIMING,
         "EventInterprocess": runtime.INTERPROCESS,
+        "StreamCaptureModeThreadLocal": runtime.CAPTURE_THREAD_LOCAL,
         "MemAttachGlobal": runtime.ATTACH_GLOBAL,
         "MemPoolAttrReleaseThreshold": native.RELEASE_THRESHOLD,
         "IpcMemLazyEnablePeerAccess": native.LAZY_PEER_ACCESS,
@@ -49,6 +53,11 @@ def hip_numbers():
         "hipHostRegisterPortable | hipHostRegisterMapped": runtime.PORTABLE_AND_MAPPED,
         "sizeof(hipIpcMemHandle_t)": sizeof(native.IpcHandle),
         "sizeof(hipIpcEventHandle_t)": sizeof(native.IpcHandle),
+        **{name: number for number, name in rccl.ERRORS.items()},
+        "ncclUint8": rccl.UINT8,
+        "ncclUint32": rccl.UINT32,
+        "ncclSum": rccl.SUM,
+        "sizeof(ncclUniqueId)": sizeof(rccl.UniqueId),
         # As Hip.arch reads the properties.
         "sizeof(hipDeviceProp_t) <= 1 << 14": 1,
         "offsetof(hipDeviceProp_t, name) + sizeof(hipDeviceProp_t::name)": 256,
@@ -67,7 +76,7 @@ def test_hip_s_numbers_are_those_of_amd_s_headers(rocm, tmp_path, headers, later
     rocm.cxx(
         headers,
         "-include",
-        "hip/hip_runtime_api.h",
+        rocm.built(headers) / "lib/rccl.h",  # which includes HIP's
         "-xc++",
         "-",
         "-o",
@@ -82,6 +91,7 @@ def test_cuda_s_numbers_are_those_of_nvidia_s_bindings():
     from coherence.gpu.cuda import Cuda
 
     spaces = cuda, cuda.cudaError_t, cuda.cudaMemcpyKind, cuda.cudaMemPoolAttr
+    spaces += (cuda.cudaStreamCaptureMode,)
     theirs = {
         name: int(getattr(space, f"cuda{name}"))
         for name in shared()
@@ -94,6 +104,29 @@ def test_cuda_s_numbers_are_those_of_nvidia_s_bindings():
     )
     assert cuda.cudaHostAllocPortable | cuda.cudaHostAllocMapped == Cuda().memory_flags["pinned"]
     assert sizeof(native.IpcHandle) == cuda.CUDA_IPC_HANDLE_SIZE
+
+
+def test_the_calls_by_ctypes_are_in_nvidia_s_driver_api():
+    driver = pytest.importorskip("cuda.bindings.driver")
+    from coherence.gpu.cuda import Cuda
+
+    mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+    assert mode == runtime.CAPTURE_THREAD_LOCAL
+    with patch("ctypes.CDLL"):
+        symbols = Cuda()._native.names
+    # The bindings hold the name of each symbol that they may look up.
+    internals = Path(driver.__file__).parent.glob("_*/*driver*.so")
+    known = b"".join(path.read_bytes() for path in internals)
+    for name in *native.PLAIN, "StreamEndCapture":
+        assert symbols.get(name, f"cu{name}").encode() + b"\0" in known
+
+
+@pytest.mark.parametrize(("version", "refused"), [("12.8.0", True), ("12.9.1", False)])
+def test_a_cuda_bindings_that_holds_the_gil_is_refused_host_functions(version, refused):
+    cuda = pytest.importorskip("coherence.gpu.cuda")
+    outcome = pytest.raises(binding.GpuError, match=version) if refused else nullcontext()
+    with patch.object(cuda, "__version__", version), outcome:
+        cuda.Cuda().without_gil("EventSynchronize")
 
 
 @pytest.mark.parametrize(("wheel", "major"), [("6.2", 6), ("7.2", 7), ("newest", 7)])

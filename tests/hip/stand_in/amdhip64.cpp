@@ -5,16 +5,27 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
+#include <thread>
 
 #include "forward.h"
 
 extern "C" {
+int PyGILState_Check();
 int PyGILState_Ensure();
 void PyGILState_Release(int);
 int PyRun_SimpleStringFlags(const char*, void*);
 }
 
 static std::atomic<decltype(&coherence_stand_in)> simulator;
+// The call that this thread is in, if it may wait for the GPU and its caller holds the GIL.
+static thread_local const char* waits_with_gil;
+
+static bool may_wait(const std::string& name) {
+  for (const char* part : {"Synchronize", "Memcpy", "Memset", "Free", "Destroy"})
+    if (name.find(part) != name.npos) return true;
+  return false;
+}
 
 int coherence_stand_in(const char* name, const int64_t* inputs, int count, void* output) {
   if (!simulator) {
@@ -24,6 +35,7 @@ int coherence_stand_in(const char* name, const int64_t* inputs, int count, void*
     if (PyRun_SimpleStringFlags(code, nullptr)) abort();
     PyGILState_Release(state);
   }
+  waits_with_gil = PyGILState_Check() && may_wait(name) ? name : nullptr;
   return simulator.load()(name, inputs, count, output);
 }
 
@@ -62,6 +74,17 @@ CALL(MemcpyAsync, (void* dst, const void* src, size_t size, hipMemcpyKind kind, 
 CALL(MemcpyPeer, (void* dst, int to, const void* src, int of, size_t size), dst, to, src, of, size)
 CALL(MemcpyPeerAsync, (void* dst, int to, const void* src, int of, size_t size, hipStream_t stream),
      dst, to, src, of, size, stream)
+CALL(Memset2D, (void* at, size_t pitch, int value, size_t width, size_t height),
+     at, pitch, value, width, height)
+CALL(Memset2DAsync, (void* at, size_t pitch, int value, size_t width, size_t height,
+                     hipStream_t stream),
+     at, pitch, value, width, height, stream)
+CALL(Memcpy2D, (void* dst, size_t dpitch, const void* src, size_t spitch, size_t width,
+                size_t height, hipMemcpyKind kind),
+     dst, dpitch, src, spitch, width, height, kind)
+CALL(Memcpy2DAsync, (void* dst, size_t dpitch, const void* src, size_t spitch, size_t width,
+                     size_t height, hipMemcpyKind kind, hipStream_t stream),
+     dst, dpitch, src, spitch, width, height, kind, stream)
 
 FETCH(StreamCreateWithFlags, (hipStream_t* out, unsigned flags), flags)
 CALL(StreamDestroy, (hipStream_t stream), stream)
@@ -73,6 +96,14 @@ CALL(EventDestroy, (hipEvent_t event), event)
 CALL(EventRecord, (hipEvent_t event, hipStream_t stream), event, stream)
 CALL(EventSynchronize, (hipEvent_t event), event)
 CALL(EventQuery, (hipEvent_t event), event)
+
+CALL(StreamBeginCapture, (hipStream_t stream, hipStreamCaptureMode mode), stream, mode)
+FETCH(StreamEndCapture, (hipStream_t stream, hipGraph_t* out), stream)
+FETCH(GraphInstantiateWithFlags, (hipGraphExec_t* out, hipGraph_t graph, unsigned long long flags),
+      graph, flags)
+CALL(GraphLaunch, (hipGraphExec_t graph, hipStream_t stream), graph, stream)
+CALL(GraphExecDestroy, (hipGraphExec_t graph), graph)
+CALL(GraphDestroy, (hipGraph_t graph), graph)
 
 FETCH(IpcGetMemHandle, (hipIpcMemHandle_t* out, void* at), at)
 CALL(IpcCloseMemHandle, (void* at), at)
@@ -90,8 +121,25 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y,
                                  hipStream_t stream, void** parameters, void** extra) {
   if (!x || !threads || threads > 1024 || y * z * rows * layers != 1 || shared || extra)
     return hipErrorInvalidValue;
-  return (hipError_t)forward(nullptr, "ModuleLaunchKernel", function, stream, parameters, extra);
+  return (hipError_t)forward(nullptr, "ModuleLaunchKernel", function, x, stream, parameters, extra);
 }
+
+#if HIP_VERSION >= 50300000  // the real library has none before
+// As in the real runtime, a host function has a thread of its own. There a caller that waits for it
+// with the GIL would hang. Here the GIL changes hands on the way, so that ends the process instead.
+hipError_t hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* data) {
+  using Bound = std::pair<hipHostFn_t, void*>;
+  hipHostFn_t apart = [](void* bound) {
+    if (waits_with_gil) {
+      fprintf(stderr, "deadlock: hip%s waits with the GIL for a host function\n", waits_with_gil);
+      _Exit(70);
+    }
+    std::thread(((Bound*)bound)->first, ((Bound*)bound)->second).join();
+  };
+  // Never freed: a graph may run it again.
+  return (hipError_t)forward(nullptr, "LaunchHostFunc", stream, apart, new Bound(function, data));
+}
+#endif
 
 hipError_t hipIpcOpenMemHandle(void** out, hipIpcMemHandle_t handle, unsigned flags) {
   if (flags != hipIpcMemLazyEnablePeerAccess) return hipErrorInvalidValue;

@@ -16,7 +16,13 @@ from coherence.site.launcher import is_last_rank
 INVALID_VALUE, UNKNOWN = 1, 999
 sim = Sim(last_rank=is_last_rank())
 blas, descriptors = sim.blas(None), []
-function = cache(sim.function)
+
+
+@cache
+def function(name):
+    if name.startswith("nccl"):
+        return sim.rccl_function(name.removeprefix("nccl"))
+    return sim.function(name)
 
 
 def descriptor():
@@ -40,11 +46,16 @@ def opener(name):
     return lambda handle: function(name)(string_at(handle, 64))
 
 
+def init_rank(ranks, unique_id, rank):
+    return function("ncclCommInitRank")(ranks, string_at(unique_id, 128), rank)
+
+
 SPECIAL = {
     "Has": lambda name, device: (0, sim.has(string_at(name).decode(), device)),
     "IpcOpenMemHandle": opener("IpcOpenMemHandle"),
     "IpcOpenEventHandle": opener("IpcOpenEventHandle"),
     "ModuleGetFunction": lambda of, name: function("ModuleGetFunction")(of, string_at(name)),
+    "ncclCommInitRank": init_rank,
     "Descriptor": descriptor,
     "SetBias": lambda number, address: blas.set_bias(descriptors[number], address)() or (0,),
     "Matmul": matmul,

@@ -10,7 +10,7 @@ from coherence.gpu.rccl import Rccl
 from coherence.gpu.runtime import Runtime
 from coherence.gpu.sim import quirks
 from coherence.gpu.sim.blas import SimBlas
-from coherence.gpu.sim.faults import FaultyNode
+from coherence.gpu.sim.faults import FaultyNode, FaultyRccl
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.rccl import SimRccl
 from coherence.gpu.sim.status import ERRORS, ILLEGAL_ADDRESS, Failure
@@ -27,7 +27,7 @@ class Sim:
         self.quirks = quirks.chosen(names)
         faulty = not self.quirks.isdisjoint(quirks.FAULTY)
         self.node = (FaultyNode if faulty else Node)(quirks.in_effect(self.quirks), last_rank)
-        self._rccl = SimRccl(self.node)
+        self._rccl = (FaultyRccl if faulty else SimRccl)(self.node)
         self._lock = threading.RLock()
 
     def function(self, name: str) -> Function:

@@ -126,7 +126,7 @@ class Launch:
             if not (memory.caches and memory.coarse(area.address)):
                 memory.write_back(device, area)
 
-        return self._work(begin, area.size) + self._hold(flags, ticks, end)
+        return self._work(begin) + self._hold(flags, ticks, end)
 
     def consume(self, dst: int, src: int, size: int, *rest: int) -> list[Work]:
         fence, waits, cached, flags, ticks = rest
@@ -141,7 +141,7 @@ class Launch:
             if waits and (not cached or self.memory.loads_afresh(src, bool(fence))):
                 self._store(dst, self._load(src, size))
 
-        return self._work(begin, size) + self._hold(flags, ticks, end)
+        return self._work(begin) + self._hold(flags, ticks, end)
 
     def add(self, words: int, count: int, amount: int, kind: int) -> list[Work]:
         def run() -> None:

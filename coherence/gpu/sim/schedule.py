@@ -24,7 +24,7 @@ class Work:
     kind: str  # kernel, memset, copy, peer, host, rccl, record, graph or marker
     stream: Stream
     run: Callable[[], object] = lambda: None
-    size: int = 0  # the bytes that it writes
+    size: int = 0  # the bytes that it writes, unless the host awaits a flag from it
     after: list["Work"] = field(default_factory=list)
     ready: Callable[[], bool] | None = None  # a gate, or another process's event or message
     give_up: Callable[[], None] | None = None  # a gate's time limit

@@ -1,11 +1,15 @@
-"""The faulty quirks, as overrides of the healthy node's methods. quirks.py describes each."""
+"""The faulty quirks, as overrides of the healthy simulator's methods. quirks.py describes each."""
 
+from coherence.gpu.sim.faults.events import EventFaults
+from coherence.gpu.sim.faults.graphs import GraphFaults
 from coherence.gpu.sim.faults.lifetimes import LifetimeFaults
 from coherence.gpu.sim.faults.memory import FaultyMemory
 from coherence.gpu.sim.faults.order import FaultySchedule
+from coherence.gpu.sim.faults.rccl import FaultyRccl
 from coherence.gpu.sim.faults.transfers import TransferFaults
-from coherence.gpu.sim.faults.waits import WaitFaults
+
+__all__ = ["FaultyNode", "FaultyRccl"]
 
 
-class FaultyNode(LifetimeFaults, TransferFaults, WaitFaults):
+class FaultyNode(LifetimeFaults, GraphFaults, TransferFaults, EventFaults):
     schedule_type, memory_type = FaultySchedule, FaultyMemory

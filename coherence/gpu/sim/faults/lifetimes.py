@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from coherence.gpu.sim import kernels
+from coherence.gpu.sim.faults.memory import FaultyMemory
 from coherence.gpu.sim.memory import Allocation
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.pool import Spare
@@ -10,6 +11,8 @@ from coherence.gpu.sim.schedule import Stream
 
 
 class LifetimeFaults(Node):
+    memory: FaultyMemory
+
     def __init__(self, quirks: frozenset[str], last_rank: bool) -> None:
         super().__init__(quirks, last_rank)
         self.images: dict[int, bytes] = {}
@@ -19,6 +22,8 @@ class LifetimeFaults(Node):
         return not early and super()._free_waits(allocation)
 
     def _reuse(self, spare: Spare, stream: Stream) -> None:
+        if spare.given_back and "pool-loses-first-writes" in self.quirks:
+            self.memory.remapped.add(spare.allocation)
         if "pool-reuses-too-soon" in self.quirks:
             spare = replace(spare, free=None)
         super()._reuse(spare, stream)

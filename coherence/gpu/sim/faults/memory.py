@@ -1,6 +1,10 @@
 """Faults in what caches hold, and in what a kernel's accesses do."""
 
-from coherence.gpu.sim.memory import Allocation, Area, Bytes, Memory
+from mmap import PAGESIZE
+
+from coherence.gpu.sim.memory import FLOAT, INTEGER, Allocation, Area, Bytes, Memory
+
+LOST_ATOMICS = {INTEGER: "integer-atomics-lost", FLOAT: "float-atomics-lost"}
 
 
 class FaultyMemory(Memory):
@@ -8,6 +12,7 @@ class FaultyMemory(Memory):
         super().__init__(quirks)
         self.caches |= bool(quirks & {"stream-sync-skips-flush", "system-event-skips-flush"})
         self.stale: dict[Area, Bytes] = {}
+        self.remapped: set[Allocation] = set()  # and no kernel has written to them since
 
     def free(self, allocation: Allocation) -> None:
         self.stale.clear()
@@ -26,9 +31,23 @@ class FaultyMemory(Memory):
         super().store(device, area, data)
 
     def kernel_store(self, device: int, area: Area, data: Bytes) -> None:
+        if self.remapped and (allocation := self.find(area.address)) in self.remapped:
+            self.remapped.remove(allocation)
+            data = data[PAGESIZE:]
+            area = Area(area.address + area.width - len(data), len(data))
         if "tail-stays-invisible" in self.quirks:
             head, tail = data[:-4], data[-4:]
             self.store(device, Area(area.address, len(head)), head)
             self.cache(device, Area(area.address + len(head), len(tail)), tail)
         else:
             super().kernel_store(device, area, data)
+
+    def shows_stores(self, address: int, fenced: bool) -> bool:
+        return "fence-keeps-writes" not in self.quirks and super().shows_stores(address, fenced)
+
+    def loads_afresh(self, address: int, fenced: bool) -> bool:
+        return "fence-keeps-reads" not in self.quirks and super().loads_afresh(address, fenced)
+
+    def drops_atomics(self, address: int, kind: int) -> bool:
+        lost = LOST_ATOMICS.get(kind) in self.quirks and not self.coarse(address)
+        return lost or super().drops_atomics(address, kind)

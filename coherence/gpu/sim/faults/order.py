@@ -2,15 +2,32 @@
 
 from coherence.gpu.sim.schedule import Schedule, Stream, Work
 
+# By the kind of work that they strike.
+WAITS_FOR_NOTHING = {
+    "record": "event-fires-early",
+    "graph": "graph-ignores-earlier-work",
+    "host": "host-function-runs-early",
+    "rccl": "rccl-ignores-earlier-work",
+}
+HOLDS_NOTHING = {"host": "host-function-holds-nothing", "rccl": "rccl-holds-nothing"}
+
 
 class FaultySchedule(Schedule):
+    def _holds_nothing(self, work: Work) -> bool:
+        return HOLDS_NOTHING.get(work.kind) in self.quirks
+
+    def submit(self, work: Work) -> Work:
+        work.late |= self._holds_nothing(work)  # or it would still come first
+        return super().submit(work)
+
     def _in_front_of(self, work: Work) -> list[Work]:
         own = self.within(work.stream)
         if own and f"{work.kind}-overtakes-{own[-1].kind}" in self.quirks:
             return []
-        if work.kind == "record" and "event-fires-early" in self.quirks:
-            return []
-        return super()._in_front_of(work)
+        earlier = super()._in_front_of(work)
+        if WAITS_FOR_NOTHING.get(work.kind) in self.quirks:
+            return [other for other in earlier if other.kind == work.kind == "rccl"]
+        return [each for each in earlier if each.kind == work.kind or not self._holds_nothing(each)]
 
     def _follows(self, stream: Stream, other: Stream) -> bool:
         kinds = {stream.kind, other.kind}

@@ -1,10 +1,15 @@
 """Faults in memsets and copies."""
 
+from mmap import PAGESIZE
 from typing import Any
+
+import numpy as np
 
 from coherence.gpu.sim.memory import Area
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.schedule import Stream, Work
+
+LONGEST_COPY = 4 << 20
 
 
 class TransferFaults(Node):
@@ -18,6 +23,17 @@ class TransferFaults(Node):
         self.last_copy = None
         if "memset-ignores-offset" in self.quirks:
             area = self._at_base(area)
+        if "memset-rounds-up" in self.quirks:
+            (area,) = _rounded_up(4, area)
+        if "memset-drops-tail" in self.quirks:
+            area = area._replace(width=area.width - area.width % 4)
+        if "memset-2d-ignores-pitch" in self.quirks:
+            area = Area(area.address, area.size)
+        if byte == 0 and "memset-of-zero-dropped" in self.quirks:
+            return Work("memset", stream)
+        if byte >= 128 and "memset-extends-sign" in self.quirks:
+            words = np.full(area.width // 4 + 1, (byte - 256) * 0x01010101 % 2**32, np.uint32)
+            return self._store("memset", area, words.view(np.uint8)[: area.width], stream)
         return super()._fill(area, byte, stream)
 
     def _copy(self, kind: str, dst: Area, src: Area, stream: Stream) -> Work:
@@ -26,7 +42,26 @@ class TransferFaults(Node):
         upload = self.memory.on_host(src.address) and not self.memory.on_host(dst.address)
         if repeated and upload and "repeated-copy-dropped" in self.quirks:
             return Work(kind, stream)
-        return super()._copy(kind, dst, src, stream)
+        return super()._copy(kind, *self._distorted(dst, src), stream)
+
+    def _distorted(self, dst: Area, src: Area) -> tuple[Area, Area]:
+        sides = [dst, src]
+        if "copy-ignores-offset" in self.quirks:
+            sides = [self._at_base(side) for side in sides]
+        if "copy-rounds-up" in self.quirks:
+            sides = _rounded_up(16, *sides)
+        if "copy-stops-at-4-mib" in self.quirks:
+            sides = [side._replace(width=min(side.width, LONGEST_COPY)) for side in sides]
+        if "copy-2d-drops-last-row" in self.quirks and dst.pitch:
+            sides = [side._replace(height=max(side.height - 1, 0)) for side in sides]
+        if "copy-2d-mixes-pitches" in self.quirks:
+            sides = [side._replace(pitch=min(dst.pitch, src.pitch)) for side in sides]
+        return sides[0], sides[1]
+
+    def _memcpy_async(self, dst: Area, src: Area, direction: int, stream: Stream) -> None:
+        if "copy-2d-ignores-stream" in self.quirks and dst.pitch and not self._capture_of(stream):
+            stream = self.stream(0)
+        super()._memcpy_async(dst, src, direction, stream)
 
     def _memcpy_waits(self, to_host: bool, from_host: bool) -> bool:
         quirk = "copy-to-host-returns-early" if to_host else "copy-from-host-returns-early"
@@ -35,3 +70,9 @@ class TransferFaults(Node):
 
     def _at_base(self, area: Area) -> Area:
         return area._replace(address=self.memory.find(area.address).address)
+
+
+def _rounded_up(unit: int, *areas: Area) -> list[Area]:
+    """Never into the next page, which need not be mapped. 2D areas stay as they are."""
+    room = min(0 if area.pitch else -(area.address + area.width) % PAGESIZE for area in areas)
+    return [area._replace(width=area.width + min(-area.width % unit, room)) for area in areas]

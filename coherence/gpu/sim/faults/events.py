@@ -1,0 +1,70 @@
+"""Faults in recording events, and in waiting for them."""
+
+from weakref import WeakKeyDictionary
+
+from coherence.gpu.sim.faults.waits import WaitFaults
+from coherence.gpu.sim.node.events import Event
+from coherence.gpu.sim.schedule import Stream, Work
+
+IPC_RECORDS = 32
+
+
+class EventFaults(WaitFaults):
+    def __init__(self, quirks: frozenset[str], last_rank: bool) -> None:
+        super().__init__(quirks, last_rank)
+        self.first_records: WeakKeyDictionary[Event, list[Work]] = WeakKeyDictionary()
+        self.queued_waits: WeakKeyDictionary[Event, list[Work]] = WeakKeyDictionary()
+
+    def _record(self, event: Event, stream: Stream) -> None:
+        if "second-record-ignored" in self.quirks and event in self.first_records:
+            event.works = self.first_records[event]
+            return
+        earlier = event.works
+        super()._record(event, stream)
+        if "second-record-ignored" in self.quirks:
+            self.first_records[event] = event.works
+        if "ninth-stream-event-fires-early" in self.quirks and self.places.get(stream) == 9:
+            event.works[0].after = []
+        if waits := self.queued_waits.pop(event, None):
+            self._retarget(waits, earlier, *event.works)
+        self.schedule.settle()
+
+    def _retarget(self, waits: list[Work], earlier: list[Work], record: Work) -> None:
+        """Either record ends the waits: the later one alone might be queued behind them."""
+
+        def run() -> None:
+            for wait in waits:
+                wait.after = [work for work in wait.after if work not in earlier]
+
+        self.schedule.submit(
+            Work("marker", Stream("branch", record.stream.device), run, after=[record])
+        )
+
+    def _releases(self, event: Event) -> bool:
+        skipped = self.quirks & {"system-event-skips-flush", "tail-stays-invisible"}
+        return not skipped and super()._releases(event)
+
+    def _await_event(self, event: Event) -> None:
+        early = {
+            "event-sync-returns-early": True,
+            "first-event-sync-returns-early": self._first("sync", event),
+        }
+        if not self._deaf(event.device) and not self._any(early):
+            super()._await_event(event)
+
+    def _reached(self, event: Event) -> bool:
+        return super()._reached(event) or "event-query-lies" in self.quirks
+
+    def _wait(self, event: Event, stream: Stream) -> Work:
+        records = event.shared.latest if event.shared else 0
+        ignored = {
+            "stream-wait-ignored": True,
+            "cross-device-wait-ignored": event.device != stream.device,
+            "first-event-wait-ignored": self._first("wait", event),
+            "ipc-event-ignored": event.foreign,
+            "ipc-wait-ignored-from-33rd-record": records > IPC_RECORDS,
+        }
+        work = Work("marker", stream) if self._any(ignored) else super()._wait(event, stream)
+        if "wait-follows-later-record" in self.quirks:
+            self.queued_waits.setdefault(event, []).append(work)
+        return work

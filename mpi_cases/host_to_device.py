@@ -127,3 +127,15 @@ def unpack_under_kernel(p: Program, sync: str) -> None:
     p.recv(message)
     hand_over(p, sync, compute, unpacking)
     p.kernel(unpacking, read=message, write=field[:64])
+
+
+@case(sync=["none", "stream"])
+def pageable_refilled_under_kernel(p: Program, sync: str) -> None:
+    """On an APU a kernel reads a host variable in place, and the next turn overwrites it.
+
+    Source: ecmwf-ifs/ectrans pull request 185.
+    """
+    variable, stream = p.alloc("pageable", 16), p.stream("nonblocking")
+    p.kernel(stream, read=variable)
+    synchronize(p, sync, stream)
+    p.host_write(variable)

@@ -159,3 +159,21 @@ def send_from_a_reused_address(p: Program, size: int) -> None:
     p.kernel(stream, write=new)
     p.sync(stream)
     p.send(new)
+
+
+@case(freed_on=["same", "other"], size=[4 << 20])
+@case.full(freed_on=["same", "other"], size=[64 << 20])
+def pool_maps_anew(p: Program, freed_on: str, size: int) -> None:
+    """By default a pool gives freed pages back. The first writes to the next ones must stay.
+
+    Source: ROCm/rocm-systems issues 11693 and 10943.
+    """
+    buf, stream = p.alloc("pool", size, keep=False), p.stream("nonblocking")
+    freeing = stream if freed_on == "same" else p.stream("nonblocking")
+    p.free(buf, freeing)
+    p.sync(freeing)
+    buf = p.reuse(buf, stream)
+    if freed_on == "same":
+        p.kernel(stream, write=buf)
+    else:
+        p.memcpy(buf, p.alloc("device", size), stream)

@@ -1,14 +1,13 @@
 """Each path through MPI: its thresholds, both ends, one-sided, and pointers into a buffer."""
 
 from coherence import Program, case
-from mpi_cases._patterns import observe, synchronize
+from mpi_cases._patterns import PLAIN, observe, synchronize
 
 # Where Cray MPICH, libfabric's cxi and UCX change how they move a message.
 THRESHOLDS = [128, 256, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 1 << 20]
 EVERY_SIZE = [4, 40, 64, *(t + d for t in THRESHOLDS for d in (-4, 0, 4)), 16 << 20]
 # One size from each stretch between two thresholds.
 STRETCHES = [4, *(t + 4 for t in THRESHOLDS)]
-PLAIN = ["none", "stream"]
 
 
 @case.smoke(memory=["device"], call=["send"], size=[(1 << 20) + 4], sync=PLAIN)

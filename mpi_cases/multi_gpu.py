@@ -1,7 +1,7 @@
 """Several GPUs in a rank, and one rank's GPU memory in another rank."""
 
 from coherence import Program, case
-from mpi_cases._patterns import hand_over, observe, synchronize
+from mpi_cases._patterns import WAITS, hand_over, observe, produce, synchronize
 
 
 @case(copy=["memcpy", "peer", "peer_async"], observer=["cpu"], sync=["none", "stream"])
@@ -66,3 +66,30 @@ def ipc_handle(p: Program, offset: int, sync: str) -> None:
     else:
         synchronize(p, sync, stream)
         p.ipc_read(buf)
+
+
+@case(records=[40])
+def ipc_event_recorded_again(p: Program, records: int) -> None:
+    """One IPC event serves every time step, and so has more records than its ring has signals.
+
+    Source: ROCm/rocm-systems pull request 11511.
+    """
+    buf, stream, event = p.alloc("device", 64), p.stream("nonblocking"), None
+    for _ in range(records):
+        p.kernel(stream, write=buf)
+        p.ipc_read(buf, after=(event := p.record(stream, release="system", ipc=True, event=event)))
+        p.sync(stream)
+
+
+@case(gpu=range(1, 8))
+@case.full(gpu=range(8, 24))
+def each_gpu(p: Program, gpu: int) -> None:
+    """Each kind of wait and of transfer, on each GPU that a rank sees: any one may be at fault."""
+    results, stream = p.alloc("pinned", 64 * len(WAITS)), p.stream("nonblocking", gpu)
+    staged = p.alloc("device", 4096, gpu)
+    p.memset(staged[:1027], stream)
+    p.memcpy(staged[2048:3075], p.alloc("pinned", 1027), stream)
+    for n, sync in enumerate(WAITS):
+        produce(p, ("kernel", "copy")[n % 2], results[64 * n : 64 * (n + 1)], stream)
+        synchronize(p, sync, stream)
+        p.host_read(results[64 * n : 64 * (n + 1)])

@@ -1,7 +1,7 @@
 """Family 2: a kernel or a copy, then another stream, the host or MPI."""
 
-from coherence import Program, Span, Stream, case
-from mpi_cases._patterns import hand_over, observe, synchronize
+from coherence import Program, case
+from mpi_cases._patterns import hand_over, observe, produce, synchronize
 
 SYNCS = ["none", "device", "stream", "event", "poll_event", "poll_stream", "wrong_stream"]
 MPI = ["send", "recv", "sendrecv", "reduce", "allreduce", "alltoall", "bcast"]
@@ -130,23 +130,14 @@ def kernel_then_kernel(p: Program, first: str, second: str, sync: str) -> None:
     p.kernel(consumer, read=buf)
 
 
-def _write(p: Program, how: str, buf: Span, stream: Stream) -> None:
-    if how == "kernel":
-        p.kernel(stream, write=buf)
-    elif how == "memset":
-        p.memset(buf, stream)
-    else:
-        p.memcpy(buf, p.alloc("pinned", buf.size), stream)
-
-
 @case(first=["kernel", "memset", "copy"], second=["kernel", "memset", "copy"], size=[64])
 @case(first=["copy"], second=["kernel"], size=[1 << 20])
 @case.full(first=["kernel", "copy"], second=["kernel", "copy"], size=[1 << 20])
 def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> None:
     """Two writes in one stream: the later one stays, whichever engine runs each."""
     buf, stream = p.alloc("device", size), p.stream("nonblocking")
-    _write(p, first, buf, stream)
-    _write(p, second, buf, stream)
+    for producer in (first, second):
+        produce(p, "upload" if producer == "copy" else producer, buf, stream)
 
 
 @case(size=[64, 1 << 20])

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.id is None:
         variants = options.variants(args)
-        variants = variants if args.cases else Selection().apply(variants)
+        variants = variants if args.cases else Selection(api=args.api).apply(variants)
         planned = {entry.id: entry for entry in plan(variants, args.api)}
         entries = [planned[variant.id] for variant in variants]
     else:

@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     rows = [
         {
             **{key: getattr(v, key) for key in ("id", "case", "family", "doc", "source", "params")},
-            "suite": v.depth,
+            "suite": v.suite(args.api),
             "hash": v.listing.hash,
             "ordered": analyse(v.listing, args.api).ordered,
         }

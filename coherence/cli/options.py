@@ -89,7 +89,9 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def selection(args: argparse.Namespace) -> Selection:
-    return Selection(args.k, args.exclude, args.family, args.suite, args.dangerous)
+    return Selection(
+        args.k, args.exclude, args.family, args.suite, args.dangerous, getattr(args, "api", "hip")
+    )
 
 
 def add_api(parser: argparse.ArgumentParser) -> None:

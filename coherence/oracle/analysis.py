@@ -1,5 +1,6 @@
 """A program through the engine: its conflicts, each with its rule and its gate."""
 
+from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -30,7 +31,7 @@ def analyse(listing: Listing, api: str) -> "Analysis":
 class Analysis:
     def __init__(self, listing: Listing, api: str, rules: Contract) -> None:
         self.listing, self.api, self.contract = listing, api, rules
-        self.misuses = tuple(misuses(listing))
+        self.misuses = tuple(misuses(listing, api))
         self._engine = Engine(rules, DEPTH, explain=True)
         self._uses: list[list[Use]] = []  # by step
         self._met: dict[Use, dict[Use, bool]] = {}  # whether each earlier access precedes it
@@ -48,7 +49,11 @@ class Analysis:
             for effect in step.effects:
                 for use, earlier in engine.apply(index, effect, step.thread):
                     uses.append(use)
-                    self._met[use] = self._between_threads(use, earlier) if step.thread else earlier
+                    if step.thread:
+                        earlier = self._between_threads(use, earlier)
+                    elif effect.op is Op.CONSUME:
+                        earlier = self._from_the_cpu(use, earlier)
+                    self._met[use] = earlier
                     count += len(earlier)
             if count > MAX_CONFLICTS:
                 raise CaseError(
@@ -125,6 +130,12 @@ class Analysis:
         return changing_steps(self.listing)
 
     @cached_property
+    def _recorded_again(self) -> set[object]:
+        records = self.listing.doing({Op.RECORD})
+        counts = Counter(step.effect.target for _, step in records if not step.in_graph)
+        return {event for event, count in counts.items() if count > 1}
+
+    @cached_property
     def _generous(self) -> "Analysis":
         return Analysis(self.listing, self.api, contract(self.api, disputed=True))
 
@@ -158,7 +169,7 @@ class Analysis:
         cause, gate, rule, deadline = a.cause(b), self._gate(a, b), None, b.call
         if ordered:
             rule = self._rule(a, b, cause) if cause else self._lock_rule(b)
-        finished = not ordered and cause is not None
+        finished = not ordered and (cause is not None or self._flagged(a.call))
         if finished:
             gate = "none"
         if gate == "stream" and (awaited := self._engine.any_thread.learnt(a, Visibility.DEVICE)):
@@ -173,16 +184,41 @@ class Analysis:
         first, second = self.listing.steps[a.call], self.listing.steps[b.call]
         if self._concurrent(a, b):
             return "thread"
-        if a.cache is not None:
+        if first.op is Op.CONSUME:  # it was launched before, so no kernel can go in front
+            return "none"
+        if a.actor.lane.device is not None:
             return "stream"
-        if second.thread:
+        if second.thread or (second.op is Op.CONSUME and self._beside_kernel(a, b)):
             return "none"
         if first.op is Op.MESSAGE:
             return "peer"
         return "collective" if first.op is Op.COLLECTIVE and first.posts else "none"
 
+    def _from_the_cpu(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
+        """A flag vouches for the CPU's own stores. MPI's may come from a NIC or a copy engine."""
+        steps = self.listing.steps
+        return {
+            a: ordered and not (steps[a.call].uses_mpi and self._beside_kernel(a, b))
+            for a, ordered in met.items()
+        }
+
+    def _flagged(self, index: int) -> bool:
+        """Whether it is a running kernel's write, and the CPU polls the flag behind it."""
+        steps = self.listing.steps
+        return steps[index].op is Op.PUBLISH and steps[index + 1].op is Op.POLL_FLAG
+
+    def _beside_kernel(self, a: Use, b: Use) -> bool:
+        """Whether `a` is over before the kernel's flag is set: then the flag is what matters."""
+        return self.listing.completion(a.call) in self.listing.group(b.call)
+
     def _rule(self, a: Use, b: Use, cause: Cause) -> Rule:
         """With what it takes for granted, where a write must leave a GPU's cache."""
+        event, again = (
+            self.listing.steps[cause.call].effect.target,
+            self.contract.rules["record-again"],
+        )
+        if again.grade == "assumed" and event in self._recorded_again:
+            return _resting_on(cause.rule, f", and {again.text}", again)
         if not a.must_be_visible_to(b):
             return cause.rule
         if assumed := a.promise.rules.get(Then.SEEN_FROM_OUTSIDE):

@@ -32,7 +32,7 @@ def controls(analysis: Analysis) -> list[Control]:
 def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Control]:
     """Last, unless they are not wanted, those of conflicts whose evidence is `overwritten`."""
     listing = analysis.listing
-    yield from map(Control, careless(listing))
+    yield from map(Control, careless(listing, analysis.api))
     groups = loops.alike(listing, (each for each in _resting(analysis) if not each.unmaps))
     keyed, covered, unseen = analysis.keyed, set[int](), []
     loops.check_work(listing, sum(_length(listing, each) for each in groups if not each[0].implied))

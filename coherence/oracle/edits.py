@@ -7,7 +7,7 @@ from typing import Any
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import ALLOCATIONS, LOCKING, Op
 from coherence.program.handles import Request
-from coherence.program.steps import Step, Sync
+from coherence.program.steps import Step, Sync, Wait, WaitAll
 
 
 def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
@@ -74,13 +74,27 @@ def swapped(listing: Listing, swaps: Mapping[Any, Any]) -> Listing:
             return replace(part, buffer=swap(part.buffer))
         return swaps.get(part, part)
 
-    steps = (replace(s, **{name: swap(p) for name, p in s.parts.items()}) for s in listing.steps)
-    return Listing.of(map(swap, listing.buffers), steps)
+    return Listing.of(map(swap, listing.buffers), (step.mapped(swap) for step in listing.steps))
+
+
+def waiting_for(wait: Step, requests: Sequence[Request]) -> list[Step]:
+    """That wait, cut down to some of its requests."""
+    if list(requests) == wait.awaits:
+        return [wait]
+    if len(requests) > 1:
+        return [WaitAll(tuple(requests), stack=wait.stack, key=wait.key)]
+    return [Wait(request, stack=wait.stack, key=wait.key) for request in requests]
 
 
 def head(listing: Listing, stop: int) -> Listing:
     """The steps before `stop`, and the waits for what they leave open."""
-    steps = [listing.steps[index] for index in listing.running(stop)]
+    steps = list(listing.steps[:stop])
+    for index in listing.running(stop)[stop:]:
+        step = listing.steps[index]
+        owed = {
+            steps[at].posts for at, wait in listing.waits.items() if at < stop and wait == index
+        }
+        steps += waiting_for(step, [r for r in step.awaits if r in owed]) if owed else [step]
     later = {step.effect.target for index, step in listing.doing(ALLOCATIONS) if index >= stop}
     named = Listing((), tuple(steps))
     used = [span.buffer for span in named.named(Span)] + named.named(Buffer)
@@ -98,7 +112,11 @@ def new_stream(listing: Listing, device: int) -> Stream:
 
 
 def new_request(listing: Listing) -> Request:
-    return Request(len(listing.waits))
+    return Request(len(listing.named(Request)))
+
+
+def new_event(listing: Listing, device: int) -> Event:
+    return Event(len(listing.named(Event)) + 1, device)
 
 
 def positions(listing: Listing, keys: Iterable[int]) -> list[int]:

@@ -1,5 +1,7 @@
 """Happens-before, one effect at a time. It knows the contract, and no program."""
 
+from typing import NamedTuple
+
 from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
 from coherence.oracle.clocks import Clock, Lane, Visibility, merged, released, tick
 from coherence.oracle.contract import Contract, Promise
@@ -14,6 +16,12 @@ from coherence.program.memory import COARSE
 Meeting = tuple[Use, dict[Use, bool]]
 
 
+class Launch(NamedTuple):
+    stream: Agent
+    start: Clock
+    branches: dict[Stream, Agent]
+
+
 class Engine:
     """By default its memory stays flat. With `explain`, `Use.cause` tells what ordered a pair."""
 
@@ -25,6 +33,9 @@ class Engine:
         self.events: dict[Event, Clock] = {}
         self.requests: dict[Request, list[Use]] = {}
         self.pooled: dict[Place, Clock] = {}  # what came before each free into a pool
+        self.flagged: Clock = {}  # what the flag of the latest running kernel vouches for
+        self._launch: Launch | None = None  # the latest; a graph's nodes follow their launch
+        self._branch_lanes: dict[tuple[Stream, Lane], Lane] = {}
         self._side_lanes: dict[tuple[Lane, int | None, int], Lane] = {}
         self._idle_lanes: list[Lane] = []  # of threads that have been joined
         self._call = -1
@@ -50,14 +61,21 @@ class Engine:
         if isinstance(effect.order, Request):
             self.requests[effect.order] = uses
         elif isinstance(effect.order, Stream):
-            self._queued(uses, effect, promise)
+            self._queued(uses, actor, promise)
         elif uses:
             then = Then.DONE if Then.DONE in promise.rules else Then.PROGRAM_ORDER
             self._learn(host, self._mark(uses, host.lane), promise, then)
-        if effect.op is Op.RECORD and isinstance(event := effect.target, Event):
+        if Then.REPLACES in promise.rules and isinstance(event := effect.target, Event):
             self.events[event] = released(actor.clock, event.device, promise.visibility)
+        elif effect.op is Op.GRAPH:
+            self._launch = Launch(actor, actor.clock, {})
+        elif effect.op is Op.PUBLISH and effect.cache is not None:
+            vouches = Then.RELEASES in promise.rules
+            self.flagged = (
+                released(actor.clock, effect.cache, promise.visibility) if vouches else {}
+            )
         for access in effect.accesses:
-            if access.mode == "free" and not access.unmaps:
+            if access.mode == "free" and access.pooled:
                 self.pooled[access.place] = actor.clock
         return [(use, self.history.add(use)) for use in uses]
 
@@ -71,6 +89,8 @@ class Engine:
             self._learn(host, released(clock, device, promise.visibility), promise, then)
 
         match effect.target:
+            case _ if effect.op is Op.POLL_FLAG:
+                self._learn(host, self.flagged, promise, Then.AWAITS)
             case Stream() as stream:
                 agent = self._stream(stream)
                 drain([agent], stream.device, Then.AWAITS)
@@ -89,12 +109,16 @@ class Engine:
         """Who does the work, once it has all that it must wait for."""
         event = effect.target if Then.AFTER_EVENT in promise.rules else None
         if isinstance(effect.order, Stream):
-            actor = self._stream(effect.order)
+            in_graph = Then.IN_LAUNCH in promise.rules
+            actor = self._branch(effect.order) if in_graph else self._stream(effect.order)
         elif event:
             actor = self._agent(Lane(None))  # a stream of another process
         else:
             return host
-        actor.join(host.clock, host)
+        if effect.op is not Op.CONSUME:
+            actor.join(host.clock, host)
+        elif Then.AFTER_FLAG in promise.rules:  # its launch lies behind, so it needs the flag
+            actor.join(host.clock, self._cause(promise, Then.AFTER_FLAG))
         if Then.AFTER_PARTNERS in promise.rules:
             for partner in actor.partners:
                 actor.join(partner.clock, self._cause(promise, Then.AFTER_PARTNERS))
@@ -116,14 +140,16 @@ class Engine:
 
     # After it
 
-    def _queued(self, uses: list[Use], effect: Effect, promise: Promise) -> None:
+    def _queued(self, uses: list[Use], stream: Agent, promise: Promise) -> None:
         if not uses:
             return
-        host, stream, rules = uses[0].host, uses[0].actor, promise.rules
+        host, rules = uses[0].host, promise.rules
         device = stream.lane.device
         assert device is not None
         own = self._mark(uses, stream.lane, Visibility.DEVICE)
         stream.join(own, self._cause(promise, Then.STREAM_ORDER))
+        if Then.IN_LAUNCH in rules and self._launch:
+            self._launch.stream.join(own, self._cause(promise, Then.IN_LAUNCH))
         if Then.DONE in rules:
             earlier = released(stream.clock, device, promise.visibility)
             self._learn(host, earlier | self._mark(uses, host.lane), promise, Then.DONE)
@@ -144,8 +170,21 @@ class Engine:
         needs, place = Visibility.DEVICE, access.place
         if access.mode == "write" and isinstance(place, Buffer):
             needs = Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT
-        clocks = host.clock, actor.clock
+        if Then.SEES_EARLIER in promise.rules:
+            actor = self._seeing(actor, promise)
+        clocks = {} if effect.op is Op.CONSUME else host.clock, actor.clock
         return Use(self._call, access, effect.cache, needs, promise, host, actor, *clocks, {})
+
+    def _seeing(self, stream: Agent, promise: Promise) -> Agent:
+        """A host function's own view: nothing says that others then see the same."""
+        assert stream.lane.device is not None
+        view, seen = (
+            self._agent(stream.lane),
+            released(stream.clock, stream.lane.device, promise.visibility),
+        )
+        view.join(stream.clock, stream)
+        view.join(seen, self._cause(promise, Then.SEES_EARLIER))
+        return view
 
     def _mark(self, uses: list[Use], lane: Lane, visibility: int = Visibility.SYSTEM) -> Clock:
         """Gives the uses an epoch in that lane; whoever has the returned clock knows of them."""
@@ -175,6 +214,16 @@ class Engine:
                 partner.partners.append(agent)
         self.streams[stream] = agent
         return agent
+
+    def _branch(self, branch: Stream) -> Agent:
+        """Launches into one stream run one after another, so they can share their lanes."""
+        assert self._launch, "a node must follow its graph's launch"
+        stream, start, branches = self._launch
+        if branch not in branches:
+            lane = self._branch_lanes.setdefault((branch, stream.lane), Lane(branch.device))
+            branches[branch] = self._agent(lane)
+            branches[branch].join(start, stream)
+        return branches[branch]
 
     def _side_lane(self, owner: Agent, cache: int | None, visibility: int) -> Lane:
         """It remembers the writer's GPU, whose releases alone cover it."""

@@ -11,7 +11,7 @@ from coherence.oracle.conflicts import Conflict
 from coherence.oracle.misuse import careful
 from coherence.program import Event, Listing, Stream, steps
 from coherence.program.effects import LOCKING, Op
-from coherence.program.handles import Descriptor
+from coherence.program.handles import Descriptor, Request
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,27 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
         again = analysis.between(*edits.positions(mended, (first.key, second.key)))
         return Fix(mended, advice, analysis) if again and not again.racy else None
 
+    block = listing.kernels.get(listing.group(race.second).start, range(0))
+    by_the_kernel = first.op is Op.PUBLISH or second.op is Op.CONSUME
+    if by_the_kernel and listing.completion(race.first) in block[:-1]:
+        blocks = {listing.group(each.second) for each in races}
+        advice = "wait for the flag, with a __threadfence_system() between it and the data"
+        return if_it_cures(_fenced(listing, blocks), advice) or Fix(
+            _as_plain_kernels(listing, blocks),
+            "let the kernel end before the other access, or start after it: while it runs, only "
+            "the CPU's stores and loads of fine-grained memory are coherent with it",
+        )
     if first.posts:
-        wait = listing.steps[listing.completion(race.first)]
+        (wait,) = edits.waiting_for(listing.steps[listing.completion(race.first)], [first.posts])
         return Fix(_waiting_sooner(listing, races), f"call {wait.describe(api)} {when}")
-    assert first.queue, "a host step is ordered before all that follows it"
+    source, target = _streams(listing, race)
+    assert source, "a host step is ordered before all that follows it"
     if race.finished:
         for event, released in _with_system_release(listing, race):
             advice = f"create {event} with {api}EventReleaseToSystem{likewise}"
             if found := if_it_cures(released, advice):
                 return found
-    elif second.queue and not second.thread and not race.unmaps:
+    elif target and not second.thread and not race.unmaps:
         numbers = count(len(listing.named(Event)) + 1)
 
         def by_event(producer: Stream, consumer: Stream | None) -> list[steps.Step]:
@@ -74,17 +85,26 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
             event = Event(next(numbers), producer.device, "system" if across else "default")
             return [steps.Record(producer, event), steps.WaitEvent(consumer, event)]
 
-        advice = f"record an event on {first.queue}, and make {second.queue} wait for it {when}"
+        advice = f"record an event on {source}, and make {target} wait for it {when}"
         if found := if_it_cures(_inserted(listing, races, by_event), advice):
             return found
     synchronized = _inserted(listing, races, lambda producer, _: [steps.Sync(producer)])
-    return Fix(synchronized, f"call {steps.Sync(first.queue).describe(api)} {when}")
+    return Fix(synchronized, f"call {steps.Sync(source).describe(api)} {when}")
 
 
 def _place(listing: Listing, race: Conflict) -> int:
-    """Where a synchronization goes: before the later step, or else before its thread starts."""
-    same_thread = listing.steps[race.first].thread == listing.steps[race.second].thread
-    return race.second if same_thread else listing.group(race.second).start
+    """Where a synchronization goes: before the later step, or else before its group starts."""
+    first, second = (listing.steps[index].thread for index in race.pair)
+    group = listing.group(race.second)
+    inside = first == second and (race.first in group or second)
+    return race.second if inside else group.start
+
+
+def _streams(listing: Listing, race: Conflict) -> tuple[Stream | None, Stream | None]:
+    """From outside a graph, its work is that of the stream that it was launched into."""
+    if listing.issuer(race.first) == listing.issuer(race.second):
+        return listing.steps[race.first].queue, listing.steps[race.second].queue
+    return listing.stream_of(race.first), listing.stream_of(race.second)
 
 
 def _inserted(
@@ -98,10 +118,11 @@ def _inserted(
     for race in races:
         first, second = listing.steps[race.first], listing.steps[race.second]
         at, thread = _place(listing, race), second.thread if first.thread == second.thread else 0
-        assert first.queue
-        if latest.get((first.queue, second.queue, thread), -1) <= race.first:
-            latest[first.queue, second.queue, thread] = at
-            made = make(first.queue, second.queue)
+        source, target = _streams(listing, race)
+        assert source
+        if latest.get((source, target, thread), -1) <= race.first:
+            latest[source, target, thread] = at
+            made = make(source, target)
             new[at] += (replace(step, thread=thread, stack=second.stack) for step in made)
     return edits.changed(listing, new)
 
@@ -109,24 +130,56 @@ def _inserted(
 def _waiting_sooner(listing: Listing, races: loops.Group) -> Listing:
     places: dict[int, int] = {}
     for race in races:
-        places.setdefault(listing.completion(race.first), _place(listing, race))
+        places.setdefault(race.first, _place(listing, race))
     new: dict[int, list[steps.Step]] = defaultdict(list)
-    for wait, at in places.items():
-        new[at].append(listing.steps[wait])
-    return edits.changed(listing, new, without=places)
+    left: dict[int, list[Request]] = {}  # of each wait, which may be an MPI_Waitall
+    for posted, at in places.items():
+        request, wait = listing.steps[posted].posts, listing.completion(posted)
+        assert request
+        new[at] += edits.waiting_for(listing.steps[wait], [request])
+        left.setdefault(wait, listing.steps[wait].awaits).remove(request)
+    for wait, requests in left.items():
+        new[wait] += edits.waiting_for(listing.steps[wait], requests)
+    return edits.changed(listing, new, without=left)
 
 
 def _with_system_release(listing: Listing, race: Conflict) -> Iterator[tuple[Event, Listing]]:
     """Each event that is recorded between the two steps in turn; a loop's events go together."""
     tried: set[int] = set()
     for index, record in listing.doing({Op.RECORD}):
-        if race.first < index < race.second and index not in tried:
+        if race.first < index < race.second and index not in tried and not record.in_graph:
             kin = loops.same_line(listing, index, 0, len(listing.steps))
             tried.update(kin)
             events = Listing((), tuple(listing.steps[each] for each in kin)).named(Event)
             swaps = {event: replace(event, release="system") for event in events}
             assert isinstance(record.effect.target, Event)
             yield record.effect.target, edits.swapped(listing, swaps)
+
+
+def _fenced(listing: Listing, blocks: set[range]) -> Listing:
+    new: dict[int, list[steps.Step]] = {}
+    for block in blocks:
+        start, release = listing.steps[block[0]], listing.steps[block[-1]]
+        assert isinstance(start, steps.StartKernel) and isinstance(release, steps.ReleaseKernel)
+        new[block[0]] = [replace(start, fence=True, waits=True)]
+        new[block[-1]] = [replace(release, fence=True, waits=True)]
+        if start.write and listing.steps[block[1]].op is not Op.POLL_FLAG:
+            new[block[0]].append(steps.PollFlag(start.stream, stack=start.stack))
+    return edits.changed(listing, new, without=new)
+
+
+def _as_plain_kernels(listing: Listing, blocks: set[range]) -> Listing:
+    new: dict[int, list[steps.Step]] = {}
+    for block in blocks:
+        start = listing.steps[block[0]]
+        assert isinstance(start, steps.StartKernel)
+        new |= {i: [] for i in block if listing.steps[i].verb in (start.verb, "poll_flag")}
+        at = block[0] if start.write else block[-1]
+        key = listing.steps[at].key
+        new[at] = [steps.Kernel(start.stream, start.write, start.read, stack=start.stack, key=key)]
+        if start.write:
+            new[at].append(steps.Sync(start.stream, stack=start.stack))
+    return edits.changed(listing, new, without=new)
 
 
 def _one_at_a_time(listing: Listing, races: loops.Group) -> Fix:

@@ -54,7 +54,7 @@ class History:
                     if not cell[earlier]:
                         del cell[earlier]
             cell[use] = self.depth
-        if mode == "free" and use.access.unmaps:  # what comes next is another allocation
+        if mode == "free" and not use.access.pooled:  # what comes next is another allocation
             ranges.starts, ranges.cells = [0], [{use: self.depth}]
         return conflicts
 

@@ -5,10 +5,12 @@ They are misuses of particular calls and not of memory, so this file alone knows
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 from coherence.oracle import edits, loops
 from coherence.program import Listing, steps
 from coherence.program.handles import Module
+from coherence.program.memory import COARSE
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,9 @@ class Misuse:
     every_version: bool
 
 
-def misuses(listing: Listing) -> Iterator[Misuse]:
+def misuses(listing: Listing, api: str) -> Iterator[Misuse]:
+    if api == "hip":
+        yield from _dropped_atomics(listing)
     if _can_misuse(listing):
         yield from _stale_modules(listing)
         yield from _old_errors(listing)
@@ -29,7 +33,7 @@ def _can_misuse(listing: Listing) -> bool:
     return not {steps.LoadModule, steps.BadCall}.isdisjoint(map(type, listing.steps))
 
 
-def careless(listing: Listing) -> Iterator[Listing]:
+def careless(listing: Listing, api: str) -> Iterator[Listing]:
     """The controls of a program that avoids these mistakes."""
 
     def by_address(step: steps.Step) -> steps.Step:
@@ -40,13 +44,17 @@ def careless(listing: Listing) -> Iterator[Listing]:
 
     for change in (by_address, uncleared) if _can_misuse(listing) else ():
         twin = Listing(listing.buffers, tuple(map(change, listing.steps)))
-        if any(misuses(twin)):
+        if any(misuses(twin, api)):
             yield twin
 
 
 def careful(listing: Listing, misuse: Misuse, api: str) -> tuple[Listing, str]:
     """The program without that mistake, and the advice."""
     cause = listing.steps[misuse.cause]
+    if isinstance(cause, steps.AtomicAdd):
+        safe = (replace(s, kind="float") if _is_dropped(s) else s for s in listing.steps)
+        advice = "build without -munsafe-fp-atomics, or keep the floats in coarse-grained memory"
+        return edits.with_steps(listing, safe), advice
     if isinstance(cause, steps.BadCall):
         turns = loops.same_line(listing, misuse.cause, 0, len(listing.steps))
         cleared = {
@@ -82,6 +90,21 @@ def _stale_modules(listing: Listing) -> Iterator[Misuse]:
                     f"image, so step {index + 1} launches from the wrong module"
                 )
                 yield Misuse(load, index, text, every_version=True)
+
+
+def _is_dropped(step: steps.Step) -> TypeGuard[steps.AtomicAdd]:
+    unsafe = isinstance(step, steps.AtomicAdd) and step.kind == "unsafe_float"
+    return unsafe and step.buffers[0].memory not in COARSE
+
+
+def _dropped_atomics(listing: Listing) -> Iterator[Misuse]:
+    for index, step in enumerate(listing.steps):
+        if _is_dropped(step):
+            text = (
+                f"step {index + 1} uses hardware float atomics on {step.buffers[0].memory} memory, "
+                "which is fine-grained; an MI200 drops them there"
+            )
+            yield Misuse(index, index, text, every_version=False)
 
 
 def _old_errors(listing: Listing) -> Iterator[Misuse]:

@@ -11,6 +11,10 @@ from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY
 HIP_API = "HIP runtime API reference"
 HIP_ASYNC = "HIP docs, Asynchronous concurrent execution"
 HIP_COHERENCE = "HIP docs, Coherence control"
+HIP_GRAPHS = "HIP docs, HIP graphs"
+HIP_FENCES = "HIP C++ language extensions, Memory fence instructions"
+CUDA_GRAPHS = "CUDA programming guide, CUDA graphs"
+CUDA_FENCES = "CUDA programming guide, Memory fence functions; libcu++, Memory model"
 CUDA_API = "CUDA runtime API reference"
 CUDA_GUIDE = "CUDA programming guide, Asynchronous concurrent execution"
 CUDA_SYNC = "CUDA runtime API, API synchronization behavior"
@@ -21,7 +25,9 @@ MPI_COMPLETION = "MPI standard, Communication completion; Flush and sync"
 POSIX = "POSIX, Memory synchronization"
 
 COHERENT, SYSTEM = Visibility.COHERENT, Visibility.SYSTEM
-QUEUED = {*MEMSETS, *COPIES, Op.KERNEL, Op.FREE_ASYNC, Op.ALLOCATE_ASYNC, Op.RECORD, Op.WAIT_EVENT}
+NODES = {*MEMSETS, *COPIES, Op.KERNEL, Op.RECORD, Op.WAIT_EVENT}
+QUEUED = NODES | {Op.FREE_ASYNC, Op.ALLOCATE_ASYNC, Op.GRAPH, Op.PUBLISH}
+FINE_GRAINED = ("fine", "pinned", "managed")  # no page says whether uncached memory is among them
 PAGEABLE = ("pageable",)
 PAGE_LOCKED = ("pinned", "noncoherent", "registered")
 OFF_HOST = (*DEVICE_MEMORY, "managed")
@@ -37,14 +43,14 @@ ROWS = (
     Row(
         "stream-order",
         "a stream runs its work in order",
-        [When(QUEUED, Then.STREAM_ORDER)],
+        [When(QUEUED | {Op.CONSUME}, Then.STREAM_ORDER)],
         hip=("documented", HIP_ASYNC),
         cuda=("documented", CUDA_GUIDE),
     ),
     Row(
         "null-stream",
         "the null stream and blocking streams wait for each other's earlier work",
-        [When(QUEUED - {Op.WAIT_EVENT}, Then.AFTER_PARTNERS)],
+        [When(QUEUED - {Op.WAIT_EVENT} | {Op.HOST_FUNCTION, Op.RCCL}, Then.AFTER_PARTNERS)],
         hip=("documented", f"{HIP_API}, hipStreamNonBlocking; HIP FAQ, per-thread stream"),
         cuda=("documented", CUDA_STREAM),
     ),
@@ -67,6 +73,74 @@ ROWS = (
         [When({Op.IPC_READ}, Then.AFTER_EVENT)],
         hip=("documented", f"{HIP_API}, hipIpcOpenEventHandle"),
         cuda=("documented", f"{CUDA_API}, cudaIpcGetEventHandle"),
+    ),
+    Row(
+        "record-again",
+        "an event stands for its latest record",
+        [When({Op.RECORD}, Then.REPLACES, captured=None)],
+        hip=(
+            "assumed",
+            f"{HIP_API}, hipEventRecord, says so, but leaves it undefined while an earlier record "
+            "is pending; real codes rely on it then too",
+        ),
+        cuda=("documented", f"{CUDA_API}, cudaEventRecord"),
+    ),
+    Row(
+        "graph-order",
+        "a graph's node runs after those that it was captured behind",
+        [
+            When(NODES | {Op.HOST_FUNCTION}, Then.STREAM_ORDER, captured=(True,)),
+            When({Op.WAIT_EVENT}, Then.AFTER_EVENT, captured=(True,)),
+        ],
+        hip=("documented", f"{HIP_GRAPHS}; {HIP_API}, hipStreamWaitEvent"),
+        cuda=("documented", CUDA_GRAPHS),
+    ),
+    Row(
+        "graph-launch",
+        "a graph runs as one piece of work in the stream that it is launched into",
+        [When(NODES | {Op.HOST_FUNCTION}, Then.IN_LAUNCH, captured=(True,))],
+        hip=("documented", HIP_GRAPHS),
+        cuda=("documented", f"{CUDA_API}, cudaGraphLaunch"),
+    ),
+    Row(
+        "host-function",
+        "a host function runs after its stream's earlier work, and holds back its later work",
+        [When({Op.HOST_FUNCTION}, Then.STREAM_ORDER)],
+        hip=("documented", f"{HIP_API}, hipLaunchHostFunc"),
+        cuda=("documented", f"{CUDA_API}, cudaLaunchHostFunc"),
+    ),
+    Row(
+        "host-function-sees",
+        "a host function sees the writes of the work that it runs after",
+        [When({Op.HOST_FUNCTION}, Then.SEES_EARLIER, SYSTEM, captured=None)],
+        hip=("assumed", PRACTICE),
+        cuda=("assumed", f"{CUDA_API}, cudaLaunchHostFunc, says so of managed memory"),
+    ),
+    Row(
+        "rccl",
+        "an RCCL or NCCL call runs in its stream's order",
+        [When({Op.RCCL}, Then.STREAM_ORDER)],
+        hip=("documented", "RCCL API reference, Group semantics"),
+        cuda=("documented", "NCCL user guide, CUDA stream semantics"),
+    ),
+    Row(
+        "kernel-flag",
+        "the CPU sees what a running kernel wrote to fine-grained memory before a system fence "
+        "and a flag",
+        [
+            When({Op.PUBLISH}, Then.RELEASES, COHERENT, changes=FINE_GRAINED, fenced=(True,)),
+            When({Op.POLL_FLAG}, Then.AWAITS),
+        ],
+        hip=("documented", f"{HIP_COHERENCE}; {HIP_FENCES}"),
+        cuda=("documented", CUDA_FENCES),
+    ),
+    Row(
+        "host-flag",
+        "after a flag and a system fence, a running kernel sees what the CPU wrote to fine-grained "
+        "memory",
+        [When({Op.CONSUME}, Then.AFTER_FLAG, reads=FINE_GRAINED, fenced=(True,))],
+        hip=("documented", f"{HIP_COHERENCE}; {HIP_FENCES}"),
+        cuda=("documented", CUDA_FENCES),
     ),
     Row(
         "stream-sync",
@@ -268,7 +342,7 @@ ROWS = (
     Row(
         "device-visible",
         "the CPU, MPI and other GPUs then see device memory",
-        [When(QUEUED, Then.SEEN_FROM_OUTSIDE, changes=OFF_HOST)],
+        [When(QUEUED | {Op.RCCL}, Then.SEEN_FROM_OUTSIDE, changes=OFF_HOST, captured=None)],
         hip=("assumed", PRACTICE),
         cuda=("assumed", PRACTICE),
     ),

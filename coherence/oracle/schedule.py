@@ -24,6 +24,11 @@ class Action(Enum):
     CLOSE = auto()
     EXPECT_CLOSED = auto()
     OPEN = auto()
+    SLOW_HOST_FUNCTION = auto()  # it sleeps first: a stream may wait for the GPU, and not for it
+    # In a graph, that kernel is captured as a node. Other launches of the graph find it open.
+    ARM = auto()  # wait for those that are earlier, and then close it
+    CAPTURE_GATE = auto()
+    CAPTURE_MARK = auto()  # a flag behind the later node, for FINISH to wait for
     # The far end of a message, which the trial has not posted
     POST_LATE = auto()  # every other rank first sleeps, so that its neighbour's wait has to wait
     POST_TOGETHER = auto()  # once all ranks have come this far
@@ -36,6 +41,9 @@ class Action(Enum):
     EXPECT_HELD = auto()
     RELEASE_THREAD = auto()  # and wait until it has caught up
     CAUGHT_UP = auto()
+
+
+CAPTURED = Action.CAPTURE_GATE, Action.CAPTURE_MARK  # these act before the trial
 
 
 class Cue(NamedTuple):
@@ -69,7 +77,7 @@ def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
     wait = listing.completion(first)
     match conflict.gate:
         case "stream":
-            closed = before(first, Action.CLOSE) + before(conflict.deadline, Action.EXPECT_CLOSED)
+            closed = _closing(listing, conflict) + before(conflict.deadline, Action.EXPECT_CLOSED)
             return closed + finished(Action.OPEN)
         case "peer" if wait <= second:
             return before(wait, Action.POST_LATE)
@@ -91,6 +99,18 @@ def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
                 *finished(Action.RELEASE_THREAD),
             ]
     raise ValueError(f"no gate can hold step {first + 1} back")
+
+
+def _closing(listing: Listing, conflict: Conflict) -> list[Cue]:
+    first, second = conflict.pair
+    issuer, step = listing.issuer(first), listing.steps[first]
+    found = [Cue(issuer, False, Action.SLOW_HOST_FUNCTION)] if step.op is Op.HOST_FUNCTION else []
+    if not step.in_graph:
+        return [*found, Cue(first, False, Action.CLOSE)]
+    found += Cue(issuer, False, Action.ARM), Cue(first, False, Action.CAPTURE_GATE)
+    if listing.issuer(second) == issuer:
+        found.append(Cue(second, True, Action.CAPTURE_MARK))
+    return found
 
 
 def _own_thread(listing: Listing, index: int) -> list[int]:

@@ -39,7 +39,9 @@ def _of_step(step: Step) -> Hashable:
 def _of_part(part: object) -> object:
     match part:
         case Span(buffer, start):
-            return buffer.memory, buffer.device, part.size, start % WORD
+            return buffer.memory, buffer.device, part.size, start % WORD, part.block, part.stride
+        case tuple():
+            return tuple(map(_of_part, part))
         case Buffer():
             return _of_part(part.whole)
         case Event() | Request() | Descriptor() | Handle() | Module():

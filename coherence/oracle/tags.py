@@ -1,11 +1,12 @@
-"""The number that each write stores: it tells the step, the rank and the trial apart.
+"""The data that each write stores: it tells the step, the rank, the trial and the offset apart.
 
-A memset stores one byte from 1 to 127. Every other write stores a word of bytes from 128 to 254,
-so no byte of one kind can pass for the other. 127 is prime: the same write never repeats on
-another rank of a group, nor in the next 126 trials, and stale memsets cannot cancel in a sum.
+A memset stores one byte from 1 to 127, unless its case chose one. Another write stores
+tag + SLOPE * n in word n, which stays of that form in a sum. 127 is prime: the same write never
+repeats on another rank of a group, nor in the next 126 trials, and stale memsets cannot cancel in
+a sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,21 @@ from coherence.program import Listing, Span, flows
 
 PRIME = 127
 SLOTS = PRIME - 1
+SLOPE = 0x9E3779B1  # odd, so no word repeats within a buffer, and each byte changes with the next
+CHOSEN = 128  # the slot of a memset that stores 0; those of the other chosen bytes follow
 Words = NDArray[np.uint32]
 
 
 def _words() -> Words:
-    """127 squared distinct words; neighbours differ in every byte, and by no fixed amount."""
+    """127 squared distinct words; neighbours differ in every byte, and by no fixed amount.
+
+    The bytes are all odd, so that they still differ after a carry from adding the slope.
+    """
     serial = np.arange(PRIME**2)
     lanes = []
     for lane, power in enumerate((5, 11, 13, 17)):  # each permutes the residues
         shuffle = np.array([pow(n, power, PRIME) for n in range(PRIME)])
-        lanes.append(128 + shuffle[(serial + lane * (serial // PRIME)) % PRIME])
+        lanes.append(1 + 2 * shuffle[(serial + lane * (serial // PRIME)) % PRIME])
     return np.stack(lanes, axis=1).astype(np.uint8).view("<u4").ravel()
 
 
@@ -32,6 +38,10 @@ WORDS = _words()
 BYTES = np.arange(1, PRIME + 1, dtype=np.uint32) * np.uint32(0x01010101)
 # A bias goes through floating-point sums, which keep small whole numbers exact in any order.
 FLOATS = np.arange(1, PRIME**2 + 1, dtype=np.float32).view(np.uint32)
+# From 2**23 on, floats are one apart: adding a whole number adds it to their bits.
+COUNTERS = (2**23 + np.arange(PRIME**2)).astype(np.float32).view(np.uint32)
+AMOUNTS = np.arange(1, PRIME + 1, dtype=np.uint32)
+TABLES = {"word": WORDS, "module": WORDS, "bias": FLOATS, "counter": COUNTERS, "amount": AMOUNTS}
 
 
 def byte_slots(listing: Listing) -> dict[Origin, int]:
@@ -40,7 +50,9 @@ def byte_slots(listing: Listing) -> dict[Origin, int]:
     latest: dict[tuple[object, int], int] = {}
     slot = -1
     for index, fill in listing.flowing(flows.Fill):
-        if fill.pattern == "byte":
+        if fill.value is not None:
+            slots[Origin("step", listing.original(index))] = CHOSEN + fill.value
+        elif fill.pattern == "byte" and listing.original(index) == index:
             dst = listing.span(index, fill.dst)
             slot = (slot + 1) % SLOTS
             if latest.get((dst.buffer.storage, dst.start)) == slot:
@@ -57,49 +69,70 @@ def stride(count: int) -> int:
 class Tags:
     def __init__(self, listing: Listing, ranks: int) -> None:
         self.ranks = ranks
-        points, fills = listing.flowing(flows.Point), list(listing.flowing(flows.Fill))
-        self.biases = {Origin("fill", point.bias.buffer.number) for _, point in points}
-        self.memsets = byte_slots(listing)
-        others = [
-            *(Origin("fill", b.number) for b in listing.all_buffers if not b.reuses),
-            *(Origin("stale", index) for index, fill in fills if fill.pattern == "module"),
-            *(Origin("step", index) for index, fill in fills if fill.pattern != "byte"),
-        ]
-        self.origins = [*self.memsets, *others]
-        bytes_apart, words_apart = min(len(self.memsets), SLOTS), stride(len(others))
+        slots = byte_slots(listing)
+        self.memsets = {origin: slot for origin, slot in slots.items() if slot < CHOSEN}
+        self.chosen = {origin: slot - CHOSEN for origin, slot in slots.items() if slot >= CHOSEN}
+        self.kinds = dict(_others(listing))  # of the other writes: a key of TABLES
+        self.biases = {origin for origin, kind in self.kinds.items() if kind == "bias"}
+        self.origins = [*self.memsets, *self.chosen, *self.kinds]
+        bytes_apart, words_apart = min(len(self.memsets), SLOTS), stride(len(self.kinds))
         self._places = {origin: (BYTES, slot, bytes_apart) for origin, slot in self.memsets.items()}
-        for position, origin in enumerate(others):
-            self._places[origin] = FLOATS if origin in self.biases else WORDS, position, words_apart
+        for origin, byte in self.chosen.items():
+            self._places[origin] = np.array([0x01010101 * byte], np.uint32), 0, 0
+        for position, (origin, kind) in enumerate(self.kinds.items()):
+            self._places[origin] = TABLES[kind], position, words_apart
+
+    def slope(self, value: Value) -> int:
+        """From each word to the next."""
+        return (
+            SLOPE * sum(t.times for t in value.terms if self.kinds.get(t.origin) == "word") % 2**32
+        )
 
     def of(self, term: Term, trials: NDArray[np.int64]) -> Words:
         table, position, apart = self._places[term.origin]
         tags = table[(position + apart * (term.rank + self.ranks * trials)) % len(table)]
+        if term.moved and self.kinds.get(term.origin) == "word":
+            tags = tags + np.uint32(SLOPE * term.moved % 2**32)
         return tags if term.times == 1 else tags * np.uint32(term.times)
 
     def words(self, values: Sequence[Value], trials: NDArray[np.int64]) -> Words:
-        """A row for each trial: the word at each aligned offset that holds each value."""
+        """A row for each trial: word 0 of each value, before its shift."""
         rows = np.zeros((len(trials), len(values)), np.uint32)
-        for column, (terms, shift) in enumerate(values):
-            for term in terms:
+        for column, value in enumerate(values):
+            for term in value.terms:
                 rows[:, column] += self.of(term, trials)
-            if shift:
-                word = rows[:, column]
-                rows[:, column] = word >> 8 * shift | word << 32 - 8 * shift
         return rows
+
+
+def _others(listing: Listing) -> Iterator[tuple[Origin, str]]:
+    for buffer in listing.all_buffers:
+        if not buffer.reuses:
+            yield Origin("fill", buffer.number), listing.floats.get(buffer, "word")
+    for index, fill in listing.flowing(flows.Fill):
+        if fill.pattern == "module":
+            yield Origin("stale", index), "module"
+        if fill.pattern != "byte":
+            yield Origin("step", listing.original(index)), fill.pattern
+    for index, _ in listing.flowing(flows.Add):
+        yield Origin("step", listing.original(index)), "amount"
 
 
 def stored(value: Value | None, slots: dict[Origin, int]) -> object:
     """Equal for two values that are the same bytes."""
     if value is None:
         return None
-
-    def by_slot(origin: Origin) -> Origin:
-        return Origin("step", -1 - slots[origin]) if origin in slots else origin
-
+    constant, terms = 0, []
+    for term in value.terms:
+        slot = slots.get(term.origin)
+        if slot is None:
+            terms.append(term)
+        elif slot < CHOSEN:
+            terms.append(term._replace(origin=Origin("step", -1 - slot)))
+        else:
+            constant += 0x01010101 * (slot - CHOSEN) * term.times
     # A memset's bytes are all alike, however far a copy has moved them.
     shift = 0 if value.terms[0].origin in slots else value.shift
-    terms = (Term(by_slot(origin), rank, times) for origin, rank, times in value.terms)
-    return {term for term in collected(terms) if term.times}, shift
+    return {term for term in collected(terms) if term.times}, constant % 2**32, shift
 
 
 def changing_steps(listing: Listing) -> set[int]:
@@ -107,7 +140,8 @@ def changing_steps(listing: Listing) -> set[int]:
     ring, slots, found = Ring(listing, ranks=2, root=0, order=()), byte_slots(listing), set()
 
     def content(span: Span) -> list[object]:
-        return [(p[:2], stored(p.value, slots)) for rank in (0, 1) for p in ring.load(rank, span)]
+        pieces = (p for rank in (0, 1) for p in ring.load(rank, span))
+        return [(piece[:2], stored(piece.value, slots)) for piece in pieces]
 
     for index, step in enumerate(listing.steps):
         dst = flows.written(step.flow)

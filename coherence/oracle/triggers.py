@@ -18,6 +18,8 @@ class Then(IntEnum):
     AFTER_PARTNERS = auto()  # the streams that take turns with this one
     AFTER_EVENT = auto()
     AFTER_FREE = auto()  # of the same bytes, and nothing else
+    AFTER_FLAG = auto()  # what the host did before it set a running kernel's flag
+    IN_LAUNCH = auto()  # a node: after what its launch comes after, and before what follows that
     # What the host knows on return
     AWAITS = auto()  # the stream, event, request or GPU that the call names
     AWAITS_PARTNERS = auto()
@@ -26,16 +28,18 @@ class Then(IntEnum):
     EARLIER_DONE = auto()
     # What becomes visible
     RELEASES = auto()
+    SEES_EARLIER = auto()  # a host function, of the writes that it comes after
+    REPLACES = auto()  # the event's earlier record
     SEEN_FROM_OUTSIDE = auto()  # a released write, by all who do not share the writer's cache
     EXCLUDES = auto()
 
 
 # All of an effect that a row can ask about, in the order of the conditions of `When`.
-Situation = tuple[Op, str | None, str | None, str | None, str | None]
+Situation = tuple[Op, str | None, str | None, str | None, str | None, bool, bool]
 
 
 def situation(effect: Effect) -> Situation:
-    op, accesses, _, _, target = effect
+    op, accesses, order, _, target, fence = effect
     reads = changes = None
     for place, _, _, mode in accesses:
         if isinstance(place, Buffer):
@@ -44,11 +48,13 @@ def situation(effect: Effect) -> Situation:
             else:
                 changes = place.memory
     stream = target.kind if isinstance(target, Stream) else None
-    return op, reads, changes, stream, target.release if isinstance(target, Event) else None
+    release = target.release if isinstance(target, Event) else None
+    captured = isinstance(order, Stream) and order.kind == "graph"
+    return op, reads, changes, stream, release, fence, captured
 
 
 class When(NamedTuple):
-    """A condition that is left out holds for all."""
+    """A condition of None holds for all."""
 
     ops: Collection[Op]
     then: Then
@@ -57,9 +63,11 @@ class When(NamedTuple):
     changes: Collection[str] | None = None
     streams: Collection[str] | None = None  # the kind of the stream that it waits for
     releases: Collection[str] | None = None  # of its event
+    fenced: Collection[bool] | None = None
+    captured: Collection[bool] | None = (False,)  # in a graph, only its own rows hold
 
     def holds(self, now: Situation) -> bool:
-        wanted = self.ops, self.reads, self.changes, self.streams, self.releases
+        wanted = self.ops, *self[3:]
         return all(each is None or fact in each for fact, each in zip(now, wanted, strict=True))
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from operator import attrgetter
 from typing import Literal, NamedTuple, assert_never
 
@@ -24,10 +24,12 @@ class Term(NamedTuple):
     origin: Origin
     rank: int
     times: int = 1
+    # Word n holds what the write stored at word n + moved. None: it stored one word throughout.
+    moved: int | None = 0
 
 
 class Value(NamedTuple):
-    """The sum of the terms' tags, repeated: offset n holds its byte (n + shift) % 4."""
+    """The sum of the terms, word by word. Offset n holds its byte n + shift, with shift < 4."""
 
     terms: tuple[Term, ...]
     shift: int = 0
@@ -63,10 +65,14 @@ def right_values(
 
 def collected(terms: Iterable[Term]) -> tuple[Term, ...]:
     """Each write and rank once. A loop that sums its own sums would double them in every turn."""
-    times: Counter[tuple[Origin, int]] = Counter()
+    times: Counter[tuple[Origin, int, int | None]] = Counter()
     for term in terms:
-        times[term.origin, term.rank] += term.times
-    return tuple(Term(origin, rank, count % 2**32) for (origin, rank), count in times.items())
+        times[term.origin, term.rank, term.moved] += term.times
+    return tuple(Term(origin, rank, n % 2**32, moved) for (origin, rank, moved), n in times.items())
+
+
+def _summed(terms: tuple[Term, ...]) -> Value:
+    return Value(collected(terms) if len(terms) > SEPARATE_TERMS else terms)
 
 
 class Ring:
@@ -83,38 +89,44 @@ class Ring:
 
     def run(self, order: Iterable[int]) -> None:
         for index in order:
-            if (flow := self.listing.steps[index].flow) is not None:
+            for flow in flows.parts(self.listing.steps[index].flow):
                 self._apply(index, flow)
 
     def pieces(self, rank: int, buffer: Buffer) -> list[Piece]:
         key = rank, buffer.storage.number
         if key not in self._memory:
-            fill = Value((Term(Origin("fill", key[1]), rank),))
+            moved = None if buffer.storage in self.listing.floats else 0
+            fill = Value((Term(Origin("fill", key[1]), rank, 1, moved),))
             self._memory[key] = [Piece(0, buffer.size, fill)]
         return self._memory[key]
 
     def load(self, rank: int, span: Span) -> list[Piece]:
         return _within(self.pieces(rank, span.buffer), span.start, span.stop)
 
-    def _apply(self, index: int, flow: flows.Flow) -> None:
+    def _apply(self, index: int, flow: flows.Part) -> None:
         match flow:
             case flows.Fill():
                 dst = self.listing.span(index, flow.dst)
+                origin = Origin("step", self.listing.original(index))
                 for rank in self.ranks:
-                    value = Value((Term(Origin("step", index), rank),))
-                    self._store(rank, dst, [Piece(dst.start, dst.stop, value)])
+                    value = Value((Term(origin, rank, 1, 0 if flow.pattern == "word" else None),))
+                    for piece in dst.pieces:
+                        self._store(rank, piece, [Piece(piece.start, piece.stop, value)])
             case flows.Copy():
                 dst, src = (self.listing.span(index, side) for side in (flow.dst, flow.src))
-                self._copy(dst, src, flow.hop)
+                for to, of in flows.segments(dst, src):
+                    self._copy(to, of, flow.hop)
+            case flows.Add():
+                self._add(flow.dst, Origin("step", self.listing.original(index)))
             case flows.Sum():
                 total = self._total(flow.src, flow.dst)
                 for rank in [self.root] if flow.root_only else self.ranks:
                     self._store(rank, flow.dst, total)
             case flows.Broadcast():
-                for rank in self.ranks:
-                    self._store(rank, flow.dst, self.load(self.root, flow.dst))
+                for rank, piece in product(self.ranks, flow.dst.pieces):
+                    self._store(rank, piece, self.load(self.root, piece))
             case flows.Transpose():
-                self._transpose(flow.dst, flow.src)
+                self._transpose(flow)
             case flows.Point():
                 self.biases[flow.descriptor] = flow.bias
             case flows.Tile():
@@ -158,16 +170,23 @@ class Ring:
         for start, stop in pairwise(cuts):
             values = [_within(part, start, stop)[0].value for part in parts]
             terms = tuple(term for value in values if value for term in value.terms)
-            terms = collected(terms) if len(terms) > SEPARATE_TERMS else terms
-            sums.append(Piece(start, stop, Value(terms) if all(values) else None))
+            sums.append(Piece(start, stop, _summed(terms) if all(values) else None))
         return _moved(sums, dst.start - src.start)
 
-    def _transpose(self, recv: Span, send: Span) -> None:
-        size = flows.block_size(send, len(self.ranks))
-        for giver in self.ranks if size else ():
-            dst = recv[giver * size : (giver + 1) * size]
-            for taker in self.ranks:
-                src = send[taker * size : (taker + 1) * size]
+    def _add(self, dst: Span, origin: Origin) -> None:
+        for rank in self.ranks:
+            amount = Term(origin, rank, flows.ADDERS, None)
+            sums = [
+                Piece(start, stop, value and _summed((*value.terms, amount)))
+                for start, stop, value in self.load(rank, dst)
+            ]
+            self._store(rank, dst, sums)
+
+    def _transpose(self, flow: flows.Transpose) -> None:
+        for giver, taker in product(self.ranks, self.ranks):
+            source, target, size = flow.move(giver, taker, len(self.ranks))
+            if size:
+                dst, src = flow.dst[target : target + size], flow.src[source : source + size]
                 self._store(taker, dst, _moved(self.load(giver, src), dst.start - src.start))
 
 
@@ -175,12 +194,14 @@ _START = attrgetter("start")
 
 
 def _moved(pieces: list[Piece], by: int) -> list[Piece]:
+    def moved(value: Value) -> Value:
+        words, shift = divmod(value.shift - by, WORD)
+        terms = (t if t.moved is None else t._replace(moved=t.moved + words) for t in value.terms)
+        return Value(tuple(terms), shift)
+
     if not by:
         return pieces
-    return [
-        Piece(start + by, stop + by, value and Value(value.terms, (value.shift - by) % WORD))
-        for start, stop, value in pieces
-    ]
+    return [Piece(start + by, stop + by, value and moved(value)) for start, stop, value in pieces]
 
 
 def _within(pieces: list[Piece], start: int, stop: int) -> list[Piece]:

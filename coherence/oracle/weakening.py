@@ -7,8 +7,10 @@ from coherence.oracle import edits, loops
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.triggers import Then
-from coherence.program import Buffer, Listing, Span, flows, steps
+from coherence.program import Buffer, Listing, Request, Span, flows, steps
 from coherence.program.effects import COPIES, FREES, GPU_WAITS, LOCKING, MEMSETS, Op
+
+BY_THE_STREAM = Then.STREAM_ORDER, Then.AFTER_PARTNERS, Then.IN_LAUNCH, Then.SEES_EARLIER
 
 
 def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict] | None:
@@ -31,7 +33,7 @@ def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict
 
 
 def _kept_mapped(listing: Listing, fault: Conflict, race: Conflict) -> Listing | None:
-    queue = listing.steps[fault.first].queue
+    queue = listing.stream_of(fault.first)
     if queue is None or fault.second <= race.second:
         return None
     return edits.spliced(listing, fault.second, 0, steps.Sync(queue))
@@ -49,12 +51,16 @@ def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
 
     if conflict.gate == "thread":
         return edits.with_steps(listing, (s for s in listing.steps if s.op not in LOCKING))
-    if conflict.through in (Then.STREAM_ORDER, Then.AFTER_PARTNERS):
-        return _on_own_stream(listing, second)
+    if conflict.through in BY_THE_STREAM:
+        return _on_own_stream(listing, conflict)
+    if conflict.through is Then.AFTER_FLAG:
+        ends = {at: listing.steps[at] for at in (listing.group(second).start, second)}
+        hasty: dict[str, Any] = {"waits": False}
+        return edits.changed(listing, {at: [replace(s, **hasty)] for at, s in ends.items()}, ends)
     if op in GPU_WAITS:
         return dropped()
     if op is Op.MPI_WAIT:
-        return edits.changed(listing, {behind: [step]}, without=[index])
+        return _waiting_later(listing, index, behind)
     if not step.posts and (posted := step.posted(request := edits.new_request(listing))):
         return edits.changed(listing, {index: [posted], behind: [steps.Wait(request)]}, [index])
     if op is Op.IPC_READ and target and index == second:
@@ -70,17 +76,40 @@ def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
     if op is Op.ALLOCATE_ASYNC and isinstance(target, Buffer) and target.reuses:
         free = listing.steps[at := listing.freed[target.reuses]]
         if free.queue == step.queue:
-            return _on_own_stream(listing, second)
+            return _on_own_stream(listing, conflict)
         there = steps.Free(target.reuses, step.queue, stack=free.stack, key=free.key)
         return edits.spliced(listing, at, 1, there)
     return None
 
 
-def _on_own_stream(listing: Listing, index: int) -> Listing | None:
+def _waiting_later(listing: Listing, index: int, behind: int) -> Listing:
+    """A persistent request cannot be started again before its wait, so a plain one stands in."""
+    restarted = {step.posts for step in listing.steps[index:behind]}
+    posts = [at for at, wait in listing.waits.items() if wait == index]
+    posts = [at for at in posts if listing.steps[at].posts in restarted]
+    first = edits.new_request(listing).number
+    plain = {listing.steps[at].posts: Request(n) for n, at in enumerate(posts, first)}
+    new = {at: [listing.steps[at].mapped(lambda x: plain.get(x, x))] for at in (*posts, index)}
+    new[behind] = new.pop(index)
+    return edits.changed(listing, new, without=[*posts, index])
+
+
+def _on_own_stream(listing: Listing, conflict: Conflict) -> Listing | None:
+    """The later step leaves its stream. A wait keeps it ahead of all that followed it before."""
+    index, group = conflict.second, listing.group(conflict.second)
     step = listing.steps[index]
-    stream = edits.new_stream(listing, step.queue.device if step.queue else 0)
+    device = step.queue.device if step.queue else 0
+    stream = edits.new_stream(listing, device)
+    if step.in_graph and step.queue and conflict.first in group:
+        branch, event = replace(stream, kind="graph"), edits.new_event(listing, device)
+        join = steps.Record(branch, event), steps.WaitEvent(step.queue, event)
+        moved = step.on(branch)
+        return edits.spliced(listing, index, 1, moved, *join) if moved else None
+    if len(group) > 1 and not step.thread:  # a graph or a running kernel moves as a whole
+        old = listing.steps[group.start].queue
+        whole = (listing.steps[at].mapped(lambda x: stream if x == old else x) for at in group)
+        return edits.spliced(listing, group.start, len(group), *whole, steps.Sync(stream))
     moved = step.on(stream)
-    # The wait keeps the step ahead of all that followed it before.
     return edits.spliced(listing, index, 1, moved, steps.Sync(stream)) if moved else None
 
 
@@ -95,7 +124,7 @@ def _asynchronous(listing: Listing, index: int) -> Listing | None:
     assert step.queue
     if (queued := step.on(step.queue)) and queued != step:
         return edits.spliced(listing, index, 1, queued)
-    if isinstance(dst, Span) and isinstance(src, Span) and not pageable:
+    if isinstance(dst, Span) and isinstance(src, Span) and not (pageable or dst.block or src.block):
         kernel = steps.Kernel(step.queue, dst, src, stack=step.stack, key=step.key)
         return edits.spliced(listing, index, 1, kernel)
     return None

@@ -6,7 +6,8 @@ A span stands for its address, a stream or an event for its handle, and a number
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
-from coherence.program.handles import Event, Request, Span, Stream
+from coherence.program.flows import Transpose
+from coherence.program.handles import Event, Graph, Request, Span, Stream
 
 
 class Word(Enum):
@@ -35,19 +36,20 @@ class Direction(NamedTuple):
 
 
 class Bytes(NamedTuple):
-    """MPI's buffer, count and datatype."""
+    """MPI's buffer, count and datatype: bytes, or a vector of them if the range is strided."""
 
     span: Span
 
 
 class Blocks(NamedTuple):
-    """The same, with the count for one rank."""
+    """One side of an exchange among all ranks, with counts and displacements as its layout has."""
 
-    span: Span
+    flow: Transpose
+    sending: bool
 
 
 class Summed(NamedTuple):
-    """A reduction's two buffers, count, datatype and operation."""
+    """A reduction's two buffers, count, datatype and operation. Equal buffers: MPI_IN_PLACE."""
 
     send: Span
     recv: Span
@@ -77,6 +79,13 @@ class Posted(NamedTuple):
     request: Request
 
 
+class Prepared(NamedTuple):
+    """A persistent request, with the call that makes it before the first trial."""
+
+    request: Request
+    init: "Call"
+
+
 class Call(NamedTuple):
     """`function` lacks its prefix: "Memset" is hipMemset or cudaMemset, and "Send" is MPI_Send.
 
@@ -97,10 +106,12 @@ class Call(NamedTuple):
         """The arguments that the case named itself."""
         found: list[object] = []
         for each in self.arguments:
-            if isinstance(each, Span | Stream | Event | Request):
+            if isinstance(each, Span | Stream | Event | Request | Graph):
                 found.append(each)
-            elif isinstance(each, Bytes | Blocks | Summed | Window | Posted):
+            elif isinstance(each, Bytes | Summed | Window | Posted):
                 found += each
+            elif isinstance(each, Blocks):
+                found.append(each.flow.src if each.sending else each.flow.dst)
         return tuple(found)
 
 

@@ -29,6 +29,7 @@ class Grid:
     depth: str
     axes: dict[str, list[Any]]
     where: str
+    default_on: str | None = None  # the API on which the default suite has it too
 
 
 class Marker:
@@ -46,18 +47,24 @@ class Marker:
         """Variants that only `--suite full` runs."""
         return self._mark("full", axes)
 
+    def full_on_hip(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
+        """Variants of the default suite on CUDA, and of `full` on HIP, where they are unproven."""
+        return self._mark("full", axes, default_on="cuda")
+
     def dangerous(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
         """Variants that can take a node down; they need `--dangerous`."""
         return self._mark("dangerous", axes)
 
-    def _mark(self, depth: str, axes: Mapping[str, Iterable[Any]]) -> Callable[[Body], Body]:
+    def _mark(
+        self, depth: str, axes: Mapping[str, Iterable[Any]], default_on: str | None = None
+    ) -> Callable[[Body], Body]:
         for name, values in axes.items():
             listed = isinstance(values, Iterable) and not isinstance(values, str | bytes)
             require(listed, f"an axis is a list of values: write {name}=[{values!r}]")
             unordered = isinstance(values, set | frozenset)
             require(not unordered, f"{name} is a set; ranks need a list's order")
         lists = {name: list(islice(values, MAX_VARIANTS + 1)) for name, values in axes.items()}
-        grid = Grid(depth, lists, caller())
+        grid = Grid(depth, lists, caller(), default_on)
         count = prod(map(len, grid.axes.values()))
         require(count, "an axis has no values, so the case would have no variants")
         require(count <= MAX_VARIANTS, f"too many variants; the limit is {MAX_VARIANTS:,}")
@@ -84,6 +91,7 @@ class Variant:
     family: str = ""
     depth: str = "default"
     drawn: Callable[[], Listing] | None = None  # what `body` would build, if that is at hand
+    default_on: str | None = None
 
     @property
     def params(self) -> dict[str, str]:
@@ -93,6 +101,10 @@ class Variant:
     def id(self) -> str:
         axes = ",".join(f"{name}={value}" for name, value in self.params.items())
         return f"{self.case}[{axes}]" if axes else self.case
+
+    def suite(self, api: str) -> str:
+        """The first that has it."""
+        return "default" if api == self.default_on else self.depth
 
     @property
     def doc(self) -> str:
@@ -142,7 +154,7 @@ class Variant:
 
 def _no_such_step(name: str) -> str:
     """Users also type the vendor's name, such as hipMemset or MPI_Isend."""
-    steps = [each for each in vars(Program) if not each.startswith("_")]
+    steps = [each for each in dir(Program) if not each.startswith("_")]
     bare = re.sub(r"^(hip|cuda|mpi_)|async$|(?<=sync)hronize$", "", name.lower())
     close = get_close_matches(bare, steps, n=1, cutoff=0.5)
     hint = f"Did you mean p.{close[0]}?" if close else f"The steps are {', '.join(sorted(steps))}."
@@ -171,8 +183,8 @@ def blame(error: BaseException, file: str) -> str:
 def variants_of(body: Callable[..., None], family: str) -> Iterator[Variant]:
     found: dict[str, Variant] = {}
     signature = inspect.signature(body)
-    grids: list[Grid] = sorted(getattr(body, MARK), key=lambda grid: DEPTHS.index(grid.depth))
-    for grid in grids:
+    grids: list[Grid] = getattr(body, MARK)
+    for grid in sorted(grids, key=lambda grid: (DEPTHS.index(grid.depth), not grid.default_on)):
         try:
             signature.bind(None, **grid.axes)
         except TypeError as error:
@@ -181,7 +193,9 @@ def variants_of(body: Callable[..., None], family: str) -> Iterator[Variant]:
             ) from None
         for combination in product(*grid.axes.values()):
             values = dict(zip(grid.axes, combination, strict=True))
-            variant = Variant(body, body.__name__, values, family, grid.depth)
+            variant = Variant(
+                body, body.__name__, values, family, grid.depth, None, grid.default_on
+            )
             first = found.setdefault(variant.id, variant)
             if first.values != values or re.search(r" at 0x|~|[\x00-\x1f]", variant.id):
                 raise CaseError(

@@ -1,8 +1,11 @@
 """A step's data flow: what it leaves in memory. Right values and tags follow from this alone."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from coherence.program.handles import WORD, Descriptor, Span
+
+ADDERS = 4  # blocks of a kernel that add to each word at the same time
 
 
 class End(NamedTuple):
@@ -10,18 +13,21 @@ class End(NamedTuple):
 
     memory: str
     size: int
+    device: int = 0
+    part: tuple[int, int] | None = None  # the byte range that is meant, if not all
 
 
 class Fill(NamedTuple):
     dst: Span | End
     # A memset stores one byte. A module's kernel stores a word that tells which module it was.
     pattern: Literal["word", "byte", "module"] = "word"
+    value: int | None = None  # the byte, if the case chose it
 
 
 class Copy(NamedTuple):
     dst: Span | End
     src: Span | End
-    hop: int = 0  # 1: to the next rank of the ring
+    hop: int = 0  # 1: to the next rank of the ring; -1: to the previous one
 
 
 class Sum(NamedTuple):
@@ -32,15 +38,42 @@ class Sum(NamedTuple):
     root_only: bool = False
 
 
+class Add(NamedTuple):
+    """A small number, to each word."""
+
+    dst: Span
+    as_float: bool
+
+
 class Broadcast(NamedTuple):
     dst: Span
 
 
+class Move(NamedTuple):
+    """What one rank gives another. Offsets count from the start of each range."""
+
+    source: int
+    target: int
+    size: int
+
+
 class Transpose(NamedTuple):
-    """Each rank's block n goes to rank n."""
+    """Each rank gives each rank a block."""
 
     dst: Span
     src: Span
+    layout: Literal["alltoall", "alltoallv", "allgather"] = "alltoall"
+
+    def move(self, giver: int, taker: int, ranks: int) -> Move:
+        if self.layout == "allgather":
+            size = min(self.src.size, self.dst.size // ranks)
+            return Move(0, giver * size, size)
+        slot = self.src.size // WORD // ranks * WORD
+        if self.layout == "alltoall":
+            return Move(taker * slot, giver * slot, slot)
+        # Uneven counts, and displacements that do not rise with the rank.
+        short = (1 + giver + 2 * taker) % 4 * (slot // 16 | 1) if slot else 0
+        return Move((ranks - 1 - taker) * slot, giver * slot + short, slot - short)
 
 
 class Point(NamedTuple):
@@ -64,10 +97,27 @@ class Forget(NamedTuple):
     span: Span
 
 
-Flow = Fill | Copy | Sum | Broadcast | Transpose | Point | Tile | Forget
+Part = Fill | Copy | Sum | Add | Broadcast | Transpose | Point | Tile | Forget
+
+
+class Several(NamedTuple):
+    """One after another."""
+
+    parts: tuple[Part, ...]
+
+
+Flow = Part | Several
+
+
+def parts(flow: Flow | None) -> tuple[Part, ...]:
+    if flow is None:
+        return ()
+    return flow.parts if isinstance(flow, Several) else (flow,)
 
 
 def written(flow: Flow | None) -> Span | End | None:
+    if isinstance(flow, Several):
+        return written(flow.parts[-1])
     return None if flow is None or isinstance(flow, Point | Forget) else flow.dst
 
 
@@ -79,6 +129,14 @@ def has_root(flow: Flow | None) -> bool:
     return isinstance(flow, Broadcast) or (isinstance(flow, Sum) and flow.root_only)
 
 
-def block_size(span: Span, ranks: int) -> int:
-    """The largest number of whole words, in bytes, that gives each rank a block."""
-    return span.size // WORD // ranks * WORD
+def segments(dst: Span, src: Span) -> Iterator[tuple[Span, Span]]:
+    """A copy between ranges that may be strided, as copies between ranges that are not."""
+    if not dst.block and not src.block:
+        yield dst, src
+        return
+    sides = [(side, side.block or side.size) for side in (dst, src)]
+    cuts = sorted({at for _, block in sides for at in range(0, dst.size, block)})
+    for low, high in zip(cuts, [*cuts[1:], dst.size], strict=True):
+        starts = [(side, side.start + low // n * side.stride + low % n) for side, n in sides]
+        to, of = (Span(side.buffer, start, start + high - low) for side, start in starts)
+        yield to, of

@@ -1,16 +1,18 @@
 """The things that steps name: buffers, streams, events, requests and library objects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from coherence.program.content import Content
 from coherence.program.memory import HOST_MEMORY
-from coherence.program.mistakes import CaseError
+from coherence.program.mistakes import CaseError, require, whole_number
 
 STREAMS = ("null", "blocking", "nonblocking", "per_thread")
 RELEASES = ("default", "system", "device", "none")
 CACHES = ("none", "address", "content", "evicting")
 WORD = 4
+MAX_BLOCKS = 4096  # of a strided range; each is analysed and checked by itself
 NESTED = 250  # reuses of one address that a hash spells out; later ones go by number
 
 
@@ -26,6 +28,7 @@ class Buffer(Content, stored_as="Buffer"):
     reuses: "Buffer | None" = field(default=None, compare=False, repr=False)
     end_of: int | None = None  # set on the kit's own buffers: the index of the step they serve
     name: str = field(default="", compare=False)  # no part of the hash
+    keep: bool = True  # False: its pool has the default release threshold, and gives pages back
 
     @property
     def storage(self) -> "Buffer":
@@ -64,12 +67,38 @@ class Span(Content, stored_as="Span"):
     buffer: Buffer
     start: int
     stop: int
+    block: int = 0  # if it is strided: so many bytes, every `stride` bytes
+    stride: int = 0
 
     @property
     def size(self) -> int:
-        return self.stop - self.start
+        """Without the gaps."""
+        return self.count * self.block if self.block else self.stop - self.start
+
+    @property
+    def count(self) -> int:
+        return (self.stop - self.start - self.block) // self.stride + 1 if self.block else 1
+
+    @property
+    def pieces(self) -> list["Span"]:
+        if not self.block:
+            return [self]
+        starts = range(self.start, self.stop, self.stride)
+        return [Span(self.buffer, start, start + self.block) for start in starts]
+
+    def strided(self, block: int, stride: int) -> "Span":
+        """Every `stride` bytes, `block` bytes: as many whole blocks as fit."""
+        require(not self.block, f"{self} is strided already")
+        whole_number(block, 1, self.size, "block")
+        whole_number(stride, block, 1 << 30, "stride")
+        count = (self.size - block) // stride + 1
+        require(count <= MAX_BLOCKS, f"{count:,} blocks; the limit is {MAX_BLOCKS:,}")
+        stop = self.start + (count - 1) * stride + block
+        return replace(self, stop=stop, block=block, stride=stride)
 
     def __getitem__(self, part: slice) -> "Span":
+        if self.block:
+            raise CaseError.here(f"{self} is strided; take the byte range first, then .strided()")
         if not isinstance(part, slice) or part.step is not None:
             raise CaseError.here(f"take a byte range as {self}[start:stop]")
         start = 0 if part.start is None else part.start
@@ -85,30 +114,35 @@ class Span(Content, stored_as="Span"):
         return Span(self.buffer, self.start + first, self.start + last)
 
     def overlaps(self, other: "Span") -> bool:
-        same = self.buffer.storage == other.buffer.storage
-        return same and self.start < other.stop and other.start < self.stop
+        if self.buffer.storage != other.buffer.storage:
+            return False
+        ranges = sorted((piece.start, piece.stop) for piece in self.pieces + other.pieces)
+        return any(start < stop for (_, stop), (start, _) in pairwise(ranges))
 
     def __str__(self) -> str:
-        whole = self.size == self.buffer.size
-        return str(self.buffer) if whole else f"{self.buffer}[{self.start}:{self.stop}]"
+        whole = self.stop - self.start == self.buffer.size
+        text = str(self.buffer) if whole else f"{self.buffer}[{self.start}:{self.stop}]"
+        return f"{text}.strided({self.block}, {self.stride})" if self.block else text
 
 
 @dataclass(frozen=True)
 class Stream(Content, stored_as="Stream"):
-    kind: str
+    kind: str  # one of STREAMS, or "graph": a branch of a graph, as one stream captured it
     device: int = 0
     number: int = 0  # 0 for the null and the per-thread stream, of which a device has one each
+    fresh: bool = False  # created anew for each trial
 
     def waits_with(self, other: "Stream") -> bool:
         """Whether one is the null stream, and the other a blocking stream of its device."""
-        kinds = self.kind, other.kind
-        return (
-            self.device == other.device and kinds.count("null") == 1 and "nonblocking" not in kinds
+        kinds = sorted((self.kind, other.kind))
+        return self.device == other.device and kinds in (
+            ["blocking", "null"],
+            ["null", "per_thread"],
         )
 
     def __str__(self) -> str:
         if self.number:
-            return f"stream{self.number}"
+            return f"{'branch' if self.kind == 'graph' else 'stream'}{self.number}"
         return self.kind + (f" of GPU {self.device}" if self.device else "")
 
 
@@ -118,6 +152,7 @@ class Event(Content, stored_as="Event"):
     device: int = 0
     release: str = "default"
     ipc: bool = False
+    fresh: bool = False  # created anew for each trial
 
     def __str__(self) -> str:
         return f"event{self.number}"
@@ -127,9 +162,19 @@ class Event(Content, stored_as="Event"):
 class Request(Content, stored_as="Request"):
     number: int
     flush: str = ""  # one-sided requests end in a "local" or a "remote" flush
+    persistent: bool = False
 
     def __str__(self) -> str:
         return f"request{self.number}"
+
+
+@dataclass(frozen=True)
+class Graph(Content, stored_as="Graph"):
+    number: int
+    device: int = 0
+
+    def __str__(self) -> str:
+        return f"graph{self.number}"
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from itertools import count
+from typing import Literal, TypeVar
 
 from coherence.program import flows
 from coherence.program.content import Content
 from coherence.program.effects import FREES, MPI_TRANSFERS, Op
 from coherence.program.flows import End
 from coherence.program.handles import Buffer, Event, Request, Span, Stream
-from coherence.program.steps import Step
+from coherence.program.steps import LaunchGraph, ReleaseKernel, StartKernel, Step
 
 T = TypeVar("T")
 
@@ -28,13 +29,13 @@ class Listing(Content, stored_as="Listing"):
         seen: dict[type, dict[int, int]] = {Stream: {0: 0}, Event: {0: 0}, Request: {}}
 
         def canonical(step: Step) -> Step:
-            changes: dict[str, Any] = {}
-            for name, part in step.numbered:
+            changes: dict[object, object] = {}
+            for part in step.numbered:
                 known = seen[type(part)]  # 0 stays the null and the per-thread stream
                 number = known.setdefault(part.number, len(known))
                 if number != part.number:
-                    changes[name] = replace(part, number=number)
-            return replace(step, **changes) if changes else step
+                    changes[part] = replace(part, number=number)
+            return step.mapped(lambda part: changes.get(part, part)) if changes else step
 
         return cls(tuple(buffers), tuple(map(canonical, steps)))
 
@@ -61,39 +62,100 @@ class Listing(Content, stored_as="Listing"):
         return [(index, step) for index, step in numbered if step.call.function in functions]
 
     def flowing(self, kind: type[T]) -> Iterator[tuple[int, T]]:
-        every = enumerate(step.flow for step in self.steps)
-        return ((index, flow) for index, flow in every if isinstance(flow, kind))
+        return ((index, flow) for index, flow in self._flows if isinstance(flow, kind))
+
+    @cached_property
+    def _flows(self) -> list[tuple[int, flows.Part]]:
+        return [(i, part) for i, step in enumerate(self.steps) for part in flows.parts(step.flow)]
 
     def named(self, kind: type[T]) -> list[T]:
         """Each stream, event, span or other handle of this kind, in order of first use."""
-        every = (part for step in self.steps for part in (*step.parts.values(), step.queue))
+        every = (part for step in self.steps for part in (*step.handles, step.queue))
         return list(dict.fromkeys(part for part in every if isinstance(part, kind)))
 
     @cached_property
-    def waits(self) -> dict[object, int]:
-        """By request: the index of the step that waits for it."""
-        return {step.effect.target: index for index, step in self.doing({Op.MPI_WAIT})}
+    def waits(self) -> dict[int, int]:
+        """By the step that posts a request: the step that waits for it."""
+        found: dict[int, int] = {}
+        posted: dict[Request, int] = {}
+        for index, step in enumerate(self.steps):
+            if step.posts:
+                posted[step.posts] = index
+            elif step.op is Op.MPI_WAIT:
+                found |= {posted.pop(request): index for request in step.awaits}
+        return found
 
     def completion(self, index: int) -> int:
         """The step that waits for this one's request, or else the step itself."""
-        return self.waits.get(self.steps[index].posts, index)
+        return self.waits.get(index, index)
 
     def running(self, stop: int) -> list[int]:
-        """The steps of a trial that ends before `stop`: it still waits for what it has posted."""
-        return [*range(stop), *sorted(at for at in map(self.completion, range(stop)) if at >= stop)]
+        """The steps of a trial that ends before `stop`.
+
+        It still waits for what it has posted, and releases a kernel that it has started.
+        """
+        owed = {*map(self.completion, range(stop))}
+        owed.update(block[-1] for start, block in self.kernels.items() if start < stop)
+        return [*range(stop), *sorted(index for index in owed if index >= stop)]
 
     def group(self, index: int) -> range:
-        """The steps of the threads that run beside this one's, or else the step alone."""
+        """The steps that run with this one: threads, a graph, or a kernel and the CPU beside it."""
         return self._groups.get(index) or range(index, index + 1)
 
     @cached_property
     def _groups(self) -> dict[int, range]:
-        groups, start = {}, 0
+        groups, start = [*self.launches.values(), *self.kernels.values()], 0
         for stop, step in enumerate((*self.steps, None)):
             if step is None or not step.thread:
-                groups.update(dict.fromkeys(range(start, stop), range(start, stop)))
+                if start < stop:
+                    groups.append(range(start, stop))
                 start = stop + 1
-        return groups
+        return {index: group for group in groups for index in group}
+
+    @cached_property
+    def kernels(self) -> dict[int, range]:
+        """By the start of each running kernel: the steps from there to its release."""
+        kinds = StartKernel, ReleaseKernel
+        ends = [index for index, step in enumerate(self.steps) if type(step) in kinds]
+        return {a: range(a, b + 1) for a, b in zip(ends[::2], ends[1::2], strict=True)}
+
+    @cached_property
+    def launches(self) -> dict[int, range]:
+        """By each launch of a graph: that step and the graph's nodes."""
+        found = {}
+        for start in (i for i, step in enumerate(self.steps) if type(step) is LaunchGraph):
+            stop = start + 1
+            while stop < len(self.steps) and self.steps[stop].in_graph:
+                stop += 1
+            found[start] = range(start, stop)
+        return found
+
+    def issuer(self, index: int) -> int:
+        """The launch, for a node of a graph; else the step itself."""
+        return self.group(index).start if self.steps[index].in_graph else index
+
+    def stream_of(self, index: int) -> Stream | None:
+        """The stream to wait for, if this step's work is to be done."""
+        return self.steps[self.issuer(index)].queue
+
+    def original(self, index: int) -> int:
+        """The first step that runs this very call: a graph is replayed, and a request restarted.
+
+        They share their tags and their message tag, and a graph's nodes their ends too.
+        """
+        return self._originals.get(index, index)
+
+    @cached_property
+    def _originals(self) -> dict[int, int]:
+        found: dict[int, int] = {}
+        firsts: dict[object, int] = {}
+        for start, group in self.launches.items():
+            first = firsts.setdefault(self.steps[start : group.stop], start)
+            found |= {index: first + index - start for index in group}
+        for index, step in self.doing({Op.MESSAGE}):
+            if step.posts and step.posts.persistent:
+                found[index] = firsts.setdefault(step.posts, index)
+        return found
 
     @cached_property
     def sites(self) -> list[list[int]]:
@@ -115,19 +177,41 @@ class Listing(Content, stored_as="Listing"):
     def ends(self) -> dict[int, Buffer]:
         """The kit's own buffers by step index: the peers' buffers, and copies of what was read."""
         ends: dict[int, Buffer] = {}
+        numbers = count(len(self.buffers))
         for index, step in enumerate(self.steps):
-            if end := step.end:
-                name = f"the {'peer' if step.uses_mpi else 'kit'}'s buffer for step {index + 1}"
-                ends[index] = Buffer(len(self.buffers) + len(ends), *end, end_of=index, name=name)
+            if not (end := step.end):
+                continue
+            if step.in_graph and self.original(index) != index:
+                ends[index] = ends[self.original(index)]
+                continue
+            name = f"the {'peer' if step.uses_mpi else 'kit'}'s buffer for step {index + 1}"
+            shape = end.memory, end.size, end.device
+            ends[index] = Buffer(next(numbers), *shape, end_of=index, name=name)
         return ends
+
+    def ends_before(self, stop: int) -> list[Buffer]:
+        return [end for index, end in self.ends.items() if end.end_of == index < stop]
 
     def span(self, index: int, side: Span | End) -> Span:
         """A side of this step's flow or call."""
-        return self.ends[index].whole if isinstance(side, End) else side
+        if not isinstance(side, End):
+            return side
+        return Span(self.ends[index], *(side.part or (0, side.size)))
 
     @cached_property
     def all_buffers(self) -> tuple[Buffer, ...]:
-        return (*self.buffers, *self.ends.values())
+        return (*self.buffers, *self.ends_before(len(self.steps)))
+
+    @cached_property
+    def floats(self) -> dict[Buffer, Literal["bias", "counter"]]:
+        """The buffers that start with one float throughout, and what for."""
+        found: dict[Buffer, Literal["bias", "counter"]] = {}
+        for _, flow in self._flows:
+            if isinstance(flow, flows.Point):
+                found[flow.bias.buffer.storage] = "bias"
+            elif isinstance(flow, flows.Add) and flow.as_float:
+                found[flow.dst.buffer.storage] = "counter"
+        return found
 
     @cached_property
     def freed(self) -> dict[Buffer, int]:
@@ -140,7 +224,7 @@ class Listing(Content, stored_as="Listing"):
         unborn = {flow.span.buffer for index, flow in self.flowing(flows.Forget) if index >= stop}
         return [
             *(b for b in self.buffers if b not in unborn and self.freed.get(b, stop) >= stop),
-            *(end for index, end in self.ends.items() if index < stop),
+            *self.ends_before(stop),
         ]
 
     # What it needs
@@ -166,7 +250,7 @@ class Listing(Content, stored_as="Listing"):
     @cached_property
     def whole_words(self) -> bool:
         spans = (*self.named(Span), *(buffer.whole for buffer in self.buffers))
-        return not any(span.start % 4 or span.stop % 4 for span in spans)
+        return not any((span.start | span.stop | span.block | span.stride) % 4 for span in spans)
 
     # In words
 
@@ -174,13 +258,21 @@ class Listing(Content, stored_as="Listing"):
         def place(device: int) -> str:
             return f" on GPU {device}" if device else ""
 
+        def anew(handle: Stream | Event) -> str:
+            return ", new in each trial" if handle.fresh else ""
+
+        def memory(b: Buffer) -> str:
+            threshold = "" if b.keep else ", at the default release threshold"
+            return f"{b.size} bytes of {b.memory} memory{place(b.device)}{threshold}"
+
         def flags(event: Event) -> str:
             release = "no fence" if event.release == "none" else f"{event.release} release"
-            return release + (", interprocess" if event.ipc else "")
+            return release + (", interprocess" if event.ipc else "") + anew(event)
 
+        streams = (s for s in self.named(Stream) if s.number and s.kind != "graph")
         return [
-            *(f"{b}: {b.size} bytes of {b.memory} memory{place(b.device)}" for b in self.buffers),
-            *(f"{s}: {s.kind}{place(s.device)}" for s in self.named(Stream) if s.number),
+            *(f"{b}: {memory(b)}" for b in self.buffers),
+            *(f"{s}: {s.kind}{place(s.device)}{anew(s)}" for s in streams),
             *(f"{event}: {flags(event)}" for event in self.named(Event)),
         ]
 

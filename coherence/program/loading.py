@@ -99,6 +99,7 @@ class Selection:
     families: Sequence[str] = ()
     suite: str = "default"
     dangerous: bool = False
+    api: str = "hip"
 
     def apply(self, variants: Sequence[Variant]) -> list[Variant]:
         families = sorted({variant.family for variant in variants})
@@ -109,7 +110,7 @@ class Selection:
         if self.dangerous:
             depths.append("dangerous")
         kin = [v for v in variants if not self.families or v.family in self.families]
-        offered = [variant for variant in kin if variant.depth in depths]
+        offered = [variant for variant in kin if variant.suite(self.api) in depths]
         wanted = {variant.id for variant in offered if not self.keep}
         for pattern in self.keep:
             found = [v.id for v in offered if _matches(pattern, v)]
@@ -131,6 +132,8 @@ class Selection:
             for variant in kin
             if variant.id in wanted and not any(pattern in variant.id for pattern in self.exclude)
         ]
+        if not offered and not chosen and any(variant.depth == "full" for variant in kin):
+            raise CaseError(f"the {self.suite} suite has none of these variants; add --suite full")
         if not chosen:
             raise CaseError("no variant is left to run; loosen --exclude, --family or --suite")
         return chosen

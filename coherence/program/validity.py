@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from coherence.program import flows
-from coherence.program.effects import DATA, LOCKING, Op, touch
+from coherence.program.effects import DATA, LOCKING, Op, touches
 from coherence.program.handles import Buffer, Span, Stream
 from coherence.program.listing import Listing
 from coherence.program.mistakes import CaseError
@@ -18,26 +18,45 @@ def refuse(step: Step, message: str) -> CaseError:
 
 def check_whole(listing: Listing) -> None:
     biases = {flow.bias.buffer.storage for _, flow in listing.flowing(flows.Point)}
+    floats = {add.dst.buffer.storage for _, add in listing.flowing(flows.Add) if add.as_float}
     for index, step in enumerate(listing.steps):
-        if step.posts and step.posts not in listing.waits:
+        if step.posts and index not in listing.waits:
             raise refuse(step, "this request is never waited for; add p.wait(request)")
-        if isinstance(step.flow, flows.Sum | flows.Tile) and not listing.whole_words:
+        if isinstance(step.flow, flows.Sum | flows.Add | flows.Tile) and not listing.whole_words:
             raise refuse(step, f"with a {step.verb}, all sizes and ranges must be multiples of 4")
         if step.op is Op.IPC_READ and step.accesses[0].place in listing.freed:
             raise refuse(step, "a buffer that another rank has mapped cannot be freed")
         if biases and any(a.place in biases and a.mode != "read" for a in step.accesses):
             raise refuse(step, "a bias keeps its initial fill, and cannot be written or freed")
+        if step.posts and step.posts.persistent and step.buffers[0] in listing.freed:
+            raise refuse(step, "the buffer of a persistent request cannot be freed")
+        if floats and not _adds_floats(step) and floats & _changed(step):
+            raise refuse(step, "a buffer for float atomics keeps floats, so nothing else writes it")
         if step.thread and (group := listing.group(index)).start == index:
             _check_threads(listing.steps[group.start : group.stop])
     for _, step in list(listing.doing({Op.ONE_SIDED}))[MAX_WINDOWS:]:
         raise refuse(step, f"a program has at most {MAX_WINDOWS} puts and gets")
 
 
+def _adds_floats(step: Step) -> bool:
+    return isinstance(step.flow, flows.Add) and step.flow.as_float
+
+
+def _changed(step: Step) -> set[object]:
+    return {access.place for access in step.accesses if access.mode in ("write", "allocate")}
+
+
 def check_parts(step: Step) -> None:
     """A flow that the effects omit would go unchecked for races, and the reverse for values."""
     stated = {a for a in step.accesses if isinstance(a.place, Buffer) and a.mode in DATA}
-    sides = zip((flows.read(step.flow), flows.written(step.flow)), DATA, strict=True)
-    if stated != {touch(side, mode) for side, mode in sides if isinstance(side, Span)}:
+    implied = {
+        access
+        for part in flows.parts(step.flow)
+        for side, mode in zip((flows.read(part), flows.written(part)), DATA, strict=True)
+        if isinstance(side, Span)
+        for access in touches(side, mode)
+    }
+    if stated != implied:
         raise TypeError(f"the effects and the data flow of {type(step).__name__} disagree")
 
 

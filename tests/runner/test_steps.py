@@ -69,7 +69,7 @@ def test_each_function_that_is_asked_for_resolves(backend):
     else:
         find_spec(backend) or missing(f"the {backend} bindings")
         binding = getattr(import_module(f"coherence.gpu.{backend}"), backend.title())()
-        vars(binding)["_native"] = Native(None, backend, {})  # its library needs a driver
+        vars(binding)["_native"] = Native(Mock(), backend, {})  # its library needs a driver
     for name in functions() - (NOT_IN_CUDA if backend == "cuda" else set()):
         assert callable(binding.function(name)), name
 

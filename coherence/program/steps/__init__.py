@@ -1,6 +1,18 @@
 """Every kind of step. Each states its effects, its data flow and its call; all else reads those."""
 
 from coherence.program.steps.base import Step
+from coherence.program.steps.collectives import (
+    Allgather,
+    Allreduce,
+    Alltoall,
+    Alltoallv,
+    Barrier,
+    Bcast,
+    Reduce,
+    Sendrecv,
+)
+from coherence.program.steps.graphs import LaunchGraph
+from coherence.program.steps.kernels import AtomicAdd, HostFunction, Kernel, Stencil
 from coherence.program.steps.library import (
     BadCall,
     CheckError,
@@ -10,26 +22,16 @@ from coherence.program.steps.library import (
     SetBias,
     UnloadModule,
 )
-from coherence.program.steps.memory import Free, HostRead, HostWrite, Kernel, Memcpy, Memset, Reuse
-from coherence.program.steps.mpi import (
-    Allreduce,
-    Alltoall,
-    Bcast,
-    Get,
-    IpcRead,
-    Message,
-    Put,
-    Recv,
-    Reduce,
-    Send,
-    Sendrecv,
-    Wait,
-)
+from coherence.program.steps.memory import Free, HostRead, HostWrite, Memcpy, Memset, Reuse
+from coherence.program.steps.mpi import Get, IpcRead, Message, Put, Recv, Send, Wait, WaitAll
+from coherence.program.steps.running import PollFlag, ReleaseKernel, StartKernel
 from coherence.program.steps.sync import Lock, Poll, Record, Sync, SyncDevice, Unlock, WaitEvent
 
 __all__ = [
-    "Allreduce", "Alltoall", "BadCall", "Bcast", "CheckError", "Free", "Get", "HostRead",
-    "HostWrite", "IpcRead", "Kernel", "Launch", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset",
-    "Message", "Poll", "Put", "Record", "Recv", "Reduce", "Reuse", "Send", "Sendrecv", "SetBias",
-    "Step", "Sync", "SyncDevice", "UnloadModule", "Unlock", "Wait", "WaitEvent",
+    "Allgather", "Allreduce", "Alltoall", "Alltoallv", "AtomicAdd", "BadCall", "Barrier", "Bcast",
+    "CheckError", "Free", "Get", "HostFunction", "HostRead", "HostWrite", "IpcRead", "Kernel",
+    "Launch", "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message", "Poll",
+    "PollFlag", "Put", "Record", "Recv", "Reduce", "ReleaseKernel", "Reuse", "Send", "Sendrecv",
+    "SetBias", "StartKernel", "Stencil", "Step", "Sync", "SyncDevice", "UnloadModule", "Unlock",
+    "Wait", "WaitAll", "WaitEvent",
 ]  # fmt: skip

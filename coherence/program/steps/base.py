@@ -1,7 +1,7 @@
 """What all kinds of step share: three parts to state, and what follows from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -88,6 +88,17 @@ class Step(Content, ABC):
         return order if isinstance(order, Stream) else None
 
     @property
+    def in_graph(self) -> bool:
+        """A node of a graph. The launch in front of it runs it, and its own call is captured."""
+        order = self.effects[-1].order
+        return isinstance(order, Stream) and order.kind == "graph"
+
+    @property
+    def awaits(self) -> list[Request]:
+        targets = (effect.target for effect in self.effects if effect.op is Op.MPI_WAIT)
+        return [target for target in targets if isinstance(target, Request)]
+
+    @property
     def posts(self) -> Request | None:
         order = self.effects[-1].order
         return order if isinstance(order, Request) else None
@@ -98,9 +109,10 @@ class Step(Content, ABC):
 
     @property
     def end(self) -> End | None:
-        for side in (flows.written(self.flow), flows.read(self.flow)):
-            if isinstance(side, End):
-                return side
+        for part in flows.parts(self.flow):
+            for side in (flows.written(part), flows.read(part)):
+                if isinstance(side, End):
+                    return side
         return None
 
     @property
@@ -109,11 +121,23 @@ class Step(Content, ABC):
         return {name: values[name] for name in self.compared()}
 
     @cached_property
-    def numbered(self) -> list[tuple[str, Stream | Event | Request]]:
+    def handles(self) -> list[Any]:
+        """The parts, with those that are tuples spread out."""
+        every = self.parts.values()
+        return [each for part in every for each in (part if type(part) is tuple else (part,))]
+
+    @cached_property
+    def numbered(self) -> list[Stream | Event | Request]:
         """The parts whose numbers depend on the other steps."""
-        return [
-            each for each in self.parts.items() if isinstance(each[1], Stream | Event | Request)
-        ]
+        return [each for each in self.handles if isinstance(each, Stream | Event | Request)]
+
+    def mapped(self, change: Callable[[Any], Any]) -> "Step":
+        """With each of its `handles` changed."""
+        changes: dict[str, Any] = {
+            name: tuple(map(change, part)) if type(part) is tuple else change(part)
+            for name, part in self.parts.items()
+        }
+        return replace(self, **changes)
 
     # Other modes of the same operation, from which twins and random programs are made
 
@@ -145,6 +169,7 @@ class Step(Content, ABC):
 
     def describe(self, api: str) -> str:
         prefix = f"thread {self.thread}: " if self.thread else ""
+        prefix = "in the graph: " if self.in_graph else prefix
         shown = ", ".join(str(each) for each in self.shown if each is not None)
         return f"{prefix}{self.name(api)}({shown})"
 
@@ -170,5 +195,5 @@ class Postable(Step):
 
     request: Request | None = field(default=None, kw_only=True)
 
-    def posted(self, request: Request) -> Step:
+    def posted(self, request: Request) -> Step | None:
         return replace(self, request=request)

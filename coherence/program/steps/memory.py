@@ -1,10 +1,10 @@
 """Steps that read, write, free and allocate memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from coherence.program.calls import Call, Direction, Gpu, Word, kit, runtime
-from coherence.program.effects import Effect, Mode, Op, on_gpu, touch
+from coherence.program.effects import Effect, Mode, Op, on_gpu, touch, touches
 from coherence.program.flows import Copy, End, Fill, Forget
 from coherence.program.handles import Buffer, Span, Stream
 from coherence.program.steps.base import Movable, Step, Written, written
@@ -14,20 +14,32 @@ from coherence.program.steps.base import Movable, Step, Written, written
 class Memset(Movable, stored_as="Memset"):
     dst: Span
     stream: Stream | None = None
+    value: int | None = None
     verb, in_threads = "memset", True
 
     def _effects(self) -> tuple[Effect, ...]:
         op = Op.MEMSET_ASYNC if self.stream else Op.MEMSET
         queue = self.stream or Stream("null", self.dst.buffer.device)
-        return (on_gpu(op, queue, touch(self.dst, "write")),)
+        return (on_gpu(op, queue, *touches(self.dst, "write")),)
 
     def _flow(self) -> Fill:
-        return Fill(self.dst, "byte")
+        return Fill(self.dst, "byte", self.value)
 
     def _call(self) -> Call:
-        function = "MemsetAsync" if self.stream else "Memset"
-        device = (self.stream or self.dst.buffer).device
-        return runtime(function, self.dst, Word.BYTE, self.dst.size, self.stream, device=device)
+        dst, byte = self.dst, Word.BYTE if self.value is None else self.value
+        function = f"Memset{'2D' if dst.block else ''}{'Async' if self.stream else ''}"
+        arguments = (dst.stride, byte, dst.block, dst.count) if dst.block else (byte, dst.size)
+        device = (self.stream or dst.buffer).device
+        return runtime(function, dst, *arguments, self.stream, device=device)
+
+    @property
+    def shown(self) -> tuple[object, ...]:
+        return self.dst, None if self.value is None else f"value={self.value}", self.stream
+
+    @property
+    def written(self) -> Written:
+        chosen = {} if self.value is None else {"value": self.value}
+        return written("memset", self.dst, self.stream)._replace(keywords=chosen)
 
 
 @dataclass(frozen=True)
@@ -44,8 +56,9 @@ class Memcpy(Movable, stored_as="Memcpy"):
         return self.stream or Stream("null", side.buffer.device)
 
     def _effects(self) -> tuple[Effect, ...]:
-        plain = Op.COPY_ASYNC if self.stream else Op.COPY
-        accesses = touch(self.src, "read"), touch(self.dst, "write")
+        queued = Op.COPY_2D_ASYNC if self.dst.block or self.src.block else Op.COPY_ASYNC
+        plain = queued if self.stream else Op.COPY
+        accesses = *touches(self.src, "read"), *touches(self.dst, "write")
         return (on_gpu(Op.PEER_COPY if self.peer else plain, self._queue, *accesses),)
 
     def _flow(self) -> Copy:
@@ -53,60 +66,24 @@ class Memcpy(Movable, stored_as="Memcpy"):
 
     def _call(self) -> Call:
         dst, src = self.dst, self.src
-        function = f"Memcpy{'Peer' if self.peer else ''}{'Async' if self.stream else ''}"
+        form, width = "", dst.block or src.block
         arguments: tuple[object, ...] = dst, src, dst.size, Direction(dst, src)
         if self.peer:
+            form = "Peer"
             arguments = dst, Gpu(dst.buffer.device), src, Gpu(src.buffer.device), dst.size
+        elif width:
+            form, sides = "2D", (dst, dst.stride or width, src, src.stride or width)
+            arguments = *sides, width, dst.size // width, Direction(dst, src)
+        function = f"Memcpy{form}{'Async' if self.stream else ''}"
         return runtime(function, *arguments, self.stream, device=self._queue.device)
 
     def plainer(self) -> Iterator[Step]:
-        if self.src.buffer.on_host:
+        if self.src.buffer.on_host and not self.src.block:
             yield HostRead(self.src)
 
     @property
     def written(self) -> Written:
         return written("memcpy_peer" if self.peer else "memcpy", self.dst, self.src, self.stream)
-
-
-@dataclass(frozen=True)
-class Kernel(Movable, stored_as="Kernel"):
-    stream: Stream
-    write: Span | None = None
-    read: Span | None = None
-    verb, in_threads = "kernel", True
-
-    def _effects(self) -> tuple[Effect, ...]:
-        reads = (touch(self.read, "read"),) if self.read else ()
-        writes = (touch(self.write, "write"),) if self.write else ()
-        return (on_gpu(Op.KERNEL, self.stream, *reads, *writes),)
-
-    def _flow(self) -> Fill | Copy:
-        if self.read:
-            return Copy(self.write or End("pinned", self.read.size), self.read)
-        assert self.write
-        return Fill(self.write)
-
-    def _call(self) -> Call:
-        flow, device = self._flow(), self.stream.device
-        if isinstance(flow, Copy):
-            return kit("copy", self.stream, flow.dst, flow.src, device=device)
-        return kit("fill", self.stream, flow.dst, device=device)
-
-    def plainer(self) -> Iterator[Step]:
-        if self.write and self.read:
-            yield replace(self, read=None)
-            yield replace(self, write=None)
-
-    def name(self, api: str) -> str:
-        return "kernel"
-
-    @property
-    def shown(self) -> tuple[object, ...]:
-        return self.stream, self.write and f"write={self.write}", self.read and f"read={self.read}"
-
-    @property
-    def written(self) -> Written:
-        return written("kernel", self.stream, write=self.write, read=self.read)
 
 
 @dataclass(frozen=True)

@@ -1,43 +1,58 @@
-"""Steps between ranks."""
+"""Steps between neighbours of the ring, of which the kit owns the far end."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from coherence.program.calls import (
-    Blocks,
     Bytes,
     Call,
     Partner,
+    Prepared,
     Remote,
-    Summed,
     Window,
     Word,
     kit,
     mpi,
 )
-from coherence.program.effects import Effect, Op, touch
-from coherence.program.flows import Broadcast, Copy, End, Sum, Transpose
+from coherence.program.effects import Effect, Op, touch, touches
+from coherence.program.flows import Copy, End
 from coherence.program.handles import Event, Request, Span
 from coherence.program.steps.base import Postable, Step, Written, written
 
 
 @dataclass(frozen=True)
 class Message(Postable):
-    """One end of a transfer to the next rank of the ring; the kit owns the other."""
+    """One end of a transfer to the next rank of the ring, or `backward` to the previous one."""
 
     span: Span
     peer_memory: str
+    backward: bool = False
     outgoing: ClassVar[bool]
 
     def _effects(self) -> tuple[Effect, ...]:
         op = Op.ONE_SIDED if self.request and self.request.flush else Op.MESSAGE
-        access = touch(self.span, "read" if self.outgoing else "write")
-        return (Effect(op, (access,), order=self.request),)
+        accesses = touches(self.span, "read" if self.outgoing else "write")
+        return (Effect(op, accesses, order=self.request),)
 
     def _flow(self) -> Copy:
-        far = End(self.peer_memory, self.span.size)
-        return Copy(far, self.span, hop=1) if self.outgoing else Copy(self.span, far, hop=1)
+        far, hop = End(self.peer_memory, self.span.size), -1 if self.backward else 1
+        return Copy(far, self.span, hop) if self.outgoing else Copy(self.span, far, hop)
+
+    def _call(self) -> Call:
+        function, request = self.verb.capitalize(), self.request
+        peer = Word.NEXT if self.outgoing != self.backward else Word.PREVIOUS
+        arguments = Bytes(self.span), peer, Word.TAG, Word.COMM
+        if request and request.persistent:
+            return mpi("Start", Prepared(request, mpi(f"{function}_init", *arguments)))
+        status = () if self.outgoing else (Word.STATUS,)
+        return mpi(function, *arguments, *status, request=request)
+
+    @property
+    def _way(self) -> dict[str, str]:
+        if not self.backward:
+            return {}
+        return {"to": "previous"} if self.outgoing else {"source": "next"}
 
     @property
     def _other_memory(self) -> str | None:
@@ -48,31 +63,30 @@ class Message(Postable):
 
     @property
     def shown(self) -> tuple[object, ...]:
-        return self.span, self.request, self._other_memory and f"peer in {self.peer_memory} memory"
+        what: object = self.span
+        if self.request and self.request.persistent:
+            what = f"{self.verb} {self.span}"
+        memory = self._other_memory and f"peer in {self.peer_memory} memory"
+        return what, self.request, *map("=".join, self._way.items()), memory
 
     @property
     def written(self) -> Written:
-        flush = self.request and self.request.flush
-        method = f"i{self.verb}" if self.request and not flush else self.verb
-        other = self._other_memory
-        return written(method, self.span, peer_memory=other, flush=flush, makes=self.request)
+        """For a persistent request, the call that makes it; each step is then a `start`."""
+        method, flush = self.verb, self.request and self.request.flush
+        if self.request and not flush:
+            method = f"{method}_init" if self.request.persistent else f"i{method}"
+        keywords = {"peer_memory": self._other_memory, "flush": flush, **self._way}
+        return written(method, self.span, **keywords, makes=self.request)
 
 
 @dataclass(frozen=True)
 class Send(Message, stored_as="Send"):
     verb, outgoing = "send", True
 
-    def _call(self) -> Call:
-        return mpi("Send", Bytes(self.span), Word.NEXT, Word.TAG, Word.COMM, request=self.request)
-
 
 @dataclass(frozen=True)
 class Recv(Message, stored_as="Recv"):
     verb, outgoing = "recv", False
-
-    def _call(self) -> Call:
-        arguments = Bytes(self.span), Word.PREVIOUS, Word.TAG, Word.COMM, Word.STATUS
-        return mpi("Recv", *arguments, request=self.request)
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,7 @@ class Wait(Step, stored_as="Wait"):
     """A flush completes every operation on its window, but each has its own window."""
 
     request: Request
+    polled: bool = False
     verb = "wait"
 
     def _effects(self) -> tuple[Effect, ...]:
@@ -107,95 +122,38 @@ class Wait(Step, stored_as="Wait"):
         return None
 
     def _call(self) -> Call:
+        if self.polled:
+            return Call("mpi", "Test", (self.request,), polled=True)
         if not self.request.flush:
             return mpi("Wait", self.request, Word.STATUS)
         function = "Win_flush_local" if self.request.flush == "local" else "Win_flush"
         return mpi(function, Partner(self.request), Window(self.request))
 
+    def plainer(self) -> Iterator[Step]:
+        if self.polled:
+            yield replace(self, polled=False)
+
+    def describe(self, api: str) -> str:
+        return super().describe(api) + (" until it succeeds" if self.polled else "")
+
+    @property
+    def written(self) -> Written:
+        return written("poll" if self.polled else "wait", self.request)
+
 
 @dataclass(frozen=True)
-class Exchange(Step):
-    """An MPI call with both ends in the case's buffers."""
-
-    send: Span
-    recv: Span
-
-    def _effect(self, op: Op, request: Request | None = None) -> Effect:
-        return Effect(op, (touch(self.send, "read"), touch(self.recv, "write")), order=request)
-
-
-@dataclass(frozen=True)
-class Sendrecv(Exchange, stored_as="Sendrecv"):
-    verb = "sendrecv"
+class WaitAll(Step, stored_as="WaitAll"):
+    requests: tuple[Request, ...]
+    verb = "wait"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.SENDRECV),)
+        return tuple(Effect(Op.MPI_WAIT, target=request) for request in self.requests)
 
-    def _flow(self) -> Copy:
-        return Copy(self.recv, self.send, hop=1)
-
-    def _call(self) -> Call:
-        sent = Bytes(self.send), Word.NEXT, Word.TAG
-        received = Bytes(self.recv), Word.PREVIOUS, Word.TAG
-        return mpi("Sendrecv", *sent, *received, Word.COMM, Word.STATUS)
-
-
-@dataclass(frozen=True)
-class Reduce(Exchange, stored_as="Reduce"):
-    verb = "reduce"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE),)
-
-    def _flow(self) -> Sum:
-        return Sum(self.recv, self.send, root_only=True)
+    def _flow(self) -> None:
+        return None
 
     def _call(self) -> Call:
-        return mpi("Reduce", Summed(self.send, self.recv), Word.ROOT, Word.COMM)
-
-
-@dataclass(frozen=True)
-class Allreduce(Exchange, Postable, stored_as="Allreduce"):
-    verb = "allreduce"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE, self.request),)
-
-    def _flow(self) -> Sum:
-        return Sum(self.recv, self.send)
-
-    def _call(self) -> Call:
-        return mpi("Allreduce", Summed(self.send, self.recv), Word.COMM, request=self.request)
-
-
-@dataclass(frozen=True)
-class Alltoall(Exchange, stored_as="Alltoall"):
-    verb = "alltoall"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE),)
-
-    def _flow(self) -> Transpose:
-        return Transpose(self.recv, self.send)
-
-    def _call(self) -> Call:
-        return mpi("Alltoall", Blocks(self.send), Blocks(self.recv), Word.COMM)
-
-
-@dataclass(frozen=True)
-class Bcast(Step, stored_as="Bcast"):
-    dst: Span
-    verb = "bcast"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        """The root only reads, but the root rotates."""
-        return (Effect(Op.COLLECTIVE, (touch(self.dst, "write"),)),)
-
-    def _flow(self) -> Broadcast:
-        return Broadcast(self.dst)
-
-    def _call(self) -> Call:
-        return mpi("Bcast", Bytes(self.dst), Word.ROOT, Word.COMM)
+        return mpi("Waitall", *self.requests)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ class Record(Ordering, stored_as="Record"):
     def written(self) -> Written:
         event = self.event
         release = None if event.release == "default" else event.release
-        return written("record", self.stream, release=release, ipc=event.ipc, makes=event)
+        flags = {"release": release, "ipc": event.ipc, "fresh": event.fresh}
+        return written("record", self.stream, **flags, makes=event)
 
 
 @dataclass(frozen=True)

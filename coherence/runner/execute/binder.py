@@ -1,6 +1,7 @@
 """Turns a step's call into a plain callable, with all its arguments worked out beforehand."""
 
 import threading
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -11,9 +12,13 @@ from coherence.gpu.binding import NOT_READY
 from coherence.oracle import Origin
 from coherence.program import Buffer, Event, Span, Stream, calls
 from coherence.program.flows import End
+from coherence.program.handles import WORD
 from coherence.runner.execute.buffers import Buffers
+from coherence.runner.execute.graphs import Graphs
+from coherence.runner.execute.ipc import Neighbour
 from coherence.runner.execute.libraries import Modules, Products
-from coherence.runner.execute.messages import Messages, Neighbour
+from coherence.runner.execute.messages import Messages
+from coherence.runner.execute.running import RunningKernels
 
 NO_SUCH_GPU = 1 << 20
 
@@ -23,9 +28,12 @@ class Binder:
         self.data, self.gpu, self.listing = data, data.gpu, data.listing
         self.queues, self.owner = queues, owner
         self.events: dict[Event, Any] = {}
+        owner.callback(self._destroy_events)
         for event in self.listing.named(Event):
-            self.events[event] = self.gpu.event(event.release, event.ipc, event.device)
-            owner.callback(self.gpu.call, "EventDestroy", self.events[event])
+            self.create(event)
+        self.running = RunningKernels(data, owner) if self.listing.kernels else None
+        self.graphs = Graphs(self.listing, self.gpu, queues, self.own_call, owner)
+        self.slow: dict[int, float] = {}  # by step: how long its host function first sleeps
         self.locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self.modules = Modules(data) if self.listing.calling("load_module") else None
         self.messages: Messages | None = None
@@ -35,7 +43,20 @@ class Binder:
     def products(self) -> Products:
         return Products(self.data, self.owner)
 
+    def create(self, event: Event) -> None:
+        if event in self.events:
+            self.gpu.call("EventDestroy", self.events.pop(event))
+        self.events[event] = self.gpu.event(event.release, event.ipc, event.device)
+
+    def _destroy_events(self) -> None:
+        for event in self.events.values():
+            self.gpu.call("EventDestroy", event)
+
     def bind(self, index: int) -> Call:
+        """What a trial does at this step. A graph's node is left to its launch."""
+        return nothing if self.listing.steps[index].in_graph else self.own_call(index)
+
+    def own_call(self, index: int) -> Call:
         call = self.listing.steps[index].call
         if call.library == "mpi" and self.messages:
             return self.messages.bind(index, call)
@@ -66,6 +87,7 @@ class Binder:
 
     def _kit(self, index: int, call: calls.Call) -> Call:
         gpu, data, own, modules = self.gpu, self.data, Origin("step", index), self.modules
+        running, ring = self.running, self.messages
 
         def resolved(argument: Any) -> Any:
             if isinstance(argument, End):
@@ -77,12 +99,38 @@ class Binder:
             case "fill", Queue() as queue, Span() as dst:
                 return data.kernel_fill(dst, queue, own)
             case "copy", Queue() as queue, Span() as dst, Span() as src:
-                where = data.mapped(dst), data.mapped(src), src.size
-                return gpu.kernel("copy", queue, src.size, *where)
+                where = data.mapped(dst), data.mapped(src)
+                return gpu.kernel("copy", queue, src.size, *where, src.size)
             case "host_write", Span() as dst:
                 return data.host_fill(dst, own)
             case "host_read", Span() as dst, Span() as src:
                 return host.copier(data.address(dst), data.address(src), src.size)
+            case "each", *parts:
+                return partial(_in_order, [self._kit(index, part) for part in parts])
+            case "add", Queue() as queue, Span() as dst, int(kind):
+                where = data.mapped(dst), dst.size // WORD
+                return gpu.kernel("add", queue, dst.size, *where, data.tag(own), kind)
+            case "host_function", Queue() as queue, work:
+                return gpu.host_function(
+                    queue, partial(self._call_back, index, self._kit(index, work))
+                )
+            case "launch_graph", _, Queue() as queue:
+                return self.graphs.launch(index, queue)
+            case "publish", Queue() as queue, Span() as dst, fence if running:
+                return running.publish(index, queue, dst, fence)
+            case "consume", Queue() as queue, Span() as src, *how if running:
+                return running.consume(index, queue, src, *how)
+            case "poll_flag", Queue() as queue if running:
+                return running.poll(index, queue)
+            case ("release_kernel",) if running:
+                return running.release(index)
+            case "rccl_allreduce", Span() as send, Span() as recv, Queue() as queue:
+                where = data.mapped(send), data.mapped(recv)
+                return data.context.rccl.allreduce(*where, send.size // WORD, queue)
+            case "rccl_sendrecv", Span() as send, Span() as recv, Queue() as queue, hop if ring:
+                peers = (ring.next, ring.previous)[::hop]
+                where = data.mapped(send), data.mapped(recv)
+                return data.context.rccl.sendrecv(*where, send.size, peers[0], peers[1], queue)
             case "free", Buffer() as buffer, queue:
                 return gpu.free(data.blocks[buffer], queue)
             case "allocate", Buffer() as buffer, queue:
@@ -112,10 +160,24 @@ class Binder:
                 return lambda: agree() if int(last_error()[0]) in (0, NOT_READY) else None
         raise NotImplementedError(f"the runner has no function called {call.function}")
 
+    def _call_back(self, index: int, work: Call) -> None:
+        if index in self.slow:
+            time.sleep(self.slow[index])
+        work()
+
     def _bad_call(self, clear: bool) -> None:
         self.gpu.bind("SetDevice", NO_SUCH_GPU)()
         if clear:
             self.gpu.clear_error()
+
+
+def nothing() -> None:
+    pass
+
+
+def _in_order(launches: list[Call]) -> Any:
+    """The first status that is a failure."""
+    return next((result for each in launches if (result := each())[0]), None)
 
 
 def _as_status(work: Call) -> Call:

@@ -9,12 +9,14 @@ from operator import call
 from typing import TYPE_CHECKING, Any
 
 from coherence.gpu import Call, GpuError
-from coherence.program import Buffer, Listing, Span, Stream
+from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import Op
-from coherence.runner.execute.binder import Binder
+from coherence.runner.execute.binder import Binder, nothing
 from coherence.runner.execute.buffers import Buffers
 from coherence.runner.execute.checks import Checks, Mismatch
-from coherence.runner.execute.messages import Messages, Neighbour
+from coherence.runner.execute.ipc import Neighbour
+from coherence.runner.execute.messages import Messages
+from coherence.runner.execute.running import GAVE_UP
 from coherence.runner.execute.threads import Threads
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import first_of
@@ -63,19 +65,46 @@ class BoundProgram:
 
     def _allocate(self, first_trial: int, stops: set[int]) -> None:
         listing, context, team = self.listing, self.context, self.team
+        if listing.calling("host_function"):
+            self.owner.enter_context(self.gpu.calling_back())
         self.data = Buffers(context, listing, self.owner, team.rank, team.size, first_trial, stops)
         self.checks = Checks(self.data, self.owner)
         used, self._reads_by_ipc = listing.named(Stream), any(listing.doing({Op.IPC_READ}))
         kits = [KITS_STREAM] if self._reads_by_ipc else []
         nulls = [Stream("null", device) for device in listing.devices]
-        self.queues, self.apart = context.streams.assign(dict.fromkeys([*used, *nulls, *kits]))
-        self.drain = context.drainer([self.queues[stream] for stream in used + kits or nulls[:1]])
+        pooled = (stream for stream in (*used, *nulls, *kits) if not stream.fresh)
+        self.queues, self.apart = context.streams.assign(dict.fromkeys(pooled))
         context.drainer(list(self.queues.values()))()
+        self._drained = [stream for stream in used + kits if stream.kind != "graph"] or nulls[:1]
+        handles: list[Stream | Event] = [*used, *listing.named(Event)]
+        self._fresh = [each for each in handles if each.fresh]
+        self.owner.callback(self._destroy_fresh_streams)
         self.binder = Binder(self.data, self.queues, self.owner)
+        self._create_fresh()
         self.modules = self.binder.modules
         threaded = any(step.thread for step in listing.steps)
         self.threads = Threads(listing, self.gpu, self.owner) if threaded else None
         self._asks_for_errors = bool(listing.calling("bad_call", "check_error"))
+
+    def _create_fresh(self) -> None:
+        self._destroy_fresh_streams()
+        for each in self._fresh:
+            if isinstance(each, Event):
+                self.binder.create(each)
+            else:
+                self.queues[each] = self.gpu.queue(each.kind, each.device)
+        self.drain = self.context.drainer([self.queues[stream] for stream in self._drained])
+
+    def _destroy_fresh_streams(self) -> None:
+        for stream in [stream for stream in self.queues if stream.fresh]:
+            self.gpu.call("StreamDestroy", self.queues.pop(stream).handle, device=stream.device)
+
+    def _renew(self) -> None:
+        """After a trial, and not before the next: a gate binds its own calls first."""
+        self._create_fresh()
+        for index, step in enumerate(self.listing.steps):
+            if any(each in self._fresh for each in step.numbered):
+                self.calls[index] = self.binder.bind(index)
 
     def _connect(self) -> None:
         if self.listing.uses_mpi:
@@ -90,7 +119,7 @@ class BoundProgram:
             return [each for each in named if isinstance(each, Buffer)]
 
         self.calls = self.data.bound(
-            (buffers(step.parts.values()), partial(self.binder.bind, index))
+            (buffers(step.handles), partial(self.binder.bind, index))
             for index, step in enumerate(self.listing.steps)
         )
 
@@ -104,13 +133,18 @@ class BoundProgram:
 
     def trial(self, calls: Sequence[Call], stop: int | None = None) -> list[Mismatch]:
         """`calls` are the steps, or wrappers of them. It may end before the step `stop`."""
-        data, messages = self.data, self.messages
+        data, messages, kernels = self.data, self.messages, self.binder.running
+        graphs = self.binder.graphs if self.listing.launches else None
         if stop is None:
             stop = self._whole
         else:
             running = set(self.listing.running(stop))
-            calls = [each if index in running else _skip for index, each in enumerate(calls)]
+            calls = [each if index in running else nothing for index, each in enumerate(calls)]
         data.refill(stop)
+        if graphs:
+            graphs.capture(stop)
+        if kernels:
+            kernels.reset()
         if self._asks_for_errors:
             self.gpu.clear_error()
         if messages:
@@ -124,17 +158,24 @@ class BoundProgram:
             if result and result[0]:
                 self._fail(results.index(result), result[0])
         wrong = self.checks.mismatches(stop)
+        if kernels and first_of(self.team, kernels.gave_up or None):
+            self.failure, wrong = self.failure or GAVE_UP, []
         if self.test_checks:
             self.checks_can_fail = self.checks.can_fail(stop)
         for buffer in data.left_over[stop]:
             self.gpu.release(data.blocks[buffer])
         if self.modules:
             self.modules.reset()
+        if graphs:
+            graphs.destroy()
+        if self._fresh:
+            self._renew()
         return wrong
 
-    def drained(self, _: int, step: Call) -> Any:
+    def drained(self, index: int, step: Call) -> Any:
         result = step()
-        self.drain()
+        if not any(index in block[:-1] for block in self.listing.kernels.values()):
+            self.drain()
         return result
 
     def _fail(self, index: int, status: Any) -> None:
@@ -142,7 +183,3 @@ class BoundProgram:
         why = status if isinstance(status, GpuError) else self.gpu.binding.error_name(status)
         step = self.listing.steps[index].describe(self.gpu.api)
         self.failure = self.failure or f"step {index + 1}, {step}, failed: {why}"
-
-
-def _skip() -> None:
-    pass

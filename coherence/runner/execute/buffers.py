@@ -1,12 +1,9 @@
 """A program's buffers: where they are, and filling them with each trial's tags."""
 
-import ctypes
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from functools import partial
-
-import numpy as np
 
 from coherence.gpu import Block, Call, Cell, Queue, host
 from coherence.oracle import Origin, Tags, Term, Value, right_values
@@ -40,6 +37,10 @@ class Buffers:
         values += (c.value for each in self.expected.values() for checks in each for c in checks)
         self.tags = TrialTags(tags, values, trial)
         self.blocks: dict[Buffer, Block] = {}
+        for device in {buffer.device for buffer in listing.buffers if not buffer.keep}:
+            context.allocations.drop("pool")  # they would hold the pool's pages
+            self.gpu.keep_pool(device, False)
+            owner.callback(self.gpu.keep_pool, device, True)
         self.reused = True  # whether each reuse of this trial got its address
         # A buffer that the program frees is allocated anew for each trial. These are its heirs.
         self._fresh: dict[Buffer, list[Buffer]] = {freed.storage: [] for freed in listing.freed}
@@ -104,16 +105,17 @@ class Buffers:
     def tag(self, origin: Origin) -> Cell:
         return self.tags.cell(Value((Term(origin, self.rank),)))
 
+    def pattern(self, origin: Origin) -> tuple[Cell, int]:
+        """Word 0 of what it stores, and the slope."""
+        return self.tag(origin), self.tags.tags.slope(Value((Term(origin, self.rank),)))
+
     def kernel_fill(self, span: Span, queue: Queue, origin: Origin) -> Call:
         where = self.blocks[span.buffer].mapped, span.start, span.stop
-        return self.gpu.kernel("fill", queue, span.size, *where, self.tag(origin))
+        return self.gpu.kernel("fill", queue, span.size, *where, *self.pattern(origin))
 
     def host_fill(self, span: Span, origin: Origin) -> Call:
-        word, address = as_word(self.tag(origin)), self.address(span)
-        if (span.start | span.stop) % 4 == 0:
-            return host.filler(address, span.size, word)
-        target = host.view(address, span.size)
-        return lambda: np.copyto(target, host.pattern(word.value, span.start, span.stop))
+        where = self.blocks[span.buffer].address, span.start, span.stop
+        return host.filler(*where, *self.pattern(origin))
 
     def _bind_refills(self, stop: int) -> list[Call]:
         def refill(buffer: Buffer) -> Call:
@@ -123,7 +125,7 @@ class Buffers:
             return self.kernel_fill(buffer.whole, self.context.streams.null(buffer.device), origin)
 
         buffers = [buffer for buffer in self.listing.buffers if not buffer.reuses]
-        buffers += (end for index, end in self.listing.ends.items() if index < stop)
+        buffers += self.listing.ends_before(stop)
         buffers.sort(key=lambda buffer: buffer.on_host)  # the GPU fills while the CPU does
         refills = self.bound(([buffer], partial(refill, buffer)) for buffer in buffers)
         if devices := sorted({buffer.device for buffer in buffers if not buffer.on_host}):
@@ -140,7 +142,3 @@ class Buffers:
 
 def _not_allocated() -> None:
     raise AssertionError("a call ran before its buffer was allocated")
-
-
-def as_word(cell: Cell) -> ctypes.c_uint32:
-    return ctypes.c_uint32.from_address(cell.ctypes.data)

@@ -1,6 +1,5 @@
 """Checking a program's buffers after a trial: host memory by the CPU, the rest by a kernel."""
 
-import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -9,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coherence.gpu import Call, host
+from coherence.gpu import Call, Cell, host
 from coherence.oracle import Check
-from coherence.runner.execute.buffers import Buffers, as_word
+from coherence.runner.execute.buffers import Buffers
 
 
 class Mismatch(NamedTuple):
@@ -39,7 +38,7 @@ class Checks:
     def can_fail(self, stop: int) -> bool:
         """After a right trial: does every check reject the data, once it expects other data?"""
         expected = self.data.expected[stop]
-        np.invert(self.tags.now, out=self.tags.now)
+        self.tags.now += np.uint32(0x80808080)  # another value in each byte
         return 0 < len(expected[self.tags.root % len(expected)]) == len(self.mismatches(stop))
 
     def _checker(self, checks: list[Check]) -> Callable[[], list[Mismatch]]:
@@ -81,27 +80,23 @@ class Checks:
         span, null = check.span, self.context.streams.null(check.span.buffer.device)
         where = self.data.blocks[span.buffer].mapped, span.start, span.stop
         answer = self._answers.mapped + 16 * slot, self.context.serial
-        return self.gpu.kernel(
-            "check", null, span.size, *where, self.tags.cell(check.value), *answer
-        )
+        return self.gpu.kernel("check", null, span.size, *where, *self._right(check), *answer)
+
+    def _right(self, check: Check) -> tuple[Cell, int, int]:
+        """Word 0, the slope and the shift."""
+        return self.tags.cell(check.value), self.tags.tags.slope(check.value), check.value.shift
 
     def _on_cpu(self, check: Check) -> Callable[[], Mismatch | None]:
-        span, word = check.span, as_word(self.tags.cell(check.value))
-        address = self.data.address(span)
-        data = host.view(address, span.size)
-
-        def look_closely() -> Mismatch | None:
-            found = host.mismatch(data, span.start, word.value)
-            return found and Mismatch(check, self.tags.trial, *found)
-
-        if (span.start | span.stop) % 4:
-            return look_closely
-        head, uneven = ctypes.c_uint32.from_address(address), host.unevenness(address, span.size)
+        span, (word, slope, shift) = check.span, self._right(check)
+        where = self.data.blocks[span.buffer].address, span.start, span.stop
+        differs = host.differs(*where, word, slope, shift)
+        data = host.view(self.data.address(span), span.size)
         somewhere = Mismatch(check, 0, span.start, span.stop, 0)
 
         def look() -> Mismatch | None:
-            if head.value == word.value and not uneven():
+            if not differs():
                 return None
-            return look_closely() if self.in_detail else somewhere
+            found = self.in_detail and host.mismatch(data, span.start, int(word), slope, shift)
+            return Mismatch(check, self.tags.trial, *found) if found else somewhere
 
         return look

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from coherence.gpu import Call
-from coherence.oracle.schedule import Action, Target, cues
+from coherence.gpu import Call, Queue
+from coherence.oracle.schedule import CAPTURED, Action, Target, cues
 from coherence.program import Stream
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch
+from coherence.runner.rank.context import MARKED
 
 
 class Gate:
@@ -31,7 +32,10 @@ class Gate:
         actions = self.actions()
         self._hooks: dict[tuple[int, bool], list[Callable[[], object]]] = defaultdict(list)
         for step, after, action in cues(self.bound.listing, self.conflict):
-            self._hooks[step, after].append(actions[action])
+            if action in CAPTURED:
+                actions[action]()
+            else:
+                self._hooks[step, after].append(actions[action])
         return self.bound.trial(self.bound.wrapped(self._around), self.stop)
 
     def actions(self) -> dict[Action, Callable[[], object]]:
@@ -53,8 +57,8 @@ class Gate:
 
     def _finisher(self) -> Callable[[], None]:
         bound, later = self.bound, self.steps[self.conflict.second]
-        if later.queue:
-            return bound.context.finisher(bound.queues[later.queue], self.ran_out)
+        if stream := bound.listing.stream_of(self.conflict.second):
+            return bound.context.finisher(bound.queues[stream], self.ran_out)
         if later.posts and bound.messages:
             return partial(bound.messages.finish, later.posts, self.ran_out)
         return lambda: None
@@ -63,15 +67,28 @@ class Gate:
 class StreamGate(Gate):
     """A spinning kernel in front of the earlier step."""
 
+    def trial(self) -> list[Mismatch]:
+        wrong = super().trial()
+        self.bound.binder.slow.clear()
+        return wrong
+
     def actions(self) -> dict[Action, Callable[[], object]]:
-        second, bound = self.conflict.second, self.bound
-        self.queue = bound.queues[self.steps[self.conflict.first].queue or Stream("null")]
+        (first, second), bound = self.conflict.pair, self.bound
+        self.queue = bound.queues[bound.listing.stream_of(first) or Stream("null")]
+        self.issuer, slow = (
+            bound.listing.issuer(first),
+            {bound.listing.original(first): self.seconds},
+        )
         waits = bound.listing.completion(second) if self.steps[second].posts else len(self.steps)
         return {
             Action.CLOSE: partial(bound.context.close, self.queue, self.seconds),
             Action.EXPECT_CLOSED: self._expect_closed,
-            Action.FINISH: partial(self._watched, waits, self.finish),
+            Action.FINISH: lambda: self._watched(waits, self.finish),
             Action.OPEN: self._open,
+            Action.SLOW_HOST_FUNCTION: partial(bound.binder.slow.update, slow),
+            Action.ARM: self._arm,
+            Action.CAPTURE_GATE: self._capture_gate,
+            Action.CAPTURE_MARK: self._capture_mark,
         }
 
     def ran_out(self) -> bool:
@@ -79,11 +96,38 @@ class StreamGate(Gate):
 
     def run(self, index: int, call: Call) -> Any:
         conflict = self.conflict
-        if not conflict.first <= index <= conflict.second:
+        if not self.issuer <= index <= conflict.second:
             return call()
         if index == conflict.second > conflict.deadline:
             self.overtaken = not self.ran_out()
         return self._watched(index, call)
+
+    def _arm(self) -> None:
+        context = self.bound.context
+        if self.bound.listing.original(self.issuer) != self.issuer:
+            context.finisher(self.queue, give_up=lambda: False)()
+        context.arm()
+
+    def _capture_gate(self) -> None:
+        self.bound.context.open()
+        self._capture(
+            self.conflict.first, False, partial(self.bound.context.gate, seconds=self.seconds)
+        )
+
+    def _capture_mark(self) -> None:
+        self._capture(self.conflict.second, True, self.bound.context.mark)
+        self.finish = self._see_mark
+
+    def _capture(self, node: int, after: bool, kernel: Callable[[Queue], Call]) -> None:
+        bound, branch = self.bound, self.steps[node].queue
+        assert branch
+        bound.binder.graphs.added[bound.listing.original(node), after] = kernel(
+            bound.queues[branch]
+        )
+
+    def _see_mark(self) -> None:
+        while not self.bound.context.flags[MARKED] and not self.ran_out():
+            self.bound.gpu.idle(self.queue)
 
     def _expect_closed(self) -> None:
         self.entered = not self.ran_out()

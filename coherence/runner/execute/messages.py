@@ -7,9 +7,8 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from coherence.gpu import Call, Queue
-from coherence.gpu.runtime import IPC_CLOSE
-from coherence.program import Buffer, Event, Span, calls, flows
+from coherence.gpu import Call
+from coherence.program import Span, calls, flows
 from coherence.program.calls import Word
 from coherence.program.effects import Op
 from coherence.program.handles import Request
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Messages:
-    """Collective. A message's tag is the index of its step."""
+    """Collective. A message's tag is the index of its step, or of its request's first start."""
 
     def __init__(self, data: Buffers, comm: Intracomm, owner: ExitStack) -> None:
         self.data, self.comm, self.owner = data, comm, owner
@@ -31,16 +30,20 @@ class Messages:
         self.held: int | None = None  # the step whose far end `begin` leaves to `post_held`
         self._ends: dict[int, Call] = {}
         self._posted: list[Any] = []
+        self._late: list[Call] = []
+        self._persistent: dict[Request, Any] = {}
+        self._vectors: dict[tuple[int, int, int], Any] = {}
         for index, step in self.listing.doing({Op.MESSAGE, Op.ONE_SIDED}):
             end = self._bytes(self.listing.ends[index].whole)
             outgoing = flows.written(step.flow) == step.end
             if step.op is Op.ONE_SIDED and step.posts:
                 target = self.next if outgoing else self.previous
                 self.windows[step.posts] = self._window(end[0]), target
-            elif outgoing:
-                self._ends[index] = partial(comm.Irecv, end, self.previous, index)
-            else:
-                self._ends[index] = partial(comm.Isend, end, self.next, index)
+                continue
+            assert isinstance(step.flow, flows.Copy)
+            post, hop = (comm.Irecv, -step.flow.hop) if outgoing else (comm.Isend, step.flow.hop)
+            peer = (comm.rank + hop) % comm.size
+            self._ends[index] = partial(post, end, peer, self.listing.original(index))
 
     @cached_property
     def signals(self) -> Intracomm:
@@ -50,8 +53,24 @@ class Messages:
         return signals
 
     def _bytes(self, span: Span, words: bool = False) -> list[Any]:
-        memory = self.MPI.buffer.fromaddress(self.data.address(span), span.size)
-        return [memory, self.MPI.UINT32_T if words else self.MPI.BYTE]
+        memory = self.MPI.buffer.fromaddress(self.data.address(span), span.stop - span.start)
+        if not span.block:
+            return [memory, self.MPI.UINT32_T if words else self.MPI.BYTE]
+        shape = span.count, span.block, span.stride
+        if shape not in self._vectors:
+            self._vectors[shape] = self.MPI.BYTE.Create_vector(*shape).Commit()
+            self.owner.callback(self._vectors[shape].Free)
+        return [memory, 1, self._vectors[shape]]
+
+    def _blocks(self, flow: flows.Transpose, sending: bool) -> list[Any]:
+        me, ranks = self.comm.rank, self.comm.size
+        pairs = ((me, other) if sending else (other, me) for other in range(ranks))
+        moves = [flow.move(giver, taker, ranks) for giver, taker in pairs]
+        span = flow.src if sending else flow.dst
+        starts = [move.source if sending else move.target for move in moves]
+        if flow.layout != "alltoallv":
+            return self._bytes(span[: max(starts) + moves[0].size])
+        return [self._bytes(span)[0], ([move.size for move in moves], starts), self.MPI.BYTE]
 
     def _window(self, memory: Any) -> Any:
         window = self.MPI.Win.Create(memory, comm=self.comm)
@@ -62,13 +81,23 @@ class Messages:
 
     def begin(self, stop: int) -> None:
         """Posts the far ends of the steps before `stop`."""
-        ends = self._ends.items()
-        self._posted = [post() for index, post in ends if index < stop and index != self.held]
+        self._posted, self._late, original = [], [], self.listing.original
+        for index, post in self._ends.items():
+            if index >= stop:
+                break
+            # Later starts of a persistent request share its tag, and would match in its place.
+            if (
+                self.held is not None
+                and index >= self.held
+                and original(index) == original(self.held)
+            ):
+                self._late.append(post)
+            else:
+                self._posted.append(post())
         self._meet()
 
     def post_held(self) -> None:
-        assert self.held is not None
-        self._posted.append(self._ends[self.held]())
+        self._posted += [post() for post in self._late]
         self.held = None
 
     def end(self) -> None:
@@ -97,12 +126,14 @@ class Messages:
     def bind(self, index: int, call: calls.Call) -> Call:
         """mpi4py has MPI's own names, as methods of the communicator, window or request."""
         method = call.function.removeprefix("Win_").capitalize()
+        if (requests := self.listing.steps[index].awaits) and not requests[0].flush:
+            return partial(self._wait, method, requests)
         owner: Any = self.comm
         posted, arguments = None, []
         for argument in call.arguments:
             match argument:
-                case Request() as request:
-                    return lambda: getattr(self.requests.pop(request), method)() and None
+                case calls.Prepared(request, init):
+                    return self._starter(index, request, init)
                 case calls.Window():
                     owner = self.windows[argument.request][0]
                 case calls.Posted():
@@ -110,17 +141,43 @@ class Messages:
                 case _:
                     arguments += self._values(index, argument)
         bound = partial(getattr(owner, method), *arguments)
+        if method == "Reduce" and arguments[0] is self.MPI.IN_PLACE:
+            return self._at_root(bound, partial(owner.Reduce, arguments[1], None, *arguments[2:]))
         return self._keeping(posted, bound) if posted else bound
+
+    def _wait(self, method: str, requests: list[Request]) -> None:
+        """A trial that ends early has not posted them all."""
+        posted = [self.requests.pop(each) for each in requests if each in self.requests]
+        if method == "Wait":
+            posted[0].Wait()
+        elif method == "Waitall":
+            self.MPI.Request.Waitall(posted)
+        else:
+            while not posted[0].Test():
+                pass
+
+    def _starter(self, index: int, request: Request, init: calls.Call) -> Call:
+        if request not in self._persistent:
+            self._persistent[request] = self.bind(index, init)()
+            self.owner.callback(self._persistent[request].Free)
+        made = self._persistent[request]
+        return self._keeping(request, lambda: made.Start() or made)
+
+    def _at_root(self, root: Call, others: Call) -> Call:
+        tags, rank = self.data.tags, self.comm.rank
+        return lambda: root() if tags.root == rank else others()
 
     def _values(self, index: int, argument: object) -> list[Any]:
         match argument:
             case calls.Bytes(span):
                 return [self._bytes(span)]
-            case calls.Blocks(span):
-                size = self.comm.size
-                return [self._bytes(span[: flows.block_size(span, size) * size])]
+            case calls.Blocks(flow, sending):
+                return [self._blocks(flow, sending)]
             case calls.Summed(send, recv):
-                return [self._bytes(send, words=True), self._bytes(recv, words=True), self.MPI.SUM]
+                given = self.MPI.IN_PLACE if send == recv else self._bytes(send, words=True)
+                return [given, self._bytes(recv, words=True), self.MPI.SUM]
+            case calls.Remote(size):
+                return [(0, size, self.MPI.BYTE)]
             case calls.Partner(request):
                 return [self.windows[request][1]]
             case Word.NEXT:
@@ -130,60 +187,10 @@ class Messages:
             case Word.ROOT:
                 return [self.data.tags.root_cell]
             case Word.TAG:
-                return [index]
-            case Word.COMM | Word.STATUS | calls.Remote():  # mpi4py supplies these
+                return [self.listing.original(index)]
+            case Word.COMM | Word.STATUS:  # mpi4py supplies these
                 return []
         raise NotImplementedError(f"the runner cannot pass {argument!r} to MPI")
 
     def _keeping(self, request: Request, start: Call) -> Call:
         return lambda: self.requests.__setitem__(request, start())
-
-
-class Neighbour:
-    """The previous rank's buffers and events, opened by IPC handle. Collective."""
-
-    def __init__(self, messages: Messages, events: dict[Event, Any], queue: Queue) -> None:
-        self.messages, self.events, self.queue = messages, events, queue
-        self.data, self.gpu, self.comm = messages.data, messages.data.gpu, messages.comm
-        self.theirs: dict[object, int] = {}
-        messages.owner.callback(self.comm.Barrier)  # no handle outlives what it names
-        for _, step in messages.listing.doing({Op.IPC_READ}):
-            buffer, event = step.accesses[0].place, step.effect.target
-            assert isinstance(buffer, Buffer)
-            self._open(buffer, self.data.blocks[buffer].address, "Mem")
-            if isinstance(event, Event):
-                self._open(event, events[event], "Event")
-
-    def _open(self, name: object, own: Any, kind: str) -> None:
-        if name not in self.theirs:
-            handles = self.comm.allgather(self.gpu.call(f"IpcGet{kind}Handle", own))
-            self.theirs[name] = self.gpu.call(
-                f"IpcOpen{kind}Handle", handles[self.messages.previous]
-            )
-            self.messages.owner.callback(self.gpu.call, IPC_CLOSE[kind], self.theirs[name])
-
-    def bind(self, index: int, dst: Span, src: Span, event: Event | None) -> Call:
-        gpu, comm, queue, context = self.gpu, self.comm, self.queue, self.data.context
-        after, before = self.messages.next, self.messages.previous
-        source = self.theirs[src.buffer] + src.start
-        end = self.data.mapped(dst)
-        read = [gpu.kernel("copy", queue, src.size, end, source, src.size)]
-        nudge: Call = lambda: None  # noqa: E731
-        if event:
-            read.insert(0, gpu.bind("StreamWaitEvent", queue.handle, self.theirs[event], 0))
-            nudge = gpu.bind("EventQuery", self.events[event])  # the next rank needs our work
-        answer = index + len(self.data.listing.steps)  # a tag that no step has
-        finish = context.finisher(queue, give_up=lambda: False)
-
-        def serve() -> None:
-            comm.Sendrecv(b"", after, index, bytearray(), before, index)
-            context.run(read, "reading by IPC")
-            finish()
-            answers = [
-                comm.Isend(b"", before, answer),
-                comm.Irecv(bytearray(), after, answer),
-            ]
-            while not self.messages.MPI.Request.Testall(answers):
-                nudge()
-
-        return serve

@@ -1,5 +1,6 @@
 """The main job, from the options to a finished results file."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -137,6 +138,9 @@ class Session:
 
     def _prepare(self, ranks: Ranks, runtime: Callable[[], Runtime]) -> Job:
         """Checks the input, then the machine. No results are written until both are sound."""
+        with suppress(Refusal):  # bad input is told first
+            selection = dataclasses.replace(self.options.selection, api=runtime().api)
+            self.options = dataclasses.replace(self.options, selection=selection)
         options = self.options
         ranks.from_leader(self._claim_and_read)
         self._record_faults(ranks)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
+from coherence.gpu import host
 from coherence.oracle import Origin, Tags, Term, Value
 from coherence.oracle.values import SEPARATE_TERMS
 from coherence.program import Listing, flows
@@ -13,6 +15,7 @@ from coherence.runner.execute.checks import Mismatch
 from coherence.runner.rank.ranks import Ranks
 
 LOOK_BACK = 3  # trials
+SEARCHED = 1 << 25  # bytes; among many more, any word would be found by chance
 
 
 class Decoder:
@@ -20,12 +23,22 @@ class Decoder:
         """`ranks` are the team's, as the world numbers them."""
         self.listing, self.ranks, self.wrong = listing, ranks, wrong
         self.tags, self.right = Tags(listing, len(ranks)), wrong.check.value
-        known = range(wrong.start, min(wrong.stop, wrong.start + 4))
-        self.mask = sum(0xFF << offset % 4 * 8 for offset in known)
-        self.expected = self._word(self.right) & self.mask
+        self.known = range(wrong.start, min(wrong.stop, wrong.start + 4))  # the bytes of `word`
+        self.expected = self._word(self.right)
 
-    def _word(self, value: Value, ago: int = 0) -> int:
-        return int(self.tags.words([value], np.array([self.wrong.trial - ago]))[0, 0])
+    def _words(self, values: Sequence[Value], ago: int = 0) -> NDArray[np.int64]:
+        """What each value holds in the known bytes, packed as the wrong word is."""
+        first = self.tags.words(values, np.array([self.wrong.trial - ago]))[0].astype(np.int64)
+        slopes = np.array([self.tags.slope(value) for value in values], np.int64)
+        shifts = np.array([value.shift for value in values], np.int64)
+        packed = np.zeros(len(values), np.int64)
+        for offset in self.known:
+            word, byte = np.divmod(offset + shifts, 4)
+            packed |= ((first + slopes * word) >> 8 * byte & 0xFF) << offset % 4 * 8
+        return packed
+
+    def _word(self, value: Value) -> int:
+        return int(self._words([value])[0])
 
     @property
     def where(self) -> str:
@@ -45,7 +58,7 @@ class Decoder:
         """Whether the wrong word is `other`, or a sum in which some ranks gave their part of it."""
         if len(other.terms) == len(self.right.terms) > 1:
             return self._mixture(other.terms) is not None
-        return self._word(other) & self.mask == self.wrong.word
+        return self._word(other) == self.wrong.word
 
     def evidence(self, ranks: Ranks, late: int | None, note: str) -> tuple[Evidence, list[int]]:
         """With the ranks whose data it was. `late` is the step that lost a race."""
@@ -68,8 +81,11 @@ class Decoder:
         owners = sorted({self.ranks[term.rank] for term in self.right.terms})
         if self._ending == "check_error":
             return "the last error was still that of an earlier call", owners
-        if single := self._single():
-            (origin, rank, _), ago = single
+        single, stale = self._single(), self._stale_sum()
+        if not single and not stale and (home := self._home()) is not None:
+            return f"{these} are misplaced: the first of them hold what belongs at {home:,}", owners
+        if single := single or (None if stale else self._moved()):
+            (origin, rank, *_), ago = single
             if ago:
                 cause = f", from {ago} trial{'s' if ago > 1 else ''} before"
             elif origin != due and {origin, due} <= self.tags.biases:
@@ -78,12 +94,14 @@ class Decoder:
                 return f"{these} hold {mixed}: the product ran with another's pointer", owners
             elif origin.kind == "stale":
                 cause = ""
+            elif (origin, rank) == self.right.terms[0][:2] and len(self.right.terms) == 1:
+                return f"{these} hold {self._origin(origin)}, but from another offset", owners
             elif origin == Origin("step", -1 if late is None else late):
                 cause = "; it ran late, and erased a newer value"
             owner = f" on rank {self.ranks[rank]}" if len(self.ranks) > 1 else ""
             still = "still " if origin.kind == "fill" else ""
             return f"{these} {still}hold {self._origin(origin)}{owner}{cause}", [self.ranks[rank]]
-        if stale := self._stale_sum():
+        if stale:
             origin, makers = stale
             whose = f"rank{'s' if len(makers) > 1 else ''} {', '.join(map(str, makers))}"
             return f"{these} hold a sum with {self._origin(origin)} from {whose}{cause}", makers
@@ -117,18 +135,44 @@ class Decoder:
         memsets = sorted(self.tags.memsets, key=lambda origin: abs(origin.number - near))
         return [*memsets, *self.tags.origins[len(memsets) :]]
 
-    def _single(self) -> tuple[Term, int] | None:
+    @property
+    def _candidates(self) -> list[Term]:
         likely = self.right.terms[0].rank
         ranks = sorted(range(len(self.ranks)), key=lambda rank: rank != likely)
-        # A whole word names one write; part of one is tried only where the right value lies.
-        shifts = range(4) if self.mask == 0xFFFFFFFF else [self.right.shift]
-        terms = [Term(origin, rank) for rank, origin in product(ranks, self._origins)]
-        for ago, shift in product(range(LOOK_BACK + 1), shifts):
-            values = [Value((term,), shift) for term in terms]
-            words = self.tags.words(values, np.array([self.wrong.trial - ago]))[0]
-            for found in np.flatnonzero(words & np.uint32(self.mask) == self.wrong.word):
+        return [Term(origin, rank) for rank, origin in product(ranks, self._origins)]
+
+    def _single(self) -> tuple[Term, int] | None:
+        """A write whose bytes are where it put them, or have moved as the right ones have."""
+        terms = self._candidates
+        places = dict.fromkeys([(self.right.terms[0].moved or 0, self.right.shift), (0, 0)])
+        for ago, (moved, shift) in product(range(LOOK_BACK + 1), places):
+            values = [Value((term._replace(moved=moved),), shift) for term in terms]
+            for found in np.flatnonzero(self._words(values, ago) == self.wrong.word):
                 return terms[found], ago
         return None
+
+    def _found(self, value: Value, start: int, stop: int) -> int | None:
+        """The offset in that range at which this value has the known bytes, if they are a word."""
+        if len(self.known) < 4 or not (slope := self.tags.slope(value)):
+            return None
+        word = int(self.tags.words([value], np.array([self.wrong.trial]))[0, 0])
+        wanted = bytes(self.wrong.word >> offset % 4 * 8 & 0xFF for offset in self.known)
+        for low in range(start, min(stop, start + SEARCHED), host.CHUNK):
+            high = min(low + host.CHUNK + 3, stop)
+            data = host.pattern(word, slope, low + value.shift, high + value.shift)
+            if (at := data.tobytes().find(wanted)) >= 0:
+                return low + at
+        return None
+
+    def _home(self) -> int | None:
+        return self._found(self.right, self.wrong.check.span.start, self.wrong.check.span.stop)
+
+    def _moved(self) -> tuple[Term, int] | None:
+        """A write of this trial whose bytes a copy has brought here from elsewhere."""
+        terms = self._candidates
+        size = min(max(buffer.size for buffer in self.listing.all_buffers), SEARCHED // len(terms))
+        found = (term for term in terms if self._found(Value((term,)), 0, size) is not None)
+        return next(((term, 0) for term in found), None)
 
     def _stale_sum(self) -> tuple[Origin, list[int]] | None:
         """Finds the ranks that, giving one other write's value, would make this sum."""

@@ -17,6 +17,7 @@ from coherence.program import Buffer, Listing
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch
+from coherence.runner.execute.running import GAVE_UP
 from coherence.runner.measure import verdicts
 from coherence.runner.measure.blame import Inquiry
 from coherence.runner.measure.evidence import Decoder
@@ -142,7 +143,11 @@ class Judge:
         if key not in self._measured:
             self._measured[key] = self._measure_with(analysis, controls, relied_on)
         seen = self._measured[key]
-        if seen.failure:
+        if seen.failure == GAVE_UP and not seen.exposed:
+            return Outcome(
+                seen, RankVerdict("inconclusive" if analysis.ordered else "unseen", GAVE_UP)
+            )
+        if seen.failure and seen.failure != GAVE_UP:
             return Outcome(seen, RankVerdict("error", seen.failure))
         if analysis.ordered:
             return Outcome(seen, verdicts.of_ordered(analysis, seen, controls))

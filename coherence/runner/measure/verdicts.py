@@ -93,6 +93,8 @@ def _why_unseen(
     analysis: Analysis, race: Conflict, forced: GatedCounts | None, apart: bool, gates: bool
 ) -> str:
     first = analysis.listing.steps[race.first]
+    if analysis.listing.steps[race.second].op is Op.CONSUME and race.gate == "none":
+        return "only a cache could hide the write from the running kernel, which no gate can force"
     if race.finished:
         return "the write has finished and only a cache could hide it, which no gate can force"
     if not gates:
@@ -127,7 +129,7 @@ def of_ordered(
     doubts, copied = [], []
     for proof, outcome in controls:
         control = proof.control
-        if doubt := _doubt(control, outcome, seen):
+        if doubt := _doubt(analysis, control, outcome, seen):
             doubts.append((control, doubt))
             if isinstance(outcome, Outcome) and outcome.copied_at_once(control.race):
                 copied.append(_copied(analysis, control))
@@ -148,7 +150,9 @@ def of_ordered(
     )
 
 
-def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str | None:
+def _doubt(
+    analysis: Analysis, control: Control, outcome: Outcome | str, seen: Measurement
+) -> str | None:
     """Why this ordering is not proven."""
     if isinstance(outcome, str):
         return outcome
@@ -167,7 +171,15 @@ def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str |
         return "the allocator never gave the address out again"
     if not all(forced.counted for forced in gated):
         return "the gate always ran out before the ordering step"
-    return SHARED_QUEUE if gated and not seen.streams_apart else None
+    shared = not seen.streams_apart and any(_among_streams(analysis, c) for c in conflicts if c)
+    return SHARED_QUEUE if gated and shared else None
+
+
+def _among_streams(analysis: Analysis, conflict: Conflict) -> bool:
+    """False if the CPU waits for one stream and then looks: no hardware queue can order that."""
+    steps = analysis.listing.steps
+    queues = {step.queue for step in steps[conflict.first : conflict.by + 1]} - {None}
+    return len(queues) > 1 or steps[conflict.second].op is not Op.HOST
 
 
 def _root_was_needed(race: Conflict | None, outcome: Outcome) -> bool:

@@ -32,6 +32,11 @@ class AllocationCache:
         owner.callback(self._put_back, block, for_mpi)
         return block
 
+    def drop(self, memory: str) -> None:
+        for block in [each for each in self.spare if each.memory == memory]:
+            del self.spare[block]
+            self.gpu.release(block)
+
     def _put_back(self, block: Block, for_mpi: bool) -> None:
         self.spare[block] = for_mpi
         kin = [each for each in self.spare if each.on_host == block.on_host]

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from coherence.errors import NotReady
-from coherence.gpu import Block, GpuError
+from coherence.gpu import Block, GpuError, compiler
 from coherence.gpu.blas import Product
 from coherence.gpu.runtime import IPC_CLOSE
 from coherence.oracle import Analysis
@@ -20,6 +20,7 @@ from coherence.site import mpi
 
 Need = tuple[Any, ...]  # a method of `Capabilities`, and its arguments
 DEVICE_MPI = ("auto", "none", "p2p", "all")
+NEWER = {Op.HOST_FUNCTION: "LaunchHostFunc", Op.GRAPH: "GraphInstantiateWithFlags"}
 
 
 class Capabilities:
@@ -146,9 +147,39 @@ class Capabilities:
             return f"this MPI cannot make a window of {memory} memory ({error})"
         return None
 
-    def blocks(self, size: int) -> str | None:
-        enough = size // 4 >= self.ranks.group.size
-        return None if enough else f"{size} bytes do not give each rank a word of an alltoall"
+    def blocks(self, size: int, layout: str) -> str | None:
+        unit, least = ("byte", 1) if layout == "allgather" else ("word", 4)
+        enough = size // least >= self.ranks.group.size
+        return None if enough else f"{size} bytes do not give each rank a {unit} of an {layout}"
+
+    def function(self, name: str) -> None:
+        """An old runtime lacks some."""
+        self.gpu.function(name)
+
+    def running_kernels(self) -> str | None:
+        try:
+            (self.gpu.running_code,) = self.context.compile([compiler.running_source()])
+        except NotReady as refusal:
+            return " ".join(str(refusal).split())[:300]
+        return None
+
+    def rccl_library(self) -> None:
+        """Found by all ranks, before any waits for the others in it."""
+        self.context.rccl.prepare(self.ranks.world.rank, self._shares_gpu())
+
+    def rccl(self) -> None:
+        group, rccl, unique_id = self.ranks.group, self.context.rccl, None
+        shares_gpu = self._shares_gpu()
+        try:
+            unique_id = None if group.rank else rccl.unique_id()
+        finally:
+            unique_id = group.bcast(unique_id)
+        if unique_id:
+            rccl.connect(unique_id, group.size, group.rank, shares_gpu)
+
+    def _shares_gpu(self) -> bool:
+        """With another rank of its ring."""
+        return self.ranks.peers == "node" and self.ranks.sharers.size > 1
 
     def neighbour(self) -> str | None:
         near = self.ranks.group.size > 1 and self.ranks.peers == "node"
@@ -203,15 +234,23 @@ def _needs(listing: Listing) -> Iterator[Need]:
             if isinstance(event := step.effect.target, Event):
                 yield can.ipc_event, event.release
         if isinstance(flow, flows.Transpose):
-            yield can.blocks, flow.src.size
+            yield can.blocks, flow.dst.size, flow.layout
         if isinstance(flow, flows.Point):
             yield (can.blas,)
+        if step.op is Op.RCCL:
+            yield from [(can.rccl_library,), (can.rccl,)]
+        if step.op in NEWER:
+            yield can.function, NEWER[step.op]
+        if isinstance(flow, flows.Add) or index in listing.kernels:
+            yield (can.running_kernels,)
 
 
 def _to_touch(step: Step, buffer: Buffer) -> Iterator[Need]:
     can, op, on_gpu = Capabilities, step.op, buffer.memory in DEVICE_MEMORY
-    if op is Op.HOST and not buffer.on_host:
-        yield can.host_access, buffer.memory
+    if op in (Op.HOST, Op.HOST_FUNCTION):
+        if not buffer.on_host:
+            yield can.host_access, buffer.memory
+        return
     if op in MPI_TRANSFERS and on_gpu:
         yield (can.mpi_messages,)
         if op not in (Op.MESSAGE, Op.SENDRECV):

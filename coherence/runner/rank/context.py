@@ -10,11 +10,12 @@ import numpy as np
 from coherence.errors import NotReady
 from coherence.gpu import Call, Queue, Runtime, compiler, host
 from coherence.gpu.blas import Blas
+from coherence.gpu.rccl import Rccl
 from coherence.runner.rank.allocations import AllocationCache
 from coherence.runner.rank.ranks import Ranks
 from coherence.runner.rank.streams import KITS_STREAM, StreamPool
 
-OPEN, STATE, FINISHED, DRAINED = 0, 1, 16, 32  # words of the flag page
+OPEN, STATE, FINISHED, MARKED, DRAINED = 0, 1, 16, 17, 32  # words of the flag page
 RAN_OUT = 2
 FLAGS = 1 << 13
 
@@ -26,7 +27,8 @@ class RankContext:
         ranks.together(lambda: gpu.choose(ranks.node.rank))
         self.name, self.arch, self.pci = ranks.together(gpu.identity)
         ranks.share(self.pci)
-        gpu.code, *codes = self._compile(images)
+        sources = [compiler.image_source(*image) for image in compiler.IMAGES if images]
+        gpu.code, *codes = self.compile([compiler.kernel_source(), *sources])
         self.images = dict(zip(compiler.IMAGES, codes, strict=False))
         self.serial = np.zeros((), np.uint32)
         self._serial, self._count = self.serial.reshape(1).data, 0
@@ -36,10 +38,9 @@ class RankContext:
         self.contention = self._contention()
         ranks.together(self._check_gate)
 
-    def _compile(self, images: bool) -> list[bytes]:
-        """Once for each node and architecture."""
-        ranks, sources = self.ranks, [compiler.kernel_source()]
-        sources += [compiler.image_source(*image) for image in compiler.IMAGES if images]
+    def compile(self, sources: Sequence[str]) -> list[bytes]:
+        """Collective. Once for each node and architecture."""
+        ranks = self.ranks
         kin = ranks.node.Split(ranks.node.allgather(self.arch).index(self.arch))
         compile_here = self.gpu.binding.compile
         codes = ranks.together(lambda: None if kin.rank else compile_here(sources, self.arch))
@@ -56,6 +57,11 @@ class RankContext:
     @cached_property
     def blas(self) -> Blas:
         return self.gpu.binding.blas(self.gpu)
+
+    @cached_property
+    def rccl(self) -> Rccl:
+        """`Capabilities` connects it, before the first program that needs it."""
+        return self.gpu.binding.rccl(self.gpu)
 
     def run(self, calls: Iterable[Call], what: str) -> None:
         for result in map(call, calls):
@@ -109,8 +115,20 @@ class RankContext:
         self._close(queue, int(seconds * self.ticks_a_second))
 
     def _close(self, queue: Queue, ticks: int) -> None:
-        self.flags[OPEN] = self.flags[STATE] = 0
+        self.arm()
         self.run([self.gpu.kernel("gate", queue, 4, self._page.mapped, ticks)], "closing the gate")
+
+    def gate(self, queue: Queue, seconds: float) -> Call:
+        """The kernel alone, for a graph. It holds only after `arm`."""
+        ticks = int(seconds * self.ticks_a_second)
+        return self.gpu.kernel("gate", queue, 4, self._page.mapped, ticks)
+
+    def mark(self, queue: Queue) -> Call:
+        """A kernel for a graph, which sets a flag that `arm` clears."""
+        return self.gpu.kernel("flag", queue, 4, self._page.mapped + 4 * MARKED, 1)
+
+    def arm(self) -> None:
+        self.flags[OPEN] = self.flags[STATE] = self.flags[MARKED] = 0
 
     def open(self) -> None:
         self.flags[OPEN] = 1

@@ -2,35 +2,39 @@
 
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from coherence.gpu import Runtime
 from coherence.oracle import Analysis
-from coherence.program import Listing, flows
-from coherence.program.effects import Op
+from coherence.program import Event, Listing, flows
+from coherence.program.effects import MPI_TRANSFERS, Op
 from coherence.program.memory import DEVICE_MEMORY
 from coherence.site import mpi
 
-VIRTUAL_POOLS = 7 * 10**7  # the first HIP whose pools MPI may take for host memory
+HIP_7 = 7 * 10**7
+IPC_SIGNALS = 32  # records of an IPC event, after which ROCm 7.2 aborts or hangs
 CRAY_EVICTS = (8, 1, 33)  # before it, Cray MPICH aborts when its cache of IPC handles is full
 CRAY_CACHE, CRAY_CACHE_SIZE = "MPICH_GPU_IPC_CACHE_MAX_SIZE", 50
 
 
 @dataclass(frozen=True)
 class Dangers:
-    virtual_pools: bool
+    hip_7: bool
     most_messages: int | None  # from or to device memory, in flight at once
 
     @classmethod
     def here(cls, gpu: Runtime) -> "Dangers":
-        return cls(gpu.api == "hip" and gpu.version >= VIRTUAL_POOLS, _most_messages())
+        return cls(gpu.api == "hip" and gpu.version >= HIP_7, _most_messages())
 
     def of(self, analysis: Analysis) -> str | None:
         listing = analysis.listing
         if analysis.can_fault:
             return "it races with a plain free, which can take the GPU down"
-        if self.virtual_pools and "pool" in _given_to_mpi(listing):
+        if self.hip_7 and "pool" in _given_to_mpi(listing):
             return "from HIP 7.0, MPI can take pool memory for host memory, and crash"
+        if self.hip_7 and _most_ipc_records(listing) > IPC_SIGNALS:
+            return f"HIP 7 can abort or hang once an IPC event has had {IPC_SIGNALS} records"
         if self.most_messages is not None and _in_flight(listing) > self.most_messages:
             return f"this Cray MPICH can abort with over {self.most_messages} messages in flight"
         return None
@@ -44,8 +48,13 @@ def _most_messages() -> int | None:
     return int(size) if size.isdecimal() else CRAY_CACHE_SIZE
 
 
+def _most_ipc_records(listing: Listing) -> int:
+    events = (step.effect.target for _, step in listing.doing({Op.RECORD}))
+    return max(Counter(e for e in events if isinstance(e, Event) and e.ipc).values(), default=0)
+
+
 def _given_to_mpi(listing: Listing) -> set[str]:
-    buffers = (buffer for step in listing.steps if step.uses_mpi for buffer in step.buffers)
+    buffers = (buffer for _, step in listing.doing(MPI_TRANSFERS) for buffer in step.buffers)
     return listing.peer_memories | {buffer.memory for buffer in buffers}
 
 
@@ -54,7 +63,7 @@ def _in_flight(listing: Listing) -> int:
     most, requests = 0, set[object]()
     for step in listing.steps:
         if step.op is Op.MPI_WAIT:
-            requests.discard(step.effect.target)
+            requests.difference_update(step.awaits)
         elif step.posts and set(DEVICE_MEMORY) & {each.memory for each in step.buffers}:
             requests.add(step.posts)
             most = max(most, len(requests))

@@ -26,7 +26,9 @@ class StreamPool:
     def _nth(self, like: Stream, n: int) -> Queue:
         made = self._made[like.kind, like.device]
         while len(made) <= n:
-            made.append(self.gpu.queue(like.kind, like.device))
+            made.append(
+                self.gpu.queue("nonblocking" if like.kind == "graph" else like.kind, like.device)
+            )
         return made[n]
 
     def assign(self, streams: Iterable[Stream]) -> tuple[dict[Stream, Queue], bool]:
@@ -34,7 +36,8 @@ class StreamPool:
         wanted = sorted(streams, key=lambda stream: stream.number != 0)
         chosen = {Stream("null", s.device): self.null(s.device) for s in (Stream("null"), *wanted)}
         all_apart = True
-        for stream in (stream for stream in wanted if stream.kind != "null"):
+        branches = [stream for stream in wanted if stream.kind == "graph"]
+        for stream in (stream for stream in wanted if stream.kind not in ("null", "graph")):
             rivals = [queue for other, queue in chosen.items() if _unordered(stream, other)]
             tries = len(chosen) + SPARE if stream.number else 1
             unused = []
@@ -46,4 +49,5 @@ class StreamPool:
             else:
                 queue, all_apart = unused[0], False
             chosen[stream] = queue
-        return chosen, all_apart
+        # These only capture. The runtime chooses where a graph's branches run.
+        return chosen | {s: self._nth(s, n) for n, s in enumerate(branches)}, all_apart

@@ -1,0 +1,174 @@
+"""Steps between ranks."""
+
+from dataclasses import replace
+
+from coherence.program import steps
+from coherence.program.builder.draft import Draft
+from coherence.program.handles import Event, Request, Span, Stream
+from coherence.program.memory import MEMORY
+from coherence.program.mistakes import CaseError, one_of, require
+from coherence.program.steps.base import Postable
+
+NEIGHBOURS = ("next", "previous")
+FLUSHES = ("local", "remote")
+
+
+class MpiSteps(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._prepared: dict[Request, steps.Message] = {}  # what starting each persistent one does
+        self._active: set[Request] = set()
+
+    # Messages
+
+    def send(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> None:
+        """To the next or the "previous" rank, which checks what arrives."""
+        self._add(self._send(buf, peer_memory, to))
+
+    def recv(self, buf: Span, *, peer_memory: str | None = None, source: str = "previous") -> None:
+        """From the previous or the "next" rank."""
+        self._add(self._recv(buf, peer_memory, source))
+
+    def isend(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
+        return self._post(self._send(buf, peer_memory, to))
+
+    def irecv(
+        self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
+    ) -> Request:
+        return self._post(self._recv(buf, peer_memory, source))
+
+    def send_init(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
+        """A persistent request, to `start` and wait for any number of times."""
+        return self._prepare(self._send(buf, peer_memory, to))
+
+    def recv_init(
+        self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
+    ) -> Request:
+        return self._prepare(self._recv(buf, peer_memory, source))
+
+    def start(self, request: Request) -> None:
+        persistent = isinstance(request, Request) and request.persistent
+        require(persistent, "start takes a request from p.send_init() or p.recv_init()")
+        step = self._prepared[self._own(request, Request)]
+        require(request not in self._active, f"{request} is still active; wait for it first")
+        self._own(step.span, Span, strided=True)
+        self._active.add(request)
+        self._add(replace(step, request=request))
+
+    def put(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
+        """MPI_Put into the next rank's window. `wait` is then a "local" or "remote" flush."""
+        one_of(flush, FLUSHES, "flush")
+        return self._post(steps.Put(buf, self._peer(buf, peer_memory)), flush)
+
+    def get(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
+        """MPI_Get from the previous rank's window."""
+        one_of(flush, FLUSHES, "flush")
+        return self._post(steps.Get(buf, self._peer(buf, peer_memory)), flush)
+
+    def wait(self, request: Request, *more: Request) -> None:
+        """MPI_Wait; with several requests, MPI_Waitall."""
+        requests = tuple(map(self._complete, (request, *more)))
+        if more and any(each.flush for each in requests):
+            raise CaseError.here("MPI_Waitall takes no put or get; wait for each by itself")
+        self._add(steps.WaitAll(requests) if more else steps.Wait(request))
+
+    def sendrecv(
+        self, send: Span, recv: Span, stream: Stream | None = None, *, to: str = "next"
+    ) -> None:
+        """With a stream, ncclSend and ncclRecv in one group."""
+        self._pair(send, recv, strided=stream is None)
+        backward = one_of(to, NEIGHBOURS, "neighbour") == "previous"
+        self._add(steps.Sendrecv(send, recv, self._rccl(stream, send, recv), backward))
+
+    # Collectives
+
+    def reduce(self, send: Span, recv: Span) -> None:
+        """MPI_SUM of uint32; the root rotates. One buffer twice is MPI_IN_PLACE."""
+        self._add(steps.Reduce(*self._summed(send, recv)))
+
+    def allreduce(self, send: Span, recv: Span, stream: Stream | None = None) -> None:
+        """With a stream, ncclAllReduce."""
+        self._add(steps.Allreduce(*self._summed(send, recv), self._rccl(stream, send, recv)))
+
+    def iallreduce(self, send: Span, recv: Span) -> Request:
+        return self._post(steps.Allreduce(*self._summed(send, recv)))
+
+    def alltoall(self, send: Span, recv: Span) -> None:
+        """Uses the largest whole-word blocks that fit."""
+        self._add(steps.Alltoall(*self._pair(send, recv)))
+
+    def ialltoall(self, send: Span, recv: Span) -> Request:
+        return self._post(steps.Alltoall(*self._pair(send, recv)))
+
+    def alltoallv(self, send: Span, recv: Span) -> None:
+        """As `alltoall`, with uneven counts, gaps, and displacements out of order."""
+        self._add(steps.Alltoallv(*self._pair(send, recv)))
+
+    def allgather(self, send: Span, recv: Span) -> None:
+        """Each rank gives as much of `send` as leaves room for all ranks in `recv`."""
+        if self._own(send, Span).overlaps(self._own(recv, Span)):
+            raise CaseError.here(f"{send} and {recv} overlap; use separate bytes")
+        self._add(steps.Allgather(send, recv))
+
+    def bcast(self, buf: Span) -> None:
+        self._add(steps.Bcast(self._own(buf, Span, strided=True)))
+
+    def ibcast(self, buf: Span) -> Request:
+        return self._post(steps.Bcast(self._own(buf, Span, strided=True)))
+
+    def barrier(self) -> None:
+        self._add(steps.Barrier())
+
+    def ipc_read(self, buf: Span, after: Event | None = None) -> None:
+        """The next rank's GPU reads `buf` by IPC handle, having waited for the IPC event."""
+        buffer = self._own(buf, Span).buffer
+        shareable = buffer.memory == "device" and not buffer.reuses
+        require(shareable, "ipc_read needs a buffer from p.alloc('device', ...)")
+        event = self._optional(after, Event)
+        require(not event or event.ipc, "record the event for another rank with ipc=True")
+        self._add(steps.IpcRead(buf, event))
+
+    def _send(self, buf: Span, memory: str | None, to: str) -> steps.Message:
+        backward = one_of(to, NEIGHBOURS, "neighbour") == "previous"
+        return steps.Send(buf, self._peer(buf, memory), backward)
+
+    def _recv(self, buf: Span, memory: str | None, source: str) -> steps.Message:
+        backward = one_of(source, NEIGHBOURS, "neighbour") == "next"
+        return steps.Recv(buf, self._peer(buf, memory), backward)
+
+    def _peer(self, buf: Span, memory: str | None) -> str:
+        own = self._own(buf, Span, strided=True).buffer.memory
+        return own if memory is None else one_of(memory, MEMORY, "memory kind")
+
+    def _summed(self, send: Span, recv: Span) -> tuple[Span, Span]:
+        if self._own(send, Span) == self._own(recv, Span):
+            return send, recv
+        return self._pair(send, recv)
+
+    def _rccl(self, stream: Stream | None, *spans: Span) -> Stream | None:
+        if stream is not None:
+            own = self._own(stream, Stream).device == 0 and not any(s.buffer.device for s in spans)
+            require(own, "RCCL runs on the rank's own GPU; use a stream and buffers of device 0")
+            require(
+                all(s.buffer.memory != "pageable" for s in spans),
+                "RCCL cannot reach pageable memory",
+            )
+        return stream
+
+    def _post(self, step: Postable, flush: str = "") -> Request:
+        request = self._keep(Request(self._counts[Request], flush))
+        self._add(replace(step, request=request))
+        return request
+
+    def _prepare(self, step: steps.Message) -> Request:
+        request = self._keep(Request(self._counts[Request], persistent=True))
+        self._prepared[request] = step
+        return request
+
+    def _complete(self, request: Request) -> Request:
+        if self._own(request, Request).persistent:
+            require(request in self._active, f"{request} is not active; call p.start() first")
+            self._active.remove(request)
+        else:
+            self._gone.add(request)
+        return request

@@ -1,0 +1,27 @@
+"""The launch of a graph. Its nodes are the steps that follow it, on the graph's branches."""
+
+from dataclasses import dataclass
+
+from coherence.program.calls import Call, kit
+from coherence.program.effects import Effect, Op
+from coherence.program.handles import Graph, Stream
+from coherence.program.steps.base import Movable
+
+
+@dataclass(frozen=True)
+class LaunchGraph(Movable, stored_as="LaunchGraph"):
+    graph: Graph
+    stream: Stream
+    verb = "launch_graph"
+
+    def _effects(self) -> tuple[Effect, ...]:
+        return (Effect(Op.GRAPH, order=self.stream),)
+
+    def _flow(self) -> None:
+        return None
+
+    def _call(self) -> Call:
+        return kit("launch_graph", self.graph, self.stream, device=self.stream.device)
+
+    def name(self, api: str) -> str:
+        return f"{api}GraphLaunch"

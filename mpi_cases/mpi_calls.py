@@ -1,0 +1,118 @@
+"""MPI as applications call it: in place, non-blocking, persistent, strided, to both neighbours."""
+
+from coherence import Program, Request, Span, case
+from mpi_cases._patterns import PLAIN, observe, synchronize
+
+EDGE = 1 << 17  # too large for MPI to copy at once
+BLOCKING = ["reduce_in_place", "allreduce_in_place", "allgather", "alltoallv"]
+MESSAGES = ["send_previous", "persistent_send", "persistent_recv", "vector_send"]
+POSTED = ["ibcast", "ialltoall", "iallreduce"]
+
+
+@case(call=[*BLOCKING, *MESSAGES], memory=["device"], sync=PLAIN)
+@case(call=POSTED, memory=["pinned"], sync=PLAIN)
+@case.full(call=[*BLOCKING, *MESSAGES, *POSTED], memory=["device", "pinned"], sync=PLAIN)
+def kernel_then_mpi(p: Program, call: str, memory: str, sync: str) -> None:
+    """No form of MPI call waits for the kernel that fills its buffer."""
+    buf, stream = p.alloc(memory, 1024), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    synchronize(p, sync, stream)
+    observe(p, call, buf)
+
+
+@case(sync=PLAIN)
+def barrier_as_synchronization(p: Program, sync: str) -> None:
+    """MPI_Barrier waits for ranks, and not for their GPUs."""
+    buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    synchronize(p, sync, stream)
+    p.barrier()
+    p.send(buf)
+
+
+def _post(p: Program, call: str, buf: Span) -> Request:
+    """A call that writes `buf`."""
+    if call in ("irecv", "ibcast"):
+        return p.irecv(buf) if call == "irecv" else p.ibcast(buf)
+    if call == "iallreduce_in_place":
+        return p.iallreduce(buf, buf)
+    return p.ialltoall(p.alloc(buf.buffer.memory, buf.size), buf)
+
+
+@case(call=["ibcast", "ialltoall", "iallreduce_in_place"], memory=["pinned"], done=["late", "wait"])
+@case(call=["ibcast", "ialltoall"], memory=["device"], done=["wait", "test"])
+@case(call=["irecv"], memory=["device"], done=["late", "test"])
+def request_then_kernel(p: Program, call: str, memory: str, done: str) -> None:
+    """The data of a non-blocking call is there only after MPI_Wait, or a successful MPI_Test."""
+    buf = p.alloc(memory, 4096)
+    request = _post(p, call, buf)
+    if done != "late":
+        (p.wait if done == "wait" else p.poll)(request)
+    p.kernel(p.stream("nonblocking"), read=buf)
+    if done == "late":
+        p.wait(request)
+
+
+@case(done=["test", "persistent"])
+def send_buffer_reused(p: Program, done: str) -> None:
+    """A send has let go of its buffer once MPI_Test succeeds, or a persistent one is waited for."""
+    buf = p.alloc("device", EDGE)
+    if done == "test":
+        p.poll(p.isend(buf))
+    else:
+        observe(p, "persistent_send", buf)
+    p.kernel(p.stream("nonblocking"), write=buf)
+
+
+@case(messages=[12], waits_for=["all"])
+@case(messages=[2], waits_for=["all", "all_but_one"])
+def waitall_then_kernel(p: Program, messages: int, waits_for: str) -> None:
+    """MPI_Waitall must complete each of its requests, from both neighbours."""
+    halo = p.alloc("device", 256 * messages, name="halo")
+    requests = [
+        p.irecv(halo[256 * n : 256 * (n + 1)], source=("previous", "next")[n % 2])
+        for n in range(messages)
+    ]
+    forgotten = requests.pop() if waits_for == "all_but_one" else None
+    p.wait(*requests)
+    p.kernel(p.stream("nonblocking"), read=halo)
+    if forgotten:
+        p.wait(forgotten)
+
+
+@case(mistake=["none", "no_sync", "early_update"])
+def persistent_halo(p: Program, mistake: str) -> None:
+    """Four persistent requests exchange both edges in each time step, with one MPI_Waitall."""
+    edges, halos = (
+        p.alloc("device", 2 * EDGE, name="edges"),
+        p.alloc("device", 2 * EDGE, name="halos"),
+    )
+    stream = p.stream("nonblocking")
+    requests = [
+        p.recv_init(halos[:EDGE]),
+        p.recv_init(halos[EDGE:], source="next"),
+        p.send_init(edges[:EDGE], to="previous"),
+        p.send_init(edges[EDGE:]),
+    ]
+    for _ in range(4):
+        if mistake != "no_sync":
+            p.sync(stream)
+        for request in requests:
+            p.start(request)
+        if mistake != "early_update":
+            p.wait(*requests)
+        p.kernel(stream, read=[halos], write=edges)
+        if mistake == "early_update":
+            p.wait(*requests)
+
+
+@case(rows=[64], memory=["device", "pinned"], sync=["stream"])
+@case(rows=[64], memory=["device"], sync=["none"])
+@case.full(rows=[1100], memory=["device"], sync=["stream"])
+def column_halo(p: Program, rows: int, memory: str, sync: str) -> None:
+    """One column of doubles goes into a neighbour's halo column, as a vector datatype."""
+    pitch = 10 * 8
+    field, stream = p.alloc(memory, rows * pitch, name="field"), p.stream("nonblocking")
+    p.kernel(stream, write=field)
+    synchronize(p, sync, stream)
+    p.sendrecv(field[pitch - 16 :].strided(8, pitch), field.strided(8, pitch))

@@ -1,0 +1,174 @@
+"""Streams and events as applications use them: each kind of work, many, deep, new and reused."""
+
+from coherence import Event, Program, Span, case
+from mpi_cases._patterns import (
+    PLAIN,
+    WAITS,
+    hand_over,
+    observe,
+    produce,
+    synchronize,
+    wait_and_read,
+)
+
+PRODUCERS = ["memset", "zero", "memset_2d", "copy", "copy_2d", "host_function", "graph"]
+HAND_OVERS = [*WAITS, "wait_event"]
+
+
+@case(producer=PRODUCERS, size=[64], sync=["none", *HAND_OVERS])
+@case(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", "stream", "event"])
+@case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=HAND_OVERS)
+def each_wait(p: Program, producer: str, size: int, sync: str) -> None:
+    """Each kind of wait must cover each kind of work, whichever engine runs it."""
+    buf, stream = p.alloc("pinned", size), p.stream("nonblocking")
+    produce(p, producer, buf, stream)
+    wait_and_read(p, sync, buf, stream)
+
+
+@case(
+    producer=["kernel", "memset", "copy", "host_function", "graph"], memory=["pinned"], sync=PLAIN
+)
+@case(
+    producer=["kernel", "memset", "memset_2d", "upload", "copy_2d"], memory=["device"], sync=PLAIN
+)
+def cpu_store_after(p: Program, producer: str, memory: str, sync: str) -> None:
+    """The CPU stores into a buffer, and a queued write that comes late erases that."""
+    buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
+    produce(p, producer, buf, stream)
+    synchronize(p, sync, stream)
+    p.host_write(buf)
+
+
+@case(first=["kernel"], second=["memset_2d", "copy_2d", "copy"])
+@case(first=["memset_2d", "copy_2d", "copy"], second=["kernel"])
+@case(first=["upload"], second=["copy", "copy_2d"])
+def order_of_engines(p: Program, first: str, second: str) -> None:
+    """2D calls and copies within a GPU take other paths, and must keep their stream's order."""
+    buf, stream = p.alloc("device", 4096), p.stream("nonblocking")
+    produce(p, first, buf, stream)
+    produce(p, second, buf, stream)
+
+
+@case(call=["memset", "download"], sync=PLAIN)
+def blocking_2d_then_read(p: Program, call: str, sync: str) -> None:
+    """hipMemset2D may return early, as hipMemset does; hipMemcpy2D to the host may not."""
+    field = p.alloc("device", 4096)
+    if call == "memset":
+        p.memset(field.strided(64, 1024))
+    else:
+        field, on_gpu = p.alloc("pinned", 256), field
+        p.memcpy(field, on_gpu.strided(64, 1024))
+    synchronize(p, sync, p.stream("null"))
+    observe(p, "copy" if call == "memset" else "cpu", field)
+
+
+@case(streams=[9], sync=HAND_OVERS)
+@case.full(streams=[33], sync=HAND_OVERS)
+def many_streams(p: Program, streams: int, sync: str) -> None:
+    """More streams than hardware queues: the wait for each must still be a wait for it."""
+    results, consumer = p.alloc("pinned", 64 * streams), p.stream("nonblocking")
+    for n in range(streams):
+        stream = p.stream("nonblocking")
+        p.kernel(stream, write=results[64 * n : 64 * (n + 1)])
+        hand_over(p, sync, stream, consumer)
+    if sync == "wait_event":
+        p.kernel(consumer, read=results)
+    else:
+        p.host_read(results)
+
+
+@case(depth=[70], producer=["kernel"], sync=HAND_OVERS)
+@case(depth=[70], producer=["memset"], sync=["stream"])
+@case.full(depth=[300], producer=["kernel", "memset"], sync=["stream", "event", "device"])
+def deep_queue(p: Program, depth: int, producer: str, sync: str) -> None:
+    """One wait behind many commands must cover the last as well as the first."""
+    results, stream = p.alloc("pinned", 16 * depth), p.stream("nonblocking")
+    for n in range(depth):
+        produce(p, producer, results[16 * n : 16 * (n + 1)], stream)
+    wait_and_read(p, sync, results, stream)
+
+
+@case(kind=["nonblocking"], sync=["none", *WAITS])
+@case(kind=["blocking"], sync=["stream"])
+def fresh_stream(p: Program, kind: str, sync: str) -> None:
+    """The first work of a new stream, and its first wait. A runtime sets much up only then."""
+    buf, stream = p.alloc("pinned", 64), p.stream(kind, fresh=True)
+    p.kernel(stream, write=buf)
+    synchronize(p, sync, stream)
+    p.host_read(buf)
+
+
+@case(first=["null"], second=["blocking"], sync=["none"])
+@case(first=["blocking"], second=["null"], sync=["none"])
+@case(first=["nonblocking"], second=["nonblocking"], sync=["wait_event"])
+def fresh_stream_follows(p: Program, first: str, second: str, sync: str) -> None:
+    """A new stream's first work must follow what it is told to, and the null stream's rule."""
+    buf = p.alloc("device", 64)
+    producer, consumer = (p.stream(kind, fresh=kind != "null") for kind in (first, second))
+    p.kernel(producer, write=buf)
+    hand_over(p, sync, producer, consumer)
+    p.kernel(consumer, read=buf)
+
+
+def _read_after(p: Program, wait: str, event: Event, buf: Span) -> None:
+    if wait == "wait_event":
+        p.wait_event(consumer := p.stream("nonblocking"), event)
+        p.kernel(consumer, read=buf)
+    else:
+        (p.sync if wait == "sync" else p.poll)(event)
+        p.host_read(buf)
+
+
+@case(wait=["sync", "poll", "wait_event"])
+def fresh_event(p: Program, wait: str) -> None:
+    """The first record of a new event, and the first wait for it."""
+    buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    _read_after(p, wait, p.record(stream, fresh=True), buf)
+
+
+@case(wait=["sync", "poll", "wait_event"], on=["same"], again=[True, False])
+@case(wait=["sync", "wait_event"], on=["other"], again=[True])
+def event_recorded_again(p: Program, wait: str, on: str, again: bool) -> None:
+    """An event stands for its latest record. Without the second one, it covers the first kernel."""
+    buf, stream = p.alloc("pinned", 128), p.stream("nonblocking")
+    p.kernel(stream, write=buf[:64])
+    p.sync(event := p.record(stream))
+    stream = stream if on == "same" else p.stream("nonblocking")
+    p.kernel(stream, write=buf[64:])
+    if again:
+        p.record(stream, event=event)
+    _read_after(p, wait, event, buf[64:])
+
+
+@case()
+def wait_keeps_its_record(p: Program) -> None:
+    """A wait that is queued must not follow its event to a later record on an idle stream."""
+    buf, (producer, consumer, idle) = p.alloc("device", 64), map(p.stream, ["nonblocking"] * 3)
+    p.kernel(producer, write=buf)
+    p.wait_event(consumer, event := p.record(producer))
+    p.record(idle, event=event)
+    p.kernel(consumer, read=buf)
+
+
+@case(turns=[40])
+def one_event_for_all_turns(p: Program, turns: int) -> None:
+    """A pipeline records the same event in every time step, while earlier records are pending."""
+    produced, consumed = p.alloc("device", 64 * turns), p.alloc("device", 64 * turns)
+    producer, consumer, event = p.stream("nonblocking"), p.stream("nonblocking"), None
+    for at in range(0, 64 * turns, 64):
+        p.kernel(producer, write=produced[at : at + 64])
+        p.wait_event(consumer, event := p.record(producer, event=event))
+        p.kernel(consumer, read=produced[at : at + 64], write=consumed[at : at + 64])
+
+
+@case(waits_for=["both", "one"])
+def kernel_with_two_inputs(p: Program, waits_for: str) -> None:
+    """A stencil updates a field from its halos, which two other streams unpack."""
+    field, compute = p.alloc("device", 4096, name="field"), p.stream("nonblocking")
+    halos = [p.alloc("device", 64, name=name) for name in ("left", "right")]
+    for halo in halos:
+        p.kernel(unpacking := p.stream("nonblocking"), write=halo)
+        if waits_for == "both" or halo == halos[0]:
+            hand_over(p, "wait_event", unpacking, compute)
+    p.kernel(compute, read=[field, *halos], write=field)

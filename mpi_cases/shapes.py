@@ -1,0 +1,36 @@
+"""Every call that moves data, through every shape of range. No race: is the data right?
+
+Each range lies in a larger buffer, whose other bytes must stay as they were.
+"""
+
+from coherence import Program, case
+from mpi_cases._transfers import MPI, RUNTIME, SIZES, through
+
+CALLS = [*RUNTIME, *(f"{name}_async" for name in RUNTIME)]
+MEMSETS = [name for name in CALLS if name.startswith("memset")]
+
+
+@case(call=CALLS, memory=["device"], shape=list(SIZES))
+@case(call=MEMSETS, memory=["pinned"], shape=["ragged"])
+@case.full(call=MEMSETS, memory=["pinned"], shape=["ladder"])
+@case.full(
+    call=["memset", "memset_0_async", "copy", "upload_async", "download"],
+    memory=["fine", "uncached", "pool", "managed"],
+    shape=["ragged", "ladder"],
+)
+def gpu_transfer(p: Program, call: str, memory: str, shape: str) -> None:
+    """A memset or a copy must change the bytes that it is given, all of them, and no others."""
+    stream = p.stream("nonblocking") if call.endswith("_async") else None
+    through(p, RUNTIME[call.removesuffix("_async")], shape, memory, stream)
+
+
+@case(call=list(MPI), memory=["device"], shape=list(SIZES))
+@case(call=list(MPI), memory=["pinned"], shape=["ragged"])
+@case.full(call=list(MPI), memory=["pinned"], shape=["ladder", "large"])
+def mpi_transfer(p: Program, call: str, memory: str, shape: str) -> None:
+    """MPI must deliver each byte to its own place, whichever algorithm the size selects.
+
+    Source: pmodels/mpich pull request 7182, where the pieces of a long message changed places; and
+    pmodels/yaksa pull request 201, where bytes past 16 MiB never arrived.
+    """
+    through(p, MPI[call], shape, memory, None)

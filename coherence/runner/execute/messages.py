@@ -13,6 +13,7 @@ from coherence.program.calls import Word
 from coherence.program.effects import Op
 from coherence.program.handles import Request
 from coherence.runner.execute.buffers import Buffers
+from coherence.runner.rank.faulty_mpi import FaultyMpi
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -24,6 +25,8 @@ class Messages:
     def __init__(self, data: Buffers, comm: Intracomm, owner: ExitStack) -> None:
         self.data, self.comm, self.owner = data, comm, owner
         self.MPI, self.listing = data.context.ranks.MPI, data.listing
+        self._faulty = FaultyMpi.of(data.gpu, self.MPI)
+        self._waitall = (self._faulty or self.MPI.Request).Waitall
         self.next, self.previous = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
         self.requests: dict[Request, Any] = {}
         self.windows: dict[Request, tuple[Any, int]] = {}  # with the target rank
@@ -33,6 +36,7 @@ class Messages:
         self._late: list[Call] = []
         self._persistent: dict[Request, Any] = {}
         self._vectors: dict[tuple[int, int, int], Any] = {}
+        far = self._tested(comm)
         for index, step in self.listing.doing({Op.MESSAGE, Op.ONE_SIDED}):
             end = self._bytes(self.listing.ends[index].whole)
             outgoing = flows.written(step.flow) == step.end
@@ -41,7 +45,7 @@ class Messages:
                 self.windows[step.posts] = self._window(end[0]), target
                 continue
             assert isinstance(step.flow, flows.Copy)
-            post, hop = (comm.Irecv, -step.flow.hop) if outgoing else (comm.Isend, step.flow.hop)
+            post, hop = (far.Irecv, -step.flow.hop) if outgoing else (far.Isend, step.flow.hop)
             peer = (comm.rank + hop) % comm.size
             self._ends[index] = partial(post, end, peer, self.listing.original(index))
 
@@ -51,6 +55,10 @@ class Messages:
         signals = self.comm.Dup()
         self.owner.callback(signals.Free)
         return signals
+
+    def _tested(self, handle: Any) -> Any:
+        """A communicator or window as the steps get it. The kit's own traffic meets no quirk."""
+        return self._faulty.wrap(handle) if self._faulty else handle
 
     def _bytes(self, span: Span, words: bool = False) -> list[Any]:
         memory = self.MPI.buffer.fromaddress(self.data.address(span), span.stop - span.start)
@@ -101,7 +109,9 @@ class Messages:
         self.held = None
 
     def end(self) -> None:
-        self.MPI.Request.Waitall(self._posted)
+        self._waitall(self._posted)
+        if self._faulty:
+            self._faulty.settle()
         if self.windows:
             for window, target in self.windows.values():
                 window.Flush(target)
@@ -128,14 +138,14 @@ class Messages:
         method = call.function.removeprefix("Win_").capitalize()
         if (requests := self.listing.steps[index].awaits) and not requests[0].flush:
             return partial(self._wait, method, requests)
-        owner: Any = self.comm
+        owner = self._tested(self.comm)
         posted, arguments = None, []
         for argument in call.arguments:
             match argument:
                 case calls.Prepared(request, init):
                     return self._starter(index, request, init)
                 case calls.Window():
-                    owner = self.windows[argument.request][0]
+                    owner = self._tested(self.windows[argument.request][0])
                 case calls.Posted():
                     posted = argument.request
                 case _:
@@ -151,7 +161,7 @@ class Messages:
         if method == "Wait":
             posted[0].Wait()
         elif method == "Waitall":
-            self.MPI.Request.Waitall(posted)
+            self._waitall(posted)
         else:
             while not posted[0].Test():
                 pass

@@ -80,21 +80,16 @@ def waitall_then_kernel(p: Program, messages: int, waits_for: str) -> None:
         p.wait(forgotten)
 
 
-@case(mistake=["none", "no_sync", "early_update"])
-def persistent_halo(p: Program, mistake: str) -> None:
-    """Four persistent requests exchange both edges in each time step, with one MPI_Waitall."""
-    edges, halos = (
-        p.alloc("device", 2 * EDGE, name="edges"),
-        p.alloc("device", 2 * EDGE, name="halos"),
-    )
-    stream = p.stream("nonblocking")
-    requests = [
-        p.recv_init(halos[:EDGE]),
-        p.recv_init(halos[EDGE:], source="next"),
-        p.send_init(edges[:EDGE], to="previous"),
-        p.send_init(edges[EDGE:]),
-    ]
-    for _ in range(4):
+@case(neighbours=[1], mistake=["none"])
+@case.full(neighbours=[2], mistake=["none", "no_sync", "early_update"])
+def persistent_halo(p: Program, neighbours: int, mistake: str) -> None:
+    """Persistent requests exchange the edges in each time step, with one MPI_Waitall."""
+    edges = p.alloc("device", neighbours * EDGE, name="edges")
+    halos, stream = p.alloc("device", edges.size, name="halos"), p.stream("nonblocking")
+    requests = [p.recv_init(halos[:EDGE]), p.send_init(edges[:EDGE], to="previous")]
+    if neighbours == 2:
+        requests += p.recv_init(halos[EDGE:], source="next"), p.send_init(edges[EDGE:])
+    for _ in range(3):
         if mistake != "no_sync":
             p.sync(stream)
         for request in requests:

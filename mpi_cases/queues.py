@@ -16,8 +16,8 @@ HAND_OVERS = [*WAITS, "wait_event"]
 
 
 @case(producer=PRODUCERS, size=[64], sync=["none", *HAND_OVERS])
-@case(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", "stream", "event"])
-@case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=HAND_OVERS)
+@case(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["stream"])
+@case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", *HAND_OVERS])
 def each_wait(p: Program, producer: str, size: int, sync: str) -> None:
     """Each kind of wait must cover each kind of work, whichever engine runs it."""
     buf, stream = p.alloc("pinned", size), p.stream("nonblocking")

@@ -9,14 +9,16 @@ def _call(p: Program, call: str, send: Span, recv: Span, stream: Stream) -> None
     RCCL[call].run(p, recv, send, stream)
 
 
-@case.full_on_hip(call=list(RCCL), shape=["ragged", "large"])
-@case.full(call=list(RCCL), shape=["ladder"])
+@case.full_on_hip(call=["allreduce_in_place", "sendrecv"], shape=["ragged"])
+@case.full_on_hip(call=list(RCCL), shape=["large"])
+@case.full(call=list(RCCL), shape=["ragged", "ladder"])
 def rccl_transfer(p: Program, call: str, shape: str) -> None:
     """Each byte must reach its own place, whichever protocol the size selects."""
     through(p, RCCL[call], shape, "device", p.stream("nonblocking"))
 
 
-@case.full_on_hip(call=["allreduce", "sendrecv"], on=["same", "other"])
+@case.full_on_hip(call=["allreduce", "sendrecv"], on=["same"])
+@case.full(call=["allreduce", "sendrecv"], on=["other"])
 def kernel_then_rccl(p: Program, call: str, on: str) -> None:
     """The call waits for the kernel before it in its own stream, and in no other."""
     send, recv, stream = p.alloc("device", 64), p.alloc("device", 64), p.stream("nonblocking")

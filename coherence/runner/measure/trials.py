@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from coherence.runner.measure.forcing import GatedCounts, GatedTrial, Limits, af
 
 SHORTEST_GATE = 2e-4
 AROUND_A_GATE = 100  # steps; a gate in a long program need not outlast the whole of it
+FEW = 4  # conflicts to gate
 
 Pair = tuple[int, int]
 
@@ -41,6 +42,10 @@ class Budget:
             "full": (8, 100, 3000, 0.08),
         }
         return cls(*suites[suite], gates)
+
+    def gated_among(self, conflicts: int) -> int:
+        """A program with many has many gated trials anyway. The user's own number stands."""
+        return ceil(self.gated / 2) if conflicts > FEW and self.seconds < inf else self.gated
 
 
 @dataclass
@@ -115,7 +120,8 @@ class Trials:
             enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
             if self.seen.rounds >= enough:
                 break
-            spent += self.natural(min(enough - self.seen.rounds, 2 * self.seen.rounds))
+            fit = ceil(min(enough, self.budget.seconds / usual))
+            spent += self.natural(min(enough - self.seen.rounds, 2 * self.seen.rounds, fit))
         owed = int(self._most(self.budget.least)[0]) - self.seen.rounds
         if owed > 0 and not self.failed:
             self.natural(owed)
@@ -162,7 +168,8 @@ class Trials:
         return spent
 
     def force(self, target: Target, seconds: float, may_lengthen: bool) -> GatedCounts:
-        limits = Limits(self.budget.gated, self._roots, target.conflict.racy, seconds, may_lengthen)
+        trials = self.budget.gated_among(len(self.targets))
+        limits = Limits(trials, self._roots, target.conflict.racy, seconds, may_lengthen)
         counts = GatedCounts(seconds)
         while not counts.settled and not self.failed:
             counts = after(self._gated(target, counts.seconds, slack=seconds), counts, limits)

@@ -40,7 +40,7 @@ class AllocationCache:
     def _put_back(self, block: Block, for_mpi: bool) -> None:
         self.spare[block] = for_mpi
         kin = [each for each in self.spare if each.on_host == block.on_host]
-        limit = MAX_HOST_BYTES if block.on_host else MAX_DEVICE_BYTES
+        limit = MAX_HOST_BYTES if block.on_host or self.gpu.binding.simulated else MAX_DEVICE_BYTES
         while len(kin) > MAX_BLOCKS or sum(each.size for each in kin) > limit:
             del self.spare[kin[0]]
             self.gpu.release(kin.pop(0))

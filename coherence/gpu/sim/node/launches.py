@@ -1,7 +1,6 @@
 """Modules, and launches of kernels and of host functions."""
 
 import ctypes
-from functools import partial
 from typing import Any
 
 from coherence.gpu.sim import kernels
@@ -40,5 +39,10 @@ class Launches(State):
             self._enqueue(work)
 
     def LaunchHostFunc(self, handle: int, function: int, data: int | None) -> None:
-        """No cache is flushed for it, so it is sure to see only fine-grained memory."""
-        self._enqueue(Work("host", self.stream(handle), partial(HostFunction(function), data)))
+        stream = self.stream(handle)
+
+        def run() -> None:
+            self.memory.flush(stream.device)
+            HostFunction(function)(data)
+
+        self._enqueue(Work("host", stream, run))

@@ -1,45 +1,93 @@
-"""The mutation score: the default suite on the simulator, once under each quirk.
+"""The mutation score: the default suite on 2 simulated ranks, once under each quirk.
 
 python benchmarks/mutation.py [QUIRK ...]
+
+The families that HIP runs only in the full suite are included. A faulty quirk's run ends at its
+first violation. Every quirk gets the rows in the same order, which knows nothing of any fault.
 """
 
+import gc
 import subprocess
 import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 from ranks import launch
 
+from coherence import gpu
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
-from coherence.results.read import read
+from coherence.oracle import analyse
+from coherence.oracle.plan import Entry, plan
+from coherence.program.loading import CALLS, Selection
+from coherence.results.rows import outcome
+from coherence.runner.job.choice import built_in, chosen
+from coherence.runner.measure import call_table
+from coherence.runner.measure.judge import Judge
+from coherence.runner.measure.trials import Budget
+from coherence.runner.rank.capabilities import Capabilities
+from coherence.runner.rank.context import RankContext
+from coherence.runner.rank.ranks import Ranks
+from coherence.site.launcher import is_last_rank, launcher_size, start_mpi
+
+RANKS = 2
+IN_FULL = Selection(families=["rccl", "running-kernels"], suite="full")
 
 
-def violations(quirk: str, folder: Path) -> Counter[str]:
-    out = folder / f"{quirk}.jsonl"
-    command = [*launch(2), "-m", "coherence.run", "--backend", "sim", "--quirk", quirk]
-    done = subprocess.run([*command, "--out", out], capture_output=True, text=True)
-    if done.returncode not in (0, 1):
-        sys.exit(f"{quirk}: exit {done.returncode}\n{done.stdout}{done.stderr}")
-    file = read(out)
-    cases = [row.case for row in file.results if row.verdict == "violation"]
-    return Counter(cases + [row.id.partition("[")[0] for row in file.calls if row.broken])
+def rows() -> list[Entry]:
+    """Those that can give a violation: the cheapest of each case, then the next of each."""
+    every = built_in()
+    variants = {v.id: v for each in (Selection(), IN_FULL) for v in chosen(each, every)}
+    cases = defaultdict(list)
+    for entry in sorted(plan(list(variants.values()), "hip"), key=cost):
+        if entry.family == CALLS or analyse(entry.listing, "hip").ordered:
+            cases[entry.case].append(entry)
+    return [entry for entry in chain(*zip_longest(*cases.values())) if entry]
+
+
+def cost(entry: Entry) -> int:
+    """In steps, of which one takes about as long as checking 64 KiB."""
+    return len(entry.listing.steps) + sum(buffer.size for buffer in entry.listing.buffers) // 65536
+
+
+def violations(quirk: str, entries: Sequence[Entry], ranks: Ranks) -> Iterator[str]:
+    context = RankContext(gpu.load("sim", [quirk], is_last_rank()), ranks, images=True)
+    judge = Judge(context, Capabilities(context, "auto", dangerous=False), Budget.of("default"))
+    for entry in entries:
+        row = call_table.measured(judge, entry) if entry.family == CALLS else judge.result(entry)
+        if outcome(row) == "error" and ranks.leader:
+            print(f"{quirk}: error in {entry.id}: {row.reason}", file=sys.stderr)
+        elif outcome(row) == "violation":
+            yield entry.id
+
+
+def score(quirks: Sequence[str], ranks: Ranks) -> int:
+    def say(text: str) -> None:
+        if ranks.leader:
+            print(text, flush=True)
+
+    entries, caught = ranks.from_leader(rows), set()
+    gc.freeze()
+    for quirk in quirks:
+        start = time.perf_counter()
+        if first := next(violations(quirk, entries, ranks), None):
+            caught.add(quirk)
+        gc.collect()  # that simulator's memory
+        kind, seconds = "faulty" if quirk in FAULTY else "legal", time.perf_counter() - start
+        say(f"{kind:6} {quirk:33} {seconds:5.1f} s  {first or 'no violation'}")
+    faulty, legal = {*quirks} & {*FAULTY}, {*quirks} & {*LEGAL}
+    say(f"caught {len(caught & faulty)} of {len(faulty)} faulty quirks (simulated)")
+    say(f"false alarms under {len(caught & legal)} of {len(legal)} legal quirks (simulated)")
+    return int(caught != faulty)
 
 
 def main() -> int:
-    chosen = sys.argv[1:] or [*FAULTY, *LEGAL]
-    caught = set()
-    with tempfile.TemporaryDirectory() as folder:
-        for quirk in chosen:
-            found = violations(quirk, Path(folder))
-            caught |= {quirk} if found else set()
-            cases = ", ".join(case for case, _ in found.most_common(3))
-            kind = "faulty" if quirk in FAULTY else "legal"
-            print(f"{kind:6} {quirk:30} {found.total():4} violations  {cases}", flush=True)
-    faulty, legal = {*chosen} & {*FAULTY}, {*chosen} & {*LEGAL}
-    print(f"caught {len(caught & faulty)} of {len(faulty)} faulty quirks (simulated)")
-    print(f"false alarms under {len(caught & legal)} of {len(legal)} legal quirks (simulated)")
-    return int(caught != faulty)
+    if launcher_size() == 1:
+        return subprocess.run([*launch(RANKS), *sys.argv]).returncode
+    ranks = Ranks(start_mpi())
+    with ranks.abort_on_error():
+        return score(sys.argv[1:] or [*FAULTY, *LEGAL], ranks)
 
 
 if __name__ == "__main__":

@@ -6,19 +6,19 @@ from runner.running import HERE, keep, run
 
 CASES = HERE / "suspects.py"
 SYNC = "broken: a stream synchronization waits for the stream's work"
-# MPI_Wait returns at once, and the message arrives by the end of the trial.
-EARLY_WAIT = """
-import sys
-from coherence.cli import main
-from coherence.runner.execute.messages import Messages
+WAITS = """
+from coherence import case
 
-def bind(self, index, call, real=Messages.bind):
-    if call.function == "Wait":
-        return lambda: self._posted.append(self.requests.pop(call.arguments[0]))
-    return real(self, index, call)
+@case()
+def irecv(p):
+    p.wait(p.irecv(buf := p.alloc("pinned", 64)))
+    p.host_read(buf)
 
-Messages.bind = bind
-sys.exit(main())
+@case()
+def restarted(p):
+    p.start(request := p.recv_init(buf := p.alloc("pinned", 64)))
+    p.wait(request)
+    p.host_read(buf)
 """
 
 
@@ -54,14 +54,18 @@ def test_a_broken_synchronization_is_blamed_in_the_same_programs(tmp_path, quirk
         assert any(words in row["evidence"]["text"] for words in ("had not run", "ran late"))
 
 
-def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path):
-    cases = tmp_path / "waits.py"
-    cases.write_text(
-        "from coherence import case\n@case()\ndef read(p):\n"
-        "    p.wait(p.irecv(buf := p.alloc('pinned', 64)))\n    p.host_read(buf)\n"
-    )
-    row = run(tmp_path / "r.jsonl", cases=cases, through=("-c", EARLY_WAIT), ranks=2).rows["read"]
-    assert row["reason"].startswith("broken: a request is done with its buffer")
+@pytest.mark.parametrize(
+    ("quirk", "name", "spared"),
+    [
+        ("mpi-irecv-wait-early", "irecv", "restarted"),
+        ("mpi-restarted-recv-wait-early", "restarted", "irecv"),
+    ],
+)
+def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path, quirk, name, spared):
+    (cases := tmp_path / "waits.py").write_text(WAITS)
+    rows = run(tmp_path / "r.jsonl", "--quirk", quirk, cases=cases, ranks=2).rows
+    assert rows[name]["reason"].startswith("broken: a request is done with its buffer")
+    assert rows[spared]["verdict"] == "pass"
 
 
 def test_wrong_data_in_the_call_table_is_a_violation(tmp_path):

@@ -1,4 +1,4 @@
-"""The mutation score, quickly: each fault against the rows of the default suite that catch it.
+"""The mutation score, quickly: each fault against the rows of the catalogue that catch it.
 
 benchmarks/mutation.py runs the whole suite under every quirk.
 """
@@ -6,7 +6,8 @@ benchmarks/mutation.py runs the whole suite under every quirk.
 import json
 
 import pytest
-from launch import coherence, lines, results
+from launch import coherence, lines, python, results
+from runner.running import HERE, keep
 
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 
@@ -14,6 +15,10 @@ READ = "kernel_then[memory=pinned,observer=cpu,sync={}]"
 ON_STREAM = "kernel_on_each_stream[stream={},sync=stream]"
 KERNELS = "kernel_then_kernel[first={},second={},sync={}]"
 WRITES = "one_stream_keeps_order[first={},second={},size=64]"
+RAGGED = "gpu_transfer[call={},memory=device,shape=ragged]"
+MESSAGES = "mpi_transfer[call={},memory=device,shape={}]"
+FILLED = "kernel_then_mpi[call={},memory=device,sync=stream]"
+POSTED = "request_then_kernel[call={},memory=pinned,done=wait]"
 CATCHES = {
     "stream-sync-returns-early": READ.format("stream"),
     "null-sync-returns-early": ON_STREAM.format("null"),
@@ -52,6 +57,72 @@ CATCHES = {
     "sync-early-on-one-device": "kernel_writes_peer[observer=cpu,sync=device]",
     "sync-early-in-one-size-range": "kernel_by_size[memory=device,call=send,size=4100,sync=stream]",
     "sync-early-one-in-fifty": "kernel_then[",
+    "sync-early-on-sixth-gpu": "each_gpu[gpu=5]",
+    "fifth-stream-sync-returns-early": "many_streams[streams=9,sync=stream]",
+    "ninth-stream-event-fires-early": "many_streams[streams=9,sync=event]",
+    "ninth-stream-query-lies": "many_streams[streams=9,sync=poll_stream]",
+    "first-stream-sync-returns-early": "fresh_stream[kind=nonblocking,sync=stream]",
+    "first-event-sync-returns-early": "fresh_event[wait=sync]",
+    "first-event-wait-ignored": "fresh_event[wait=wait_event]",
+    "second-record-ignored": "event_recorded_again[wait=sync,on=same,again=True]",
+    "wait-follows-later-record": "wait_keeps_its_record",
+    "ipc-wait-ignored-from-33rd-record": "ipc_event_recorded_again",
+    "memset-rounds-up": RAGGED.format("memset"),
+    "memset-drops-tail": RAGGED.format("memset"),
+    "memset-of-zero-dropped": RAGGED.format("memset_0"),
+    "memset-extends-sign": RAGGED.format("memset_ff"),
+    "memset-2d-ignores-pitch": RAGGED.format("memset_2d"),
+    "copy-rounds-up": RAGGED.format("copy"),
+    "copy-ignores-offset": RAGGED.format("copy"),
+    "copy-stops-at-4-mib": "gpu_transfer[call=copy,memory=device,shape=large]",
+    "copy-2d-drops-last-row": RAGGED.format("copy_2d"),
+    "copy-2d-mixes-pitches": RAGGED.format("copy_2d"),
+    "copy-2d-ignores-stream": "order_of_engines[first=kernel,second=copy_2d]",
+    "graph-drops-fan-out-edge": "one_writer_many_readers[readers=8",
+    "graph-first-launch-drops-edges": "first_launch_of_a_graph",
+    "graph-replay-skips-node": "launches_back_to_back",
+    "graph-ignores-earlier-work": "kernel_then_graph[first=same,launch=nonblocking",
+    "later-work-skips-graph-branch": "side_branch_ends_last[then=same_stream]",
+    "stream-sync-skips-graph-branch": "side_branch_ends_last[then=stream]",
+    "graph-copy-to-host-stale": "graph_copies_to_host[size=64,sync=stream]",
+    "graph-memset-stops-short": "graph_keeps_order[first=kernel,second=memset]",
+    "host-function-holds-nothing": "host_function_holds_stream[consumer=kernel,kind=nonblocking]",
+    "host-function-runs-early": "work_then_host_function[producer=kernel,on=same",
+    "pool-loses-first-writes": "pool_maps_anew[freed_on=same",
+    "rccl-ignores-earlier-work": "kernel_then_rccl[call=allreduce,on=same]",
+    "rccl-holds-nothing": "rccl_then_kernel[call=allreduce,on=same,sync=none]",
+    "rccl-in-place-wrong": "bucket_of_two_streams[waits_for=both]",
+    "rccl-message-stops-at-4-mib": "rccl_transfer[call=sendrecv,shape=large]",
+    "fence-keeps-writes": "kernel_sets_flag[memory=pinned,fence=True,observer=cpu,size=4096]",
+    "fence-keeps-reads": "cpu_sets_flag[memory=pinned,fence=True,cached=True,writer=cpu]",
+    "integer-atomics-lost": "atomics_then_copy[memory=fine,kind=int,sync=stream]",
+    "float-atomics-lost": "atomics_then_copy[memory=fine,kind=float,sync=stream]",
+    "mpi-message-swaps-pieces": MESSAGES.format("send", "large"),
+    "mpi-message-drops-tail": MESSAGES.format("send", "ragged"),
+    "mpi-message-stops-at-16-mib": MESSAGES.format("recv", "large"),
+    "mpi-recv-rounds-up": MESSAGES.format("recv", "ragged"),
+    "mpi-vector-send-ignores-stride": MESSAGES.format("vector_send", "ragged"),
+    "mpi-vector-recv-fills-gaps": MESSAGES.format("vector_recv", "ragged"),
+    "mpi-restart-sends-first-data": FILLED.format("persistent_send"),
+    "mpi-long-reduce-drops-rank": MESSAGES.format("reduce", "ragged"),
+    "mpi-long-bcast-loses-half": MESSAGES.format("bcast", "ragged"),
+    "mpi-in-place-allreduce-omits-own": FILLED.format("allreduce_in_place"),
+    "mpi-in-place-reduce-doubles-root": FILLED.format("reduce_in_place"),
+    "mpi-allgather-starts-with-own": FILLED.format("allgather"),
+    "mpi-alltoallv-packs-blocks": FILLED.format("alltoallv"),
+    "mpi-put-drops-tail": MESSAGES.format("put", "ragged"),
+    "mpi-isend-wait-early": "overwritten_under_isend[memory=device,size=1048576,wait=first]",
+    "mpi-irecv-wait-early": "overwritten_under_irecv[wait=first]",
+    "mpi-ibcast-wait-early": POSTED.format("ibcast"),
+    "mpi-ialltoall-wait-early": POSTED.format("ialltoall"),
+    "mpi-iallreduce-wait-early": POSTED.format("iallreduce_in_place"),
+    "mpi-waitall-skips-last": "waitall_then_kernel[messages=2,waits_for=all]",
+    "mpi-test-succeeds-early": "request_then_kernel[call=irecv,memory=device,done=test]",
+    "mpi-flush-leaves-get-pending": "get_then_kernel[memory=device,size=64,flush=remote]",
+}
+MISSED = {
+    "stream-sync-stops-at-eight": "in deep_queue, the gate's own queries wait for the rest",
+    "mpi-restarted-recv-wait-early": "no row reads a persistent receive's data after MPI_Wait",
 }
 # These break no ordering, so none may be blamed.
 STEPS_AT_FAULT = {
@@ -60,8 +131,52 @@ STEPS_AT_FAULT = {
     "memset-ignores-offset": "step 1, hipMemset(",
     "stale-module": "step 6, hipModuleLaunchKernel(",
     "descriptor-read-late": "step 2, hipblasLtMatmul(",
+    "memset-rounds-up": "step 1, hipMemset(",
+    "memset-drops-tail": "step 1, hipMemset(",
+    "memset-of-zero-dropped": "step 1, hipMemset(",
+    "memset-extends-sign": "step 1, hipMemset(",
+    "memset-2d-ignores-pitch": "step 1, hipMemset2D(",
+    "copy-rounds-up": "step 1, hipMemcpy(",
+    "copy-ignores-offset": "step 2, hipMemcpy(",
+    "copy-stops-at-4-mib": "step 1, hipMemcpy(",
+    "copy-2d-drops-last-row": "step 1, hipMemcpy2D(",
+    "copy-2d-mixes-pitches": "step 1, hipMemcpy2D(",
+    "graph-replay-skips-node": "step 6, in the graph: kernel(",
+    "graph-memset-stops-short": "step 3, in the graph: hipMemsetAsync(",
+    "pool-loses-first-writes": "step 4, kernel(",
+    "rccl-in-place-wrong": "step 7, ncclAllReduce(",
+    "rccl-message-stops-at-4-mib": "step 1, ncclSend and ncclRecv(",
+    "integer-atomics-lost": "step 1, atomicAdd(",
+    "float-atomics-lost": "step 1, atomicAdd(",
+    "mpi-message-swaps-pieces": "step 1, MPI_Send(",
+    "mpi-message-drops-tail": "step 1, MPI_Send(",
+    "mpi-message-stops-at-16-mib": "step 1, MPI_Recv(",
+    "mpi-recv-rounds-up": "step 1, MPI_Recv(",
+    "mpi-vector-send-ignores-stride": "step 1, MPI_Send(",
+    "mpi-vector-recv-fills-gaps": "step 1, MPI_Recv(",
+    "mpi-restart-sends-first-data": "step 3, MPI_Start(",
+    "mpi-long-reduce-drops-rank": "step 9, MPI_Reduce(",
+    "mpi-long-bcast-loses-half": "step 11, MPI_Bcast(",
+    "mpi-in-place-allreduce-omits-own": "step 3, MPI_Allreduce(",
+    "mpi-in-place-reduce-doubles-root": "step 3, MPI_Reduce(",
+    "mpi-allgather-starts-with-own": "step 3, MPI_Allgather(",
+    "mpi-alltoallv-packs-blocks": "step 3, MPI_Alltoallv(",
+    "mpi-put-drops-tail": "step 1, MPI_Put(",
 }
-NEED_TWO_RANKS = ("ipc-event-ignored", "sync-early-on-one-rank")
+# These break a rule, but the reason names a step that is not at fault.
+MISBLAMED = (
+    "fence-keeps-writes",
+    "fence-keeps-reads",
+    "mpi-ibcast-wait-early",
+    "mpi-ialltoall-wait-early",
+    "mpi-iallreduce-wait-early",
+    "mpi-flush-leaves-get-pending",
+)
+OF_MPI = [quirk for quirk in CATCHES if quirk.startswith("mpi-")]
+BETWEEN_GPUS = [
+    quirk for quirk in CATCHES if quirk.startswith(("ipc-", "rccl-", "sync-early-on-one-rank"))
+]
+ON_ONE_RANK = [quirk for quirk in CATCHES if quirk not in OF_MPI + BETWEEN_GPUS]
 # Quirks that wait more would hide what those that wait less might wrongly set off.
 LEGAL_TOGETHER = [
     ["lazy", "caches", "errors-fade", "small-upload-returns-early"],
@@ -75,37 +190,63 @@ LEGAL_TOGETHER = [
         "shared-queues",
         "one-gpu",
         "no-host-access",
+        "hardware-float-atomics-dropped",
     ],
 ]
 
 
-def run(out, quirks, *more, ranks=None):
+def command(out, quirks, *more):
     flags = [word for quirk in quirks for word in ("--quirk", quirk)]
-    return coherence("run", "--backend", "sim", *flags, *more, "--out", out, ranks=ranks)
+    return ["run", "--backend", "sim", *flags, *more, "--out", str(out)]
+
+
+def run(out, quirks, *more, ranks=None):
+    return coherence(*command(out, quirks, *more), ranks=ranks)
 
 
 def test_every_quirk_is_listed_and_tried():
     listed = json.loads(coherence("list", "--quirks", "--json").stdout)
-    assert {each["name"] for each in listed if each["faulty"]} == {*CATCHES} == {*FAULTY}
+    assert {each["name"] for each in listed if each["faulty"]} == {*CATCHES, *MISSED} == {*FAULTY}
     together = {quirk for quirks in LEGAL_TOGETHER for quirk in quirks}
     assert {each["name"] for each in listed if not each["faulty"]} == together == {*LEGAL}
     assert len(FAULTY) >= 25
 
 
-@pytest.mark.parametrize("quirk", CATCHES)
-def test_a_fault_gives_a_violation_that_names_its_cause(quirk, tmp_path):
-    out = tmp_path / "run.jsonl"
-    done = run(out, [quirk], "-k", CATCHES[quirk], ranks=2 if quirk in NEED_TWO_RANKS else None)
-    assert done.returncode == 1, done.stdout + done.stderr
-    broken = [row for row in lines(out, "result") if row["verdict"] == "violation"]
-    assert broken
-    for row in broken:
-        assert row["ordered"] and row["evidence"]["expected"] != row["evidence"]["found"]
-        assert "(documented)" in row["reason"] or "(assumed)" in row["reason"]
-        cause = f"the data was first wrong after {STEPS_AT_FAULT.get(quirk)}"
-        assert row["reason"].startswith(cause if quirk in STEPS_AT_FAULT else "broken: ")
-    if quirk == "sync-early-on-one-rank":
-        assert [row["saw"] for row in broken] == [[1]]
+@pytest.mark.parametrize(
+    ("quirks", "ranks"),
+    [(ON_ONE_RANK, None), (BETWEEN_GPUS, 2), (OF_MPI, 2)],
+    ids=["on one rank", "between GPUs", "of MPI"],
+)
+def test_a_fault_gives_a_violation_that_names_its_cause(quirks, ranks, tmp_path):
+    files = {quirk: tmp_path / f"{quirk}.jsonl" for quirk in quirks}
+    commands = [command(out, [quirk], "-k", CATCHES[quirk]) for quirk, out in files.items()]
+    done = python(HERE / "many_runs.py", json.dumps(commands), ranks=ranks)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+    codes = dict(zip(quirks, json.loads(done.stdout.splitlines()[-1]), strict=True))
+    assert {quirk: code for quirk, code in codes.items() if code != 1} == {}, done.stderr
+    for quirk, out in files.items():
+        broken = [row for row in lines(out, "result") if row["verdict"] == "violation"]
+        assert broken, quirk
+        step = STEPS_AT_FAULT.get(quirk)
+        cause = f"the data was first wrong after {step}" if step else "broken: "
+        for row in broken:
+            reason, evidence = row["reason"], row["evidence"]
+            assert row["ordered"] and evidence["expected"] != evidence["found"], quirk
+            assert "(documented)" in reason or "(assumed)" in reason, quirk
+            assert reason.startswith(cause) == (quirk not in MISBLAMED), (quirk, reason)
+        if quirk == "sync-early-on-one-rank":
+            assert [row["saw"] for row in broken] == [[1]]
+
+
+def test_faults_in_mpi_spare_the_kit_s_own_traffic_and_leave_no_request_behind(tmp_path):
+    """With all of them at once, programs that send nothing, or small whole words, still pass."""
+    out, faults = tmp_path / "run.jsonl", [quirk for quirk in FAULTY if quirk.startswith("mpi-")]
+    broken = "waitall_then_kernel[messages=2,waits_for=all]", POSTED.format("ibcast")
+    sound = "barrier_as_synchronization[sync=stream]", "ipc_handle[offset=0,sync=ipc_event]"
+    done = run(out, faults, *keep(*broken, *sound), ranks=2)
+    assert (done.returncode, done.stderr) == (1, "")
+    verdicts = [results(out)[name]["verdict"] for name in (*broken, *sound)]
+    assert verdicts == ["violation", "violation", "pass", "pass"]
 
 
 @pytest.mark.parametrize("quirks", LEGAL_TOGETHER, ids=["waiting less", "waiting more"])
@@ -155,6 +296,12 @@ def test_the_smoke_suite_can_fail_where_real_hip_waits(tmp_path, more):
     passed = [row for row in rows if row["verdict"] == "pass" and row["controls"]]
     assert {row["family"] for row in passed} == {row["family"] for row in rows}
     assert "async_memset_then" in {row["case"] for row in passed}
+
+
+def test_dropping_unsafe_atomics_is_legal(tmp_path):
+    out, chosen = tmp_path / "run.jsonl", ("--suite", "full", *keep("atomics"))
+    assert run(out, ["hardware-float-atomics-dropped"], *chosen).returncode == 0
+    assert results(out)["hardware_float_atomics[memory=fine]"]["verdict"] == "exposed"
 
 
 def test_a_missing_release_shows_where_caches_hold_writes_back(tmp_path):

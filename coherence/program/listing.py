@@ -119,6 +119,11 @@ class Listing(Content, stored_as="Listing"):
         ends = [index for index, step in enumerate(self.steps) if type(step) in kinds]
         return {a: range(a, b + 1) for a, b in zip(ends[::2], ends[1::2], strict=True)}
 
+    def beside_a_kernel(self, index: int) -> bool:
+        """Whether a kernel is still running after this step, so that no wait for it would end."""
+        group = self.group(index)
+        return group.start in self.kernels and index < group[-1]
+
     @cached_property
     def launches(self) -> dict[int, range]:
         """By each launch of a graph: that step and the graph's nodes."""

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 from launch import ROOT
@@ -29,8 +30,8 @@ def kinds(base=steps.Step):
 
 @cache
 def examples():
-    """For each kind of step, the shortest variant of the default suite that has one."""
-    longest_first = sorted(Selection().apply(catalogue()), key=lambda v: -len(v.listing.steps))
+    """For each kind of step, the shortest variant of CUDA's default suite that has one."""
+    longest_first = sorted(Selection(api="cuda").apply(catalogue()), key=lambda v: -len(v.listing.steps))
     return {type(step): variant for variant in longest_first for step in variant.listing.steps}
 
 

@@ -174,7 +174,7 @@ class BoundProgram:
 
     def drained(self, index: int, step: Call) -> Any:
         result = step()
-        if not any(index in block[:-1] for block in self.listing.kernels.values()):
+        if not self.listing.beside_a_kernel(index):
             self.drain()
         return result
 

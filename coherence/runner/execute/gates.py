@@ -10,6 +10,7 @@ from typing import Any
 from coherence.gpu import Call, Queue
 from coherence.oracle.schedule import CAPTURED, Action, Target, cues
 from coherence.program import Stream
+from coherence.program.effects import Op
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.rank.context import MARKED
@@ -57,6 +58,8 @@ class Gate:
 
     def _finisher(self) -> Callable[[], None]:
         bound, later = self.bound, self.steps[self.conflict.second]
+        if later.op is Op.PUBLISH and later.queue and (running := bound.binder.running):
+            return running.poll(self.conflict.second, bound.queues[later.queue], self.ran_out)
         if stream := bound.listing.stream_of(self.conflict.second):
             return bound.context.finisher(bound.queues[stream], self.ran_out)
         if later.posts and bound.messages:
@@ -145,7 +148,8 @@ class StreamGate(Gate):
         # A stall of a fixed length would outlast the first few gates too.
         follows = self.seconds / 2 < time.perf_counter() - start < 2 * self.seconds + self.slack
         # A call that waited for the stream leaves it idle; one that was slow need not.
-        if follows and self.ran_out() and (index == len(self.steps) or self._soon_idle()):
+        busy = index == len(self.steps) or self.bound.listing.beside_a_kernel(index)
+        if follows and self.ran_out() and (busy or self._soon_idle()):
             self.waited = index
         return result
 

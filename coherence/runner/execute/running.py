@@ -1,5 +1,6 @@
 """Kernels that meet the CPU while they run. Each has flags of its own; see gpu/running.cu."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -46,11 +47,11 @@ class RunningKernels:
         poll = self.poll(index, queue)
         return lambda: self._launch(index, launch) or poll()
 
-    def poll(self, index: int, queue: Queue) -> Call:
+    def poll(self, index: int, queue: Queue, give_up: Callable[[], bool] = lambda: False) -> Call:
         flags, at = self._flags, self._slot(index) + RAISED
 
         def poll() -> None:
-            while not flags[at]:
+            while not flags[at] and not give_up():
                 self.gpu.idle(queue)  # for its errors; its answer is under test
 
         return poll

@@ -19,7 +19,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 
 from coherence.errors import InputError
@@ -31,7 +31,9 @@ from coherence.program.loading import call_table, catalogue, from_files
 
 BATCH = 150
 END_OF_KERNELS = "typedef unsigned char* Bytes;"
-HEADERS = {"hipblaslt/hipblaslt.h", "cublasLt.h", "nvrtc.h"}  # not part of every toolkit
+START_OF_KERNELS = re.compile(r"^(?=typedef |__device__ inline )", re.M)
+# Not part of every toolkit.
+HEADERS = {"hipblaslt/hipblaslt.h", "cublasLt.h", "nvrtc.h", "rccl/rccl.h", "nccl.h"}
 ARCH = {"hip": "hipcc --offload-arch=gfx90a", "cuda": "nvcc -x cu -arch=sm_90"}
 RARE = 0.02
 
@@ -48,7 +50,7 @@ def environment(args, folder):
     launcher = shutil.which(shlex.split(args.mpiexec)[0]) or "/usr/bin/mpiexec"
     mpi = args.mpi_home or Path(launcher).parents[1]
     homes = [mpi, *(home for path in sys.path for home in Path(path).glob("nvidia/*"))]
-    wanted = [f"lib/lib{name}.so.*" for name in ("mpi", "cublasLt", "nvrtc")]
+    wanted = [f"lib/lib{name}.so.*" for name in ("mpi", "cublasLt", "nvrtc", "nccl")]
     libraries = [each for home in homes for pattern in wanted for each in home.glob(pattern)]
     with suppress(OSError):
         ctypes.CDLL("libcuda.so.1")
@@ -76,17 +78,25 @@ def shell(command, folder, env, timeout=None):
     )
 
 
+def forms(listing):
+    """Its kinds of step, with their calls and the kinds of argument that those take."""
+    return {
+        (type(step), step.in_graph, step.call.function, *map(type, step.call.arguments))
+        for step in listing.steps
+    }
+
+
 def one_of_each_step(entries):
-    kinds, chosen = set(), []
-    for entry in sorted(entries, key=lambda each: -len(set(map(type, each.listing.steps)))):
-        if new := set(map(type, entry.listing.steps)) - kinds:
-            kinds |= new
+    known, chosen = set(), []
+    for entry in sorted(entries, key=lambda each: -len(forms(each.listing))):
+        if new := forms(entry.listing) - known:
+            known |= new
             chosen.append(entry)
     return chosen
 
 
 def compile_all(args, variants, folder, env):
-    """Files with the same includes and kernels share a compiler run, each in a namespace."""
+    """Files with the same includes share a compiler run, each in a namespace."""
     entries = plan(variants, args.api)
     entries = one_of_each_step(entries) if args.sample else entries
     groups = defaultdict(lambda: defaultdict(list))
@@ -94,7 +104,8 @@ def compile_all(args, variants, folder, env):
     for entry in entries:
         if source := exported(entry, args.api):
             head, mark, body = source[source.index("\n#include") :].partition(END_OF_KERNELS)
-            groups[head][mark + body].append(entry.id)
+            includes, kernels = START_OF_KERNELS.split(head, maxsplit=1)
+            groups[includes][kernels, mark + body].append(entry.id)
         else:
             refused += 1
 
@@ -108,12 +119,15 @@ def compile_all(args, variants, folder, env):
         if any(f"<{header}>" in head for header in missing):
             left_out += sum(map(len, bodies.values()))
             continue
-        every = list(bodies.items())
+        every = sorted(bodies.items())
         batches += [(head, every[n : n + BATCH]) for n in range(0, len(every), BATCH)]
 
     def build(number, batch):
         head, bodies = batch
-        parts = (f"namespace n{n} {{\n{body}}}\n" for n, (body, _) in enumerate(bodies))
+        parts = []
+        for k, (kernels, users) in enumerate(groupby(bodies, lambda each: each[0][0])):
+            own = (f"namespace n{n} {{\n{body}}}\n" for n, ((_, body), _) in enumerate(users))
+            parts.append(f"namespace k{k} {{\n{kernels}{''.join(own)}}}\n")
         (folder / f"{number}.cpp").write_text(head + "".join(parts))
         options = f'-std=c++17 -O0 -I"$MPI_HOME/include" {args.flags} -c {number}.cpp'
         done = shell(f"{ARCH[args.api]} {options} -o {number}.o", folder, env)
@@ -252,7 +266,7 @@ def main():
     add("--flags", default="", help="more for the compiler; write --flags='-I...'")
     add("--mpiexec", default="mpiexec", help="the launcher with its options, less -n")
     add("--mpi-home", type=Path, help="holds include/mpi.h and lib/ (default: the launcher's)")
-    add("--sample", action="store_true", help="compile: only one for each kind of step")
+    add("--sample", action="store_true", help="compile: only one for each form of step")
     add("--each", type=int, default=4, help="compare: how many from each family")
     add("-k", help="compare: only ids that contain this")
     add("--seed", type=int, default=0, help="compare: which sample")

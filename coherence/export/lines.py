@@ -1,5 +1,6 @@
 """A step's call as one line of C++, in HIP's names."""
 
+from collections.abc import Collection
 from typing import Any
 
 from coherence.export import names
@@ -10,6 +11,7 @@ from coherence.program.effects import Op
 from coherence.program.handles import WORD, Module, Request
 
 WORLD = "MPI_COMM_WORLD"
+ALL_ADDERS = WORD * 256 * flows.ADDERS  # a size that fills each block: the sum counts on them
 WORDS = {
     Word.NEXT: "peer",
     Word.PREVIOUS: "peer",
@@ -20,8 +22,9 @@ WORDS = {
 
 
 class Lines:
-    def __init__(self, listing: Listing) -> None:
-        self.listing = listing
+    def __init__(self, listing: Listing, slow: Collection[int] = ()) -> None:
+        """`slow` are the host functions that a gate makes sleep."""
+        self.listing, self.slow = listing, slow
         self.windows = {step.posts: index + 1 for index, step in listing.doing({Op.ONE_SIDED})}
         # Numbered, because a lock's name may be a C++ keyword.
         self.locks = list(dict.fromkeys(s.effect.target for _, s in listing.doing({Op.LOCK})))
@@ -29,14 +32,21 @@ class Lines:
         self._caches = {arguments[0]: arguments[1] for arguments in loads}
 
     def line(self, index: int) -> str:
-        call = self.listing.steps[index].call
+        return self.call(index, self.listing.steps[index].call)
+
+    def call(self, index: int, call: calls.Call) -> str:
         if call.library == "kit":
             return names.on(call.device, self._kit(index, call))
-        arguments = ", ".join(self._argument(index + 1, each) for each in call.arguments)
+        listed = ", ".join(self._argument(index, each) for each in call.arguments)
+        if call.function == "Waitall":
+            return f"wait_all({{{listed}}});"
+        if call.function == "Test":
+            return f"for (int done = 0; !done;) OK(MPI_Test({listed}, &done, MPI_STATUS_IGNORE));"
         check = "POLL" if call.polled else "OK"
-        return names.on(call.device, f"{check}({call.name('hip')}({arguments}));")
+        return names.on(call.device, f"{check}({call.name('hip')}({listed}));")
 
-    def _argument(self, n: int, argument: object) -> str:
+    def _argument(self, index: int, argument: object) -> str:
+        n = self.listing.original(index) + 1
         match argument:
             case int() | Event():
                 return str(argument)
@@ -57,37 +67,71 @@ class Lines:
             case calls.Direction(dst, src):
                 return _direction(dst, src)
             case calls.Bytes(span):
-                return f"{pointer(span)}, {span.size}, MPI_BYTE"
-            case calls.Blocks(span):
-                return f"{pointer(span)}, {flows.block_size(span, 2)}, MPI_BYTE"
+                shape = f"1, {names.vector(span)}" if span.block else f"{span.size}, MPI_BYTE"
+                return f"{pointer(span)}, {shape}"
+            case calls.Blocks(flow, sending):
+                return _blocks(n, flow, sending)
             case calls.Summed(send, recv):
-                words = send.size // WORD
-                return f"{pointer(send)}, {pointer(recv)}, {words}, MPI_UINT32_T, MPI_SUM"
+                buffers = _summed(send, recv, flows.has_root(self.listing.steps[index].flow))
+                return f"{buffers}, {send.size // WORD}, MPI_UINT32_T, MPI_SUM"
             case calls.Partner():
                 return "peer"
             case calls.Remote(size):
                 return f"0, {size}, MPI_BYTE"
             case calls.Window(request):
                 return f"window{self.windows[request]}"
-            case calls.Posted(request):
+            case calls.Posted(request) | calls.Prepared(request):
                 return f"&{request}"
         raise NotImplementedError(f"no C++ for the argument {argument!r}")
 
     def _kit(self, index: int, call: calls.Call) -> str:
         n, tag = index + 1, f"tag(step{index + 1})"
+        pattern = f"{tag}, SLOPE"
         words: list[Any] = [call.function]
         for each in call.arguments:
             words.append(self.listing.span(index, each) if isinstance(each, flows.End) else each)
         match words:
             case "fill", Stream() as queue, Span() as dst:
-                return names.fill(dst, tag, queue)
+                return names.fill(dst, pattern, queue)
             case "copy", Stream() as queue, Span() as dst, Span() as src:
                 sides = (pointer(side, on_gpu=True) for side in (dst, src))
                 return names.launch("copy", src.size, queue, *sides, src.size)
             case "host_write", Span() as dst:
-                return names.fill(dst, tag, None)
+                return names.fill(dst, pattern, None)
             case "host_read", Span() as dst, Span() as src:
                 return f"memcpy({pointer(dst)}, {pointer(src)}, {src.size});"
+            case "each", *parts:
+                return " ".join(self.call(index, part) for part in parts)
+            case "add", Stream() as queue, Span() as dst, kind:
+                sums = f"(unsigned*)({pointer(dst, on_gpu=True)})", dst.size // WORD
+                return names.launch("add", ALL_ADDERS, queue, *sums, tag, kind)
+            case "host_function", Stream() as queue, work:
+                sleep = f"sleep_if_slow({n}); " if index in self.slow else ""
+                function = f"[](void*) {{ {sleep}{self._kit(index, work)} }}"
+                return f"OK(hipLaunchHostFunc({stream(queue)}, {function}, nullptr));"
+            case "launch_graph", _, Stream() as queue:
+                executable = names.executable(self.listing.original(index))
+                return f"OK(hipGraphLaunch({executable}, {stream(queue)}));"
+            case "publish", Stream() as queue, Span() as dst, fence:
+                data = names.buffer(dst.buffer, on_gpu=True), dst.start, dst.stop, pattern
+                holding = _switches(fence=fence), self._flags(index), "hold_ticks()"
+                return names.launch("publish", dst.size, queue, *data, *holding)
+            case "consume", Stream() as queue, Span() as src, fence, waits, cached:
+                seen = self.listing.ends[self.listing.kernels[index][-1]]
+                copied = names.buffer(seen), pointer(src, on_gpu=True), src.size
+                how, flags = _switches(fence=fence, waits=waits, cached=cached), self._flags(index)
+                start = names.launch(
+                    "consume", src.size, queue, *copied, how, flags, "hold_ticks()"
+                )
+                return f"{start} poll_flag({flags});"
+            case "poll_flag" | "release_kernel", *_:
+                return f"{call.function}({self._flags(index)});"
+            case "rccl_allreduce", Span() as send, Span() as recv, Stream() as queue:
+                buffers = ", ".join(pointer(side, on_gpu=True) for side in (send, recv))
+                summed = f"{buffers}, {send.size // WORD}, ncclUint32, ncclSum"
+                return f"OK(ncclAllReduce({summed}, nccl, {stream(queue)}));"
+            case "rccl_sendrecv", Span() as send, Span() as recv, Stream() as queue, _:
+                return _grouped(send, recv, queue)
             case "free", Buffer() as buffer, queue:
                 return names.free(buffer, queue)
             case "allocate", Buffer() as buffer, queue:
@@ -116,8 +160,40 @@ class Lines:
                 fails = "(void)hipSetDevice(NO_SUCH_GPU);"
                 return f"{fails} (void)hipGetLastError();" if clear else fails
             case "check_error", Span() as dst:
-                return f"if (is_fine(hipGetLastError())) {names.fill(dst, tag, None)}"
+                return f"if (is_fine(hipGetLastError())) {names.fill(dst, pattern, None)}"
         raise NotImplementedError(f"no C++ for the function {call.function}")
+
+    def _flags(self, index: int) -> str:
+        """Those of the running kernel that this step belongs to."""
+        return f"flags_of({list(self.listing.kernels).index(self.listing.group(index).start)})"
+
+
+def _switches(**given: bool) -> str:
+    return ", ".join(f"/* {name} */ {int(on)}" for name, on in given.items())
+
+
+def _blocks(n: int, flow: flows.Transpose, sending: bool) -> str:
+    span, side = (flow.src, "send") if sending else (flow.dst, "recv")
+    if flow.layout == "alltoallv":
+        return f"{pointer(span)}, {side}_counts{n}[me], {side}_offsets{n}[me], MPI_BYTE"
+    return f"{pointer(span)}, {flow.move(0, 0, 2).size}, MPI_BYTE"
+
+
+def _summed(send: Span, recv: Span, rooted: bool) -> str:
+    if send != recv:
+        return f"{pointer(send)}, {pointer(recv)}"
+    if not rooted:
+        return f"MPI_IN_PLACE, {pointer(recv)}"
+    return f"me == root ? MPI_IN_PLACE : {pointer(send)}, me == root ? {pointer(recv)} : nullptr"
+
+
+def _grouped(send: Span, recv: Span, queue: Stream) -> str:
+    rest = f"{send.size}, ncclUint8, peer, nccl, {stream(queue)}"
+    both = (
+        f"OK(nccl{verb}({pointer(span, on_gpu=True)}, {rest}));"
+        for verb, span in (("Send", send), ("Recv", recv))
+    )
+    return f"OK(ncclGroupStart()); {' '.join(both)} OK(ncclGroupEnd());"
 
 
 def _unload(module: Module, cache: object) -> str:

@@ -1,12 +1,12 @@
-"""What the C++ calls a program's buffers, streams and values, and how it makes them."""
+"""What the C++ calls a program's buffers, streams and graphs, and how it makes them."""
 
 import re
 from collections.abc import Iterable
 
-from coherence.oracle import Origin, Term, Value
-from coherence.program import Buffer, Event, Listing, Span, Stream
+from coherence.program import Buffer, Event, Listing, Span, Stream, flows
 
 IPC_STREAM = Stream("nonblocking", 0, -1)  # where a rank reads its peer's memory
+BLOCKS = {"publish": 1, "consume": 1, "add": flows.ADDERS}  # at most, if not 256
 ALLOCATE = {
     "device": "OK(hipMalloc((void**)&{name}, {size}));",
     "fine": "OK(hipExtMallocWithFlags((void**)&{name}, {size}, hipDeviceMallocFinegrained));",
@@ -49,19 +49,12 @@ def stream(of: Stream) -> str:
     return {"null": "nullptr", "per_thread": "hipStreamPerThread"}.get(of.kind, str(of))
 
 
-def origin(of: Origin) -> str:
-    return f"{of.kind}{of.number if of.kind == 'fill' else of.number + 1}"
+def executable(first_launch: int) -> str:
+    return f"exec{first_launch + 1}"
 
 
-def word(value: Value, rank: int) -> str:
-    """The word that `rank` must find."""
-
-    def term(of: Term) -> str:
-        tag = f"tag({origin(of.origin)}{'' if of.rank == rank else ', peer'})"
-        return tag if of.times == 1 else f"{of.times}u * {tag}"
-
-    total = " + ".join(sorted(map(term, value.terms)))
-    return f"shifted({total}, {value.shift})" if value.shift else total
+def vector(strided: Span) -> str:
+    return f"vector_{strided.count}x{strided.block}_every_{strided.stride}"
 
 
 def on(device: int, statement: str) -> str:
@@ -118,11 +111,19 @@ def free(old: Buffer, queue: Stream | None = None) -> str:
 
 def create(new: Stream | Event, api: str) -> str:
     if isinstance(new, Stream):
-        flags = "hipStreamNonBlocking" if new.kind == "nonblocking" else "hipStreamDefault"
+        flags = "hipStreamDefault" if new.kind == "blocking" else "hipStreamNonBlocking"
     else:
         release = RELEASE[new.release] if api == "hip" else ""  # CUDA has one kind of release
         flags = f"hipEventDisableTiming{' | hipEventInterprocess' if new.ipc else ''}{release}"
     return on(new.device, f"OK(hip{type(new).__name__}CreateWithFlags(&{new}, {flags}));")
+
+
+def destroy(old: Stream | Event) -> str:
+    return on(old.device, f"OK(hip{type(old).__name__}Destroy({old}));")
+
+
+def synchronize(devices: Iterable[int]) -> list[str]:
+    return [on(device, "OK(hipDeviceSynchronize());") for device in sorted(set(devices))]
 
 
 def grid(size: int, blocks: int = 256) -> tuple[int, int]:
@@ -133,12 +134,12 @@ def grid(size: int, blocks: int = 256) -> tuple[int, int]:
 
 
 def launch(kernel: str, size: int, queue: Stream, *arguments: object) -> str:
-    blocks, threads = grid(size)
+    blocks, threads = grid(size, BLOCKS.get(kernel, 256))
     listed = ", ".join(map(str, arguments))
     return f"{kernel}<<<{blocks}, {threads}, 0, {stream(queue)}>>>({listed});"
 
 
-def fill(span: Span, tag: str, queue: Stream | None) -> str:
+def fill(span: Span, pattern: str, queue: Stream | None) -> str:
     """By a kernel in the queue, or else by the CPU."""
-    arguments = f"{buffer(span.buffer, bool(queue))}, {span.start}, {span.stop}, {tag}"
+    arguments = f"{buffer(span.buffer, bool(queue))}, {span.start}, {span.stop}, {pattern}"
     return launch("fill", span.size, queue, arguments) if queue else f"cpu_fill({arguments});"

@@ -9,11 +9,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
-from coherence.export import gates, source
+from coherence.export import gates, source, values
 from coherence.export.trial import Trial
 from coherence.oracle import Analysis, Conflict, analyse, loops
 from coherence.oracle.schedule import Target
+from coherence.oracle.tags import SLOPE
 from coherence.program import Event, Listing
+from coherence.program.effects import Op
 from coherence.program.memory import MEMORY
 
 GATED, NATURAL, GATE_MS = 20, 2000, 50
@@ -60,6 +62,8 @@ def libraries(listing: Listing, api: str) -> list[str]:
         needed.append("hipblaslt" if api == "hip" else "cublasLt")
     if listing.calling("load_module"):
         needed += ["hiprtc"] if api == "hip" else ["nvrtc", "cuda"]
+    if any(listing.doing({Op.RCCL})):
+        needed.append("rccl" if api == "hip" else "nccl")
     return needed
 
 
@@ -85,9 +89,10 @@ def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterat
             yield say(f"No gate: {_in_words(analysis, group[0])}", "  ")
     if analysis.can_fault:
         yield say("WARNING: losing this race touches freed memory, and can take the node down.")
+    where = "capture() and steps()" if listing.launches else "steps()"
     yield say(
         "A gated trial holds a conflict's earlier step back until the later one is done, or a time "
-        "limit passes. A natural trial has no gate. The calls are in steps(), near the end."
+        f"limit passes. A natural trial has no gate. The calls are in {where}, near the end."
     )
     yield "//"
     yield from _build_and_run(listing, api)
@@ -114,6 +119,8 @@ def _build_and_run(listing: Listing, api: str) -> Iterator[str]:
         yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
     if listing.calling("set_bias") and api == "hip":
         yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
+    if listing.calling("host_function") and api == "hip":
+        yield "//        hipLaunchHostFunc needs HIP 5.3 or later."
     launcher = "mpiexec -n 2 " if listing.uses_mpi else ""
     yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
     yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
@@ -137,9 +144,10 @@ def _code(trial: Trial) -> str:
         "declarations": list(trial.declarations()),
         "set_up": list(trial.set_up()),
         "prepare": list(trial.prepare()),
+        "capture": list(gates.capture(trial.lines, trial.graphs, trial.races)),
         "steps": list(gates.body(trial.lines, trial.races)),
         "finish": list(trial.finish()),
-        "checks": list(trial.checks()),
+        "checks": list(trial.checks.lines()),
         "clean_up": list(trial.clean_up()),
         "tear_down": list(trial.tear_down()),
     }
@@ -157,6 +165,10 @@ def _code(trial: Trial) -> str:
             lines=lines,
             uses=uses,
             races=trial.races,
+            clocked=trial.races or listing.kernels,
+            enums=values.enums(trial.tags),
+            slope=SLOPE,
+            gpu_checks=trial.checks.most_on_gpu,
             kernels=source.kernels(api),
             image_kernel=source.image_kernel(),
             defaults=(GATED, NATURAL, GATE_MS),

@@ -28,9 +28,15 @@ CUDA_NAMES = {
 
 def kernels(api: str) -> dict[str, str]:
     """The parts of the kernels that the kit itself runs, without the other vendor's branch."""
-    source = (GPU / "kernels.cu").read_text().replace('extern "C" ', "")
     branches = re.compile(r"#ifdef __HIP__\n(.*?)#else\n(.*?)#endif\n", re.S)
-    return _parts(branches.sub(r"\1" if api == "hip" else r"\2", source))
+    parts: dict[str, str] = {}
+    for name in ("kernels.cu", "running.cu"):
+        source = (GPU / name).read_text().replace('extern "C" ', "")
+        source = branches.sub(r"\1" if api == "hip" else r"\2", source)
+        if api != "hip":
+            source = re.sub(r"#if defined\(__gfx.*?#endif\n", "", source, flags=re.S)
+        parts |= _parts(source)
+    return parts
 
 
 def image_kernel() -> list[str]:

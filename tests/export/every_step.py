@@ -222,3 +222,124 @@ def iallreduce_then_read(p, early):
     p.host_read(total)
     if early:
         p.wait(request)
+
+
+@case(to=["pinned", "device"])
+def rows(p, to):
+    a, b, stream = p.alloc("device", 400), p.alloc(to, 600), p.stream("null")
+    p.memset(a[1:150].strided(5, 21), value=0)
+    p.memset(b[400:].strided(8, 16), stream, value=-1)
+    p.memset(b[408:].strided(3, 16), stream)
+    p.memcpy(b[300:370], a[:140].strided(10, 20))
+    p.memcpy(b[3:300].strided(7, 30), a[202:].strided(7, 20), stream)
+
+
+@case(synced=[True, False])
+def stencil_of_atomics(p, synced):
+    ints, floats, field = p.alloc("pinned", 64), p.alloc("device", 64), p.alloc("device", 72)
+    adding, reading = p.stream("nonblocking", fresh=True), p.stream("blocking", fresh=True)
+    p.atomic_add(adding, ints[8:])
+    event = p.record(adding, fresh=True)
+    p.atomic_add(adding, floats, "float")
+    p.atomic_add(adding, floats[:32], "unsafe_float")
+    if synced:
+        p.record(adding, event=event)
+    p.wait_event(reading, event)
+    p.kernel(reading, read=[field, ints, floats[16:]], write=field)
+
+
+@case(synced=[True, False])
+def host_functions(p, synced):
+    a, b, stream = p.alloc("pinned", 64), p.alloc("pinned", 64), p.stream("nonblocking")
+    p.host_function(stream, write=a)
+    p.host_function(stream if synced else p.stream("nonblocking"), read=a, write=b)
+
+
+@case(flag=[True, False])
+def running_kernels(p, flag):
+    out, into, stream = p.alloc("pinned", 64), p.alloc("pinned", 64), p.stream("nonblocking")
+    with p.running_kernel(stream, write=out, flag=flag):
+        p.host_read(out)
+    with p.running_kernel(stream, read=into, cached=True):
+        p.recv(into)
+
+
+@case()
+def slow_beside_a_kernel(p):
+    buf = p.alloc("pinned", 1 << 22)
+    with p.running_kernel(p.stream("nonblocking"), read=buf[-64:]):
+        p.host_write(buf)
+
+
+@case(fork=["after_write", "before_write"])
+def forked_graph(p, fork):
+    buf, origin, side = p.alloc("device", 64), p.stream("nonblocking"), p.stream("nonblocking")
+    with p.capture(origin) as graph:
+        early = p.record(origin) if fork == "before_write" else None
+        p.memset(buf, origin)
+        p.wait_event(side, early or p.record(origin))
+        p.kernel(side, read=buf)
+        p.wait_event(origin, p.record(side))
+    p.launch_graph(graph, origin)
+
+
+@case(synced=[True, False])
+def replayed_graph(p, synced):
+    host, buf, stream = p.alloc("pinned", 128), p.alloc("device", 64), p.stream("nonblocking")
+    with p.capture(stream) as graph:
+        p.memcpy(buf, host[:64], stream)
+        p.kernel(stream, read=buf, write=host[64:])
+    for turn in range(3):
+        p.host_write(host[:64])
+        p.launch_graph(graph, stream)
+        if synced or turn != 1:
+            p.sync(stream)
+        p.host_read(host[64:])
+        p.sync(stream)
+
+
+@case(synced=[True, False])
+def more_mpi(p, synced):
+    a, b, c, d, e, f = (p.alloc("pinned", 160) for _ in range(6))
+    stream = p.stream("nonblocking")
+    p.kernel(stream, write=a)
+    if synced:
+        p.sync(stream)
+    p.barrier()
+    p.reduce(a[8:], a[8:])
+    p.allreduce(a[:80], a[:80])
+    p.alltoallv(a, b)
+    p.allgather(b[12:], c[4:])
+    p.poll(p.ialltoall(c, d))
+    p.wait(p.ibcast(d[:80].strided(4, 12)), p.irecv(e.strided(8, 20), source="next"))
+    p.sendrecv(d.strided(8, 16), f[:80], to="previous")
+
+
+@case(early=[True, False])
+def persistent(p, early):
+    """Where a gated trial ends, the last request of MPI_Waitall has not been posted."""
+    edge, halo, other = (p.alloc("pinned", 1 << 17) for _ in range(3))
+    requests = p.send_init(edge, to="previous"), p.recv_init(halo)
+    for _ in range(3):
+        for request in requests:
+            p.start(request)
+        if early:
+            p.host_write(edge)
+        p.wait(*requests, p.isend(other))
+        p.host_write(edge)
+        p.host_write(halo)
+
+
+@case(synced=[True, False])
+def rccl(p, synced):
+    a, b, stream = p.alloc("device", 64), p.alloc("device", 64), p.stream("nonblocking")
+    p.kernel(stream if synced else p.stream("nonblocking"), write=a)
+    p.allreduce(a, a, stream)
+    p.sendrecv(a[4:], b[:60], stream)
+
+
+@case()
+def pool_that_gives_back(p):
+    buf, stream = p.alloc("pool", 64, keep=False), p.stream("nonblocking")
+    p.kernel(stream, read=buf)
+    p.free(buf, stream)

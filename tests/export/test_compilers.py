@@ -22,9 +22,25 @@ def api(request):
     return request.param
 
 
-def test_one_variant_for_each_kind_of_step_compiles(api):
+def rccl_header(folder):
+    """No package has AMD's own, so it comes from what hip-python made of it."""
+    rocm = Path(os.environ["COHERENCE_TEST_ROCM"])
+    paths = {"PYTHONPATH": f"{rocm}/hip-python-7.2", "LD_LIBRARY_PATH": f"{rocm}/runtime/lib"}
+    declared = python(ROOT / "tests/hip/stand_in/declarations.py", "rccl", env=paths)
+    assert declared.returncode == 0, declared.stderr
+    (folder / "rccl").mkdir()
+    (folder / "rccl/rccl.h").write_text(declared.stdout)
+
+
+def test_one_variant_for_each_form_of_step_compiles(api, tmp_path):
     words = "compile", "--sample", "--api", api, "--cases", CASES, "--mpiexec", need("mpiexec")
+    with_rccl = api == "hip" and "COHERENCE_TEST_ROCM" in os.environ
+    if with_rccl:
+        rccl_header(tmp_path)
+    flags = "-Wall -Werror" if api == "hip" else "-Werror all-warnings"
+    words += (f"--flags={flags} -I{tmp_path}",)
     done = python(ROOT / "benchmarks/reproducers.py", *words, timeout=600)
+    assert not (with_rccl and "rccl.h" in done.stdout), done.stdout
     assert done.returncode == 0, done.stdout + done.stderr
     assert "warning" not in done.stdout
 

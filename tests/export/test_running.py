@@ -38,6 +38,13 @@ def test_an_ordered_program_is_never_wrong(run, name):
         ("shared_descriptor[locked=False]", 4),
         ("two_gpus[synced=False]", 8),
         ("time_steps[synced=False]", 24),
+        ("stencil_of_atomics[synced=False]", 8),
+        ("running_kernels[flag=False]", 8),
+        ("forked_graph[fork=before_write]", 4),
+        ("replayed_graph[synced=False]", 4),
+        ("more_mpi[synced=False]", 16),
+        ("persistent[early=True]", 24),
+        ("rccl[synced=False]", 16),
     ],
 )
 def test_the_gate_makes_a_race_go_wrong_every_time(run, name, trials):
@@ -134,3 +141,43 @@ def test_trials_that_an_earlier_call_waited_out_are_said_to_be_discarded(run):
 def test_a_runtime_that_refuses_the_large_bar_question_still_runs(run):
     code, counts, errors = run("memset_then_cpu", *PATIENT, mock="rocm-5")
     assert (code, counts["gated_wrong"], counts["gated_discarded"]) == (1, 4, 0), errors
+
+
+def test_a_gated_host_function_goes_wrong_every_time(run):
+    code, counts, errors = run("host_functions[synced=False]", 2, 0, 200)
+    assert (code, counts["gated_trials"], counts["gated_wrong"]) == (1, 2, 2), errors
+
+
+def test_only_a_slow_host_function_shows_that_its_stream_does_not_wait(run):
+    code, counts, errors = run("host_functions[synced=True]", 1, 0, 300, mock="early-host-function")
+    assert (code, counts["gated_wrong"]) == (1, 1), errors
+
+
+def test_a_gate_in_a_graph_shows_a_lost_edge(run):
+    code, counts, errors = run("forked_graph[fork=after_write]", *PATIENT, mock="lost-edge")
+    assert (code, counts["gated_trials"], counts["gated_wrong"]) == (1, 4, 4), errors
+
+
+def test_a_later_launch_does_not_hide_that_the_gate_ran_out(run):
+    code, counts, errors = run("replayed_graph[synced=True]", 1, 0, 100)
+    assert code == 0, errors
+    assert counts["gated_ran_out"] == counts["gated_trials"] > 1
+
+
+@pytest.mark.parametrize("memory", ["pinned", "device"])
+def test_the_right_write_in_the_wrong_row_is_wrong(run, memory):
+    code, counts, errors = run(f"rows[to={memory}]", 0, 3, mock="swapped-rows")
+    assert (code, counts["natural_wrong"]) == (1, 3)
+    assert "buf1, from byte 243," in errors
+
+
+def test_a_kernel_that_reaches_its_time_limit_proves_nothing(run):
+    code, _, errors = run("slow_beside_a_kernel", mock="fast-clock")
+    assert code == 3
+    assert "time limit" in errors
+    assert "wrong value" not in errors
+
+
+def test_two_rccl_ranks_can_share_a_gpu(run):
+    code, counts, errors = run("rccl[synced=True]", 0, 3, mock="one-gpu")
+    assert (code, counts["natural_trials"]) == (0, 6), errors

@@ -33,7 +33,7 @@ def test_every_kind_of_step_has_a_line_and_a_case_that_runs_it(variants):
     assert set(lines) == kinds
     assert all(each and "\n" not in each for each in lines.values())
     assert {b.memory for each in listings for b in each.buffers} == set(MEMORY)
-    assert {s.kind for each in listings for s in each.named(Stream)} == set(STREAMS)
+    assert {s.kind for each in listings for s in each.named(Stream)} == {*STREAMS, "graph"}
     assert {e.release for each in listings for e in each.named(Event)} == set(RELEASES)
 
 
@@ -61,7 +61,9 @@ def test_the_steps_read_as_the_vendors_calls(variants):
 def test_a_file_holds_only_what_it_uses(variants):
     written = code(text(variants["kernel_then_cpu[wait=stream]"]))
     assert re.findall(r"__global__ void (\w+)", written) == ["gate", "flag", "fill"]
-    assert not re.search(r"MPI_|mpi\.h|blas|Module|std::thread|Ipc|Register", written)
+    assert not re.search(
+        r"MPI_|mpi\.h|blas|Module|std::thread|Ipc|Register|Graph|nccl|slow|voided", written
+    )
     assert "void gate(" not in text(variants["last_error[clear=True]"])
 
 
@@ -77,7 +79,13 @@ def test_one_variant_of_each_case_in_the_catalogue_exports():
     for variant in {variant.case: variant for variant in catalogue()}.values():
         written = text(variant)
         assert written.startswith(f"// {variant.id}\n")
-        assert len(re.findall(r"  // step \d+$", written, re.M)) == len(variant.listing.steps)
+        listing, printed = variant.listing, re.findall(r"  // steps? (\d+)[ to\d]*$", written, re.M)
+        replayed = {
+            n for n, s in enumerate(listing.steps) if s.in_graph and listing.original(n) < n
+        }
+        assert sorted(int(n) - 1 for n in printed) == sorted(
+            {*range(len(listing.steps))} - replayed
+        )
 
 
 @pytest.mark.parametrize(
@@ -132,3 +140,35 @@ def test_the_command_gates_the_races_that_the_kit_gates():
 def test_a_buffers_name_is_in_its_variable_and_can_break_nothing(variants):
     written = code(text(variants["time_steps[synced=True]"]))
     assert re.findall(r"^Bytes (buf\w+);", written, re.M) == ["buf0_halo_1", "buf1_int", "buf2"]
+
+
+def test_a_graph_reads_as_a_capture(variants):
+    written = text(variants["forked_graph[fork=before_write]"]).partition("void capture() {\n")[2]
+    assert re.findall(r"(?:hip|capture_)\w+(?=\()", written.partition("\n}")[0]) == [
+        *("hipStreamBeginCapture", "hipEventRecord", "hipStreamWaitEvent"),
+        *("hipEventRecord", "capture_gate", "hipMemsetAsync", "hipStreamWaitEvent", "capture_mark"),
+        *("hipEventRecord", "hipStreamWaitEvent", "hipEventRecord", "hipStreamWaitEvent"),
+    ]
+
+
+def test_the_rows_of_a_strided_range_are_checked_by_loops():
+    (column,) = (v for v in catalogue() if v.case == "column_halo" and "rows=1100" in v.id)
+    assert len(re.findall(r'gpu_check\("', text(column))) < 10
+
+
+def test_fresh_streams_and_events_last_one_trial(variants):
+    written = text(variants["stencil_of_atomics[synced=True]"])
+    set_up, _, trial = written.partition("void set_up() {")[2].partition("void prepare() {")
+    assert "CreateWithFlags" not in set_up
+    made = re.findall(r"CreateWithFlags\(&(\w+)", trial)
+    assert made == re.findall(r"Destroy\((\w+)", trial) == ["stream1", "stream2", "event1"]
+
+
+def test_a_pool_keeps_its_default_threshold_if_the_case_says_so(variants):
+    assert "ReleaseThreshold" in text(variants["reuse_in_each_turn"])
+    assert "ReleaseThreshold" not in text(variants["pool_that_gives_back"])
+
+
+@pytest.mark.parametrize(("api", "library"), [("hip", "rccl"), ("cuda", "nccl")])
+def test_the_build_line_links_the_collectives_library(variants, api, library):
+    assert re.search(f"// Build: .* -l{library} ", text(variants["rccl[synced=True]"], api))

@@ -1,5 +1,6 @@
-// Enough of HIP to run a reproducer on the CPU: a kernel is one thread, and a stream a chain of them.
-// MOCK=no-gpu, one-gpu, hidden-memory, early-sync, blocking-memset or rocm-5 changes it.
+// Enough of HIP to run a reproducer on the CPU: a block is one thread, and a stream a chain of them.
+// MOCK=no-gpu, one-gpu, hidden-memory, early-sync, blocking-memset, rocm-5, lost-edge,
+// early-host-function, swapped-rows or fast-clock changes it.
 #pragma once
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,12 +9,14 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 #include <functional>
 #include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -25,26 +28,32 @@
 #define __syncthreads()
 #define __threadfence_system() std::atomic_thread_fence(std::memory_order_seq_cst)
 #define __builtin_amdgcn_s_sleep(n) usleep(50)
-constexpr struct { unsigned x; } threadIdx{0}, blockIdx{0}, blockDim{1}, gridDim{1};
+inline thread_local struct Dim { unsigned x; } threadIdx{0}, blockIdx{0}, blockDim{1}, gridDim{1};
+template <class T> void atomicAdd(T* p, T v) { *p += v; }
 inline void atomicMin(unsigned* p, unsigned v) { *p = std::min(*p, v); }
 inline void atomicMax(unsigned* p, unsigned v) { *p = std::max(*p, v); }
-inline long long wall_clock64() { return std::chrono::steady_clock::now().time_since_epoch().count() / 10; }
+inline long long clock_rate = 1;
+inline long long wall_clock64() { return std::chrono::steady_clock::now().time_since_epoch().count() / 10 * clock_rate; }
 
 enum hipError_t { hipSuccess, hipErrorNoDevice = 100, hipErrorInvalidDevice, hipErrorNotFound = 500,
-                  hipErrorNotReady = 600, hipErrorPeerAccessAlreadyEnabled = 704 };
+                  hipErrorNotReady = 600, hipErrorPeerAccessAlreadyEnabled = 704, hipErrorStreamCaptureUnjoined = 904 };
 enum { hipMemcpyHostToHost, hipMemcpyHostToDevice, hipMemcpyDeviceToHost, hipMemcpyDeviceToDevice,
        hipMemcpyDefault, hipHostMallocCoherent, hipHostMallocNonCoherent, hipDeviceMallocFinegrained,
        hipHostRegisterPortable, hipHostRegisterMapped, hipStreamDefault, hipStreamNonBlocking,
        hipEventDisableTiming, hipEventInterprocess, hipEventReleaseToSystem, hipEventReleaseToDevice,
        hipIpcMemLazyEnablePeerAccess, hipMemPoolAttrReleaseThreshold, hipDeviceAttributeIsLargeBar,
        hipMemAttachGlobal, hipDeviceAttributePageableMemoryAccess, hipDeviceMallocUncached,
-       hipEventDisableSystemFence };
+       hipEventDisableSystemFence, hipStreamCaptureModeThreadLocal };
 
 namespace mock {
 inline bool is(std::string what) { return getenv("MOCK") && what == getenv("MOCK"); }
 using Done = std::shared_ptr<std::atomic<bool>>;
 inline void wait(Done done) { while (!*done) usleep(20); }
-struct Stream { int device; bool blocking; Done tail = std::make_shared<std::atomic<bool>>(true); };
+inline Done done(bool already) { return std::make_shared<std::atomic<bool>>(already); }
+struct Node { std::function<void()> work; std::set<int> after; };
+using Graph = std::vector<Node>;
+struct Capture { Graph* graph; std::set<int> nodes; };  // that come before a stream's next work, or an event
+struct Stream { int device; bool blocking; Done tail = done(true); Capture capture = {}; };
 struct Event { std::atomic<int> recorded, reached; };
 struct Block { size_t size; int file; char* real; };
 struct Shared { int pid, file; size_t size; };
@@ -53,6 +62,7 @@ inline std::recursive_mutex mutex;
 inline std::list<Stream> streams{{0, true}, {1, true}, {0, true}, {1, true}};
 inline std::map<char*, Block> blocks;
 inline std::list<Freed> pool;
+inline std::map<Event*, Capture> captured;
 inline thread_local int device;
 inline thread_local hipError_t last;
 inline hipError_t fail(hipError_t error) { return last = error; }
@@ -69,11 +79,16 @@ inline std::vector<Done> ahead_of(Stream* s) {
   return ahead;
 }
 
+inline Done start(std::vector<Done> ahead, std::function<void()> work) {
+  Done own = done(false);
+  std::thread([=] { for (Done each : ahead) wait(each); work(), *own = true; }).detach();
+  return own;
+}
+
 inline hipError_t enqueue(Stream* s, std::function<void()> work) {
   std::lock_guard lock(mutex);
-  auto ahead = ahead_of(s);
-  Done done = find(s)->tail = std::make_shared<std::atomic<bool>>(false);
-  std::thread([=] { for (Done each : ahead) wait(each); work(), *done = true; }).detach();
+  if (auto& [graph, nodes] = find(s)->capture; graph) graph->push_back({work, nodes}), nodes.insert(graph->size() - 1);
+  else find(s)->tail = start(ahead_of(s), work);
   return hipSuccess;
 }
 
@@ -111,13 +126,19 @@ inline hipError_t attach(void** out, Shared s) {
 }
 
 // What the tests turn kernel<<<blocks, threads, 0, stream>>>(...) into.
-template <class Kernel> auto launch(Kernel kernel, int, int, int, Stream* s) {
-  return [=](auto... arguments) { enqueue(s, std::bind(kernel, real(arguments)...)); };
+template <class Kernel> auto launch(Kernel kernel, int blocks, int, int, Stream* s) {
+  return [=](auto... arguments) {
+    enqueue(s, [blocks, block = std::bind(kernel, real(arguments)...)] {
+      for (gridDim.x = blocks, blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) block();
+    });
+  };
 }
 }  // namespace mock
 
 using hipStream_t = mock::Stream*;
 using hipEvent_t = mock::Event*;
+using hipGraph_t = mock::Graph*;
+using hipGraphExec_t = mock::Graph*;
 using hipIpcMemHandle_t = mock::Shared;
 using hipIpcEventHandle_t = mock::Shared;
 using hipMemPool_t = int;
@@ -135,11 +156,14 @@ API hipSetDevice(int n) { if (n < 0 || n > 1) return mock::fail(hipErrorInvalidD
 API hipGetDeviceProperties(hipDeviceProp_t*, int) DOES()
 API hipDeviceGetAttribute(int* value, int what, int)
   DOES(if (mock::is("rocm-5") && what == hipDeviceAttributeIsLargeBar) return mock::fail(hipErrorInvalidDevice); *value = 1)
+API hipDeviceGetPCIBusId(char* id, int size, int n) DOES(snprintf(id, size, "0000:0%d:00.0", n))
 API hipDeviceCanAccessPeer(int* can, int, int) DOES(*can = 1)
 API hipDeviceEnablePeerAccess(int, int) DOES()
 
 API hipStreamCreateWithFlags(hipStream_t* s, int flags)
-  DOES(*s = &mock::streams.emplace_back(mock::Stream{mock::device, flags == hipStreamDefault}))
+  DOES(*s = &mock::streams.emplace_back(mock::Stream{mock::device, flags == hipStreamDefault});
+       if (mock::is("fast-clock")) clock_rate = 10000)  // after the gate was timed
+API hipStreamDestroy(hipStream_t s) DOES(mock::streams.remove_if([=](auto& each) { return &each == s; }))
 API hipStreamSynchronize(hipStream_t s) DOES(if (!mock::is("early-sync")) for (auto done : mock::ahead_of(s)) mock::wait(done))
 API hipStreamQuery(hipStream_t s) {
   usleep(20);
@@ -148,11 +172,43 @@ API hipStreamQuery(hipStream_t s) {
 }
 API hipDeviceSynchronize() DOES(for (auto& s : mock::streams) if (s.device == mock::device) mock::wait(s.tail))
 API hipEventCreateWithFlags(hipEvent_t* e, unsigned) { return mock::allocate((void**)e, sizeof **e, false); }
-API hipEventRecord(hipEvent_t e, hipStream_t s) { return mock::enqueue(s, [e, n = ++e->recorded] { e->reached = n; }); }
+API hipEventRecord(hipEvent_t e, hipStream_t s) {
+  if (mock::find(s)->capture.graph) DOES(mock::captured[e] = mock::find(s)->capture)
+  return mock::enqueue(s, [e, n = ++e->recorded] { e->reached = n; });
+}
 API hipEventQuery(hipEvent_t e) { usleep(20); return e->reached < e->recorded ? hipErrorNotReady : hipSuccess; }
 API hipEventSynchronize(hipEvent_t e) DOES(while (hipEventQuery(e)) {})
 API hipStreamWaitEvent(hipStream_t s, hipEvent_t e, int) {
-  return mock::enqueue(s, [e, n = e->recorded.load()] { while (e->reached < n) usleep(20); });
+  if (!mock::captured.count(e)) return mock::enqueue(s, [e, n = e->recorded.load()] { while (e->reached < n) usleep(20); });
+  auto [graph, nodes] = mock::captured[e];
+  s->capture.graph = graph;
+  if (!mock::is("lost-edge") || !s->capture.nodes.empty()) s->capture.nodes.merge(nodes);  // that of a fork
+  return hipSuccess;
+}
+API hipLaunchHostFunc(hipStream_t s, void (*function)(void*), void* data) {
+  if (!mock::is("early-host-function")) return mock::enqueue(s, std::bind(function, data));
+  return mock::enqueue(s, [=] { std::thread(function, data).detach(), usleep(20000); });
+}
+
+API hipStreamBeginCapture(hipStream_t s, int) DOES(s->capture = {new mock::Graph, {}})
+API hipStreamEndCapture(hipStream_t s, hipGraph_t* graph) {
+  if (s->capture.nodes.size() < s->capture.graph->size()) return hipErrorStreamCaptureUnjoined;
+  *graph = s->capture.graph, mock::captured.clear();
+  for (auto& each : mock::streams) each.capture = {};
+  return hipSuccess;
+}
+API hipGraphInstantiateWithFlags(hipGraphExec_t* exec, hipGraph_t graph, int) DOES(*exec = new mock::Graph(*graph))
+API hipGraphDestroy(hipGraph_t graph) DOES(delete graph)
+API hipGraphExecDestroy(hipGraphExec_t exec) DOES(delete exec)
+API hipGraphLaunch(hipGraphExec_t exec, hipStream_t s) {
+  std::vector<mock::Done> started;
+  for (auto& [work, after] : *exec) {
+    auto ahead = mock::ahead_of(s);
+    for (int n : after) ahead.push_back(started[n]);
+    started.push_back(mock::start(ahead, work));
+  }
+  mock::find(s)->tail = mock::start(started, [] {});
+  return hipSuccess;
 }
 
 API hipMalloc(void** p, size_t n) { return mock::allocate(p, n, true); }
@@ -169,6 +225,7 @@ API hipFree(void* p) {
   mock::blocks.erase((char*)p), munmap(p, block.size), close(block.file);
   return hipSuccess;
 }
+API hipEventDestroy(hipEvent_t e) { return hipFree(e); }
 API hipDeviceGetDefaultMemPool(hipMemPool_t* pool, int) DOES(*pool = 0)
 API hipMemPoolSetAttribute(hipMemPool_t, int, void*) DOES()
 API hipFreeAsync(void* p, hipStream_t s) DOES(mock::pool.push_front({p, mock::blocks.at((char*)p).size, mock::find(s)->tail}))
@@ -184,6 +241,18 @@ API hipMemset(void* p, int byte, size_t n) DOES(hipMemsetAsync(p, byte, n, nullp
 API hipMemcpyAsync(void* to, void* of, size_t n, int, hipStream_t s) { return mock::enqueue(s, std::bind(memcpy, mock::real(to), mock::real(of), n)); }
 API hipMemcpy(void* to, void* of, size_t n, int kind)
   DOES(hipMemcpyAsync(to, of, n, kind, nullptr); if (kind != hipMemcpyDeviceToDevice) mock::wait(mock::find(nullptr)->tail))
+API hipMemset2DAsync(unsigned char* p, size_t pitch, int byte, size_t width, size_t rows, hipStream_t s) {
+  return mock::enqueue(s, [=, p = mock::real(p)] { for (size_t n = 0; n < rows; n++) memset(p + n * pitch, byte, width); });
+}
+API hipMemset2D(unsigned char* p, size_t pitch, int byte, size_t width, size_t rows) { return hipMemset2DAsync(p, pitch, byte, width, rows, nullptr); }
+API hipMemcpy2DAsync(unsigned char* to, size_t to_pitch, unsigned char* of, size_t of_pitch, size_t width, size_t rows, int, hipStream_t s) {
+  return mock::enqueue(s, [=, to = mock::real(to), of = mock::real(of)] {
+    for (size_t n = 0; n < rows; n++)
+      memcpy(to + n * to_pitch, of + (mock::is("swapped-rows") && n + 2 >= rows ? 2 * rows - 3 - n : n) * of_pitch, width);
+  });
+}
+API hipMemcpy2D(unsigned char* to, size_t to_pitch, unsigned char* of, size_t of_pitch, size_t width, size_t rows, int kind)
+  DOES(hipMemcpy2DAsync(to, to_pitch, of, of_pitch, width, rows, kind, nullptr); mock::wait(mock::find(nullptr)->tail))
 API hipMemcpyPeerAsync(void* to, int, void* of, int, size_t n, hipStream_t s) { return hipMemcpyAsync(to, of, n, 0, s); }
 API hipMemcpyPeer(void* to, int, void* of, int, size_t n) { return hipMemcpyAsync(to, of, n, 0, nullptr); }
 

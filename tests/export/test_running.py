@@ -42,7 +42,7 @@ def test_an_ordered_program_is_never_wrong(run, name):
         ("running_kernels[flag=False]", 8),
         ("forked_graph[fork=before_write]", 4),
         ("replayed_graph[synced=False]", 4),
-        ("more_mpi[synced=False]", 16),
+        ("more_mpi[synced=False]", 24),
         ("persistent[early=True]", 24),
         ("rccl[synced=False]", 16),
     ],

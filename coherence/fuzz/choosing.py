@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 from coherence.fuzz.calls import replay
 from coherence.fuzz.drawing import COMMON_MEMORY, RARE_MEMORY, Dice, Drawing
-from coherence.fuzz.posting import with_collectives_posted
-from coherence.oracle import APIS, analyse, observers
+from coherence.fuzz.drawing_mpi import FullDrawing
+from coherence.oracle import APIS, Analysis, analyse, observers
 from coherence.oracle.controls import each_control
 from coherence.program import CaseError, Listing, Program, Variant
 
-MAX_STEPS = 9
+MAX_STEPS = 9  # without a graph's nodes
 TRIES = 200
 KINDS = (*COMMON_MEMORY, *RARE_MEMORY)
-STEPS = ("basic", "all")  # the basic programs of a seed never change, so baselines stay valid
+# With the share of programs that use MPI. The basic ones never change, so baselines stay valid.
+DRAWINGS = {"basic": (Drawing, 0.25), "all": (FullDrawing, 0.35)}
+STEPS = tuple(DRAWINGS)
 ID = re.compile(
     r"fuzz\[(steps=(?P<steps>all),)?(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
     r"seed=(?P<seed>-?\d{1,99}),n=(?P<n>\d{1,9})\]"
@@ -84,26 +87,39 @@ def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant
 
 def safe(listing: Listing) -> bool:
     unmaps = any(access.unmaps for step in listing.steps for access in step.accesses)
-    return not unmaps or not any(analyse(listing, api).can_fault for api in APIS)
+    return not unmaps or not any(_races_with_a_free(analyse(listing, api)) for api in APIS)
+
+
+def _races_with_a_free(analysis: Analysis) -> bool:
+    """A pool's free may also be overtaken by the next owner of its pages."""
+    firsts = (each.accesses[0] for each in analysis.every if each.racy)
+    return analysis.can_fault or any(first.pooled and first.unmaps for first in firsts)
 
 
 def _candidates(seed: int, n: int, exclude: Sequence[str], steps: str) -> Iterator[Listing]:
     """The traits are settled first, or redrawing would favour short, plain programs."""
     dice = Dice(f"{seed}/{n}")
-    ordered = dice.chance(0.5)
+    ordered, (drawing, mpi_share) = dice.chance(0.5), DRAWINGS[steps]
+    care = 0.7 if ordered else 0.4
     while True:
         api, accesses = dice.pick(APIS), dice.pick((2, 2, 3, 3, 4, 4, 5))
-        mpi, rare = dice.chance(0.25), dice.chance(0.25)
+        mpi, rare = dice.chance(mpi_share), dice.chance(0.25)
         for _ in range(TRIES):
-            listing = Drawing(dice, exclude, mpi, rare).program(accesses, 0.7 if ordered else 0.4)
-            if steps == "all":
-                listing = with_collectives_posted(listing, dice)
-            if len(listing.steps) > MAX_STEPS or listing.uses_mpi != mpi:
+            listing = valid(partial(drawing, dice, exclude, mpi, rare), accesses, care)
+            length = sum(not step.in_graph for step in listing.steps)
+            if length > MAX_STEPS or listing.uses_mpi != mpi:
                 continue
             if (_rests_on_an_order if ordered else _racy)(listing, api) and safe(listing):
                 break
         if safe(listing):
             yield listing
+
+
+def valid(drawing: Callable[[], Drawing], accesses: int, care: float) -> Listing:
+    """The first that the builder accepts."""
+    while True:
+        with suppress(CaseError):
+            return drawing().program(accesses, care)
 
 
 def _rests_on_an_order(listing: Listing, api: str) -> bool:

@@ -12,6 +12,8 @@ from coherence.program.handles import WORD, Request
 from coherence.program.memory import DEVICE_MEMORY
 
 T = TypeVar("T")
+# Ways to add a step, with their weights. Each gives False if it cannot use the two spans.
+Kinds = dict[Callable[[Span, Span], bool], float]
 
 # Weights. Managed memory is absent: a race on it can take a node down.
 COMMON_MEMORY = {"device": 8, "pinned": 5, "registered": 2, "pageable": 3, "pool": 3}
@@ -74,8 +76,8 @@ class Drawing:
                 pass
             if left and self.dice.chance(care):
                 self._wait()
-        for request in self.requests:
-            self.p.wait(request)
+        while self.requests:
+            self._complete(self.requests[0])
         return self.p.build()
 
     def _buffer(self) -> Span:
@@ -83,6 +85,9 @@ class Drawing:
         if self.buffers and self.buffers[0].buffer.on_host != (memory in DEVICE_MEMORY):
             memory = self.dice.weighted(self.kinds)  # favours copies between host and device
         device = self.dice.pick(self.devices) if memory in DEVICE_MEMORY else 0
+        return self._allocated(memory, device)
+
+    def _allocated(self, memory: str, device: int) -> Span:
         return self.p.alloc(memory, 4 * self.quarter, device)
 
     def _new_stream(self) -> Stream:
@@ -107,9 +112,12 @@ class Drawing:
         return spans
 
     def _access(self) -> bool:
-        """Tries to add a step. Each of these gives False if it cannot use the spans."""
+        """Tries to add a step."""
         self.buffers = self.buffers or [self._reused()]
-        kinds: dict[Callable[[Span, Span], bool], float] = {
+        return self.dice.weighted(self._kinds())(*self._spans())
+
+    def _kinds(self) -> Kinds:
+        return {
             self._memset: 3,
             self._memcpy: 6,
             self._fill: 3,
@@ -121,15 +129,14 @@ class Drawing:
             self._message: 6 if self.mpi else 0,
             self._collective: 4 if self.mpi else 0,
         }
-        return self.dice.weighted(kinds)(*self._spans())
 
-    def _memset(self, dst: Span, _: Span) -> bool:
-        if _pageable(dst):
+    def _memset(self, dst: Span, _: Span, value: int | None = None) -> bool:
+        if pageable(dst):
             return False
         if self.next or self.dice.chance(0.5):
-            self.p.memset(dst, self._stream(dst.buffer.device))
+            self.p.memset(dst, self._stream(dst.buffer.device), value)
         else:
-            self.p.memset(dst)
+            self.p.memset(dst, value=value)
             self.last = self.p.stream("null", dst.buffer.device)
         return True
 
@@ -138,6 +145,7 @@ class Drawing:
             return False
         across = dst.buffer.device != src.buffer.device
         across &= not dst.buffer.on_host and not src.buffer.on_host
+        across &= not dst.block and not src.block
         copy = self.p.memcpy_peer if across and self.dice.chance(0.5) else self.p.memcpy
         if self.next or self.dice.chance(0.5):
             copy(dst, src, self._stream())
@@ -156,13 +164,17 @@ class Drawing:
         return not dst.overlaps(src) and self._kernel(dst, src)
 
     def _kernel(self, write: Span | None, read: Span | None) -> bool:
-        if any(span and _pageable(span) for span in (write, read)):
+        if any(span and pageable(span) for span in (write, read)):
             return False
         self.p.kernel(self._stream(), write, read)
         return True
 
+    def _in_reach(self, span: Span) -> bool:
+        """Of the CPU."""
+        return span.buffer.on_host or self.host_access
+
     def _on_host(self, span: Span, _: Span) -> bool:
-        if not span.buffer.on_host and not self.host_access:
+        if not self._in_reach(span):
             return False
         self.dice.pick((self.p.host_read, self.p.host_read, self.p.host_write))(span)
         return True
@@ -191,7 +203,9 @@ class Drawing:
 
     def _message(self, span: Span, _: Span) -> bool:
         p = self.p
-        post = self.dice.pick((p.send, p.send, p.recv, p.recv, p.isend, p.irecv, p.irecv))
+        posts: list[Callable[..., Request | None]]
+        posts = [p.send, p.send, p.recv, p.recv, p.isend, p.irecv, p.irecv]
+        post = self.dice.pick(posts)
         peer = self.dice.weighted(self.kinds) if self.dice.chance(0.2) else None
         if request := post(span, peer_memory=peer):
             self.requests.append(request)
@@ -213,9 +227,7 @@ class Drawing:
         """Mostly for the latest work, but now and then for the wrong thing."""
         p, dice = self.p, self.dice
         if self.requests and dice.chance(0.8):
-            request = dice.pick(self.requests)
-            self.requests.remove(request)
-            p.wait(request)
+            self._complete(dice.pick(self.requests))
             return
         stream = self.last
         if dice.chance(0.2):
@@ -232,6 +244,10 @@ class Drawing:
             self.next = dice.pick([other for other in self.streams if other != stream] or [stream])
             p.wait_event(self.next, self._event(stream))
 
+    def _complete(self, request: Request) -> None:
+        self.requests.remove(request)
+        self.p.wait(request)
+
     def _event(self, stream: Stream) -> Event:
         if self.events and self.dice.chance(0.15):
             return self.dice.pick(self.events)
@@ -244,6 +260,6 @@ def _without(kinds: Mapping[str, int], exclude: Sequence[str]) -> dict[str, int]
     return {kind: weight for kind, weight in kinds.items() if kind not in exclude}
 
 
-def _pageable(span: Span) -> bool:
+def pageable(span: Span) -> bool:
     """A GPU that touches such memory faults, on most machines."""
     return span.buffer.memory == "pageable"

@@ -7,7 +7,7 @@ from typing import Any
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import ALLOCATIONS, LOCKING, Op
 from coherence.program.handles import Request
-from coherence.program.steps import Step, Sync, Wait, WaitAll
+from coherence.program.steps import Kernel, StartKernel, Step, Sync, Wait, WaitAll
 
 
 def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
@@ -100,6 +100,34 @@ def head(listing: Listing, stop: int) -> Listing:
     used = [span.buffer for span in named.named(Span)] + named.named(Buffer)
     buffers = listing.buffers[: max((buffer.number + 1 for buffer in used), default=0)]
     return Listing.of((replace(b, reuses=None) if b in later else b for b in buffers), steps)
+
+
+def with_plain_kernels(listing: Listing, blocks: Iterable[range]) -> Listing:
+    """Each running kernel ends before the steps of its block, or starts after them."""
+    new: dict[int, list[Step]] = {}
+    for block in blocks:
+        start = listing.steps[block[0]]
+        assert isinstance(start, StartKernel)
+        new |= {i: [] for i in block if listing.steps[i].verb in (start.verb, "poll_flag")}
+        at = block[0] if start.write else block[-1]
+        key = listing.steps[at].key
+        new[at] = [Kernel(start.stream, start.write, start.read, stack=start.stack, key=key)]
+        if start.write:
+            new[at].append(Sync(start.stream, stack=start.stack))
+    return changed(listing, new, without=new)
+
+
+def in_each_launch(listing: Listing, index: int) -> list[int]:
+    """A node of a graph, wherever the graph is launched; any other step alone."""
+    if not listing.steps[index].in_graph:
+        return [index]
+    own = listing.group(index)
+    nodes = listing.steps[own.start + 1 : own.stop]
+    return [
+        start + index - own.start
+        for start, group in listing.launches.items()
+        if listing.steps[start + 1 : group.stop] == nodes
+    ]
 
 
 def on_one_thread(listing: Listing) -> Listing:

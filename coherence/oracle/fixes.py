@@ -62,7 +62,7 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
         blocks = {listing.group(each.second) for each in races}
         advice = "wait for the flag, with a __threadfence_system() between it and the data"
         return if_it_cures(_fenced(listing, blocks), advice) or Fix(
-            _as_plain_kernels(listing, blocks),
+            edits.with_plain_kernels(listing, blocks),
             "let the kernel end before the other access, or start after it: while it runs, only "
             "the CPU's stores and loads of fine-grained memory are coherent with it",
         )
@@ -123,7 +123,8 @@ def _inserted(
         if latest.get((source, target, thread), -1) <= race.first:
             latest[source, target, thread] = at
             made = make(source, target)
-            new[at] += (replace(step, thread=thread, stack=second.stack) for step in made)
+            for each in edits.in_each_launch(listing, at):
+                new[each] += (replace(step, thread=thread, stack=second.stack) for step in made)
     return edits.changed(listing, new)
 
 
@@ -165,20 +166,6 @@ def _fenced(listing: Listing, blocks: set[range]) -> Listing:
         new[block[-1]] = [replace(release, fence=True, waits=True)]
         if start.write and listing.steps[block[1]].op is not Op.POLL_FLAG:
             new[block[0]].append(steps.PollFlag(start.stream, stack=start.stack))
-    return edits.changed(listing, new, without=new)
-
-
-def _as_plain_kernels(listing: Listing, blocks: set[range]) -> Listing:
-    new: dict[int, list[steps.Step]] = {}
-    for block in blocks:
-        start = listing.steps[block[0]]
-        assert isinstance(start, steps.StartKernel)
-        new |= {i: [] for i in block if listing.steps[i].verb in (start.verb, "poll_flag")}
-        at = block[0] if start.write else block[-1]
-        key = listing.steps[at].key
-        new[at] = [steps.Kernel(start.stream, start.write, start.read, stack=start.stack, key=key)]
-        if start.write:
-            new[at].append(steps.Sync(start.stream, stack=start.stack))
     return edits.changed(listing, new, without=new)
 
 

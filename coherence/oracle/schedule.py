@@ -65,13 +65,15 @@ class Target:
 def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
     """Those at one place come in the order in which they act."""
     first, second = conflict.pair
+    # A running kernel cannot finish before the CPU lets it.
+    last = listing.group(second)[-1] if listing.steps[second].op is Op.PUBLISH else second
 
     def before(step: int, *actions: Action) -> list[Cue]:
         return [Cue(step, False, action) for action in actions]
 
     def finished(action: Action) -> list[Cue]:
-        own_work = [Cue(second, True, Action.FINISH)] if first != second else []
-        return [*own_work, Cue(second, True, action)]
+        own_work = [Cue(last, True, Action.FINISH)] if first != second else []
+        return [*own_work, Cue(last, True, action)]
 
     # MPI's gates open by this step at the latest, or the ranks would wait for each other.
     wait = listing.completion(first)
@@ -79,11 +81,11 @@ def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
         case "stream":
             closed = _closing(listing, conflict) + before(conflict.deadline, Action.EXPECT_CLOSED)
             return closed + finished(Action.OPEN)
-        case "peer" if wait <= second:
+        case "peer" if wait <= last:
             return before(wait, Action.POST_LATE)
         case "peer":
             return finished(Action.POST_TOGETHER)
-        case "collective" if wait <= second:
+        case "collective" if wait <= last:
             late = before(first, Action.HOLD_ROOT, Action.DELAY_ROOT)
             return late + before(wait, Action.SIGNAL_ROOT)
         case "collective":

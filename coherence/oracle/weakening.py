@@ -99,9 +99,10 @@ def _on_own_stream(listing: Listing, conflict: Conflict) -> Listing | None:
     index, group = conflict.second, listing.group(conflict.second)
     step = listing.steps[index]
     device = step.queue.device if step.queue else 0
-    stream = edits.new_stream(listing, device)
+    left = listing.stream_of(index)
+    stream = replace(edits.new_stream(listing, device), fresh=bool(left and left.fresh))
     if step.in_graph and step.queue and conflict.first in group:
-        branch, event = replace(stream, kind="graph"), edits.new_event(listing, device)
+        branch, event = replace(stream, kind="graph", fresh=False), edits.new_event(listing, device)
         join = steps.Record(branch, event), steps.WaitEvent(step.queue, event)
         moved = step.on(branch)
         return edits.spliced(listing, index, 1, moved, *join) if moved else None

@@ -141,13 +141,3 @@ def test_shrinking_asks_once_about_each_of_a_few_valid_safe_programs(listings):
         for candidate in asked:
             check_whole(candidate)
             assert not any(analyse(candidate, api).can_fault for api in APIS)
-
-
-def test_with_all_steps_a_sum_is_non_blocking_and_the_id_says_so():
-    every = (fuzz.drawn(0, n, (), lambda _: True, "all") for n in range(250))
-    forms = [variant for variant in every if variant.listing.calling("Iallreduce", "Allreduce")]
-    assert {analyse(form.listing, "hip").ordered for form in forms} == {True, False}
-    for form in forms:
-        assert form.listing.calling("Iallreduce") and not form.listing.calling("Allreduce")
-        assert fuzz.named(form.id).listing == form.listing
-        assert built(lambda p, form=form: fuzz.replay(form.listing, p)) == form.listing

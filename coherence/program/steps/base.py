@@ -23,6 +23,11 @@ class Written(NamedTuple):
     keywords: dict[str, Any]
     makes: object
 
+    def turning_off(self, **flags: bool) -> "Written":
+        """With those that are False, of flags whose default is True."""
+        off = {name: False for name, on in flags.items() if not on}
+        return self._replace(keywords=self.keywords | off)
+
 
 def written(method: str, *arguments: object, makes: object = None, **keywords: object) -> Written:
     """Leaves out what is None, 0 or False: those are the builder's defaults."""

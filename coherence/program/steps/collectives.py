@@ -1,5 +1,6 @@
 """Steps between ranks with both ends in the case's buffers: by MPI, or on a stream by RCCL."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -21,6 +22,11 @@ class Exchange(Step):
 
     def describe(self, api: str) -> str:
         return super().describe(api) + (" in place" if self.send == self.recv else "")
+
+    @property
+    def written(self) -> Written:
+        method = f"i{self.verb}" if self.posts else self.verb
+        return written(method, self.send, self.recv, makes=self.posts)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,9 @@ class Sendrecv(Queueable, stored_as="Sendrecv"):
         to, source = (Word.PREVIOUS, Word.NEXT) if self.backward else (Word.NEXT, Word.PREVIOUS)
         sent, received = (Bytes(self.send), to, Word.TAG), (Bytes(self.recv), source, Word.TAG)
         return mpi("Sendrecv", *sent, *received, Word.COMM, Word.STATUS)
+
+    def plainer(self) -> Iterator[Step]:
+        yield replace(self, backward=False)
 
     @property
     def shown(self) -> tuple[object, ...]:

@@ -111,6 +111,8 @@ class Stencil(Movable, stored_as="Stencil"):
         return kit("each", *(_launch(self.stream, part) for part in self._flow().parts))
 
     def plainer(self) -> Iterator[Step]:
+        for n in range(len(self.inputs)) if self.inputs[2:] else ():
+            yield replace(self, inputs=self.inputs[:n] + self.inputs[n + 1 :])
         sides = [{"read": each} for each in self.inputs]
         for side in [*sides, {"write": self.write}] if self.write else sides:
             yield Kernel(self.stream, **side, thread=self.thread, stack=self.stack, key=self.key)
@@ -144,6 +146,9 @@ class AtomicAdd(Movable, stored_as="AtomicAdd"):
     def _call(self) -> Call:
         kind = ATOMICS.index(self.kind)
         return kit("add", self.stream, self.dst, kind, device=self.stream.device)
+
+    def plainer(self) -> Iterator[Step]:
+        yield Kernel(self.stream, self.dst, stack=self.stack, key=self.key)
 
     def name(self, api: str) -> str:
         return "unsafeAtomicAdd" if (self.kind, api) == ("unsafe_float", "hip") else "atomicAdd"

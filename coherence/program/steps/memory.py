@@ -1,7 +1,7 @@
 """Steps that read, write, free and allocate memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coherence.program.calls import Call, Direction, Gpu, Word, kit, runtime
 from coherence.program.effects import Effect, Mode, Op, on_gpu, touch, touches
@@ -31,6 +31,9 @@ class Memset(Movable, stored_as="Memset"):
         arguments = (dst.stride, byte, dst.block, dst.count) if dst.block else (byte, dst.size)
         device = (self.stream or dst.buffer).device
         return runtime(function, dst, *arguments, self.stream, device=device)
+
+    def plainer(self) -> Iterator[Step]:
+        yield replace(self, value=None)
 
     @property
     def shown(self) -> tuple[object, ...]:

@@ -60,6 +60,7 @@ class Message(Postable):
 
     def plainer(self) -> Iterator[Step]:
         yield replace(self, peer_memory=self.span.buffer.memory)
+        yield replace(self, backward=False)
 
     @property
     def shown(self) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from coherence.program.calls import Call, kit
 from coherence.program.effects import Effect, Op, touch
 from coherence.program.flows import Copy, End, Fill
 from coherence.program.handles import Span, Stream
-from coherence.program.steps.base import Step
+from coherence.program.steps.base import Step, Written, written
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class StartKernel(Running, stored_as="StartKernel"):
             return f"kernel({self.stream}) writes {self.write}, {self._fence}, and sets a flag"
         first = f"reads {self.read}, and " if self.cached or not self.waits else ""
         return f"kernel({self.stream}) starts, {first}spins"
+
+    @property
+    def written(self) -> Written:
+        """Without `flag`, which for a kernel that writes shows in the next step."""
+        sides = {"write": self.write, "read": self.read, "cached": self.cached}
+        return written(self.verb, self.stream, **sides).turning_off(fence=self.fence)
 
 
 @dataclass(frozen=True)

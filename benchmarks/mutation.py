@@ -4,15 +4,16 @@ python benchmarks/mutation.py [QUIRK ...]
 
 The families that HIP runs only in the full suite are included. A faulty quirk's run ends at its
 first violation. Every quirk gets the rows in the same order, which knows nothing of any fault.
+It is not the order of `coherence run`: a fault that counts streams or calls may strike elsewhere.
 """
 
 import gc
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from operator import itemgetter
 
 from ranks import launch
 
@@ -36,14 +37,16 @@ IN_FULL = Selection(families=["rccl", "running-kernels"], suite="full")
 
 
 def rows() -> list[Entry]:
-    """Those that can give a violation: the cheapest of each case, then the next of each."""
+    """Those that can give a violation. The cases take turns, so that each spends about as much."""
     every = built_in()
     variants = {v.id: v for each in (Selection(), IN_FULL) for v in chosen(each, every)}
-    cases = defaultdict(list)
+    spent: Counter[str] = Counter()
+    turns = []
     for entry in sorted(plan(list(variants.values()), "hip"), key=cost):
         if entry.family == CALLS or analyse(entry.listing, "hip").ordered:
-            cases[entry.case].append(entry)
-    return [entry for entry in chain(*zip_longest(*cases.values())) if entry]
+            spent[entry.case] += cost(entry)
+            turns.append((spent[entry.case], entry))
+    return [entry for _, entry in sorted(turns, key=itemgetter(0))]
 
 
 def cost(entry: Entry) -> int:

@@ -81,4 +81,6 @@ def _line(buffer: Buffer, pattern: str, run: list[Range]) -> str:
 
 
 def _linear(first: int, step: int) -> str:
-    return f"{first} {'+' if step > 0 else '-'} {abs(step)} * n" if step else str(first)
+    if not step:
+        return str(first)
+    return f"{first} {'+' if step > 0 else '-'} {abs(step)} * n" if first else f"{step} * n"

@@ -54,7 +54,7 @@ struct Node { std::function<void()> work; std::set<int> after; };
 using Graph = std::vector<Node>;
 struct Capture { Graph* graph; std::set<int> nodes; };  // that come before a stream's next work, or an event
 struct Stream { int device; bool blocking; Done tail = done(true); Capture capture = {}; };
-struct Event { std::atomic<int> recorded, reached; };
+struct Event { std::atomic<int> recorded, reached[256]; };  // records may be reached in any order
 struct Block { size_t size; int file; char* real; };
 struct Shared { int pid, file; size_t size; };
 struct Freed { void* address; size_t size; Done done; };
@@ -174,12 +174,12 @@ API hipDeviceSynchronize() DOES(for (auto& s : mock::streams) if (s.device == mo
 API hipEventCreateWithFlags(hipEvent_t* e, unsigned) { return mock::allocate((void**)e, sizeof **e, false); }
 API hipEventRecord(hipEvent_t e, hipStream_t s) {
   if (mock::find(s)->capture.graph) DOES(mock::captured[e] = mock::find(s)->capture)
-  return mock::enqueue(s, [e, n = ++e->recorded] { e->reached = n; });
+  return mock::enqueue(s, [e, n = ++e->recorded] { e->reached[n % 256] = n; });
 }
-API hipEventQuery(hipEvent_t e) { usleep(20); return e->reached < e->recorded ? hipErrorNotReady : hipSuccess; }
+API hipEventQuery(hipEvent_t e) { usleep(20); return e->reached[e->recorded % 256] < e->recorded ? hipErrorNotReady : hipSuccess; }
 API hipEventSynchronize(hipEvent_t e) DOES(while (hipEventQuery(e)) {})
 API hipStreamWaitEvent(hipStream_t s, hipEvent_t e, int) {
-  if (!mock::captured.count(e)) return mock::enqueue(s, [e, n = e->recorded.load()] { while (e->reached < n) usleep(20); });
+  if (!mock::captured.count(e)) return mock::enqueue(s, [e, n = e->recorded.load()] { while (e->reached[n % 256] < n) usleep(20); });
   auto [graph, nodes] = mock::captured[e];
   s->capture.graph = graph;
   if (!mock::is("lost-edge") || !s->capture.nodes.empty()) s->capture.nodes.merge(nodes);  // that of a fork

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from coherence.program.handles import WORD, Descriptor, Span
 
 ADDERS = 4  # blocks of a kernel that add to each word at the same time
+SPARSE = 32  # bytes for each rank, up to which some counts of an MPI_Alltoallv are 0
 
 
 class End(NamedTuple):
@@ -65,14 +66,20 @@ class Transpose(NamedTuple):
     layout: Literal["alltoall", "alltoallv", "allgather"] = "alltoall"
 
     def move(self, giver: int, taker: int, ranks: int) -> Move:
+        # Ranges of whole words give blocks of whole words, which a later step can sum.
+        ends = self.src.start | self.src.stop | self.dst.start | self.dst.stop
+        unit = 1 if ends % WORD else WORD
         if self.layout == "allgather":
-            size = min(self.src.size, self.dst.size // ranks)
+            size = min(self.src.size, self.dst.size // ranks) // unit * unit
             return Move(0, giver * size, size)
         slot = self.src.size // WORD // ranks * WORD
         if self.layout == "alltoall":
             return Move(taker * slot, giver * slot, slot)
         # Uneven counts, and displacements that do not rise with the rank.
-        short = (1 + giver + 2 * taker) % 4 * (slot // 16 | 1) if slot else 0
+        grade = (1 + giver + 2 * taker) % 4
+        short = grade * (slot // 16 | 1) // unit * unit
+        if not slot or (grade == 3 and slot <= SPARSE):
+            short = slot
         return Move((ranks - 1 - taker) * slot, giver * slot + short, slot - short)
 
 

@@ -148,9 +148,8 @@ class Capabilities:
         return None
 
     def blocks(self, size: int, layout: str) -> str | None:
-        unit, least = ("byte", 1) if layout == "allgather" else ("word", 4)
-        enough = size // least >= self.ranks.group.size
-        return None if enough else f"{size} bytes do not give each rank a {unit} of an {layout}"
+        enough = size // 4 >= self.ranks.group.size
+        return None if enough else f"{size} bytes do not give each rank a word of an {layout}"
 
     def function(self, name: str) -> None:
         """An old runtime lacks some."""

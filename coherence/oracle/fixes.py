@@ -121,9 +121,9 @@ def _inserted(
         source, target = _streams(listing, race)
         assert source
         if latest.get((source, target, thread), -1) <= race.first:
-            latest[source, target, thread] = at
-            made = make(source, target)
-            for each in edits.in_each_launch(listing, at):
+            made, places = make(source, target), edits.in_each_launch(listing, at)
+            latest[source, target, thread] = places[-1]
+            for each in places:
                 new[each] += (replace(step, thread=thread, stack=second.stack) for step in made)
     return edits.changed(listing, new)
 

@@ -4,7 +4,7 @@ from coherence.oracle.analysis import Analysis
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.tags import byte_slots, stored
 from coherence.oracle.values import Ring, Value
-from coherence.program import Span, flows
+from coherence.program import Listing, Span, flows
 
 
 def observers(
@@ -51,13 +51,20 @@ def lost_values(
     return {value for ring in rings if (value := ring.load(rank, where)[0].value)}
 
 
+def _overtaking(listing: Listing, race: Conflict) -> int:
+    """The last step that runs before the held one. A launch of a graph overtakes as a whole."""
+    group = listing.group(race.second)
+    whole = listing.steps[race.second].in_graph and race.first not in group
+    return group[-1] if whole else race.second
+
+
 def _held(analysis: Analysis, race: Conflict) -> list[int]:
     every, first = analysis.listing.steps, race.first
     return [
         index
-        for index in range(first, race.second)
+        for index in range(first, _overtaking(analysis.listing, race) + 1)
         if index == first
-        or analysis.follows(index, first)
+        or (index != race.second and analysis.follows(index, first))
         or (race.gate == "thread" and every[index].thread == every[first].thread)
     ]
 
@@ -66,8 +73,8 @@ def _lost(
     analysis: Analysis, race: Conflict, held: list[int], ranks: int, root: int, stop: int
 ) -> Ring:
     every, late = analysis.listing.steps, set(held)
-    early = [index for index in range(race.second + 1) if index not in late]
-    order = [*early, *held, *range(race.second + 1, stop)]
+    after = _overtaking(analysis.listing, race) + 1
+    order = [*(index for index in range(after) if index not in late), *held, *range(after, stop)]
     # An allocation changes no byte, so a step that it overtakes loses nothing by that alone.
     order = [index for index in order if not isinstance(every[index].flow, flows.Forget)]
     # Holding a stream does not hold the call of a product, which reads its descriptor at once.

@@ -24,12 +24,13 @@ Words = NDArray[np.uint32]
 def _words() -> Words:
     """127 squared distinct words; neighbours differ in every byte, and by no fixed amount.
 
-    The bytes are all odd, so that they still differ after a carry from adding the slope.
+    The bytes are all odd, so that they still differ after a carry from adding the slope. No word
+    has four equal bytes, as a memset's has.
     """
     serial = np.arange(PRIME**2)
     lanes = []
     for lane, power in enumerate((5, 11, 13, 17)):  # each permutes the residues
-        shuffle = np.array([pow(n, power, PRIME) for n in range(PRIME)])
+        shuffle = np.array([(pow(n, power, PRIME) + lane) % PRIME for n in range(PRIME)])
         lanes.append(1 + 2 * shuffle[(serial + lane * (serial // PRIME)) % PRIME])
     return np.stack(lanes, axis=1).astype(np.uint8).view("<u4").ravel()
 

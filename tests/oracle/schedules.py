@@ -6,6 +6,8 @@ is ready may move. A GPU's writes sit in its cache until a flush. Two steps race
 runs the later one while the earlier one has not run, or is still in a cache that the later one
 cannot see.
 
+Each launch of a graph brings a queue for each branch. A running kernel's flag is an operation too.
+
 Threads that each set a descriptor for their own use may go in either order. They race if one can
 touch the descriptor while the other is between setting it and using it.
 """
@@ -20,6 +22,7 @@ from coherence.program import Buffer, Event, Span, Stream, steps
 
 FINE, ALL = 1, 2  # what a flush writes back
 FINE_GRAINED = {"fine", "uncached", "managed", "pinned", "pageable"}
+SHARED_WHILE_RUNNING = {"fine", "managed", "pinned"}
 
 
 class Access(NamedTuple):
@@ -38,6 +41,8 @@ class Op:
     flush: int = 0
     cached: bool = True
     staged: bool = False  # no later step can disturb its reads
+    looks_into: int | None = None  # a host function sees what this GPU's cache holds
+    misses: tuple = ()  # operations whose writes it may not see, though they are done
     lock: str | None = None  # the one that it takes
     unlock: "Op | None" = None
     setting: "Op | None" = None  # of its descriptor, by its own thread; None if the order matters
@@ -67,9 +72,24 @@ def _access(what, mode):
     return Access(place, what.start, what.stop, mode)
 
 
+def _blocks(what):
+    if not isinstance(what, Span) or not what.block:
+        return [what]
+    return [Span(what.buffer, n, n + what.block) for n in range(what.start, what.stop, what.stride)]
+
+
 def _touches(read=None, write=None):
     sides = (read, "read"), (write, "write")
-    return tuple(_access(what, mode) for what, mode in sides if what)
+    return tuple(_access(part, mode) for what, mode in sides if what for part in _blocks(what))
+
+
+def _coherent(kernel):
+    memory = (kernel.write or kernel.read).buffer.memory
+    return kernel.fence and kernel.waits and memory in SHARED_WHILE_RUNNING
+
+
+def _is_node(step):
+    return getattr(step, "stream", None) and step.stream.kind == "graph"
 
 
 class Machine:
@@ -80,8 +100,12 @@ class Machine:
         self.unjoined = set()
         self.held = {}  # by thread: the operation that took its lock
         self.settings = {}  # by descriptor: the thread that set it last, and how
+        self.launch = None  # of the graph whose nodes are being issued: its stream and operation
+        self.received = []  # MPI's operations that have completed since a running kernel started
         for self.index, step in enumerate(listing.steps):
             self.thread = step.thread
+            if self.launch and not _is_node(step):
+                self.end_graph()
             self.issue(step)
 
     def host(self, *after, accesses=()):
@@ -97,7 +121,7 @@ class Machine:
 
     def mpi(self, accesses, request=None):
         if not request:
-            self.host(accesses=accesses)
+            self.received.append(self.host(accesses=accesses))
             return
         self.marks[request] = Op(self.index, accesses, after=[self.host()])
         self.queues[request].append(self.marks[request])
@@ -111,10 +135,23 @@ class Machine:
         return [s for s in self.queues if isinstance(s, Stream) and s.device == device]
 
     def submit(self, stream, *after, accesses=(), flush=0, takes_turns=True):
+        if stream.kind == "graph":
+            op = Op(self.index, accesses, stream.device, [self.launch[1], *after])
+            self.queues[self.launch, stream].append(op)
+            return op
         others = [op for s in self.legacy(stream) for op in self.queues[s]] * takes_turns
         op = Op(self.index, accesses, stream.device, [self.host(), *after, *others], flush)
         self.queues[stream].append(op)
         return op
+
+    def end_graph(self):
+        """What follows the launch in its stream follows every branch."""
+        own = (
+            ops for key, ops in self.queues.items() if type(key) is tuple and key[0] == self.launch
+        )
+        join = Op(after=[ops[-1] for ops in own])
+        self.queues[self.launch[0]].append(join)
+        self.launch = None
 
     def drain(self, streams, flush):
         """The flush may come as soon as a stream's work is done, however late the host asks."""
@@ -128,6 +165,30 @@ class Machine:
         match step:
             case steps.Kernel(stream, write, read):
                 self.submit(stream, accesses=_touches(read, write))
+            case steps.Stencil(stream, write, inputs):
+                reads = tuple(_access(each, "read") for each in inputs)
+                self.submit(stream, accesses=reads + _touches(write=write))
+            case steps.AtomicAdd(stream, dst):
+                self.submit(stream, accesses=_touches(dst, dst))
+            case steps.HostFunction(stream, write, read):
+                op = self.submit(stream, accesses=_touches(read, write))
+                op.gpu, op.looks_into = None, stream.device
+            case steps.LaunchGraph(_, stream):
+                self.launch = stream, self.submit(stream)
+            case steps.StartKernel(stream, write):
+                self.received = []
+                data = self.submit(stream, accesses=_touches(write=write))
+                # Without a fence, or in other memory, the flag may arrive before anything else.
+                flag = Op(gpu=stream.device, after=[data], flush=FINE)
+                self.marks["flag"] = [flag] if write and _coherent(step) else []
+                self.queues[flag] += self.marks["flag"]
+            case steps.PollFlag():
+                self.host(*self.marks["flag"])
+            case steps.ReleaseKernel(stream, _, read):
+                flag = self.host()
+                op = Op(self.index, _touches(read), stream.device, [flag] * _coherent(step))
+                op.misses = tuple(self.received)  # the flag is the CPU's, and MPI may use a NIC
+                self.queues[stream].append(op)
             case steps.HostRead(src):
                 self.host(accesses=_touches(read=src))
             case steps.HostWrite(dst):
@@ -136,6 +197,8 @@ class Machine:
                 self.transfer(step, _touches(write=dst))
             case steps.Memcpy(dst, src):
                 self.transfer(step, _touches(src, dst))
+            case steps.Record(stream, event) if stream.kind == "graph":
+                self.marks[event] = self.submit(stream)
             case steps.Record(stream, event):
                 default = FINE if self.hip else ALL
                 flush = {"none": 0, "device": FINE, "default": default, "system": ALL}
@@ -146,8 +209,13 @@ class Machine:
                 self.marks[event] = op
             case steps.WaitEvent(stream, event):
                 self.submit(stream, self.marks[event], takes_turns=not self.hip)
-            case steps.Sync(Event() as mark) | steps.Poll(Event() as mark) | steps.Wait(mark):
+            case steps.Sync(Event() as mark) | steps.Poll(Event() as mark):
                 self.host(self.marks[mark])
+            case steps.Wait() | steps.WaitAll():
+                requests = step.requests if isinstance(step, steps.WaitAll) else [step.request]
+                done = [self.marks[request] for request in requests]
+                self.host(*done)
+                self.received += done
             case steps.Sync(stream):
                 wide = stream.kind == "null" and not self.hip
                 self.drain([stream, *self.legacy(stream) * wide], ALL)
@@ -159,12 +227,16 @@ class Machine:
                 self.mpi(_touches(read=span), step.request)
             case steps.Recv(span) | steps.Get(span):
                 self.mpi(_touches(write=span), step.request)
-            case steps.Allreduce():
+            case steps.Allreduce() | steps.Sendrecv() if step.stream:
+                self.submit(step.stream, accesses=_touches(step.send, step.recv))
+            case steps.Allreduce() | steps.Alltoall():
                 self.mpi(_touches(step.send, step.recv), step.request)
-            case steps.Sendrecv() | steps.Reduce() | steps.Alltoall():
+            case steps.Sendrecv() | steps.Reduce() | steps.Alltoallv() | steps.Allgather():
                 self.mpi(_touches(step.send, step.recv))
             case steps.Bcast(dst):
-                self.mpi(_touches(write=dst))
+                self.mpi(_touches(write=dst), step.request)
+            case steps.Barrier():
+                self.host()
             case steps.IpcRead(src, None):
                 self.host(accesses=_touches(read=src))
             case steps.IpcRead(src, event):
@@ -210,13 +282,17 @@ class Machine:
                 raise NotImplementedError(f"the machine cannot run {type(step).__name__}")
 
     def transfer(self, step, accesses):
-        sides = [access.place for access in accesses]
+        sides = [accesses[0].place, accesses[-1].place]
         owner = next((side for side in sides if not side.on_host), sides[-1])
         stream = step.stream or Stream("null", owner.device)
         op = self.submit(stream, accesses=accesses)
         pageable = any(side.memory == "pageable" for side in sides)
-        if isinstance(step, steps.Memset):
+        if stream.kind == "graph":
+            waits = False
+        elif isinstance(step, steps.Memset):
             waits = not self.hip and not step.stream and sides[0].on_host
+        elif step.stream and (step.dst.block or step.src.block):
+            waits = False  # no page says of a 2D copy what it says of a plain one
         elif step.stream:
             op.staged = self.hip and sides[0].memory == "pageable" and not sides[1].on_host
             waits = pageable and not op.staged if self.hip else all(s.on_host for s in sides)
@@ -257,6 +333,7 @@ class Machine:
                 q, flushed = place[op][0], dict(dirty)
                 for earlier, buffer, needs in clashes[op]:
                     late = not done(earlier) or flushed.get(earlier, ALL) < needs
+                    late |= earlier in op.misses
                     if late and earlier not in rivals[op]:
                         found.add((earlier.step, op.step, buffer))
                 for rival, descriptor in rivals[op].items():
@@ -284,6 +361,7 @@ def _clashes(later, every):
                     continue
                 data = a.mode == "write" and b.mode in ("read", "write")
                 needs = 0
-                if data and isinstance(a.place, Buffer) and earlier.gpu != later.gpu:
+                hidden = earlier.gpu not in (later.gpu, later.looks_into)
+                if data and isinstance(a.place, Buffer) and hidden:
                     needs = FINE if a.place.memory in FINE_GRAINED else ALL
                 yield earlier, a.place, needs

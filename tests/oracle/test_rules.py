@@ -9,7 +9,7 @@ from functools import cache
 from itertools import product
 
 import pytest
-from oracle.samples import built, with_libraries
+from oracle.samples import built, with_all_steps, with_libraries
 
 from coherence.oracle import APIS, Analysis, analyse
 from coherence.oracle.contract import TRIGGERS, Contract, contract
@@ -393,6 +393,7 @@ def witnesses():
         *(built(moved, *each) for each in product(kinds, (None, *kinds), (False, True))),
         built(between_streams),
         *with_libraries(120),
+        *with_all_steps(1000),
     ]
     return [
         (each, {effect.op for step in each.steps for effect in step.effects}) for each in listings

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 from oracle import schedules
-from oracle.samples import built, drawn, with_libraries
+from oracle.samples import built, drawn, with_all_steps, with_libraries
 
 from coherence.fuzz import case_file
 from coherence.oracle import APIS, Analysis
@@ -33,6 +33,19 @@ def test_so_it_does_with_threads_libraries_and_other_processes(api):
     odd = next(disagreements(with_libraries(400), api), None)
     assert odd is None, "\n".join(odd.setup() + odd.describe(api))
     assert 100 < sum(bool(shown(each, api)) for each in with_libraries(400)) < 300
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_so_it_does_with_the_calls_that_applications_make(api):
+    odd = next(disagreements(with_all_steps(1000), api), None)
+    assert odd is None, case_file({"odd": odd}, api)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("rule", ["host-function-sees", "kernel-flag", "host-flag"])
+def test_the_comparison_notices_one_of_their_rules_missing(api, rule):
+    fewer = Contract(each for each in contract(api).rules.values() if each.name != rule)
+    assert any(disagreements(with_all_steps(1000), api, fewer))
 
 
 def sharing(p, *scripts, then=""):

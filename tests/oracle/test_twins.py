@@ -3,22 +3,27 @@
 from functools import cache
 
 import pytest
-from oracle.samples import built, drawn, with_libraries
+from oracle.samples import built, drawn, with_all_steps, with_libraries
 from oracle.schedules import races
+from runner import applications
 
 from coherence.oracle import APIS, analyse, controls, edits, fix, observers
 from coherence.program.validity import check_whole
+from mpi_cases import graphs
 
 
 @cache
 def fixed(api):
     """Each sample that needs a fix, and that fix."""
-    analyses = (analyse(listing, api) for listing in [*drawn(1200)[:300], *with_libraries(120)])
+    samples = *drawn(1200)[:300], *with_libraries(120), *with_all_steps(1000)[:300]
+    analyses = (analyse(listing, api) for listing in samples)
     return [(each.listing, fix(each)) for each in analyses if not each.ordered]
 
 
 def work(listing):
-    return sorted((step.verb, str(step.accesses)) for step in listing.steps if step.accesses)
+    """A fix may turn a running kernel into a plain one."""
+    named = ((step.verb.rpartition("_kernel")[0] and "kernel", step) for step in listing.steps)
+    return sorted((verb or step.verb, str(step.accesses)) for verb, step in named if step.accesses)
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -48,10 +53,22 @@ def test_every_control_races_where_its_program_does_not(api):
             assert not weak.ordered and not weak.can_fault
             if control.race:
                 assert weak.between(*control.race.pair).racy
-                assert observers(weak, control.race, ranks=2)
+                assert any(observers(weak, control.race, ranks) for ranks in (2, 1))
                 keys = [control.listing.steps[index].key for index in control.race.pair]
                 assert tuple(keys) == control.conflict.pair
     assert made > 400 and missing < made / 20
+
+
+def test_a_race_inside_a_graph_is_mended_once_for_all_its_launches():
+    listing = built(applications.exposed_between_branches)
+    mended = fix(analyse(listing, "hip")).listing
+    assert len(mended.steps) - len(listing.steps) == 2 * len(listing.launches) == 6
+
+
+def test_a_launch_that_overtakes_another_is_seen_by_what_its_later_nodes_leave():
+    listing = built(graphs.launches_back_to_back, 4)
+    made = controls(analyse(listing, "hip"))
+    assert made and all(control.listing and control.race for control in made)
 
 
 def handover(p, wait=None, consumer="send"):

@@ -4,75 +4,128 @@ from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
-from oracle.samples import built, drawn, with_libraries
+from oracle.samples import built, drawn, with_all_steps, with_libraries
 
-from coherence.oracle import Origin, Tags, Term, Value, analyse, observers, right_values
+from coherence.oracle import Origin, Tags, Term, analyse, observers, right_values
+from coherence.oracle.tags import SLOPE, WORDS
 from coherence.oracle.values import SEPARATE_TERMS
-from coherence.program import Listing
+from coherence.program import Listing, steps
+from coherence.program.flows import ADDERS
 
 UNSET = -1
 TRIALS = np.arange(127)
 
 
-def tiled(word, start, stop):
-    return np.resize(np.roll(np.array([word], "<u4").view(np.uint8), -start), stop - start)
+def pattern(word, slope, at):
+    """The bytes at those offsets."""
+    return ((int(word) + slope * (at // 4)) % 2**32 >> at % 4 * 8 & 0xFF).astype(np.int16)
 
 
-def interpret(listing, ranks, root, tag):
+def offsets(span):
+    every = np.arange(span.start, span.stop)
+    return every[(every - span.start) % span.stride < span.block] if span.block else every
+
+
+def floats(listing):
+    """The buffers that hold one float throughout."""
+    biases = {step.bias.buffer for step in listing.steps if step.verb == "set_bias"}
+    adds = (step for step in listing.steps if step.verb == "atomic_add" and step.kind != "int")
+    return biases | {step.dst.buffer for step in adds}
+
+
+def interpret(listing, ranks, root, tag, flat):
     """Each allocation as an array with a row for each rank."""
-    memory = {b: np.empty((ranks, b.size), np.int16) for b in listing.all_buffers}
+    memory = {b: np.full((ranks, b.size), UNSET, np.int16) for b in listing.all_buffers}
 
-    def at(span):
-        return memory[span.buffer][:, span.start : span.stop]
+    def load(span):
+        return memory[span.buffer][:, offsets(span)]
 
-    def fill(span, *origin):
-        for rank in range(ranks):
-            at(span)[rank] = tiled(tag(Term(Origin(*origin), rank)), span.start, span.stop)
+    def store(span, data, rank=slice(None)):
+        memory[span.buffer][rank, offsets(span)] = data
+
+    def tags(*origin):
+        return np.array([tag(Term(Origin(*origin), rank)) for rank in range(ranks)])
+
+    def fill(span, words, slope=SLOPE):
+        store(span, [pattern(word, slope, offsets(span)) for word in words])
+
+    def words(span, kind="<u4"):
+        return np.ascontiguousarray(load(span)).astype(np.uint8).view(kind)
 
     def total(span):
-        words = np.ascontiguousarray(at(span)).astype(np.uint8).view("<u4")
-        unset = (at(span) == UNSET).any(axis=0)
-        return np.where(unset, UNSET, words.sum(0, np.uint32).view(np.uint8).astype(np.int16))
+        unset = (load(span) == UNSET).any(axis=0)
+        return np.where(unset, UNSET, words(span).sum(0, np.uint32).view(np.uint8).astype(np.int16))
 
-    for buffer, array in memory.items():
-        array[:] = UNSET
+    def add(span, amounts, kind):
+        sums = words(span, kind)
+        for _ in range(ADDERS):
+            sums += amounts.astype(kind)[:, None]
+        store(span, np.where(load(span) == UNSET, UNSET, sums.view(np.uint8).astype(np.int16)))
+
+    def passed(span, step):
+        return np.roll(load(span), -1 if step.backward else 1, axis=0)
+
+    for buffer in memory:
         if not buffer.reuses:
-            fill(buffer.whole, "fill", buffer.number)
+            fill(buffer.whole, tags("fill", buffer.number), 0 if buffer in flat else SLOPE)
     for index, step in enumerate(listing.steps):
-        end = step.end and listing.ends[index].whole
-        match step.verb:
-            case "memset" | "host_write":
-                fill(step.dst, "step", index)
-            case "kernel" if step.read:
-                at(step.write or end)[:] = at(step.read)
-            case "kernel" | "launch":
-                fill(step.write, "step", index)
-            case "check_error":
-                fill(end, "step", index)
-            case "memcpy" | "host_read":
-                at(end or step.dst)[:] = at(step.src)
-            case "send" | "put":
-                at(end)[:] = np.roll(at(step.span), 1, axis=0)
-            case "ipc_read":
-                at(end)[:] = np.roll(at(step.src), 1, axis=0)
-            case "recv" | "get":
-                at(step.span)[:] = np.roll(at(end), 1, axis=0)
-            case "sendrecv":
-                at(step.recv)[:] = np.roll(at(step.send), 1, axis=0)
-            case "reduce":
-                at(step.recv)[root] = total(step.send)
-            case "allreduce":  # also iallreduce: a request delivers at its post
-                at(step.recv)[:] = total(step.send)
-            case "bcast":
-                at(step.dst)[:] = at(step.dst)[root]
-            case "alltoall":
-                used = step.send.size // (4 * ranks) * 4 * ranks
-                blocks = at(step.send)[:, :used].reshape(ranks, ranks, used // ranks)
-                at(step.recv)[:, :used] = blocks.swapaxes(0, 1).reshape(ranks, used)
-            case "matmul":
-                at(step.out)[:] = np.tile(at(step.bias), step.out.size // step.bias.size)
-            case "free":
-                del memory[step.buffer]
+        end, own = step.end and listing.ends[index].whole, ("step", listing.original(index))
+        match step:
+            case steps.Memset(dst, _, None):
+                fill(dst, tags(*own), slope=0)
+            case steps.Memset(dst, _, value):
+                store(dst, value)
+            case steps.Kernel(_, dst, src) | steps.HostFunction(_, dst, src) if src:
+                store(dst or end, load(src))
+            case steps.HostWrite(dst) | steps.Kernel(_, dst) | steps.HostFunction(_, dst):
+                fill(dst, tags(*own))
+            case steps.Stencil(_, dst, inputs):
+                at = 0
+                for src in inputs:
+                    store(end[at : at + src.size], load(src))
+                    at += src.size + -src.size % 4
+                if dst:
+                    fill(dst, tags(*own))
+            case steps.AtomicAdd(_, dst, kind):
+                add(dst, tags(*own), "<u4" if kind == "int" else "<f4")
+            case steps.StartKernel(_, dst) if dst:
+                fill(dst, tags(*own))
+            case steps.ReleaseKernel(_, _, src) if src:
+                store(end, load(src))
+            case steps.Launch():
+                fill(step.write, tags(*own), slope=0)
+            case steps.CheckError():
+                fill(end, tags(*own))
+            case steps.Memcpy() | steps.HostRead():
+                store(end or step.dst, load(step.src))
+            case steps.Send(span) | steps.Put(span):
+                store(end, passed(span, step))
+            case steps.IpcRead(src):
+                store(end, np.roll(load(src), 1, axis=0))
+            case steps.Recv(span) | steps.Get(span):
+                store(span, passed(end, step))
+            case steps.Sendrecv(send, recv):
+                store(recv, passed(send, step))
+            case steps.Reduce(send, recv):
+                store(recv, total(send), root)
+            case steps.Allreduce(send, recv):  # also iallreduce: a request delivers at its post
+                store(recv, total(send))
+            case steps.Bcast(dst):
+                store(dst, load(dst)[root])
+            case steps.Alltoall(send, recv) if used := send.size // (4 * ranks) * 4 * ranks:
+                blocks = load(send[:used]).reshape(ranks, ranks, used // ranks)
+                store(recv[:used], blocks.swapaxes(0, 1).reshape(ranks, used))
+            case steps.Allgather(send, recv) if each := step.flow.move(0, 0, ranks).size:
+                store(recv[: each * ranks], load(send[:each]).ravel())
+            case steps.Alltoallv(send, recv):  # the counts and displacements are MPI's arguments
+                for giver, taker in product(range(ranks), repeat=2):
+                    source, target, size = step.flow.move(giver, taker, ranks)
+                    if size:
+                        store(recv[target:][:size], load(send[source:][:size])[giver], taker)
+            case steps.Matmul():
+                store(step.out, np.tile(load(step.bias), step.out.size // step.bias.size))
+            case steps.Free(buffer):
+                del memory[buffer]
     return memory
 
 
@@ -98,32 +151,35 @@ def agrees(listing, ranks, root=0, stop=None):
     def tag(term):
         return tags.of(Term(same.get(term.origin, term.origin), term.rank), trial)[0]
 
-    wanted = {role(b): array for b, array in interpret(short, ranks, root, tag).items()}
+    memory = interpret(short, ranks, root, tag, floats(listing))
+    wanted = {role(buffer): array for buffer, array in memory.items()}
     got = {key: np.full_like(array, UNSET) for key, array in wanted.items()}
     for rank, checks in enumerate(right_values(listing, ranks, root, stop)):
         words = tags.words([check.value for check in checks], trial)[0]
-        for (span, _), word in zip(checks, words, strict=True):
+        for (span, value), word in zip(checks, words, strict=True):
             row = got[role(span.buffer)][rank]
-            row[span.start : span.stop] = tiled(word, span.start, span.stop)
+            row[span.start : span.stop] = pattern(
+                word, tags.slope(value), offsets(span) + value.shift
+            )
     return all(np.array_equal(got[key], wanted[key]) for key in wanted)
 
 
-def small():
-    return [each for each in drawn(1200) if each.buffers[0].size < 5000]
+def small(listings):
+    return [each for each in listings if each.buffers[0].size < 5000]
 
 
 @pytest.mark.parametrize(("ranks", "root"), [(1, 0), (2, 1), (3, 1)])
 def test_right_values_are_what_the_steps_leave_one_after_another(ranks, root):
-    chosen = [each for each in small() if each.uses_mpi] + small()[:150] + with_libraries(120)[:60]
+    chosen = small(drawn(1200))[:150] + small(with_all_steps(1000)) + with_libraries(120)[:60]
     for listing in chosen:
         assert agrees(listing, ranks, root), listing.describe("hip")
 
 
 def test_right_values_before_a_step_are_those_of_the_program_cut_there():
-    chosen = small()[:100] + with_libraries(120)[:30]
+    chosen = small(drawn(1200))[:100] + small(with_all_steps(1000))[:100] + with_libraries(120)[:30]
     assert sum(any(b.reuses for b in each.buffers) for each in chosen) > 5
     for listing in chosen:
-        for stop in range(len(listing.steps)):
+        for stop in {listing.group(index).start for index in range(len(listing.steps))}:
             assert agrees(listing, 2, 1, stop), (stop, listing.describe("hip"))
 
 
@@ -137,6 +193,17 @@ def test_a_non_blocking_sum_leaves_the_bytes_of_a_blocking_one(ranks):
 
     assert agrees(built(body, False), ranks)
     assert right_values(built(body, False), ranks) == right_values(built(body, True), ranks)
+
+
+@pytest.mark.parametrize("call", ["alltoallv", "allgather"])
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_uneven_blocks_can_be_summed(call, ranks):
+    def body(p):
+        a, b = p.alloc("pinned", 100), p.alloc("pinned", 100)
+        getattr(p, call)(a, b)
+        p.allreduce(b, a)
+
+    assert agrees(built(body), ranks)
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -225,8 +292,13 @@ def test_tags_tell_the_step_the_rank_and_the_trial_apart(memsets, others, ranks)
     assert all(distinct(tags, axis) for axis in range(3))
     lanes = tags[..., None].view(np.uint8)
     assert (lanes[:memsets] == lanes[:memsets, ..., :1]).all()
-    assert (lanes[:memsets] < 128).all() and (lanes[memsets:] >= 128).all() and lanes.all()
-    assert np.diff(lanes, axis=0).all()  # so even one stale byte shows
+    assert lanes.all()
+    for kind in (lanes[:memsets], lanes[memsets:]):
+        assert np.diff(kind, axis=0).all()  # so even one stale byte shows
+
+
+def test_no_word_of_another_write_is_a_memset_s():
+    assert (WORDS % 0x01010101).all()
 
 
 @pytest.mark.parametrize("in_a_turn", [1, 2, 63, 125, 126, 127])
@@ -253,11 +325,17 @@ def test_stale_parts_never_cancel_in_a_sum(ranks):
         assert (late @ (fresh - stale)).all()
 
 
-def test_a_copy_to_an_odd_offset_turns_the_word():
-    tags = Tags(built(writes, 0, 1), 1)
-    terms = (Term(Origin("step", 0), 0),)
-    plain, turned = tags.words([Value(terms), Value(terms, 1)], TRIALS[:1])[0]
-    assert list(tiled(turned, 0, 4)) == list(tiled(plain, 1, 5))
+@pytest.mark.parametrize("by", [1, 4, 7, 32])
+def test_bytes_that_a_copy_puts_at_the_wrong_offset_are_wrong(by):
+    def right(start):
+        listing = built(
+            lambda p: p.memcpy(p.alloc("pinned", 32), p.alloc("pinned", 64)[start:][:32])
+        )
+        tags, (span, value) = Tags(listing, 1), right_values(listing, 1)[0][0]
+        [[word]] = tags.words([value], TRIALS[:1])
+        return pattern(word, tags.slope(value), offsets(span) + value.shift).reshape(-1, 4)
+
+    assert (right(0) != right(by)).any(axis=1).all()
 
 
 def test_a_bias_is_a_small_whole_float():

@@ -2,7 +2,7 @@
 
 import pytest
 from launch import ROOT, python
-from oracle.samples import built, drawn, with_libraries
+from oracle.samples import built, drawn, with_all_steps, with_libraries
 
 from coherence import CaseError, Program
 from coherence.program import steps
@@ -83,4 +83,5 @@ def test_the_samples_hold_every_kind_of_step():
     """So a new kind fails here until the oracle's property tests meet it."""
     every = (getattr(steps, name) for name in steps.__all__)
     kinds = {kind for kind in every if hasattr(kind, "verb")}
-    assert {type(s) for each in drawn(1200) + with_libraries(120) for s in each.steps} == kinds
+    samples = drawn(1200) + with_libraries(120) + with_all_steps(1000)
+    assert {type(step) for each in samples for step in each.steps} == kinds

@@ -149,3 +149,16 @@ def launches_back_to_back(p: Program, launches: int) -> None:
         p.kernel(stream, read=spare[:256], write=ring[64:])
     for _ in range(launches):
         p.launch_graph(graph, stream)
+
+
+@case(turns=[2])
+def two_graphs_by_turns(p: Program, turns: int) -> None:
+    """Even and odd time steps have a graph each, which differ in their kernels' arguments alone."""
+    fields, stream = [p.alloc("device", 128) for _ in range(2)], p.stream("nonblocking")
+    graphs = []
+    for old, new in (fields, fields[::-1]):
+        with p.capture(stream) as graph:
+            p.kernel(stream, read=old[:96], write=new[32:])
+        graphs.append(graph)
+    for graph in graphs * turns:
+        p.launch_graph(graph, stream)

@@ -80,6 +80,21 @@ def waitall_then_kernel(p: Program, messages: int, waits_for: str) -> None:
         p.wait(forgotten)
 
 
+@case(messages=[26], memory=["device", "pinned"])
+def many_sends_in_flight(p: Program, messages: int, memory: str) -> None:
+    """Small sends to all neighbours are pending at once, and each must keep its own data."""
+    edges = p.alloc(memory, 64 * messages, name="edges")
+    p.wait(*(p.isend(edges[at : at + 64]) for at in range(0, edges.size, 64)))
+
+
+@case(call=["send", "recv"])
+def message_grows(p: Program, call: str) -> None:
+    """Longer and longer messages from one address, which MPI knows by its registration cache."""
+    buf = p.alloc("device", 8 * EDGE)
+    for size in (EDGE // 8, EDGE, 8 * EDGE):
+        observe(p, call, buf[:size])
+
+
 @case(neighbours=[1], mistake=["none"])
 @case.full(neighbours=[2], mistake=["none", "no_sync", "early_update"])
 def persistent_halo(p: Program, neighbours: int, mistake: str) -> None:

@@ -1,7 +1,7 @@
 """Several GPUs in a rank, and one rank's GPU memory in another rank."""
 
 from coherence import Program, case
-from mpi_cases._patterns import WAITS, hand_over, observe, produce, synchronize
+from mpi_cases._patterns import WAITS, hand_over, observe, produce, synchronize, wait_and_read
 
 
 @case(copy=["memcpy", "peer", "peer_async"], observer=["cpu"], sync=["none", "stream"])
@@ -17,6 +17,14 @@ def peer_copy_then(p: Program, copy: str, observer: str, sync: str) -> None:
         p.memcpy_peer(buf, far, stream if copy == "peer_async" else None)
     synchronize(p, sync, stream)
     observe(p, observer, buf)
+
+
+@case(sync=["stream", "event", "wait_event"])
+def peer_copy_pulled(p: Program, sync: str) -> None:
+    """The copy runs on a stream of the GPU that it writes to."""
+    buf, stream = p.alloc("device", 64), p.stream("nonblocking")
+    p.memcpy_peer(buf, p.alloc("device", 64, device=1), stream)
+    wait_and_read(p, sync, buf, stream)
 
 
 @case(size=[64, 1 << 20])

@@ -151,6 +151,15 @@ def wait_keeps_its_record(p: Program) -> None:
     p.kernel(consumer, read=buf)
 
 
+@case(sync=HAND_OVERS)
+def wait_passed_on(p: Program, sync: str) -> None:
+    """A stream that holds nothing but a wait for an event is not idle."""
+    buf, producer, relay = p.alloc("pinned", 64), p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(producer, write=buf)
+    p.wait_event(relay, p.record(producer, release="system"))
+    wait_and_read(p, sync, buf, relay)
+
+
 @case(turns=[40])
 def one_event_for_all_turns(p: Program, turns: int) -> None:
     """A pipeline records the same event in every time step, while earlier records are pending."""

@@ -24,6 +24,18 @@ def gpu_transfer(p: Program, call: str, memory: str, shape: str) -> None:
     through(p, RUNTIME[call.removesuffix("_async")], shape, memory, stream)
 
 
+@case(call=["memset", "copy", "download", "sendrecv"], rows=[300])
+def many_short_rows(p: Program, call: str, rows: int) -> None:
+    """A 2D call or a vector with more rows than a block has threads, each of 28 bytes."""
+    field, stream = p.alloc("device", 40 * rows).strided(28, 40), p.stream("nonblocking")
+    if call == "memset":
+        p.memset(field, stream)
+    elif call == "sendrecv":
+        p.sendrecv(field, p.alloc("device", field.size))
+    else:
+        p.memcpy(p.alloc("device" if call == "copy" else "pinned", field.size), field, stream)
+
+
 @case(call=list(MPI), memory=["device"], shape=list(SIZES))
 @case(call=list(MPI), memory=["pinned"], shape=["ragged"])
 @case.full(call=list(MPI), memory=["pinned"], shape=["ladder", "large"])

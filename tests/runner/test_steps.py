@@ -31,7 +31,9 @@ def kinds(base=steps.Step):
 @cache
 def examples():
     """For each kind of step, the shortest variant of CUDA's default suite that has one."""
-    longest_first = sorted(Selection(api="cuda").apply(catalogue()), key=lambda v: -len(v.listing.steps))
+    longest_first = sorted(
+        Selection(api="cuda").apply(catalogue()), key=lambda v: -len(v.listing.steps)
+    )
     return {type(step): variant for variant in longest_first for step in variant.listing.steps}
 
 

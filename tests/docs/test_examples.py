@@ -5,9 +5,10 @@ import re
 
 from launch import ROOT, coherence, results
 
-from coherence import Program
+from coherence import Program, case
 from coherence.program.handles import CACHES, RELEASES, STREAMS
 from coherence.program.memory import MEMORY
+from coherence.program.steps.kernels import ATOMICS
 
 PAGE = (ROOT / "docs/cases.md").read_text()
 EXAMPLES = sorted((ROOT / "docs/examples").glob("*.py"))
@@ -35,10 +36,15 @@ def call(name, method):
 
 
 def test_the_page_gives_every_method_with_its_parameters():
-    methods = {call(*item) for item in vars(Program).items() if not item[0].startswith("_")}
+    methods = {call(*item) for item in inspect.getmembers(Program) if not item[0].startswith("_")}
     assert set(re.findall(r"`(p\.\w+\(.*?\))`", PAGE)) == methods
+
+
+def test_the_page_gives_every_decorator():
+    decorators = {name for name in dir(case) if not name.startswith("_")}
+    assert set(re.findall(r"`@case\.(\w+)\(", PAGE)) == decorators
 
 
 def test_the_page_gives_every_kind():
     words = set(re.findall(r'`"?(\w+)"?`', PAGE))
-    assert not {*MEMORY, *STREAMS, *RELEASES, *CACHES} - words
+    assert not {*MEMORY, *STREAMS, *RELEASES, *CACHES, *ATOMICS} - words

@@ -22,6 +22,7 @@ FAMILIES = sorted({variant.family for variant in SHIPPED})
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
 OF_OTHER_TOOLS = {"--no-cache-dir"}  # named alone in a page, and used nowhere in the source
+INSTRUCTIONS = {"global_atomic_add"}  # of AMD's GPUs, and shaped like a case's name
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -88,7 +89,7 @@ def test_variant_ids_exist(page):
 @each_page
 def test_case_names_exist(page):
     names = {span for span in spans(page) if re.fullmatch(r"[a-z]+(_[a-z]+)+", span)}
-    assert not names - CASES - source_words()
+    assert not names - CASES - INSTRUCTIONS - source_words()
 
 
 @each_page

@@ -1,7 +1,7 @@
 """Family 3: memory that is freed, and handed out again, while it is still in use."""
 
 from coherence import Program, Span, Stream, case
-from mpi_cases._patterns import hand_over
+from mpi_cases._patterns import hand_over, synchronize
 
 
 def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
@@ -177,3 +177,15 @@ def pool_maps_anew(p: Program, freed_on: str, size: int) -> None:
         p.kernel(stream, write=buf)
     else:
         p.memcpy(buf, p.alloc("device", size), stream)
+
+
+@case(waits_for=["stream", "event"])
+def pool_trimmed_meanwhile(p: Program, waits_for: str) -> None:
+    """Any wait lets a pool give pages back, but not those of a free that is still queued."""
+    buf, result = p.alloc("pool", 4096, keep=False), p.alloc("pinned", 4096)
+    user, idle = p.stream("nonblocking"), p.stream("nonblocking")
+    p.kernel(user, read=buf, write=result)
+    p.free(buf, user)
+    synchronize(p, waits_for, idle)
+    p.sync(user)
+    p.host_read(result)

@@ -87,6 +87,14 @@ def many_sends_in_flight(p: Program, messages: int, memory: str) -> None:
     p.wait(*(p.isend(edges[at : at + 64]) for at in range(0, edges.size, 64)))
 
 
+@case(call=POSTED, count=[3])
+def collectives_in_flight(p: Program, call: str, count: int) -> None:
+    """Several non-blocking collectives are pending at once, and must not share their buffers."""
+    sends, results = p.alloc("pinned", 256 * count), p.alloc("pinned", 256 * count)
+    sides = [(sends[at : at + 256], results[at : at + 256]) for at in range(0, sends.size, 256)]
+    p.wait(*(p.ibcast(b) if call == "ibcast" else getattr(p, call)(a, b) for a, b in sides))
+
+
 @case(call=["send", "recv"])
 def message_grows(p: Program, call: str) -> None:
     """Longer and longer messages from one address, which MPI knows by its registration cache."""

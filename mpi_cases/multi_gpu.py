@@ -58,6 +58,18 @@ def event_across_devices(p: Program, memory: str, sync: str) -> None:
     p.kernel(consumer, read=buf)
 
 
+@case(writer=["kernel", "copy"], sync=["stream", "wait_event"])
+def read_again_after_peer(p: Program, writer: str, sync: str) -> None:
+    """A kernel reads a halo, the second GPU overwrites it, and the next kernel must see that."""
+    halo = p.alloc("device", 64, name="halo")
+    own, peer = p.stream("nonblocking"), p.stream("nonblocking", device=1)
+    p.kernel(own, read=halo)
+    hand_over(p, sync, own, peer)
+    produce(p, writer, halo, peer)
+    hand_over(p, sync, peer, own)
+    p.kernel(own, read=halo)
+
+
 @case(offset=[0], sync=["none", "stream", "ipc_event"])
 @case(offset=[4096], sync=["stream"])
 @case.full(offset=[4096], sync=["none", "ipc_event"])

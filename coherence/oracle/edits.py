@@ -88,6 +88,7 @@ def waiting_for(wait: Step, requests: Sequence[Request]) -> list[Step]:
 
 def head(listing: Listing, stop: int) -> Listing:
     """The steps before `stop`, and the waits for what they leave open."""
+    stop -= stop - 1 in listing.launches  # a graph needs a node
     steps = list(listing.steps[:stop])
     for index in listing.running(stop)[stop:]:
         step = listing.steps[index]

@@ -166,14 +166,14 @@ class Listing(Content, stored_as="Listing"):
     def sites(self) -> list[list[int]]:
         """For each step, all the steps that its line made: a loop's turns."""
         lines: dict[object, list[int]] = defaultdict(list)
-        keys = [(step.stack, step.verb) if step.stack else i for i, step in enumerate(self.steps)]
+        keys = [(s.stack, s.verb, type(s)) if s.stack else i for i, s in enumerate(self.steps)]
         for index, key in enumerate(keys):
             lines[key].append(index)
         return [lines[key] for key in keys]
 
     @cached_property
     def has_loop(self) -> bool:
-        lines = [(step.stack, step.verb) for step in self.steps if step.stack]
+        lines = [(step.stack, step.verb, type(step)) for step in self.steps if step.stack]
         return len(set(lines)) < len(lines)
 
     # Buffers

@@ -15,8 +15,9 @@ LEFT_OUT = (
     "The kit does not test OpenMP offload.",
     "The kit does not test ranks with different roles: every rank runs the same steps.",
     "The kit does not test partitioned MPI.",
-    "The kit does not test MPI datatypes other than bytes, uint32 sums and vectors, "
-    "nor whether MPI_Barrier itself waits.",
+    "The kit does not test MPI datatypes other than bytes, uint32 sums and vectors.",
+    "The kit does not test wildcards, messages shorter than their receive, or MPI_Barrier's wait.",
+    "The kit does not test destroying a stream or an event whose work is pending.",
 )
 # A report must not load the catalogue, so a test keeps this list in step with it.
 FAMILIES = (
@@ -68,9 +69,7 @@ def _families(column: Column) -> list[str]:
     if idle:
         lines.append(f"Families with every row skipped: {_names(idle)}.")
     if absent:
-        lines.append(
-            f"Families with no row: {_names(absent)}. This release runs them with --suite full."
-        )
+        lines.append(f"Families with no row: {_names(absent)}. A whole --suite full has them all.")
     return lines
 
 

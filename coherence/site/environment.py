@@ -7,7 +7,7 @@ from coherence.results.facets import is_volatile
 
 PREFIXES = (
     *("HIP_", "HSA_", "AMD_", "GPU_", "ROC_", "ROCR_", "ROCM_", "DEBUG_CLR_", "DEBUG_HIP_"),
-    *("CUDA_", "MPICH_", "MPIR_CVAR_", "GTL_", "FI_", "UCX_", "OMPI_MCA_"),
+    *("CUDA_", "MPICH_", "MPIR_CVAR_", "GTL_", "FI_", "UCX_", "OMPI_MCA_", "NCCL_", "RCCL_"),
     *("MV2_USE_", "MVP_ENABLE_", "I_MPI_OFFLOAD"),
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS$|CREDENTIAL|AUTH|COOKIE", re.I)
@@ -17,6 +17,7 @@ _PER_LAUNCH = re.compile(
     r"OMPI_MCA_(orte|prte|ess|pmix|plm|ras|rmaps|hwloc|schizo|oob|routed)(_.*)?"
     r"|OMPI_MCA_(PREFIXES|num_\w+|initial_\w+|cpu_type|mpi_oversubscribe|shmem_RUNTIME_\w+)"
     r"|FI_CXI_(HW)?COLL_.*|UCX_NET_DEVICES|FI_CXI_DEVICE_NAME|GPU_(ID|INDEX|UUIDS?)"
+    r"|NCCL_(HOSTID|COMM_ID)"
     r"|.*_(HOST(NAME)?|URI|URL|UUID|PID|DIRECTORY|TMPDIR|FILE|STEP_?ID)",
     re.IGNORECASE,
 )

@@ -49,7 +49,7 @@ def test_each_form_names_what_the_kit_and_the_run_left_out(write, form):
     text = write(form, run_without("rccl", "running-kernels"))
     for left_out in ("OpenMP offload", "different roles", "partitioned MPI", "MPI_Barrier"):
         assert text.count(left_out) == 1
-    assert "no row: rccl, running-kernels. This release runs them with --suite full" in text
+    assert "no row: rccl, running-kernels. A whole --suite full has them all" in text
 
 
 @pytest.mark.parametrize("form", ["run", "report", "markdown"])

@@ -46,6 +46,22 @@ def test_a_missing_rccl_is_a_skip_that_names_it(tmp_path):
     assert all("librccl.so" in row["reason"] for row in ran.rows.values())
 
 
+def test_bindings_too_old_for_host_functions_give_a_skip(tmp_path):
+    old = patched(
+        "from coherence.gpu import sim, GpuError; from unittest.mock import Mock; "
+        "sim.Sim.without_gil = Mock(side_effect=GpuError('these bindings are too old'))"
+    )
+    ran = run(tmp_path / "r.jsonl", *keep("host_function_in_a_graph"), cases=None, through=old)
+    assert {(row["verdict"], row["reason"]) for row in ran.rows.values()} == {
+        ("skipped", "these bindings are too old")
+    }
+
+
+def test_a_running_kernel_is_no_loop():
+    name = "cpu_sets_flag[memory=pinned,fence=True,cached=True,writer=cpu]"
+    assert " turn" not in coherence("explain", name).stdout
+
+
 def test_a_kernel_that_gives_up_is_neither_a_pass_nor_a_violation(tmp_path):
     """The CPU's store waits for the device, so the kernel reads without the flag."""
     stalling = patched(

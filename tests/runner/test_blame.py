@@ -1,7 +1,7 @@
 """A violation names a rule only if that rule was broken, and else the step that went wrong."""
 
 import pytest
-from launch import coherence, lines
+from launch import coherence, lines, python
 from runner.running import HERE, keep, run
 
 CASES = HERE / "suspects.py"
@@ -76,3 +76,10 @@ def test_wrong_data_in_the_call_table_is_a_violation(tmp_path):
     assert "No violation" not in ran.said and "the call left wrong data" in ran.said
     out.write_text(out.read_text().replace('"behaviour":"violation"', '"behaviour":"error"'))
     assert coherence("report", out, "--status").returncode == 1
+
+
+def test_every_head_of_a_program_runs_right():
+    """The search for the first wrong step cuts a program anywhere, also inside a block."""
+    done = python(HERE / "heads.py", ranks=2)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 250

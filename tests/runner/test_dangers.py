@@ -35,10 +35,11 @@ def patched(out, patch, *words, **options):
     return run(out, *words, cases=None, trials=1, through=through, **options)
 
 
-def test_no_default_row_but_one_is_held_back_on_hip_7():
-    rocm_7 = Dangers(hip_7=True, most_messages=None)
+@pytest.mark.parametrize("version", [60443482, 70051831])
+def test_no_default_row_but_one_is_held_back_on_a_recent_hip(version):
+    recent = Dangers(hip=version, most_messages=None)
     entries = plan(Selection().apply(catalogue()), "hip")
-    held_back = {entry.case for entry in entries if rocm_7.of(analyse(entry.listing, "hip"))}
+    held_back = {entry.case for entry in entries if recent.of(analyse(entry.listing, "hip"))}
     assert held_back == {"ipc_event_recorded_again"}
     assert set() < set(withdrawn()) <= {v.id for v in catalogue() if v.depth == "full"}
 

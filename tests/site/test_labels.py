@@ -112,6 +112,7 @@ def test_only_lasting_settings_are_recorded(monkeypatch):
         "AMD_OPT_FLUSH": "0",
         "FI_CXI_RDZV_THRESHOLD": "2048",
         "MPICH_GPU_IPC_THRESHOLD": "1024",
+        "NCCL_PROTO": "Simple",
         "OMPI_MCA_pml": "ucx",
         "UCX_TLS": "self,sm",
     }
@@ -121,6 +122,7 @@ def test_only_lasting_settings_are_recorded(monkeypatch):
         *("OMPI_MCA_num_procs", "OMPI_MCA_orte_precondition_transports", "OMPI_MCA_pmix"),
         *("MPIR_CVAR_CH3_INTERFACE_HOSTNAME", "FI_CXI_COLL_JOB_ID", "FI_PSM3_UUID"),
         *("CUDA_MPS_PIPE_DIRECTORY", "UCX_NET_DEVICES", "AMD_API_KEY", "GPU_cloud_token"),
+        "NCCL_HOSTID",
     ]
     odd = {"AMD_MIRROR": "https://me:word@example.org", "HSA_ODD": os.fsdecode(b"\xff")}
     monkeypatch.setattr(os, "environ", kept | dict.fromkeys(dropped, "1") | odd)

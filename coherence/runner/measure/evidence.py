@@ -14,6 +14,7 @@ from coherence.results.schema import Evidence
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.rank.ranks import Ranks
 
+INITIAL = "the initial fill"
 LOOK_BACK = 3  # trials
 SEARCHED = 1 << 25  # bytes; among many more, any word would be found by chance
 
@@ -99,8 +100,9 @@ class Decoder:
             elif origin == Origin("step", -1 if late is None else late):
                 cause = "; it ran late, and erased a newer value"
             owner = f" on rank {self.ranks[rank]}" if len(self.ranks) > 1 else ""
-            still = "still " if origin.kind == "fill" else ""
-            return f"{these} {still}hold {self._origin(origin)}{owner}{cause}", [self.ranks[rank]]
+            what = self._origin(origin)
+            still = "still " if what.startswith(INITIAL) else ""
+            return f"{these} {still}hold {what}{owner}{cause}", [self.ranks[rank]]
         if stale:
             origin, makers = stale
             whose = f"rank{'s' if len(makers) > 1 else ''} {', '.join(map(str, makers))}"
@@ -126,7 +128,7 @@ class Decoder:
         if index is not None and isinstance(flows.read(self.listing.steps[index].flow), flows.End):
             return f"the message of step {index + 1}, sent"
         several = len(self.listing.buffers) > 1 or buffer.end_of is not None
-        return "the initial fill" + (f" of {buffer}" if several else "")
+        return INITIAL + (f" of {buffer}" if several else "")
 
     @property
     def _origins(self) -> list[Origin]:

@@ -20,7 +20,6 @@ from coherence.site import mpi
 
 Need = tuple[Any, ...]  # a method of `Capabilities`, and its arguments
 DEVICE_MPI = ("auto", "none", "p2p", "all")
-NEWER = {Op.HOST_FUNCTION: "LaunchHostFunc", Op.GRAPH: "GraphInstantiateWithFlags"}
 
 
 class Capabilities:
@@ -151,9 +150,12 @@ class Capabilities:
         enough = size // 4 >= self.ranks.group.size
         return None if enough else f"{size} bytes do not give each rank a word of an {layout}"
 
-    def function(self, name: str) -> None:
-        """An old runtime lacks some."""
-        self.gpu.function(name)
+    def graphs(self) -> None:
+        self.gpu.function("GraphInstantiateWithFlags")
+
+    def host_functions(self) -> None:
+        with self.gpu.calling_back():
+            self.gpu.function("LaunchHostFunc")
 
     def running_kernels(self) -> str | None:
         try:
@@ -238,8 +240,10 @@ def _needs(listing: Listing) -> Iterator[Need]:
             yield (can.blas,)
         if step.op is Op.RCCL:
             yield from [(can.rccl_library,), (can.rccl,)]
-        if step.op in NEWER:
-            yield can.function, NEWER[step.op]
+        if step.op is Op.GRAPH:
+            yield (can.graphs,)
+        if step.op is Op.HOST_FUNCTION:
+            yield (can.host_functions,)
         if isinstance(flow, flows.Add) or index in listing.kernels:
             yield (can.running_kernels,)
 

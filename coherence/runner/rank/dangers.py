@@ -12,29 +12,29 @@ from coherence.program.effects import MPI_TRANSFERS, Op
 from coherence.program.memory import DEVICE_MEMORY
 from coherence.site import mpi
 
-HIP_7 = 7 * 10**7
-IPC_SIGNALS = 32  # records of an IPC event, after which ROCm 7.2 aborts or hangs
+HIP_6_4, HIP_7 = 604 * 10**5, 7 * 10**7
+IPC_SIGNALS = 32  # records of an IPC event, after which a ROCm past 6.3 can abort or hang
 CRAY_EVICTS = (8, 1, 33)  # before it, Cray MPICH aborts when its cache of IPC handles is full
 CRAY_CACHE, CRAY_CACHE_SIZE = "MPICH_GPU_IPC_CACHE_MAX_SIZE", 50
 
 
 @dataclass(frozen=True)
 class Dangers:
-    hip_7: bool
+    hip: int  # the runtime's version; 0 on CUDA
     most_messages: int | None  # from or to device memory, in flight at once
 
     @classmethod
     def here(cls, gpu: Runtime) -> "Dangers":
-        return cls(gpu.api == "hip" and gpu.version >= HIP_7, _most_messages())
+        return cls(gpu.version if gpu.api == "hip" else 0, _most_messages())
 
     def of(self, analysis: Analysis) -> str | None:
         listing = analysis.listing
         if analysis.can_fault:
             return "it races with a plain free, which can take the GPU down"
-        if self.hip_7 and "pool" in _given_to_mpi(listing):
+        if self.hip >= HIP_7 and "pool" in _given_to_mpi(listing):
             return "from HIP 7.0, MPI can take pool memory for host memory, and crash"
-        if self.hip_7 and _most_ipc_records(listing) > IPC_SIGNALS:
-            return f"HIP 7 can abort or hang once an IPC event has had {IPC_SIGNALS} records"
+        if self.hip >= HIP_6_4 and _most_ipc_records(listing) > IPC_SIGNALS:
+            return f"from HIP 6.4, over {IPC_SIGNALS} records of an IPC event can end the job"
         if self.most_messages is not None and _in_flight(listing) > self.most_messages:
             return f"this Cray MPICH can abort with over {self.most_messages} messages in flight"
         return None

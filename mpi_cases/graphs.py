@@ -53,7 +53,8 @@ def one_writer_many_readers(p: Program, readers: int, fork: str) -> None:
     p.launch_graph(graph, origin)
 
 
-@case(writers=[5], launches=[1, 2])
+@case(writers=[5], launches=[2])
+@case.full(writers=[5], launches=[1])
 def many_writers_one_reader(p: Program, writers: int, launches: int) -> None:
     """A node that joins several branches must wait for each of them."""
     buf, origin = p.alloc("device", 64 * writers), p.stream("nonblocking")

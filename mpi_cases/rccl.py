@@ -36,7 +36,8 @@ def rccl_then_kernel(p: Program, call: str, on: str, sync: str) -> None:
     p.kernel(stream if on == "same" else p.stream("nonblocking"), read=recv)
 
 
-@case.full_on_hip(waits_for=["both", "one"])
+@case.full_on_hip(waits_for=["one"])
+@case.full(waits_for=["both"])
 def bucket_of_two_streams(p: Program, waits_for: str) -> None:
     """Two streams fill a bucket of gradients, which a third sums in place.
 

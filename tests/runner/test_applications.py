@@ -88,3 +88,26 @@ def test_misplaced_data_is_told_where_it_belongs(tmp_path):
     start = int(text.split()[1].partition("-")[0])
     assert ran.verdicts[name] == "violation"
     assert f"hold what belongs at {start + 2050:,}" in text
+
+
+OPEN_MPI_CRASHES = """
+from coherence import case
+
+@case(call=["alltoallv", "ialltoall"], of=["pinned", "device"], to=["pinned", "device"])
+def mixed(p, call, of, to):
+    if request := getattr(p, call)(p.alloc(of, 256), p.alloc(to, 256)):
+        p.wait(request)
+"""
+
+
+def test_calls_that_crash_open_mpi_are_skipped(tmp_path):
+    (cases := tmp_path / "mixed.py").write_text(OPEN_MPI_CRASHES)
+    open_mpi = patched("from coherence.site import mpi; mpi.version = lambda: 'Open MPI 5.0.11'")
+    ran = run(tmp_path / "r.jsonl", "--quirk", "no-host-access", cases=cases, through=open_mpi)
+    assert {name for name, verdict in ran.verdicts.items() if verdict == "pass"} == {
+        "mixed[call=alltoallv,of=pinned,to=pinned]",
+        "mixed[call=alltoallv,of=device,to=pinned]",
+        "mixed[call=alltoallv,of=device,to=device]",
+        "mixed[call=ialltoall,of=pinned,to=pinned]",
+    }
+    assert set(ran.verdicts.values()) == {"pass", "skipped"}

@@ -180,7 +180,8 @@ class Judge:
             if forced and forced.proven:
                 proven[target.conflict.pair] = forced.seconds
         rounds = (o.rounds_to_repeat(p.control.race) for p, o in controls if isinstance(o, Outcome))
-        budget = dataclasses.replace(self.budget, least=max(rounds, default=0))
+        budget = self.budget if analysis.every else self.budget.without_races()
+        budget = dataclasses.replace(budget, least=max(rounds, default=0))
         return self.measure(analysis.listing, targets, budget, analysis.ordered, proven)
 
     def _local(self, analysis: Analysis, outcome: Outcome, entry: Entry) -> Result:

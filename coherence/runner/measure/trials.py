@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil, inf
 
 import numpy as np
@@ -46,6 +46,10 @@ class Budget:
     def gated_among(self, conflicts: int) -> int:
         """A program with many has many gated trials anyway. The user's own number stands."""
         return ceil(self.gated / 2) if conflicts > FEW and self.seconds < inf else self.gated
+
+    def without_races(self) -> "Budget":
+        """For a program that tests data alone: with no race to lose, its trials hardly differ."""
+        return replace(self, natural=self.natural // 4) if self.seconds < inf else self
 
 
 @dataclass

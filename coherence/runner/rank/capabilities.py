@@ -137,6 +137,12 @@ class Capabilities:
             return f"a message from host to {memory} memory needs a second rank here"
         return None
 
+    def own_block_from_host(self, memory: str) -> str | None:
+        """Its MPI_Alltoallv sends a rank's own block as such a message."""
+        if mpi.version().startswith("Open MPI") and self.host_access(memory):
+            return f"Open MPI cannot do an MPI_Alltoallv from host to {memory} memory here"
+        return None
+
     def window(self, memory: str) -> str | None:
         MPI, block = self.ranks.MPI, self._block(memory, for_mpi=True)
         try:
@@ -224,10 +230,13 @@ def _needs(listing: Listing) -> Iterator[Need]:
         flow, far = step.flow, listing.ends.get(index) if step.op in MPI_TRANSFERS else None
         for buffer in [*step.buffers, far] if far else step.buffers:
             yield from _to_touch(step, buffer)
-        if step.op in (Op.MESSAGE, Op.SENDRECV) and isinstance(flow, flows.Copy):
+        if step.op in MPI_TRANSFERS and isinstance(flow, flows.Copy | flows.Transpose):
             dst, src = (listing.span(index, side).buffer.memory for side in (flow.dst, flow.src))
             if src not in DEVICE_MEMORY and dst in DEVICE_MEMORY:
-                yield can.message_from_host, dst
+                if step.op in (Op.MESSAGE, Op.SENDRECV):
+                    yield can.message_from_host, dst
+                elif step.verb == "alltoallv":
+                    yield can.own_block_from_host, dst
         if step.op is Op.ONE_SIDED and far:
             yield can.window, far.memory
         if step.op is Op.IPC_READ:

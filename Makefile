@@ -15,7 +15,7 @@ demo: $(VENV)/.demo
 # One file on each core at a time. A file stays in one worker, so that its fixtures are built once.
 # Each worker that needs Slurm starts its own, with a private network for its ports.
 test: test-setup
-	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # All that the tests need from the network.
 test-setup: $(VENV)/.test build/wheels/.fetched

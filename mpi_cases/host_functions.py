@@ -31,6 +31,15 @@ def host_function_holds_stream(p: Program, consumer: str, kind: str) -> None:
 
 
 @case(sync=PLAIN)
+def host_function_fills_pageable(p: Program, sync: str) -> None:
+    """A copy may stage a pageable source at once, before its stream's host function has run."""
+    buf, stream = p.alloc("pageable", 64), p.stream("nonblocking")
+    p.host_function(stream, write=buf)
+    synchronize(p, sync, stream)
+    p.memcpy(p.alloc("device", 64), buf, stream)
+
+
+@case(sync=PLAIN)
 def host_function_then_send(p: Program, sync: str) -> None:
     """A host function packs a message, and MPI knows no more of it than of a kernel."""
     buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")

@@ -57,6 +57,7 @@ class Use:
     before: Clock  # all that it comes after
     # Any one of these orders it. A second one serves an order that is no prefix of a lane.
     epochs: dict[Lane, int]
+    staged: bool = False  # a copy's pageable source, which the call itself may read
 
     def seen_by(self, clock: Clock) -> int:
         """Its `Visibility` there, or UNKNOWN if it may not be done."""
@@ -72,13 +73,18 @@ class Use:
     def must_be_visible_to(self, later: "Use") -> bool:
         return bool(self.needs) and self.cache != later.cache and later.access.mode in DATA
 
+    def _seen_from(self, later: "Use") -> int:
+        """A call that stages its source does not wait for a host function of its stream."""
+        early = later.staged and Then.SEES_EARLIER in self.promise.rules
+        return self.seen_by(later.issued if early else later.before)
+
     def precedes(self, later: "Use") -> bool:
-        seen = self.seen_by(later.before)
+        seen = self._seen_from(later)
         return seen >= self.needs or (seen != UNKNOWN and not self.must_be_visible_to(later))
 
     def cause(self, later: "Use") -> Cause | None:
         """What makes `later` come after this; the host's wait, if there is one."""
-        visibility = self.seen_by(later.before)
+        visibility = self._seen_from(later)
         if visibility == UNKNOWN:
             return None
         agent = later.host if self.seen_by(later.issued) >= visibility else later.actor

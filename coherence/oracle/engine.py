@@ -8,7 +8,7 @@ from coherence.oracle.contract import Contract, Promise
 from coherence.oracle.history import History
 from coherence.oracle.triggers import Then
 from coherence.program import Buffer, Event, Stream
-from coherence.program.effects import Access, Effect, Op, Place
+from coherence.program.effects import COPIES, Access, Effect, Op, Place
 from coherence.program.handles import Request
 from coherence.program.memory import COARSE
 
@@ -167,13 +167,17 @@ class Engine:
     def _use(
         self, access: Access, effect: Effect, promise: Promise, host: Agent, actor: Agent
     ) -> Use:
-        needs, place = Visibility.DEVICE, access.place
-        if access.mode == "write" and isinstance(place, Buffer):
-            needs = Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT
+        needs, staged = Visibility.DEVICE, False
+        if isinstance(place := access.place, Buffer):
+            if access.mode == "write":
+                needs = Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT
+            staged = place.memory == "pageable" and access.mode == "read" and effect.op in COPIES
         if Then.SEES_EARLIER in promise.rules:
             actor = self._seeing(actor, promise)
         clocks = {} if effect.op is Op.CONSUME else host.clock, actor.clock
-        return Use(self._call, access, effect.cache, needs, promise, host, actor, *clocks, {})
+        return Use(
+            self._call, access, effect.cache, needs, promise, host, actor, *clocks, {}, staged
+        )
 
     def _seeing(self, stream: Agent, promise: Promise) -> Agent:
         """A host function's own view: nothing says that others then see the same."""

@@ -15,9 +15,9 @@ LEFT_OUT = (
     "The kit does not test OpenMP offload.",
     "The kit does not test ranks with different roles: every rank runs the same steps.",
     "The kit does not test partitioned MPI.",
-    "The kit does not test MPI datatypes other than bytes, uint32 sums and vectors.",
-    "The kit does not test wildcards, messages shorter than their receive, or MPI_Barrier's wait.",
-    "The kit does not test destroying a stream or an event whose work is pending.",
+    "The kit does not test MPI datatypes other than bytes, uint32 sums and vectors; wildcards; "
+    "messages shorter than their receive; MPI_Barrier's wait; "
+    "or destroying a busy stream or event.",
 )
 # A report must not load the catalogue, so a test keeps this list in step with it.
 FAMILIES = (

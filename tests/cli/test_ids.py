@@ -1,6 +1,7 @@
 """An id names one program: in `run` under any selection, in `explain` and in `export`."""
 
 import json
+from functools import cache
 
 import pytest
 from launch import ROOT
@@ -16,9 +17,13 @@ TWIN = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]~control"
 CATALOGUE = {variant.id: variant for variant in catalogue()}
 
 
+@cache
+def planned_alone(variant, api):
+    return {entry.id: entry.listing.hash for entry in plan([CATALOGUE[variant]], api)}
+
+
 def alone(name, api):
-    entries = plan([CATALOGUE[name.partition("~")[0]]], api)
-    return next(entry.listing.hash for entry in entries if entry.id == name)
+    return planned_alone(name.partition("~")[0], api)[name]
 
 
 @pytest.mark.parametrize("suite", ["smoke", "default", "full"])
@@ -29,8 +34,14 @@ def test_a_twin_s_id_does_not_depend_on_what_else_runs(api, suite):
 
 
 def test_each_id_of_stored_results_names_the_program_that_ran():
-    rows = read(ROOT / "reports/h200/2-ranks.jsonl").results
+    rows = read(ROOT / "reports/h100/2-ranks.jsonl").results
     assert len(rows) > 500 and [row.id for row in rows if alone(row.id, "cuda") != row.hash] == []
+
+
+def test_released_ids_keep_their_programs():
+    text = (ROOT / "tests/cli/released-hashes.txt").read_text()
+    rows = [line.split() for line in text.splitlines()]
+    assert len(rows) > 500 and [name for hash_, name in rows if alone(name, "cuda") != hash_] == []
 
 
 @pytest.mark.parametrize(

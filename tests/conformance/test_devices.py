@@ -29,6 +29,7 @@ def test_the_gpu_has_a_name_an_architecture_and_an_address(runtime):
 
 
 def test_attributes_are_answered(runtime):
+    runtime.clear_error()
     for attribute in "IsLargeBar", "PageableMemoryAccess":
         answer = runtime.binding.has(attribute, 0)
         assert answer is True or (answer is False and not runtime.binding.simulated)

@@ -5,6 +5,11 @@ import re
 import pytest
 from launch import coherence, lines, results
 
+# Large ranges take no other path through the bindings.
+QUICKLY = "--trials", 2, "--exclude", "shape=large", "--exclude", "shape=ladder"
+# 5.2 has no hipLaunchHostFunc, and that case is dangerous on 7.1.
+SKIPPED = {"5.2": "host_function", "7.1": "ipc_event_recorded_again"}
+
 
 def run(folder, backend, *words, env=(), quirk="memset-waits-unless-at-base"):
     """By default as ROCm 6 behaves, so that some calls wait out the gate."""
@@ -20,16 +25,18 @@ def findings(path):
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    ran, out = run(tmp_path_factory.mktemp("sim"), "sim", "--trials", 2)
+    ran, out = run(tmp_path_factory.mktemp("sim"), "sim", *QUICKLY)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     return out
 
 
 @pytest.mark.parametrize(("wheel", "headers"), [("6.2", "5.2"), ("newest", "7.1")])
 def test_the_catalogue_gives_the_simulator_s_verdicts(rocm, simulated, tmp_path, wheel, headers):
-    ran, out = run(tmp_path, "hip", "--trials", 2, env=rocm.stand_in(wheel, headers))
+    ran, out = run(tmp_path, "hip", *QUICKLY, env=rocm.stand_in(wheel, headers))
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert findings(out) == findings(simulated)
+    expected = findings(simulated)
+    expected |= {name: "skipped" for name in expected if SKIPPED[headers] in name}
+    assert findings(out) == expected
     assert {"pass", "exposed", "masked", "waits", "returns early"} <= set(findings(out).values())
 
     (header,) = lines(out, "run")

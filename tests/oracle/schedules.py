@@ -42,6 +42,7 @@ class Op:
     cached: bool = True
     staged: bool = False  # no later step can disturb its reads
     looks_into: int | None = None  # a host function sees what this GPU's cache holds
+    stages: bool = False  # a copy's early look at its source, which can miss a host function
     misses: tuple = ()  # operations whose writes it may not see, though they are done
     lock: str | None = None  # the one that it takes
     unlock: "Op | None" = None
@@ -285,6 +286,8 @@ class Machine:
         sides = [accesses[0].place, accesses[-1].place]
         owner = next((side for side in sides if not side.on_host), sides[-1])
         stream = step.stream or Stream("null", owner.device)
+        if accesses[0].mode == "read" and sides[0].memory == "pageable":
+            self.host(accesses=[a for a in accesses if a.mode == "read"]).stages = True
         op = self.submit(stream, accesses=accesses)
         pageable = any(side.memory == "pageable" for side in sides)
         if stream.kind == "graph":
@@ -353,7 +356,9 @@ class Machine:
 
 def _clashes(later, every):
     """Each earlier operation on the same bytes, and the flush that `later` needs after it."""
-    for earlier in (op for op in every if op.step < later.step):
+    for earlier in (op for op in every if op.step < later.step and not op.stages):
+        if later.stages and earlier.looks_into is None:
+            continue
         for a in earlier.accesses:
             for b in later.accesses:
                 apart = a.place != b.place or a.stop <= b.start or b.stop <= a.start

@@ -382,6 +382,25 @@ def between_streams(p):
 
 
 @cache
+@pytest.mark.parametrize(
+    ("memory", "wait", "expected"),
+    [
+        ("pageable", False, None),
+        ("pageable", True, "stream-sync"),
+        ("pinned", False, "host-function"),
+    ],
+)
+def test_a_copy_may_stage_a_pageable_source_before_a_host_function_has_run(memory, wait, expected):
+    def body(p):
+        source, stream = p.alloc(memory, 64), p.stream("nonblocking")
+        p.host_function(stream, write=source)
+        if wait:
+            p.sync(stream)
+        p.memcpy(p.alloc("device", 64), source, stream)
+
+    expect(body, expected, expected)
+
+
 def witnesses():
     """Each program, with the kinds of call in it. A new row may need a new program here."""
     waits = [(kind, wait) for kind, wait, _, _ in WAITS]

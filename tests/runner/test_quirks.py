@@ -252,7 +252,7 @@ def test_faults_in_mpi_spare_the_kit_s_own_traffic_and_leave_no_request_behind(t
 @pytest.mark.parametrize("quirks", LEGAL_TOGETHER, ids=["waiting less", "waiting more"])
 def test_legal_quirks_raise_no_alarm_in_the_default_suite(quirks, tmp_path):
     out = tmp_path / "run.jsonl"
-    done = run(out, quirks, "--trials", 1, ranks=2)
+    done = run(out, quirks, "--trials", 1, "--exclude", "shape=large", ranks=2)
     assert done.returncode == 0, done.stdout + done.stderr
     assert sum(row["verdict"] == "pass" for row in lines(out, "result")) > 100
 

@@ -49,7 +49,7 @@ class Budget:
 
     def without_races(self) -> "Budget":
         """For a program that tests data alone: with no race to lose, its trials hardly differ."""
-        return replace(self, natural=self.natural // 4) if self.seconds < inf else self
+        return replace(self, natural=self.natural // 4)
 
 
 @dataclass

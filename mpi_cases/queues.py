@@ -49,6 +49,24 @@ def order_of_engines(p: Program, first: str, second: str) -> None:
     produce(p, second, buf, stream)
 
 
+@case(first=["null"], second=["blocking"], then=["download", "memset", "graph"], size=[64])
+@case(first=["blocking"], second=["null"], then=["download", "memset"], size=[64])
+@case(first=["blocking"], second=["null"], then=["upload"], size=[64, 65536])
+@case.full(first=["null"], second=["blocking", "per_thread"], then=["upload"], size=[64, 65536])
+@case.full(first=["per_thread"], second=["null"], then=["upload"], size=[64, 65536])
+def null_stream_orders(p: Program, first: str, second: str, then: str, size: int) -> None:
+    """The null stream and blocking streams must take turns for each kind of work.
+
+    Under CUDA 13.0 a small upload from pinned memory does not wait.
+    """
+    buf, follower = p.alloc("pinned" if then == "upload" else "device", size), p.stream(second)
+    p.kernel(p.stream(first), write=buf)
+    if then in ("upload", "download"):
+        p.memcpy(p.alloc("device" if then == "upload" else "pinned", size), buf, follower)
+    else:
+        produce(p, then, buf, follower)
+
+
 @case(call=["memset", "download"], sync=PLAIN)
 def blocking_2d_then_read(p: Program, call: str, sync: str) -> None:
     """hipMemset2D may return early, as hipMemset does; hipMemcpy2D to the host may not."""

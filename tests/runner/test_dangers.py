@@ -6,6 +6,7 @@ import pytest
 from launch import coherence
 from runner.running import keep, run
 
+from coherence import Program
 from coherence.oracle import analyse
 from coherence.oracle.plan import plan
 from coherence.program.loading import Selection, catalogue, withdrawn
@@ -100,3 +101,28 @@ def test_the_form_that_faults_a_cray_s_gpu_is_there_on_request():
         return [(count, size) for count, size in shapes if count >= 100 and size >= 2_000_000]
 
     assert large("--dangerous") and not large("--suite", "full")
+
+
+@pytest.mark.parametrize(
+    ("order", "dangerous"),
+    [
+        ("wait free reuse", False),
+        ("free reuse wait", False),
+        ("free wait reuse", True),
+        ("free wait", True),
+        ("free barrier reuse wait", True),
+    ],
+)
+def test_mpi_must_not_progress_a_request_on_freed_memory(order, dangerous):
+    p = Program()
+    buf, stream = p.alloc("pool", 64), p.stream("nonblocking")
+    request = p.irecv(buf)
+    calls = {
+        "wait": lambda: p.wait(request),
+        "free": lambda: p.free(buf, stream),
+        "reuse": lambda: p.reuse(buf, stream),
+        "barrier": p.barrier,
+    }
+    for call in order.split():
+        calls[call]()
+    assert bool(Dangers(hip=0, most_messages=None).of(analyse(p.build(), "cuda"))) == dangerous

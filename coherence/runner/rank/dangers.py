@@ -31,6 +31,8 @@ class Dangers:
         listing = analysis.listing
         if analysis.can_fault:
             return "it races with a plain free, which can take the GPU down"
+        if _mpi_meets_freed_memory(listing):
+            return "MPI would work on a request whose buffer is freed, which can crash it"
         if self.hip >= HIP_7 and "pool" in _given_to_mpi(listing):
             return "from HIP 7.0, MPI can take pool memory for host memory, and crash"
         if self.hip >= HIP_6_4 and _most_ipc_records(listing) > IPC_SIGNALS:
@@ -46,6 +48,18 @@ def _most_messages() -> int | None:
         return None
     size = os.environ.get(CRAY_CACHE, "").strip()
     return int(size) if size.isdecimal() else CRAY_CACHE_SIZE
+
+
+def _mpi_meets_freed_memory(listing: Listing) -> bool:
+    """A pool keeps the pages, but the driver forgets the address until it hands it out again."""
+    heirs = {flow.span.buffer.reuses: index for index, flow in listing.flowing(flows.Forget)}
+    return any(
+        step.uses_mpi
+        for post, wait in listing.waits.items()
+        for buffer in listing.steps[post].buffers
+        if (free := listing.freed.get(buffer, wait)) < wait
+        for step in listing.steps[free : heirs.get(buffer)]
+    )
 
 
 def _most_ipc_records(listing: Listing) -> int:

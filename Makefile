@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-RANKS ?= 4
+RANKS ?= 2
 BIN = $(VENV)/bin
 
 .PHONY: demo test test-setup lint jobs

@@ -135,7 +135,8 @@ def graph_replayed(p: Program, launches: int, sync: str) -> None:
         p.memset(host[128:192], stream)
         p.kernel(stream, write=host[192:])
     for _ in range(launches):
-        p.host_write(host)
+        p.host_write(host[:64])
+        p.host_write(host[64:])
         p.launch_graph(graph, stream)
         synchronize(p, sync, stream)
         p.host_read(host)

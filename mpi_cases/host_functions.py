@@ -30,7 +30,7 @@ def host_function_holds_stream(p: Program, consumer: str, kind: str) -> None:
         getattr(p, consumer)(stream, read=buf)
 
 
-@case(sync=PLAIN)
+@case.full_on_hip(sync=PLAIN)
 def host_function_fills_pageable(p: Program, sync: str) -> None:
     """A copy may stage a pageable source at once, before its stream's host function has run."""
     buf, stream = p.alloc("pageable", 64), p.stream("nonblocking")

@@ -64,6 +64,17 @@ def send_buffer_reused(p: Program, done: str) -> None:
     p.kernel(p.stream("nonblocking"), write=buf)
 
 
+@case(done=["wait", "test"])
+def receive_restarted(p: Program, done: str) -> None:
+    """A wait must complete each start of a persistent receive, not the first alone."""
+    halo = p.alloc("pinned", 64, name="halo")
+    request = p.recv_init(halo)
+    for _ in range(2):
+        p.start(request)
+        (p.wait if done == "wait" else p.poll)(request)
+        p.host_read(halo)
+
+
 @case(messages=[12], waits_for=["all"])
 @case(messages=[2], waits_for=["all", "all_but_one"])
 def waitall_then_kernel(p: Program, messages: int, waits_for: str) -> None:

@@ -13,6 +13,7 @@ from coherence.oracle.conflicts import Conflict, Gate
 from coherence.oracle.contract import Contract, Rule, contract
 from coherence.oracle.engine import Engine
 from coherence.oracle.misuse import misuses
+from coherence.oracle.rules import FINE_GRAINED
 from coherence.oracle.tags import changing_steps
 from coherence.oracle.triggers import Then
 from coherence.program import Buffer, CaseError, Listing
@@ -53,6 +54,8 @@ class Analysis:
                         earlier = self._between_threads(use, earlier)
                     elif effect.op is Op.CONSUME:
                         earlier = self._from_the_cpu(use, earlier)
+                    elif self.listing.kernels:
+                        earlier = self._past_a_flag(use, earlier)
                     self._met[use] = earlier
                     count += len(earlier)
             if count > MAX_CONFLICTS:
@@ -201,6 +204,18 @@ class Analysis:
             a: ordered and not (steps[a.call].uses_mpi and self._beside_kernel(a, b))
             for a, ordered in met.items()
         }
+
+    def _past_a_flag(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
+        """A fence covers its stream's earlier writes too, but only those to such memory."""
+        place = b.access.place
+        if not isinstance(place, Buffer) or place.memory in FINE_GRAINED:
+            return met
+
+        def by_flag(a: Use) -> bool:
+            cause = a.cause(b) if a.must_be_visible_to(b) else None
+            return cause is not None and self.listing.steps[cause.call].op is Op.POLL_FLAG
+
+        return {a: ordered and not by_flag(a) for a, ordered in met.items()}
 
     def _flagged(self, index: int) -> bool:
         """Whether it is a running kernel's write, and the CPU polls the flag behind it."""

@@ -10,7 +10,7 @@ from coherence.oracle.misuse import careless
 from coherence.oracle.observers import observers
 from coherence.oracle.triggers import Then
 from coherence.oracle.weakening import weakened
-from coherence.program import Listing
+from coherence.program import Listing, flows
 from coherence.program.effects import Op
 
 
@@ -49,6 +49,17 @@ def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Contr
     # These add proof where they can. One that cannot be made is no reason to doubt the others.
     heads = (_of_heads(keyed, group) for group in unseen)
     yield from (control for control in heads if control and control.listing)
+
+
+def unseen_orderings(analysis: Analysis) -> list[Conflict]:
+    """Those whose write stores what is there already, as a constant or a graph's replay can."""
+    listing = analysis.listing
+    constants = any(fill.value is not None for _, fill in listing.flowing(flows.Fill))
+    if not constants and len(listing.launches) < 2:
+        return []
+    nearest = (each for each in _resting(analysis) if not each.implied and not each.unmaps)
+    groups = loops.by_lines(listing, nearest)
+    return [group[0] for group in groups if not any(map(analysis.leaves_a_trace, group))]
 
 
 def _length(listing: Listing, group: loops.Group) -> int:

@@ -401,6 +401,17 @@ def test_a_copy_may_stage_a_pageable_source_before_a_host_function_has_run(memor
     expect(body, expected, expected)
 
 
+@pytest.mark.parametrize(("memory", "expected"), [("pinned", "kernel-flag"), ("uncached", None)])
+def test_a_flag_vouches_for_earlier_kernels_only_in_fine_grained_memory(memory, expected):
+    def body(p):
+        earlier, stream = p.alloc(memory, 64), p.stream("nonblocking")
+        p.kernel(stream, write=earlier)
+        with p.running_kernel(stream, write=p.alloc("pinned", 64)):
+            p.host_read(earlier)
+
+    expect(body, expected, expected)
+
+
 def witnesses():
     """Each program, with the kinds of call in it. A new row may need a new program here."""
     waits = [(kind, wait) for kind, wait, _, _ in WAITS]

@@ -87,6 +87,8 @@ IN_A_CASE = [
     ("p.poll(p.get(a))", "takes no put or get"),
     ("p.allreduce(a, b, stream=p.stream('null', 1))", "the rank's own GPU"),
     ("p.atomic_add(s, a, 'double')", "unknown kind of atomic"),
+    ("p.record(s, event=p.record(s), fresh='yes')", "keeps the flags"),
+    ("p.put(a.strided(4, 8))", "strided"),
     ("p.atomic_add(s, a[:6])", "multiples of 4"),
     ("p.atomic_add(s, a, 'float')\np.memset(a)", "nothing else writes it"),
     ("p.capture(s)", "write `with p.capture():`"),

@@ -95,3 +95,26 @@ def exposed_kernel_overtaken_by_a_running_one(p):
     p.kernel(p.stream("nonblocking"), write=data)
     with p.running_kernel(p.stream("nonblocking"), write=data):
         p.barrier()
+
+
+@case()
+def inconclusive_sum_of_zeros(p):
+    """The first wait is proven, but an MPI_Wait that returns early would leave the same zeros."""
+    total, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    p.memset(total, stream, value=0)
+    p.sync(stream)
+    p.wait(p.iallreduce(total, total))
+    p.host_read(total)
+
+
+@case()
+def inconclusive_replay_of_the_same_bytes(p):
+    buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
+    with p.capture(stream) as graph:
+        p.kernel(stream, write=buf)
+    p.launch_graph(graph, stream)
+    p.sync(stream)
+    p.host_read(buf)
+    p.launch_graph(graph, stream)
+    p.sync(p.record(stream))
+    p.host_read(buf)

@@ -17,10 +17,15 @@ def patched(change):
 def test_each_program_gets_the_verdict_in_its_name(tmp_path, ranks, quirks):
     ran = run(tmp_path / "r.jsonl", *quirks, cases=HERE / "applications.py", ranks=ranks)
     assert ran.code == 0, ran.said
-    named = {"passes": "pass", "exposed": "exposed", "unseen": "unseen"}
+    named = {
+        "passes": "pass",
+        "exposed": "exposed",
+        "unseen": "unseen",
+        "inconclusive": "inconclusive",
+    }
     written = {name: verdict for name, verdict in ran.verdicts.items() if "~" not in name}
     assert written == {name: named[name.partition("_")[0]] for name in written}
-    fixes = [row["fix"] for row in ran.rows.values() if row["verdict"] == "exposed"]
+    fixes = [ran.rows[name]["fix"] for name, verdict in written.items() if verdict == "exposed"]
     assert {ran.verdicts[name] for name in fixes} == {"pass"}
 
 

@@ -119,10 +119,8 @@ CATCHES = {
     "mpi-waitall-skips-last": "waitall_then_kernel[messages=2,waits_for=all]",
     "mpi-test-succeeds-early": "request_then_kernel[call=irecv,memory=device,done=test]",
     "mpi-flush-leaves-get-pending": "get_then_kernel[memory=device,size=64,flush=remote]",
-}
-MISSED = {
-    "stream-sync-stops-at-eight": "in deep_queue, the gate's own queries wait for the rest",
-    "mpi-restarted-recv-wait-early": "no row reads a persistent receive's data after MPI_Wait",
+    "mpi-restarted-recv-wait-early": "receive_restarted[done=wait]",
+    "stream-sync-stops-at-eight": "deep_queue[depth=70,producer=kernel,sync=stream]",
 }
 # These break no ordering, so none may be blamed.
 STEPS_AT_FAULT = {
@@ -163,15 +161,8 @@ STEPS_AT_FAULT = {
     "mpi-alltoallv-packs-blocks": "step 3, MPI_Alltoallv(",
     "mpi-put-drops-tail": "step 1, MPI_Put(",
 }
-# These break a rule, but the reason names a step that is not at fault.
-MISBLAMED = (
-    "fence-keeps-writes",
-    "fence-keeps-reads",
-    "mpi-ibcast-wait-early",
-    "mpi-ialltoall-wait-early",
-    "mpi-iallreduce-wait-early",
-    "mpi-flush-leaves-get-pending",
-)
+# No gate holds a get back, so its rule is broken, but the reason names the step that read the data.
+MISBLAMED = ("mpi-flush-leaves-get-pending",)
 OF_MPI = [quirk for quirk in CATCHES if quirk.startswith("mpi-")]
 BETWEEN_GPUS = [
     quirk for quirk in CATCHES if quirk.startswith(("ipc-", "rccl-", "sync-early-on-one-rank"))
@@ -206,7 +197,7 @@ def run(out, quirks, *more, ranks=None):
 
 def test_every_quirk_is_listed_and_tried():
     listed = json.loads(coherence("list", "--quirks", "--json").stdout)
-    assert {each["name"] for each in listed if each["faulty"]} == {*CATCHES, *MISSED} == {*FAULTY}
+    assert {each["name"] for each in listed if each["faulty"]} == {*CATCHES} == {*FAULTY}
     together = {quirk for quirks in LEGAL_TOGETHER for quirk in quirks}
     assert {each["name"] for each in listed if not each["faulty"]} == together == {*LEGAL}
     assert len(FAULTY) >= 25

@@ -160,7 +160,11 @@ class GpuSteps(Draft):
             event = self._keep(Event(self._counts[Event] + 1, device, *flags))
         else:
             own = self._own(event, Event).release
-            same = release in ("default", own) and ipc <= event.ipc and fresh <= event.fresh
+            same = (
+                release in ("default", own)
+                and (event.ipc or not ipc)
+                and (event.fresh or not fresh)
+            )
             require(same, f"{event} keeps the flags of its first record; give only event=")
             require(event.device == device, f"{event} and {stream} are on different GPUs")
         self._add(steps.Record(stream, event))

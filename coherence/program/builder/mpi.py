@@ -58,12 +58,12 @@ class MpiSteps(Draft):
     def put(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
         """MPI_Put into the next rank's window. `wait` is then a "local" or "remote" flush."""
         one_of(flush, FLUSHES, "flush")
-        return self._post(steps.Put(buf, self._peer(buf, peer_memory)), flush)
+        return self._post(steps.Put(self._own(buf, Span), self._peer(buf, peer_memory)), flush)
 
     def get(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
         """MPI_Get from the previous rank's window."""
         one_of(flush, FLUSHES, "flush")
-        return self._post(steps.Get(buf, self._peer(buf, peer_memory)), flush)
+        return self._post(steps.Get(self._own(buf, Span), self._peer(buf, peer_memory)), flush)
 
     def wait(self, request: Request, *more: Request) -> None:
         """MPI_Wait; with several requests, MPI_Waitall."""

@@ -141,7 +141,8 @@ class StreamGate(Gate):
         self.bound.context.open()
 
     def _watched(self, index: int, call: Call) -> Any:
-        if self.ran_out():
+        # In an ordered program, a query of ours could finish what a faulty wait has left.
+        if self.ran_out() or not self.conflict.racy:
             return call()
         start = time.perf_counter()
         result = call()

@@ -8,7 +8,9 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from coherence.oracle import Analysis, Conflict, edits, lost_values
+from coherence.oracle.triggers import Then
 from coherence.program import Listing, Span
+from coherence.program.effects import Op
 from coherence.results.schema import Evidence
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure.evidence import Decoder
@@ -39,14 +41,29 @@ class Inquiry:
         share = self._share_wrong(len(self.analysis.listing.steps))
         if share:
             # Draining the GPU cannot cure a late message; but a lost one is wrong by itself.
-            messages = [conflict for conflict in suspects if conflict.gate == "peer"]
+            messages = [each for each in suspects if each.gate in ("peer", "collective")]
             suspects = [c for c in messages if not self._share_wrong(c.first + 1)]
+            suspects = suspects or self._on_flags()
+        first_wrong = next(iter(self.seen.mismatches), None)
         if not suspects:
-            first_wrong = next(iter(self.seen.mismatches), None)
             return self._step_at_fault(share), self._evidence(first_wrong)
         rules = dict.fromkeys(self._rule(c, c.pair in overtaken) for c in suspects)
-        evidence = self._evidence(mine.get(suspects[0].pair), late=suspects[0].first)
+        if suspects[0].pair in suspected:
+            evidence = self._evidence(mine.get(suspects[0].pair), late=suspects[0].first)
+        else:
+            evidence = self._evidence(first_wrong)
         return f"broken: {'; '.join(rules)}", evidence
+
+    def _on_flags(self) -> list[Conflict]:
+        """Nor can it cure a fence. But plain kernels can, in place of those that keep running."""
+        listing = self.analysis.listing
+        flagged = [
+            conflict
+            for conflict in self.analysis.conflicts
+            if conflict.through is Then.AFTER_FLAG or listing.steps[conflict.by].op is Op.POLL_FLAG
+        ]
+        plain = edits.with_plain_kernels(listing, listing.kernels.values())
+        return flagged if flagged and not self._share_wrong_of(plain) else []
 
     def _evidence(self, wrong: Mismatch | None, late: int | None = None) -> Evidence | None:
         mine = None
@@ -84,7 +101,10 @@ class Inquiry:
 
     def _share_wrong(self, count: int) -> float:
         """Of the trials of the first `count` steps, run one by one."""
-        seen = self.one_by_one(edits.on_one_thread(edits.head(self.analysis.listing, count)))
+        return self._share_wrong_of(edits.head(self.analysis.listing, count))
+
+    def _share_wrong_of(self, listing: Listing) -> float:
+        seen = self.one_by_one(edits.on_one_thread(listing))
         mine = 0.0 if seen.failure else seen.wrong_rounds / seen.rounds
         return float(self.world.allreduce(mine, op=max))
 

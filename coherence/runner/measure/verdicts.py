@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from coherence.oracle import Analysis, Conflict, Control
+from coherence.oracle.controls import unseen_orderings
 from coherence.oracle.plan import Proof
 from coherence.program.effects import Op
 from coherence.results.schema import CAP, Result, Share, Verdict
@@ -18,6 +19,7 @@ from coherence.runner.measure.trials import Measurement
 PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked", "pass")
 SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
 ROOT_NEEDED = "no rank can enter the collective late, since a step before its wait needs them all"
+SAME_BYTES = "the write stores the bytes that were there, so no check can tell the two orders apart"
 COPIED_AT_ONCE = "MPI copies a message of this size at once, so no gate can force it"
 WITHOUT_CONTROL = (
     "no synchronization can be taken out of it; each check was shown to reject other data"
@@ -134,12 +136,13 @@ def of_ordered(
             if isinstance(outcome, Outcome) and outcome.copied_at_once(control.race):
                 copied.append(_copied(analysis, control))
     proven = len(controls) - len(doubts)
+    doubts += ((Control(None, conflict), SAME_BYTES) for conflict in unseen_orderings(analysis))
     if doubts and not (proven and len(copied) == len(doubts)):
-        if len(controls) == 1:
+        if proven + len(doubts) == 1:
             return RankVerdict("inconclusive", doubts[0][1])
         rest = "; ".join(f"{_ordering(analysis, each)}: {doubt}" for each, doubt in doubts)
         were = "was" if proven == 1 else "were"
-        reason = f"{proven} of {len(controls)} orderings {were} proven. Not proven: {rest}"
+        reason = f"{proven} of {proven + len(doubts)} orderings {were} proven. Not proven: {rest}"
         return RankVerdict("inconclusive", reason)
     if controls:
         return RankVerdict("pass", "; ".join(copied))

@@ -66,7 +66,7 @@ def counted_run(flags):
         return runtime
 
     gpu.load = counting_load
-    if code := cli.main(["run", *flags]):
+    if (code := cli.main(["run", *flags])) > 1:  # a violation does not spoil the measurement
         sys.exit(code)
     return {k: sum(calls[n] for n in TAKES[k]) - sum(calls[n] for n in GIVES[k]) for k in TAKES}
 

@@ -34,7 +34,7 @@ def test_a_twin_s_id_does_not_depend_on_what_else_runs(api, suite):
 
 
 def test_each_id_of_stored_results_names_the_program_that_ran():
-    rows = read(ROOT / "reports/h100/2-ranks.jsonl").results
+    rows = read(ROOT / "reports/h200/2-ranks.jsonl").results
     assert len(rows) > 500 and [row.id for row in rows if alone(row.id, "cuda") != row.hash] == []
 
 

@@ -80,13 +80,14 @@ def blocking_2d_then_read(p: Program, call: str, sync: str) -> None:
     observe(p, "copy" if call == "memset" else "cpu", field)
 
 
-@case(streams=[9], sync=HAND_OVERS)
+@case(streams=[12], sync=HAND_OVERS)
 @case.full(streams=[33], sync=HAND_OVERS)
 def many_streams(p: Program, streams: int, sync: str) -> None:
     """More streams than hardware queues: the wait for each must still be a wait for it."""
     results, consumer = p.alloc("pinned", 64 * streams), p.stream("nonblocking")
     for n in range(streams):
-        stream = p.stream("nonblocking")
+        # As many of each kind as any other row has, so that no stream of a rank goes untested.
+        stream = p.stream("nonblocking" if n < streams - 2 else "blocking")
         p.kernel(stream, write=results[64 * n : 64 * (n + 1)])
         hand_over(p, sync, stream, consumer)
     if sync == "wait_event":

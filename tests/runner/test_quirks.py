@@ -4,12 +4,17 @@ benchmarks/mutation.py runs the whole suite under every quirk.
 """
 
 import json
+from collections import Counter
+from functools import reduce
+from operator import and_
 
 import pytest
 from launch import coherence, lines, python, results
 from runner.running import HERE, keep
 
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
+from coherence.program import Stream
+from coherence.program.loading import Selection, catalogue
 
 READ = "kernel_then[memory=pinned,observer=cpu,sync={}]"
 ON_STREAM = "kernel_on_each_stream[stream={},sync=stream]"
@@ -58,9 +63,9 @@ CATCHES = {
     "sync-early-in-one-size-range": "kernel_by_size[memory=device,call=send,size=4100,sync=stream]",
     "sync-early-one-in-fifty": "kernel_then[",
     "sync-early-on-sixth-gpu": "each_gpu[gpu=5]",
-    "fifth-stream-sync-returns-early": "many_streams[streams=9,sync=stream]",
-    "ninth-stream-event-fires-early": "many_streams[streams=9,sync=event]",
-    "ninth-stream-query-lies": "many_streams[streams=9,sync=poll_stream]",
+    "fifth-stream-sync-returns-early": "many_streams[streams=12,sync=stream]",
+    "ninth-stream-event-fires-early": "many_streams[streams=12,sync=event]",
+    "ninth-stream-query-lies": "many_streams[streams=12,sync=poll_stream]",
     "first-stream-sync-returns-early": "fresh_stream[kind=nonblocking,sync=stream]",
     "first-event-sync-returns-early": "fresh_event[wait=sync]",
     "first-event-wait-ignored": "fresh_event[wait=wait_event]",
@@ -227,6 +232,26 @@ def test_a_fault_gives_a_violation_that_names_its_cause(quirks, ranks, tmp_path)
             assert reason.startswith(cause) == (quirk not in MISBLAMED), (quirk, reason)
         if quirk == "sync-early-on-one-rank":
             assert [row["saw"] for row in broken] == [[1]]
+
+
+@pytest.mark.parametrize("quirk", [quirk for quirk in CATCHES if "many_streams" in CATCHES[quirk]])
+def test_a_fault_in_one_stream_is_caught_after_graphs_have_had_their_streams(quirk, tmp_path):
+    out, wide = tmp_path / "run.jsonl", "one_writer_many_readers[readers=8,fork=after_write]"
+    run(out, [quirk], "--trials", 1, *keep(wide, CATCHES[quirk]))
+    rows = results(out)
+    assert [name for name in rows if "~" not in name] == [wide, CATCHES[quirk]]
+    assert rows[CATCHES[quirk]]["verdict"] == "violation"
+
+
+def test_many_streams_needs_each_stream_that_the_default_suite_leaves_in_the_pool():
+    def needs(variant):
+        own = (s for s in variant.listing.named(Stream) if s.number and not (s.fresh or s.device))
+        return Counter(stream.kind == "blocking" for stream in own)
+
+    variants = Selection().apply(catalogue())
+    tested = reduce(and_, (needs(v) for v in variants if v.id.startswith("many_streams[")))
+    others = [v for v in variants if not v.id.startswith("many_streams[")]
+    assert [v.id for v in others if not needs(v) <= tested] == []
 
 
 def test_faults_in_mpi_spare_the_kit_s_own_traffic_and_leave_no_request_behind(tmp_path):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import count
 
 from coherence.gpu import Queue, Runtime
 from coherence.program import Stream
@@ -26,9 +27,7 @@ class StreamPool:
     def _nth(self, like: Stream, n: int) -> Queue:
         made = self._made[like.kind, like.device]
         while len(made) <= n:
-            made.append(
-                self.gpu.queue("nonblocking" if like.kind == "graph" else like.kind, like.device)
-            )
+            made.append(self.gpu.queue(like.kind, like.device))
         return made[n]
 
     def assign(self, streams: Iterable[Stream]) -> tuple[dict[Stream, Queue], bool]:
@@ -36,7 +35,6 @@ class StreamPool:
         wanted = sorted(streams, key=lambda stream: stream.number != 0)
         chosen = {Stream("null", s.device): self.null(s.device) for s in (Stream("null"), *wanted)}
         all_apart = True
-        branches = [stream for stream in wanted if stream.kind == "graph"]
         for stream in (stream for stream in wanted if stream.kind not in ("null", "graph")):
             rivals = [queue for other, queue in chosen.items() if _unordered(stream, other)]
             tries = len(chosen) + SPARE if stream.number else 1
@@ -49,5 +47,9 @@ class StreamPool:
             else:
                 queue, all_apart = unused[0], False
             chosen[stream] = queue
-        # These only capture. The runtime chooses where a graph's branches run.
-        return chosen | {s: self._nth(s, n) for n, s in enumerate(branches)}, all_apart
+        # Any free stream can capture: the runtime chooses where a graph's branches run.
+        # Streams kept for that alone would never be waited for, so their faults would hide.
+        for branch in (stream for stream in wanted if stream.kind == "graph"):
+            pooled = (self._nth(Stream("nonblocking", branch.device), n) for n in count())
+            chosen[branch] = next(queue for queue in pooled if queue not in chosen.values())
+        return chosen, all_apart

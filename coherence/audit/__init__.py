@@ -1,0 +1,1 @@
+"""Finds missing synchronization in an application, from a trace of its calls."""

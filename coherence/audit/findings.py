@@ -1,0 +1,141 @@
+"""What an audit found: the content of findings.json."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+SCHEMA = 1
+
+Certainty = Literal["race", "possible"]
+Action = Literal[
+    "memset",
+    "copy",
+    "kernel",  # also a graph whose nodes are not known, and a BLASLt product's work
+    "rccl",
+    "send",
+    "receive",
+    "collective",
+    "one-sided",
+    "cpu",  # a load or a store
+    "free",
+    "allocate",
+    "set",  # of a descriptor's attribute
+]
+# Why a finding is only `possible`.
+Doubt = Literal[
+    "kernel-reads",  # the kernel has a pointer into the allocation; reads cannot be measured
+    "unmeasured",  # it has such a pointer, and its writes to these bytes were not measured
+    "varies",  # other launches from its call stack wrote these bytes, with other arguments
+    "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
+    "atomics",  # two kernels write them
+    "flag",  # the kernel also sets a word that the CPU may poll
+    "threads",  # another host thread takes part
+    "not-modelled",  # a call between the two may order them
+    "visibility",  # the write is done, but may still be in the GPU's cache
+    "disputed",  # a disputed rule orders them, and known runtimes keep it
+    "datatype",  # the MPI datatype was too large to map, so its gaps count too
+    "no-overlap-seen",  # threads share a descriptor, but took turns in this run
+]
+
+
+class Frame(Struct, frozen=True):
+    function: str  # empty if the file has no symbols
+    file: str | None  # None without debug information
+    line: int | None
+    module: str  # the executable or library
+    offset: int  # in that module
+
+
+class Place(Struct, kw_only=True):
+    """A call in the application."""
+
+    call: str  # such as hipMemset; "CPU" for a load or a store
+    file: str | None  # of `frame`
+    line: int | None
+    frame: Frame | None  # the first that is the application's own
+    stack: list[Frame]  # the innermost first
+
+
+class Queue(Struct, frozen=True):
+    kind: Literal["null", "blocking", "nonblocking", "per_thread"]
+    number: int  # counts a rank's streams in the order of their creation, from 1
+    device: int
+
+
+class Side(Place, kw_only=True):
+    """One of the two calls of a finding."""
+
+    action: Action
+    mode: Literal["read", "write", "free", "allocate"]  # what it does to the bytes
+    blocking: bool = True  # False for an Async call, a launch, and an MPI call with a request
+    kernel: str | None = None  # its demangled name, where known
+    stream: Queue | None = None  # None for the CPU, MPI and a plain free
+    other_memory: str | None = None  # for a copy: the kind of memory at its other end
+    graph: Place | None = None  # the launch, if this call was captured into a graph
+    site: str = ""  # by which --force knows the call stack; empty if it cannot delay this call
+
+
+class Memory(Struct, kw_only=True):
+    """The bytes that both calls touch."""
+
+    kind: str  # as in a case's `alloc`
+    size: int
+    offset: int  # of the first, in the allocation; 0 if that is not known
+    allocation_size: int | None  # None for memory that the GPU runtime did not allocate
+    allocation: Place | None
+
+
+class Disputed(Struct, frozen=True):
+    """A rule that would order the two calls, but that the vendor's pages do not settle."""
+
+    name: str
+    text: str
+    source: str
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    certainty: Certainty
+    earlier: Side
+    later: Side
+    memory: Memory | None  # None for a descriptor
+    ranks: list[int]
+    times: int  # over all ranks
+    doubts: list[Doubt]  # empty for a race
+    rule: Disputed | None
+    fix: str = ""
+
+
+class KernelSite(Place, kw_only=True):
+    kernel: str | None
+    launches: int  # over all ranks
+    samples: int  # launches whose writes were measured
+
+
+class Coverage(Struct, kw_only=True):
+    """What was seen, and what was not."""
+
+    ranks: list[int]  # that were traced
+    job_size: int | None  # by the launcher's word
+    calls: int
+    kernels: list[KernelSite]
+    allocated_bytes: int  # the most that a rank held at once
+    unwatched_bytes: int  # the most that a sample of a kernel's writes left out
+    not_modelled: dict[str, int]  # each such call, and how often it was made
+    unseen: list[str]  # modules that reach the GPU past the recorder
+    watchpoints: int  # how many were set
+    watchpoints_refused: str | None  # the system's reason
+    forgotten: int  # accesses that were dropped while pending, past the history's limit
+    incomplete: list[str]  # a sentence for each trace that is cut short, capped or damaged
+
+
+class Audit(Struct, kw_only=True):
+    schema: int = SCHEMA
+    version: str  # of the kit
+    command: list[str]  # empty if it is not known
+    exit_code: int | None  # the application's; negative for a signal, None if it is not known
+    api: Literal["hip", "cuda"]  # whose calls the application made
+    contract: Literal["hip", "cuda"]  # by whose rules they were judged
+    runtime: Literal["real", "stand-in", "emulator"]
+    coverage: Coverage
+    findings: list[Finding]  # races first, each kind in the order of first occurrence

@@ -1,0 +1,104 @@
+"""The stand-in runtime, and the MPIs that programs are built and launched with."""
+
+import os
+import subprocess
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import pytest
+from launch import ENV
+from tools import need
+
+STAND_IN = Path(__file__).with_name("stand_in")
+LIBRARIES = {"hip": ("hipblaslt", "rccl", "amdhip64"), "cuda": ("cublasLt", "nccl", "cudart")}
+
+
+def run(*words, env=None, cwd=None, timeout=120):
+    return subprocess.run(
+        [str(word) for word in words],
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+def check(*words, **options):
+    ran = run(*words, **options)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@dataclass(frozen=True)
+class Mpi:
+    cc: str
+    cxx: str
+    fortran: str | None
+    mpiexec: str
+    settings: dict[str, str] = field(compare=False)
+
+    @property
+    def env(self):
+        """The variables of a user who has loaded this MPI."""
+        path = os.pathsep.join([str(Path(self.cc).parent), os.environ["PATH"]])
+        return {"PATH": path, "MPICC": self.cc, "MPICXX": self.cxx} | self.settings
+
+    def launcher(self, ranks=2):
+        return [self.mpiexec, "-n", str(ranks)]
+
+    def run(self, *words, ranks=2, env=None, **options):
+        return run(*self.launcher(ranks), *words, env=self.env | (env or {}), **options)
+
+
+class StandIn:
+    """Builds the libraries of an API, and each program, once and on first use."""
+
+    include = STAND_IN / "include"
+
+    def __init__(self, folders, mpi):
+        self.folders, self.mpi = folders, mpi
+        self.lib = cache(self._lib)
+        self.compile = cache(self._compile)
+
+    def env(self, api="hip"):
+        """For ctypes. A compiled program finds the libraries by itself."""
+        paths = self.lib(api), os.environ.get("LD_LIBRARY_PATH")
+        return {"LD_LIBRARY_PATH": os.pathsep.join(str(path) for path in paths if path)}
+
+    def _lib(self, api):
+        folder = self.folders.mktemp(f"stand-in-{api}")
+        check(need("make"), "-C", STAND_IN, f"OUT={folder}", f"CXX={need('g++')}", api)
+        return folder
+
+    def _compile(self, source, *flags, api="hip", mpi=None):
+        """A C++ or Fortran file becomes a program with debug information."""
+        source, mpi, lib = Path(source), mpi or self.mpi, self.lib(api)
+        if source.suffix.lower() == ".f90":
+            compiler = [mpi.fortran or pytest.fail("this MPI has no Fortran: use system_mpich")]
+        else:
+            compiler = [mpi.cxx, "-std=c++17", "-pthread", f"-I{self.include}"]
+        links = f"-L{lib}", f"-Wl,-rpath,{lib},--as-needed", *(f"-l{it}" for it in LIBRARIES[api])
+        out = self.folders.mktemp("program") / source.stem
+        check(*compiler, "-g", *flags, source, *links, "-o", out, env=mpi.env, cwd=out.parent)
+        return out
+
+
+@pytest.fixture(scope="session")
+def mpich():
+    """The MPI that mpi4py loads. Its wheel has no Fortran."""
+    return Mpi(need("mpicc"), need("mpicxx"), None, need("mpiexec"), ENV)
+
+
+@pytest.fixture(scope="session")
+def system_mpich():
+    """Debian's MPICH, which has all three Fortran forms."""
+    need("gfortran")
+    names = "mpicc", "mpicxx", "mpifort", "mpiexec"
+    return Mpi(*(need(f"{name}.mpich") for name in names), ENV)
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory, mpich):
+    return StandIn(tmp_path_factory, mpich)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib.resources import files as resources
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from coherence.report import untested, words
@@ -26,7 +26,8 @@ def render(files: Sequence[RunFile], baseline: RunFile | None = None) -> str:
     return page(Matrix(files, baseline=Column.of(baseline) if baseline else None))
 
 
-def page(matrix: Matrix) -> str:
+def template(source: str) -> Template:
+    """Every value that it is given stays text, unless it is `Markup`."""
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,
@@ -34,8 +35,12 @@ def page(matrix: Matrix) -> str:
         lstrip_blocks=True,
         finalize=lambda value: words.plain(value) if type(value) is str else value,
     )
+    return environment.from_string(source, globals={"style": Markup(_asset("page.css"))})
+
+
+def page(matrix: Matrix) -> str:
     totals = [words.totals(column.rows.values()) for column in matrix.columns]
-    return environment.from_string(_asset("page.html")).render(
+    return template(_asset("page.html")).render(
         matrix=matrix,
         words=words,
         untested=untested,
@@ -46,7 +51,6 @@ def page(matrix: Matrix) -> str:
         outcomes=[name for name in OUTCOMES if any(name in found for found in totals)],
         titles=[words.title(column) for column in matrix.columns],
         place={key: at for at, key in enumerate(matrix.rows)},
-        style=Markup(_asset("page.css")),
         script=Markup("".join(map(_asset, ("data.js", "evidence.js", "plots.js", "tables.js")))),
         # With no "<" in it, no text of a user's can end the element that holds the data.
         data=Markup(page_data(matrix, SIGNS).replace("<", "\\u003c")),

@@ -1,0 +1,131 @@
+"""The source of cases.py, which takes an application's findings to a sweep over versions."""
+
+import json
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Any
+
+from coherence.audit.findings import Audit, Finding
+from coherence.audit.output import coverage, words
+from coherence.audit.output.pattern import NoCase, Pattern
+from coherence.oracle import Analysis, analyse
+from coherence.program import CaseError, Program
+from coherence.report.words import count, plain
+
+MOST_CASES = 1000
+WIDTH = 92
+HEADER = '''"""The findings of `coherence audit`, each as a short case.
+
+    coherence explain --cases cases.py
+    srun -n 2 coherence run --cases cases.py
+
+A sweep over this file says on which versions each race is `exposed`, and on which it is `masked`.
+"""
+
+from coherence import Program, case'''
+# A file with no case would be refused as a mistake.
+NO_CASE = '''@case()
+def nothing_to_run(p: Program) -> None:
+    """{why}, so this case has no steps, and proves nothing."""'''
+
+
+def cases(audit: Audit) -> str:
+    """Always ASCII, and always a file that the kit loads."""
+    blocks = [HEADER]
+    if caveats := coverage.caveats(audit):
+        blocks[0] += "\n\n" + _comment(" ".join(caveats))
+    taken: set[str] = set()
+    for finding in audit.findings[:MOST_CASES]:
+        try:
+            pattern = _racy_pattern(finding, audit.contract)
+        except NoCase as why:
+            blocks.append(_comment(f"{finding.id} is no case: {why}. It is {words.pair(finding)}."))
+        else:
+            blocks.append(_case(_name(finding.id, taken), pattern))
+    if rest := audit.findings[MOST_CASES:]:
+        blocks.append(_comment(f"Left out, to keep a run short: {count(len(rest), 'finding')}."))
+    if not taken:
+        reason = "No finding can be a case" if audit.findings else "The audit has no findings"
+        blocks.append(NO_CASE.format(why=reason))
+    return "\n\n\n".join(blocks) + "\n"
+
+
+def _racy_pattern(finding: Finding, contract: str) -> Pattern:
+    """On one thread if that keeps the race, since such a case can be gated on the GPU."""
+    try:
+        return _checked(Pattern(finding), contract)
+    except NoCase:
+        if "threads" not in finding.doubts:
+            raise
+    return _checked(Pattern(finding, in_threads=True), contract)
+
+
+def _checked(pattern: Pattern, contract: str) -> Pattern:
+    """The builder and the oracle have the last word on what is valid, and on what races."""
+    scope: dict[str, Any] = {"Program": Program}
+    exec(_function("body", pattern, docstring=""), scope)
+    variants = [dict(zip(pattern.axes, v, strict=True)) for v in product(*pattern.axes.values())]
+    analyses = [(values, _analysed(scope["body"], values, contract)) for values in variants]
+    racy = [values for values, analysis in analyses if not analysis.ordered]
+    if not racy:
+        raise NoCase("its two calls alone are ordered, so the race needs more of the application")
+    pattern.axes = {axis: list(dict.fromkeys(v[axis] for v in racy)) for axis in pattern.axes}
+    if any(analysis.can_fault for _, analysis in analyses):
+        pattern.notes.append("It can take the GPU down, so it runs only with --dangerous.")
+    return pattern
+
+
+def _analysed(body: Callable[..., None], values: Mapping[str, object], contract: str) -> Analysis:
+    program = Program()
+    try:
+        body(program, **values)
+        return analyse(program.build(), contract)
+    except CaseError as error:
+        raise NoCase(f"a case has its limits ({str(error).partition(': ')[2]})") from None
+
+
+def _name(finding_id: str, taken: set[str]) -> str:
+    name = stem = "finding_" + re.sub(r"[^0-9A-Za-z]+", "_", finding_id)[:60]
+    while name in taken:
+        name = f"{stem}_{len(taken)}" if name == stem else f"{name}_"
+    taken.add(name)
+    return name
+
+
+def _case(name: str, pattern: Pattern) -> str:
+    axes = ", ".join(f"{axis}={json.dumps(values)}" for axis, values in pattern.axes.items())
+    return f"@case({axes})\n{_function(name, pattern, _docstring(pattern))}"
+
+
+def _function(name: str, pattern: Pattern, docstring: str) -> str:
+    typed = [f"{axis}: {type(values[0]).__name__}" for axis, values in pattern.axes.items()]
+    body = textwrap.indent("\n".join([*docstring.splitlines(), *pattern.lines]), "    ")
+    return f"def {name}({', '.join(['p: Program', *typed])}) -> None:\n{body}"
+
+
+def _docstring(pattern: Pattern) -> str:
+    finding = pattern.finding
+    remarks = list(pattern.notes)
+    if finding.rule:
+        remarks.insert(0, f"It rests on the disputed rule {finding.rule.name}.")
+    if finding.doubts:
+        remarks.insert(0, f"In the application it is only possible: {words.reason(finding)}.")
+    paragraphs = [
+        f"{words.capital(words.headline(finding))}.",
+        " ".join(remarks),
+        f"Source: {words.pair(finding)}.",
+    ]
+    text = "\n\n".join("\n".join(_escaped(each)) for each in paragraphs if each)
+    return f'"""{text}\n"""'
+
+
+def _comment(text: str) -> str:
+    return "\n".join(f"# {line}" for line in _escaped(text))
+
+
+def _escaped(text: str) -> list[str]:
+    """Lines that can end neither a string nor a comment."""
+    lines = textwrap.wrap(plain(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [line.encode("unicode_escape").decode().replace('"', '\\"') for line in lines]

@@ -1,0 +1,70 @@
+"""What the application's places, kernels, streams and ranks are called in a sentence."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from coherence.audit.findings import Frame, Place, Queue
+from coherence.report.words import some
+
+LONGEST = 80  # a kernel of Kokkos or RAJA has a name of thousands of characters
+MOST_RANGES = 8
+
+
+def where(place: Place) -> str:
+    """Such as halo.cpp:88, or without debug information, exchange (app+0x1a2b)."""
+    if place.file:
+        return _base(place.file) + (f":{place.line}" if place.line else "")
+    if place.frame is None:
+        return "an unknown place"
+    address = f"{_base(place.frame.module)}+{place.frame.offset:#x}"
+    return f"{function(place.frame.function)} ({address})" if place.frame.function else address
+
+
+def full_path(frame: Frame) -> str:
+    if frame.file:
+        return frame.file + (f":{frame.line}" if frame.line else "")
+    return f"{frame.module}+{frame.offset:#x}"
+
+
+def function(signature: str) -> str:
+    """A demangled name without its parameters, cut to fit a line."""
+    name = signature.removeprefix("void ").removesuffix(" const")
+    if name.endswith(")"):
+        depth = 0
+        for at in range(len(name) - 1, 0, -1):
+            depth += {")": 1, "(": -1}.get(name[at], 0)
+            if depth == 0:
+                name = name[:at]
+                break
+    return clipped(name)
+
+
+def kernel(name: str | None, call: str) -> str:
+    return f"{function(name)}<<<>>>" if name else call
+
+
+def stream(queue: Queue) -> str:
+    if queue.kind == "null":
+        return "the null stream"
+    return "the per-thread stream" if queue.kind == "per_thread" else f"stream {queue.number}"
+
+
+def ranks(numbers: Iterable[int]) -> str:
+    """Such as rank 3, or ranks 0-7, 12."""
+    every = sorted(set(numbers))
+    ranges = []
+    for _, run in groupby(enumerate(every), lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in run)
+        ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
+    if not every:
+        return "no rank"
+    return f"{'rank' if len(every) == 1 else 'ranks'} {some(ranges, MOST_RANGES)}"
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= LONGEST else f"{text[: LONGEST - 3]}..."
+
+
+def _base(path: str) -> str:
+    return clipped(PurePosixPath(path).name or path)

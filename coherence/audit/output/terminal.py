@@ -1,0 +1,55 @@
+"""An audit for the terminal: races in full, `possible` findings in a line, and the coverage."""
+
+from coherence.audit.findings import Audit, Finding
+from coherence.audit.output import coverage, names, words
+from coherence.report.words import count, plain
+
+MOST_RACES = 20
+MOST_POSSIBLE = 5
+MOST_NAMES = 3
+
+
+def text(audit: Audit, page: str = "the page") -> str:
+    """`page` is the path of the page, which has what is left out here."""
+    races = words.of_certainty(audit, "race")
+    blocks = [_race(finding) for finding in races[:MOST_RACES]]
+    if rest := races[MOST_RACES:]:
+        blocks.append([f"And {count(len(rest), 'more race')}: see {page}."])
+    if possible := words.of_certainty(audit, "possible"):
+        blocks.append(_folded(possible, page))
+    if words.lacks_lines(audit):
+        blocks.append([words.NO_LINES])
+    blocks.append(_coverage(audit))
+    return "\n\n".join("\n".join(map(plain, block)) for block in blocks)
+
+
+def _race(finding: Finding) -> list[str]:
+    lines = words.lines(finding)
+    width = max(len(line.where) for line in lines)
+    return [
+        f"race: {words.headline(finding)} ({names.ranks(finding.ranks)})",
+        *(f"  {line.where:{width}}  {line.what}" for line in lines),
+        *(f"  {note}" for note in words.notes(finding)),
+        f"  fix: {finding.fix}",
+        f"  {words.how_often(finding)}; id: {finding.id}",
+    ]
+
+
+def _folded(possible: list[Finding], page: str) -> list[str]:
+    lines = []
+    for finding in possible[:MOST_POSSIBLE]:
+        rule = f" (disputed rule {finding.rule.name})" if finding.rule else ""
+        lines.append(f"possible: {words.pair(finding)}; {words.reason(finding)}{rule}")
+    if rest := possible[MOST_POSSIBLE:]:
+        return [*lines, f"  And {len(rest):,} more. For all, with stacks and fixes, see {page}."]
+    return [*lines, f"  For stacks and fixes, see {page}."]
+
+
+def _coverage(audit: Audit) -> list[str]:
+    mark = "" if audit.runtime == "real" else f"[{audit.runtime.upper()}] "
+    facts = coverage.facts(audit, MOST_NAMES)
+    width = max(len(fact.subject) for fact in facts)
+    return [
+        mark + " ".join([coverage.verdict(audit), *coverage.caveats(audit)]),
+        *(f"{'!' if fact.gap else ' '} {fact.subject:{width}}  {fact.text}" for fact in facts),
+    ]

@@ -23,8 +23,9 @@ class Range(NamedTuple):
 
 
 class Checks:
-    def __init__(self, listing: Listing, tags: Tags, endings: Endings) -> None:
-        self._ranks, self._endings = tags.ranks, endings
+    def __init__(self, listing: Listing, tags: Tags, endings: Endings, plain: bool = False) -> None:
+        """The plain form has one function for all memory, which is done when it returns."""
+        self._ranks, self._endings, self._plain = tags.ranks, endings, plain
         self.most_on_gpu = 0  # in one trial
         # For each line, and each step before which a trial ends: the ranks and roots that run it.
         self._where: dict[tuple[Buffer, str], dict[int, list[tuple[int, int]]]] = defaultdict(dict)
@@ -38,7 +39,7 @@ class Checks:
                     alike[span.buffer, pattern].append(Range(span.start, span.stop, moved))
                 for (buffer, pattern), ranges in alike.items():
                     for run in _runs(ranges):
-                        line = _line(buffer, pattern, run)
+                        line = _line(buffer, pattern, run, plain)
                         self._where[buffer, line].setdefault(stop, []).append((rank, root))
 
     def lines(self) -> Iterator[str]:
@@ -48,7 +49,8 @@ class Checks:
                 stops[names.ranks_where(pairs, self._ranks)].append(stop)
             for ranks, ends in stops.items():
                 yield names.only_if(names.both(ranks, self._endings.at(ends)), key[1])
-        if devices := {buffer.device for buffer, _ in self._where if not buffer.on_host}:
+        devices = {buffer.device for buffer, _ in self._where if not buffer.on_host}
+        if devices and not self._plain:
             yield from names.synchronize(devices)
             yield "read_gpu_checks();"
 
@@ -67,14 +69,15 @@ def _runs(ranges: list[Range]) -> Iterator[list[Range]]:
         first = end
 
 
-def _line(buffer: Buffer, pattern: str, run: list[Range]) -> str:
+def _line(buffer: Buffer, pattern: str, run: list[Range], plain: bool) -> str:
     step = run[1].minus(run[0]) if len(run) > 1 else Range(0, 0, 0)
     start, stop, moved = map(_linear, run[0], step)
     name = names.buffer(buffer)
     arguments = f'"{name}", {name}, {start}, {stop}, {pattern}'
     if moved != "0":
         arguments += f", {moved}"
-    call = f"{'cpu' if buffer.on_host else 'gpu'}_check({arguments});"
+    function = "cpu_check" if buffer.on_host else "gpu_check"
+    call = f"{'check' if plain else function}({arguments});"
     if len(run) > 1:
         call = f"for (int n = 0; n < {len(run)}; n++) {call}"
     return call if buffer.on_host else names.on(buffer.device, call)

@@ -24,8 +24,11 @@ def held_back(listing: Listing, race: Target) -> list[int]:
 class Messages:
     """Each method gives its lines of one part of the file."""
 
-    def __init__(self, lines: Lines, races: Sequence[Target], endings: Endings) -> None:
+    def __init__(
+        self, lines: Lines, races: Sequence[Target], endings: Endings, plain: bool = False
+    ) -> None:
         self.lines, self.races, self.endings = lines, races, endings
+        self.barrier = f"OK(MPI_Barrier({WORLD}));" if plain else "barrier();"
         self.listing = listing = lines.listing
         self.far_ends = [index for index, _ in listing.doing({Op.MESSAGE})]
         self.windows = list(lines.windows.values())
@@ -106,7 +109,7 @@ class Messages:
 
     def _meet(self) -> list[str]:
         syncs = [f"OK(MPI_Win_sync(window{n}));" for n in self.windows]
-        return [*syncs, "barrier();", *syncs]
+        return [*syncs, self.barrier, *syncs]
 
 
 def _counts_and_offsets(n: int, flow: flows.Transpose) -> Iterator[str]:

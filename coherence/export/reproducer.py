@@ -19,6 +19,7 @@ from coherence.program.effects import Op
 from coherence.program.memory import MEMORY
 
 GATED, NATURAL, GATE_MS = 20, 2000, 50
+CAN_FAULT = "WARNING: losing this race touches freed memory, and can take the node down."
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,17 @@ def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterat
         if not any(race.pair in forced for race in group):
             yield say(f"No gate: {_in_words(analysis, group[0])}", "  ")
     if analysis.can_fault:
-        yield say("WARNING: losing this race touches freed memory, and can take the node down.")
+        yield say(CAN_FAULT)
     where = "capture() and steps()" if listing.launches else "steps()"
     yield say(
         "A gated trial holds a conflict's earlier step back until the later one is done, or a time "
         f"limit passes. A natural trial has no gate. The calls are in {where}, near the end."
     )
     yield "//"
-    yield from _build_and_run(listing, api)
+    yield from how_to_build(listing, api)
+    yield f"// Run:   {command(listing)} [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
+    yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
+    yield "// Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed"
 
 
 def _in_words(analysis: Analysis, conflict: Conflict) -> str:
@@ -107,24 +111,26 @@ def _in_words(analysis: Analysis, conflict: Conflict) -> str:
     return f"{analysis.describe(conflict)}.{why}"
 
 
-def _build_and_run(listing: Listing, api: str) -> Iterator[str]:
+def how_to_build(listing: Listing, api: str, plain: bool = False) -> Iterator[str]:
     flags = [f"-l{name}" for name in libraries(listing, api)]
+    if listing.uses_mpi and plain:  # the gated file defines them itself
+        flags.append("-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX")
     if listing.uses_mpi:
         flags.append('-I"$MPI_HOME/include" -L"$MPI_HOME/lib" -lmpi')
     if any(step.thread for step in listing.steps):
         flags.append("-lpthread")
     compiler = "hipcc --offload-arch=gfx90a" if api == "hip" else "nvcc -x cu -arch=native"
     yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
-    if listing.uses_mpi and api == "hip":
+    if listing.uses_mpi and api == "hip" and not plain:
         yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
     if listing.calling("set_bias") and api == "hip":
         yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
     if listing.calling("host_function") and api == "hip":
         yield "//        hipLaunchHostFunc needs HIP 5.3 or later."
-    launcher = "mpiexec -n 2 " if listing.uses_mpi else ""
-    yield f"// Run:   {launcher}./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
-    yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
-    yield "// Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed"
+
+
+def command(listing: Listing) -> str:
+    return "mpiexec -n 2 ./repro" if listing.uses_mpi else "./repro"
 
 
 @cache
@@ -139,7 +145,6 @@ def _templates() -> Environment:
 
 
 def _code(trial: Trial) -> str:
-    listing, api = trial.listing, trial.api
     lines = {
         "declarations": list(trial.declarations()),
         "set_up": list(trial.set_up()),
@@ -151,6 +156,19 @@ def _code(trial: Trial) -> str:
         "clean_up": list(trial.clean_up()),
         "tear_down": list(trial.tear_down()),
     }
+    return render(
+        "reproducer.cpp.j2",
+        trial,
+        lines,
+        enums=values.enums(trial.tags),
+        gpu_checks=trial.checks.most_on_gpu,
+        defaults=(GATED, NATURAL, GATE_MS),
+    )
+
+
+def render(template: str, trial: Trial, lines: dict[str, list[str]], **more: object) -> str:
+    """`lines` are the program's own, by part of the file. They decide which helpers it gets."""
+    listing, api = trial.listing, trial.api
     words = {word for part in lines.values() for word in re.findall(r"\w+", " ".join(part))}
 
     def uses(*names: str) -> bool:
@@ -158,25 +176,24 @@ def _code(trial: Trial) -> str:
 
     code = (
         _templates()
-        .get_template("reproducer.cpp.j2")
+        .get_template(template)
         .render(
             trial=trial,
             listing=listing,
             lines=lines,
             uses=uses,
+            plain=trial.plain,
             races=trial.races,
             clocked=trial.races or listing.kernels,
-            enums=values.enums(trial.tags),
             slope=SLOPE,
-            gpu_checks=trial.checks.most_on_gpu,
             kernels=source.kernels(api),
             image_kernel=source.image_kernel(),
-            defaults=(GATED, NATURAL, GATE_MS),
             hip=api == "hip",
             mpi=listing.uses_mpi,
             blas=listing.calling("set_bias"),
             modules=listing.calling("load_module"),
             threads=any(step.thread for step in listing.steps),
+            **more,
         )
     )
     return code if api == "hip" else source.in_cuda(code)

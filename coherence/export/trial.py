@@ -23,8 +23,10 @@ BY_KERNELS = {Op.KERNEL, Op.PUBLISH, Op.CONSUME}
 class Trial:
     """Each method gives the C++ lines of one part of the file."""
 
-    def __init__(self, listing: Listing, api: str, races: list[Target]) -> None:
-        self.listing, self.api, self.races = listing, api, races
+    def __init__(
+        self, listing: Listing, api: str, races: list[Target], plain: bool = False
+    ) -> None:
+        self.listing, self.api, self.races, self.plain = listing, api, races, plain
         self.ranks, self.freed = names.ranks(listing), listing.freed
         self.filled = [buffer for buffer in listing.all_buffers if not buffer.reuses]
         self.lines, self.tags = (
@@ -32,8 +34,8 @@ class Trial:
             Tags(listing, self.ranks),
         )
         self.endings, self.graphs = Endings(listing, races), Graphs(listing)
-        self.messages = Messages(self.lines, races, self.endings)
-        self.checks = Checks(listing, self.tags, self.endings)
+        self.messages = Messages(self.lines, races, self.endings, plain)
+        self.checks = Checks(listing, self.tags, self.endings, plain)
         # Branches come last: they only capture, and must not take the others' hardware queues.
         streams = sorted(listing.named(Stream), key=lambda stream: stream.kind == "graph")
         handles: list[Stream | Event] = [*streams, *listing.named(Event)]
@@ -53,18 +55,22 @@ class Trial:
         return used + ([names.IPC_STREAM] if self.shared else []) or [Stream("null")]
 
     def declarations(self) -> Iterator[str]:
-        listing = self.listing
         yield from self.endings.declarations()
-        for buffer in listing.all_buffers:
-            what = f"{buffer.size} bytes of {buffer.memory} memory"
-            if buffer.end_of is not None:
-                message = listing.steps[buffer.end_of].op in MPI_TRANSFERS
-                what += (
-                    f": {'the far end' if message else 'the result'} of step {buffer.end_of + 1}"
-                )
-            yield f"Bytes {names.buffer(buffer)};  // {what}"
-            if buffer.memory == "registered":
-                yield f"Bytes {names.buffer(buffer, on_gpu=True)};"
+        for buffer in self.listing.all_buffers:
+            yield from self.declare_buffer(buffer)
+        yield from self.declare_handles()
+
+    def declare_buffer(self, buffer: Buffer) -> Iterator[str]:
+        what = f"{buffer.size} bytes of {buffer.memory} memory"
+        if buffer.end_of is not None:
+            message = self.listing.steps[buffer.end_of].op in MPI_TRANSFERS
+            what += f": {'the far end' if message else 'the result'} of step {buffer.end_of + 1}"
+        yield f"Bytes {names.buffer(buffer)};  // {what}"
+        if buffer.memory == "registered":
+            yield f"Bytes {names.buffer(buffer, on_gpu=True)};"
+
+    def declare_handles(self) -> Iterator[str]:
+        listing = self.listing
         yield from (f"hip{type(each).__name__}_t {each};" for each in self.created)
         types: dict[type, str] = {
             Descriptor: "hipblasLtMatmulDesc_t",
@@ -82,15 +88,23 @@ class Trial:
         yield from self.messages.declarations()
 
     def set_up(self) -> Iterator[str]:
+        yield from self.set_up_gpus()
+        for buffer in self.filled:
+            if buffer not in self.freed:
+                yield from self._allocate(buffer)
+        yield from (names.create(each, self.api) for each in self.created if not each.fresh)
+        yield from self.set_up_handles()
+
+    def set_up_gpus(self) -> Iterator[str]:
         listing = self.listing
         yield from dict.fromkeys(self._needs())
         pools = {buffer.device for buffer in listing.all_buffers if buffer.memory == "pool"}
         pools -= {buffer.device for buffer in listing.buffers if not buffer.keep}
         yield from (f"keep_pool({device});" for device in sorted(pools))
-        for buffer in self.filled:
-            if buffer not in self.freed:
-                yield from self._allocate(buffer)
-        yield from (names.create(each, self.api) for each in self.created if not each.fresh)
+
+    def set_up_handles(self) -> Iterator[str]:
+        """Those that need the buffers, streams and events."""
+        listing = self.listing
         yield from self.graphs.set_up()
         for each in self.shared:
             opener = "open_peers_buffer" if isinstance(each, Buffer) else "open_peers_event"
@@ -173,14 +187,14 @@ class Trial:
 
     def _allocate(self, buffer: Buffer) -> Iterator[str]:
         yield names.allocate(buffer)
-        if buffer in self._touched_by_cpu and buffer.memory in DEVICE_MEMORY:
+        if buffer in self.need_cpu_access:
             once = "!warm" if buffer in self.freed else ""
             yield names.only_if(once, f"need_cpu_access({names.buffer(buffer)});")
 
     @cached_property
-    def _touched_by_cpu(self) -> set[Buffer]:
+    def need_cpu_access(self) -> set[Buffer]:
         steps = self.listing.doing({Op.HOST, Op.HOST_FUNCTION})
-        return {buffer for _, step in steps for buffer in step.buffers}
+        return {each for _, step in steps for each in step.buffers if each.memory in DEVICE_MEMORY}
 
     def _needs(self) -> Iterator[str]:
         """What must hold for a GPU to reach memory that is not its own."""

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from coherence.oracle import Origin, Tags, Term, Value
 from coherence.oracle.tags import SLOTS, stride
 from coherence.program.handles import WORD
@@ -38,6 +40,15 @@ def enums(tags: Tags) -> dict[str, tuple[list[str], int]]:
     counts = {kind: len(kin) for kind, kin in kinds.items()}
     counts["Memset"] = min(len(tags.memsets), SLOTS)
     return {kind: (kin, stride(counts[kind])) for kind, kin in kinds.items()}
+
+
+def of_one_trial(tags: Tags) -> dict[str, list[int]]:
+    """By the name of each write: its tag on each rank."""
+    trials = np.zeros(1, np.int64)
+    return {
+        name(origin): [int(tags.of(Term(origin, rank), trials)[0]) for rank in range(tags.ranks)]
+        for origin in tags.origins
+    }
 
 
 def pattern(tags: Tags, origin: Origin) -> str:

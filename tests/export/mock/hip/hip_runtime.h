@@ -1,6 +1,6 @@
 // Enough of HIP to run a reproducer on the CPU: a block is one thread, and a stream a chain of them.
 // MOCK=no-gpu, one-gpu, hidden-memory, early-sync, blocking-memset, rocm-5, lost-edge,
-// early-host-function, swapped-rows or fast-clock changes it.
+// early-host-function, swapped-rows, fast-clock or lazy-gpu changes it.
 #pragma once
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -48,7 +48,11 @@ enum { hipMemcpyHostToHost, hipMemcpyHostToDevice, hipMemcpyDeviceToHost, hipMem
 namespace mock {
 inline bool is(std::string what) { return getenv("MOCK") && what == getenv("MOCK"); }
 using Done = std::shared_ptr<std::atomic<bool>>;
-inline void wait(Done done) { while (!*done) usleep(20); }
+// A lazy GPU starts its work only once the host waits for something, or asks.
+inline std::atomic<int> issued, demanded;
+inline thread_local bool on_gpu;
+inline void demand() { if (!on_gpu) demanded = issued.load(); }
+inline void wait(Done done) { for (demand(); !*done;) usleep(20); }
 inline Done done(bool already) { return std::make_shared<std::atomic<bool>>(already); }
 struct Node { std::function<void()> work; std::set<int> after; };
 using Graph = std::vector<Node>;
@@ -81,7 +85,11 @@ inline std::vector<Done> ahead_of(Stream* s) {
 
 inline Done start(std::vector<Done> ahead, std::function<void()> work) {
   Done own = done(false);
-  std::thread([=] { for (Done each : ahead) wait(each); work(), *own = true; }).detach();
+  std::thread([=, number = is("lazy-gpu") ? ++issued : 0] {
+    for (on_gpu = true; demanded < number;) usleep(20);
+    for (Done each : ahead) wait(each);
+    work(), *own = true;
+  }).detach();
   return own;
 }
 
@@ -166,7 +174,7 @@ API hipStreamCreateWithFlags(hipStream_t* s, int flags)
 API hipStreamDestroy(hipStream_t s) DOES(mock::streams.remove_if([=](auto& each) { return &each == s; }))
 API hipStreamSynchronize(hipStream_t s) DOES(if (!mock::is("early-sync")) for (auto done : mock::ahead_of(s)) mock::wait(done))
 API hipStreamQuery(hipStream_t s) {
-  usleep(20);
+  mock::demand(), usleep(20);
   for (auto done : mock::ahead_of(s)) if (!*done) return hipErrorNotReady;
   return hipSuccess;
 }
@@ -176,7 +184,7 @@ API hipEventRecord(hipEvent_t e, hipStream_t s) {
   if (mock::find(s)->capture.graph) DOES(mock::captured[e] = mock::find(s)->capture)
   return mock::enqueue(s, [e, n = ++e->recorded] { e->reached[n % 256] = n; });
 }
-API hipEventQuery(hipEvent_t e) { usleep(20); return e->reached[e->recorded % 256] < e->recorded ? hipErrorNotReady : hipSuccess; }
+API hipEventQuery(hipEvent_t e) { mock::demand(), usleep(20); return e->reached[e->recorded % 256] < e->recorded ? hipErrorNotReady : hipSuccess; }
 API hipEventSynchronize(hipEvent_t e) DOES(while (hipEventQuery(e)) {})
 API hipStreamWaitEvent(hipStream_t s, hipEvent_t e, int) {
   if (!mock::captured.count(e)) return mock::enqueue(s, [e, n = e->recorded.load()] { while (e->reached[n % 256] < n) usleep(20); });

@@ -57,6 +57,25 @@ Status STAND_IN_LT(MatmulDescSetAttribute)(Descriptor it, Attribute attribute, c
   return attribute == BLAS(LT_MATMUL_DESC_BIAS_DATA_TYPE) ? OK : INVALID;
 }
 
+// There is one algorithm, and it needs no workspace.
+Status STAND_IN_LT(MatmulPreferenceCreate)(Preference* out) {
+  return *out = (Preference) new char, OK;
+}
+
+Status STAND_IN_LT(MatmulPreferenceDestroy)(Preference it) { return delete (char*)it, OK; }
+
+Status STAND_IN_LT(MatmulPreferenceSetAttribute)(Preference it,
+                                                 STAND_IN_LT(MatmulPreferenceAttributes_t),
+                                                 const void* value, size_t) {
+  return it && value ? OK : INVALID;
+}
+
+Status STAND_IN_LT(MatmulAlgoGetHeuristic)(Handle, Descriptor, Matrix, Matrix, Matrix, Matrix,
+                                           Preference, int wanted, Choice* choices, int* found) {
+  if (wanted < 1) return INVALID;
+  return choices[0] = {}, *found = 1, OK;
+}
+
 Status STAND_IN_LT(Matmul)(Handle handle, Descriptor it, const void* alpha, const void* a,
                            Matrix a_layout, const void* b, Matrix b_layout, const void* beta,
                            const void* c, Matrix c_layout, void* d, Matrix d_layout,

@@ -3,9 +3,11 @@
 #include "runtime/devices.cpp"
 #include "runtime/events.cpp"
 #include "runtime/graphs.cpp"
+#include "runtime/ipc.cpp"
 #include "runtime/kernels.cpp"
 #include "runtime/memory.cpp"
 #include "runtime/streams.cpp"
+#include "runtime/variables.cpp"
 
 // By this symbol the kit knows that no GPU took part.
 extern "C" int coherence_stand_in() { return 1; }

@@ -17,6 +17,10 @@ enum cublasLtMatmulDescAttributes_t {
   CUBLASLT_MATMUL_DESC_BIAS_POINTER = 8,
   CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE = 26,
 };
+enum cublasLtMatmulPreferenceAttributes_t { CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1 };
+struct cublasLtMatmulAlgo_t {
+  uint64_t data[8];
+};
 using cublasLtHandle_t = struct cublasLtContext*;
 
 namespace stand_in::blas {

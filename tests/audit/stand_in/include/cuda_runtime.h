@@ -3,8 +3,8 @@
 #ifndef STAND_IN_CUDA
 #define STAND_IN_CUDA
 #endif
-#include "stand_in/functions.h"
-#include "stand_in/kernels.h"
+#include "stand_in/chevrons.h"
+#include "stand_in/variables.h"
 
 template <class T>
 cudaError_t cudaMalloc(T** out, size_t size) {
@@ -17,6 +17,10 @@ cudaError_t cudaMallocManaged(T** out, size_t size, unsigned flags = cudaMemAtta
 template <class T>
 cudaError_t cudaMallocAsync(T** out, size_t size, cudaStream_t stream) {
   return stand_in::api::cudaMallocAsync((void**)out, size, stream);
+}
+template <class T>
+cudaError_t cudaMallocPitch(T** out, size_t* pitch, size_t width, size_t height) {
+  return stand_in::api::cudaMallocPitch((void**)out, pitch, width, height);
 }
 template <class T>
 cudaError_t cudaMallocHost(T** out, size_t size) {

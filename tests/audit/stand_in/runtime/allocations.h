@@ -6,27 +6,30 @@
 
 namespace stand_in {
 
-enum class Memory { pageable, registered, pinned, managed, device, pool };
+enum class Memory { pageable, registered, pinned, managed, device, pool, variable, imported };
 
 struct Allocation {
   size_t size;
   Memory kind;
   int device;
+  int file = -1;  // once it is exported
 };
 
 inline auto& allocations = *new std::map<uintptr_t, Allocation>;
 
-inline Memory kind_of(const void* address) {
+inline Allocation allocation_of(const void* address) {
   auto next = allocations.upper_bound((uintptr_t)address);
-  if (next == allocations.begin()) return Memory::pageable;
-  auto& [start, allocation] = *--next;
-  return (uintptr_t)address < start + allocation.size ? allocation.kind : Memory::pageable;
+  if (next != allocations.begin()) {
+    auto& [start, allocation] = *--next;
+    if ((uintptr_t)address < start + allocation.size) return allocation;
+  }
+  return {0, Memory::pageable, -1};
 }
+
+inline Memory kind_of(const void* address) { return allocation_of(address).kind; }
 
 inline bool is_pageable(const void* address) { return kind_of(address) == Memory::pageable; }
 
-inline bool is_on_device(const void* address) {
-  return kind_of(address) == Memory::device || kind_of(address) == Memory::pool;
-}
+inline bool is_on_device(const void* address) { return kind_of(address) >= Memory::device; }
 
 }  // namespace stand_in

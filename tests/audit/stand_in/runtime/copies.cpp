@@ -113,6 +113,10 @@ Error hipMemsetD32Async(void* dst, int value, size_t count, Stream stream) {
 Error hipMemcpyWithStream(void* dst, const void* src, size_t size, Direction, Stream stream) {
   return copy(Call::blocking, stream, dst, src, size);
 }
+
+Error hipStreamWriteValue32(Stream stream, void* dst, uint32_t value, unsigned) {
+  return fill_words(Call::async, stream, dst, value, 1);
+}
 #endif
 
 }  // namespace stand_in::api

@@ -1,4 +1,5 @@
 // Devices and errors.
+#include <cstdio>
 #include <utility>
 
 #include "machine.h"
@@ -30,6 +31,35 @@ Error STAND_IN(DeviceCanAccessPeer)(int* can, int device, int peer) {
   return check_device(peer);
 }
 
+Error STAND_IN(DeviceGetAttribute)(int* value, DeviceAttribute attribute, int device) {
+  if (Error error = check_device(device)) return error;
+#ifdef STAND_IN_CUDA
+  if (attribute == cudaDevAttrMaxThreadsPerBlock) return *value = 1024, OK;
+  if (attribute == cudaDevAttrPageableMemoryAccess) return *value = 1, OK;
+#else
+  if (attribute == hipDeviceAttributeMaxThreadsPerBlock) return *value = 1024, OK;
+  if (attribute == hipDeviceAttributePageableMemoryAccess) return *value = 1, OK;
+  if (attribute == hipDeviceAttributeIsLargeBar) return *value = 1, OK;
+#endif
+  return fail(INVALID);
+}
+
+Error STAND_IN(DeviceGetPCIBusId)(char* id, int size, int device) {
+  if (Error error = check_device(device)) return error;
+  return snprintf(id, size, "0000:%02x:00.0", device) < size ? OK : fail(INVALID);
+}
+
+// A device's pool never gives memory back, whatever its threshold.
+Error STAND_IN(DeviceGetDefaultMemPool)(Pool* out, int device) {
+  static char pools[DEVICES];
+  if (Error error = check_device(device)) return error;
+  return *out = (Pool)&pools[device], OK;
+}
+
+Error STAND_IN(MemPoolSetAttribute)(Pool pool, STAND_IN(MemPoolAttr), void* value) {
+  return pool && value ? OK : fail(INVALID);
+}
+
 Error STAND_IN(DeviceSynchronize)() {
   Lock lock;
   Error error = OK;
@@ -46,6 +76,36 @@ const char* STAND_IN(GetErrorString)(Error error) {
   if (error == NOT_READY) return "work is pending";
   if (error >= STAND_IN(ErrorStreamCaptureUnsupported)) return "a call broke a stream capture";
   return "an error of the stand-in runtime";
+}
+
+#define TEXT(name) #name
+#define EXPANDED(name) TEXT(name)
+#define NAME(name) \
+  case STAND_IN(name): return EXPANDED(STAND_IN(name))
+
+const char* STAND_IN(GetErrorName)(Error error) {
+  switch (error) {
+    NAME(Success);
+    NAME(ErrorInvalidValue);
+    NAME(ErrorMemoryAllocation);
+    NAME(ErrorInvalidConfiguration);
+    NAME(ErrorInvalidPitchValue);
+    NAME(ErrorInvalidSymbol);
+    NAME(ErrorInvalidDeviceFunction);
+    NAME(ErrorInvalidDevice);
+    NAME(ErrorInvalidResourceHandle);
+    NAME(ErrorIllegalState);
+    NAME(ErrorNotReady);
+    NAME(ErrorPeerAccessAlreadyEnabled);
+    NAME(ErrorHostMemoryAlreadyRegistered);
+    NAME(ErrorHostMemoryNotRegistered);
+    NAME(ErrorStreamCaptureUnsupported);
+    NAME(ErrorStreamCaptureInvalidated);
+    NAME(ErrorStreamCaptureUnmatched);
+    NAME(ErrorStreamCaptureImplicit);
+    NAME(ErrorCapturedEvent);
+  }
+  return EXPANDED(STAND_IN(ErrorUnknown));
 }
 
 }  // namespace stand_in::api

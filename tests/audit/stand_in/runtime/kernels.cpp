@@ -18,7 +18,7 @@ static auto& kernels = *new std::map<const void*, Kernel>;
 void* register_kernel(const void* function, const Signature& signature) {
   Lock lock;
   Kernel& kernel = kernels[function];
-  if (!kernel.function) kernel = {signature, function, symbol_name(function)};
+  if (!kernel.function) kernel = {signature, function, symbol_at(function, STT_FUNC).name};
   return &kernel;
 }
 

@@ -1,5 +1,6 @@
 // Allocating and freeing.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "allocations.h"
 
@@ -38,7 +39,8 @@ static Error release(void* start, bool pinned) {
   auto found = allocations.find((uintptr_t)start);
   if (found == allocations.end()) return fail(INVALID);
   Allocation it = found->second;
-  if (it.kind == Memory::registered || (it.kind == Memory::pinned) != pinned) return fail(INVALID);
+  if (it.kind == Memory::registered || it.kind > Memory::pool) return fail(INVALID);
+  if ((it.kind == Memory::pinned) != pinned) return fail(INVALID);
   allocations.erase(found);
   if (it.kind == Memory::pool) {  // with no wait, as in CUDA and HIP 7
     freed_blocks.push_back({start, it, nullptr, {}});
@@ -46,6 +48,7 @@ static Error release(void* start, bool pinned) {
   }
   wait(lock, device_work(it.device));
   munmap(start, it.size);
+  if (it.file >= 0) close(it.file);
   return OK;
 }
 
@@ -60,6 +63,11 @@ Error STAND_IN(HostAlloc)(void** out, size_t size, unsigned) {
 
 Error STAND_IN(MallocManaged)(void** out, size_t size, unsigned) {
   return allocate(out, size, Memory::managed);
+}
+
+Error STAND_IN(MallocPitch)(void** out, size_t* pitch, size_t width, size_t height) {
+  *pitch = (width + 255) / 256 * 256;
+  return allocate(out, *pitch * height, Memory::device);
 }
 
 Error STAND_IN(MallocAsync)(void** out, size_t size, Stream stream) {
@@ -81,6 +89,7 @@ Error STAND_IN(FreeAsync)(void* start, Stream stream) {
   Lock lock;
   if (!start) return OK;
   if (!is_on_device(start) || !allocations.count((uintptr_t)start)) return fail(INVALID);
+  if (kind_of(start) > Memory::pool) return fail(INVALID);
   Queue* queue = find(stream);
   if (Error error = enqueue(queue, [] {})) return error;
   Allocation it = allocations[(uintptr_t)start];
@@ -110,6 +119,23 @@ Error STAND_IN(HostGetDevicePointer)(void** out, void* host, unsigned) {
   Lock lock;
   if (is_pageable(host)) return fail(INVALID);
   *out = host;
+  return OK;
+}
+
+Error STAND_IN(PointerGetAttributes)(PointerAttributes* out, const void* address) {
+  Lock lock;
+  Allocation it = allocation_of(address);
+  *out = {};
+  out->device = it.device;
+  if (it.kind == Memory::pageable) out->type = STAND_IN(MemoryTypeUnregistered);
+  else if (it.kind == Memory::managed) out->type = STAND_IN(MemoryTypeManaged);
+  else if (is_on_device(address)) out->type = STAND_IN(MemoryTypeDevice);
+  else out->type = STAND_IN(MemoryTypeHost);
+  if (it.kind != Memory::pageable) out->devicePointer = (void*)address;
+  if (!is_on_device(address)) out->hostPointer = (void*)address;
+#ifndef STAND_IN_CUDA
+  out->isManaged = it.kind == Memory::managed;
+#endif
   return OK;
 }
 

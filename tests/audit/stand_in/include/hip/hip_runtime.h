@@ -1,6 +1,7 @@
 // HIP for g++, over the stand-in. Launch with hipLaunchKernelGGL.
 #pragma once
 #include "../stand_in/kernels.h"
+#include "../stand_in/variables.h"
 #include "hip_runtime_api.h"
 
 template <class T>
@@ -16,30 +17,27 @@ hipError_t hipMallocAsync(T** out, size_t size, hipStream_t stream) {
   return stand_in::api::hipMallocAsync((void**)out, size, stream);
 }
 template <class T>
+hipError_t hipMallocPitch(T** out, size_t* pitch, size_t width, size_t height) {
+  return stand_in::api::hipMallocPitch((void**)out, pitch, width, height);
+}
+template <class T>
 hipError_t hipHostMalloc(T** out, size_t size, unsigned flags = hipHostMallocDefault) {
   return stand_in::api::hipHostMalloc((void**)out, size, flags);
 }
 
-namespace stand_in {
+inline long long wall_clock64() { return stand_in::nanoseconds() / 10; }
+inline void __builtin_amdgcn_s_sleep(int) { std::this_thread::yield(); }
+inline float unsafeAtomicAdd(float* address, float value) { return atomicAdd(address, value); }
 
-// Padding is zeroed, also inside a struct: stale bytes of the stack could look like a pointer.
-template <class T>
-void pack(char* place, const T& value) {
-  [[maybe_unused]] T* copy = new (place) T(value);
-#if __has_builtin(__builtin_clear_padding)
-  if constexpr (std::is_trivially_copyable_v<T>) __builtin_clear_padding(copy);
-#endif
-}
+namespace stand_in {
 
 template <class... P, class... A>
 void launch(int, void (*kernel)(P...), dim3 grid, dim3 block, unsigned shared, hipStream_t stream,
             A... arguments) {
   size_t size = layout<P...>.size;
-  alignas(64) char buffer[layout<P...>.size + 1] = {};
-  [[maybe_unused]] const Parameter* next = layout<P...>.parameters;
-  (pack<P>(buffer + next++->offset, arguments), ...);
-  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, buffer, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
-                   HIP_LAUNCH_PARAM_END};
+  Packed<P...> packed(arguments...);
+  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, packed.bytes, HIP_LAUNCH_PARAM_BUFFER_SIZE,
+                   &size, HIP_LAUNCH_PARAM_END};
   hipModuleLaunchKernel((hipFunction_t)handle(kernel), grid.x, grid.y, grid.z, block.x, block.y,
                         block.z, shared, stream, nullptr, extra);
 }
@@ -52,5 +50,7 @@ void launch(long, std::common_type_t<void (*)(A...)> kernel, dim3 grid, dim3 blo
 }
 
 }  // namespace stand_in
+
+#include "../stand_in/chevrons.h"
 
 #define hipLaunchKernelGGL(...) stand_in::launch(0, __VA_ARGS__)

@@ -17,6 +17,11 @@ enum hipblasLtMatmulDescAttributes_t {
   HIPBLASLT_MATMUL_DESC_BIAS_POINTER = 3,
   HIPBLASLT_MATMUL_DESC_BIAS_DATA_TYPE = 4,
 };
+enum hipblasLtMatmulPreferenceAttributes_t { HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1 };
+struct hipblasLtMatmulAlgo_t {
+  uint8_t data[16];
+  size_t max_workspace_bytes;
+};
 using hipblasLtHandle_t = void*;
 
 namespace stand_in::blas {

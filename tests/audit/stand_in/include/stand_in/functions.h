@@ -11,14 +11,18 @@ Error STAND_IN(SetDevice)(int device);
 Error STAND_IN(DeviceSynchronize)();
 Error STAND_IN(DeviceCanAccessPeer)(int* can, int device, int peer);
 Error STAND_IN(DeviceEnablePeerAccess)(int peer, unsigned flags);
+Error STAND_IN(DeviceGetAttribute)(int* value, DeviceAttribute attribute, int device);
+Error STAND_IN(DeviceGetPCIBusId)(char* id, int size, int device);
 Error STAND_IN(RuntimeGetVersion)(int* version);
 Error STAND_IN(GetLastError)();
 Error STAND_IN(PeekAtLastError)();
 const char* STAND_IN(GetErrorString)(Error error);
+const char* STAND_IN(GetErrorName)(Error error);
 
 Error STAND_IN(Malloc)(void** out, size_t size);
 Error STAND_IN(MallocManaged)(void** out, size_t size, unsigned flags = 1);
 Error STAND_IN(MallocAsync)(void** out, size_t size, Stream stream);
+Error STAND_IN(MallocPitch)(void** out, size_t* pitch, size_t width, size_t height);
 Error STAND_IN(MallocHost)(void** out, size_t size);
 Error STAND_IN(HostAlloc)(void** out, size_t size, unsigned flags);
 Error STAND_IN(HostRegister)(void* start, size_t size, unsigned flags);
@@ -27,6 +31,26 @@ Error STAND_IN(HostGetDevicePointer)(void** out, void* host, unsigned flags);
 Error STAND_IN(Free)(void* start);
 Error STAND_IN(FreeAsync)(void* start, Stream stream);
 Error STAND_IN(FreeHost)(void* start);
+Error STAND_IN(PointerGetAttributes)(PointerAttributes* out, const void* address);
+Error STAND_IN(DeviceGetDefaultMemPool)(Pool* out, int device);
+Error STAND_IN(MemPoolSetAttribute)(Pool pool, STAND_IN(MemPoolAttr) attribute, void* value);
+
+Error STAND_IN(GetSymbolAddress)(void** out, const void* symbol);
+Error STAND_IN(GetSymbolSize)(size_t* size, const void* symbol);
+Error STAND_IN(MemcpyToSymbol)(const void* symbol, const void* src, size_t size, size_t offset = 0,
+                               Direction = STAND_IN(MemcpyHostToDevice));
+Error STAND_IN(MemcpyToSymbolAsync)(const void* symbol, const void* src, size_t size, size_t offset,
+                                    Direction, Stream stream = nullptr);
+Error STAND_IN(MemcpyFromSymbol)(void* dst, const void* symbol, size_t size, size_t offset = 0,
+                                 Direction = STAND_IN(MemcpyDeviceToHost));
+Error STAND_IN(MemcpyFromSymbolAsync)(void* dst, const void* symbol, size_t size, size_t offset,
+                                      Direction, Stream stream = nullptr);
+
+Error STAND_IN(IpcGetMemHandle)(STAND_IN(IpcMemHandle_t)* out, void* start);
+Error STAND_IN(IpcOpenMemHandle)(void** out, STAND_IN(IpcMemHandle_t) handle, unsigned flags);
+Error STAND_IN(IpcCloseMemHandle)(void* start);
+Error STAND_IN(IpcGetEventHandle)(STAND_IN(IpcEventHandle_t)* out, Event event);
+Error STAND_IN(IpcOpenEventHandle)(Event* out, STAND_IN(IpcEventHandle_t) handle);
 
 Error STAND_IN(Memset)(void* dst, int value, size_t size);
 Error STAND_IN(MemsetAsync)(void* dst, int value, size_t size, Stream stream = nullptr);
@@ -87,6 +111,7 @@ Error hipExtMallocWithFlags(void** out, size_t size, unsigned flags);
 Error hipMemsetD32(void* dst, int value, size_t count);
 Error hipMemsetD32Async(void* dst, int value, size_t count, Stream stream = nullptr);
 Error hipMemcpyWithStream(void* dst, const void* src, size_t size, Direction, Stream stream);
+Error hipStreamWriteValue32(Stream stream, void* dst, uint32_t value, unsigned flags);
 Error hipGraphInstantiate(GraphExec* out, Graph graph, hipGraphNode_t* failed, char* log,
                           size_t log_size);
 Error hipModuleLaunchKernel(hipFunction_t kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,

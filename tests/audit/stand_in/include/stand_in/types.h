@@ -10,8 +10,10 @@ using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
 using cudaGraphExec_t = struct CUgraphExec_st*;
+using cudaMemPool_t = struct CUmemPoolHandle_st*;
 #define cudaStreamLegacy ((cudaStream_t)1)
 #define cudaStreamPerThread ((cudaStream_t)2)
+enum cudaDeviceAttr { cudaDevAttrMaxThreadsPerBlock = 1, cudaDevAttrPageableMemoryAccess = 88 };
 #else
 #define STAND_IN(name) hip##name
 using hipStream_t = struct ihipStream_t*;
@@ -20,12 +22,20 @@ using hipGraph_t = struct ihipGraph*;
 using hipGraphExec_t = struct hipGraphExec*;
 using hipGraphNode_t = struct hipGraphNode*;
 using hipFunction_t = struct ihipModuleSymbol_t*;
+using hipMemPool_t = struct ihipMemPoolHandle_t*;
+#define HIP_SYMBOL(name) name
 #define hipStreamLegacy ((hipStream_t)1)
 #define hipStreamPerThread ((hipStream_t)2)
 #define HIP_LAUNCH_PARAM_BUFFER_POINTER ((void*)1)
 #define HIP_LAUNCH_PARAM_BUFFER_SIZE ((void*)2)
 #define HIP_LAUNCH_PARAM_END ((void*)3)
+enum hipDeviceAttribute_t {
+  hipDeviceAttributeMaxThreadsPerBlock = 56,
+  hipDeviceAttributePageableMemoryAccess = 65,
+  hipDeviceAttributeIsLargeBar = 10011,
+};
 enum : unsigned {
+  hipEventDisableSystemFence = 0x20000000,
   hipEventReleaseToDevice = 0x40000000,
   hipEventReleaseToSystem = 0x80000000,
   hipHostMallocDefault = 0,
@@ -45,11 +55,13 @@ enum STAND_IN(Error_t) {
   STAND_IN(ErrorMemoryAllocation) = 2,
   STAND_IN(ErrorInvalidConfiguration) = 9,
   STAND_IN(ErrorInvalidPitchValue) = 12,
+  STAND_IN(ErrorInvalidSymbol) = 13,
   STAND_IN(ErrorInvalidDeviceFunction) = 98,
   STAND_IN(ErrorInvalidDevice) = 101,
   STAND_IN(ErrorInvalidResourceHandle) = 400,
   STAND_IN(ErrorIllegalState) = 401,
   STAND_IN(ErrorNotReady) = 600,
+  STAND_IN(ErrorPeerAccessAlreadyEnabled) = 704,
   STAND_IN(ErrorHostMemoryAlreadyRegistered) = 712,
   STAND_IN(ErrorHostMemoryNotRegistered) = 713,
   STAND_IN(ErrorStreamCaptureUnsupported) = 900,
@@ -85,11 +97,48 @@ enum : unsigned {
   STAND_IN(EventDefault) = 0,
   STAND_IN(EventBlockingSync) = 1,
   STAND_IN(EventDisableTiming) = 2,
+  STAND_IN(EventInterprocess) = 4,
   STAND_IN(HostAllocDefault) = 0,
   STAND_IN(HostAllocPortable) = 1,
   STAND_IN(HostAllocMapped) = 2,
   STAND_IN(HostRegisterDefault) = 0,
+  STAND_IN(HostRegisterPortable) = 1,
+  STAND_IN(HostRegisterMapped) = 2,
   STAND_IN(MemAttachGlobal) = 1,
+  STAND_IN(IpcMemLazyEnablePeerAccess) = 1,
+};
+
+enum STAND_IN(MemPoolAttr) { STAND_IN(MemPoolAttrReleaseThreshold) = 4 };
+
+enum STAND_IN(MemoryType) {
+  STAND_IN(MemoryTypeUnregistered) = 0,
+  STAND_IN(MemoryTypeHost) = 1,
+  STAND_IN(MemoryTypeDevice) = 2,
+  STAND_IN(MemoryTypeManaged) = 3,
+};
+
+#ifdef STAND_IN_CUDA
+struct cudaPointerAttributes {
+  cudaMemoryType type;
+  int device;
+  void *devicePointer, *hostPointer;
+  long reserved[8];
+};
+#else
+struct hipPointerAttribute_t {
+  hipMemoryType type;
+  int device;
+  void *devicePointer, *hostPointer;
+  int isManaged;
+  unsigned allocationFlags;
+};
+#endif
+
+struct STAND_IN(IpcMemHandle_t) {
+  char reserved[64];
+};
+struct STAND_IN(IpcEventHandle_t) {
+  char reserved[64];
 };
 
 using STAND_IN(StreamCallback_t) = void (*)(STAND_IN(Stream_t), STAND_IN(Error_t), void*);
@@ -110,4 +159,12 @@ using GraphExec = STAND_IN(GraphExec_t);
 using Direction = STAND_IN(MemcpyKind);
 using CaptureMode = STAND_IN(StreamCaptureMode);
 using CaptureStatus = STAND_IN(StreamCaptureStatus);
+using Pool = STAND_IN(MemPool_t);
+#ifdef STAND_IN_CUDA
+using DeviceAttribute = cudaDeviceAttr;
+using PointerAttributes = cudaPointerAttributes;
+#else
+using DeviceAttribute = hipDeviceAttribute_t;
+using PointerAttributes = hipPointerAttribute_t;
+#endif
 }  // namespace stand_in

@@ -1,6 +1,7 @@
 """The stand-in runtime, and the MPIs that programs are built and launched with."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,10 +9,26 @@ from pathlib import Path
 
 import pytest
 from launch import ENV
-from tools import need
+from tools import missing, need
 
 STAND_IN = Path(__file__).with_name("stand_in")
 LIBRARIES = {"hip": ("hipblaslt", "rccl", "amdhip64"), "cuda": ("cublasLt", "nccl", "cudart")}
+COMPILER_MACROS = {"hip": "-D__HIP__", "cuda": "-D__NVCC__"}
+OPEN_MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    # Shared memory between the ranks, and loopback for the launcher.
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm",
+    "OMPI_MCA_coll": "^ucc",
+    "OMPI_MCA_osc": "^ucx",
+    "PRTE_MCA_prte_if_include": "lo",
+    "PMIX_MCA_ptl_base_if_include": "lo",
+    # Ranks may outnumber cores.
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
 
 
 def run(*words, env=None, cwd=None, timeout=120):
@@ -29,6 +46,13 @@ def run(*words, env=None, cwd=None, timeout=120):
 def check(*words, **options):
     ran = run(*words, **options)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def for_gxx(source):
+    """The text without what only a GPU compiler reads. Each line keeps its file and number."""
+    text = re.sub(r"(\w+)<<<(.*?)>>>", r"stand_in::chevrons(\1, \2)", source.read_text())
+    text = re.sub(r'asm .*globaltimer.*"=l"\((\w+)\)\)', r"\1 = stand_in::nanoseconds()", text)
+    return f'#line 1 "{source.absolute()}"\n{text}'
 
 
 @dataclass(frozen=True)
@@ -73,14 +97,24 @@ class StandIn:
         return folder
 
     def _compile(self, source, *flags, api="hip", mpi=None):
-        """A C++ or Fortran file becomes a program with debug information."""
+        """A C++ or Fortran file becomes a program with debug information. It may use chevrons."""
         source, mpi, lib = Path(source), mpi or self.mpi, self.lib(api)
+        out = self.folders.mktemp("program") / source.stem
         if source.suffix.lower() == ".f90":
             compiler = [mpi.fortran or pytest.fail("this MPI has no Fortran: use system_mpich")]
         else:
-            compiler = [mpi.cxx, "-std=c++17", "-pthread", f"-I{self.include}"]
+            compiler = [
+                mpi.cxx,
+                "-std=c++17",
+                "-pthread",
+                f"-I{self.include}",
+                COMPILER_MACROS[api],
+            ]
+            if b"<<<" in source.read_bytes():
+                compiler.append(f"-iquote{source.absolute().parent}")
+                out.with_suffix(".cpp").write_text(for_gxx(source))
+                source = out.with_suffix(".cpp")
         links = f"-L{lib}", f"-Wl,-rpath,{lib},--as-needed", *(f"-l{it}" for it in LIBRARIES[api])
-        out = self.folders.mktemp("program") / source.stem
         check(*compiler, "-g", *flags, source, *links, "-o", out, env=mpi.env, cwd=out.parent)
         return out
 
@@ -97,6 +131,17 @@ def system_mpich():
     need("gfortran")
     names = "mpicc", "mpicxx", "mpifort", "mpiexec"
     return Mpi(*(need(f"{name}.mpich") for name in names), ENV)
+
+
+@pytest.fixture(scope="session")
+def open_mpi():
+    """From conda-forge, with all three Fortran forms. Under its `env`, mpi4py loads it too."""
+    need("gfortran")
+    prefix = Path(os.environ.get("COHERENCE_TEST_ROCM", ""), "openmpi/env")
+    if not prefix.is_dir():
+        missing('Open MPI: eval "$(bash .ci/rocm)"')
+    programs = (str(prefix / "bin" / name) for name in ("mpicc", "mpicxx", "mpifort", "mpiexec"))
+    return Mpi(*programs, OPEN_MPI_SETTINGS | {"MPI4PY_LIBMPI": str(prefix / "lib/libmpi.so")})
 
 
 @pytest.fixture(scope="session")

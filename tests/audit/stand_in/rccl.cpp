@@ -1,30 +1,168 @@
-// RCCL or NCCL for one rank, where a reduction is a copy.
+// RCCL or NCCL over shared memory. The streams' workers move the bytes.
 #include "stand_in/rccl.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <map>
+#include <set>
+#include <utility>
+#include <vector>
 
+#include "shared_file.h"
 #include "submit.h"
 
-struct ncclComm {};
+namespace {
 
-ncclResult_t ncclGetUniqueId(ncclUniqueId* out) { return *out = {}, ncclSuccess; }
+using stand_in::SharedFile;
+using stand_in::Stream;
+constexpr int MAX_RANKS = 8;
+constexpr size_t SIZES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8};
+
+// One piece of a message at a time, from one rank to another.
+struct Channel {
+  std::atomic<size_t> filled;
+  char bytes[1 << 16];
+};
+using Channels = Channel[MAX_RANKS][MAX_RANKS];
+
+struct Transfer {
+  Channel* channel;
+  char* next;
+  size_t left;
+  bool sends;
+
+  bool advance() {
+    size_t filled = channel->filled;
+    if (sends == (filled > 0)) return false;
+    size_t size = std::min(left, sends ? sizeof channel->bytes : filled);
+    if (sends) memcpy(channel->bytes, next, size);
+    else memcpy(next, channel->bytes, size);
+    channel->filled = sends ? size : 0;
+    next += size, left -= size;
+    return true;
+  }
+};
+
+// All advance together, except that those on one end of a channel keep their order.
+void complete(std::vector<Transfer> transfers) {
+  while (true) {
+    std::set<std::pair<Channel*, bool>> busy;
+    bool moved = false;
+    for (Transfer& it : transfers)
+      if (it.left && busy.insert({it.channel, it.sends}).second) moved |= it.advance();
+    if (busy.empty()) return;
+    if (!moved) usleep(50);
+  }
+}
+
+thread_local int open_groups;
+thread_local std::map<Stream, std::vector<Transfer>> grouped;
+
+ncclResult_t start(Stream stream, stand_in::Work work) {
+  return stand_in::submit(stream, std::move(work)) ? ncclUnhandledCudaError : ncclSuccess;
+}
+
+template <class T>
+void combine(char* into, const char* from, size_t count, ncclRedOp_t op) {
+  for (size_t n = 0; n < count; n++) {
+    T &a = ((T*)into)[n], b = ((const T*)from)[n];
+    if (op == ncclSum) a += b;
+    if (op == ncclProd) a *= b;
+    if (op == ncclMax) a = std::max(a, b);
+    if (op == ncclMin) a = std::min(a, b);
+  }
+}
+
+constexpr decltype(&combine<int>) COMBINE[] = {
+    combine<int8_t>,   combine<uint8_t>, combine<int32_t>, combine<uint32_t>, combine<int64_t>,
+    combine<uint64_t>, nullptr,          combine<float>,   combine<double>};
+
+}  // namespace
+
+struct ncclComm {
+  Channels* channels;  // never unmapped, since work may point to them
+  int ranks, rank;
+
+  Transfer to(int peer, const void* src, size_t size) const {
+    return {&(*channels)[rank][peer], (char*)src, size, true};
+  }
+  Transfer from(int peer, void* dst, size_t size) const {
+    return {&(*channels)[peer][rank], (char*)dst, size, false};
+  }
+  bool accepts(ncclDataType_t type, int peer) const {
+    return type <= ncclFloat64 && peer >= 0 && peer < ranks;
+  }
+};
+
 ncclResult_t ncclCommDestroy(ncclComm_t comm) { return delete comm, ncclSuccess; }
-ncclResult_t ncclCommCount(ncclComm_t, int* count) { return *count = 1, ncclSuccess; }
-ncclResult_t ncclCommUserRank(ncclComm_t, int* rank) { return *rank = 0, ncclSuccess; }
-ncclResult_t ncclGroupStart() { return ncclSuccess; }
-ncclResult_t ncclGroupEnd() { return ncclSuccess; }
+ncclResult_t ncclCommCount(ncclComm_t comm, int* out) { return *out = comm->ranks, ncclSuccess; }
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* out) { return *out = comm->rank, ncclSuccess; }
+ncclResult_t ncclGroupStart() { return open_groups++, ncclSuccess; }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* out, int ranks, ncclUniqueId, int rank) {
-  if (ranks != 1 || rank != 0) return ncclInvalidArgument;
-  *out = new ncclComm;
+ncclResult_t ncclGroupEnd() {
+  if (open_groups == 0) return ncclInvalidUsage;
+  if (--open_groups > 0) return ncclSuccess;
+  for (auto& [stream, transfers] : std::exchange(grouped, {}))
+    if (auto error = start(stream, std::bind(complete, transfers))) return error;
   return ncclSuccess;
 }
 
+ncclResult_t ncclGetUniqueId(ncclUniqueId* out) {
+  SharedFile file = SharedFile::create(sizeof(Channels));
+  *out = {};
+  memcpy(out->internal, &file, sizeof file);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* out, int ranks, ncclUniqueId id, int rank) {
+  if (ranks > MAX_RANKS || rank < 0 || rank >= ranks) return ncclInvalidArgument;
+  SharedFile file;
+  memcpy(&file, id.internal, sizeof file);
+  auto* channels = (Channels*)file.map();
+  if (!channels) return ncclSystemError;
+  *out = new ncclComm{channels, ranks, rank};
+  // A byte from each rank, so that the file's owner stays until all have mapped it.
+  char mine = 0, theirs[MAX_RANKS];
+  std::vector<Transfer> greetings;
+  for (int peer = 0; peer < ranks; peer++) {
+    greetings.push_back((*out)->to(peer, &mine, 1));
+    greetings.push_back((*out)->from(peer, &theirs[peer], 1));
+  }
+  complete(greetings);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* src, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      Stream stream) {
+  if (!comm || !comm->accepts(type, peer)) return ncclInvalidArgument;
+  ncclGroupStart();
+  grouped[stream].push_back(comm->to(peer, src, count * SIZES[type]));
+  return ncclGroupEnd();
+}
+
+ncclResult_t ncclRecv(void* dst, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      Stream stream) {
+  if (!comm || !comm->accepts(type, peer)) return ncclInvalidArgument;
+  ncclGroupStart();
+  grouped[stream].push_back(comm->from(peer, dst, count * SIZES[type]));
+  return ncclGroupEnd();
+}
+
+// It is queued at once, also inside a group.
 ncclResult_t ncclAllReduce(const void* src, void* dst, size_t count, ncclDataType_t type,
-                           ncclRedOp_t, ncclComm_t comm, stand_in::Stream stream) {
-  const size_t sizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8};
-  if (!comm || type > ncclFloat64) return ncclInvalidArgument;
-  size_t size = count * sizes[type];
-  auto error = stand_in::submit(stream, [=] { memmove(dst, src, size); });
-  return error ? ncclUnhandledCudaError : ncclSuccess;
+                           ncclRedOp_t op, ncclComm_t comm, Stream stream) {
+  if (!comm || !comm->accepts(type, 0) || !COMBINE[type]) return ncclInvalidArgument;
+  return start(stream, [=, it = *comm, size = count * SIZES[type]] {
+    std::vector<char> all(it.ranks * size);
+    std::vector<Transfer> transfers;
+    for (int peer = 0; peer < it.ranks; peer++) {
+      transfers.push_back(it.to(peer, src, size));
+      transfers.push_back(it.from(peer, all.data() + peer * size, size));
+    }
+    complete(transfers);
+    for (int peer = 1; peer < it.ranks; peer++)
+      COMBINE[type](all.data(), all.data() + peer * size, count, op);
+    std::copy_n(all.data(), size, (char*)dst);
+  });
 }

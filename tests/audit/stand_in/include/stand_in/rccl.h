@@ -1,8 +1,14 @@
-// What RCCL and NCCL share, for communicators of one rank.
+// What RCCL and NCCL share, for up to 8 ranks on one host.
 #pragma once
 #include "types.h"
 
-enum ncclResult_t { ncclSuccess = 0, ncclUnhandledCudaError = 1, ncclInvalidArgument = 4 };
+enum ncclResult_t {
+  ncclSuccess = 0,
+  ncclUnhandledCudaError = 1,
+  ncclSystemError = 2,
+  ncclInvalidArgument = 4,
+  ncclInvalidUsage = 5,
+};
 enum ncclRedOp_t { ncclSum = 0, ncclProd = 1, ncclMax = 2, ncclMin = 3 };
 enum ncclDataType_t {
   ncclInt8 = 0,
@@ -34,4 +40,8 @@ ncclResult_t ncclGroupStart();
 ncclResult_t ncclGroupEnd();
 ncclResult_t ncclAllReduce(const void* src, void* dst, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, STAND_IN(Stream_t) stream);
+ncclResult_t ncclSend(const void* src, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      STAND_IN(Stream_t) stream);
+ncclResult_t ncclRecv(void* dst, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      STAND_IN(Stream_t) stream);
 }

@@ -22,8 +22,9 @@ MAY_IMPORT = {
     "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
     "site": {"gpu", "results", "errors", "mpi4py"},
     "jobscript": {"site", "errors"},
+    "audit": {"program", "oracle", "report", "site", "errors"},
     "cli": {
-        *("program", "oracle", "export", "gpu", "results", "report"),
+        *("audit", "program", "oracle", "export", "gpu", "results", "report"),
         *("runner", "site", "jobscript", "errors"),
     },
     "run": {"cli"},

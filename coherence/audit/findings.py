@@ -72,7 +72,7 @@ class Side(Place, kw_only=True):
     stream: Queue | None = None  # None for the CPU, MPI and a plain free
     other_memory: str | None = None  # for a copy: the kind of memory at its other end
     graph: Place | None = None  # the launch, if this call was captured into a graph
-    site: str = ""  # by which --force knows the call stack; empty if it cannot delay this call
+    site: str = ""  # keys by which --force knows the call stack; none if it cannot delay the call
 
 
 class Memory(Struct, kw_only=True):
@@ -118,6 +118,7 @@ class Coverage(Struct, kw_only=True):
     ranks: list[int]  # that were traced
     job_size: int | None  # by the launcher's word
     calls: int
+    mpi_calls: int  # among them
     kernels: list[KernelSite]
     allocated_bytes: int  # the most that a rank held at once
     unwatched_bytes: int  # the most that a sample of a kernel's writes left out

@@ -16,6 +16,7 @@ from coherence.site.launcher import say_once
 
 COMMANDS = {
     "run": "force each race on this machine, and report",
+    "audit": "find the missing synchronization in an unmodified application",
     "list": "show the variants, or the simulator's quirks",
     "explain": "show a variant's steps, its races and its fix",
     "export": "write a variant as a C++ reproducer",

@@ -97,6 +97,7 @@ def coverage(**changes):
     whole = Coverage(
         ranks=list(range(8)),
         job_size=8,
+        mpi_calls=100,
         calls=48000,
         kernels=[site("pack(double*, int)", 85, 40)],
         allocated_bytes=1 << 20,

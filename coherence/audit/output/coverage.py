@@ -44,6 +44,9 @@ def facts(audit: Audit, most: int) -> list[Fact]:
     seen = audit.coverage
     found = [_ranks(seen), _kernels(seen, most), _memory(seen), _watchpoints(seen)]
     found.append(_not_modelled(seen, most))
+    if not seen.mpi_calls and seen.job_size != 1:
+        text = "no call was seen; an MPI that is linked statically cannot be"
+        found.append(Fact("MPI", text, gap=seen.job_size is not None))
     if seen.unseen:
         text = f"the GPU calls of {some(seen.unseen, most)}, which pass the recorder by"
         found.append(Fact("not seen", text, gap=True))

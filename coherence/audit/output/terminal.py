@@ -46,10 +46,32 @@ def _folded(possible: list[Finding], page: str) -> list[str]:
 
 
 def _coverage(audit: Audit) -> list[str]:
-    mark = "" if audit.runtime == "real" else f"[{audit.runtime.upper()}] "
     facts = coverage.facts(audit, MOST_NAMES)
     width = max(len(fact.subject) for fact in facts)
     return [
-        mark + " ".join([coverage.verdict(audit), *coverage.caveats(audit)]),
+        _mark(audit.runtime) + " ".join([coverage.verdict(audit), *coverage.caveats(audit)]),
         *(f"{'!' if fact.gap else ' '} {fact.subject:{width}}  {fact.text}" for fact in facts),
     ]
+
+
+def forced(
+    chosen: list[Finding], left_out: list[Finding], delays: int, exit_code: int, runtime: str
+) -> str:
+    lines = [f"delayed: {words.pair(finding)}" for finding in chosen[:MOST_RACES]]
+    if left_out:
+        lines.append(
+            f"Not forced: {count(len(left_out), 'finding')} whose earlier call is no GPU work, or "
+            "whose delay would hide another. Fix these first, and audit again."
+        )
+    outcome = (
+        f"the application failed with exit code {exit_code}."
+        if exit_code
+        else "the application exited with 0. Compare its results with those of an ordinary run; "
+        "if they are the same, this machine masks the race or the data is not used."
+    )
+    lines.append(f"{_mark(runtime)}With {count(delays, 'delay')}, {outcome}")
+    return "\n".join(map(plain, lines))
+
+
+def _mark(runtime: str) -> str:
+    return "" if runtime == "real" else f"[{runtime.upper()}] "

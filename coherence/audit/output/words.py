@@ -119,6 +119,8 @@ def _call(side: Side) -> str:
 def _verb(side: Side) -> str:
     if side.action in ("send", "receive"):
         return f"{side.action}s"
+    if side.action == "cpu" and side.mode == "read":  # a watchpoint for loads fires on stores too
+        return "accesses"
     return f"{side.mode}s"
 
 
@@ -131,6 +133,8 @@ def _deed(side: Side, finding: Finding) -> str:
             who += f" of GPU {side.stream.device}"
     if finding.memory is None:
         return f"{who} {'sets' if side.action == 'set' else 'uses'} it"
+    if side.action == "cpu":
+        return f"{who} {_verb(side)} at least one of them"
     unsure = side.action == "kernel" and side.mode == "read" and "kernel-reads" in finding.doubts
     return f"{who} may read them" if unsure else f"{who} {side.mode}s them"
 

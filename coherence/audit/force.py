@@ -1,0 +1,53 @@
+"""--force: runs the application with a delay in front of each finding's earlier call."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from coherence.audit import launch
+from coherence.audit.findings import Audit, Finding
+from coherence.audit.folder import Folder
+from coherence.audit.trace.read import records
+from coherence.audit.trace.records import Delayed
+from coherence.errors import InputError, NotReady
+
+
+class Forced(NamedTuple):
+    findings: list[Finding]
+    left_out: list[Finding]
+    delays: int
+    exit_code: int
+    runtime: str
+
+
+def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forced:
+    audit = folder.read_findings()
+    chosen = choose(audit)
+    if not chosen:
+        why = "no finding's earlier call is GPU work" if audit.findings else "it has no findings"
+        raise InputError(f"there is nothing to delay in {folder.findings}: {why}.")
+    sites = sorted({site for it in chosen for site in it.earlier.site.split()})
+    run = launch.record(command, folder.forced, replace(settings, delayed_sites=sites))
+    traces = folder.forced.trace_files()
+    delays = sum(isinstance(record, Delayed) for path in traces for record in records(path))
+    if not delays:
+        raise NotReady(
+            "no call was delayed, so this run says nothing: none had a finding's call stack.",
+            fix="Use the build and the input of the audit. After a rebuild, audit again.",
+        )
+    left_out = [it for it in audit.findings if it not in chosen]
+    return Forced(chosen, left_out, delays, run.exit_code or 0, audit.runtime)
+
+
+def choose(audit: Audit) -> list[Finding]:
+    """Races come first. A delay in front of one finding's later call would hide that one."""
+    chosen = []
+    delayed: set[str] = set()
+    prompt: set[str] = set()
+    for finding in audit.findings:
+        earlier = set(finding.earlier.site.split())
+        later = set(finding.later.site.split()) - earlier
+        if earlier and not earlier & prompt and not later & delayed:
+            chosen.append(finding)
+            delayed |= earlier
+            prompt |= later
+    return chosen

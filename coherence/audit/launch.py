@@ -1,0 +1,84 @@
+"""Runs the application's command with the recorder preloaded."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from coherence.audit.folder import Folder, Run
+from coherence.audit.recorder.build import recorder
+from coherence.errors import InputError, NotReady
+
+MB = 2**20
+SEPARATORS = re.compile(r"[\s:]")  # of LD_PRELOAD, which has no quoting
+
+
+@dataclass(frozen=True)
+class Settings:
+    ranks: Sequence[range] = (range(64),)
+    trace_mb: int = 256  # for each rank
+    watch_mb: int = 8
+    delayed_sites: Sequence[str] = ()
+
+
+def record(command: list[str], folder: Folder, settings: Settings) -> Run:
+    if not shutil.which(command[0]):
+        here = Path(command[0])
+        fix = "Give its path, or load its module."
+        if here.is_file():
+            fix = f"Write ./{here}." if os.access(here, os.X_OK) else f"Run `chmod +x {here}`."
+        raise InputError(f"{command[0]} is no program that can be run. {fix}")
+    folder.claim()
+    library = recorder()
+    folder.clear()
+    run = Run([os.fsencode(word).decode(errors="replace") for word in command])
+    folder.run.write_bytes(msgspec.json.encode(run))
+    variables = {
+        "LD_PRELOAD": f"{_reachable(library, folder)} {os.environ.get('LD_PRELOAD', '')}".strip(),
+        "COHERENCE_AUDIT_TRACES": str(folder.traces.resolve()),
+        "COHERENCE_AUDIT_RANKS": ",".join(f"{it[0]}-{it[-1]}" for it in settings.ranks),
+        "COHERENCE_AUDIT_TRACE_BYTES": str(settings.trace_mb * MB),
+        "COHERENCE_AUDIT_WATCH_BYTES": str(settings.watch_mb * MB),
+        "COHERENCE_AUDIT_DELAY": ",".join(settings.delayed_sites),
+    }
+    run.exit_code = _wait_for(command, os.environ | variables)
+    folder.run.write_bytes(msgspec.json.encode(run))
+    return run
+
+
+def _reachable(library: Path, folder: Folder) -> Path:
+    """Compute nodes must see the folder, but may not see the user's home."""
+    copy = folder.traces.resolve() / "recorder.so"
+    if not SEPARATORS.search(str(copy)):
+        copy.unlink(missing_ok=True)  # a job may still have the old one mapped
+        return Path(shutil.copy(library, copy))
+    if SEPARATORS.search(str(library)):
+        raise NotReady(
+            f"LD_PRELOAD cannot name a path with a space or a colon, as {copy} has.",
+            fix="Choose an --out without them.",
+        )
+    return library
+
+
+def _wait_for(command: list[str], environment: dict[str, str]) -> int:
+    """A signal ends the application, and the analysis still follows."""
+    try:
+        process = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        raise InputError(
+            f"cannot start {command[0]}: {error.strerror}. A script needs a first line with #!."
+        ) from None
+    # A terminal sends Ctrl-C to the application too.
+    interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+    terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    try:
+        return process.wait()
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, terminate)

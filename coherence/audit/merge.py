@@ -1,0 +1,165 @@
+"""All ranks' pairs as findings. One pair of call stacks is one finding."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import PurePosixPath
+
+from msgspec.structs import asdict
+
+from coherence.audit import places
+from coherence.audit.findings import Coverage, Disputed, Finding, KernelSite, Memory, Place, Side
+from coherence.audit.output.fixes import fix
+from coherence.audit.replay.pairs import Pair
+from coherence.audit.replay.report import RankReport
+from coherence.audit.replay.touches import Doer
+from coherence.audit.symbols import Symbols
+from coherence.audit.trace.records import Module
+from coherence.program.effects import Mode
+
+ENDINGS = {
+    "limit": "reached its size limit; raise it with --trace-limit, or run fewer steps",
+    "disk": "ends where the disk or the quota was full",
+}
+
+
+def addresses(reports: Sequence[RankReport]) -> Iterator[tuple[Module, int]]:
+    """Those that `Merger` will ask for."""
+    for report in reports:
+        sites = {site for site, _ in report.launches}
+        for pair in report.pairs:
+            sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
+            sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
+        for module, offset in (frame for site in sites for frame in report.site(site).frames):
+            if module in report.modules:
+                yield report.modules[module], offset
+
+
+class Merger:
+    def __init__(self, reports: Sequence[RankReport], symbols: Symbols, api: str) -> None:
+        self.reports, self.api = reports, api
+        self._place = cache(
+            lambda at, site, kernel=None: places.place(reports[at], symbols, site, kernel)
+        )
+
+    def findings(self) -> list[Finding]:
+        alike: dict[str, list[Finding]] = {}
+        for at, report in enumerate(self.reports):
+            for pair in report.pairs:
+                finding = self._finding(at, pair)
+                alike.setdefault(finding.id, []).append(finding)
+        return sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
+
+    def coverage(self) -> Coverage:
+        reports = self.reports
+        starts = [it.start for it in reports if it.start]
+        return Coverage(
+            ranks=sorted({it.rank for it in starts}),
+            job_size=max((it.job_size for it in starts if it.job_size), default=None),
+            calls=sum(it.calls for it in reports),
+            mpi_calls=sum(it.mpi_calls for it in reports),
+            kernels=self._kernel_sites(),
+            allocated_bytes=max(it.allocated_bytes for it in reports),
+            unwatched_bytes=max(it.unwatched_bytes for it in reports),
+            not_modelled=dict(sum((it.not_modelled for it in reports), Counter[str]())),
+            unseen=sorted({PurePosixPath(path).name for it in reports for path in it.unseen}),
+            watchpoints=sum(it.watchpoints for it in reports),
+            watchpoints_refused=next((it.refused for it in reports if it.refused), None),
+            forgotten=sum(it.forgotten for it in reports),
+            incomplete=[
+                f"{it.path.name} "
+                + (ENDINGS[it.end.why] if it.end else "is cut short, as by a crash or a kill")
+                for it in reports
+                if not it.end or it.end.why != "exit"
+            ],
+        )
+
+    def _one(self, alike: list[Finding]) -> Finding:
+        """The surest speaks for all. A measurement is worth more than a pointer."""
+
+        def doubt(it: Finding) -> tuple[bool, bool, int]:
+            return (
+                bool(it.doubts),
+                bool({"kernel-reads", "unmeasured"} & {*it.doubts}),
+                len(it.doubts),
+            )
+
+        best = min(alike, key=doubt)
+        times: dict[int, int] = {}
+        for it in alike:
+            if it.certainty == best.certainty:
+                times[it.ranks[0]] = max(times.get(it.ranks[0], 0), it.times)
+        best.earlier.site, best.later.site = (
+            " ".join(sorted({side.site for side in sides if side.site}))
+            for sides in ([it.earlier for it in alike], [it.later for it in alike])
+        )
+        best.ranks, best.times, best.fix = sorted(times), sum(times.values()), fix(best, self.api)
+        return best
+
+    def _finding(self, at: int, pair: Pair) -> Finding:
+        report = self.reports[at]
+        earlier, later = map(self._side, (at, at), (pair.earlier, pair.later), pair.modes)
+        doubts = list(pair.doubts)
+        # A module that passes the recorder by may also wait that way.
+        callers = {side.stack[0].module for side in (earlier, later) if side.stack}
+        if callers & report.unseen and "not-modelled" not in doubts:
+            doubts.append("not-modelled")
+        memory = None
+        if it := pair.bytes:
+            memory = Memory(
+                kind=it.kind,
+                size=it.size,
+                offset=it.offset,
+                allocation_size=it.allocation_size,
+                allocation=self._place(at, it.allocation) if it.allocation else None,
+            )
+        return Finding(
+            id=_name(earlier, earlier.graph, later, later.graph),
+            certainty="possible" if doubts else "race",
+            earlier=earlier,
+            later=later,
+            memory=memory,
+            ranks=[report.start.rank if report.start else 0],
+            times=pair.times,
+            doubts=doubts,
+            rule=Disputed(rule.name, rule.text, rule.source) if (rule := pair.rule) else None,
+        )
+
+    def _side(self, at: int, doer: Doer, mode: Mode) -> Side:
+        report = self.reports[at]
+        kernel = report.kernels.get(doer.kernel) or None
+        in_a_stream = doer.queue and doer.action not in ("allocate", "free")
+        return Side(
+            **asdict(self._place(at, doer.site, kernel)),
+            action=doer.action,
+            mode=mode,
+            blocking=doer.blocking,
+            kernel=kernel,
+            stream=doer.queue,
+            other_memory=doer.other_memory,
+            graph=self._place(at, doer.graph) if doer.graph else None,
+            site=report.site(doer.graph or doer.site).key if in_a_stream else "",
+        )
+
+    def _kernel_sites(self) -> list[KernelSite]:
+        found: dict[tuple[str, str | None], KernelSite] = {}
+        for at, report in enumerate(self.reports):
+            for (site, number), launches in report.launches.items():
+                kernel = report.kernels.get(number) or None
+                place = self._place(at, site, kernel)
+                new = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
+                it = found.setdefault((_name(place), kernel), new)
+                it.launches += launches
+                it.samples += report.samples[site, number]
+        return list(found.values())
+
+
+def _name(*calls: Place | None) -> str:
+    """The same in each run, and also after a rebuild if there is debug information."""
+    parts: list[object] = []
+    for call in filter(None, calls):
+        own = (it for it in call.stack if places.is_own(it, getattr(call, "kernel", None)))
+        parts.append(call.call)
+        parts += [(PurePosixPath(it.file or it.module).name, it.line or it.offset) for it in own]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]

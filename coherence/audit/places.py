@@ -1,0 +1,54 @@
+"""A call site as a developer knows it: the first line of its stack that is the application's."""
+
+import re
+from pathlib import PurePosixPath
+
+from coherence.audit.findings import Frame, Place
+from coherence.audit.replay.report import RankReport, text
+from coherence.audit.symbols import Symbols
+
+NOT_OWN_FILE = re.compile(
+    r"/include/(c\+\+|hip|crt|thrust|cub|rocprim|hipcub|RAJA|camp|stand_in)/|^/usr/include/"
+    r"|/cuda_runtime\.h$|\.cudafe1\.stub\.c$|/[Kk]okkos[\w.-]*/(core|containers|algorithms)/src/"
+    r"|/Kokkos_\w+\.[hc]pp$|/(site|dist)-packages/|/lib/python3[.\d]*/|^<frozen "
+)
+NOT_OWN_FUNCTION = re.compile(r"__device_stub_|^(\S+ )?(Kokkos|RAJA|thrust|std)::")
+NOT_OWN_MODULE = re.compile(
+    r"lib(c|m|stdc\+\+|c\+\+|gfortran|pthread|gomp|omp)[.-]|ld-"
+    r"|lib(mpi[._cf]|roc|hip|cu|kokkos|RAJA|umpire|darshan)"
+)
+START_UP = ("_start", "__libc_start_main", "__libc_start_call_main")
+
+
+def place(report: RankReport, symbols: Symbols, number: int, kernel: str | None = None) -> Place:
+    site = report.site(number)
+    stack = [Frame(text(name), text(file), line, "python", 0) for name, file, line in site.python]
+    for module, offset in site.frames:
+        if module in report.modules:
+            stack += symbols.frames(report.modules[module], offset)
+    while len(stack) > 1 and (stack[-1].function in START_UP or _in_library(stack[-1])):
+        stack.pop()
+    own = next((frame for frame in stack if is_own(frame, kernel)), stack[0] if stack else None)
+    file, line = (own.file, own.line) if own else (None, None)
+    return Place(call=site.call, file=file, line=line, frame=own, stack=stack)
+
+
+def is_own(frame: Frame, kernel: str | None) -> bool:
+    """On the host, a kernel's name belongs to the stub that launches it."""
+    if _in_library(frame) or NOT_OWN_FUNCTION.search(frame.function) or _is_stub(frame, kernel):
+        return False
+    return not (frame.file and NOT_OWN_FILE.search(frame.file))
+
+
+def _in_library(frame: Frame) -> bool:
+    return bool(NOT_OWN_MODULE.match(PurePosixPath(frame.module).name))
+
+
+def _is_stub(frame: Frame, kernel: str | None) -> bool:
+    if not kernel or not frame.function:
+        return False
+    # Debug information may give an inlined function's bare name alone.
+    bare = re.sub(r"\(anonymous namespace\)::", "", kernel).partition("(")[0].partition("<")[0]
+    return (
+        frame.function == kernel or frame.function.partition("<")[0] == re.split(r"::| ", bare)[-1]
+    )

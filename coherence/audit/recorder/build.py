@@ -1,0 +1,75 @@
+"""Compiles the recorder on first use, and keeps it in the user's cache."""
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from coherence.audit.recorder.wrappers import source
+from coherence.errors import NotReady
+
+CPP = Path(__file__).with_name("cpp")
+COMPILERS = ("g++", "c++", "clang++")
+# -O2 also gives the tail call that the dlsym hook needs.
+FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden")
+# With a C++ library of its own, it cannot force an older one on the application.
+STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
+FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."
+
+
+def recorder() -> Path:
+    text = source()
+    parts = [text, *(path.read_text() for path in sorted(CPP.iterdir()))]
+    parts += [platform.machine(), *platform.libc_ver(), os.environ.get("CXX", "")]
+    digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coherence"
+    library = cache / f"recorder-{digest}.so"
+    if not library.exists():
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache) as folder:
+                compile_to(Path(folder), text).replace(library)
+        except OSError as error:
+            raise NotReady(
+                f"cannot keep the recorder in {cache}: {error.strerror}.",
+                fix="Set XDG_CACHE_HOME to a folder in which you can write.",
+            ) from None
+    return library
+
+
+def compile_to(folder: Path, text: str, flags: tuple[str, ...] = ()) -> Path:
+    compiler = _compiler()
+    print(f"Compiling the recorder with {compiler[0]}, once.", file=sys.stderr, flush=True)
+    main, compiled, library = (folder / f"recorder.{suffix}" for suffix in ("cpp", "o", "so"))
+    main.write_text(text)
+    done = _run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled)
+    if done.returncode == 0:
+        link = [*compiler, *FLAGS, str(compiled), "-ldl", "-o", str(library)]
+        if (done := _run(*link, *STATIC)).returncode:  # some systems have no libstdc++.a
+            done = _run(*link)
+    if done.returncode:
+        said = "\n".join(done.stdout.strip().splitlines()[:12])
+        raise NotReady(f"{compiler[0]} could not build the recorder:\n{said}", fix=FIX)
+    return library
+
+
+def _compiler() -> list[str]:
+    """Not Cray's CC by default: it would link MPI and the GPU runtime into the launcher too."""
+    if given := shlex.split(os.environ.get("CXX", "")):
+        if not shutil.which(given[0]):
+            raise NotReady(f"CXX names {given[0]}, which is no program.", fix=FIX)
+        return given
+    if found := next(filter(shutil.which, COMPILERS), None):
+        return [found]
+    raise NotReady("the recorder needs a C++ compiler, and none was found.", fix=FIX)
+
+
+def _run(*words: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    )

@@ -1,0 +1,94 @@
+// What all parts of the recorder share. It includes no header of a GPU runtime or of MPI, so one
+// build serves HIP and CUDA, and MPICH and Open MPI.
+#pragma once
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace recorder {
+
+using Word = uintptr_t;  // an address or a handle
+using Stream = Word;
+using Event = Word;
+using Text = std::string_view;
+
+enum Api { NO_API, HIP, CUDA };
+
+// Never destroyed, and made on first use: calls arrive before constructors and after destructors.
+template <class T>
+T& the() {
+  static T* it = new T;
+  return *it;
+}
+
+// Guards all shared tables. The loader has a lock of its own, so never call it under this one.
+struct Lock : std::lock_guard<std::recursive_mutex> {
+  Lock() : lock_guard(the<std::recursive_mutex>()) {}
+};
+
+// Above 0, this thread's calls are not the application's own.
+inline thread_local int depth __attribute__((tls_model("initial-exec"))) = 0;
+
+struct Inside {
+  Inside() { depth++; }
+  ~Inside() { depth--; }
+};
+
+inline double seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+inline bool starts_with(Text text, Text start) { return text.substr(0, start.size()) == start; }
+
+inline bool contains(Text text, Text part) { return text.find(part) != Text::npos; }
+
+template <class T>
+T load(const void* address) {
+  T value;
+  memcpy(&value, address, sizeof value);
+  return value;
+}
+
+// FNV-1a, which is the same in every build.
+inline uint64_t stable_hash(Text bytes, uint64_t hash = 0xcbf29ce484222325) {
+  for (unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+template <class T>
+Text bytes_of(const T& value) {
+  return {(const char*)&value, sizeof value};
+}
+
+// The first few occurrences of something, then ever fewer.
+struct Schedule {
+  uint64_t seen = 0, next = 1;
+
+  bool due() { return ++seen >= next; }
+  void taken() { next = seen < 4 ? seen + 1 : 2 * seen; }
+};
+
+// Keeps one kind of work to a share of the run time.
+struct Budget {
+  double start = seconds(), spent = 0;
+
+  bool allows(double share, double allowance) const {
+    return spent < share * (seconds() - start) + allowance;
+  }
+};
+
+}  // namespace recorder

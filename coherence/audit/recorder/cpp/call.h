@@ -1,0 +1,152 @@
+// One call of a wrapped function, and the start of the trace at the first GPU call.
+#pragma once
+#include "threads.h"
+
+namespace recorder {
+
+enum Family {
+  RUNTIME,       // its first call starts the trace
+  LIBRARY,       // RCCL, BLASLt
+  MPI,           // what its Fortran layer calls is the application's too
+  REGISTRATION,  // of kernels, before main
+};
+
+struct Function {
+  const char* name;   // its symbol
+  const char* shown;  // as a programmer knows it
+  Family family;
+  Api api;
+  bool per_thread;  // stream 0 is the thread's own
+  std::atomic<void*> found{nullptr};
+  std::atomic<bool> missing{false};
+
+  void* real() {
+    if (!found && !(missing && family == MPI)) missing = !(found = find_symbol(name));
+    return found;
+  }
+};
+
+constexpr Stream NULL_STREAM = 0, LEGACY_STREAM = 1, PER_THREAD_STREAM = 2;
+
+inline std::atomic<Api> process_api{NO_API};
+inline std::atomic<int> captures{0};             // of graphs, in progress
+inline std::atomic<uint64_t> devices_used{0};    // one bit for each
+inline std::atomic<uint64_t> writes_begun{0}, writes_ended{0};
+
+inline std::string runtime_name(const char* function) {
+  return (process_api == HIP ? "hip" : "cuda") + std::string(function);
+}
+
+inline bool cpu_can_reach(bool on_host) { return on_host || process_api == HIP; }
+
+inline bool cpu_can_reach(const Block& block) {
+  Lock lock;
+  Allocation* home = the<Memory>().find(block.start);
+  return cpu_can_reach(!home || home->on_host || home->managed);
+}
+
+inline const char* kind_of_runtime() {
+  if (find_symbol("coherence_stand_in")) return "stand-in";
+  auto emulated = [](dl_phdr_info* it, size_t, void*) { return +contains(it->dlpi_name, "librocjitsu"); };
+  return dl_iterate_phdr(emulated, nullptr) ? "emulator" : "real";
+}
+
+inline void start_trace(Api api) {
+  auto& settings = the<Settings>();
+  if (!settings.chosen) return void(state = OFF);
+  const char* runtime = kind_of_runtime();
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  Lock lock;
+  if (state != WAITING) return;
+  std::string path = settings.folder + "/rank-" + std::to_string(settings.rank) + "." + host + "." +
+                     std::to_string(getpid());
+  while (!access((path + ".trace").c_str(), F_OK)) path += "+";  // a process can exec another
+  if (!the<Trace>().open(path + ".trace")) {
+    fprintf(stderr, "coherence audit: rank %ld is not recorded: cannot write in %s: %s\n",
+            settings.rank, settings.folder.c_str(), strerror(errno));
+    return void(state = OFF);
+  }
+  process_api = api;
+  state = RECORDING;
+  record("start", settings.rank, settings.job_size, api == HIP ? "hip" : "cuda", runtime);
+}
+
+inline bool is_internal(void* caller) {
+  Module* module = module_of(Word(caller));
+  return module && module->internal;
+}
+
+// True if the call is the application's own, and is being recorded.
+class Call {
+ public:
+  Call(Function& function, void* caller) : function(function), caller(caller) {
+    if (depth++ || state == OFF || function.family == REGISTRATION) return;
+    if (state == WAITING && function.family != RUNTIME) return;
+    if (function.family != MPI && is_internal(caller)) return;
+    if (state == WAITING) start_trace(function.api);
+    if (state != RECORDING) return;
+    thread = &this_thread();
+    thread->watchpoints.collect(thread->number);
+  }
+
+  ~Call() {
+    if (thread) thread->watchpoints.ignore_hits();
+    if (writing) writes_ended++;
+    depth--;
+  }
+
+  explicit operator bool() const { return thread; }
+
+  Site& site() {
+    if (!known_site) known_site = &thread->stacks.site(function.shown, Word(caller), this);
+    return *known_site;
+  }
+
+  Stream stream(Stream given) const {
+    if (given == LEGACY_STREAM) return NULL_STREAM;
+    return given == NULL_STREAM && function.per_thread ? PER_THREAD_STREAM : given;
+  }
+
+  // Tells another thread's sample that it is not alone.
+  void may_write() {
+    writing = true;
+    writes_begun++;
+  }
+
+  // On a sample of a site's calls, sets watchpoints on the buffers that are still in use.
+  void watch(const Block* written, const Block* read) {
+    if (captures || the<Settings>().forcing()) return;
+    Site& here = site();
+    {
+      Lock lock;
+      if (!here.watching.due()) return;
+      here.watching.taken();
+    }
+    uint64_t turn = here.watched++;
+    for (const Block* it : {read, written}) {
+      if (!it || !cpu_can_reach(*it)) continue;
+      Word middle = it->layout ? it->start : it->start + it->rows / 2 * it->pitch + it->size / 2;
+      thread->watchpoints.watch({it->start, it->hull().end() - 1, middle}, it == written, turn);
+    }
+  }
+
+  template <class... T>
+  void record(const char* kind, const T&... fields) {
+    recorder::record(kind, thread->number, thread->device, fields...);
+  }
+
+  Function& function;
+  void* caller;
+  Thread* thread = nullptr;
+
+ private:
+  Site* known_site = nullptr;
+  bool writing = false;
+};
+
+inline void not_modelled(Call& call) {
+  call.record("not_modelled", call.function.shown, call.function.family != MPI);
+}
+
+}  // namespace recorder

@@ -1,0 +1,88 @@
+// Which bytes an MPI datatype covers. MPI itself says so, by unpacking into an empty buffer.
+#pragma once
+#include "mpi_abi.h"
+
+namespace recorder {
+
+struct Datatype {
+  int64_t first = 0, span = 0, extent = 0;  // `span` runs from its first byte to its last
+  uint32_t layout = 0;
+
+  Block block(Word buffer, int64_t count) const {
+    Word start = buffer + first + std::min<int64_t>(extent, 0) * (count - 1);
+    if (!layout && span == extent) return {start, size_t(span * count)};
+    return {start, size_t(span), size_t(count), size_t(std::abs(extent)), 1, 0, layout};
+  }
+};
+
+class Datatypes {
+ public:
+  Datatype find(Handle handle) {
+    Mpi& mpi = the<Mpi>();
+    handle = mpi.clean(handle);
+    {
+      Lock lock;
+      if (auto found = known.find(handle); found != known.end()) return found->second;
+    }
+    Datatype type;
+    int64_t size = 0, lower_bound;
+    if (!handle || handle == mpi.null_type || mpi.type_size(handle, &size) || size <= 0) return type;
+    mpi.extent(handle, &lower_bound, &type.extent);
+    mpi.true_extent(handle, &type.first, &type.span);
+    if (size != type.span) type.layout = numbered(edges(handle, type, size));
+    Lock lock;
+    return known[handle] = type;
+  }
+
+  void forget(Handle handle) {
+    Lock lock;
+    known.erase(handle);
+  }
+
+ private:
+  static constexpr int64_t MOST_BYTES = 1 << 24, MOST_SPAN = 1ll << 36;
+  static constexpr size_t MOST_RUNS = 1 << 17;
+
+  // Empty if the type is too large. Only the pages that MPI touches take memory.
+  static std::vector<size_t> edges(Handle handle, const Datatype& type, int64_t size) {
+    if (size > MOST_BYTES || type.span > MOST_SPAN) return {};
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, position = 0;
+    char* mask = (char*)mmap(0, type.span, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (mask == MAP_FAILED) return {};
+    madvise(mask, type.span, MADV_NOHUGEPAGE);
+    std::vector<char> ones(size, -1);
+    the<Mpi>().unpack(ones.data(), size, &position, Word(mask) - type.first, 1, handle, the<Mpi>().self);
+
+    size_t page = getpagesize(), span = type.span;
+    std::vector<unsigned char> touched((span + page - 1) / page);
+    std::vector<size_t> found;
+    int64_t covered = 0;
+    mincore(mask, span, touched.data());
+    for (size_t n = 0; n < touched.size() && found.size() <= 2 * MOST_RUNS; n++) {
+      if (!(touched[n] & 1)) continue;
+      char* end = mask + std::min((n + 1) * page, span);
+      for (char* at = mask + n * page; (at = (char*)memchr(at, -1, end - at));) {
+        size_t start = at - mask;
+        at = std::find(at, end, 0);
+        covered += at - mask - start;
+        !found.empty() && found.back() == start ? found.pop_back() : found.push_back(start);
+        found.push_back(at - mask);
+      }
+    }
+    munmap(mask, span);
+    return covered == size ? found : std::vector<size_t>();
+  }
+
+  // Codes make and free the same type in every step.
+  uint32_t numbered(const std::vector<size_t>& edges) {
+    Lock lock;
+    uint32_t& number = layouts[stable_hash({(const char*)edges.data(), edges.size() * sizeof(size_t)})];
+    if (!number) record("layout", number = layouts.size(), edges);
+    return number;
+  }
+
+  std::unordered_map<Handle, Datatype> known;
+  std::unordered_map<uint64_t, uint32_t> layouts;
+};
+
+}  // namespace recorder

@@ -1,0 +1,101 @@
+// The live allocations, and the ranges in them that MPI, a memset or a copy has used.
+#pragma once
+#include <set>
+
+#include "trace.h"
+
+namespace recorder {
+
+struct Range {
+  Word start;
+  size_t size;
+
+  Word end() const { return start + size; }
+  bool operator<(const Range& other) const {
+    return std::tie(start, size) < std::tie(other.start, other.size);
+  }
+};
+
+// The bytes of one buffer of a call: rows, in slices.
+struct Block {
+  Word start;
+  size_t size, rows = 1, pitch = 0, slices = 1, slice_pitch = 0;
+  uint32_t layout = 0;  // if a row has gaps: the number of its MPI datatype
+
+  bool empty() const { return !size || !rows || !slices; }
+  Range hull() const { return {start, size + (rows - 1) * pitch + (slices - 1) * slice_pitch}; }
+  void pack(Packer& out) const { out.array(start, size, rows, pitch, slices, slice_pitch, layout); }
+};
+
+struct Allocation : Range {
+  bool on_host = false, managed = false, readable = true;
+  int device = 0;
+  std::set<Range> used;
+};
+
+// Use it under the lock.
+struct Memory {
+  static constexpr size_t MOST_RANGES = 1024;  // in one allocation
+
+  std::map<Word, Allocation> live;
+  std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's address of host memory, if it differs
+  Word lowest = ~Word(0), highest = 0;
+  size_t bytes = 0;
+  uint64_t generation = 0;  // counts the ranges that have become watched
+
+  void add(const Allocation& it) {
+    // Memory can go unseen, as in a reset of the device.
+    while (Allocation* old = last_before(it.end()))
+      if (old->end() <= it.start || !remove(old->start)) break;
+    live[it.start] = it;
+    bytes += it.size;
+    lowest = std::min(lowest, it.start), highest = std::max(highest, it.end());
+  }
+
+  bool remove(Word start) {
+    auto found = live.find(start);
+    if (found == live.end()) return false;
+    for (auto alias = aliases.begin(); alias != aliases.end();)
+      alias = find(alias->second.second) == &found->second ? aliases.erase(alias) : ++alias;
+    bytes -= found->second.size;
+    live.erase(found);
+    return true;
+  }
+
+  Allocation* find(Word address) {
+    if (address < lowest || address >= highest) return nullptr;
+    Allocation* it = last_before(address + 1);
+    return it && address < it->end() ? it : nullptr;
+  }
+
+  Word unaliased(Word address) const {
+    auto after = aliases.upper_bound(address);
+    if (after == aliases.begin()) return address;
+    auto& [start, alias] = *--after;
+    return address - start < alias.first ? alias.second + (address - start) : address;
+  }
+
+  void use(Range range) {
+    Allocation* it = find(range.start);
+    if (!it || it->used.size() >= MOST_RANGES) return;
+    range.size = std::min(range.size, it->end() - range.start);
+    generation += it->used.insert(range).second;
+  }
+
+ private:
+  Allocation* last_before(Word address) {
+    auto after = live.lower_bound(address);
+    return after == live.begin() ? nullptr : &(--after)->second;
+  }
+};
+
+// Makes a call's buffer watched memory, and gives it the address by which the trace knows it.
+inline Block used(Block block) {
+  Lock lock;
+  Memory& memory = the<Memory>();
+  block.start = memory.unaliased(block.start);
+  memory.use(block.hull());
+  return block;
+}
+
+}  // namespace recorder

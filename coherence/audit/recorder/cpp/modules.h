@@ -1,0 +1,129 @@
+// The executable and its libraries: whose code an address is, and where the real functions are.
+#pragma once
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/stat.h>
+
+#include "trace.h"
+
+namespace recorder {
+
+// Their GPU calls, and their waits above all, are not the application's.
+constexpr Text INTERNAL[] = {
+    "libmpi.",   "libmpi_",     "libmpich",     "libmpifort",  "libopen-pal", "libopen-rte",
+    "libmca_",   "mca_",        "libpmi",       "libfabric",   "libhcoll",    "libgdrapi",
+    "libucp.",   "libuct",      "libucs",       "libucm",      "libucc",      "libamdhip64",
+    "libhsa",    "librccl",     "libhipblaslt", "librocprof",  "libroctracer", "librocjitsu",
+    "libcudart", "libcuda.",    "libnccl",      "libcublasLt", "libcupti"};
+// They touch memory on their caller's behalf.
+constexpr Text SYSTEM[] = {"libc.",      "libc-",  "libm.", "libstdc++", "libc++",
+                           "libgfortran", "libgcc", "ld-",   "libpthread"};
+
+struct Module {
+  Word start = ~Word(0), end = 0, base = 0;  // of its code
+  std::string path, name;
+  bool internal = false, system = false, python = false;
+  uint32_t number = 0;  // once it is in the trace
+  Module* next = nullptr;
+
+  bool has(Word address) const { return start <= address && address < end; }
+
+  uint32_t recorded() {
+    static uint32_t count;
+    Lock lock;
+    if (number) return number;
+    struct stat file = {};
+    stat(path.c_str(), &file);
+    record("module", number = ++count, path, file.st_size, file.st_mtime);
+    return number;
+  }
+};
+
+inline std::atomic<Module*> known_modules;
+
+inline int find_module(dl_phdr_info* info, size_t, void* wanted) {
+  Module it;
+  for (auto* part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+    if (part->p_type != PT_LOAD || !(part->p_flags & PF_X)) continue;
+    it.start = std::min<Word>(it.start, info->dlpi_addr + part->p_vaddr);
+    it.end = std::max<Word>(it.end, info->dlpi_addr + part->p_vaddr + part->p_memsz);
+  }
+  if (!it.has(Word(wanted))) return 0;
+  const char* given = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+  char* whole = realpath(given, nullptr);
+  it.base = info->dlpi_addr;
+  it.path = whole ? whole : given;
+  it.name = it.path.substr(it.path.rfind('/') + 1);
+  free(whole);
+  if (*info->dlpi_name) {
+    for (Text start : INTERNAL) it.internal |= starts_with(it.name, start);
+    for (Text start : SYSTEM) it.system |= starts_with(it.name, start);
+  }
+  it.internal |= it.has(Word(find_module));
+  it.python = starts_with(it.name, "libffi") || contains(it.name, ".cpython-") ||
+              contains(it.name, ".abi3.");
+  auto* found = new Module(it);
+  found->next = known_modules;
+  while (!known_modules.compare_exchange_weak(found->next, found)) continue;
+  return 1;
+}
+
+inline Module* module_of(Word address) {
+  do {
+    for (Module* it = known_modules; it; it = it->next)
+      if (it->has(address)) return it;
+  } while (dl_iterate_phdr(find_module, (void*)address));
+  return nullptr;
+}
+
+using Dlsym = void* (*)(void*, const char*);
+
+// The C library's: the recorder has one of its own.
+inline Dlsym real_dlsym() {
+  static std::atomic<Dlsym> found;
+  for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"})
+    if (!found) found = (Dlsym)dlvsym(RTLD_NEXT, "dlsym", version);
+  return found;
+}
+
+inline bool is_ours(void* function) {
+  static Module* ours = module_of(Word(find_module));
+  return ours->has(Word(function));
+}
+
+// Python loads its libraries where RTLD_NEXT does not look.
+inline void* find_symbol(const char* name) {
+  void* found = real_dlsym()(RTLD_NEXT, name);
+  if (found) return found;
+  std::vector<std::string> paths;
+  auto collect = [](dl_phdr_info* info, size_t, void* all) {
+    ((std::vector<std::string>*)all)->push_back(info->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(collect, &paths);
+  for (auto path = paths.begin(); !found && path != paths.end(); path++) {
+    void* library = dlopen(path->empty() ? nullptr : path->c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) continue;
+    found = real_dlsym()(library, name);
+    if (found && is_ours(found)) found = nullptr;
+    if (!found) dlclose(library);
+  }
+  dlerror();  // the application must not see ours
+  return found;
+}
+
+// For the recorder's own calls.
+template <class Result, class... Arguments>
+class Symbol {
+ public:
+  explicit Symbol(const std::string& name) : address(find_symbol(name.c_str())) {}
+  explicit operator bool() const { return address; }
+  Result operator()(Arguments... given) const {
+    return ((Result(*)(Arguments...))address)(given...);
+  }
+
+ private:
+  void* address;
+};
+
+}  // namespace recorder

@@ -1,0 +1,49 @@
+// Streams, events, waits and graphs.
+#pragma once
+#include "sampling.h"
+
+namespace recorder {
+
+inline void stream_made(Call& call, Stream stream, unsigned flags) {
+  constexpr unsigned NON_BLOCKING = 1;
+  call.record("stream", stream, flags & NON_BLOCKING ? "nonblocking" : "blocking");
+}
+
+inline void event_made(Call& call, Event event, unsigned flags) {
+  constexpr unsigned NO_FENCE = 0x20000000, TO_DEVICE = 0x40000000, TO_SYSTEM = 0x80000000;
+  const char* release = flags & TO_SYSTEM   ? "system"
+                        : flags & TO_DEVICE ? "device"
+                        : flags & NO_FENCE  ? "none"
+                                            : "default";
+  call.record("event", event, release);
+}
+
+inline void ordered(Call& call, const char* how, Stream stream, Event event = 0) {
+  call.record("order", how, call.stream(stream), event);
+}
+
+// A launch's own start and stop events.
+inline void record_if_given(Call& call, Event event, Stream stream) {
+  if (event) ordered(call, "record", stream, event);
+}
+
+// Any wait of the recorder's would spoil a capture.
+inline void capture_begins() {
+  std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
+  the<Sampler>().snapshots.idle(true);
+  captures++;
+}
+
+inline void capture_begun(Call& call, Stream stream, bool ok) {
+  ok ? call.record("capture", "begin", call.stream(stream), 0) : void(captures--);
+}
+
+// A capture that has been spoilt ends too, with no graph.
+inline void capture_ended(Call& call, Stream stream, const Word* graph, int status) {
+  constexpr int INVALIDATED = 901, UNJOINED = 904;
+  if (status && status != INVALIDATED && status != UNJOINED) return;
+  if (captures) captures--;
+  call.record("capture", "end", call.stream(stream), !status && graph ? *graph : 0);
+}
+
+}  // namespace recorder

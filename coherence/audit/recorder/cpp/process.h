@@ -1,0 +1,110 @@
+// The C library's functions that the recorder needs to see, and the process's fork and exit.
+#pragma once
+#include "call.h"
+
+namespace recorder {
+
+// In the generated table, which is sorted by name.
+Function* wrapped(const char* name);
+
+inline Function* look_up(Function* first, Function* last, const char* name) {
+  auto before = [](const Function& it, const char* name) { return strcmp(it.name, name) < 0; };
+  Function* found = std::lower_bound(first, last, name, before);
+  return found != last && !strcmp(found->name, name) ? found : nullptr;
+}
+
+inline Function& int_form(const Function& large) {
+  return *wrapped(std::string(large.name, strlen(large.name) - strlen("_c")).c_str());
+}
+
+inline void* wrapper_of(const Function& function) {
+  static void* library = [] {
+    Dl_info ours;
+    dladdr((void*)look_up, &ours);
+    return dlopen(ours.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  }();
+  return real_dlsym()(library, function.name);
+}
+
+// A module that reaches the GPU past the recorder, as with a static runtime or through HSA.
+inline void unseen(void* caller) {
+  if (Module* module = module_of(Word(caller))) record("unseen", module->path);
+}
+
+[[gnu::noinline]] inline void* look_up_for(void* caller, void* library, const char* name) {
+  Function* function = wrapped(name);
+  void* found = real_dlsym()(library, name);
+  if (!found || !function || is_ours(found) || is_internal(caller)) return found;
+  // CUDA's driver takes no wrapper: a static runtime checks what it gets.
+  if (starts_with(name, "cu") && isupper(name[2])) {
+    if (Call call(*function, caller); call) unseen(caller);
+    dlerror();
+    return found;
+  }
+  // A process may hold two runtimes, and a wrapper leads to one.
+  void* none = nullptr;
+  function->found.compare_exchange_strong(none, found);
+  return function->found == found ? wrapper_of(*function) : found;
+}
+
+inline void collect_last_hits() {
+  if (depth || state != RECORDING || !current_thread) return;
+  Inside inside;
+  current_thread->watchpoints.collect(current_thread->number);
+}
+
+// Libraries' destructors may run later, but they hold no work of the application's.
+__attribute__((destructor)) static void at_exit() {
+  collect_last_hits();
+  if (state != RECORDING) return;
+  Lock lock;
+  if (state == RECORDING) the<Trace>().end("exit");
+}
+
+// A child must not write to its parent's trace. If there is none yet, it may start its own.
+__attribute__((constructor)) static void at_start() {
+  the<Workers>().add(pthread_self());
+  auto in_child = [] {
+    new (&the<std::recursive_mutex>()) std::recursive_mutex;
+    if (state == RECORDING) state = OFF;
+  };
+  pthread_atfork([] { the<std::recursive_mutex>().lock(); },
+                 [] { the<std::recursive_mutex>().unlock(); }, in_child);
+}
+
+}  // namespace recorder
+
+// ctypes and hip-python look functions up in one library, which passes a preload by.
+EXPORT void* dlsym(void* library, const char* name) noexcept {
+  using namespace recorder;
+  Dlsym real = real_dlsym();
+  // A tail call, since RTLD_NEXT depends on who calls.
+  if (library == RTLD_NEXT || library == RTLD_DEFAULT || depth || state == OFF)
+    return real(library, name);
+  return look_up_for(__builtin_return_address(0), library, name);
+}
+
+EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*start)(void*),
+                          void* data) noexcept {
+  using namespace recorder;
+  static auto real = (decltype(&pthread_create))real_dlsym()(RTLD_NEXT, "pthread_create");
+  int error = real(made, how, start, data);
+  if (!error && !depth && state != OFF && !is_internal(__builtin_return_address(0)))
+    the<Workers>().add(*made);
+  return error;
+}
+
+// A program often aborts right after the early read that gave it a wrong value.
+EXPORT void abort() noexcept {
+  recorder::collect_last_hits();
+  ((void (*)())recorder::real_dlsym()(RTLD_NEXT, "abort"))();
+  __builtin_trap();
+}
+
+EXPORT void __assert_fail(const char* text, const char* file, unsigned line,
+                          const char* function) noexcept {
+  recorder::collect_last_hits();
+  ((decltype(&__assert_fail))recorder::real_dlsym()(RTLD_NEXT, "__assert_fail"))(text, file, line,
+                                                                                function);
+  __builtin_trap();
+}

@@ -1,0 +1,198 @@
+// Measures what a launch writes: copy the watched memory, launch, wait, and compare.
+#pragma once
+#include "snapshots.h"
+
+namespace recorder {
+
+// What changed in one piece of watched memory.
+struct Change {
+  static constexpr size_t MOST_RUNS = 2048;
+
+  Piece piece;
+  size_t slack = 0;           // so many unchanged bytes in a row may count as changed
+  std::vector<size_t> edges;  // the start and the end of each run, as offsets in the piece
+
+  Change(Piece piece, const char* before, const char* after) : piece(piece) {
+    for (size_t at = 0; at < piece.size; at += 64) {
+      size_t end = std::min(at + 64, piece.size);
+      if (!memcmp(before + at, after + at, end - at)) continue;
+      for (size_t byte = at; byte < end; byte++)
+        if (before[byte] != after[byte]) add(byte, byte + 1);
+      while (edges.size() > 2 * MOST_RUNS) coarsen();
+    }
+  }
+
+  void pack(Packer& out) const { out.array(piece.start, piece.size, slack, edges); }
+
+ private:
+  void add(size_t start, size_t end) {
+    if (!edges.empty() && start - edges.back() <= slack)
+      edges.back() = end;
+    else
+      edges.insert(edges.end(), {start, end});
+  }
+
+  void coarsen() {
+    slack = 2 * slack + 1;
+    std::vector<size_t> fine = std::move(edges);
+    edges.clear();
+    for (size_t at = 0; at < fine.size(); at += 2) add(fine[at], fine[at + 1]);
+  }
+};
+
+struct Sample {
+  std::vector<Change> changes;
+  size_t unwatched;
+  bool other_calls;    // another thread made a call that may write
+  bool other_threads;  // another thread ran
+
+  void pack(Packer& out) const { out.array(changes, unwatched, other_calls, other_threads); }
+};
+
+// Fills the limit: used ranges from the smallest up, then what the kernel points to, then small
+// allocations. Of a long range it takes the start, the middle and the end.
+class Selection {
+ public:
+  explicit Selection(const std::vector<Word>& pointers) {
+    Memory& memory = the<Memory>();
+    std::vector<Range> ranges;
+    for (auto& [start, it] : memory.live) ranges.insert(ranges.end(), it.used.begin(), it.used.end());
+    auto pointed_to = [&](Range range) {
+      Allocation* home = memory.find(range.start);
+      return std::any_of(pointers.begin(), pointers.end(),
+                         [&](Word pointer) { return pointer - home->start < home->size; });
+    };
+    std::stable_sort(ranges.begin(), ranges.end(), [](Range a, Range b) { return a.size < b.size; });
+    std::stable_partition(ranges.begin(), ranges.end(), pointed_to);
+    for (Range range : ranges) add(range);
+    for (Word pointer : pointers)
+      if (Allocation* it = memory.find(pointer)) add(*it);
+    for (auto& [start, it] : memory.live)
+      if (it.size <= SMALL) add(it);
+  }
+
+  std::vector<Piece> pieces() const {
+    std::vector<Piece> all;
+    for (auto& [start, piece] : chosen) all.push_back(piece);
+    return all;
+  }
+
+  size_t bytes = 0;
+
+ private:
+  static constexpr size_t SMALL = 1 << 16, MOST_PIECES = 512;
+
+  void add(Range range) {
+    if (range.size <= std::max(limit / 8, 3 * SMALL)) return add_whole(range);
+    for (size_t offset : {size_t(0), (range.size - SMALL) / 2, range.size - SMALL})
+      add_whole({range.start + offset, SMALL});
+  }
+
+  // Joins the pieces that it touches in the same allocation.
+  void add_whole(Range range) {
+    Allocation& home = *the<Memory>().find(range.start);
+    if (!home.readable) return;
+    Word start = range.start, end = range.end();
+    size_t held = 0;
+    auto last = chosen.upper_bound(std::min(end, home.end() - 1)), first = last;
+    for (; first != chosen.begin(); first--) {
+      Piece& other = std::prev(first)->second;
+      if (other.end() < range.start || other.start < home.start) break;
+      start = std::min(start, other.start), end = std::max(end, other.end()), held += other.size;
+    }
+    if (bytes + (end - start) - held > limit || (!held && chosen.size() == MOST_PIECES)) return;
+    bytes += end - start - held;
+    chosen.erase(first, last);
+    chosen[start] = {{start, end - start}, home.on_host, home.managed, home.device};
+  }
+
+  size_t limit = the<Settings>().watch_limit;
+  std::map<Word, Piece> chosen;
+};
+
+class Sampler {
+ public:
+  // Held during a sample. A free and the start of a capture wait for it.
+  std::mutex mutex;
+  Snapshots snapshots;
+
+  // True if this launch is sampled; `finish` must follow. `key` stands for the launches that a
+  // sample speaks for.
+  bool begin(Site& site, uint64_t key, const std::vector<Word>& pointers) {
+    {
+      Lock lock;
+      if (!due(site, key) || !mutex.try_lock()) return false;
+      Selection selection(pointers);
+      pieces = selection.pieces();
+      unwatched = the<Memory>().bytes - selection.bytes;
+    }
+    writes_before = writes_begun;
+    others_were_writing = writes_before - writes_ended > 1;
+    time_before = the<Workers>().others_time();
+    if (!captures && snapshot(site, before)) return true;
+    mutex.unlock();
+    return false;
+  }
+
+  // Call it under no lock, and release `mutex` once the sample is in the trace.
+  std::optional<Sample> finish(Site& site) {
+    if (!snapshot(site, after)) return {};
+    double start = seconds();
+    Sample sample{{}, unwatched, others_were_writing || writes_begun != writes_before,
+                  the<Workers>().others_time() != time_before};
+    size_t at = 0;
+    for (Piece& piece : pieces) {
+      sample.changes.emplace_back(piece, &before[at], &after[at]);
+      at += piece.size;
+    }
+    spend(seconds() - start);
+    return sample;
+  }
+
+ private:
+  static constexpr size_t MOST_KEYS = 1 << 16;
+
+  struct Launches {
+    Schedule schedule;
+    uint64_t generation = ~0ull;  // of the watched memory, at its last sample
+  };
+
+  bool due(Site& site, uint64_t key) {
+    if (launches.size() > MOST_KEYS) launches.clear();
+    Launches& alike = launches[key];
+    uint64_t generation = the<Memory>().generation;
+    bool news = alike.generation != generation, again = alike.schedule.due();
+    if (++site.launches < site.no_sample_before || captures || !(news || again)) return false;
+    // A site's first sample is worth most.
+    double allowance = site.launches <= 2 ? 2 : news || alike.schedule.seen <= 4 ? 0.1 : 0;
+    if (!budget.allows(0.02, allowance) || !snapshots.idle()) return false;
+    alike.generation = generation;
+    if (again) alike.schedule.taken();
+    return true;
+  }
+
+  // The wait for the GPU's own work is no cost, unless it runs out.
+  bool snapshot(Site& site, std::vector<char>& into) {
+    double start = seconds();
+    bool taken = snapshots.take(pieces, into);
+    spend(taken ? snapshots.copy_time : seconds() - start);
+    Lock lock;
+    if (!taken) site.no_sample_before = site.launches + (4ull << 2 * std::min(site.timeouts++, 9ul));
+    return taken;
+  }
+
+  void spend(double time) {
+    Lock lock;
+    budget.spent += time;
+  }
+
+  std::unordered_map<uint64_t, Launches> launches;
+  Budget budget;
+  std::vector<Piece> pieces;
+  std::vector<char> before, after;
+  size_t unwatched = 0;
+  uint64_t writes_before = 0, time_before = 0;
+  bool others_were_writing = false;
+};
+
+}  // namespace recorder

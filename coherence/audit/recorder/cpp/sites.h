@@ -1,0 +1,106 @@
+// Call sites. A launch often sits in a wrapper, so a site is a short stack and not one address.
+#pragma once
+#include <unwind.h>
+
+#include "python.h"
+
+namespace recorder {
+
+constexpr size_t MOST_FRAMES = 24;
+
+struct Site {
+  uint32_t number = 0;
+  bool delayed = false;  // by --force
+  uint64_t delays = 0;
+  Schedule watching;
+  std::atomic<uint64_t> watched{0}, samples{0};
+  uint64_t launches = 0, no_sample_before = 0, timeouts = 0;
+};
+
+struct Frame {
+  uint32_t module;
+  Word offset;
+
+  void pack(Packer& out) const { out.array(module, offset); }
+};
+
+// Each address lies inside the instruction that is meant.
+inline Site& site_at(const char* call, const std::vector<Word>& addresses,
+                     const std::vector<PythonFrame>& python = {}) {
+  std::vector<Frame> frames;
+  uint64_t key = stable_hash(call);  // the same in each run and on each rank
+  for (Word address : addresses) {
+    Module* module = module_of(address);
+    if (!module) continue;
+    frames.push_back({module->recorded(), address - module->base});
+    key = stable_hash(bytes_of(frames.back().offset), stable_hash(module->name, key));
+  }
+  for (auto& frame : python) key = stable_hash(bytes_of(frame.line), stable_hash(frame.file, key));
+
+  Lock lock;
+  auto& sites = the<std::unordered_map<uint64_t, Site>>();
+  Site& site = sites[key];
+  if (!site.number) {
+    char name[17];
+    snprintf(name, sizeof name, "%016llx", (unsigned long long)key);
+    site.number = sites.size();
+    site.delayed = contains(the<Settings>().delayed_sites, name);
+    record("site", site.number, call, (const char*)name, frames, python);
+  }
+  return site;
+}
+
+// Unwinding takes microseconds. So a thread keeps each stack that it has seen, with the places of
+// its return addresses: while those still hold the same addresses, it is the same stack.
+class Stacks {
+ public:
+  // `here` is any local variable of the wrapper's.
+  Site& site(const char* call, Word return_address, const void* here) {
+    if (Module* caller = module_of(return_address); caller && caller->python)
+      if (auto frames = python_stack(MOST_FRAMES); !frames.empty()) return site_at(call, {}, frames);
+    if (seen.size() > MOST_KEPT) seen.clear();
+    auto& alike = seen[{Word(here), return_address ^ Word(call) << 16}];
+    for (Stack& stack : alike)
+      if (stack.is_current()) return *stack.site;
+
+    Stack stack{return_address, {}, nullptr};
+    _Unwind_Backtrace(add_frame, &stack);
+    std::vector<Word> addresses;
+    for (auto [place, address] : stack.returns) addresses.push_back(address - 1);
+    stack.site = &site_at(call, addresses);
+    if (alike.size() < MOST_ALIKE && !addresses.empty() && stack.is_current())
+      alike.push_back(stack);
+    return *stack.site;
+  }
+
+ private:
+  static constexpr size_t MOST_KEPT = 1 << 14, MOST_ALIKE = 256;
+
+  struct Stack {
+    Word first;
+    std::vector<std::pair<const Word*, Word>> returns;
+    Site* site;
+
+    bool is_current() const {
+#ifdef __x86_64__  // elsewhere a return address has no fixed place in its frame
+      for (auto [place, address] : returns)
+        if (*place != address) return false;
+      return true;
+#else
+      return false;
+#endif
+    }
+  };
+
+  static _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* data) {
+    auto& stack = *(Stack*)data;
+    Word address = _Unwind_GetIP(frame);
+    if (address == stack.first || (address && !stack.returns.empty()))
+      stack.returns.push_back({(const Word*)_Unwind_GetCFA(frame) - 1, address});
+    return stack.returns.size() < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+  }
+
+  std::map<std::pair<Word, Word>, std::vector<Stack>> seen;
+};
+
+}  // namespace recorder

@@ -1,0 +1,62 @@
+// Memsets and copies.
+#pragma once
+#include "delays.h"
+
+namespace recorder {
+
+enum Direction { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, BY_ADDRESS };
+enum Form { BLOCKING, ASYNC };
+
+struct PitchedPointer {
+  Word start;
+  size_t pitch, width, height;
+};
+
+struct Extent {
+  size_t x, y, z;
+};
+
+// hipMemcpy3DParms and cudaMemcpy3DParms.
+struct Copy3D {
+  struct Side {
+    Word array;
+    Extent at;
+    PitchedPointer memory;
+  } src, dst;
+  Extent extent;
+  int direction;
+};
+
+inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
+  size_t slice = in.pitch * in.height;
+  return {in.start + at.x + at.y * in.pitch + at.z * slice, size.x, size.y, in.pitch, size.z, slice};
+}
+
+inline void filled(Call& call, Block dst, Form form, Stream stream) {
+  if (dst.empty()) return;
+  dst = used(dst);
+  call.record("memset", call.site().number, call.stream(stream), form == BLOCKING, dst);
+  call.watch(&dst, nullptr);
+}
+
+// A side without a block is one that only the GPU can address: a symbol or an array.
+inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> src, int direction,
+                   Form form, Stream stream, bool peer = false) {
+  for (auto* side : {&dst, &src}) {
+    if (*side && (*side)->empty()) return;
+    if (*side) *side = used(**side);
+  }
+  if (direction < HOST_TO_HOST || direction > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // without CUs
+  call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
+              direction, peer);
+  bool with_host = direction < DEVICE_TO_DEVICE;  // few watchpoints: spend them where work is pending
+  if (form == ASYNC || !with_host) call.watch(dst ? &*dst : nullptr, src ? &*src : nullptr);
+}
+
+inline void copied(Call& call, const Copy3D& it, Form form, Stream stream) {
+  if (it.src.array || it.dst.array) return not_modelled(call);  // its extent is in elements
+  copied(call, box(it.dst.memory, it.extent, it.dst.at), box(it.src.memory, it.extent, it.src.at),
+         it.direction, form, stream);
+}
+
+}  // namespace recorder

@@ -1,0 +1,141 @@
+// Catches a thread's loads and stores with the CPU's four hardware watchpoints. A hit goes into a
+// ring buffer and raises no signal, so the application cannot notice it.
+#pragma once
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+#include "memory.h"
+#include "sites.h"
+
+namespace recorder {
+
+class Watchpoints {
+ public:
+  ~Watchpoints() {
+    for (Slot& slot : slots) clear(slot);
+  }
+
+  // Takes one of the bytes, in turn, and a second one if a watchpoint is idle. A pending write
+  // conflicts with any access, and a pending read with a store alone.
+  void watch(std::array<Word, 3> bytes, bool pending_write, uint64_t turn) {
+    if (refused || !budget.allows(0.01, 0.02)) return;
+    double start = seconds();
+    Word chosen = bytes[turn % 3], spare = bytes[(turn + 1) % 3];
+    for (Slot& slot : slots)
+      if (slot.address == chosen || slot.address == spare) {
+        pending_write |= slot.loads_too;
+        clear(slot);
+      }
+    arm(oldest(), chosen, pending_write, ++armed);
+    if (Slot& idle = oldest(); !idle.ring && spare != chosen) arm(idle, spare, pending_write, 0);
+    budget.spent += seconds() - start;
+  }
+
+  // Records the hits since the thread's last call.
+  void collect(uint32_t thread) {
+    for (Slot& slot : slots) {
+      if (!slot.hit()) continue;
+      std::vector<Word> stack = slot.culprit();
+      if (stack.empty()) {
+        retry(slot);
+        continue;
+      }
+      record("cpu", thread, site_at("CPU", stack).number, slot.address, !slot.loads_too);
+      clear(slot);
+    }
+  }
+
+  // What MPI or the runtime touched during a call is in that call's record.
+  void ignore_hits() {
+    for (Slot& slot : slots)
+      if (slot.hit()) retry(slot);
+  }
+
+ private:
+  static constexpr size_t STACK_BYTES = 2048;
+
+  struct Slot {
+    int file = -1, retries = 0;
+    perf_event_mmap_page* ring = nullptr;
+    Word address = 0;
+    bool loads_too = false;
+    uint64_t age = 0;
+
+    bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
+
+    // Empty if it was not the application. In memcpy and the like, the nearest return address on
+    // the stack tells who called.
+    std::vector<Word> culprit() const {
+      auto* header = (const perf_event_header*)((const char*)ring + getpagesize());
+      auto* words = (const Word*)(header + 1);  // the address, a size, the stack, its real size
+      Module* module = header->type == PERF_RECORD_SAMPLE ? module_of(words[0]) : nullptr;
+      if (!module || module->internal) return {};
+      std::vector<Word> stack{words[0] - 1};  // it traps after the instruction
+      if (!module->system) return stack;
+      const Word *top = words + 2, *end = top + (words[1] ? top[words[1] / 8] / 8 : 0);
+      for (const Word* word = top; word < end; word++) {
+        module = module_of(*word);
+        if (!module || module->system) continue;
+        if (module->internal) return {};
+        stack.push_back(*word - 1);
+        break;
+      }
+      return stack;
+    }
+  };
+
+  Slot& oldest() {
+    auto older = [](Slot& a, Slot& b) { return std::pair(!!a.ring, a.age) < std::pair(!!b.ring, b.age); };
+    return *std::min_element(std::begin(slots), std::end(slots), older);
+  }
+
+  void arm(Slot& slot, Word address, bool loads_too, uint64_t age, int retries = 0) {
+    clear(slot);
+    perf_event_attr wanted = {};
+    wanted.size = sizeof wanted;
+    wanted.type = PERF_TYPE_BREAKPOINT;
+    wanted.bp_type = loads_too ? HW_BREAKPOINT_RW : HW_BREAKPOINT_W;
+    wanted.bp_addr = address;
+    wanted.bp_len = HW_BREAKPOINT_LEN_1;
+    wanted.sample_period = 1;
+    wanted.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;
+    wanted.sample_stack_user = STACK_BYTES;
+    wanted.disabled = wanted.exclude_kernel = wanted.exclude_hv = 1;
+    int file = syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    void* ring = MAP_FAILED;
+    if (file >= 0) ring = mmap(0, 2 * getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (ring == MAP_FAILED) {
+      refused = true;
+      record("refused", std::string(strerror(errno)));
+      if (file >= 0) close(file);
+      return;
+    }
+    ioctl(file, PERF_EVENT_IOC_REFRESH, 1);  // for one hit: the first is the one that can be early
+    slot = {file, retries, (perf_event_mmap_page*)ring, address, loads_too, age};
+    if (!retries) record("armed");
+  }
+
+  void retry(Slot& slot) {
+    double start = seconds();
+    slot.retries < 2 ? arm(slot, slot.address, slot.loads_too, slot.age, slot.retries + 1) : clear(slot);
+    budget.spent += seconds() - start;
+  }
+
+  static void clear(Slot& slot) {
+    if (!slot.ring) return;
+    munmap(slot.ring, 2 * getpagesize());
+    close(slot.file);
+    slot = {};
+  }
+
+  Slot slots[4];
+  uint64_t armed = 0;
+  bool refused = false;
+  Budget budget;
+};
+
+}  // namespace recorder

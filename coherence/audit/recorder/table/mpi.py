@@ -1,0 +1,316 @@
+"""MPI's calls. One entry gives the blocking, immediate and persistent forms, with both counts."""
+
+import re
+from collections.abc import Iterator
+
+from coherence.audit.recorder.table.form import Row, mpi
+
+SEND = "Word src, Count count, Handle type"
+RECEIVE = "Word dst, Count dst_count, Handle dst_type"
+SENDS = "Word src, Count* counts, Offset* offsets"
+RECEIVES = "Word dst, Count* dst_counts, Offset* dst_offsets"
+ONE_BUFFER = "Word buffer, Count count, Handle type"
+REDUCTION = "Word src, Word dst, Count count, Handle type, Handle op"
+TARGET = "int peer, int64_t at, Count far_count, Handle far_type"
+
+
+def _row(names: str, parameters: str, before: str = "", after: str = "", always: str = "") -> Row:
+    return Row(mpi(names), parameters, before, after, always, family="MPI")
+
+
+def _with_both_counts(row: Row) -> Iterator[Row]:
+    narrow = re.sub(r"\b(Count|Offset)\b", "int", row.parameters)
+    yield row._replace(parameters=narrow)
+    if narrow == row.parameters:
+        return
+    arguments = ", ".join(_narrowed(kind, name, row) for kind, name in row.typed)
+    yield row._replace(
+        names=tuple(name._replace(symbol=f"{name.symbol}_c") for name in row.names),
+        parameters=re.sub(r"\b(Count|Offset)\b", "int64_t", row.parameters),
+        fallback=f"Narrowed narrow{{{str('request' in narrow).lower()}}}; "
+        f"return PREVIOUS({arguments});",
+    )
+
+
+def _narrowed(kind: str, name: str, row: Row) -> str:
+    if kind == "Count":
+        return f"narrow({name})"
+    if kind not in ("Count*", "Offset*"):
+        return name
+    length = "RANKS"
+    if "eighbor" in row.names[0].symbol:
+        length = "SOURCES" if name.startswith("dst") else "DESTINATIONS"
+    return f"(int*)narrow({name}, comm, Narrowed::{length})"
+
+
+def _transfer(
+    action: str,
+    parameters: str,
+    code: str,
+    blocking: str = "",
+    immediate: str = "",
+    persistent: str = "",
+    status: bool = False,
+) -> Iterator[Row]:
+    """A blocking call is written down first, since it may never return."""
+    start, describe = "call.may_write();", f'Transfer it(call, "{action}"); {code}'
+    info = ", Handle info" if action == "collective" else ""
+    if blocking:
+        given = parameters + (", Word outcome" if status else "")
+        yield from _with_both_counts(_row(blocking, given, f'{start} {describe} it.write("done");'))
+    for names, more, form in ((immediate, "", "pending"), (persistent, info, "persistent")):
+        if names:
+            after = f'{describe} it.write("{form}", request);'
+            yield from _with_both_counts(
+                _row(names, f"{parameters}{more}, void* request", start, after)
+            )
+
+
+def _collective(name: str, parameters: str, code: str) -> Iterator[Row]:
+    given, guarded = f"{parameters}, Handle comm", f"if (it.among(comm)) {{ {code} }}"
+    return _transfer("collective", given, guarded, name, f"I{name.lower()}", f"{name}_init")
+
+
+def _one_sided(name: str, parameters: str, code: str, with_request: bool = True) -> Iterator[Row]:
+    given = f"{parameters}, Handle window"
+    describe = (
+        f'Transfer it(call, "one-sided"); if (it.with(peer)) {{ {code} it.at_window(window, peer); '
+        'it.write("pending"%s); }'
+    )
+    yield from _with_both_counts(_row(name, given, after=describe % ""))
+    if with_request:
+        row = _row(f"R{name.lower()}", f"{given}, void* request", after=describe % ", request")
+        yield from _with_both_counts(row)
+
+
+READ, WRITE = "it.reads.add(src, count, type);", "it.writes.add(dst, dst_count, dst_type);"
+POINT_TO_POINT = (
+    *_transfer(
+        "send",
+        f"{SEND}, int peer, int tag, Handle comm",
+        f"if (it.with(peer)) {READ}",
+        "Send Ssend Bsend Rsend",
+        "Isend Issend Ibsend Irsend",
+        "Send_init Ssend_init Bsend_init Rsend_init",
+    ),
+    *_transfer(
+        "receive",
+        f"{RECEIVE}, int peer, int tag, Handle comm",
+        f"if (it.with(peer)) {WRITE}",
+        "Recv",
+        "Irecv",
+        "Recv_init",
+        status=True,
+    ),
+    *_transfer("receive", f"{RECEIVE}, Word message", WRITE, "Mrecv", "Imrecv", status=True),
+    *_transfer(
+        "exchange",
+        f"{SEND}, int to, int tag, {RECEIVE}, int from, int dst_tag, Handle comm",
+        f"if (it.with(to)) {READ} if (it.with(from)) {WRITE}",
+        "Sendrecv",
+        "Isendrecv",
+        status=True,
+    ),
+    *_transfer(
+        "exchange",
+        f"{ONE_BUFFER}, int to, int tag, int from, int dst_tag, Handle comm",
+        "if (it.with(to) || it.with(from)) "
+        "(it.with(from) ? it.writes : it.reads).add(buffer, count, type);",
+        "Sendrecv_replace",
+        "Isendrecv_replace",
+        status=True,
+    ),
+)
+
+# A buffer that is MPI_IN_PLACE adds no bytes.
+AT_ROOT = "if (it.rank == root)"
+RESULT = "it.writes.add(dst, count, type);"
+FROM_EACH = "it.writes.add_each(%s, dst, dst_count, dst_type);"
+FROM_EACH_V = "it.writes.add_each(%s, dst, dst_counts, dst_offsets, dst_type);"
+TO_EACH = "it.reads.add_each(%s, src, count, type);"
+TO_EACH_V = "it.reads.add_each(%s, src, counts, offsets, type);"
+ALL, OTHERS = "it.all()", "it.others_if_in_place(src)"
+OWN = "if (it.in_place(src)) it.reads.add(dst, dst_count, dst_type, it.rank * int64_t(dst_count));"
+OWN_V = (
+    "if (it.in_place(src)) it.reads.add(dst, dst_counts[it.rank], dst_type, dst_offsets[it.rank]);"
+)
+SOURCES, DESTINATIONS = "it.mpi.neighbours(comm, false)", "it.mpi.neighbours(comm, true)"
+PLAIN, GATHERED = f"{SEND}, {RECEIVE}", f"{SEND}, {RECEIVES}, Handle dst_type"
+V = f"{SENDS}, Handle type, {RECEIVES}, Handle dst_type"
+W = f"{SENDS}, void* type, {RECEIVES}, void* dst_type"
+COLLECTIVES = (
+    *_collective(
+        "Bcast",
+        f"{ONE_BUFFER}, int root",
+        "(it.rank == root ? it.reads : it.writes).add(buffer, count, type);",
+    ),
+    *_collective("Reduce", f"{REDUCTION}, int root", f"{READ} {AT_ROOT} {RESULT}"),
+    *_collective("Allreduce", REDUCTION, f"{READ} {RESULT}"),
+    *_collective("Scan", REDUCTION, f"{READ} {RESULT}"),
+    *_collective(
+        "Exscan",
+        REDUCTION,
+        "it.reads.add(it.in_place(src) ? dst : src, count, type); if (it.rank) " + RESULT,
+    ),
+    *_collective(
+        "Reduce_scatter_block",
+        REDUCTION,
+        f"it.reads.add_each(it.all(), it.in_place(src) ? dst : src, count, type); {RESULT}",
+    ),
+    *_collective(
+        "Reduce_scatter",
+        "Word src, Word dst, Count* counts, Handle type, Handle op",
+        "it.reads.add(it.in_place(src) ? dst : src, it.sum(counts), type); "
+        "it.writes.add(dst, counts[it.rank], type);",
+    ),
+    *_collective("Gather", f"{PLAIN}, int root", f"{READ} {AT_ROOT} {FROM_EACH % OTHERS}"),
+    *_collective("Gatherv", f"{GATHERED}, int root", f"{READ} {AT_ROOT} {FROM_EACH_V % OTHERS}"),
+    *_collective(
+        "Scatter",
+        f"{PLAIN}, int root",
+        f"{WRITE} {AT_ROOT} {TO_EACH % 'it.others_if_in_place(dst)'}",
+    ),
+    *_collective(
+        "Scatterv",
+        f"{SENDS}, Handle type, {RECEIVE}, int root",
+        f"{WRITE} {AT_ROOT} {TO_EACH_V % 'it.others_if_in_place(dst)'}",
+    ),
+    *_collective("Allgather", PLAIN, f"{READ} {OWN} {FROM_EACH % OTHERS}"),
+    *_collective("Allgatherv", GATHERED, f"{READ} {OWN_V} {FROM_EACH_V % OTHERS}"),
+    *_collective("Alltoall", PLAIN, f"{TO_EACH % ALL} {FROM_EACH % ALL}"),
+    *_collective("Alltoallv", V, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
+    *_collective("Alltoallw", W, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
+    *_collective("Neighbor_allgather", PLAIN, f"{READ} {FROM_EACH % SOURCES}"),
+    *_collective("Neighbor_allgatherv", GATHERED, f"{READ} {FROM_EACH_V % SOURCES}"),
+    *_collective("Neighbor_alltoall", PLAIN, f"{TO_EACH % DESTINATIONS} {FROM_EACH % SOURCES}"),
+    *_collective("Neighbor_alltoallv", V, f"{TO_EACH_V % DESTINATIONS} {FROM_EACH_V % SOURCES}"),
+    *_collective(
+        "Neighbor_alltoallw",
+        W.replace("Offset*", "int64_t*"),
+        f"{TO_EACH_V % DESTINATIONS} {FROM_EACH_V % SOURCES}",
+    ),
+)
+
+UNLESS_NO_OP = "if (it.mpi.clean(op) != it.mpi.no_op)"
+WINDOW = "int64_t size, Count unit, Handle info, Handle comm"
+EXPOSED = "exposed(call, %s, size, the<Mpi>().at(out));"
+ONE_SIDED = (
+    *_one_sided("Put", f"{SEND}, {TARGET}", READ),
+    *_one_sided("Get", f"{RECEIVE}, {TARGET}", WRITE),
+    *_one_sided("Accumulate", f"{SEND}, {TARGET}, Handle op", READ),
+    *_one_sided(
+        "Get_accumulate", f"{PLAIN}, {TARGET}, Handle op", f"{UNLESS_NO_OP} {READ} {WRITE}"
+    ),
+    *_one_sided(
+        "Fetch_and_op",
+        "Word src, Word dst, Handle type, int peer, int64_t at, Handle op",
+        f"{UNLESS_NO_OP} it.reads.add(src, 1, type); it.writes.add(dst, 1, type);",
+        with_request=False,
+    ),
+    *_one_sided(
+        "Compare_and_swap",
+        "Word src, Word expected, Word dst, Handle type, int peer, int64_t at",
+        "it.reads.add(src, 1, type); it.reads.add(expected, 1, type); it.writes.add(dst, 1, type);",
+        with_request=False,
+    ),
+    *_with_both_counts(
+        _row("Win_create", f"Word start, {WINDOW}, void* out", after=EXPOSED % "start")
+    ),
+    *_with_both_counts(
+        _row(
+            "Win_allocate Win_allocate_shared",
+            f"{WINDOW}, Word* start, void* out",
+            after=EXPOSED % "*start",
+        )
+    ),
+    _row(
+        "Win_attach",
+        "Handle window, Word start, int64_t size",
+        after="exposed(call, start, size, window);",
+    ),
+    _row(
+        "Win_flush Win_flush_local Win_unlock",
+        "int peer, Handle window",
+        after="flushed(call, window, peer);",
+    ),
+    _row(
+        "Win_flush_all Win_flush_local_all Win_unlock_all Win_complete",
+        "Handle window",
+        after="flushed(call, window);",
+    ),
+    _row("Win_fence", "int promises, Handle window", after="flushed(call, window);"),
+    _row(
+        "Win_free",
+        "void* window",
+        "Handle handle = window ? the<Mpi>().at(window) : 0;",
+        "flushed(call, handle, {}, true);",
+    ),
+)
+
+KEEP_ONE = "Requests it(call); it.keep(1, request);"
+KEEP_ALL = "Requests it(call); it.keep(count, requests);"
+SEVERAL = "int count, void* requests"
+# After an error it is not known which requests are left, so all count as done.
+OR_FAILED = "if (status) it.completed();"
+REQUESTS = (
+    _row("Start", "void* request", KEEP_ONE + " call.may_write();", "it.started();"),
+    _row("Startall", SEVERAL, KEEP_ALL + " call.may_write();", "it.started();"),
+    _row("Request_free", "void* request", KEEP_ONE, "it.freed();"),
+    _row("Wait", "void* request, Word outcome", KEEP_ONE, always="it.completed();"),
+    _row("Waitall", f"{SEVERAL}, Word outcomes", KEEP_ALL, always="it.completed();"),
+    _row(
+        "Waitany",
+        f"{SEVERAL}, int* index, Word outcome",
+        KEEP_ALL,
+        "it.completed(1, index);",
+        OR_FAILED,
+    ),
+    _row(
+        "Waitsome Testsome",
+        f"{SEVERAL}, int* done, int* indices, Word outcomes",
+        KEEP_ALL,
+        "it.completed(*done, indices);",
+        OR_FAILED,
+    ),
+    _row(
+        "Test",
+        "void* request, int* flag, Word outcome",
+        KEEP_ONE,
+        "if (*flag) it.completed();",
+        OR_FAILED,
+    ),
+    _row(
+        "Testall",
+        f"{SEVERAL}, int* flag, Word outcomes",
+        KEEP_ALL,
+        "if (*flag) it.completed();",
+        OR_FAILED,
+    ),
+    _row(
+        "Testany",
+        f"{SEVERAL}, int* index, int* flag, Word outcome",
+        KEEP_ALL,
+        "if (*flag) it.completed(1, index);",
+        OR_FAILED,
+    ),
+    _row(
+        "Request_get_status",
+        "Handle request, int* flag, Word outcome",
+        after="if (*flag) { Requests it(call); it.keep(request); it.completed(); }",
+    ),
+)
+
+SEEN = 'call.record("mpi");'
+OTHER = (
+    _row("Barrier", "Handle comm", SEEN),
+    _row("Finalize", "", SEEN),
+    _row("Abort", "Handle comm, int code", SEEN),
+    Row(
+        mpi("Type_free"),
+        "void* type",
+        "if (state == RECORDING && type) the<Datatypes>().forget(the<Mpi>().at(type));",
+        family="REGISTRATION",  # also when MPI frees one of its own
+    ),
+)
+
+ROWS = (*POINT_TO_POINT, *COLLECTIVES, *ONE_SIDED, *REQUESTS, *OTHER)

@@ -1,0 +1,73 @@
+"""The recorder's C++ source: its parts, and a wrapper for each name in the table."""
+
+from collections.abc import Iterator
+
+from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.table.form import Row
+from coherence.audit.trace.records import HEADER
+from coherence.site.launcher import RANK, SIZE
+
+DELAY_MS = 20  # of --force
+PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
+# What a wrapper returns if no library has its function.
+MISSING = {"RUNTIME": 302, "LIBRARY": 2, "MPI": 16, "REGISTRATION": 0}
+
+
+def source() -> str:
+    return "\n".join(_lines()) + "\n"
+
+
+def _lines() -> Iterator[str]:
+    yield f'#define TRACE_HEADER "{HEADER.decode().strip()}\\n"'
+    yield f"#define DELAY_MS {DELAY_MS}"
+    for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
+        yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
+    yield from (f'#include "{part}.h"' for part in PARTS)
+    yield "namespace recorder {"
+
+    names = sorted(name for row in ROWS for name in row.names)
+    place = {name.symbol: f"functions[{index}]" for index, name in enumerate(names)}
+    family = {name: row.family for row in ROWS for name in row.names}
+    yield "static Function functions[] = {"
+    for name in names:
+        per_thread = str(name.per_thread).lower()
+        yield f'  {{"{name.symbol}", "{name.shown}", {family[name]}, {name.api}, {per_thread}}},'
+    yield "};"
+
+    for number, row in enumerate(ROWS):
+        yield from _body(number, row)
+        arguments = "".join(f", {name}" for _, name in row.typed)
+        for name in row.names:
+            head = f"EXPORT Word wrap_{name.symbol}({row.parameters})"
+            given = f"{place[name.symbol]}, __builtin_return_address(0){arguments}"
+            yield f'{head} asm("{name.symbol}");'
+            yield f"{head} {{ return body{number}({given}); }}"
+
+    yield "Function* wrapped(const char* name) {"
+    yield "  return look_up(std::begin(functions), std::end(functions), name);"
+    yield "}"
+    yield "}  // namespace recorder"
+
+
+def _body(number: int, row: Row) -> Iterator[str]:
+    parameters = "".join(f", {kind} {name}" for kind, name in row.typed)
+    forward = f"real({', '.join(name for _, name in row.typed)})"
+    # A large-count row follows its int form.
+    fallback = row.fallback.replace("PREVIOUS(", f"body{number - 1}(int_form(function), caller, ")
+    skipped = {
+        "REGISTRATION": "state == OFF || !the<Settings>().chosen",
+        "MPI": "!call || !the<Mpi>().known",
+    }.get(row.family, "!call")
+    yield "[[gnu::noinline]]"
+    yield f"static Word body{number}(Function& function, void* caller{parameters}) {{"
+    yield f"  auto real = (Word(*)({', '.join(kind for kind, _ in row.typed)}))function.real();"
+    yield f"  if (!real) {{ {fallback or f'return {MISSING[row.family]};'} }}"
+    yield "  Call call(function, caller);"
+    yield f"  if ({skipped}) return {forward};"
+    yield f"  {row.before}"
+    yield f"  Word result = {forward};"
+    yield "  int status = result;"
+    yield f"  if (!status) {{ {row.after} }}"
+    yield f"  {row.always}"
+    yield "  return result;"
+    yield "}"

@@ -1,0 +1,40 @@
+"""A library's descriptor races where another thread's set falls between a set and its launch."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from coherence.audit.replay.pairs import Pairs
+from coherence.audit.replay.touches import Doer
+from coherence.audit.trace.records import Descriptor
+
+
+@dataclass
+class Shared:
+    """All by thread."""
+
+    unused: dict[int, Doer] = field(default_factory=dict)  # its set, until its launch
+    spoilt: dict[int, Doer] = field(default_factory=dict)  # another thread's set since then
+    rounds: dict[int, Doer] = field(default_factory=dict)  # its set before an earlier launch
+
+
+class Descriptors:
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self._live: dict[int, Shared] = defaultdict(Shared)
+
+    def add(self, call: Descriptor) -> None:
+        it, thread = self._live[call.descriptor], call.thread
+        if call.what == "new":
+            del self._live[call.descriptor]
+        elif call.what == "set":
+            setter = it.unused[thread] = Doer(call.site, "set")
+            it.spoilt.pop(thread, None)
+            it.spoilt |= {other: setter for other in it.unused if other != thread}
+        elif thread in it.unused:
+            user = Doer(call.site, "kernel", blocking=False)
+            it.rounds[thread] = it.unused.pop(thread)
+            if intruder := it.spoilt.pop(thread, None):
+                self.pairs.descriptor(intruder, user, ())
+                return
+            for setter in {each for other, each in it.rounds.items() if other != thread}:
+                self.pairs.descriptor(setter, user, ("no-overlap-seen",))

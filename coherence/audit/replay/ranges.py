@@ -1,0 +1,67 @@
+"""Sets of bytes. A set is the start and the end of each of its runs, in rising order."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ranges = tuple[int, ...]
+Edges = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def of(edges: Sequence[int] | Edges) -> Ranges:
+    """From runs in any order, which may touch, overlap or be empty."""
+    if len(edges) == 2:
+        return (int(edges[0]), int(edges[1])) if edges[0] < edges[1] else ()
+    runs = np.asarray(edges[: len(edges) // 2 * 2], dtype=np.int64).reshape(-1, 2)
+    runs = runs[runs[:, 0] < runs[:, 1]]
+    if not len(runs):
+        return ()
+    runs = runs[runs[:, 0].argsort(kind="stable")]
+    starts, ends = runs[:, 0], np.maximum.accumulate(runs[:, 1])
+    breaks = starts[1:] > ends[:-1]
+    kept = np.stack([starts[np.r_[True, breaks]], ends[np.r_[breaks, True]]], axis=1)
+    return tuple(kept.ravel().tolist())
+
+
+def union(sets: Iterable[Ranges]) -> Ranges:
+    given = [each for each in sets if each]
+    return given[0] if len(given) == 1 else of([edge for each in given for edge in each])
+
+
+def within(ranges: Ranges, start: int, stop: int) -> Ranges:
+    if start >= stop:
+        return ()
+    first, last = bisect_right(ranges, start), bisect_left(ranges, stop)
+    return (start,) * (first % 2) + ranges[first:last] + (stop,) * (last % 2)
+
+
+def both(one: Ranges, other: Ranges) -> Ranges:
+    if _apart(one, other):
+        return ()
+    if len(one) == 2:
+        return within(other, *one)
+    return within(one, *other) if len(other) == 2 else _combined(one, other, np.logical_and)
+
+
+def without(one: Ranges, other: Ranges) -> Ranges:
+    if _apart(one, other):
+        return one
+    return () if one == other else _combined(one, other, lambda a, b: a & ~b)
+
+
+def sizes(ranges: Ranges) -> list[int]:
+    return [stop - start for start, stop in zip(ranges[::2], ranges[1::2], strict=True)]
+
+
+def _apart(one: Ranges, other: Ranges) -> bool:
+    return not one or not other or one[-1] <= other[0] or other[-1] <= one[0]
+
+
+def _combined(one: Ranges, other: Ranges, keep: Callable[[Mask, Mask], Mask]) -> Ranges:
+    a, b = np.array(one), np.array(other)
+    edges = np.union1d(a, b)
+    inside = keep(*(each.searchsorted(edges, "right") % 2 == 1 for each in (a, b)))
+    return tuple(edges[np.diff(inside, prepend=False)].tolist())

@@ -1,0 +1,261 @@
+"""One pass over one trace."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from coherence.audit.findings import Action
+from coherence.audit.replay import ranges
+from coherence.audit.replay.descriptors import Descriptors
+from coherence.audit.replay.memory import AddressSpace, Region
+from coherence.audit.replay.pairs import Pairs
+from coherence.audit.replay.pending import Pending
+from coherence.audit.replay.queues import Graph, Live, Queues
+from coherence.audit.replay.report import RankReport
+from coherence.audit.replay.requests import Requests
+from coherence.audit.replay.steps import Steps
+from coherence.audit.replay.touches import Doer, Step, Touch, step
+from coherence.audit.trace import read
+from coherence.audit.trace import records as r
+from coherence.oracle.agents import Use
+from coherence.oracle.disputes import DisputingEngine
+from coherence.oracle.history import History
+from coherence.program import Buffer
+from coherence.program.effects import Effect, Mode, Op
+from coherence.program.handles import Request
+
+ON_STREAMS = {"sync_stream": Op.SYNC_STREAM, "query_stream": Op.QUERY_STREAM}
+ON_EVENTS = {"sync_event": Op.SYNC_EVENT, "query_event": Op.QUERY_EVENT}
+MPI_CALLS = (r.Message, r.Requests, r.Flush, r.OtherMpi)
+RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
+
+
+def replay(
+    path: Path, contract: str | None = None, progress: Callable[[int], None] = lambda size: None
+) -> RankReport:
+    """By default, the calls are judged by their own API's contract."""
+    report, records = RankReport(path), read.records(path, progress)
+    if isinstance(start := next(records, None), r.Start):
+        report.start = start
+        Replay(report, contract or start.api).play(records)
+    return report
+
+
+class NoHistory(History):
+    """`Pending` does its job, with exact sets of bytes."""
+
+    def add(self, use: Use) -> dict[Use, bool]:
+        return {}
+
+
+class Replay:
+    def __init__(self, report: RankReport, contract: str) -> None:
+        self.report, self.engine = report, DisputingEngine(contract)
+        self.engine.history = NoHistory(1)
+        self.memory, self.requests = AddressSpace(), Requests()
+        self.queues, self.steps = Queues(self.engine), Steps(self.memory)
+        self.pairs = Pairs(self.engine)
+        self.pending = Pending(self.engine.threads, self.pairs.unordered)
+        self.count = 0  # of effects
+        self.graphs_edited = False
+
+    def play(self, records: Iterable[r.Record]) -> None:
+        calls: dict[type, Callable[[Any], object]] = {
+            r.Memset: self._transfer,
+            r.Copy: self._transfer,
+            r.Rccl: self._transfer,
+            r.Launch: self._launch,
+            r.Order: self._order,
+            r.Allocate: self._allocate,
+            r.Free: self._free,
+            r.Message: self._message,
+            r.Requests: self._requests,
+            r.Flush: lambda call: self._wait(self.requests.flush(call)),
+            r.Expose: self.requests.expose,
+            r.OtherMpi: lambda call: None,
+            r.NewStream: lambda call: self.queues.create(call, call.stream, call.kind),
+            r.NewEvent: lambda call: self.queues.create_event(call, call.event, call.release),
+            r.Capture: self.queues.capture,
+            r.Graph: self.queues.graph,
+            r.Descriptor: Descriptors(self.pairs).add,
+            r.NotModelled: self._not_modelled,
+        }
+        report, threads, counts = self.report, self.engine.threads, dict.fromkeys(calls, 0)
+        for record in records:
+            if not isinstance(record, r.Call):
+                self._other(record)
+                continue
+            self.pairs.thread = record.thread
+            if record.thread not in threads:
+                self.engine.fork(record.thread)
+            counts[kind := type(record)] += 1
+            calls[kind](record)
+        report.calls, report.mpi_calls = (
+            sum(counts.values()),
+            sum(map(counts.__getitem__, MPI_CALLS)),
+        )
+        report.runtime_calls = sum(counts[kind] for kind in RUNTIME_CALLS) + len(report.kernels)
+        report.pairs = self.pairs.found()
+        report.allocated_bytes, report.forgotten = self.memory.most_held, self.pending.forgotten
+
+    def _other(self, record: r.Record) -> None:
+        match record:
+            case r.Cpu():
+                self._cpu(record)
+            case r.ThreadEnd(thread) if thread and thread in self.engine.threads:
+                self.engine.join(thread)
+            case r.Layout(number, edges):
+                self.memory.layouts[number] = ranges.of(edges)
+            case _:
+                self.report.note(record)
+
+    def _run(self, it: Step, request: Request | None = None) -> None:
+        effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
+        self.count += 1
+        meetings = self.engine.apply(self.count, effect, self.pairs.thread)
+        for touch, index in it.touches:
+            self.pending.add(touch, meetings[index][0])
+
+    def _apply(self, effect: Effect) -> None:
+        self.count += 1
+        self.engine.apply(self.count, effect, self.pairs.thread)
+
+    def _may_order(self) -> None:
+        self.pairs.not_modelled = self.count
+
+    def _not_modelled(self, call: r.NotModelled) -> None:
+        self.report.not_modelled[call.call] += 1
+        self.graphs_edited |= "Graph" in call.call.replace("Graphics", "") or "Capture" in call.call
+        if call.may_order:
+            self._may_order()
+
+    # Work in streams
+
+    def _stream(self, call: r.Work) -> Live | None:
+        """None if the call only goes into a graph."""
+        live = self.queues.stream(call, call.stream)
+        if graph := live.capture:
+            graph.nodes.append((call, graph.branches[live]))
+            return None
+        return live
+
+    def _transfer(self, call: r.Memset | r.Copy | r.Rccl) -> None:
+        if not (live := self._stream(call)):
+            return
+        # It also takes turns with the work of both GPUs, for which the contract has no row.
+        if isinstance(call, r.Copy) and call.peer and call.blocking:
+            self.report.not_modelled[self.report.site(call.site).call] += 1
+            self.pairs.not_modelled = self.count + 1
+        self._run(self.steps.of_transfer(call, live)[0])
+
+    def _launch(self, call: r.Launch) -> None:
+        if not (live := self._stream(call)):
+            return
+        self.report.launches[call.site, call.kernel] += 1
+        shared: ranges.Ranges = ()
+        if call.sample:
+            self.report.samples[call.site, call.kernel] += 1
+            self.report.unwatched_bytes = max(self.report.unwatched_bytes, call.sample.unwatched)
+            shared = self.requests.open_to_others()
+        graph = self.queues.executables.setdefault(call.graph, Graph()) if call.graph else None
+        steps = self.steps.of_launch(call, live, graph, shared)
+        if graph and (self.graphs_edited or not graph.whole):
+            self.pairs.not_modelled = self.count + len(steps)
+        for each in steps:
+            self._run(each)
+
+    def _order(self, call: r.Order) -> None:
+        how, queues = call.how, self.queues
+        if how in ON_STREAMS:
+            self._apply(Effect(ON_STREAMS[how], target=queues.stream(call, call.stream).stream))
+        elif how in ON_EVENTS:
+            if (event := queues.event(call, call.event)) in self.engine.events:
+                self._apply(Effect(ON_EVENTS[how], target=event))
+        elif how == "sync_device":
+            self._apply(Effect(Op.SYNC_DEVICE, target=call.device))
+        elif how == "destroy_stream":
+            queues.destroy_stream(call.stream)
+        elif how == "destroy_event":
+            queues.destroy_event(call.event)
+        elif not queues.captured(call, live := queues.stream(call, call.stream)):
+            self._in_stream(call, live)
+
+    def _in_stream(self, call: r.Order, live: Live) -> None:
+        if call.how in ("record", "wait_event"):
+            op, event = Op.RECORD, self.queues.event(call, call.event)
+            if call.how == "wait_event":
+                op = Op.WAIT_EVENT
+            if op is Op.RECORD or event in self.engine.events:
+                self._apply(Effect(op, order=live.stream, target=event))
+        else:  # a host function can tell the application in any way that its stream has come so far
+            self.report.not_modelled["host functions"] += 1
+            self._apply(Effect(Op.HOST_FUNCTION, order=live.stream))
+            self._may_order()
+
+    # Memory
+
+    def _allocate(self, call: r.Allocate) -> None:
+        region, stale = self.memory.allocate(call)
+        for old in stale:
+            self.pending.drop(old)
+        if call.stream is not None:
+            self._lifetime(call, region, "allocate", Op.ALLOCATE_ASYNC)
+
+    def _free(self, call: r.Free) -> None:
+        if (region := self.memory.find(call.start)) is self.memory.rest:
+            return
+        self._lifetime(call, region, "free", Op.FREE if call.stream is None else Op.FREE_ASYNC)
+        self.engine.pooled.clear()  # what takes the address is another region
+        self.memory.free(region)
+        self.pending.drop(region)
+        self.requests.freed(region)
+
+    def _lifetime(self, call: r.Allocate | r.Free, region: Region, mode: Mode, op: Op) -> None:
+        live = None if call.stream is None else self.queues.stream(call, call.stream)
+        if live and live.capture:
+            live.capture.whole = False
+            return
+        action: Action = "free" if isinstance(call, r.Free) else "allocate"
+        doer = Doer(call.site, action, not live, live.queue if live else None)
+        touch = Touch(doer, region, (region.start, region.stop), mode, region.kind)
+        effect, touches = step(op, [touch], live.stream if live else None)
+        # A free of host memory waits for the current GPU.
+        device = call.device if Buffer(0, region.kind, 1).on_host else region.device
+        self._run(Step(effect._replace(target=device), touches))
+
+    def _cpu(self, hit: r.Cpu) -> None:
+        if hit.thread in self.engine.threads:
+            self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
+            mode: Mode = "write" if hit.store else "read"
+            touch = Touch(
+                Doer(hit.site, "cpu"), region, (hit.address, hit.address + 1), mode, region.kind
+            )
+            self._run(step(Op.HOST, [touch]))
+
+    # MPI
+
+    def _message(self, call: r.Message) -> None:
+        if call.form == "done":
+            self._run(self.steps.of_message(call))
+        elif call.form == "persistent":
+            self.requests.persistent[call.request] = call
+        else:
+            self._post(call)
+
+    def _post(self, call: r.Message) -> None:
+        it = self.steps.of_message(call)
+        self._run(it, self.requests.post(call, it))
+
+    def _requests(self, call: r.Requests) -> None:
+        """A request that is freed counts as done: only a reply can tell when it really is."""
+        for handle in call.requests:
+            if call.what != "start":
+                self._wait(self.requests.complete(handle))
+            elif prepared := self.requests.persistent.get(handle):
+                self._post(prepared)
+            if call.what == "free":
+                self.requests.persistent.pop(handle, None)
+
+    def _wait(self, requests: list[Request]) -> None:
+        for request in requests:
+            self._apply(Effect(Op.MPI_WAIT, target=request))

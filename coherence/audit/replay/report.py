@@ -1,0 +1,63 @@
+"""What the replay of one trace gives. Its sites are still addresses."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coherence.audit.replay.pairs import Pair
+from coherence.audit.trace import records as r
+from coherence.audit.trace.records import End, Module, Site, Start
+
+
+@dataclass
+class RankReport:
+    path: Path
+    start: Start | None = None  # None if the trace was cut before it
+    end: End | None = None
+    modules: dict[int, Module] = field(default_factory=dict)
+    sites: dict[int, Site] = field(default_factory=dict)
+    kernels: dict[int, str] = field(default_factory=dict)
+    pairs: list[Pair] = field(default_factory=list)
+    calls: int = 0
+    mpi_calls: int = 0
+    runtime_calls: int = 0  # of the kinds that only HIP and CUDA have
+    launches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by site and kernel
+    samples: Counter[tuple[int, int]] = field(default_factory=Counter)
+    not_modelled: Counter[str] = field(default_factory=Counter)
+    unseen: set[str] = field(default_factory=set)
+    unknown_mpi: str | None = None
+    allocated_bytes: int = 0
+    unwatched_bytes: int = 0
+    watchpoints: int = 0
+    refused: str | None = None
+    forgotten: int = 0
+    delays: int = 0
+
+    def note(self, record: r.Record) -> None:
+        match record:
+            case r.Armed():
+                self.watchpoints += 1
+            case r.Delayed():
+                self.delays += 1
+            case r.Module(number):
+                self.modules[number] = record
+            case r.Site(number):
+                self.sites[number] = record
+            case r.Kernel(number, name):
+                self.kernels[number] = text(name)
+            case r.Unseen(module):
+                self.unseen.add(text(module))
+            case r.UnknownMpi(library):
+                self.unknown_mpi = text(library)
+            case r.Refused(reason):
+                self.refused = text(reason)
+            case r.End():
+                self.end = record
+
+    def site(self, number: int) -> Site:
+        """The recorder defines each before its use, so only a forged trace lacks one."""
+        return self.sites.get(number) or Site(number, "an unknown call", "", (), ())
+
+
+def text(name: bytes) -> str:
+    return name.decode(errors="replace")

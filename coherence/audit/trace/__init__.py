@@ -1,0 +1,1 @@
+"""What the recorder writes: one file for each process."""

@@ -1,0 +1,102 @@
+"""Reads one trace as a stream, however it was cut short."""
+
+import re
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from coherence.audit.trace.records import FORMAT, HEADER, MAGIC, End, Record, Start
+from coherence.errors import InputError
+
+CHUNK = 1 << 20
+LONGEST_RECORD = 1 << 26
+REPEATABLE = 1 << 31
+_FRAME = struct.Struct("<II")
+_RECORDS = msgspec.msgpack.Decoder(Record)
+
+
+class Damaged(InputError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"{path} is damaged: {cause}. Copy it again, or move it away to analyse the others."
+        )
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
+        return InputError, self.args
+
+
+def records(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Record]:
+    """A Start comes first. An End comes last, unless the trace was cut short."""
+    try:
+        with path.open("rb") as file:
+            if _has_header(path, file):
+                yield from _in_order(path, _frames(path, file, progress))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def _has_header(path: Path, file: BinaryIO) -> bool:
+    line = file.readline(len(HEADER) + 8)
+    if line == HEADER:
+        return True
+    if HEADER.startswith(line.rstrip(b"\0")) and _only_zeros(file):
+        return False
+    version = re.fullmatch(re.escape(MAGIC) + rb"(\d+)\n", line)
+    if version and int(version[1]) > FORMAT:
+        raise InputError(
+            f"{path} has trace format {int(version[1])}, and this version of coherence reads up "
+            f"to {FORMAT}. Upgrade coherence."
+        )
+    raise Damaged(path, "it does not begin as a trace does")
+
+
+def _in_order(path: Path, found: Iterator[Record]) -> Iterator[Record]:
+    first = next(found, None)
+    if first is None:
+        return
+    if not isinstance(first, Start):
+        raise Damaged(path, "its first record does not name its rank")
+    yield first
+    for record in found:
+        yield record
+        if type(record) is End and next(found, None) is not None:
+            raise Damaged(path, "it goes on after its end")
+
+
+def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iterator[Record]:
+    slots: dict[int, Record] = {}
+    data, at, crc, needed = b"", 0, 0, 8
+    while more := file.read(max(CHUNK, needed)):
+        progress(len(more))
+        data, at = data[at:] + more, 0
+        offset = file.tell() - len(data)
+        while at + (needed := 8) <= len(data):
+            head, expected = _FRAME.unpack_from(data, at)
+            size = head >> 16 & 0x1FF if head & REPEATABLE else head
+            if size > LONGEST_RECORD:
+                raise Damaged(path, f"the record at byte {offset + at:,} is too long")
+            if at + (needed := 8 + size) > len(data):
+                break
+            body = data[at + 8 : at + needed]
+            crc = zlib.crc32(body, zlib.crc32(data[at : at + 4], crc))
+            if crc != expected:
+                # A kill can tear the last record; zeros follow it.
+                if not data[at + needed :].strip(b"\0") and _only_zeros(file):
+                    return
+                raise Damaged(path, f"the record at byte {offset + at:,} has a wrong checksum")
+            try:
+                record = _RECORDS.decode(body) if size else slots[head & 0xFFFF]
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
+                raise Damaged(path, f"it has a record that format {FORMAT} does not know") from None
+            if size and head & REPEATABLE:
+                slots[head & 0xFFFF] = record
+            at += needed
+            yield record
+
+
+def _only_zeros(file: BinaryIO) -> bool:
+    return not any(chunk.strip(b"\0") for chunk in iter(lambda: file.read(CHUNK), b""))

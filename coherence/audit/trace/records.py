@@ -1,0 +1,266 @@
+"""The records of a trace. Each is a MessagePack array that starts with its tag."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+MAGIC = b"coherence-trace "
+HEADER = MAGIC + b"%d\n" % FORMAT
+
+Number = Annotated[int, Meta(ge=0, le=2**31)]
+Size = Annotated[int, Meta(ge=0, le=2**57)]  # or an address
+Handle = int
+NULL_STREAM, PER_THREAD_STREAM = 0, 2
+Kind = Literal[
+    "device", "fine", "uncached", "pool", "managed", "pinned", "noncoherent", "registered"
+]
+
+
+class Part(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
+    pass
+
+
+class Block(Part, frozen=True):
+    """The bytes of one buffer: rows, in slices."""
+
+    start: Size
+    size: Size
+    rows: Size
+    pitch: Size
+    slices: Size
+    slice_pitch: Size
+    layout: Number  # if a row has gaps
+
+
+class Change(Part, frozen=True):
+    """What changed in one piece of watched memory."""
+
+    start: Size
+    size: Size
+    slack: Size  # so many unchanged bytes in a row may count as changed
+    edges: tuple[Size, ...]  # the start and the end of each run, as offsets in the piece
+
+
+class Sample(Part, frozen=True):
+    changes: tuple[Change, ...]
+    unwatched: Size
+    other_calls: bool  # meanwhile, another thread made a call that may write
+    other_threads: bool  # another thread ran
+
+
+# About the process
+
+
+class Start(Part, tag="start", frozen=True):
+    rank: Number
+    job_size: Number | None
+    api: Literal["hip", "cuda"]
+    runtime: Literal["real", "stand-in", "emulator"]
+
+
+class End(Part, tag="end", frozen=True):
+    why: Literal["exit", "limit", "disk"]
+
+
+class Module(Part, tag="module", frozen=True):
+    number: Number
+    path: bytes
+    size: int
+    changed: int  # the file's time, in seconds
+
+
+class Site(Part, tag="site", frozen=True):
+    number: Number
+    call: str
+    key: str
+    frames: tuple[tuple[Number, Size], ...]  # module and offset, the innermost first
+    python: tuple[tuple[bytes, bytes, Number], ...]  # function, file and line
+
+
+class Kernel(Part, tag="kernel", frozen=True):
+    number: Number
+    name: bytes
+
+
+class Layout(Part, tag="layout", frozen=True):
+    number: Number
+    edges: tuple[Size, ...]  # of an MPI datatype's runs; none if it was too large to map
+
+
+class Unseen(Part, tag="unseen", frozen=True):
+    module: bytes
+
+
+class UnknownMpi(Part, tag="unknown_mpi", frozen=True):
+    library: bytes
+
+
+class Armed(Part, tag="armed", frozen=True):
+    """A watchpoint was set."""
+
+
+class Refused(Part, tag="refused", frozen=True):
+    reason: bytes
+
+
+class Delayed(Part, tag="delayed", frozen=True):
+    site: Number
+
+
+class ThreadEnd(Part, tag="thread_end", frozen=True):
+    thread: Number
+
+
+class Cpu(Part, tag="cpu", frozen=True):
+    """A hit of a watchpoint."""
+
+    thread: Number
+    site: Number
+    address: Size
+    store: bool  # else it may be a load
+
+
+# Calls
+
+
+class Call(Part, frozen=True):
+    thread: Number
+    device: Number  # the current one
+
+
+class Allocate(Call, tag="allocate", frozen=True):
+    site: Number
+    start: Size
+    size: Size
+    kind: Kind
+    stream: Handle | None
+
+
+class Free(Call, tag="free", frozen=True):
+    site: Number
+    start: Size
+    stream: Handle | None
+
+
+class Expose(Call, tag="expose", frozen=True):
+    """Other processes may write these bytes, through a window or, if that is 0, through IPC."""
+
+    start: Size
+    size: Size
+    window: Handle
+
+
+class Work(Call, frozen=True):
+    site: Number
+    stream: Handle
+
+
+class Memset(Work, tag="memset", frozen=True):
+    blocking: bool
+    dst: Block
+
+
+class Copy(Work, tag="copy", frozen=True):
+    blocking: bool
+    dst: Block | None  # None for a symbol or an array
+    src: Block | None
+    direction: Literal[0, 1, 2, 3, 4]  # hipMemcpyKind
+    peer: bool
+
+
+class Launch(Work, tag="launch", frozen=True):
+    kernel: Number  # 0 for a graph or a library's product
+    graph: Handle
+    pointers: tuple[Size, ...]
+    sample: Sample | None
+
+
+class Rccl(Work, tag="rccl", frozen=True):
+    reads: tuple[Block, ...]
+    writes: tuple[Block, ...]
+
+
+class NewStream(Call, tag="stream", frozen=True):
+    stream: Handle
+    kind: Literal["blocking", "nonblocking"]
+
+
+class NewEvent(Call, tag="event", frozen=True):
+    event: Handle
+    release: Literal["default", "system", "device", "none"]
+
+
+class Order(Call, tag="order", frozen=True):
+    how: Literal[
+        "record",
+        "wait_event",
+        "external",  # a graph's record of an event outside it, or its wait for one
+        "sync_stream",
+        "query_stream",
+        "sync_event",
+        "query_event",
+        "sync_device",
+        "host_function",
+        "destroy_stream",
+        "destroy_event",
+    ]
+    stream: Handle
+    event: Handle
+
+
+class Capture(Call, tag="capture", frozen=True):
+    what: Literal["begin", "end"]
+    stream: Handle
+    graph: Handle
+
+
+class Graph(Call, tag="graph", frozen=True):
+    what: Literal["instantiate", "destroy"]
+    executable: Handle
+    graph: Handle
+
+
+class Descriptor(Call, tag="descriptor", frozen=True):
+    site: Number
+    what: Literal["new", "set", "use"]
+    descriptor: Handle
+
+
+class Message(Call, tag="message", frozen=True):
+    site: Number
+    action: Literal["send", "receive", "exchange", "collective", "one-sided"]
+    form: Literal["done", "pending", "persistent"]
+    reads: tuple[Block, ...]
+    writes: tuple[Block, ...]
+    request: Handle
+    window: Handle
+    target: int
+
+
+class Requests(Call, tag="requests", frozen=True):
+    what: Literal["start", "complete", "free"]
+    requests: tuple[Handle, ...]
+
+
+class Flush(Call, tag="flush", frozen=True):
+    window: Handle
+    target: int | None  # None: all
+    freed: bool
+
+
+class OtherMpi(Call, tag="mpi", frozen=True):
+    """A call that moves no data, such as MPI_Barrier."""
+
+
+class NotModelled(Call, tag="not_modelled", frozen=True):
+    call: str
+    may_order: bool
+
+
+Note = (
+    Start | End | Module | Site | Kernel | Layout | Unseen | UnknownMpi | Armed | Refused | Delayed
+)
+GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
+OtherCall = Graph | Descriptor | Expose | Message | Requests | Flush | OtherMpi | NotModelled
+Record = Note | GpuCall | OtherCall | Cpu | ThreadEnd

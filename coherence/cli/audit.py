@@ -1,0 +1,126 @@
+"""`coherence audit`: finds missing synchronization in an unmodified application."""
+
+import argparse
+import re
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from coherence.audit import launch
+from coherence.audit.analysis import analyse
+from coherence.audit.folder import Folder
+from coherence.audit.force import force
+from coherence.audit.output import cases, page, terminal
+from coherence.cli import options
+from coherence.errors import Exit, InputError
+from coherence.report import output
+from coherence.site.launcher import launcher_rank, launcher_size
+
+DEFAULTS = launch.Settings()
+LAST_RANK = 2**31 - 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--out", type=Path, metavar="DIR", help="default: audit; an earlier audit there is replaced"
+    )
+    mode("--traces", type=Path, metavar="DIR", help="analyse the traces of an earlier audit again")
+    mode(
+        "--force",
+        type=Path,
+        metavar="DIR",
+        help="run COMMAND with a delay in front of each earlier call in that audit's findings",
+    )
+    add("--api", choices=("hip", "cuda"), help="whose rules judge; default: the application's own")
+    add("--ranks", type=_ranks, metavar="LIST", help="such as 0-7,512 or all; default: 0-63")
+    add(
+        "--trace-limit",
+        type=options.count,
+        default=DEFAULTS.trace_mb,
+        metavar="MB",
+        help="of each rank's trace; default: %(default)s",
+    )
+    add(
+        "--watch-limit",
+        type=options.count,
+        default=DEFAULTS.watch_mb,
+        metavar="MB",
+        help="of the memory in which a kernel's writes are measured; default: %(default)s",
+    )
+    add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its launcher")
+    parser.epilog = "Example: coherence audit --out audit -- srun -n 8 ./app input.dat"
+
+
+def main(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    _check(args, command)
+    if args.force:
+        settings = launch.Settings(args.ranks or DEFAULTS.ranks, args.trace_limit)
+        forced = force(command, Folder.holding(args.force), settings)
+        _say(
+            terminal.forced(
+                forced.findings, forced.left_out, forced.delays, forced.exit_code, forced.runtime
+            )
+        )
+        return Exit.VIOLATION if forced.exit_code else Exit.OK
+    if args.traces:
+        source = Folder.holding(args.traces)
+        if not source.trace_files() and not source.run.exists():
+            raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
+        if (folder := Folder(args.out or source.path)) != source or not source.run.exists():
+            folder.claim()
+    else:
+        source = folder = Folder(args.out or Path("audit"))
+        settings = launch.Settings(args.ranks or DEFAULTS.ranks, args.trace_limit, args.watch_limit)
+        launch.record(command, folder, settings)
+
+    audit = analyse(source, args.api)
+    output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
+    output.save(folder.page, page.page(audit, str(folder.path)))
+    output.save(folder.cases, cases.cases(audit))
+    _say(terminal.text(audit, str(folder.page)))
+    if any(finding.certainty == "race" for finding in audit.findings):
+        return Exit.VIOLATION
+    return (
+        Exit.INCOMPLETE
+        if (audit.exit_code != 0 and audit.command) or audit.coverage.incomplete
+        else Exit.OK
+    )
+
+
+def _check(args: argparse.Namespace, command: list[str]) -> None:
+    if args.traces and (command or args.ranks):
+        raise InputError(
+            "--traces analyses what was recorded, and takes no COMMAND and no --ranks."
+        )
+    if args.force and (args.out or args.api):
+        raise InputError("--force writes no findings, and takes no --out and no --api.")
+    if not args.traces and not command:
+        raise InputError("name the command to run, as in `coherence audit -- srun -n 8 ./app`.")
+    if launcher_size() > 1:
+        if launcher_rank():
+            time.sleep(2)  # a launcher may kill rank 0 as soon as another rank has left
+            sys.exit(Exit.BAD_INPUT)
+        line = f"coherence audit -- srun -n {launcher_size()} {shlex.join(command) or './app'}"
+        raise InputError(
+            f"the audit was started under a launcher. Put the launcher inside it: {line}"
+        )
+
+
+def _ranks(text: str) -> list[range]:
+    found = []
+    for part in (f"0-{LAST_RANK}" if text == "all" else text).split(","):
+        given = re.fullmatch(r"\s*(\d{1,10})(?:-(\d{1,10}))?\s*", part)
+        found.append(range(int(given[1]), int(given[2] or given[1]) + 1) if given else range(0))
+    if not all(found):
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of ranks, such as 0-7,512 or all")
+    return found
+
+
+def _say(text: str) -> None:
+    sys.stdout.buffer.write(output.encode(f"\n{text}\n"))
+    sys.stdout.flush()

@@ -74,18 +74,21 @@ __global__ void update_interior(double* next, const double* now) {
   if (column < N) next[at(row, column)] = mean_around(now, at(row, column));
 }
 
-__global__ void update_edge(double* next, const double* now) {
+__global__ void update_edge(double* next, const double* now, double* to_left, double* to_right) {
   int n = threadIdx.x + 1, cells[] = {at(1, n), at(N, n), at(n, 1), at(n, N)};
   int sides = n == 1 || n == N ? 2 : 4;  // the corners belong to the rows
   for (int side = 0; side < sides; side++) next[cells[side]] = mean_around(now, cells[side]);
+  to_left[n - 1] = mean_around(now, at(n, 1));
+  to_right[n - 1] = mean_around(now, at(n, N));
 }
 
 __global__ void pack(double* line, const double* tile, int column) {
   line[threadIdx.x] = tile[at(threadIdx.x + 1, column)];
 }
 
-__global__ void unpack(double* tile, const double* line, int column) {
-  tile[at(threadIdx.x + 1, column)] = line[threadIdx.x];
+__global__ void unpack(double* tile, const double* halo) {
+  int n = threadIdx.x + 1, cells[] = {at(N + 1, n), at(0, n), at(n, N + 1), at(n, 0)};
+  for (int side = 0; side < 4; side++) tile[cells[side]] = halo[side * N + n - 1];
 }
 
 __global__ void row_residuals(double* sums, const double* tile) {
@@ -105,8 +108,8 @@ struct Solver {
   GPU(Stream_t) output = new_stream(), logging = new_stream();
   GPU(Event_t) summed, sampled;
   double *now = allocate(WIDTH * WIDTH, pinned), *next = allocate(WIDTH * WIDTH, pinned);
-  double *to_left = allocate(N, pinned), *from_left = allocate(N, pinned);
-  double *to_right = allocate(N, pinned), *from_right = allocate(N, pinned);
+  double *to_left = allocate(N, pinned), *to_right = allocate(N, pinned);
+  double* halo = allocate(4 * N, pinned);
   double *sums = allocate(N, false), *sums_on_host = allocate(N, true);
   double *own = allocate(1, true), *total = allocate(1, pinned), *total_on_host = allocate(1, true);
 
@@ -124,22 +127,18 @@ struct Solver {
 
   // Columns are packed. Rows go straight from the tile, while its interior is being written.
   void exchange() {
-    LAUNCH(pack, 1, edge, to_left, next, 1);
-    LAUNCH(pack, 1, edge, to_right, next, N);
     OK(GPU(StreamSynchronize)(edge));
     MPI_Request requests[8];
-    MPI_Irecv(next + at(N + 1, 1), N, MPI_DOUBLE, down, 0, grid, &requests[0]);
-    MPI_Irecv(next + at(0, 1), N, MPI_DOUBLE, up, 1, grid, &requests[1]);
-    MPI_Irecv(from_right, N, MPI_DOUBLE, right, 2, grid, &requests[2]);
-    MPI_Irecv(from_left, N, MPI_DOUBLE, left, 3, grid, &requests[3]);
+    int sources[] = {down, up, right, left};
+    for (int side = 0; side < 4; side++)
+      MPI_Irecv(halo + side * N, N, MPI_DOUBLE, sources[side], side, grid, &requests[side]);
     MPI_Isend(next + at(1, 1), N, MPI_DOUBLE, up, 0, grid, &requests[4]);
     MPI_Isend(next + at(N, 1), N, MPI_DOUBLE, down, 1, grid, &requests[5]);
     MPI_Isend(to_left, N, MPI_DOUBLE, left, 2, grid, &requests[6]);
     MPI_Isend(to_right, N, MPI_DOUBLE, right, 3, grid, &requests[7]);
     MPI_Status statuses[8];
     MPI_Waitall(8, requests, statuses);
-    LAUNCH(unpack, 1, edge, next, from_left, 0);
-    LAUNCH(unpack, 1, edge, next, from_right, N + 1);
+    LAUNCH(unpack, 1, edge, next, halo);
   }
 
   // Sends the first column to the host through pool memory. The time step does not wait for it.
@@ -178,7 +177,7 @@ struct Solver {
     log_column(log);
     start_residual();
     LAUNCH(update_interior, N - 2, interior, next, now);
-    LAUNCH(update_edge, 1, edge, next, now);
+    LAUNCH(update_edge, 1, edge, next, now, to_left, to_right);
     exchange();
     finish_residual();
     OK(GPU(StreamSynchronize)(edge));

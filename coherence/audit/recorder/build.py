@@ -15,8 +15,10 @@ from coherence.errors import NotReady
 
 CPP = Path(__file__).with_name("cpp")
 COMPILERS = ("g++", "c++", "clang++")
-# -O2 also gives the tail call that the dlsym hook needs.
-FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden")
+FLAGS = (
+    *("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden"),
+    "-foptimize-sibling-calls",  # the dlsym hook needs its tail call
+)
 # With a C++ library of its own, it cannot force an older one on the application.
 STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
 FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."
@@ -49,7 +51,7 @@ def compile_to(folder: Path, text: str, flags: tuple[str, ...] = ()) -> Path:
     main.write_text(text)
     done = _run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled)
     if done.returncode == 0:
-        link = [*compiler, *FLAGS, str(compiled), "-ldl", "-o", str(library)]
+        link = [*compiler, *FLAGS, "-shared", str(compiled), "-ldl", "-o", str(library)]
         if (done := _run(*link, *STATIC)).returncode:  # some systems have no libstdc++.a
             done = _run(*link)
     if done.returncode:

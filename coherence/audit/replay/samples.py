@@ -52,13 +52,17 @@ class Writes:
     def never_written(self, some: Ranges) -> bool:
         return not without(some, self.unchanged) and not both(some, self.changed)
 
-    def measured(self, doer: Doer, memory: AddressSpace, own: Ranges, alike: bool) -> list[Touch]:
-        """`alike` is False if the launches may differ in pointers that were not seen."""
-        sure = union([own, without(self.twice, self.unchanged)]) if alike else own
+    def measured(
+        self, doer: Doer, memory: AddressSpace, own: Ranges, pointers: Sequence[int]
+    ) -> list[Touch]:
+        """Launches that show no pointer may differ in others, so each speaks for itself alone."""
+        reached = union((it.start, it.stop) for it in map(memory.find, pointers))
+        suspect = both(self.suspect, reached) if pointers else self.suspect
+        sure = union([own, without(self.twice, self.unchanged)]) if pointers else own
         grades: list[tuple[Ranges, tuple[Doubt, ...]]] = [
             (sure, ()),
             (without(self.changed, sure), ("varies",)),
-            (without(without(self.suspect, self.changed), self.unchanged), ("other-writer",)),
+            (without(without(suspect, self.changed), self.unchanged), ("other-writer",)),
         ]
         flags = any(_is_flag(*each) for each in memory.split(self.changed))
         return [

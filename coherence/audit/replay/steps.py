@@ -138,7 +138,9 @@ class Steps:
         self, call: Launch, live: Live, graph: Graph | None, writes: Writes, own: Ranges
     ) -> list[Step]:
         doer = Doer(call.site, "kernel", False, live.queue, call.kernel)
-        measured = writes.measured(doer, self.memory, own, alike=bool(call.pointers or graph))
+        launches = [it for it, _ in graph.nodes if isinstance(it, Launch)] if graph else [call]
+        pointers = [pointer for it in launches for pointer in it.pointers]
+        measured = writes.measured(doer, self.memory, own, pointers)
         if graph:
             return list(self._graph(graph, doer, live, writes, measured))
         guessed = writes.guessed(doer, self.memory, call.pointers)

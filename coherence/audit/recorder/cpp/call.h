@@ -37,12 +37,11 @@ inline std::string runtime_name(const char* function) {
   return (process_api == HIP ? "hip" : "cuda") + std::string(function);
 }
 
-inline bool cpu_can_reach(bool on_host) { return on_host || process_api == HIP; }
-
-inline bool cpu_can_reach(const Block& block) {
+// On NVIDIA's GPUs the CPU cannot touch any other.
+inline bool in_host_memory(Word address) {
   Lock lock;
-  Allocation* home = the<Memory>().find(block.start);
-  return cpu_can_reach(!home || home->on_host || home->managed);
+  Allocation* home = the<Memory>().find(address);
+  return !home || home->on_host || home->managed;
 }
 
 inline const char* kind_of_runtime() {
@@ -115,20 +114,30 @@ class Call {
   }
 
   // On a sample of a site's calls, sets watchpoints on the buffers that are still in use.
-  void watch(const Block* written, const Block* read) {
+  void watch(const Block* written, const Block* read, Word waited_by) {
     if (captures || the<Settings>().forcing()) return;
     Site& here = site();
     {
       Lock lock;
       if (!here.watching.due()) return;
-      here.watching.taken();
     }
-    uint64_t turn = here.watched++;
-    for (const Block* it : {read, written}) {
-      if (!it || !cpu_can_reach(*it)) continue;
+    bool taken = false;
+    for (const Block* it : {written, read}) {
+      if (!it) continue;
       Word middle = it->layout ? it->start : it->start + it->rows / 2 * it->pitch + it->size / 2;
-      thread->watchpoints.watch({it->start, it->hull().end() - 1, middle}, it == written, turn);
+      taken |= watch({it->start, it->hull().end() - 1, middle}, it == written, waited_by);
     }
+    if (!taken) return;
+    here.watched++;
+    Lock lock;
+    here.watching.taken();
+  }
+
+  bool watch(std::array<Word, 3> bytes, bool written, Word waited_by) {
+    bool on_host = in_host_memory(bytes[0]);
+    if (!on_host && process_api == CUDA) return false;
+    Target target{bytes, written, on_host && function.family != MPI, waited_by};
+    return thread->watchpoints.watch(target, site().watched);
   }
 
   template <class... T>

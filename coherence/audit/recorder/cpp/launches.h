@@ -91,18 +91,14 @@ class Launch {
     sampled = the<Sampler>().begin(call.site(), stable_hash(all, stable_hash(bytes_of(names))), pointers);
   }
 
-  // Host memory comes first, since the CPU is likelier to read that.
   void watch(const Sample& sample) {
-    int left = 2;
-    uint64_t turn = call.site().samples++;
-    for (bool on_host : {true, false})
-      for (auto& [piece, slack, edges] : sample.changes) {
-        if (edges.empty() || (piece.on_host || piece.managed) != on_host) continue;
-        if (!cpu_can_reach(on_host) || left-- <= 0) return;
-        Word first = piece.start + edges[0], last = piece.start + edges.back() - 1;
-        Word middle = piece.start + edges[edges.size() / 4 * 2];
-        call.thread->watchpoints.watch({first, last, middle}, true, turn);
-      }
+    int left = 4;
+    for (auto& [piece, slack, edges] : sample.changes) {
+      if (edges.empty() || (!piece.on_host && left-- <= 0)) continue;
+      Word middle = piece.start + edges[edges.size() / 4 * 2];
+      call.watch({piece.start + edges[0], piece.start + edges.back() - 1, middle}, true, stream);
+    }
+    call.site().watched++;
   }
 
   Call& call;

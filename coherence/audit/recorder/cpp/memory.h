@@ -27,6 +27,8 @@ struct Block {
   void pack(Packer& out) const { out.array(start, size, rows, pitch, slices, slice_pitch, layout); }
 };
 
+inline const Block* first_of(const std::vector<Block>& all) { return all.empty() ? nullptr : &all[0]; }
+
 struct Allocation : Range {
   bool on_host = false, managed = false, readable = true;
   int device = 0;

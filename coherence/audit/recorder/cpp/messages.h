@@ -93,9 +93,8 @@ class Transfer {
       for (Block& block : side->blocks) block = used(block);
     call.record("message", call.site().number, action, form, reads.blocks, writes.blocks,
                 request ? mpi.at(request) : 0, window, target);
-    if (Text(form) != "pending") return;
-    auto first = [](Buffers& side) { return side.blocks.empty() ? nullptr : &side.blocks[0]; };
-    call.watch(first(writes), first(reads));
+    if (Text(form) == "pending")
+      call.watch(first_of(writes.blocks), first_of(reads.blocks), request ? mpi.at(request) : window);
   }
 
   Mpi& mpi = the<Mpi>();
@@ -120,22 +119,28 @@ class Requests {
 
   void started() { call.record("requests", "start", all); }
   void freed() { call.record("requests", "free", all); }
-  void completed() { call.record("requests", "complete", all); }
+  void completed() { complete(all); }
 
   void completed(int count, const int* indices) {
     std::vector<Handle> done;
     for (int n = 0; n < count; n++)
       if (size_t(indices[n]) < all.size()) done.push_back(all[indices[n]]);
-    if (!done.empty()) call.record("requests", "complete", done);
+    if (!done.empty()) complete(done);
   }
 
  private:
+  void complete(const std::vector<Handle>& done) {
+    call.record("requests", "complete", done);
+    call.thread->watchpoints.waited(done);
+  }
+
   Call& call;
   std::vector<Handle> all;
 };
 
 inline void flushed(Call& call, Handle window, std::optional<int> target = {}, bool freed = false) {
   if (target.value_or(0) >= 0) call.record("flush", the<Mpi>().clean(window), target, freed);
+  call.thread->watchpoints.waited({the<Mpi>().clean(window)});
 }
 
 // Other ranks may write it while the window lives.

@@ -20,6 +20,10 @@ inline void event_made(Call& call, Event event, unsigned flags) {
 
 inline void ordered(Call& call, const char* how, Stream stream, Event event = 0) {
   call.record("order", how, call.stream(stream), event);
+  if (Text(how) == "sync_device")
+    call.thread->watchpoints.waited_for_all();
+  else if (starts_with(how, "sync_") || starts_with(how, "query_"))
+    call.thread->watchpoints.waited({event ? event : call.stream(stream)});
 }
 
 // A launch's own start and stop events.

@@ -18,7 +18,7 @@ class Rccl {
 
   void queued(Stream stream) {
     call.record("rccl", call.site().number, call.stream(stream), read, written);
-    call.watch(written.empty() ? nullptr : &written[0], read.empty() ? nullptr : &read[0]);
+    call.watch(first_of(written), first_of(read), call.stream(stream));
   }
 
   int ranks = 1, rank = 0;

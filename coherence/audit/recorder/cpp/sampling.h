@@ -103,7 +103,7 @@ class Selection {
     if (bytes + (end - start) - held > limit || (!held && chosen.size() == MOST_PIECES)) return;
     bytes += end - start - held;
     chosen.erase(first, last);
-    chosen[start] = {{start, end - start}, home.on_host, home.managed, home.device};
+    chosen[start] = {{start, end - start}, home.on_host, home.device};
   }
 
   size_t limit = the<Settings>().watch_limit;

@@ -13,7 +13,7 @@ struct Site {
   bool delayed = false;  // by --force
   uint64_t delays = 0;
   Schedule watching;
-  std::atomic<uint64_t> watched{0}, samples{0};
+  std::atomic<uint64_t> watched{0};
   uint64_t launches = 0, no_sample_before = 0, timeouts = 0;
 };
 

@@ -11,7 +11,7 @@
 namespace recorder {
 
 struct Piece : Range {
-  bool on_host, managed;
+  bool on_host;
   int device;
 };
 

@@ -36,7 +36,7 @@ inline void filled(Call& call, Block dst, Form form, Stream stream) {
   if (dst.empty()) return;
   dst = used(dst);
   call.record("memset", call.site().number, call.stream(stream), form == BLOCKING, dst);
-  call.watch(&dst, nullptr);
+  call.watch(&dst, nullptr, call.stream(stream));
 }
 
 // A side without a block is one that only the GPU can address: a symbol or an array.
@@ -50,7 +50,12 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
               direction, peer);
   bool with_host = direction < DEVICE_TO_DEVICE;  // few watchpoints: spend them where work is pending
-  if (form == ASYNC || !with_host) call.watch(dst ? &*dst : nullptr, src ? &*src : nullptr);
+  if (direction == BY_ADDRESS)
+    with_host = (dst && in_host_memory(dst->start)) || (src && in_host_memory(src->start));
+  if (form == ASYNC || !with_host)
+    call.watch(dst ? &*dst : nullptr, src ? &*src : nullptr, call.stream(stream));
+  else
+    call.thread->watchpoints.waited({call.stream(stream)});
 }
 
 inline void copied(Call& call, const Copy3D& it, Form form, Stream stream) {

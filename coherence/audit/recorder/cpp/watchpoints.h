@@ -13,26 +13,52 @@
 
 namespace recorder {
 
+// Bytes that pending work uses.
+struct Target {
+  std::array<Word, 3> bytes;  // its first, its last, and one between
+  bool written;               // then any access conflicts, and otherwise a store alone
+  bool likely;                // GPU work on host memory, which the CPU is likeliest to touch
+  Word waited_by;             // its stream or its request
+};
+
 class Watchpoints {
  public:
   ~Watchpoints() {
     for (Slot& slot : slots) clear(slot);
   }
 
-  // Takes one of the bytes, in turn, and a second one if a watchpoint is idle. A pending write
-  // conflicts with any access, and a pending read with a store alone.
-  void watch(std::array<Word, 3> bytes, bool pending_write, uint64_t turn) {
-    if (refused || !budget.allows(0.01, 0.02)) return;
+  // Takes one of its bytes, by turns, and a second if a watchpoint is idle. False if all are in
+  // better use.
+  bool watch(Target target, uint64_t turn) {
+    if (refused || !budget.allows(0.01, turn < 3 ? 1 : 0)) return false;
     double start = seconds();
-    Word chosen = bytes[turn % 3], spare = bytes[(turn + 1) % 3];
+    Watch wanted{target.bytes[turn % 3], target.written, 4 + 2 * target.written + 4 * target.likely,
+                 target.waited_by, ++armed};
+    Slot* chosen = &least_useful();
     for (Slot& slot : slots)
-      if (slot.address == chosen || slot.address == spare) {
-        pending_write |= slot.loads_too;
-        clear(slot);
-      }
-    arm(oldest(), chosen, pending_write, ++armed);
-    if (Slot& idle = oldest(); !idle.ring && spare != chosen) arm(idle, spare, pending_write, 0);
+      if (slot.ring && slot.address == wanted.address) chosen = &slot;
+    bool same = chosen->address == wanted.address;
+    if (!same && chosen->worth + (turn > 0) > wanted.worth) return false;
+    if (same && chosen->worth > 0) wanted.loads_too |= chosen->loads_too;
+    arm(*chosen, wanted);
+    Word other = target.bytes[(turn + 1) % 3];
+    auto has_other = [&](Slot& it) { return it.address == other; };
+    if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
+      arm(idle, {other, target.written, 1, target.waited_by, armed});
     budget.spent += seconds() - start;
+    return true;
+  }
+
+  // These only decide which watchpoints give way first.
+  void waited(const std::vector<Word>& handles) {
+    for (Slot& slot : slots) {
+      bool own = std::count(handles.begin(), handles.end(), slot.waited_by);
+      slot.worth = own ? 0 : std::max(slot.worth - 1, 0);
+    }
+  }
+
+  void waited_for_all() {
+    for (Slot& slot : slots) slot.worth = 0;
   }
 
   // Records the hits since the thread's last call.
@@ -58,12 +84,18 @@ class Watchpoints {
  private:
   static constexpr size_t STACK_BYTES = 2048;
 
-  struct Slot {
-    int file = -1, retries = 0;
-    perf_event_mmap_page* ring = nullptr;
+  struct Watch {
     Word address = 0;
     bool loads_too = false;
+    int worth = 0;
+    Word waited_by = 0;
     uint64_t age = 0;
+    int retries = 0;
+  };
+
+  struct Slot : Watch {
+    int file = -1;
+    perf_event_mmap_page* ring = nullptr;
 
     bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
 
@@ -88,18 +120,18 @@ class Watchpoints {
     }
   };
 
-  Slot& oldest() {
-    auto older = [](Slot& a, Slot& b) { return std::pair(!!a.ring, a.age) < std::pair(!!b.ring, b.age); };
-    return *std::min_element(std::begin(slots), std::end(slots), older);
+  Slot& least_useful() {
+    auto less = [](Slot& a, Slot& b) { return std::tie(a.worth, a.age) < std::tie(b.worth, b.age); };
+    return *std::min_element(std::begin(slots), std::end(slots), less);
   }
 
-  void arm(Slot& slot, Word address, bool loads_too, uint64_t age, int retries = 0) {
+  void arm(Slot& slot, Watch watch) {
     clear(slot);
     perf_event_attr wanted = {};
     wanted.size = sizeof wanted;
     wanted.type = PERF_TYPE_BREAKPOINT;
-    wanted.bp_type = loads_too ? HW_BREAKPOINT_RW : HW_BREAKPOINT_W;
-    wanted.bp_addr = address;
+    wanted.bp_type = watch.loads_too ? HW_BREAKPOINT_RW : HW_BREAKPOINT_W;
+    wanted.bp_addr = watch.address;
     wanted.bp_len = HW_BREAKPOINT_LEN_1;
     wanted.sample_period = 1;
     wanted.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;
@@ -115,13 +147,13 @@ class Watchpoints {
       return;
     }
     ioctl(file, PERF_EVENT_IOC_REFRESH, 1);  // for one hit: the first is the one that can be early
-    slot = {file, retries, (perf_event_mmap_page*)ring, address, loads_too, age};
-    if (!retries) record("armed");
+    slot = {watch, file, (perf_event_mmap_page*)ring};
+    if (!watch.retries) record("armed");
   }
 
   void retry(Slot& slot) {
     double start = seconds();
-    slot.retries < 2 ? arm(slot, slot.address, slot.loads_too, slot.age, slot.retries + 1) : clear(slot);
+    slot.retries++ < 2 ? arm(slot, slot) : clear(slot);
     budget.spent += seconds() - start;
   }
 

@@ -1,5 +1,5 @@
 // Copies of GPU memory. A thread of the recorder's own makes them, so that each wait has a limit,
-// and the application's last error stays as it is.
+// the application's last error stays as it is, and no watchpoint is hit.
 #pragma once
 #include <signal.h>
 
@@ -29,11 +29,6 @@ class Snapshots {
     if (!changed.wait_for(lock, LIMIT, [&] { return !busy; })) abandoned = true;
     if (abandoned || failed) return false;
     into.swap(copy);
-    char* to = into.data();
-    for (auto& piece : pieces) {
-      if (piece.on_host) memcpy(to, (void*)piece.start, piece.size);
-      to += piece.size;
-    }
     copy_time = seconds() - copy_start;
     return true;
   }
@@ -84,8 +79,10 @@ class Snapshots {
     char* to = copy.data();
     for (auto& piece : pieces) {
       if (abandoned) return false;
-      if (!piece.on_host)
-        if (set_device(piece.device) || read(to, piece.start, piece.size, COPY_DEFAULT)) return false;
+      if (piece.on_host)
+        memcpy(to, (void*)piece.start, piece.size);
+      else if (set_device(piece.device) || read(to, piece.start, piece.size, COPY_DEFAULT))
+        return false;
       to += piece.size;
     }
     return true;

@@ -54,14 +54,18 @@ def runner(variants, program, defaults):
     def run(name, *arguments, mock="", ranks=2):
         launcher = [need("mpiexec"), "-n", ranks] * variants[name].listing.uses_mpi
         words = [*launcher, program, list(variants).index(name), *(arguments or defaults)]
-        done = subprocess.run(
-            [str(word) for word in words],
-            env=os.environ | ENV | {"MOCK": mock},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
+        # Under load MPICH's launcher kills a rank in about 1 of 1,000 runs, even of an empty main.
+        for _ in range(2):
+            done = subprocess.run(
+                [str(word) for word in words],
+                env=os.environ | ENV | {"MOCK": mock},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=60,
+            )
+            if done.returncode != 9 or "Killed (signal 9)" not in done.stdout + done.stderr:
+                break
         said = done.stderr + done.stdout
         last = re.findall(r"^\{.*\}\n\Z", done.stdout, re.M)
         return Outcome(done.returncode, json.loads(last[0]) if last else {}, said)

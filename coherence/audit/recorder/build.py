@@ -15,10 +15,7 @@ from coherence.errors import NotReady
 
 CPP = Path(__file__).with_name("cpp")
 COMPILERS = ("g++", "c++", "clang++")
-FLAGS = (
-    *("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden"),
-    "-foptimize-sibling-calls",  # the dlsym hook needs its tail call
-)
+FLAGS = ("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden")
 # With a C++ library of its own, it cannot force an older one on the application.
 STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
 FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."

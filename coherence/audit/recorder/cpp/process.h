@@ -31,7 +31,8 @@ inline void unseen(void* caller) {
   if (Module* module = module_of(Word(caller))) record("unseen", module->path);
 }
 
-[[gnu::noinline]] inline void* look_up_for(void* caller, void* library, const char* name) {
+inline void* look_up_for_caller(void* library, const char* name) {
+  void* caller = __builtin_return_address(0);
   Function* function = wrapped(name);
   void* found = real_dlsym()(library, name);
   if (!found || !function || is_ours(found) || is_internal(caller)) return found;
@@ -75,14 +76,24 @@ __attribute__((constructor)) static void at_start() {
 }  // namespace recorder
 
 // ctypes and hip-python look functions up in one library, which passes a preload by.
-EXPORT void* dlsym(void* library, const char* name) noexcept {
+extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library) {
   using namespace recorder;
-  Dlsym real = real_dlsym();
-  // A tail call, since RTLD_NEXT depends on who calls.
-  if (library == RTLD_NEXT || library == RTLD_DEFAULT || depth || state == OFF)
-    return real(library, name);
-  return look_up_for(__builtin_return_address(0), library, name);
+  bool plain = library == RTLD_NEXT || library == RTLD_DEFAULT || depth || state == OFF;
+  return plain ? real_dlsym() : look_up_for_caller;
 }
+
+// What RTLD_NEXT finds depends on the return address, so this must jump, in any build.
+asm(".pushsection .text; .globl dlsym; .type dlsym, %function; dlsym:;"
+#if defined(__x86_64__)
+    "endbr64; push %rdi; push %rsi; push %rsi; call choose_dlsym; pop %rsi; pop %rsi; pop %rdi;"
+    "jmp *%rax;"
+#elif defined(__aarch64__)
+    "stp x0, x1, [sp, -32]!; str x30, [sp, 16]; bl choose_dlsym; mov x16, x0;"
+    "ldr x30, [sp, 16]; ldp x0, x1, [sp], 32; br x16;"
+#else
+#error "the recorder runs on x86-64 and on 64-bit Arm"
+#endif
+    ".popsection");
 
 EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*start)(void*),
                           void* data) noexcept {

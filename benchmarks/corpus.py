@@ -26,7 +26,6 @@ from coherence.export.reproducer import libraries
 from coherence.fuzz.choosing import safe
 from coherence.oracle import Analysis, analyse
 from coherence.program import Listing, Variant
-from coherence.program.effects import Op
 from coherence.program.loading import Selection, catalogue
 
 STAND_IN = Path(__file__).resolve().parents[1] / "tests/audit/stand_in"
@@ -141,9 +140,6 @@ def build(program: Program, folder: Path, target: str, flags: Sequence[str] = ()
     folder.mkdir(parents=True, exist_ok=True)
     executable = folder / program.name
     source, log = executable.with_suffix(".cpp"), executable.with_suffix(".log")
-    if target == "stand-in" and any(program.listing.doing({Op.RCCL})):
-        log.write_text("lacks: ncclCommInitRank for 2 ranks\n")  # it would fail only at run time
-        return None
     if target == "stand-in":
         source.write_text(_for_gcc(program.text))
         command = _with_stand_in(program, source)

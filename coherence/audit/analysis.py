@@ -26,8 +26,13 @@ _bytes_read: "Synchronized[int]"
 
 
 def analyse(folder: Folder, contract: Literal["hip", "cuda"] | None = None) -> Audit:
-    run = read_or(folder.run, Run, Run())
     reports = replay_all(folder.trace_files(), contract)
+    return summarize(reports, read_or(folder.run, Run, Run()), folder, contract)
+
+
+def summarize(
+    reports: list[RankReport], run: Run, folder: Folder, contract: Literal["hip", "cuda"] | None
+) -> Audit:
     silence.refuse(reports, run)
     reports.sort(key=lambda it: it.start.rank if it.start else 0)
     starts = [it.start for it in reports if it.start and it.runtime_calls]

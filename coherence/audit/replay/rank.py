@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+
+from msgspec.structs import replace
 
 from coherence.audit.findings import Action
 from coherence.audit.replay import ranges
@@ -26,7 +28,7 @@ from coherence.program.handles import Request
 
 ON_STREAMS = {"sync_stream": Op.SYNC_STREAM, "query_stream": Op.QUERY_STREAM}
 ON_EVENTS = {"sync_event": Op.SYNC_EVENT, "query_event": Op.QUERY_EVENT}
-MPI_CALLS = (r.Message, r.Requests, r.Flush, r.OtherMpi)
+MPI_CALLS = get_args(r.MpiCall)
 RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
 
 
@@ -70,6 +72,7 @@ class Replay:
             r.Free: self._free,
             r.Message: self._message,
             r.Requests: self._requests,
+            r.StartRequests: self._start,
             r.Flush: lambda call: self._wait(self.requests.flush(call)),
             r.Expose: self.requests.expose,
             r.OtherMpi: lambda call: None,
@@ -246,13 +249,15 @@ class Replay:
         it = self.steps.of_message(call)
         self._run(it, self.requests.post(call, it))
 
+    def _start(self, call: r.StartRequests) -> None:
+        for handle in call.requests:
+            if prepared := self.requests.persistent.get(handle):
+                self._post(replace(prepared, site=call.site))
+
     def _requests(self, call: r.Requests) -> None:
         """A request that is freed counts as done: only a reply can tell when it really is."""
         for handle in call.requests:
-            if call.what != "start":
-                self._wait(self.requests.complete(handle))
-            elif prepared := self.requests.persistent.get(handle):
-                self._post(prepared)
+            self._wait(self.requests.complete(handle))
             if call.what == "free":
                 self.requests.persistent.pop(handle, None)
 

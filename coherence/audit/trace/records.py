@@ -239,7 +239,12 @@ class Message(Call, tag="message", frozen=True):
 
 
 class Requests(Call, tag="requests", frozen=True):
-    what: Literal["start", "complete", "free"]
+    what: Literal["complete", "free"]
+    requests: tuple[Handle, ...]
+
+
+class StartRequests(Call, tag="start_requests", frozen=True):
+    site: Number
     requests: tuple[Handle, ...]
 
 
@@ -262,5 +267,6 @@ Note = (
     Start | End | Module | Site | Kernel | Layout | Unseen | UnknownMpi | Armed | Refused | Delayed
 )
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
-OtherCall = Graph | Descriptor | Expose | Message | Requests | Flush | OtherMpi | NotModelled
-Record = Note | GpuCall | OtherCall | Cpu | ThreadEnd
+MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
+OtherCall = Graph | Descriptor | Expose | NotModelled
+Record = Note | GpuCall | MpiCall | OtherCall | Cpu | ThreadEnd

@@ -117,7 +117,7 @@ class Requests {
 
   void keep(Handle handle) { all.push_back(the<Mpi>().clean(handle)); }
 
-  void started() { call.record("requests", "start", all); }
+  void started() { call.record("start_requests", call.site().number, all); }
   void freed() { call.record("requests", "free", all); }
   void completed() { complete(all); }
 

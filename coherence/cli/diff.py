@@ -5,25 +5,72 @@ import sys
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
+from coherence.errors import Exit, InputError
 from coherence.report.terminal import difference
 from coherence.report.words import plain
-from coherence.results.collect import collect, one_column, read_baseline, unsearched
+from coherence.results.baselines import baseline_for, choice
+from coherence.results.collect import Gap, collect, read_baselines, unsearched
+from coherence.results.columns import Column, columns
 from coherence.results.compare import compare
-from coherence.results.status import column_code, worst
+from coherence.results.known_file import read_known
+from coherence.results.status import column_code, own_objections, worst
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", type=Path, metavar="OLD", help="the accepted run: a file or folder")
-    parser.add_argument("new", type=Path, metavar="NEW", help="the run to judge")
+    add = parser.add_argument
+    add("old", type=Path, metavar="OLD", help="the accepted runs: a file or folder")
+    add("new", type=Path, metavar="NEW", help="the runs to judge: a file or folder")
+    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
     parser.epilog = "Exits 1 on a change for the worse, and 4 if NEW is incomplete."
 
 
 def main(args: argparse.Namespace) -> int:
-    old = read_baseline(args.old)
+    known = read_known(args.known)
+    baselines = read_baselines(args.old)
     files, gaps = collect([args.new])
-    new = one_column(files, args.new)
+    stacks = columns(files, known=known)
+    if not stacks:
+        raise InputError(f"{args.new} holds no results: {gaps[0].name}: {gaps[0].why}")
     for note in unsearched([args.new]):
         print(plain(note), file=sys.stderr)
-    difference(compare(old, new), gaps, Console())
-    return worst([column_code(new, old), *(gap.code for gap in gaps)])
+    console = Console()
+    if len(stacks) == 1:
+        codes = [_judge(stacks[0], baselines, gaps, console)]
+    else:
+        codes = _judge_each(stacks, baselines, gaps, console)
+    return worst([*codes, *(gap.code for gap in gaps)])
+
+
+def _judge(new: Column, baselines: list[Column], gaps: list[Gap], console: Console) -> Exit:
+    old = baseline_for(new.run, baselines)
+    comparison = compare(old, new)
+    if why := choice(new, old, baselines):
+        _say(console, f"{new.name} is judged against {why} of the baseline.")
+    difference(comparison, gaps, console)
+    return column_code(new, old)
+
+
+def _judge_each(
+    stacks: list[Column], baselines: list[Column], gaps: list[Gap], console: Console
+) -> list[Exit]:
+    codes = []
+    for new in stacks:
+        try:
+            codes.append(_judge(new, baselines, [], console))
+        except InputError as error:
+            _say(console, f"{new.name} was not compared: {error}")
+            codes.append(worst([Exit.BAD_INPUT, *(code for code, _ in own_objections(new))]))
+        console.print()
+    # Many read the last line alone, which must not be one stack's "Accepted."
+    refused = [new.name for new, code in zip(stacks, codes, strict=True) if code]
+    refused += [f"{gap.name} is missing ({gap.why})" for gap in gaps]
+    total = f"Not accepted: {'; '.join(refused)}." if refused else ""
+    _say(console, total or f"Accepted: all {len(stacks)} stacks.")
+    return codes
+
+
+def _say(console: Console, text: str) -> None:
+    printable = plain(text).encode(console.encoding, "replace").decode(console.encoding)
+    console.print(Text(printable, "bold"), soft_wrap=True)

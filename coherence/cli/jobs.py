@@ -14,7 +14,7 @@ from coherence.cli import Parser, options, run
 from coherence.errors import InputError
 from coherence.gpu.sim import quirks
 from coherence.jobscript import profile, script, sweep
-from coherence.results.collect import read_baseline
+from coherence.results.collect import read_baselines
 from coherence.runner.job.choice import built_in, chosen
 
 SET_BY_THE_SCRIPT = ("out", "resume", "peers", "label", "expect_rocm")
@@ -77,7 +77,7 @@ def main(args: Namespace) -> int:
 
 def _check_baseline(path: Path, backend: str) -> None:
     """Else a bad one would be found only when the job has spent its time."""
-    simulated = read_baseline(path).run.simulated
+    simulated = read_baselines(path)[0].run.simulated
     if simulated != (backend == "sim"):
         what = "simulated, and this job is not" if simulated else "real, and this job is simulated"
         raise InputError(f"the baseline {path} is {what}. Name another, or leave it out.")

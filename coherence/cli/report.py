@@ -9,8 +9,11 @@ from coherence.errors import Exit
 from coherence.report import output, words
 from coherence.report.matrix import Matrix
 from coherence.results.anonymize import Anonymizer
-from coherence.results.collect import collect, read_baseline, unsearched
-from coherence.results.columns import Column
+from coherence.results.collect import collect, read_baselines, unsearched
+from coherence.results.columns import columns
+from coherence.results.known_file import read_known
+
+MOST_EPISODES = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         type=Path,
         metavar="FILE_OR_DIR",
-        help="compare each column with this run; with --status, exit 1 on a change for the worse",
+        help="accepted runs, of one stack or several; with --status, exit 1 on a change for the "
+        "worse",
     )
+    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
+    add("--history", action="store_true", help="a column for each run, in order of time")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -40,17 +46,22 @@ def main(args: argparse.Namespace) -> int:
         chosen = args.format or ("markdown" if sys.stdout.isatty() else "html")
     gc.disable()  # results hold no cycles, and searching millions of them doubles the time
     try:
-        matrix = _matrix(args)
+        matrix = _matrix(args, show_baselines=chosen not in output.FOR_PROGRAMS)
         text = output.FORMATS[chosen](matrix)
     finally:
         gc.enable()
 
     told = [f"Missing: {gap.name}: {gap.why}" for gap in matrix.gaps]
     told += unsearched(args.paths)
+    known = [use.sentence for use in matrix.known_faults]
     if args.out:
         output.save(args.out, text)
-        told += [*matrix.caveats, *matrix.faults, matrix.headline, f"Wrote {args.out}"]
+        told += [*matrix.caveats, *matrix.faults, *known]
+        told += [odd.sentence for odd in matrix.odd_hosts if odd.broken]
+        told += words.indented([one.sentence for one in matrix.episodes], MOST_EPISODES)
+        told += [matrix.headline, f"Wrote {args.out}"]
     else:
+        told += known
         sys.stdout.buffer.write(output.encode(text))
         sys.stdout.flush()
     if args.status:
@@ -60,11 +71,16 @@ def main(args: argparse.Namespace) -> int:
     return matrix.status if args.status else Exit.OK
 
 
-def _matrix(args: argparse.Namespace) -> Matrix:
+def _matrix(args: argparse.Namespace, show_baselines: bool) -> Matrix:
+    known = read_known(args.known)
     files, gaps = collect(args.paths)
-    baseline = read_baseline(args.baseline) if args.baseline else None
+    baselines = read_baselines(args.baseline) if args.baseline else []
     if args.anonymize:
-        anonymizer = Anonymizer([*files, *(baseline.files if baseline else [])])
+        accepted = [file for baseline in baselines for file in baseline.files]
+        anonymizer = Anonymizer([*files, *accepted])
         files, gaps = list(map(anonymizer.file, files)), list(map(anonymizer.gap, gaps))
-        baseline = baseline and Column.of(*map(anonymizer.file, baseline.files))
-    return Matrix(files, gaps, baseline)
+        baselines = columns(list(map(anonymizer.file, accepted)))
+        known = anonymizer.known(known)
+    return Matrix(
+        files, gaps, baselines, known, history=args.history, show_baselines=show_baselines
+    )

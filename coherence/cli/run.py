@@ -10,6 +10,8 @@ from coherence.cli import options
 from coherence.errors import Exit, InputError
 from coherence.program.cases import MAX_VARIANTS
 from coherence.report import html, terminal
+from coherence.report.matrix import Matrix
+from coherence.results.baselines import baseline_for
 from coherence.results.read import read
 from coherence.results.status import exit_code
 from coherence.runner.job.choice import FUZZ_STEPS
@@ -42,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--label", metavar="TEXT", help="the column's name; default: from what is loaded")
     add("--resume", action="store_true", help="go on with --out after a crash or a time limit")
-    add("--baseline", type=Path, metavar="FILE", help="exit 1 on a change for the worse")
+    add("--baseline", type=Path, metavar="FILE_OR_DIR", help="exit 1 on a change for the worse")
+    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
 
 
 def check(args: argparse.Namespace) -> None:
@@ -79,17 +82,20 @@ def main(args: argparse.Namespace) -> int:
         fuzz=args.fuzz,
         seed=args.seed or 0,
         fuzz_steps=args.fuzz_steps or "basic",
+        known=args.known,
     )
     return Session(chosen, Console()).run(conclude)
 
 
 def conclude(session: Session) -> Exit:
-    file, console, baseline = read(session.path), session.console, session.inputs.baseline
+    file, console = read(session.path), session.console
+    baselines, known = session.inputs.baselines, session.inputs.known
+    baseline = baseline_for(file.run, baselines) if baselines else None
     console.print()
-    terminal.summary(file, console, baseline)
-    page = _write_page(session.path, html.render([*filter(None, [baseline]), file], baseline))
+    terminal.summary(file, console, baseline, known)
+    page = _write_page(session.path, html.page(Matrix([file], baseline=baselines, known=known)))
     say(console, f"\nResults: {session.path}\n{page}")
-    return exit_code(file, baseline)
+    return exit_code(file, baseline, known)
 
 
 def _write_page(results: Path, text: str) -> str:

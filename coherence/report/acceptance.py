@@ -6,18 +6,23 @@ from coherence.report.grouping import grouped
 from coherence.report.words import count, some, subject, title
 from coherence.results import endings
 from coherence.results.collect import Gap
+from coherence.results.columns import Column
 from coherence.results.compare import Change, Comparison
 from coherence.results.rows import outcome
-from coherence.results.status import objections
+from coherence.results.status import objections, own_objections
 
 
-def overview(comparison: Comparison) -> str:
+def overview(comparison: Comparison, choice: str = "") -> str:
+    """`choice` says why this baseline was taken, where there were several."""
     worse = len(comparison.worse)
+    excused = sum(change.excused for change in comparison.changes)
     verdict = f"{count(worse, 'change') if worse else 'no change'} for the worse"
+    if excused:
+        verdict += f" apart from {excused:,} accepted as known faults"
     known = _known_violations(comparison)
     return (
-        f"Against {title(comparison.old)}: {verdict}, "
-        f"{count(len(comparison.changes) - worse, 'other change')}, "
+        f"Against {title(comparison.old)}{choice and f' ({choice})'}: {verdict}, "
+        f"{count(len(comparison.changes) - worse - excused, 'other change')}, "
         f"{count(comparison.compared, 'row')} compared."
         + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
@@ -32,6 +37,28 @@ def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> str:
         return refusal(against)
     carried = " and ".join(_carried(comparison))
     return f"Accepted{_extent(comparison)}{carried and f', with {carried}'}."
+
+
+def own_decision(column: Column) -> str:
+    """With no baseline. Empty if nothing speaks against the column, and nothing is excused."""
+    if against := [why for _, why in own_objections(column)]:
+        return refusal(against)
+    rows = excused_rows(column)
+    return f"Accepted, with {count(rows, 'row')} excused as known faults." if rows else ""
+
+
+def excused_rows(column: Column) -> int:
+    """Also those that crashed or hung, and passed when they were tried again."""
+    if not column.known.entries:
+        return 0
+    return len(
+        {
+            (row.id, row.hash, file.run.peers)
+            for file in column.files
+            for row, verdict in endings.outcomes(file)
+            if column.known.excuses(row, file.run, verdict)
+        }
+    )
 
 
 def refusal(reasons: Iterable[str]) -> str:
@@ -52,6 +79,7 @@ def _extent(comparison: Comparison) -> str:
 def _carried(comparison: Comparison) -> list[str]:
     files = comparison.new.files
     carried = [
+        (excused_rows(comparison.new), "row", "excused as known faults"),
         (_known_violations(comparison), "violation", "that the baseline has too"),
         (
             sum(len(endings.interruptions(file)) for file in files),
@@ -67,7 +95,7 @@ def _known_violations(comparison: Comparison) -> int:
     return sum(
         outcome(row) == "violation" == outcome(comparison.old.rows[key])
         for key, row in comparison.new.rows.items()
-        if key in comparison.old.rows
+        if key in comparison.old.rows and key not in comparison.new.entries
     )
 
 

@@ -37,9 +37,13 @@ def _by_chance(row: Result) -> bool:
     if row.shares.keys() != {"exposed", "unseen"} or row.gated.wrong:
         return False
     hit, missed = (max(row.shares[name].ranks, 1) for name in ("exposed", "unseen"))
-    # At one rate on all ranks, a bound on the chance that the wrong trials fell on so few.
+    return by_chance(hit, missed, row.natural.wrong)
+
+
+def by_chance(hit: int, missed: int, wrong: int) -> bool:
+    """At one rate on all ranks or hosts, could the wrong trials have fallen on so few?"""
     ways = lgamma(hit + missed + 1) - lgamma(hit + 1) - lgamma(missed + 1)
-    return ways + row.natural.wrong * log(hit / (hit + missed)) >= log(CHANCE)
+    return ways + wrong * log(hit / (hit + missed)) >= log(CHANCE)
 
 
 def _follows_its_control(row: Row, lucky: set[str]) -> bool:

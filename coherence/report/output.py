@@ -18,6 +18,7 @@ FORMATS: dict[str, Callable[[Matrix], str]] = {
     "junit": as_junit,
     "json": as_json,
 }
+FOR_PROGRAMS = ("csv", "junit", "json")  # they have a column only for what was named as results
 SUFFIXES = {
     "": "html",
     ".html": "html",

@@ -6,13 +6,14 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import acceptance, untested, words
+from coherence.report import acceptance, known_faults, untested, words
 from coherence.report.answers import answers
 from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
-from coherence.results.columns import Column
+from coherence.results.columns import Column, as_column
 from coherence.results.compare import Comparison, compare
+from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
 from coherence.results.status import proves_nothing
@@ -30,8 +31,13 @@ HEADINGS = {
 }
 
 
-def summary(file: RunFile, console: Console, baseline: RunFile | None = None) -> None:
-    column = Column.of(file)
+def summary(
+    file: RunFile,
+    console: Console,
+    baseline: RunFile | Column | None = None,
+    known: Known = NOTHING_KNOWN,
+) -> None:
+    column = Column.of(file, known=known)
     _say(console, f"{words.title(column)}: {words.scale(file.run)}", "bold")
     for caveat in words.caveats(column):
         _say(console, caveat, "yellow")
@@ -63,10 +69,11 @@ def summary(file: RunFile, console: Console, baseline: RunFile | None = None) ->
         _lines(console, [group.line for group in answer.groups], 1 if crowded else most)
     _not_tested(console, column, 2 if crowded else untested.BRIEF_CAUSES)
 
+    _known_faults(console, column)
     if baseline:
         console.print()
         try:
-            comparison = compare(Column.of(baseline), column)
+            comparison = compare(as_column(baseline), column)
         except InputError as error:
             _say(console, f"Not compared with the baseline: {error}", "bold red")
         else:
@@ -125,6 +132,12 @@ def _not_tested(console: Console, column: Column, causes: int) -> None:
         _lines(console, [group.line for group in skips], causes)
     _say(console, untested.HEADING, "bold")
     _lines(console, untested.omissions([column]))
+
+
+def _known_faults(console: Console, column: Column) -> None:
+    if uses := known_faults.uses(column.known, [column]):
+        _say(console, known_faults.HEADING, "bold")
+        _lines(console, [use.sentence for use in uses])
 
 
 def _decide(console: Console, comparison: Comparison, gaps: Sequence[Gap] = ()) -> None:

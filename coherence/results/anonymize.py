@@ -11,6 +11,7 @@ import msgspec
 
 from coherence.results.collect import Gap
 from coherence.results.facets import is_volatile
+from coherence.results.known import Known
 from coherence.results.read import RunFile
 from coherence.results.schema import AnyLine, Fault, Result, Run
 
@@ -47,6 +48,19 @@ class Anonymizer:
 
     def gap(self, gap: Gap) -> Gap:
         return replace(gap, name=self._text(gap.name), why=self._text(gap.why))
+
+    def known(self, known: Known) -> Known:
+        """Ids and versions change as they do in the results, and so still match."""
+        return Known(
+            replace(
+                entry,
+                id=self._text(entry.id),
+                reason=self._text(entry.reason),
+                ticket=self._text(entry.ticket),
+                versions=tuple(map(self._text, entry.versions)),
+            )
+            for entry in known.entries
+        )
 
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):

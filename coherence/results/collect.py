@@ -64,26 +64,15 @@ def unsearched(paths: Iterable[Path]) -> list[str]:
     return notes
 
 
-def one_column(files: list[RunFile], path: Path) -> Column:
-    found = columns(files)
-    if len(found) != 1:
-        names = "; ".join(column.name for column in found) or "none"
-        raise InputError(
-            f"{path} must hold the results of one stack, and holds {len(found)}: {names}. "
-            "Name one file, or a folder with the steps of one column. "
-            "To judge several columns, use `coherence report FOLDER --baseline FILE`."
-        )
-    return found[0]
-
-
-def read_baseline(path: Path) -> Column:
+def read_baselines(path: Path) -> list[Column]:
+    """A column for each stack; at least one."""
     files, gaps = collect([path])
     if gaps:
         raise InputError(
             f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
             "Name a results file, or a folder whose cells all ran."
         )
-    return one_column(files, path)
+    return columns(files)
 
 
 def _inside(folder: Path) -> list[Path]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coherence.results.facets import Facet, Facets, facets, release, version_key
+from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
-from coherence.results.rows import Key, Row, outcome, worst_row
+from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
 from coherence.results.schema import Run
 
 
@@ -21,10 +22,11 @@ class Column:
     facets: Facets
     rows: dict[Key, Row] = field(default_factory=dict)
     milder: dict[Key, set[str]] = field(default_factory=dict)  # what its other runs found
+    known: Known = NOTHING_KNOWN
 
     @classmethod
-    def of(cls, *files: RunFile) -> "Column":
-        column = cls(files[0].run.label, list(files), facets(files[0].run))
+    def of(cls, *files: RunFile, known: Known = NOTHING_KNOWN) -> "Column":
+        column = cls(files[0].run.label, list(files), facets(files[0].run), known=known)
         for file in files:
             for row in file.rows:
                 column._add(Key(row.id, row.hash, file.run.peers), row)
@@ -44,6 +46,28 @@ class Column:
         """By id and peers, which is how a row names its controls and its fix."""
         return {(key.id, key.peers): row for key, row in self.rows.items()}
 
+    @cached_property
+    def entries(self) -> dict[Key, KnownFault]:
+        """The entry of `--known` that names each row, if any. It may have expired."""
+        if not self.known.entries:
+            return {}
+        found = {key: self.known.entry_for(row, self.run) for key, row in self.rows.items()}
+        return {key: entry for key, entry in found.items() if entry}
+
+    @cached_property
+    def excused(self) -> dict[Key, KnownFault]:
+        """The rows that are accepted as known faults."""
+        return {
+            key: entry
+            for key, entry in self.entries.items()
+            if not entry.expired and not self._hides_a_race(key)
+        }
+
+    def _hides_a_race(self, key: Key) -> bool:
+        """A crash in one run outranks what another run found, and is no excuse for that."""
+        racing = self.milder.get(key, set()) & {"exposed", "returns early", "varies"}
+        return bool(racing) and outcome(self.rows[key]) in FAILURES
+
     def holds(self, file: RunFile) -> bool:
         return any(own.lines == file.lines for own in self.files)
 
@@ -56,13 +80,22 @@ class Column:
         return all(file.finished for file in self.files)
 
 
-def columns(files: Sequence[RunFile], baseline: Column | None = None) -> list[Column]:
+def as_column(run: RunFile | Column) -> Column:
+    return run if isinstance(run, Column) else Column.of(run)
+
+
+def columns(
+    files: Sequence[RunFile], baselines: Sequence[Column] = (), known: Known = NOTHING_KNOWN
+) -> list[Column]:
     """A baseline joins no other run of its stack, whose verdicts it would cover up."""
+
+    def in_baseline(file: RunFile) -> bool:
+        return any(baseline.holds(file) for baseline in baselines)
+
     steps: dict[tuple[bool, str, object], list[RunFile]] = defaultdict(list)
     for file in sorted(files, key=lambda file: file.run.started):
-        apart = baseline is not None and baseline.holds(file)
-        steps[apart, file.run.label, frozenset(facets(file.run).items())].append(file)
-    made = {key: Column.of(*group) for key, group in steps.items()}
+        steps[in_baseline(file), file.run.label, frozenset(facets(file.run).items())].append(file)
+    made = {key: Column.of(*group, known=known) for key, group in steps.items()}
     found = list(made.values())
 
     namesakes: dict[str, list[Column]] = defaultdict(list)
@@ -78,10 +111,11 @@ def columns(files: Sequence[RunFile], baseline: Column | None = None) -> list[Co
             run.simulated,
             run.stack.runtime,
             version_key(release(run.stack)),
-            not (baseline and baseline.holds(column.files[0])),
+            len(baselines) == 1 and not in_baseline(column.files[0]),
             stems.index(_stem(run.label)),
             version_key(run.label),
             [version_key(column.facets.get(facet, "")) for facet in telling[run.label]],
+            not in_baseline(column.files[0]),
         )
 
     for column in found:

@@ -1,6 +1,6 @@
 """What changed between two runs, and whether it is for the worse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from coherence.errors import InputError
@@ -28,6 +28,7 @@ class Change:
     after: str
     kind: Kind
     why: str
+    excused: bool = False  # for the worse, but accepted as a known fault
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Comparison:
 
     @property
     def worse(self) -> list[Change]:
-        return [change for change in self.changes if change.kind == "worse"]
+        """Those that no known fault excuses."""
+        return [one for one in self.changes if one.kind == "worse" and not one.excused]
 
 
 def stack_differences(a: Run, b: Run) -> list[str]:
@@ -94,8 +96,16 @@ def compare(old: Column, new: Column) -> Comparison:
             unreached.append(key)
         elif not (isinstance(row, Result) and row.twin_of):  # a twin goes with its variant
             changes.append(Change(key, row, outcome(row), ABSENT, "worse", UNTESTED))
+    changes = [_excuse(change, new) for change in changes]
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.after != "violation"))
     return Comparison(old, new, changes, len(shared), rewritten, added, unreached)
+
+
+def _excuse(change: Change, new: Column) -> Change:
+    if change.kind != "worse" or not (entry := new.excused.get(change.key)):
+        return change
+    ticket = f" (ticket {entry.ticket})" if entry.ticket else ""
+    return replace(change, why=f"{change.why}, accepted as a known fault{ticket}", excused=True)
 
 
 def judge(key: Key, old: Column, new: Column) -> Change | None:

@@ -1,12 +1,30 @@
 """How the launches of a run ended, if not with its last row."""
 
+from collections.abc import Iterator
+
 from coherence.results.read import RunFile
+from coherence.results.rows import Row, outcome
 from coherence.results.schema import CallResult, Fault, Interrupted, Result, Stalled, Start
 
 
 def faults(file: RunFile) -> list[Fault | Stalled]:
     """A retry that passes does not take these back."""
     return [line for line in file.lines if isinstance(line, Fault | Stalled)]
+
+
+def struck(file: RunFile, fault: Fault | Stalled) -> tuple[Row, str] | None:
+    """The row that was running, if it has a result, and the verdict that the fault stands for."""
+    row = next((row for row in file.rows if row.id == fault.id), None)
+    return (row, "hung" if isinstance(fault, Stalled) else "crashed") if row else None
+
+
+def outcomes(file: RunFile) -> Iterator[tuple[Row, str]]:
+    """All that happened to each row: also a second result, and a crash before a good retry."""
+    for line in file.lines:
+        if isinstance(line, Result | CallResult):
+            yield line, outcome(line)
+        elif isinstance(line, Fault | Stalled) and (hit := struck(file, line)):
+            yield hit
 
 
 def interruptions(file: RunFile) -> list[str]:

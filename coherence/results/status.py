@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from coherence.errors import Exit, InputError
 from coherence.results import endings
-from coherence.results.columns import Column
+from coherence.results.columns import Column, as_column
 from coherence.results.compare import Comparison, compare
+from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
-from coherence.results.rows import FAILURES, outcome
+from coherence.results.rows import FAILURES, Row, outcome
+from coherence.results.schema import Fault, Result, Stalled
 
 Objections = Iterator[tuple[Exit, str]]
 
@@ -18,12 +20,14 @@ def worst(codes: Iterable[Exit]) -> Exit:
     return min(codes, key=_WORST_FIRST.index, default=Exit.OK)
 
 
-def exit_code(file: RunFile, baseline: RunFile | None = None) -> Exit:
+def exit_code(
+    file: RunFile, baseline: RunFile | Column | None = None, known: Known = NOTHING_KNOWN
+) -> Exit:
     """Of `run`. With no baseline it accepts nothing, so it may prove nothing and still exit 0."""
-    column = Column.of(file)
+    column = Column.of(file, known=known)
     if baseline:
-        return column_code(column, Column.of(baseline))
-    return worst(code for code, _ in (*_violations(column), *_shortfalls(file)))
+        return column_code(column, as_column(baseline))
+    return worst(code for code, _ in (*_violations(column), *_shortfalls(file, known)))
 
 
 def column_code(column: Column, baseline: Column | None = None) -> Exit:
@@ -46,6 +50,7 @@ def objections(comparison: Comparison) -> Objections:
     old, new = comparison.old, comparison.new
     if comparison.worse:
         yield Exit.VIOLATION, "something changed for the worse"
+    yield from _expired(new)  # even if the baseline has them too
     if not any(file.tested for file in old.files):
         yield Exit.BAD_INPUT, "the baseline tested nothing"
     if comparison.added and not old.finished:
@@ -55,11 +60,11 @@ def objections(comparison: Comparison) -> Objections:
         yield Exit.NOT_READY, "a lone rank sends only to itself, and the baseline had several ranks"
 
 
-def proves_nothing(file: RunFile) -> str | None:
+def proves_nothing(file: RunFile, known: Known = NOTHING_KNOWN) -> str | None:
     """Why a broken runtime could have given these very results."""
     if not file.run.gates:
         return "gates were off, so no race was forced"
-    verdicts = {row.verdict for row in file.results}
+    verdicts = {row.verdict for row in file.results if not _known_violation(row, file, known)}
     # A pass with a reason and no control had no synchronization to take out.
     passed = (row for row in file.results if row.verdict == "pass")
     proven = any(row.controls or not row.reason for row in passed)
@@ -74,24 +79,43 @@ def _lost_its_peers(old: Column, new: Column) -> bool:
     return (any(are) and not any(were)) or (all(are) and not all(were))
 
 
+def excuses_fault(known: Known, file: RunFile, fault: Fault | Stalled) -> bool:
+    """Only an entry that names the row, and says "crashed" or "hung", does."""
+    hit = endings.struck(file, fault) if known.entries else None
+    return hit is not None and known.excuses(hit[0], file.run, hit[1])
+
+
+def _known_violation(row: Result, file: RunFile, known: Known) -> bool:
+    return row.verdict == "violation" and known.excuses(row, file.run)
+
+
 def _violations(column: Column) -> Objections:
-    if any(outcome(row) == "violation" for row in column.rows.values()):
+    rows = (row for key, row in column.rows.items() if key not in column.excused)
+    if any(outcome(row) == "violation" for row in rows):
         yield Exit.VIOLATION, "a row is a violation"
+    yield from _expired(column)
+
+
+def _expired(column: Column) -> Objections:
+    if any(entry.expired and entry.verdict == "violation" for entry in column.entries.values()):
+        yield Exit.VIOLATION, "the entry for a known fault has expired"
 
 
 def _of_files(column: Column) -> Objections:
     for file in column.files:
-        yield from _shortfalls(file)
-        if why := proves_nothing(file):
+        yield from _shortfalls(file, column.known)
+        if why := proves_nothing(file, column.known):
             yield Exit.NOT_READY, why
 
 
-def _shortfalls(file: RunFile) -> Objections:
-    if endings.faults(file):
+def _shortfalls(file: RunFile, known: Known) -> Objections:
+    if not all(excuses_fault(known, file, fault) for fault in endings.faults(file)):
         yield Exit.INCOMPLETE, "a rank crashed or hung during the run"
+    # Every line counts: an accepted violation must not cover up a second result of its row.
+    stored = (line for line in file.lines if isinstance(line, Row))
     if not file.finished:
         yield Exit.INCOMPLETE, "the run is unfinished"
-    elif any(outcome(row) in FAILURES for row in file.rows):
+    elif any(outcome(row) in FAILURES and not known.excuses(row, file.run) for row in stored):
         yield Exit.INCOMPLETE, "a row crashed, hung or gave an error"
-    elif not file.tested:
+    elif all(outcome(row) in ("skipped", *FAILURES) for row in file.results or file.rows):
         yield Exit.NOT_READY, "a run tested nothing"

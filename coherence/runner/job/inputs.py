@@ -1,11 +1,16 @@
 """What the user asked for, and the files that it names. Reading them changes nothing on disk."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from coherence.errors import InputError
 from coherence.program import Variant
 from coherence.program.loading import Selection, from_files, withdrawn
+from coherence.results.collect import read_baselines
+from coherence.results.columns import Column, columns
+from coherence.results.known import NOTHING_KNOWN, Known
+from coherence.results.known_file import read_known
 from coherence.results.read import RunFile, read
 from coherence.results.write import check_writable
 from coherence.runner.job import choice
@@ -34,6 +39,7 @@ class Options:
     fuzz: int | None
     seed: int
     fuzz_steps: str
+    known: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -41,15 +47,32 @@ class Inputs:
     """Rank 0 reads these; on the other ranks they stay empty."""
 
     variants: list[Variant] = field(default_factory=list)
-    baseline: RunFile | None = None
+    baselines: list[Column] = field(default_factory=list)
     earlier: RunFile | None = None  # the run to go on with
     withdrawn: dict[str, str] = field(default_factory=dict)
+    known: Known = NOTHING_KNOWN
 
     @classmethod
     def read(cls, options: Options) -> "Inputs":
-        baseline = read(options.baseline) if options.baseline else None
+        baselines, known = _baselines(options), read_known(options.known)
         variants = _variants(options)
-        return cls(variants, baseline, _earlier(options), _withdrawn(options, variants))
+        return cls(variants, baselines, _earlier(options), _withdrawn(options, variants), known)
+
+
+def _baselines(options: Options) -> list[Column]:
+    if options.baseline is None:
+        return []
+    if not os.path.isdir(options.baseline):
+        return [Column.of(read(options.baseline))]
+    folder = options.out.parent if options.out else REPORTS
+    if os.path.realpath(folder) == os.path.realpath(options.baseline):
+        raise InputError(
+            f"the results would be written into the --baseline folder {options.baseline}, and "
+            "count as accepted from then on; choose an --out elsewhere"
+        )
+    # The folder of a job also has its other steps, whose rows this run could never have.
+    files = [file for column in read_baselines(options.baseline) for file in column.files]
+    return columns([file for file in files if file.run.peers == options.peers] or files)
 
 
 def _variants(options: Options) -> list[Variant]:

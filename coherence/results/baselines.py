@@ -1,0 +1,74 @@
+"""Chooses, among the stacks of a baseline, the one that a run is judged against."""
+
+from collections.abc import Sequence
+
+from coherence.errors import InputError
+from coherence.results.columns import Column
+from coherence.results.facets import COMPONENT, MODULE, Facets, facets, release, version_key
+from coherence.results.schema import Run
+
+
+def baseline_for(run: Run, baselines: Sequence[Column]) -> Column:
+    """The same stack, or else the newest older one. Raises InputError if there is neither.
+
+    A baseline of one stack serves every run, so that a downgrade can be judged too.
+    """
+    if len(baselines) == 1:
+        return baselines[0]
+    own = facets(run)
+    found = [column for column in baselines if column.facets == own] or _newest_older(
+        run, baselines
+    )
+    if not found:
+        raise InputError(
+            f'The baseline has neither the stack of "{run.label}" nor an older one; it has '
+            f"{'; '.join(column.name for column in baselines)}. "
+            "To compare with one of those, name its file."
+        )
+    return max(
+        found,
+        key=lambda column: (
+            -len(column.facets.items() ^ own.items()),
+            column.run.label == run.label,
+            column.run.started,
+        ),
+    )
+
+
+def choice(column: Column, baseline: Column, baselines: Sequence[Column]) -> str:
+    """Why `baseline_for` gave this one; empty if there was no other."""
+    if len(baselines) == 1:
+        return ""
+    if all(map(baseline.holds, column.files)):
+        return "the very same run"
+    return "the same stack" if column.facets == baseline.facets else "the newest older stack"
+
+
+def _newest_older(run: Run, baselines: Sequence[Column]) -> list[Column]:
+    """By the runtime's release, and within one by the libraries in which its baselines differ."""
+    releases: dict[tuple[tuple[int, int, str], ...], list[Column]] = {}
+    for column in baselines:
+        if (column.run.simulated, column.run.stack.runtime) == (run.simulated, run.stack.runtime):
+            releases.setdefault(version_key(release(column.run.stack)), []).append(column)
+    own = version_key(release(run.stack))
+    for number in sorted((number for number in releases if number <= own), reverse=True):
+        if found := _by_libraries(facets(run), releases[number]):
+            return found
+        if number < own:
+            return releases[number]
+    return []
+
+
+def _by_libraries(own: Facets, group: list[Column]) -> list[Column]:
+    varying = sorted(
+        facet
+        for facet in {facet for column in group for facet in column.facets}
+        if facet.rank in (COMPONENT, MODULE)
+        and len({column.facets.get(facet) for column in group}) > 1
+    )
+
+    def age(found: Facets) -> list[tuple[tuple[int, int, str], ...]]:
+        return [version_key(found.get(facet, "")) for facet in varying]
+
+    newest = max((age(c.facets) for c in group if age(c.facets) <= age(own)), default=None)
+    return [column for column in group if age(column.facets) == newest]

@@ -1,0 +1,92 @@
+"""Faults that a site has accepted for now, and which rows each entry names."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from coherence.results.facets import COMPONENT, RUNTIME, stack_facets
+from coherence.results.rows import FAILURES, Row, outcome
+from coherence.results.schema import Result, Run
+
+
+@dataclass(frozen=True)
+class KnownFault:
+    """One `[[known]]` table."""
+
+    id: str  # a row's or a finding's whole id, or a case's name
+    reason: str
+    verdict: str = "violation"
+    versions: tuple[str, ...] = ()  # none means all
+    ticket: str = ""
+    until: date | None = None  # the last day on which it holds
+    expired: bool = False
+    line: int = 0  # in its file
+
+    def holds_on(self, run: Run) -> bool:
+        if not self.versions:
+            return True
+        names = version_names(run)
+        return any(_same_version(wanted, name) for wanted in self.versions for name in names)
+
+
+class Known:
+    """The entries of one file. Each method gives an expired entry only if no other fits."""
+
+    def __init__(self, entries: Iterable[KnownFault] = ()) -> None:
+        self.entries = list(entries)
+        self._by_id: dict[str, list[KnownFault]] = {}
+        for entry in self.entries:
+            self._by_id.setdefault(entry.id, []).append(entry)
+
+    def naming(self, row: Row) -> list[KnownFault]:
+        """Whatever their verdict and versions; those with the whole id come first."""
+        names = dict.fromkeys((row.id, case_of(row)))
+        return [entry for name in names for entry in self._by_id.get(name, ())]
+
+    def fitting(self, row: Row, run: Run, verdict: str = "") -> list[KnownFault]:
+        """`verdict` replaces the row's own, for a crash that a retry has covered up."""
+        verdict = verdict or outcome(row)
+        # The worst rank gives the verdict, and must not hide that another rank failed.
+        if any(name in FAILURES and name != verdict for name in row.shares):
+            return []
+        return [one for one in self.naming(row) if one.verdict == verdict and one.holds_on(run)]
+
+    def entry_for(self, row: Row, run: Run, verdict: str = "") -> KnownFault | None:
+        return _best(self.fitting(row, run, verdict))
+
+    def excuses(self, row: Row, run: Run, verdict: str = "") -> bool:
+        entry = self.entry_for(row, run, verdict)
+        return entry is not None and not entry.expired
+
+    def entry_for_finding(self, name: str, certainty: str) -> KnownFault | None:
+        """An audit records no version, so an entry that is limited to some never fits."""
+        verdicts = ("violation", "race") if certainty == "race" else (certainty,)
+        named = self._by_id.get(name, ())
+        return _best(one for one in named if one.verdict in verdicts and not one.versions)
+
+
+NOTHING_KNOWN = Known()
+
+
+def case_of(row: Row) -> str:
+    return row.case if isinstance(row, Result) else row.id.partition("[")[0]
+
+
+def version_names(run: Run) -> list[str]:
+    """What `versions` may hold: "6.3.3", "ROCm 6.3.3", "UCX 1.17.0" or "cray-mpich/8.1.28"."""
+    stack = run.stack
+    loaded = [
+        facet.says(value)
+        for facet, value in stack_facets(stack).items()
+        if facet.rank in (RUNTIME, COMPONENT)
+    ]
+    return [*filter(None, [stack.version]), *loaded, *stack.modules]
+
+
+def _same_version(wanted: str, name: str) -> bool:
+    wanted, name = wanted.lower(), name.lower()
+    return f"{name}.".startswith(wanted[:-1]) if wanted.endswith(".*") else name == wanted
+
+
+def _best(entries: Iterable[KnownFault]) -> KnownFault | None:
+    return min(entries, key=lambda entry: entry.expired, default=None)

@@ -1,0 +1,51 @@
+"""The columns of `--history`: one for each run, in order of time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from coherence.results.columns import Column
+from coherence.results.read import RunFile
+
+UNDATED = datetime.min.replace(tzinfo=UTC)
+
+
+def started(file: RunFile) -> datetime:
+    try:
+        time = datetime.fromisoformat(file.run.started)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return UNDATED
+
+
+def by_run(stack: Column) -> list[Column]:
+    """Splits a stack's column, and adds the time to each name."""
+    runs: list[list[RunFile]] = []
+    for file in sorted(stack.files, key=started):
+        if runs and all(_next_step(earlier, file) for earlier in runs[-1]):
+            runs[-1].append(file)
+        else:
+            runs.append([file])
+    found = [Column.of(*files, known=stack.known) for files in runs]
+    for column, stamp in zip(found, _stamps([started(files[0]) for files in runs]), strict=True):
+        column.name = f"{stack.name}, {stamp}"
+    return found
+
+
+def _next_step(earlier: RunFile, file: RunFile) -> bool:
+    """A job runs the kit within nodes and then between them, and that is one run."""
+    a, b = earlier.run, file.run
+    one_job = a.job == b.job and bool(a.job or started(earlier).date() == started(file).date())
+    return one_job and a.peers != b.peers
+
+
+def _stamps(times: Sequence[datetime]) -> list[str]:
+    """The date, with the time of day if a day has several runs."""
+    daily = len({time.date() for time in times}) == len(times)
+    form = "%Y-%m-%d" if daily else "%Y-%m-%d %H:%M UTC"
+    stamps = ["undated" if time == UNDATED else time.strftime(form) for time in times]
+    seen = Counter(stamps)
+    return [
+        f"{stamp} (run {number})" if seen[stamp] > 1 else stamp
+        for number, stamp in enumerate(stamps, 1)
+    ]

@@ -133,7 +133,7 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
         if after == "inconclusive":
             return "neutral", "no wrong data, but no proof that the test could fail"
         if after not in ("pass", "waits"):
-            return "neutral", "the contract no longer promises it"
+            return "neutral", "the documentation no longer promises it"
         return "better", "the violation is gone"
     if isinstance(was, Result) and isinstance(now, Result):
         if {before, after} == {"unseen", "exposed"} and _rare(was, now):
@@ -179,13 +179,16 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
         elif hidden.verdict != "exposed":
             causes.add(hidden.verdict)
     if causes == {"rare"}:
-        return "noise", "its control is a race too rare to show in every run"
+        return "noise", "without its synchronization it fails too rarely to show in every run"
     if not lost:
-        return "neutral", "its control is now exposed" if causes else "its orderings are now proven"
+        return "neutral", "the test is now shown able to fail"
     if "further" in causes and causes <= {"further", "masked", "rare"}:
-        return "neutral", "it has a control that the baseline lacks, which is not exposed"
+        return (
+            "neutral",
+            "one more of its waits was taken out as a check, and the data stayed right",
+        )
     if causes and causes <= {"masked", "rare"}:
-        return "neutral", "its control is now masked"
+        return "neutral", "it is now right even without its synchronization, so it proves nothing"
     return "worse", "the test lost its proof that it could fail"
 
 

@@ -63,13 +63,13 @@ def objections(comparison: Comparison) -> Objections:
 def proves_nothing(file: RunFile, known: Known = NOTHING_KNOWN) -> str | None:
     """Why a broken runtime could have given these very results."""
     if not file.run.gates:
-        return "gates were off, so no race was forced"
+        return "nothing was delayed (--no-gates), so no race was forced"
     verdicts = {row.verdict for row in file.results if not _known_violation(row, file, known)}
     # A pass with a reason and no control had no synchronization to take out.
     passed = (row for row in file.results if row.verdict == "pass")
     proven = any(row.controls or not row.reason for row in passed)
     if "inconclusive" in verdicts and "violation" not in verdicts and not proven:
-        return "every synchronized variant is inconclusive, so none was shown able to fail"
+        return "every test of correct code is inconclusive, so none was shown able to fail"
     return None
 
 

@@ -36,9 +36,9 @@ def twin(name, hash, verdict):
 @pytest.mark.parametrize(
     ("made", "why"),
     [
-        (file(GOOD, RACY, run=header(gates=False)), "gates were off"),
-        (file(UNPROVEN, RACY), "every synchronized variant is inconclusive"),
-        (file(UNPROVEN, NOTHING_TO_PROVE), "every synchronized variant is inconclusive"),
+        (file(GOOD, RACY, run=header(gates=False)), "nothing was delayed"),
+        (file(UNPROVEN, RACY), "every test of correct code is inconclusive"),
+        (file(UNPROVEN, NOTHING_TO_PROVE), "every test of correct code is inconclusive"),
     ],
 )
 def test_a_run_that_proves_nothing_is_never_accepted(command, made, why):

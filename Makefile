@@ -3,7 +3,7 @@ VENV ?= .venv
 RANKS ?= 2
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-setup lint jobs
+.PHONY: demo demo-audit test test-setup lint jobs
 
 # The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, so idle ones sleep.
 demo: $(VENV)/.demo
@@ -11,6 +11,18 @@ demo: $(VENV)/.demo
 	rm -f reports/demo.jsonl reports/demo.html
 	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
 		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
+
+# A halo code with one bug, over a stand-in for the HIP runtime. Exit code 1 means a race, or a failure.
+BUG ?= memset
+STAND_IN = $(abspath build/stand-in)
+HALO = $(BIN)/mpiexec -n $(RANKS) build/halo_app --bug $(BUG)
+demo-audit: $(VENV)/.demo
+	$(MAKE) --silent -C tests/audit/stand_in OUT=$(STAND_IN) hip
+	$(BIN)/mpicxx -std=c++17 -g -pthread -DWITH_BLASLT -Itests/audit/stand_in/include \
+		docs/examples/halo_app.cpp -L$(STAND_IN) -Wl,-rpath,$(STAND_IN) -lhipblaslt -lamdhip64 \
+		-o build/halo_app
+	$(BIN)/coherence audit --out build/audit -- $(HALO); test $$? = 1
+	test $(BUG) = descriptor || { $(BIN)/coherence audit --force build/audit -- $(HALO); test $$? = 1; }
 
 # One file on each core at a time. A file stays in one worker, so that its fixtures are built once.
 # Each worker that needs Slurm starts its own, with a private network for its ports.

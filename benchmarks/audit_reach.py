@@ -116,7 +116,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     api = args.api if args.target == "stand-in" else args.target
-    keep = fits_one_nvidia_gpu if args.target == "cuda" else lambda program: True
+    keep = fits_one_nvidia_gpu if api == "cuda" else lambda program: True
     programs, counts = corpus(args.count, args.seed, api, keep), Counter()
     recorder()
     with ThreadPoolExecutor(args.jobs) as pool:

@@ -15,7 +15,8 @@ NOT_OWN_FILE = re.compile(
 NOT_OWN_FUNCTION = re.compile(r"__device_stub_|^(\S+ )?(Kokkos|RAJA|thrust|std)::")
 NOT_OWN_MODULE = re.compile(
     r"lib(c|m|stdc\+\+|c\+\+|gfortran|pthread|gomp|omp)[.-]|ld-"
-    r"|lib(mpi[._cf]|roc|hip|cu|kokkos|RAJA|umpire|darshan)"
+    r"|lib(mpi[._]|mpich|mpifort|kokkos|RAJA|umpire|darshan)"
+    r"|lib(roc|hip|cu)(blas|fft|sparse|solver|rand|dnn)"
 )
 START_UP = ("_start", "__libc_start_main", "__libc_start_call_main")
 

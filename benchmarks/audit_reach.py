@@ -55,7 +55,8 @@ def is_step(side, program, index):
     """A watchpoint gives one frame, which may be a helper's. A graph may be named as a whole."""
     if side["call"] == "CPU":
         return program.listing.steps[index].verb in ("host_read", "host_write")
-    lines = {program.step_lines[at] for at in (index, program.listing.issuer(index))}
+    launches = (at for at, steps in program.listing.kernels.items() if index == steps[-1])
+    lines = {program.step_lines[at] for at in (index, program.listing.issuer(index), *launches)}
     return any(frame["line"] in lines for frame in side["stack"])
 
 

@@ -44,7 +44,8 @@ def commands(page):
             words = list(takewhile(lambda word: word not in ("|", "||", "&&", ";", ">"), words))
             cut = words.index("--") if "--" in words else len(words)
             yield use[1], words[:cut]
-            yield "run", words[cut + 1 :]  # `jobs` passes these on
+            if use[1] == "jobs":
+                yield "run", words[cut + 1 :]  # it passes these on
 
 
 @cache

@@ -114,7 +114,7 @@ def _overlap(old: Touch, new: Touch) -> tuple[Ranges, tuple[Doubt, ...]]:
     slack = max(old.slack, new.slack)
     if slack and shared and max(ranges.sizes(shared)) <= slack:
         doubts.append("unmeasured")
-    if kernels and old.mode == new.mode and not old.guessed and not new.guessed:
+    if kernels and old.mode == new.mode and "unmeasured" not in doubts:
         doubts.append("atomics")
     if "flag" in new.doubts and "flag" not in old.doubts:  # it can only order what follows
         doubts.remove("flag")

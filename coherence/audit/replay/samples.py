@@ -93,7 +93,7 @@ class Writes:
             )
             if rest := without(reach, self.watched):
                 touch = Touch(doer, region, rest, "write", region.kind, ("unmeasured",))
-                touch.guessed, touch.cleared = True, self.never_written
+                touch.guessed, touch.cleared = self.samples > 0, self.never_written
                 yield touch
 
     def _slack_in(self, region: Region) -> int:

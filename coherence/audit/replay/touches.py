@@ -33,7 +33,7 @@ class Touch:
     kind: str  # of memory; the region's, unless only the call tells it
     doubts: tuple[Doubt, ...] = ()
     slack: int = 0  # a shorter run may not have been written at all
-    guessed: bool = False  # from a pointer alone
+    guessed: bool = False  # from a pointer alone, where samples could have shown more
     explained: bool = False  # that pointer leads to bytes which the kernel was seen to write
     cleared: Callable[[Ranges], bool] | None = None  # whether later samples disprove it
 

@@ -17,7 +17,8 @@ SHARINGS = ["shared", "set_locked", "locked", "own"]
 def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str) -> None:
     """Each thread sets its own bias pointer and multiplies, so one may run with the other's.
 
-    Source: openxla/xla issue 4001, where the pointers are the scales of an FP8 product.
+    They share one hipblasLtMatmulDesc_t or cublasLtMatmulDesc_t.
+    Source: openxla/xla issue 4001, where the pointers are the scales of an FP8 GEMM.
     """
     shared = p.descriptor()
     outs = [p.alloc("pinned", OUT) for _ in range(2)]
@@ -71,7 +72,7 @@ def descriptor_changed_after_launch(p: Program) -> None:
 
 @case(sync=["none", "wait_event"])
 def one_handle_two_streams(p: Program, sync: str) -> None:
-    """Products on two streams share one handle, and so one workspace.
+    """Products on two streams share one hipBLASLt or cuBLASLt handle, and so one workspace.
 
     Source: ROCm/rocBLAS issue 1253.
     """

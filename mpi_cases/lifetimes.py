@@ -15,7 +15,7 @@ def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
 @case(use=["read", "write"], size=[64], sync=["none", "wait_event", "stream"])
 @case.full(use=["read", "write"], size=[1 << 20], sync=["none", "wait_event"])
 def freed_while_in_use(p: Program, use: str, size: int, sync: str) -> None:
-    """A buffer goes back to its pool while another stream is still to read or write it.
+    """A hipMallocAsync buffer goes back to its pool while another stream is still to use it.
 
     Source: XLA's deletion of PjRt buffers, as in ROCm/xla pull request 979.
     """
@@ -166,6 +166,7 @@ def send_from_a_reused_address(p: Program, size: int) -> None:
 def pool_maps_anew(p: Program, freed_on: str, size: int) -> None:
     """By default a pool gives freed pages back. The first writes to the next ones must stay.
 
+    For hipMallocAsync memory, a high hipMemPoolAttrReleaseThreshold is the published workaround.
     Source: ROCm/rocm-systems issues 11693 and 10943.
     """
     buf, stream = p.alloc("pool", size, keep=False), p.stream("nonblocking")

@@ -14,7 +14,11 @@ OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered
 @case.full(memory=OTHER_KINDS, offset=[64], sync=["none", "stream"])
 @case.full(memory=["device", "pinned"], offset=[64], sync=["device"])
 def memset_then_read(p: Program, memory: str, offset: int, sync: str) -> None:
-    """Sixteen ints are set, and the CPU reads them at once. Source: ROCm/hip issue 3869."""
+    """hipMemset sets sixteen ints, and the CPU reads them at once.
+
+    On Trento + MI250X nodes, as in Frontier, LUMI and Adastra, the CPU can read hipMalloc memory.
+    Source: ROCm/hip issue 3869.
+    """
     ints = p.alloc(memory, offset + 16 * 4)[offset:]
     p.memset(ints)
     synchronize(p, sync, p.stream("null"))
@@ -25,7 +29,7 @@ def memset_then_read(p: Program, memory: str, offset: int, sync: str) -> None:
 @case(memory=["device", "pinned"], offset=[0, 64], sync=["none", "stream"])
 @case(memory=["device"], offset=[0], sync=["device"])
 def memset_erases_sum(p: Program, memory: str, offset: int, sync: str) -> None:
-    """The receive buffer is cleared before a reduction; a late memset erases the sum.
+    """The receive buffer is cleared before MPI_Reduce; a late memset leaves zeros for the sum.
 
     Source: ROCm/hip issue 3869, after amd/HPCTrainingExamples, MPI-examples/collective.cpp.
     """

@@ -19,6 +19,7 @@ def _one_after_another(p: Program, cache: str, name: int, body: int) -> None:
 def cached_module_lacks_kernel(p: Program, cache: str) -> None:
     """A new image takes a freed one's address, and the cached module lacks its kernel.
 
+    hipModuleGetFunction then gives hipErrorNotFound for the stale code object.
     Source: ROCm/xla pull requests 780 (a key by content) and 798 (eviction).
     """
     _one_after_another(p, cache, name=1, body=0)
@@ -44,7 +45,7 @@ def new_image_at_old_address(p: Program, differs: str) -> None:
 
 @case(cleared=[False, True])
 def error_survives(p: Program, cleared: bool) -> None:
-    """An error that nobody fetched is blamed on a later call that succeeded.
+    """A sticky error that nobody fetched is blamed on a later call that succeeded.
 
     Source: ROCm/xla pull request 780.
     """

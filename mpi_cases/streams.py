@@ -16,7 +16,7 @@ OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered
 def kernel_then_memcpy(p: Program, stream: str, to: str, size: int, sync: str) -> None:
     """A plain copy to the host does not wait for a kernel on a non-blocking stream.
 
-    Source: microsoft/onnxruntime issue 16774 and ROCm/AMDMIGraphX issue 1877.
+    Source: microsoft/onnxruntime issue 16774 and ROCm/AMDMIGraphX issue 1877, of ONNX Runtime.
     """
     buf, host, queue = p.alloc("device", size), p.alloc(to, size), p.stream(stream)
     p.kernel(queue, write=buf)
@@ -144,7 +144,7 @@ def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> No
 def copy_overtakes_kernel(p: Program, size: int) -> None:
     """A DMA copy must wait for the kernel before it in its stream.
 
-    Source: ROCm/ROCm issue 2616, which met this under OpenMP offload.
+    Source: ROCm/ROCm issue 2616, which met this under OpenMP offload; HSA_ENABLE_SDMA=0 avoids it.
     """
     buf, stream = p.alloc("device", size), p.stream("nonblocking")
     p.kernel(stream, write=buf)

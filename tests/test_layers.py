@@ -15,6 +15,7 @@ MAY_IMPORT = {
     "oracle": {"program"},
     "fuzz": {"program", "oracle"},
     "export": {"program", "oracle", "errors"},
+    "explanation": {"program", "oracle"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
     "gpu": {"errors"},
     "results": {"errors"},
@@ -25,7 +26,7 @@ MAY_IMPORT = {
     "audit": {"program", "oracle", "report", "site", "errors"},
     "cli": {
         *("audit", "program", "oracle", "export", "gpu", "results", "report"),
-        *("runner", "site", "jobscript", "errors"),
+        *("runner", "site", "jobscript", "explanation", "errors"),
     },
     "run": {"cli"},
     "__main__": {"cli"},

@@ -1,58 +1,142 @@
-"""`coherence list`: the variants by family, or the simulator's quirks."""
+"""`coherence list`: the variants by family, those that a search finds, or the quirks."""
 
 import argparse
 import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
-from coherence.oracle import analyse
+from coherence.oracle import APIS, analyse
+from coherence.program import Variant, search
 from coherence.program.loading import CALLS
 from coherence.runner.job.choice import built_in, chosen
 from coherence.runner.job.progress import counted
+
+FOUND_SHOWN = 4  # variants of each case
+LEGEND = (
+    "racy: the code lacks a synchronization or misuses the API, so it can go wrong. "
+    "ordered: correct code."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)
     options.add_api(parser)
+    parser.add_argument(
+        "--search",
+        action="extend",
+        nargs="+",
+        metavar="TEXT",
+        help="find cases of any suite by a call, an error, a report's number or other words",
+    )
     parser.add_argument("--quirks", action="store_true", help="the simulator's quirks instead")
     parser.add_argument("--json", action="store_true")
+    parser.set_defaults(suite=None)  # a search looks in all suites, unless one is named
 
 
 def main(args: argparse.Namespace) -> int:
+    query = search.Query(" ".join(args.search)) if args.search else None
     if args.quirks:
-        _quirks(args.json)
+        _quirks(args.json, query)
         return 0
-    calls = (args.k or CALLS in args.family) and not args.cases
+    calls = (args.k or query or CALLS in args.family) and not args.cases
     offered = built_in(args.k) if calls else options.variants(args)
-    variants = chosen(options.selection(args), offered)
-    rows = [
-        {
-            **{key: getattr(v, key) for key in ("id", "case", "family", "doc", "source", "params")},
-            "suite": v.suite(args.api),
-            "hash": v.listing.hash,
-            "ordered": analyse(v.listing, args.api).ordered,
-        }
-        for v in variants
-    ]
+    selection = replace(options.selection(args), suite=args.suite or "default")
+    if query and not args.suite:
+        selection = replace(selection, suite="full", dangerous=True)
+    variants = chosen(selection, offered)
+    if query:
+        variants = _found(query, variants, args)
     if args.json:
-        print(json.dumps(rows, indent=2))
-        return 0
-    for family, members in groupby(rows, lambda row: row["family"]):
-        print(f"Family {family}")
-        for (doc, source, _), kin in groupby(members, lambda r: (r["doc"], r["source"], r["case"])):
-            print(f"\n  {doc}" + (f"\n  Source: {source}" if source else ""))
-            for row in kin:
-                print(f"    {'ordered' if row['ordered'] else 'racy   '} {row['id']}")
-        print()
-    print(counted(len(rows), "variant"))
-    if not (calls or args.cases or args.family):
-        print(f"`--family {CALLS}` shows the table of which calls wait, which `run` includes.")
+        print(json.dumps([_row(variant, args) for variant in variants], indent=2))
+    elif query:
+        _print_found(variants, args)
+    else:
+        _print_families(variants, args)
+        if not (calls or args.cases or args.family):
+            print(f"`--family {CALLS}` shows the table of which calls wait, which `run` includes.")
     return 0
 
 
-def _quirks(as_json: bool) -> None:
-    rows = [{"name": n, "faulty": n in FAULTY, "doc": doc} for n, doc in (LEGAL | FAULTY).items()]
+def _found(
+    query: search.Query, variants: Sequence[Variant], args: argparse.Namespace
+) -> list[Variant]:
+    """Cases that are about the words come before those that merely make the call."""
+    about = {v.id: f"{search.description(v)} {options.since(args, v.case)}" for v in variants}
+    texts = {v.id: f"{about[v.id]} {search.calls(v, APIS)}" for v in variants}
+    found = [variant for variant in variants if query.matches(texts[variant.id])]
+    if not found:
+        raise query.refusal(texts.values())
+    first = {variant.case for variant in found if query.matches(about[variant.id])}
+    return sorted(found, key=lambda variant: (variant.case not in first, variant.family == CALLS))
+
+
+def _row(variant: Variant, args: argparse.Namespace) -> dict[str, Any]:
+    keys = "id", "case", "family", "doc", "source", "params"
+    return {
+        **{key: getattr(variant, key) for key in keys},
+        "known_since": options.since(args, variant.case),
+        "suite": variant.suite(args.api),
+        "hash": variant.listing.hash,
+        "ordered": analyse(variant.listing, args.api).ordered,
+    }
+
+
+def _print_families(variants: Sequence[Variant], args: argparse.Namespace) -> None:
+    for family, members in groupby(variants, lambda variant: variant.family):
+        print(f"Family {family}")
+        for _, group in groupby(members, lambda variant: variant.case):
+            kin = list(group)
+            print()
+            _print_about(kin[0], args)
+            for variant in kin:
+                print(_line(variant, args.api))
+        print()
+    print(LEGEND)
+    print(counted(len(variants), "variant"))
+
+
+def _print_found(variants: Sequence[Variant], args: argparse.Namespace) -> None:
+    cases = [list(group) for _, group in groupby(variants, lambda variant: variant.case)]
+    for kin in cases:
+        print(f"{kin[0].case}, of the family {kin[0].family}")
+        _print_about(kin[0], args)
+        for variant in kin[:FOUND_SHOWN]:
+            warning = "  (can take a node down)" if variant.depth == "dangerous" else ""
+            print(_line(variant, args.api) + warning)
+        if kin[FOUND_SHOWN:]:
+            print(f"    and {len(kin) - FOUND_SHOWN} more")
+        print()
+    print(LEGEND)
+    print(f"{counted(len(cases), 'case')}, {counted(len(variants), 'variant')}")
+    words = ["coherence", "explain", variants[0].id, *(f"--cases={path}" for path in args.cases)]
+    words += [] if args.api == "hip" else ["--api", args.api]
+    print(f"For the steps and the fix: {shlex.join(words)}")
+
+
+def _print_about(variant: Variant, args: argparse.Namespace) -> None:
+    print(f"  {variant.doc or variant.case}")
+    if variant.source:
+        print(f"  Source: {variant.source}")
+    if since := options.since(args, variant.case):
+        print(f"  Known since: {since}")
+
+
+def _line(variant: Variant, api: str) -> str:
+    return f"    {'ordered' if analyse(variant.listing, api).ordered else 'racy   '} {variant.id}"
+
+
+def _quirks(as_json: bool, query: search.Query | None) -> None:
+    docs = LEGAL | FAULTY
+    if query:
+        docs = {name: doc for name, doc in docs.items() if query.matches(f"{name} {doc}")}
+        if not docs:
+            raise query.refusal(f"{name} {doc}" for name, doc in (LEGAL | FAULTY).items())
+    rows = [{"name": name, "faulty": name in FAULTY, "doc": doc} for name, doc in docs.items()]
     if as_json:
         print(json.dumps(rows, indent=2))
         return

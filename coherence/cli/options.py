@@ -11,7 +11,7 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import Entry, plan
 from coherence.program import Variant
 from coherence.program.cases import SUITES
-from coherence.program.loading import Selection, catalogue, from_files
+from coherence.program.loading import Selection, catalogue, from_files, known_since
 from coherence.runner.job.choice import built_in
 from coherence.runner.rank.capabilities import DEVICE_MPI, REQUIREMENTS
 
@@ -95,11 +95,16 @@ def selection(args: argparse.Namespace) -> Selection:
 
 
 def add_api(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--api", choices=APIS, default="hip", help="whose contract and names")
+    parser.add_argument("--api", choices=APIS, default="hip", help="whose calls and promises")
 
 
 def variants(args: argparse.Namespace) -> list[Variant]:
     return from_files(args.cases) if args.cases else catalogue()
+
+
+def since(args: argparse.Namespace, case: str) -> str:
+    """A user's case may have the name of one of the catalogue's."""
+    return "" if args.cases else known_since(case)
 
 
 def matching(args: argparse.Namespace) -> list[Entry]:
@@ -119,7 +124,10 @@ def matching(args: argparse.Namespace) -> list[Entry]:
     known = ", ".join(entry.id for entry in entries if entry.twin_of) or "none"
     others = [api for api in APIS if any(entry.id == args.id for entry in plan(chosen, api))]
     hint = f". It is one under --api {others[0]}." if others else ""
-    raise InputError(f"no twin is called {args.id!r}; those of {name} are: {known}{hint}")
+    raise InputError(
+        f"no twin (the same steps with a synchronization added or removed) is called {args.id!r}; "
+        f"those of {name} are: {known}{hint}"
+    )
 
 
 def find(args: argparse.Namespace) -> Entry:

@@ -36,6 +36,12 @@ def withdrawn() -> dict[str, str]:
     return reasons
 
 
+def known_since(case: str) -> str:
+    """For a case of the catalogue: the version and its source, if any source names one."""
+    facts: dict[str, tuple[str, ...]] = import_module("mpi_cases._since").KNOWN_SINCE
+    return next((fact for fact, cases in facts.items() if case in cases), "")
+
+
 def _family(name: str) -> list[Variant]:
     return _variants(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
 

@@ -36,6 +36,8 @@ def test_list_in_words(said):
         "  A [bold]marked-up[/bold] word.\n"
         "  Source: a report\n"
         "    racy    memset_send\n\n"
+        "racy: the code lacks a synchronization or misuses the API, so it can go wrong. "
+        "ordered: correct code.\n"
         "1 variant\n"
     )
 
@@ -79,7 +81,7 @@ def test_list_shows_each_quirk(said):
 
 def test_explain_gives_the_steps_the_race_and_the_fix(said):
     lines = said("explain", "memset_send", *OURS).splitlines()
-    assert lines[0] == "memset_send: racy"
+    assert lines[0] == "memset_send: racy (this code lacks a synchronization, so it can go wrong)"
     assert lines[3:6] == [
         "  buf0: 64 bytes of device memory",
         "  1. hipMemset(buf0)  (cases.py:15)",

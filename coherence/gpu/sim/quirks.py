@@ -15,7 +15,7 @@ LEGAL = {
     "small-upload-returns-early": "hipMemcpyAsync only stages up to 1 MiB of pageable memory, as "
     "from ROCm 6.4",
     "null-sync-waits-for-all": "synchronizing the null stream waits for the whole device",
-    "lazy": "work runs as late as the contract allows",
+    "lazy": "work runs as late as the API allows",
     "caches": "writes to coarse-grained memory stay in the GPU's cache until a system release",
     "hardware-float-atomics-dropped": "unsafe float atomics do nothing to fine-grained memory",
     "shared-queues": "streams share two hardware queues",

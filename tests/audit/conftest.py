@@ -1,8 +1,12 @@
-"""The stand-in runtime, and the MPIs that programs are built and launched with."""
+"""The recorder, the stand-in runtime, and the MPIs that programs are built and launched with."""
 
+import fcntl
+import json
 import os
 import re
 import subprocess
+import sys
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -46,6 +50,17 @@ def run(*words, env=None, cwd=None, timeout=120):
 def check(*words, **options):
     ran = run(*words, **options)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@contextmanager
+def shared_folder(folders, name):
+    """One folder for all of xdist's workers, which take turns in it."""
+    base = folders.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
 
 
 def for_gxx(source):
@@ -92,8 +107,8 @@ class StandIn:
         return {"LD_LIBRARY_PATH": os.pathsep.join(str(path) for path in paths if path)}
 
     def _lib(self, api):
-        folder = self.folders.mktemp(f"stand-in-{api}")
-        check(need("make"), "-C", STAND_IN, f"OUT={folder}", f"CXX={need('g++')}", api)
+        with shared_folder(self.folders, f"stand-in-{api}") as folder:
+            check(need("make"), "-C", STAND_IN, f"OUT={folder}", f"CXX={need('g++')}", api)
         return folder
 
     def _compile(self, source, *flags, api="hip", mpi=None):
@@ -117,6 +132,40 @@ class StandIn:
         links = f"-L{lib}", f"-Wl,-rpath,{lib},--as-needed", *(f"-l{it}" for it in LIBRARIES[api])
         check(*compiler, "-g", *flags, source, *links, "-o", out, env=mpi.env, cwd=out.parent)
         return out
+
+
+@dataclass(frozen=True)
+class Audited:
+    code: int
+    output: str  # the application's and the audit's, with errors last
+    found: dict | None  # findings.json, if it was written
+    folder: Path
+
+
+@pytest.fixture(scope="session")
+def recorder_env(tmp_path_factory):
+    """The variables under which `coherence audit` finds the recorder built, with no warning."""
+    with shared_folder(tmp_path_factory, "cache") as folder:
+        env = {"XDG_CACHE_HOME": str(folder), "CXX": f"{need('g++')} -Wall -Wextra -Werror"}
+        if not any(folder.glob("coherence/recorder-*.so")):
+            build = "from coherence.audit.recorder.build import recorder; recorder()"
+            check(sys.executable, "-c", build, env=env, timeout=600)
+    return env
+
+
+@pytest.fixture(scope="session")
+def audit(tmp_path_factory, recorder_env):
+    """Runs `coherence audit --out TMP OPTIONS -- COMMAND`."""
+
+    def audited(*command, options=(), env=None):
+        folder = tmp_path_factory.mktemp("audit")
+        words = sys.executable, "-m", "coherence", "audit", "--out", folder, *options
+        ran = run(*words, "--", *command, env=recorder_env | (env or {}), timeout=300)
+        findings = folder / "findings.json"
+        found = json.loads(findings.read_bytes()) if findings.exists() else None
+        return Audited(ran.returncode, ran.stdout + ran.stderr, found, folder)
+
+    return audited
 
 
 @pytest.fixture(scope="session")

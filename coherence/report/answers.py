@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from coherence.report import words
+from coherence.report import reasons, words
 from coherence.report.grouping import grouped
 from coherence.results.columns import Column
-from coherence.results.rows import Key, Row, outcome
-from coherence.results.schema import CallResult, Result, Tally
+from coherence.results.compare import Change, Comparison
+from coherence.results.rows import FAILURES, Key, Row, outcome
+from coherence.results.schema import CallResult, Result
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,24 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Pattern:
+    """Rows that do the same, with the same outcome."""
+
+    name: str
+    detail: str
+    fix: str  # of the first row
+    rows: list[Key]
+
+
+@dataclass(frozen=True)
 class Answer:
     outcome: str
     heading: str
-    groups: list[Group]
+    patterns: list[Pattern]
 
     @property
     def rows(self) -> int:
-        return sum(len(group.rows) for group in self.groups)
+        return sum(len(pattern.rows) for pattern in self.patterns)
 
 
 def written(column: Column) -> dict[Key, Row]:
@@ -43,53 +54,59 @@ def written(column: Column) -> dict[Key, Row]:
 
 def answers(column: Column) -> list[Answer]:
     rows = written(column)
+    keys = {id(row): key for key, row in rows.items()}
 
-    def groups(
-        outcomes: set[str], name: Callable[[Row], str], detail: Callable[[list[Row]], str]
-    ) -> list[Group]:
-        keys = (key for key, row in rows.items() if outcome(row) in outcomes)
-        return [
-            Group(text, detail([rows[key] for key in found]), found)
-            for text, found in grouped(keys, lambda key: name(rows[key])).items()
-        ]
+    def answer(name: str, heading: str, detail: Callable[[list[Result]], str]) -> Answer:
+        patterns = []
+        for title, found in words.by_pattern(
+            r for r in rows.values() if outcome(r) == name
+        ).items():
+            results = [row for row in found if isinstance(row, Result)]
+            said = "; ".join(filter(None, [detail(results), *words.notes(results)]))
+            fix = reasons.fix(results[0])
+            patterns.append(Pattern(title, said, fix, [keys[id(row)] for row in results]))
+        return Answer(name, heading, patterns)
 
     every = [
-        Answer(
-            "exposed",
-            "Unsynchronized, and gives wrong data here",
-            sorted(groups({"exposed"}, words.subject, _wrong), key=lambda group: -len(group.rows)),
-        ),
-        Answer(
-            "masked",
-            "Unsynchronized, and only looks safe",
-            sorted(groups({"masked", "unseen"}, _luck, cases), key=lambda group: -len(group.rows)),
-        ),
-        Answer(
-            "inconclusive",
-            "Inconclusive: never wrong, but not shown able to fail",
-            groups({"inconclusive"}, words.subject, lambda found: words.cause(found[0])),
-        ),
+        answer("exposed", "Lacks a synchronization, and gives wrong data here", words.how_often),
+        answer("masked", "Lacks a synchronization, and only looks safe", _luck),
+        answer("unseen", "Lacks a synchronization, though no wrong data was seen", _cause),
+        answer("inconclusive", "Correct code, in a test that was not shown able to fail", _cause),
     ]
-    return [answer for answer in every if answer.groups]
+    return [one for one in every if one.patterns]
+
+
+def regressions(comparison: Comparison) -> list[Pattern]:
+    """What changed for the worse. A twin that races says nothing of anyone's code."""
+
+    def pattern(title: str, changes: list[Change]) -> Pattern:
+        first, row = changes[0], changes[0].row
+        told = first.after in ("violation", "skipped", *FAILURES) and words.cause(row)
+        detail = f"was {first.before}, now {first.after}: {(told or first.why).rstrip('.')}"
+        fix = reasons.fix(row) if isinstance(row, Result) and first.after == "exposed" else ""
+        return Pattern(title, detail, fix, [change.key for change in changes])
+
+    def racing_twin(change: Change) -> bool:
+        row = change.row
+        return isinstance(row, Result) and bool(row.twin_of) and not row.ordered
+
+    worse = [one for one in comparison.worse if not racing_twin(one)] or comparison.worse
+    found = []
+    for alike in grouped(worse, lambda change: (change.before, change.after)).values():
+        of_row = {id(change.row): change for change in alike}
+        for title, rows in words.by_pattern(change.row for change in alike).items():
+            found.append(pattern(title, [of_row[id(row)] for row in rows]))
+    return found
 
 
 def cases(rows: list[Row]) -> str:
     return words.some(map(words.subject, rows), 2)
 
 
-def _wrong(rows: list[Row]) -> str:
-    results = [row for row in rows if isinstance(row, Result)]
-    gated = sum((row.gated for row in results), Tally())
-    natural = sum((row.natural for row in results), Tally())
-    rates = ", ".join(
-        f"{words.percent(tally)} of {name}"
-        for name, tally in (("gated", gated), ("natural", natural))
-        if tally.trials
-    )
-    return "; ".join([f"{rates} trials wrong", *words.notes(rows)])
+def _luck(rows: list[Result]) -> str:
+    calls = words.some((row.waited_in or "a call" for row in rows), 2, " or ")
+    return f"right only because {calls} waited, which an upgrade can end"
 
 
-def _luck(row: Row) -> str:
-    if isinstance(row, Result) and row.verdict == "masked":
-        return f"masked by a wait in {row.waited_in or 'a call'}"
-    return "unseen, with no wait to explain it"
+def _cause(rows: list[Result]) -> str:
+    return words.cause(rows[0])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from coherence.report import words
+from coherence.report import headers, words
 from coherence.report.grouping import grouped
 from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
@@ -28,6 +28,12 @@ class Step:
     why: str
     differences: tuple[str, ...]  # what else differed between the two
 
+    @property
+    def when(self) -> str:
+        """Any release between two columns may be the one that changed."""
+        old, new = headers.without_shared_parts([self.old, self.new])
+        return f"in {new}" if headers.next_release(old, new) else f"between {old} and {new}"
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -35,7 +41,7 @@ class Finding:
 
     kind: Kind
     sentence: str
-    subjects: list[str]
+    subjects: list[str]  # the cases, and the axes that set these rows apart
     steps: tuple[Step, ...]
     remarks: list[str]
     rows: list[Key]
@@ -63,6 +69,13 @@ def findings(columns: Sequence[Column], rows: dict[Key, Row]) -> list[Finding]:
             -len(finding.rows),
         ),
     )
+
+
+def _plainly(rows: list[Row]) -> list[str]:
+    """Empty for calls, whose names are plain already, and for rows that store no steps."""
+    if all(isinstance(row, Result) and row.steps for row in rows):
+        return list(words.by_pattern(rows))
+    return []
 
 
 class Series:
@@ -96,7 +109,7 @@ class Series:
         for (story, steps, _, peers), keys in alike.items():
             changed = [rows[key] for key in keys]
             names = subjects(changed, every)
-            subject = words.some(names, 2, "; ") + words.between(peers)
+            subject = words.some(_plainly(changed) or names, 2, "; ") + words.between(peers)
             if self.columns[0].run.simulated:
                 story += " (simulated)"
             kind = min((step.kind for step in steps), key=KINDS.index)
@@ -118,14 +131,14 @@ class Series:
 
     def _story(self, timeline: Timeline) -> str:
         """Told along one axis, if that axis alone decides the outcome."""
-        outcomes = [name for _, name in timeline]
+        outcomes = [words.PHRASES.get(name, name) for _, name in timeline]
         parts = [self.parts[at] for at, _ in timeline]
         if len(set(map(len, parts))) == 1:
             for axis in zip(*parts, strict=True):
                 told = dict(zip(axis, outcomes, strict=True))
                 if [told[value] for value in axis] == outcomes:
                     return self._tell(told)
-        return self._tell({self.columns[at].name: name for at, name in timeline})
+        return self._tell(dict(zip(map(", ".join, parts), outcomes, strict=True)))
 
     def _tell(self, told: dict[str, str]) -> str:
         versions = [re.fullmatch(r"([^\d=]*)\d[\w.+-]*", place) for place in told]

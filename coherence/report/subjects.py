@@ -9,7 +9,7 @@ from coherence.results.schema import CallResult
 
 
 def role(row: Row) -> str:
-    """For a derived twin: control, or fix."""
+    """For a derived twin, the end of its id: control, or fix."""
     if isinstance(row, CallResult) or not row.twin_of:
         return ""
     return row.id.rpartition("~")[2].rstrip("0123456789")
@@ -54,7 +54,7 @@ def _name(rows: list[Row], every: list[Row]) -> str:
         if "size" in needed:
             name += f", for {said['size']}"
     else:
-        name = f"the {role(first)} of {first.case}" if role(first) else first.case
+        name = f"{first.case}~{role(first)}" if role(first) else first.case
         if needed:
             name += " with " + " and ".join(f"{axis}={said[axis]}" for axis in needed)
     chosen = len({row.id for row in rows})

@@ -1,28 +1,32 @@
 """The screen that closes a run, and the one that compares two."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import acceptance, known_faults, untested, words
-from coherence.report.answers import answers
+from coherence.report import acceptance, known_faults, reasons, untested, words
+from coherence.report.answers import Pattern, answers, regressions
 from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
-from coherence.results.columns import Column, as_column
-from coherence.results.compare import Comparison, compare
+from coherence.results.columns import Column, as_column, columns
+from coherence.results.compare import Change, Comparison, compare
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
+from coherence.results.schema import Result
 from coherence.results.status import proves_nothing
 
-ANSWERS = {  # each one's style, and its share of the screen
-    "exposed": ("bold blue", 6),
-    "masked": ("bold magenta", 4),
-    "inconclusive": ("bold", 2),
+ANSWERS = {  # each one's style, and how many patterns it shows on a roomy and a crowded screen
+    "exposed": ("bold blue", 5, 1),
+    "masked": ("bold magenta", 2, 0),
+    "unseen": ("bold", 0, 0),
+    "inconclusive": ("bold", 0, 0),
 }
+BROKEN = "BROKEN: correct code went wrong, so the runtime, the driver or MPI has a bug"
 HEADINGS = {
     "worse": ("Changed for the worse", "bold red"),
     "better": ("Changed for the better", "bold green"),
@@ -43,7 +47,11 @@ def summary(
         _say(console, caveat, "yellow")
     written = [row for row in file.results if not row.twin_of]
     twins = [row for row in file.results if row.twin_of]
-    for name, among in (("Variants", written), ("Derived twins", twins), ("Calls", file.calls)):
+    for name, among in (
+        ("Tests", written),
+        (f"Cross-checks ({words.CROSS_CHECKS})", twins),
+        ("Calls, tested for whether they wait", file.calls),
+    ):
         if among:
             counts = ", ".join(f"{n:,} {what}" for what, n in words.totals(among).items())
             _say(console, f"{name}: {counts}")
@@ -54,7 +62,11 @@ def summary(
     faults = words.faults(column)
     if not broken:
         _say(console, *_all_clear(file, bool(failed or faults)))
-    _troubles(console, "BROKEN, in spite of the contract", broken, 4)
+    excused = {key.id for key in column.excused}
+    fresh = [row for row in broken if row.id not in excused]
+    if broken and not fresh:
+        _say(console, "No violation but the known faults below.", "bold yellow")
+    _troubles(console, BROKEN, fresh, 3)
     _troubles(console, "Did not finish", failed, 2)
     for fault in faults:
         _say(console, fault, "bold red")
@@ -64,26 +76,30 @@ def summary(
 
     crowded = bool(broken or failed or baseline)
     for answer in answers(column):
-        style, most = ANSWERS[answer.outcome]
-        _say(console, f"{answer.heading}: {words.count(answer.rows, 'row')}", style)
-        _lines(console, [group.line for group in answer.groups], 1 if crowded else most)
+        style, most, fewest = ANSWERS[answer.outcome]
+        _say(console, f"{answer.heading}: {answer.rows:,} {answer.outcome}", style)
+        _patterns(console, answer.patterns, fewest if crowded else most)
     _not_tested(console, column, 2 if crowded else untested.BRIEF_CAUSES)
 
     _known_faults(console, column)
     if baseline:
         console.print()
         try:
-            comparison = compare(as_column(baseline), column)
+            comparison = _told_apart(compare(as_column(baseline), column))
         except InputError as error:
             _say(console, f"Not compared with the baseline: {error}", "bold red")
         else:
             _say(console, acceptance.overview(comparison), "bold")
-            _lines(console, acceptance.changes(comparison), 4)
+            if comparison.worse:
+                _patterns(console, regressions(comparison), 3)
+            else:
+                _lines(console, acceptance.changes(comparison), 4)
             _lines(console, acceptance.left_out(comparison), 3)
             _decide(console, comparison)
 
 
 def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) -> None:
+    comparison = _told_apart(comparison)
     old, new = comparison.old, comparison.new
     for name, column in (("Old", old), ("New", new)):
         _say(console, f"{name}: {words.title(column)}", "bold")
@@ -103,15 +119,35 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
         for transition, changes in groups.items():
             _say(console, f"  {transition}")
             for change in changes:
-                peers = words.between(change.key.peers)
-                tell = change.after in ("violation", "skipped", *FAILURES)
-                cause = f": {words.cause(change.row)}" if tell else ""
-                _say(console, f"    {change.key.id}{peers}{cause}")
+                _change(console, change)
     console.print()
     for line in acceptance.left_out(comparison):
         _say(console, line, "yellow")
     _say(console, acceptance.overview(comparison), "bold")
     _decide(console, comparison, gaps)
+
+
+def _told_apart(comparison: Comparison) -> Comparison:
+    """Two stacks with one label, such as "CUDA 13.0", are named by what differs."""
+    old, new = comparison.old, comparison.new
+    if old.name != new.name or old.facets == new.facets:
+        return comparison
+    named = columns([old.files[0], new.files[0]])
+    old, new = (
+        replace(own, name=next(one.name for one in named if one.facets == own.facets))
+        for own in (old, new)
+    )
+    return replace(comparison, old=old, new=new)
+
+
+def _change(console: Console, change: Change) -> None:
+    row = change.row
+    cause = words.cause(row) if change.after in ("violation", "skipped", *FAILURES) else ""
+    said = ": ".join(filter(None, [words.pattern([row]), cause]))
+    name = f"[{change.key.id}]{words.between(change.key.peers)}"
+    _say(console, "    " + " ".join(filter(None, [said, name])))
+    if change.after == "exposed" and isinstance(row, Result) and (fix := reasons.fix(row)):
+        _say(console, f"      Fix: {fix}")
 
 
 def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
@@ -120,10 +156,25 @@ def _all_clear(file: RunFile, failed: bool) -> tuple[str, str]:
     if failed or not file.finished:
         return "No violation in the rows that finished.", "bold yellow"
     if not any(row.verdict == "pass" for row in file.results):
-        return "No violation, but no synchronized variant passed either.", "bold yellow"
+        return "No violation, but no test of correct code passed either.", "bold yellow"
     if why := proves_nothing(file):
         return f"No violation, but {why}.", "bold yellow"
-    return "No violation: no synchronized variant gave wrong data.", "bold green"
+    return "No violation: correctly synchronized code never gave wrong data.", "bold green"
+
+
+def _patterns(console: Console, patterns: list[Pattern], most: int) -> None:
+    for pattern in patterns[:most]:
+        said = f"  {pattern.name}: {pattern.detail}."
+        if pattern.fix:
+            _say(console, said)
+            said = f"    Fix: {pattern.fix}"
+        _say(console, f"{said} [{pattern.rows[0].id}]{_and_more(len(pattern.rows))}")
+    if most and (more := len(patterns[most:])):
+        _say(console, f"  and {words.count(more, 'more pattern')}, in the report", "dim")
+
+
+def _and_more(rows: int) -> str:
+    return f" and {rows - 1:,} more" if rows > 1 else ""
 
 
 def _not_tested(console: Console, column: Column, causes: int) -> None:
@@ -147,13 +198,16 @@ def _decide(console: Console, comparison: Comparison, gaps: Sequence[Gap] = ()) 
 
 def _troubles(console: Console, heading: str, rows: list[Row], most: int) -> None:
     if rows:
-        _say(console, f"{heading}: {words.count(len(rows), 'row')}", "bold red")
-    lines = [
-        f"{outcome(found[0])} in {words.example(found[0])}"
-        + (f" (and {len(found) - 1:,} more of this case)" if found[1:] else "")
-        for found in grouped(rows, words.subject).values()
-    ]
-    _lines(console, lines, most)
+        _say(console, f"{heading} ({words.count(len(rows), 'row')})", "bold red")
+    # One fault breaks many cases. Each cause gets a line, with its shortest row as the example.
+    causes = grouped(rows, lambda row: (outcome(row), row.reason or words.subject(row)))
+    _lines(console, list(map(_trouble, sorted(causes.values(), key=len, reverse=True))), most)
+
+
+def _trouble(rows: list[Row]) -> str:
+    row = min(rows, key=lambda row: len(row.steps) if isinstance(row, Result) else 0)
+    verdict = "" if outcome(row) == "violation" else f"{outcome(row)}: "
+    return verdict + words.example(row) + _and_more(len(rows))
 
 
 def _lines(console: Console, lines: list[str], most: int | None = None) -> None:

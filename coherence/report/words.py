@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from coherence.report import patterns, reasons
 from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
@@ -14,23 +15,34 @@ from coherence.results.schema import CallResult, Fault, Result, Run, Stalled, Ta
 from coherence.results.status import proves_nothing
 
 MEANINGS = {
-    "violation": "Wrong data, or no wait, in spite of the contract: a bug in the runtime, driver "
-    "or MPI.",
+    "violation": "Correct code gave wrong data, or a call did not wait as documented: a bug in the "
+    "runtime, the driver or MPI.",
     "crashed": "A rank died.",
     "hung": "A rank stopped answering.",
     "error": "A call failed.",
-    "exposed": "Unsynchronized, and wrong data was seen. That is allowed: code that does this is "
-    "broken here.",
+    "exposed": "Code that lacks a synchronization gave wrong data. The runtime may do that, so "
+    "such code must be fixed.",
     "varies": "The call waited in some trials and not in others.",
-    "returns early": "The call returned while earlier work was still held back.",
-    "unseen": "Unsynchronized and never wrong, with no wait to explain it. No proof of safety.",
-    "masked": "Unsynchronized and never wrong, because a call waited though it need not. It can "
-    "break at the next upgrade.",
-    "waits": "The call did not return until earlier work was done.",
-    "inconclusive": "Synchronized and never wrong, but nothing showed that the test could fail.",
-    "pass": "Synchronized and never wrong, in a test that was shown able to fail.",
+    "returns early": "The call returned while earlier GPU work was still to run.",
+    "unseen": "Code that lacks a synchronization gave right data, and no wait explains it. No "
+    "proof of safety.",
+    "masked": "Code that lacks a synchronization gave right data, because a call happened to wait. "
+    "An upgrade can end that.",
+    "waits": "The call did not return until earlier GPU work was done.",
+    "inconclusive": "Correct code gave right data, but nothing showed that the test could fail.",
+    "pass": "Correct code gave right data, in a test that was shown able to fail.",
     "skipped": "This machine cannot run it.",
 }
+# How a sentence says an outcome whose name is not plain by itself.
+PHRASES = {
+    "violation": "broken",
+    "exposed": "wrong data",
+    "masked": "hidden by a wait",
+    "unseen": "no wrong data seen",
+    "pass": "right data",
+    "inconclusive": "right but unproven",
+}
+CROSS_CHECKS = "the same steps with a synchronization added or taken out"
 CALLS = "call table"
 DISPUTED = "the vendor's docs can be read either way"
 EVERY_VERSION = "the caller's mistake, on every version"
@@ -93,9 +105,30 @@ def call_on(call: str, memory: str) -> str:
 def rates(gated: Tally, natural: Tally) -> str:
     return ", ".join(
         f"{tally.wrong:,} of {tally.trials:,} {name} trials wrong"
-        for name, tally in (("gated", gated), ("natural", natural))
+        for name, tally in (("delayed", gated), ("ordinary", natural))
         if tally.trials
     )
+
+
+def how_often(rows: Sequence[Result]) -> str:
+    """No wrong data in ordinary trials must not read as harmless."""
+    gated = sum((row.gated for row in rows), Tally())
+    natural = sum((row.natural for row in rows), Tally())
+    if not gated.wrong:
+        return f"wrong in {_share(natural)} ordinary trials"
+    what = patterns.delayed(rows[0])
+    forced = f"wrong in {percent(gated)} of the trials in which {what} was delayed"
+    if gated.wrong == gated.trials:
+        forced = f"wrong every time that {what} was delayed"
+    if natural.wrong:
+        return f"{forced}, and in {_share(natural)} ordinary trials"
+    if natural.trials:
+        return f"{forced}. It did not show without the delay, so ordinary tests will miss it"
+    return forced
+
+
+def _share(tally: Tally) -> str:
+    return "all" if tally.wrong == tally.trials else f"{percent(tally)} of"
 
 
 def percent(tally: Tally) -> str:
@@ -136,16 +169,40 @@ def notes(rows: Iterable[Row]) -> list[str]:
 
 
 def example(row: Row) -> str:
-    return ": ".join(filter(None, [row.id, cause(row)]))
+    """What the row does and what came of it, and only then its id."""
+    said = ": ".join(filter(None, [pattern([row]), cause(row)]))
+    return f"{said} [{row.id}]" if said else row.id
+
+
+def pattern(rows: Sequence[Row]) -> str:
+    """What the first row does, on the memory of them all. Empty if it stores no steps."""
+    first = rows[0]
+    if isinstance(first, CallResult):
+        return call_on(first.call, first.memory)
+    name = patterns.pattern(first)
+    return name and name + patterns.memory(row for row in rows if isinstance(row, Result))
+
+
+def by_pattern(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """The commonest first."""
+    groups = grouped(rows, _bare_pattern).values()
+    ranked = sorted(groups, key=len, reverse=True)
+    return {pattern(found) or subject(found[0]): found for found in ranked}
+
+
+def _bare_pattern(row: Row) -> str:
+    return (patterns.pattern(row) or row.case) if isinstance(row, Result) else pattern([row])
 
 
 def cause(row: Row) -> str:
     """Why the row has its outcome, in a line."""
     if isinstance(row, Result):
-        return row.reason or (row.evidence.text if row.evidence else "")
+        return reasons.reason(row) or reasons.evidence(row)
     if row.broken and not row.reason:
-        return f"returned early in {row.early} of {row.trials} trials, though it must wait"
-    return row.reason
+        return (
+            f"{row.call} returned early in {row.early} of {row.trials} trials, though it must wait"
+        )
+    return reasons.reworded(row.reason)
 
 
 def marks(column: Column) -> list[str]:
@@ -155,7 +212,7 @@ def marks(column: Column) -> list[str]:
         "simulated": run.simulated,
         "crashed or hung": any(map(endings.faults, column.files)),
         "unfinished": not column.finished,
-        "no gates": not run.gates,
+        "no delays": not run.gates,
     }
     return [mark for mark, true in holds.items() if true]
 
@@ -179,16 +236,18 @@ def by_column(columns: Sequence[Column], say: Callable[[Column], list[str]]) -> 
 def caveats(column: Column) -> list[str]:
     found = [_unfinished(file) for file in column.files if not file.finished]
     if any(file.finished and not file.tested for file in column.files):
-        found.append("A run tested nothing: all its variants were skipped.")
+        found.append("A run tested nothing: all its tests were skipped.")
     found += doubts(column)
     if any(file.run.gates and proves_nothing(file) for file in column.files):
-        found.append("No synchronized variant passed: none was shown able to fail.")
+        found.append("No test of correct code passed: none was shown able to fail.")
     if column.run.emulated:
         found.append("Emulated: this shows which calls wait, and nothing about any real GPU.")
     elif column.run.simulated:
         found.append("Simulated: this says nothing about any real GPU or runtime.")
     if not column.run.gates:
-        found.append("Gates were off: no race was forced, so finding none proves little.")
+        found.append(
+            "Nothing was delayed (--no-gates): no race was forced, so finding none proves little."
+        )
     return found
 
 

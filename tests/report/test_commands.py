@@ -67,7 +67,6 @@ def test_a_report_may_replace_an_earlier_one(run):
         ("report .", "holds no .jsonl file"),
         ("report job --out r.pdf", "add --format"),
         ("report job --out job --format csv", "Cannot write job"),
-        ("report job --baseline job", "ROCm 6.2; ROCm 6.4"),
     ],
 )
 def test_bad_arguments(run, line, message):
@@ -160,7 +159,7 @@ def test_a_report_needs_no_mpi_gpu_or_catalogue(run):
     )
     done = python("-c", script, env={"LC_ALL": "C", "PYTHONUTF8": "0"})
     assert (done.returncode, done.stderr) == (0, "")
-    assert "masked up to 6.2, exposed from 6.4" in done.stdout
+    assert "hidden by a wait up to 6.2, wrong data from 6.4" in done.stdout
 
 
 def test_diff_ends_with_its_decision(run, tmp_path):

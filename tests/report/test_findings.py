@@ -44,7 +44,8 @@ def test_rows_that_changed_alike_are_named_by_the_axes_that_set_them_apart():
 
     assert sentences(run("1.15.0", 0), run("1.16.0", 2048), run("1.17.0", 0)) == [
         "send with size=64 B or 1 KiB: "
-        "masked up to UCX 1.15.0, exposed in UCX 1.16.0, masked from UCX 1.17.0"
+        "hidden by a wait up to UCX 1.15.0, wrong data in UCX 1.16.0, "
+        "hidden by a wait from UCX 1.17.0"
     ]
 
 
@@ -59,8 +60,8 @@ def test_a_sweep_over_two_axes_is_told_along_the_one_that_matters():
         for flush in "01"
     ]
     assert sorted(sentences(*files)) == [
-        "by_flush: masked with AMD_OPT_FLUSH=0; exposed with AMD_OPT_FLUSH=1",
-        "by_version: masked up to 6.2, exposed from 6.4",
+        "by_flush: hidden by a wait with AMD_OPT_FLUSH=0; wrong data with AMD_OPT_FLUSH=1",
+        "by_version: hidden by a wait up to 6.2, wrong data from 6.4",
     ]
     assert {step.kind for found in Matrix(files).findings for step in found.steps} == {"worse"}
 
@@ -71,7 +72,7 @@ def test_a_column_that_lacks_a_row_does_not_hide_its_change():
         file(run=header("6.2"), finished=False),
         file(result("a", "exposed"), run=header("6.3")),
     ]
-    assert sentences(*files) == ["a: masked up to 6.1, exposed from 6.3"]
+    assert sentences(*files) == ["a: hidden by a wait up to 6.1, wrong data from 6.3"]
 
 
 def test_what_cannot_be_compared_is_not_called_unchanged():
@@ -150,7 +151,7 @@ def test_a_baseline_on_the_same_stack_keeps_its_own_column(was, now, status):
 
 def test_a_column_in_which_nothing_passed_says_so():
     assert (
-        "No synchronized variant passed" in Matrix([file(result("a", "inconclusive"))]).caveats[0]
+        "No test of correct code passed" in Matrix([file(result("a", "inconclusive"))]).caveats[0]
     )
 
 

@@ -35,7 +35,7 @@ def test_every_format_marks_what_limits_a_run(name):
     text = WRITERS[name](file(*rows, Start("doomed"), run=simulated(gates=False), finished=False))
     for mark in ("simulated", "unfinished", "doomed"):
         assert mark in text.lower()
-    assert "no gates" in text or "Gates were off" in text
+    assert "no delays" in text or "Nothing was delayed" in text
     assert "either way" in text or '"disputed":true' in text
     assert "every version" in text or '"every_version":true' in text
 
@@ -112,7 +112,7 @@ def test_the_closing_screen_is_one_screen_however_many_rows():
     [
         (file(result("a", "skipped", reason="no second GPU")), "Nothing was tested"),
         (file(result("a", "pass"), finished=False), "in the rows that finished"),
-        (file(result("a", "inconclusive")), "no synchronized variant passed"),
+        (file(result("a", "inconclusive")), "no test of correct code passed"),
     ],
 )
 def test_the_closing_screen_gives_no_false_comfort(made, said):

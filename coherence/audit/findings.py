@@ -93,6 +93,15 @@ class Disputed(Struct, frozen=True):
     source: str
 
 
+class Acceptance(Struct, frozen=True):
+    """The entry of `--known` that names a finding."""
+
+    reason: str
+    ticket: str
+    until: str | None  # a date
+    expired: bool  # it then excuses nothing
+
+
 class Finding(Struct, kw_only=True):
     id: str
     certainty: Certainty
@@ -104,6 +113,11 @@ class Finding(Struct, kw_only=True):
     doubts: list[Doubt]  # empty for a race
     rule: Disputed | None
     fix: str = ""
+    known: Acceptance | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.known is not None and not self.known.expired
 
 
 class KernelSite(Place, kw_only=True):

@@ -11,12 +11,17 @@ import msgspec
 
 from coherence.audit import launch
 from coherence.audit.analysis import analyse
+from coherence.audit.findings import Acceptance, Audit
 from coherence.audit.folder import Folder
 from coherence.audit.force import force
 from coherence.audit.output import cases, page, terminal
 from coherence.cli import options
 from coherence.errors import Exit, InputError
 from coherence.report import output
+from coherence.report.known_faults import unmatched
+from coherence.report.words import plain
+from coherence.results.known import Known
+from coherence.results.known_file import read_known
 from coherence.site.launcher import launcher_rank, launcher_size
 
 DEFAULTS = launch.Settings()
@@ -51,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MB",
         help="of the memory in which a kernel's writes are measured; default: %(default)s",
     )
+    add("--known", type=Path, metavar="FILE.toml", help="accepted findings: shown, but no failure")
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its launcher")
     parser.epilog = "Example: coherence audit --out audit -- srun -n 8 ./app input.dat"
 
@@ -58,6 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
+    known = read_known(args.known)  # before the application takes its time
     if args.force:
         settings = launch.Settings(args.ranks or DEFAULTS.ranks, args.trace_limit)
         forced = force(command, Folder.holding(args.force), settings)
@@ -79,17 +86,43 @@ def main(args: argparse.Namespace) -> int:
         launch.record(command, folder, settings)
 
     audit = analyse(source, args.api)
+    idle = _mark_known(audit, known)
     output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
     output.save(folder.page, page.page(audit, str(folder.path)))
     output.save(folder.cases, cases.cases(audit))
-    _say(terminal.text(audit, str(folder.page)))
-    if any(finding.certainty == "race" for finding in audit.findings):
+    _say("\n".join([terminal.text(audit, str(folder.page)), *idle]))
+    if any(finding.certainty == "race" and not finding.accepted for finding in audit.findings):
         return Exit.VIOLATION
     return (
         Exit.INCOMPLETE
         if (audit.exit_code != 0 and audit.command) or audit.coverage.incomplete
         else Exit.OK
     )
+
+
+def _mark_known(audit: Audit, known: Known) -> list[str]:
+    """Gives a line for each entry that names no finding."""
+    used = set()
+    for finding in audit.findings:
+        if entry := known.entry_for_finding(finding.id, finding.certainty):
+            until = entry.until.isoformat() if entry.until else None
+            finding.known = Acceptance(entry.reason, entry.ticket, until, entry.expired)
+            used.add(entry)
+    certainties = {finding.id: finding.certainty for finding in audit.findings}
+    lines = []
+    for entry in known.entries:
+        if entry in used:
+            continue
+        if entry.id not in certainties:
+            why = "no finding has this id"
+        elif entry.versions:
+            why = "an audit records no version, so leave out `versions`"
+        elif any(other.id == entry.id for other in used):
+            why = "another entry names that finding"
+        else:
+            why = f'that finding needs verdict = "{certainties[entry.id]}"'
+        lines.append(plain(unmatched(entry, why)))
+    return lines
 
 
 def _check(args: argparse.Namespace, command: list[str]) -> None:
@@ -99,6 +132,8 @@ def _check(args: argparse.Namespace, command: list[str]) -> None:
         )
     if args.force and (args.out or args.api):
         raise InputError("--force writes no findings, and takes no --out and no --api.")
+    if args.force and args.known:
+        raise InputError("--force exits by the application's own result, and takes no --known.")
     if not args.traces and not command:
         raise InputError("name the command to run, as in `coherence audit -- srun -n 8 ./app`.")
     if launcher_size() > 1:

@@ -25,6 +25,8 @@ def verdict(audit: Audit) -> str:
     if not audit.coverage.calls and not audit.findings:
         return "No call was observed, so this says nothing about races."
     found = count(races, "race") if races else "No race in what was seen"
+    if accepted := sum(finding.accepted for finding in of_certainty(audit, "race")):
+        found += f" ({accepted:,} accepted as known)"
     return f"{found}, and {count(possible, 'possible race')}." if possible else f"{found}."
 
 

@@ -11,7 +11,8 @@ MOST_NAMES = 3
 
 def text(audit: Audit, page: str = "the page") -> str:
     """`page` is the path of the page, which has what is left out here."""
-    races = words.of_certainty(audit, "race")
+    # Accepted races come last, so that they never push a new one off the screen.
+    races = sorted(words.of_certainty(audit, "race"), key=lambda finding: finding.accepted)
     blocks = [_race(finding) for finding in races[:MOST_RACES]]
     if rest := races[MOST_RACES:]:
         blocks.append([f"And {count(len(rest), 'more race')}: see {page}."])
@@ -26,8 +27,9 @@ def text(audit: Audit, page: str = "the page") -> str:
 def _race(finding: Finding) -> list[str]:
     lines = words.lines(finding)
     width = max(len(line.where) for line in lines)
+    kind = "known race" if finding.accepted else "race"
     return [
-        f"race: {words.headline(finding)} ({names.ranks(finding.ranks)})",
+        f"{kind}: {words.headline(finding)} ({names.ranks(finding.ranks)})",
         *(f"  {line.where:{width}}  {line.what}" for line in lines),
         *(f"  {note}" for note in words.notes(finding)),
         f"  fix: {finding.fix}",
@@ -40,6 +42,8 @@ def _folded(possible: list[Finding], page: str) -> list[str]:
     for finding in possible[:MOST_POSSIBLE]:
         rule = f" (disputed rule {finding.rule.name})" if finding.rule else ""
         lines.append(f"possible: {words.pair(finding)}; {words.reason(finding)}{rule}")
+        if finding.known:
+            lines.append(f"  {words.acceptance(finding)}")
     if rest := possible[MOST_POSSIBLE:]:
         return [*lines, f"  And {len(rest):,} more. For all, with stacks and fixes, see {page}."]
     return [*lines, f"  For stacks and fixes, see {page}."]

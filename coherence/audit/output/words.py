@@ -65,8 +65,18 @@ def lines(finding: Finding) -> list[Line]:
     return found
 
 
+def acceptance(finding: Finding) -> str:
+    """Empty unless `--known` names it."""
+    if not (known := finding.known):
+        return ""
+    facts = [known.ticket and f"ticket {known.ticket}", known.until and f"until {known.until}"]
+    told = ", ".join(filter(None, facts))
+    state = "Its entry as a known fault has expired" if known.expired else "Accepted as known"
+    return f"{state}{told and f' ({told})'}: {known.reason.rstrip('.')}."
+
+
 def notes(finding: Finding) -> list[str]:
-    found = []
+    found = [acceptance(finding)] if finding.known else []
     if finding.memory and not finding.memory.allocation:
         found.append(f"The bytes are {_position(finding.memory)}.")
     if rule := finding.rule:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import Exit, InputError
+from coherence.report import known_faults
 from coherence.report.terminal import difference
 from coherence.report.words import plain
 from coherence.results.baselines import baseline_for, choice
@@ -36,6 +37,8 @@ def main(args: argparse.Namespace) -> int:
     for note in unsearched([args.new]):
         print(plain(note), file=sys.stderr)
     console = Console()
+    for use in known_faults.uses(known, stacks):
+        _say(console, use.sentence, "" if use.state == "accepted" else "yellow")
     if len(stacks) == 1:
         codes = [_judge(stacks[0], baselines, gaps, console)]
     else:
@@ -71,6 +74,6 @@ def _judge_each(
     return codes
 
 
-def _say(console: Console, text: str) -> None:
+def _say(console: Console, text: str, style: str = "bold") -> None:
     printable = plain(text).encode(console.encoding, "replace").decode(console.encoding)
-    console.print(Text(printable, "bold"), soft_wrap=True)
+    console.print(Text(printable, style), soft_wrap=True)

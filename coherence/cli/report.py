@@ -53,6 +53,8 @@ def main(args: argparse.Namespace) -> int:
 
     told = [f"Missing: {gap.name}: {gap.why}" for gap in matrix.gaps]
     told += unsearched(args.paths)
+    if matrix.baselines and all(map(matrix.is_baseline, matrix.candidates)):
+        told.append("Warning: these results are their own baseline, so nothing can have changed.")
     known = [use.sentence for use in matrix.known_faults]
     if args.out:
         output.save(args.out, text)

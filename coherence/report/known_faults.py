@@ -60,8 +60,9 @@ def _use(entry: KnownFault, hits: list[tuple[Key, str]], columns: Sequence[Colum
     rows = list(dict.fromkeys(key for key, _ in hits))
     names = list(dict.fromkeys(name for _, name in hits))
     where = f" in {words.some(names, 3, '; ')}" if len(columns) > 1 else ""
+    lead = "Expired, so it counts again" if entry.expired else "Excused"
     sentence = (
-        f"{'No longer accepted' if entry.expired else 'Accepted'}: {entry.reason.rstrip('.')} "
+        f"{lead}: {entry.reason.rstrip('.')} "
         f"({label(entry)}). {entry.verdict.capitalize()} in {words.count(len(rows), 'row')} "
         f"of {entry.id}{where}."
     )

@@ -1,16 +1,16 @@
 """The report as GitHub-flavoured Markdown, for a ticket or a wiki."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from coherence.report import untested, words
+from coherence.report import known_faults, untested, words
 from coherence.report.findings import Finding
+from coherence.report.markup import item, table, text
 from coherence.report.matrix import Matrix, Trouble
-from coherence.results.rows import OUTCOMES, Key
+from coherence.report.notice import AUDIT
+from coherence.report.remedies import patterns
+from coherence.results.columns import Column
+from coherence.results.rows import OUTCOMES, Key, outcome
 from coherence.results.schema import CallResult
-
-# An underscore inside a word marks nothing, and ids are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<|&~$#@]|(?<![^\W_])_|_(?![^\W_])|^[-+>=]|(?<!-)>")
 
 
 def markdown(matrix: Matrix) -> str:
@@ -19,21 +19,24 @@ def markdown(matrix: Matrix) -> str:
 
 def _blocks(matrix: Matrix) -> Iterator[str]:
     yield "# coherence report"
-    yield f"**{matrix.headline}**"
+    yield f"**{text(matrix.headline)}**"
     for gap in matrix.gaps:
-        yield f"> **Missing:** {_text(gap.name)}: {_text(gap.why)}"
+        yield f"> **Missing:** {text(gap.name)}: {text(gap.why)}"
     for caveat in matrix.notices:
-        yield f"> {_text(caveat)}"
-    changed = [_finding(found) for found in matrix.findings] or [_item(matrix.unchanged)]
+        yield f"> {text(caveat)}"
+    changed = [_finding(found) for found in matrix.findings] or [item(matrix.unchanged)]
     sections = {
         "Against the baseline": [
-            _item(f"{one.column}: {one.sentence}", one.details) for one in matrix.acceptances
+            item(f"{one.column}: {one.sentence}", one.details) for one in matrix.acceptances
         ],
+        "History": [item(one.sentence) for one in matrix.episodes],
         "What changed": changed if len(matrix.columns) > 1 else [],
+        known_faults.HEADING: [item(use.sentence) for use in matrix.known_faults],
         "Violations": [_trouble(trouble) for trouble in matrix.violations],
         "Did not finish": [_trouble(trouble) for trouble in matrix.failures],
-        "Crashes and hangs": [_item(fault) for fault in matrix.faults],
-        "Hosts that disagree with the rest": [_item(line) for line in matrix.dissenters],
+        "Crashes and hangs": [item(fault) for fault in matrix.faults],
+        "Hosts that disagree with the rest": [item(line) for line in matrix.dissenters],
+        "Code that gives wrong data, and its fix": _fixes(matrix),
         untested.HEADING: _not_tested(matrix),
     }
     for heading, items in sections.items():
@@ -44,19 +47,46 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
         yield from _tables(matrix)
 
 
+def _fixes(matrix: Matrix) -> list[str]:
+    """Each pattern once, from the last column in which it gave wrong data."""
+    last: dict[Key, Column] = {}
+    where: dict[Key, list[str]] = {}
+    for column in matrix.candidates:
+        for key, row in column.rows.items():
+            if outcome(row) == "exposed":
+                last[key] = column
+                where.setdefault(key, []).append(column.name)
+    items = []
+    for column in reversed(matrix.candidates):
+        for pattern in patterns(column, (key for key in last if last[key] is column)):
+            names = words.some((name for key in pattern.rows for name in where[key]), 4, "; ")
+            below = [f"Also: {words.some(pattern.others, 4, '; ')}."] if pattern.others else []
+            if len(matrix.columns) > 1:
+                below.append(f"Wrong data in {names}.")
+            items.append(item(pattern.line, below))
+    hint = f"To look for a missing synchronization in an application: `{AUDIT}`"
+    return [*items, "", hint] if items else []
+
+
+def _title(matrix: Matrix, column: Column) -> str:
+    title = words.title(column)
+    marked = matrix.is_baseline(column) and not title.startswith("baseline ")
+    return f"baseline {title}" if marked else title
+
+
 def _not_tested(matrix: Matrix) -> list[str]:
-    items = [_item(line) for line in matrix.omissions]
+    items = [item(line) for line in matrix.omissions]
     if matrix.skips:
         causes = [group.line for group in matrix.skips]
-        items.append(_item(untested.skip_heading(matrix.skips), causes))
+        items.append(item(untested.skip_heading(matrix.skips), causes))
     return items
 
 
 def _tables(matrix: Matrix) -> Iterator[str]:
-    titles = [words.title(column) for column in matrix.columns]
+    titles = [_title(matrix, column) for column in matrix.columns]
     totals = [words.totals(column.rows.values()) for column in matrix.columns]
     yield "## Verdicts"
-    yield _table(
+    yield table(
         ["verdict", *titles, "meaning"],
         (
             [name, *(str(found.get(name, 0)) for found in totals), words.MEANINGS[name]]
@@ -65,11 +95,11 @@ def _tables(matrix: Matrix) -> Iterator[str]:
         ),
     )
     for family, keys in matrix.families.items():
-        yield f"## {_text(family)}"
+        yield f"## {text(family)}"
         last = "docs promise" if family == words.CALLS else "note"
-        yield _table(["row", *titles, last], (_row(matrix, key) for key in keys))
+        yield table(["row", *titles, last], (_row(matrix, key) for key in keys))
     yield "## What was loaded"
-    yield _table(
+    yield table(
         ["", *titles],
         (
             [facet.name, *(value or "" for value in values)]
@@ -81,7 +111,11 @@ def _tables(matrix: Matrix) -> Iterator[str]:
 def _row(matrix: Matrix, key: Key) -> list[str]:
     row = matrix.rows[key]
     last = words.promise(row) if isinstance(row, CallResult) else "; ".join(matrix.notes(key))
-    return [key.id + words.between(key.peers), *matrix.outcomes(key), last]
+    cells = [
+        f"{name} (known)" if key in column.excused else name
+        for column, name in zip(matrix.columns, matrix.outcomes(key), strict=True)
+    ]
+    return [key.id + words.between(key.peers), *cells, last]
 
 
 def _finding(found: Finding) -> str:
@@ -89,23 +123,13 @@ def _finding(found: Finding) -> str:
     first = f"First in {step.new}: {step.why}. {words.what_differs(step.old, step.differences)}"
     remarks = [f"Note: {remark}." for remark in found.remarks]
     rows = words.count(len(found.rows), "row")
-    return _item(f"{found.kind.capitalize()}, {rows}: {found.sentence}", [first, *remarks])
+    return item(f"{found.kind.capitalize()}, {rows}: {found.sentence}", [first, *remarks])
 
 
 def _trouble(trouble: Trouble) -> str:
     where = f"{words.count(len(trouble.rows), 'row')} in {'; '.join(trouble.columns)}"
-    return _item(f"{trouble.subject}: {trouble.outcome}, {where}", [trouble.example])
-
-
-def _item(text: str, below: Iterable[str] = ()) -> str:
-    return "\n".join([f"- {_text(text)}", *(f"  - {_text(line)}" for line in below)])
-
-
-def _table(head: list[str], body: Iterable[list[str]]) -> str:
-    first, *rest = (f"| {' | '.join(map(_text, cells))} |" for cells in (head, *body))
-    return "\n".join([first, "|" + " --- |" * len(head), *rest])
-
-
-def _text(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", words.plain(text).strip())
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+    if trouble.hosts:
+        where += f", on {words.some(trouble.hosts)}"
+    if trouble.known:
+        where += f" ({known_faults.label(trouble.known)})"
+    return item(f"{trouble.subject}: {trouble.outcome}, {where}", [trouble.example])

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from coherence.errors import InputError
-from coherence.report.exports import as_csv, as_json, as_junit
+from coherence.report.exports import as_csv, as_json
 from coherence.report.html import page
+from coherence.report.junit import as_junit
 from coherence.report.markdown import markdown
 from coherence.report.matrix import Matrix
+from coherence.report.notice import notice
 from coherence.results.read import holds_results
 
 FORMATS: dict[str, Callable[[Matrix], str]] = {
     "html": page,
     "markdown": markdown,
+    "notice": notice,
     "csv": as_csv,
     "junit": as_junit,
     "json": as_json,

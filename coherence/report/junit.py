@@ -1,0 +1,109 @@
+"""The matrix as JUnit. It has a failure or an error exactly if `--status` exits with one."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from coherence.errors import Exit
+from coherence.report import acceptance, known_faults, untested, words
+from coherence.report.matrix import Matrix
+from coherence.results import endings
+from coherence.results.columns import Column
+from coherence.results.rows import FAILURES, Key, outcome
+from coherence.results.schema import Result
+from coherence.results.status import excuses_fault, proves_nothing
+
+_TAGS = {"violation": "failure", "skipped": "skipped", "inconclusive": "skipped"}
+_TAGS |= dict.fromkeys(FAILURES, "error")
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def as_junit(matrix: Matrix) -> str:
+    root = Element("testsuites", name="coherence")
+    judged = set(map(id, matrix.candidates))
+    for column in matrix.columns:
+        suite = _suite(root, matrix, column)
+        if id(column) not in judged:  # the baseline's own faults decide nothing
+            for alarm in _alarms(suite):
+                alarm.tag = "skipped"
+        elif not matrix.baselines and matrix.code(column) and not _alarms(suite):
+            why = acceptance.own_decision(column)
+            _case(suite, f"{words.title(column)}.run", "is accepted", "error", why)
+    for gap in matrix.gaps:
+        _case(_add(root, "testsuite", name=gap.name), "run", "has results", "error", gap.why)
+    if matrix.acceptances:
+        suite = _add(root, "testsuite", name="against the baseline")
+        for one in matrix.acceptances:
+            tag = "failure" if one.code == Exit.VIOLATION else "error"
+            said = " ".join([one.sentence, *one.details])
+            _case(suite, "baseline", one.column, None if one.accepted else tag, said)
+    if matrix.known_faults:
+        suite = _add(root, "testsuite", name="known faults")
+        for use in matrix.known_faults:
+            name = f"{use.entry.id} (line {use.entry.line})"
+            _case(
+                suite, "known", name, None if use.state == "accepted" else "skipped", use.sentence
+            )
+    for element in (root, *root):
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
+    title = words.title(column)
+    suite = _add(root, "testsuite", name=title)
+    comparison = matrix.comparison(column)
+    worse = {change.key for change in comparison.worse} if comparison else None
+    for key, row in column.rows.items():
+        tag, excuse = _judge(column, key, worse)
+        said = [outcome(row), excuse, words.cause(row), *words.notes([row])]
+        if isinstance(row, Result):
+            said.append(words.rates(row.gated, row.natural))
+        group, variant = f"{title}.{words.family(row)}", key.id + words.between(key.peers)
+        _case(suite, group, variant, tag, "; ".join(filter(None, said)))
+    _runs(suite, column, f"{title}.run")
+    said = [*words.caveats(column), *untested.omissions([column])]
+    _add(suite, "system-out").text = words.plain(" ".join(said))
+    return suite
+
+
+def _judge(column: Column, key: Key, worse: set[Key] | None) -> tuple[str | None, str]:
+    """A row's tag, and what excuses it or no longer does. `worse` is against the baseline."""
+    name = outcome(column.rows[key])
+    if entry := column.entries.get(key):
+        tag = "skipped" if key in column.excused else _TAGS.get(name)
+        return tag, f"{known_faults.label(entry)}: {entry.reason}"
+    if name == "violation" and worse is not None and key not in worse:
+        return "skipped", "the baseline has it too"
+    return _TAGS.get(name), ""
+
+
+def _runs(suite: Element, column: Column, group: str) -> None:
+    if not all(file.finished and file.tested for file in column.files):
+        _case(suite, group, "is complete", "error", " ".join(words.caveats(column)))
+    excused = [
+        excuses_fault(column.known, file, fault)
+        for file in column.files
+        for fault in endings.faults(file)
+    ]
+    for number, (said, known) in enumerate(zip(words.faults(column), excused, strict=True), 1):
+        _case(suite, group, f"fault {number}", "skipped" if known else "error", said)
+    doubts = (proves_nothing(file, column.known) for file in column.files)
+    for why in dict.fromkeys(filter(None, doubts)):
+        _case(suite, group, "could have failed", "error", why)
+
+
+def _alarms(suite: Element) -> list[Element]:
+    return [*suite.iter("failure"), *suite.iter("error")]
+
+
+def _case(suite: Element, group: str, name: str, tag: str | None, message: str) -> None:
+    case = _add(suite, "testcase", classname=group, name=name)
+    if tag:
+        _add(case, tag, message=message)
+    else:
+        _add(case, "system-out").text = words.plain(message)
+
+
+def _add(parent: Element, tag: str, **attributes: str) -> Element:
+    return SubElement(parent, tag, {name: words.plain(text) for name, text in attributes.items()})

@@ -10,12 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from coherence.audit.recorder.wrappers import source
+from coherence.audit.recorder.wrappers import exports, source
 from coherence.errors import NotReady
 
 CPP = Path(__file__).with_name("cpp")
 COMPILERS = ("g++", "c++", "clang++")
 FLAGS = ("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden")
+LINK = ("-shared", "-Wl,--as-needed")  # CXX may be a wrapper that adds MPI or a GPU runtime
 # With a C++ library of its own, it cannot force an older one on the application.
 STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
 FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."
@@ -23,7 +24,7 @@ FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CX
 
 def recorder() -> Path:
     text = source()
-    parts = [text, *(path.read_text() for path in sorted(CPP.iterdir()))]
+    parts = [text, *FLAGS, *LINK, *(path.read_text() for path in sorted(CPP.iterdir()))]
     parts += [platform.machine(), *platform.libc_ver(), os.environ.get("CXX", "")]
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coherence"
@@ -48,7 +49,9 @@ def compile_to(folder: Path, text: str, flags: tuple[str, ...] = ()) -> Path:
     main.write_text(text)
     done = _run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled)
     if done.returncode == 0:
-        link = [*compiler, *FLAGS, "-shared", str(compiled), "-ldl", "-o", str(library)]
+        (script := folder / "exports").write_text(exports())
+        link = [*compiler, *FLAGS, *LINK, "-Xlinker", f"--version-script={script}"]
+        link += [str(compiled), "-ldl", "-o", str(library)]
         if (done := _run(*link, *STATIC)).returncode:  # some systems have no libstdc++.a
             done = _run(*link)
     if done.returncode:

@@ -9,12 +9,19 @@ from coherence.site.launcher import RANK, SIZE
 
 DELAY_MS = 20  # of --force
 PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
+OF_LIBC = ("dlsym", "pthread_create", "abort", "__assert_fail")  # in process.h
 # What a wrapper returns if no library has its function.
 MISSING = {"RUNTIME": 302, "LIBRARY": 2, "MPI": 16, "REGISTRATION": 0}
 
 
 def source() -> str:
     return "\n".join(_lines()) + "\n"
+
+
+def exports() -> str:
+    """A version script. Without it, our copies of std's templates would replace the program's."""
+    names = [*OF_LIBC, *(name.symbol for row in ROWS for name in row.names)]
+    return "{\nglobal:\n" + "".join(f"  {name};\n" for name in names) + "local: *;\n};\n"
 
 
 def _lines() -> Iterator[str]:

@@ -21,7 +21,8 @@ inline void allocated(Call& call, Word start, size_t size, const char* kind,
   Text name = kind;
   Allocation it;
   it.start = start, it.size = size, it.device = call.thread->device;
-  it.on_host = name == "pinned" || name == "noncoherent" || name == "registered";
+  it.registered = name == "registered";
+  it.on_host = name == "pinned" || name == "noncoherent" || it.registered;
   it.managed = name == "managed";
   it.readable = !(stream && captures);  // a graph's memory is mapped only while it runs
   if (stream) stream = call.stream(*stream);

@@ -1,6 +1,7 @@
 // What all parts of the recorder share. It includes no header of a GPU runtime or of MPI, so one
 // build serves HIP and CUDA, and MPICH and Open MPI.
 #pragma once
+#include <signal.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -47,6 +50,28 @@ struct Inside {
   Inside() { depth++; }
   ~Inside() { depth--; }
 };
+
+// Around a real call that runs the application's own code.
+struct Outside {
+  Outside() { depth--; }
+  ~Outside() { depth++; }
+};
+
+// A thread of the recorder's own. False if the system allows no more.
+template <class Work>
+bool start_thread(Work work) {
+  sigset_t all, before;  // signals are for the application's threads
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool started = true;
+  try {
+    std::thread([work] { Inside inside; work(); }).detach();
+  } catch (const std::system_error&) {
+    started = false;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
 
 inline double seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

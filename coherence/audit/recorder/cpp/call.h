@@ -46,7 +46,9 @@ inline bool in_host_memory(Word address) {
 
 inline const char* kind_of_runtime() {
   if (find_symbol("coherence_stand_in")) return "stand-in";
-  auto emulated = [](dl_phdr_info* it, size_t, void*) { return +contains(it->dlpi_name, "librocjitsu"); };
+  auto emulated = [](dl_phdr_info* it, size_t, void*) {
+    return +contains(it->dlpi_name, "librocjitsu");
+  };
   return dl_iterate_phdr(emulated, nullptr) ? "emulator" : "real";
 }
 
@@ -58,8 +60,8 @@ inline void start_trace(Api api) {
   gethostname(host, sizeof host - 1);
   Lock lock;
   if (state != WAITING) return;
-  std::string path = settings.folder + "/rank-" + std::to_string(settings.rank) + "." + host + "." +
-                     std::to_string(getpid());
+  std::string path = settings.folder + "/rank-" + std::to_string(settings.rank) + "." + host +
+                     "." + std::to_string(getpid());
   while (!access((path + ".trace").c_str(), F_OK)) path += "+";  // a process can exec another
   if (!the<Trace>().open(path + ".trace")) {
     fprintf(stderr, "coherence audit: rank %ld is not recorded: cannot write in %s: %s\n",
@@ -109,8 +111,8 @@ class Call {
 
   // Tells another thread's sample that it is not alone.
   void may_write() {
+    if (!writing) writes_begun++;
     writing = true;
-    writes_begun++;
   }
 
   // On a sample of a site's calls, sets watchpoints on the buffers that are still in use.

@@ -115,7 +115,8 @@ inline void read_code_object(const char* image, Signatures& kernels) {
     static void* zstd = dlopen("libzstd.so.1", RTLD_LAZY);
     static Symbol<size_t, void*, size_t, const void*, size_t> decompress("ZSTD_decompress");
     auto version = load<uint16_t>(image + 4);
-    if (!zstd || !decompress || load<uint16_t>(image + 6) != ZSTD || version < 2 || version > 3) return;
+    if (!zstd || !decompress || load<uint16_t>(image + 6) != ZSTD || version < 2 || version > 3)
+      return;
     size_t width = version == 2 ? 4 : 8, header = 16 + 2 * width, packed = 0, whole = 0;
     memcpy(&packed, image + 8, width), memcpy(&whole, image + 8 + width, width);
     std::string bundle(whole, 0);

@@ -26,7 +26,8 @@ class Datatypes {
     }
     Datatype type;
     int64_t size = 0, lower_bound;
-    if (!handle || handle == mpi.null_type || mpi.type_size(handle, &size) || size <= 0) return type;
+    if (!handle || handle == mpi.null_type || mpi.type_size(handle, &size) || size <= 0)
+      return type;
     mpi.extent(handle, &lower_bound, &type.extent);
     mpi.true_extent(handle, &type.first, &type.span);
     if (size != type.span) type.layout = numbered(edges(handle, type, size));
@@ -51,7 +52,8 @@ class Datatypes {
     if (mask == MAP_FAILED) return {};
     madvise(mask, type.span, MADV_NOHUGEPAGE);
     std::vector<char> ones(size, -1);
-    the<Mpi>().unpack(ones.data(), size, &position, Word(mask) - type.first, 1, handle, the<Mpi>().self);
+    Mpi& mpi = the<Mpi>();
+    mpi.unpack(ones.data(), size, &position, Word(mask) - type.first, 1, handle, mpi.self);
 
     size_t page = getpagesize(), span = type.span;
     std::vector<unsigned char> touched((span + page - 1) / page);
@@ -76,7 +78,8 @@ class Datatypes {
   // Codes make and free the same type in every step.
   uint32_t numbered(const std::vector<size_t>& edges) {
     Lock lock;
-    uint32_t& number = layouts[stable_hash({(const char*)edges.data(), edges.size() * sizeof(size_t)})];
+    Text bytes((const char*)edges.data(), edges.size() * sizeof(size_t));
+    uint32_t& number = layouts[stable_hash(bytes)];
     if (!number) record("layout", number = layouts.size(), edges);
     return number;
   }

@@ -1,7 +1,5 @@
 // For --force: holds a stream back in front of a finding's earlier call.
 #pragma once
-#include <thread>
-
 #include "call.h"
 
 namespace recorder {

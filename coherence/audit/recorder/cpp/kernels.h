@@ -2,8 +2,8 @@
 #pragma once
 #include <cxxabi.h>
 
+#include <condition_variable>
 #include <memory>
-#include <thread>
 
 #include "call.h"
 #include "code_objects.h"
@@ -62,13 +62,10 @@ class Kernels {
       if (host_functions.count(function)) host_function = host_functions[function];
     }
     auto* kernel = new Kernel{0, it.home ? it.home->sizes(it.name) : std::nullopt};
-    // On another thread, since a query that fails would be this one's last error.
-    if (it.name.empty())
-      std::thread([&] {
-        Inside inside;
-        it.name = call.function.api == HIP ? hip_name(function, of_module)
-                                           : ask_cuda(host_function, call.thread->device, *kernel);
-      }).join();
+    if (it.name.empty()) {
+      Answer answer = ask(call, host_function, of_module);
+      it.name = answer.name, kernel->sizes = answer.sizes;
+    }
     char* plain = abi::__cxa_demangle(it.name.c_str(), nullptr, nullptr, nullptr);
     Lock lock;
     record("kernel", kernel->number = ++count, plain && it.name[0] == '_' ? plain : it.name);
@@ -82,6 +79,11 @@ class Kernels {
     std::shared_ptr<CodeObject> home;
   };
 
+  struct Answer {
+    std::string name;
+    std::optional<std::vector<uint32_t>> sizes;
+  };
+
   std::shared_ptr<CodeObject> add_image(Word handle, const char* image) {
     auto it = std::make_shared<CodeObject>();
     it->image = image;
@@ -89,28 +91,53 @@ class Kernels {
     return code_objects[handle] = it;
   }
 
-  static std::string hip_name(Word function, bool of_module) {
-    static Symbol<const char*, Word> by_handle("hipKernelNameRef");
-    static Symbol<const char*, Word, Stream> by_address("hipKernelNameRefByPtr");
-    if (!function || !by_handle || !by_address) return "";
-    const char* name = of_module ? by_handle(function) : by_address(function, NULL_STREAM);
-    return name ? name : "";
+  // On another thread, since a query that fails would be this one's last error. That thread may
+  // need the loader's lock, which this one holds if it launches from a library's constructor.
+  static Answer ask(Call& call, Word function, bool of_module) {
+    constexpr std::chrono::seconds LIMIT{3};
+    struct Query {
+      std::mutex mutex;
+      std::condition_variable answered;
+      std::optional<Answer> answer;
+    };
+    const Queries& queries = the<Queries>();
+    auto query = std::make_shared<Query>();
+    bool started = start_thread([=, &queries, api = call.function.api, gpu = call.thread->device] {
+      Answer answer = api == HIP ? queries.hip(function, of_module) : queries.cuda(function, gpu);
+      std::lock_guard<std::mutex> lock(query->mutex);
+      query->answer = answer;
+      query->answered.notify_one();
+    });
+    std::unique_lock<std::mutex> lock(query->mutex);
+    if (started) query->answered.wait_for(lock, LIMIT, [&] { return query->answer.has_value(); });
+    return query->answer.value_or(Answer());
   }
 
-  static std::string ask_cuda(Word function, int device, Kernel& kernel) {
-    constexpr int PAST_THE_LAST = 1;  // cudaErrorInvalidValue
-    static Symbol<int, int> set_device("cudaSetDevice");
-    static Symbol<int, const char**, Word> get_name("cudaFuncGetName");
-    static Symbol<int, Word, size_t, size_t*, size_t*> parameter("cudaFuncGetParamInfo");
-    const char* name;
-    if (!get_name || !parameter || set_device(device) || get_name(&name, function)) return "";
-    std::vector<uint32_t> sizes;
-    size_t offset, size;
-    int status;
-    while (!(status = parameter(function, sizes.size(), &offset, &size))) sizes.push_back(size);
-    if (status == PAST_THE_LAST) kernel.sizes = sizes;
-    return name;
-  }
+  struct Queries {
+    Symbol<const char*, Word> by_handle{"hipKernelNameRef"};
+    Symbol<const char*, Word, Stream> by_address{"hipKernelNameRefByPtr"};
+    Symbol<int, int> set_device{"cudaSetDevice"};
+    Symbol<int, const char**, Word> get_name{"cudaFuncGetName"};                    // since 12.3
+    Symbol<int, Word, size_t, size_t*, size_t*> parameter{"cudaFuncGetParamInfo"};  // since 12.4
+
+    Answer hip(Word function, bool of_module) const {
+      if (!function || !by_handle || !by_address) return {};
+      const char* name = of_module ? by_handle(function) : by_address(function, NULL_STREAM);
+      return {name ? name : "", {}};
+    }
+
+    Answer cuda(Word function, int device) const {
+      constexpr int PAST_THE_LAST = 1;
+      const char* name = nullptr;
+      if (!get_name || set_device(device) || get_name(&name, function) || !name) return {};
+      if (!parameter) return {name, {}};
+      std::vector<uint32_t> sizes;
+      size_t offset, size;
+      int status;
+      while (!(status = parameter(function, sizes.size(), &offset, &size))) sizes.push_back(size);
+      return {name, status == PAST_THE_LAST ? std::optional(sizes) : std::nullopt};
+    }
+  };
 
   std::unordered_map<Word, std::shared_ptr<CodeObject>> code_objects;
   std::unordered_map<Word, Declared> declared;

@@ -57,7 +57,8 @@ class Launch {
     std::optional<Sample> sample;
     if (sampled && launched) sample = sampler.finish(call.site());
     if (launched)
-      call.record("launch", call.site().number, stream, kernel_number, graph_handle, pointers, sample);
+      call.record("launch", call.site().number, stream, kernel_number, graph_handle, pointers,
+                  sample);
     if (sampled) sampler.mutex.unlock();
     if (sample) watch(*sample);
   }
@@ -88,7 +89,8 @@ class Launch {
     if (the<Settings>().forcing()) return;
     Word names[] = {call.site().number, kernel_number, graph_handle};
     Text all((const char*)pointers.data(), pointers.size() * sizeof(Word));
-    sampled = the<Sampler>().begin(call.site(), stable_hash(all, stable_hash(bytes_of(names))), pointers);
+    uint64_t key = stable_hash(all, stable_hash(bytes_of(names)));
+    sampled = the<Sampler>().begin(call.site(), key, pointers, stream);
   }
 
   void watch(const Sample& sample) {

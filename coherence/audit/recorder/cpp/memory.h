@@ -27,10 +27,12 @@ struct Block {
   void pack(Packer& out) const { out.array(start, size, rows, pitch, slices, slice_pitch, layout); }
 };
 
-inline const Block* first_of(const std::vector<Block>& all) { return all.empty() ? nullptr : &all[0]; }
+inline const Block* first_of(const std::vector<Block>& all) {
+  return all.empty() ? nullptr : &all[0];
+}
 
 struct Allocation : Range {
-  bool on_host = false, managed = false, readable = true;
+  bool on_host = false, registered = false, managed = false, readable = true;
   int device = 0;
   std::set<Range> used;
 };
@@ -40,7 +42,7 @@ struct Memory {
   static constexpr size_t MOST_RANGES = 1024;  // in one allocation
 
   std::map<Word, Allocation> live;
-  std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's address of host memory, if it differs
+  std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's other address of host memory
   Word lowest = ~Word(0), highest = 0;
   size_t bytes = 0;
   uint64_t generation = 0;  // counts the ranges that have become watched

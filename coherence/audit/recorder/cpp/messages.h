@@ -91,10 +91,11 @@ class Transfer {
     if (reads.blocks.empty() && writes.blocks.empty() && !request) return;
     for (Buffers* side : {&reads, &writes})
       for (Block& block : side->blocks) block = used(block);
-    call.record("message", call.site().number, action, form, reads.blocks, writes.blocks,
-                request ? mpi.at(request) : 0, window, target);
+    Handle handle = request ? mpi.at(request) : 0;
+    call.record("message", call.site().number, action, form, reads.blocks, writes.blocks, handle,
+                window, target);
     if (Text(form) == "pending")
-      call.watch(first_of(writes.blocks), first_of(reads.blocks), request ? mpi.at(request) : window);
+      call.watch(first_of(writes.blocks), first_of(reads.blocks), request ? handle : window);
   }
 
   Mpi& mpi = the<Mpi>();

@@ -10,14 +10,21 @@ namespace recorder {
 
 // Their GPU calls, and their waits above all, are not the application's.
 constexpr Text INTERNAL[] = {
-    "libmpi.",   "libmpi_",     "libmpich",     "libmpifort",  "libopen-pal", "libopen-rte",
-    "libmca_",   "mca_",        "libpmi",       "libfabric",   "libhcoll",    "libgdrapi",
-    "libucp.",   "libuct",      "libucs",       "libucm",      "libucc",      "libamdhip64",
-    "libhsa",    "librccl",     "libhipblaslt", "librocprof",  "libroctracer", "librocjitsu",
-    "libcudart", "libcuda.",    "libnccl",      "libcublasLt", "libcupti"};
+    "libmpi.",    "libmpi_",      "libmpi-",    "libmpich",     "libmpifort",  "libopen-pal",
+    "libopen-rte", "libmca_",     "mca_",       "libpmi",       "libfabric",   "libhcoll",
+    "libgdrapi",  "libucp.",      "libucp-",    "libuct",       "libucs",      "libucm",
+    "libucc",     "libxpmem",     "libcxi",     "libpsm",       "libibverbs",  "libmlx5",
+    "libyaksa",   "libhwloc",     "hwloc_",     "libamdhip64",  "libhsa",      "librccl",
+    "librocprof", "libhipblaslt", "libcudart",  "libroctracer", "librocjitsu", "libcuda.",
+    "libnccl",    "libcublasLt",  "libcupti",   "libnvidia-"};
 // They touch memory on their caller's behalf.
 constexpr Text SYSTEM[] = {"libc.",      "libc-",  "libm.", "libstdc++", "libc++",
                            "libgfortran", "libgcc", "ld-",   "libpthread"};
+
+// They pass on the calls of Python code. Any other extension has lines of its own, and may hold a
+// lock under which it is not safe to wait for the GIL.
+constexpr Text INTERPRETER[] = {"libffi", "_ctypes.", "_cffi_backend.", "python", "libpython"};
+constexpr Text BINDINGS[] = {"/mpi4py/", "/hip/", "/rocm/bindings/", "/cuda/bindings/", "/cupy"};
 
 struct Module {
   Word start = ~Word(0), end = 0, base = 0;  // of its code
@@ -60,8 +67,9 @@ inline int find_module(dl_phdr_info* info, size_t, void* wanted) {
     for (Text start : SYSTEM) it.system |= starts_with(it.name, start);
   }
   it.internal |= it.has(Word(find_module));
-  it.python = starts_with(it.name, "libffi") || contains(it.name, ".cpython-") ||
-              contains(it.name, ".abi3.");
+  for (Text start : INTERPRETER) it.python |= starts_with(it.name, start);
+  if (contains(it.name, ".cpython-") || contains(it.name, ".abi3."))
+    for (Text folder : BINDINGS) it.python |= contains(it.path, folder);
   auto* found = new Module(it);
   found->next = known_modules;
   while (!known_modules.compare_exchange_weak(found->next, found)) continue;
@@ -78,11 +86,17 @@ inline Module* module_of(Word address) {
 
 using Dlsym = void* (*)(void*, const char*);
 
-// The C library's: the recorder has one of its own.
+// The C library's: the recorder has one of its own. The first try must succeed, since a failure
+// calls malloc, and a preloaded malloc may be the one that asks.
 inline Dlsym real_dlsym() {
+#ifdef __x86_64__
+  const char* oldest = "GLIBC_2.2.5";
+#else
+  const char* oldest = "GLIBC_2.17";
+#endif
   static std::atomic<Dlsym> found;
-  for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"})
-    if (!found) found = (Dlsym)dlvsym(RTLD_NEXT, "dlsym", version);
+  if (!found) found = (Dlsym)dlvsym(RTLD_NEXT, "dlsym", oldest);
+  if (!found) found = (Dlsym)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
   return found;
 }
 

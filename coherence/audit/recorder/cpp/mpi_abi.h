@@ -68,7 +68,8 @@ struct Mpi {
     if (version) version(text.data(), &length);
     text.resize(strlen(text.c_str()));
     Module* home = module_of(Word(find_symbol("PMPI_Get_library_version")));
-    bool family = contains(text, "MPICH") || contains(text, "Intel(R) MPI");
+    bool family = false;
+    for (Text name : {"MPICH", "MVAPICH", "Intel(R) MPI"}) family |= contains(text, name);
     if (family && home && !contains(home->name, "mpi_abi")) return true;
     record("unknown_mpi", (home ? home->name + ": " : "") + text.substr(0, text.find('\n')));
     return false;

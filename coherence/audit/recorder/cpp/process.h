@@ -35,7 +35,10 @@ inline void* look_up_for_caller(void* library, const char* name) {
   void* caller = __builtin_return_address(0);
   Function* function = wrapped(name);
   void* found = real_dlsym()(library, name);
-  if (!found || !function || is_ours(found) || is_internal(caller)) return found;
+  if (!found) return found;
+  // Programs ask for a function to learn whether its library is there.
+  if (is_ours(found)) return find_symbol(name) ? found : real_dlsym()(RTLD_NEXT, name);
+  if (library == RTLD_DEFAULT || depth || state == OFF || is_internal(caller)) return found;
   // CUDA's driver takes no wrapper: a static runtime checks what it gets.
   if (starts_with(name, "cu") && isupper(name[2])) {
     if (Call call(*function, caller); call) unseen(caller);
@@ -46,6 +49,19 @@ inline void* look_up_for_caller(void* library, const char* name) {
   void* none = nullptr;
   function->found.compare_exchange_strong(none, found);
   return function->found == found ? wrapper_of(*function) : found;
+}
+
+struct Task {
+  void* (*start)(void*);
+  void* data;
+};
+
+// A thread adds itself: by the time that its maker could, it may be gone.
+inline void* run_worker(void* given) {
+  auto [start, data] = *(Task*)given;
+  delete (Task*)given;
+  the<Workers>().add_this_thread();
+  return start(data);
 }
 
 inline void collect_last_hits() {
@@ -64,7 +80,7 @@ __attribute__((destructor)) static void at_exit() {
 
 // A child must not write to its parent's trace. If there is none yet, it may start its own.
 __attribute__((constructor)) static void at_start() {
-  the<Workers>().add(pthread_self());
+  the<Workers>().add_this_thread();
   auto in_child = [] {
     new (&the<std::recursive_mutex>()) std::recursive_mutex;
     if (state == RECORDING) state = OFF;
@@ -76,10 +92,9 @@ __attribute__((constructor)) static void at_start() {
 }  // namespace recorder
 
 // ctypes and hip-python look functions up in one library, which passes a preload by.
-extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library) {
+extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library, const char* name) {
   using namespace recorder;
-  bool plain = library == RTLD_NEXT || library == RTLD_DEFAULT || depth || state == OFF;
-  return plain ? real_dlsym() : look_up_for_caller;
+  return library == RTLD_NEXT || !wrapped(name) ? real_dlsym() : look_up_for_caller;
 }
 
 // What RTLD_NEXT finds depends on the return address, so this must jump, in any build.
@@ -99,9 +114,11 @@ EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*st
                           void* data) noexcept {
   using namespace recorder;
   static auto real = (decltype(&pthread_create))real_dlsym()(RTLD_NEXT, "pthread_create");
-  int error = real(made, how, start, data);
-  if (!error && !depth && state != OFF && !is_internal(__builtin_return_address(0)))
-    the<Workers>().add(*made);
+  if (depth || state == OFF || is_internal(__builtin_return_address(0)))
+    return real(made, how, start, data);
+  auto* task = new Task{start, data};
+  int error = real(made, how, run_worker, task);
+  if (error) delete task;
   return error;
 }
 
@@ -115,7 +132,7 @@ EXPORT void abort() noexcept {
 EXPORT void __assert_fail(const char* text, const char* file, unsigned line,
                           const char* function) noexcept {
   recorder::collect_last_hits();
-  ((decltype(&__assert_fail))recorder::real_dlsym()(RTLD_NEXT, "__assert_fail"))(text, file, line,
-                                                                                function);
+  auto real = (decltype(&__assert_fail))recorder::real_dlsym()(RTLD_NEXT, "__assert_fail");
+  real(text, file, line, function);
   __builtin_trap();
 }

@@ -36,7 +36,8 @@ inline std::vector<PythonFrame> python_stack(size_t most) {
   keep(frame);
   while (frame && frames.size() < most) {
     Object code = code_of(frame), caller = caller_of(frame);
-    frames.push_back({text(code, "co_name"), text(code, "co_filename"), std::max(line_of(frame), 0)});
+    int line = std::max(line_of(frame), 0);
+    frames.push_back({text(code, "co_name"), text(code, "co_filename"), line});
     drop(code), drop(frame);
     frame = caller;
   }

@@ -8,7 +8,7 @@ class Rccl {
  public:
   Rccl(Call& call, Word communicator, int type) : call(call) {
     static Symbol<int, Word, int*> count("ncclCommCount"), own_rank("ncclCommUserRank");
-    constexpr size_t SIZES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t; then 8-bit floats
+    constexpr size_t SIZES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t; the rest 1
     element = unsigned(type) < std::size(SIZES) ? SIZES[type] : 1;
     if (count && own_rank) count(communicator, &ranks), own_rank(communicator, &rank);
   }

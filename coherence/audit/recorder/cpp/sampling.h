@@ -56,13 +56,15 @@ class Selection {
   explicit Selection(const std::vector<Word>& pointers) {
     Memory& memory = the<Memory>();
     std::vector<Range> ranges;
-    for (auto& [start, it] : memory.live) ranges.insert(ranges.end(), it.used.begin(), it.used.end());
+    for (auto& [start, it] : memory.live)
+      ranges.insert(ranges.end(), it.used.begin(), it.used.end());
     auto pointed_to = [&](Range range) {
       Allocation* home = memory.find(range.start);
       return std::any_of(pointers.begin(), pointers.end(),
                          [&](Word pointer) { return pointer - home->start < home->size; });
     };
-    std::stable_sort(ranges.begin(), ranges.end(), [](Range a, Range b) { return a.size < b.size; });
+    auto smaller = [](Range a, Range b) { return a.size < b.size; };
+    std::stable_sort(ranges.begin(), ranges.end(), smaller);
     std::stable_partition(ranges.begin(), ranges.end(), pointed_to);
     for (Range range : ranges) add(range);
     for (Word pointer : pointers)
@@ -103,7 +105,7 @@ class Selection {
     if (bytes + (end - start) - held > limit || (!held && chosen.size() == MOST_PIECES)) return;
     bytes += end - start - held;
     chosen.erase(first, last);
-    chosen[start] = {{start, end - start}, home.on_host, home.device};
+    chosen[start] = {{start, end - start}, home.on_host, home.registered, home.device};
   }
 
   size_t limit = the<Settings>().watch_limit;
@@ -118,18 +120,20 @@ class Sampler {
 
   // True if this launch is sampled; `finish` must follow. `key` stands for the launches that a
   // sample speaks for.
-  bool begin(Site& site, uint64_t key, const std::vector<Word>& pointers) {
+  bool begin(Site& site, uint64_t key, const std::vector<Word>& pointers, Stream stream) {
     {
       Lock lock;
       if (!due(site, key) || !mutex.try_lock()) return false;
+      double start = seconds();
       Selection selection(pointers);
       pieces = selection.pieces();
       unwatched = the<Memory>().bytes - selection.bytes;
+      budget.spent += seconds() - start;
     }
     writes_before = writes_begun;
     others_were_writing = writes_before - writes_ended > 1;
     time_before = the<Workers>().others_time();
-    if (!captures && snapshot(site, before)) return true;
+    if (!captures && !is_captured(stream) && snapshot(site, before)) return true;
     mutex.unlock();
     return false;
   }
@@ -157,6 +161,13 @@ class Sampler {
     uint64_t generation = ~0ull;  // of the watched memory, at its last sample
   };
 
+  // A capture can also begin unseen, through the driver. If this fails, so does the launch.
+  static bool is_captured(Stream stream) {
+    static Symbol<int, Stream, int*> ask(runtime_name("StreamIsCapturing"));
+    int status = 0;
+    return ask && (ask(stream, &status) || status);
+  }
+
   bool due(Site& site, uint64_t key) {
     if (launches.size() > MOST_KEYS) launches.clear();
     Launches& alike = launches[key];
@@ -177,7 +188,8 @@ class Sampler {
     bool taken = snapshots.take(pieces, into);
     spend(taken ? snapshots.copy_time : seconds() - start);
     Lock lock;
-    if (!taken) site.no_sample_before = site.launches + (4ull << 2 * std::min(site.timeouts++, 9ul));
+    if (!taken)
+      site.no_sample_before = site.launches + (4ull << 2 * std::min(site.timeouts++, 9ul));
     return taken;
   }
 

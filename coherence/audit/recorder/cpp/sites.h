@@ -57,7 +57,8 @@ class Stacks {
   // `here` is any local variable of the wrapper's.
   Site& site(const char* call, Word return_address, const void* here) {
     if (Module* caller = module_of(return_address); caller && caller->python)
-      if (auto frames = python_stack(MOST_FRAMES); !frames.empty()) return site_at(call, {}, frames);
+      if (auto frames = python_stack(MOST_FRAMES); !frames.empty())
+        return site_at(call, {}, frames);
     if (seen.size() > MOST_KEPT) seen.clear();
     auto& alike = seen[{Word(here), return_address ^ Word(call) << 16}];
     for (Stack& stack : alike)

@@ -1,17 +1,16 @@
 // Copies of GPU memory. A thread of the recorder's own makes them, so that each wait has a limit,
 // the application's last error stays as it is, and no watchpoint is hit.
 #pragma once
-#include <signal.h>
+#include <sys/uio.h>
 
 #include <condition_variable>
-#include <thread>
 
 #include "call.h"
 
 namespace recorder {
 
 struct Piece : Range {
-  bool on_host;
+  bool on_host, registered;
   int device;
 };
 
@@ -22,8 +21,8 @@ class Snapshots {
   // Waits for all GPU work, then copies the pieces one behind another. False if time ran out.
   bool take(const std::vector<Piece>& wanted, std::vector<char>& into) {
     std::unique_lock<std::mutex> lock(mutex);
-    if (busy) return false;
-    if (!started) start();
+    if (!started) started = start_thread([this] { serve(); });
+    if (busy || !started) return false;
     pieces = wanted, abandoned = false, busy = true;
     changed.notify_all();
     if (!changed.wait_for(lock, LIMIT, [&] { return !busy; })) abandoned = true;
@@ -43,17 +42,7 @@ class Snapshots {
   static constexpr std::chrono::seconds LIMIT{1};
   static constexpr int COPY_DEFAULT = 4;
 
-  void start() {
-    sigset_t all, before;  // signals are for the application's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    std::thread([this] { serve(); }).detach();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    started = true;
-  }
-
   [[noreturn]] void serve() {
-    Inside inside;
     std::unique_lock<std::mutex> lock(mutex);
     while (true) {
       changed.wait(lock, [&] { return busy; });
@@ -78,14 +67,25 @@ class Snapshots {
     copy.resize(size);
     char* to = copy.data();
     for (auto& piece : pieces) {
-      if (abandoned) return false;
       if (piece.on_host)
-        memcpy(to, (void*)piece.start, piece.size);
-      else if (set_device(piece.device) || read(to, piece.start, piece.size, COPY_DEFAULT))
+        copy_from_host(to, piece);
+      else if (abandoned || set_device(piece.device) ||
+               read(to, piece.start, piece.size, COPY_DEFAULT))
         return false;
       to += piece.size;
     }
     return true;
+  }
+
+  void copy_from_host(char* to, const Piece& piece) {
+    std::lock_guard<std::mutex> lock(mutex);  // a thread that has given up may free the memory
+    if (abandoned) return;
+    if (piece.registered) {  // programs free it without telling the runtime
+      iovec into{to, piece.size}, from{(void*)piece.start, piece.size};
+      memset(to, 0, piece.size);
+      if (process_vm_readv(getpid(), &into, 1, &from, 1, 0) >= 0 || errno == EFAULT) return;
+    }
+    memcpy(to, (void*)piece.start, piece.size);
   }
 
   std::mutex mutex;

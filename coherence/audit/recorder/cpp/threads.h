@@ -67,9 +67,9 @@ struct Workers {
     return sum;
   }
 
-  void add(pthread_t thread) {
+  [[gnu::noinline]] void add_this_thread() {
     clockid_t clock;
-    if (pthread_getcpuclockid(thread, &clock)) return;
+    if (pthread_getcpuclockid(pthread_self(), &clock)) return;
     Lock lock;
     if (clocks.insert(clock).second && clocks.size() % 1024 == 0) others_time();
   }

@@ -27,7 +27,13 @@ class Trace {
 
   bool open(const std::string& path) {
     file = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file < 0 || !grow(0)) return false;
+    if (file < 0) return false;
+    if (!grow(0)) {
+      int why = errno;
+      close(file), unlink(path.c_str());
+      errno = why;
+      return false;
+    }
     put(TRACE_HEADER);
     return true;
   }
@@ -67,7 +73,9 @@ class Trace {
   bool grow(size_t keep_from) {
     static char zeros[CHUNK];
     rlimit limit;
+    errno = EFBIG;
     if (!getrlimit(RLIMIT_FSIZE, &limit) && size + CHUNK > limit.rlim_cur) return false;
+    errno = ENOSPC;  // a short write sets none
     if (pwrite(file, zeros, CHUNK, size) != ssize_t(CHUNK)) return false;
     size_t start = keep_from / CHUNK * CHUNK;
     void* next = mmap(0, size + CHUNK - start, PROT_READ | PROT_WRITE, MAP_SHARED, file, start);

@@ -29,7 +29,8 @@ struct Copy3D {
 
 inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
   size_t slice = in.pitch * in.height;
-  return {in.start + at.x + at.y * in.pitch + at.z * slice, size.x, size.y, in.pitch, size.z, slice};
+  Word start = in.start + at.x + at.y * in.pitch + at.z * slice;
+  return {start, size.x, size.y, in.pitch, size.z, slice};
 }
 
 inline void filled(Call& call, Block dst, Form form, Stream stream) {
@@ -46,10 +47,11 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
     if (*side && (*side)->empty()) return;
     if (*side) *side = used(**side);
   }
-  if (direction < HOST_TO_HOST || direction > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // without CUs
+  if (unsigned(direction) > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // HIP's form without CUs
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
               direction, peer);
-  bool with_host = direction < DEVICE_TO_DEVICE;  // few watchpoints: spend them where work is pending
+  // Watchpoints are few: spend them where work is pending.
+  bool with_host = direction < DEVICE_TO_DEVICE;
   if (direction == BY_ADDRESS)
     with_host = (dst && in_host_memory(dst->start)) || (src && in_host_memory(src->start));
   if (form == ASYNC || !with_host)

@@ -94,7 +94,6 @@ class Watchpoints {
   };
 
   struct Slot : Watch {
-    int file = -1;
     perf_event_mmap_page* ring = nullptr;
 
     bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
@@ -121,7 +120,9 @@ class Watchpoints {
   };
 
   Slot& least_useful() {
-    auto less = [](Slot& a, Slot& b) { return std::tie(a.worth, a.age) < std::tie(b.worth, b.age); };
+    auto less = [](Slot& a, Slot& b) {
+      return std::pair(a.worth, a.age) < std::pair(b.worth, b.age);
+    };
     return *std::min_element(std::begin(slots), std::end(slots), less);
   }
 
@@ -147,7 +148,10 @@ class Watchpoints {
       return;
     }
     ioctl(file, PERF_EVENT_IOC_REFRESH, 1);  // for one hit: the first is the one that can be early
-    slot = {watch, file, (perf_event_mmap_page*)ring};
+    // The mapping keeps it alive. A file would count against the application's limit, and a forked
+    // child would hold on to the CPU's register through it.
+    close(file);
+    slot = {watch, (perf_event_mmap_page*)ring};
     if (!watch.retries) record("armed");
   }
 
@@ -160,7 +164,6 @@ class Watchpoints {
   static void clear(Slot& slot) {
     if (!slot.ring) return;
     munmap(slot.ring, 2 * getpagesize());
-    close(slot.file);
     slot = {};
   }
 

@@ -303,7 +303,8 @@ REQUESTS = (
 SEEN = 'call.record("mpi");'
 OTHER = (
     _row("Barrier", "Handle comm", SEEN),
-    _row("Finalize", "", SEEN),
+    # Libraries free their GPU memory in a callback of this one.
+    _row("Finalize", "", f"{SEEN} Outside callbacks;"),
     _row("Abort", "Handle comm, int code", SEEN),
     Row(
         mpi("Type_free"),

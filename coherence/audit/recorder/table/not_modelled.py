@@ -29,7 +29,7 @@ OTHER = """
     hipMemsetD2D32Async FreeArray FreeMipmappedArray hipArrayDestroy hipMipmappedArrayDestroy
     GraphicsMapResources GraphicsUnmapResources IpcOpenEventHandle hipCtxSetCurrent
     hipCtxPushCurrent hipCtxPopCurrent hipDevicePrimaryCtxReset cuEventSynchronize cuEventQuery
-    cuMemMap cuMemUnmap
+    cuMemMap cuMemUnmap IpcOpenMemHandle MemPoolImportPointer hipCtxCreate hipCtxDestroy
 """
 # After one of these, a graph may differ from its capture, or wait for work outside it.
 GRAPH_EDITS = """
@@ -47,7 +47,10 @@ GRAPH_EDITS = """
     GraphExecEventWaitNodeSetEvent StreamUpdateCaptureDependencies
     cudaStreamUpdateCaptureDependencies_ptsz hipDrvGraphAddMemFreeNode hipDrvGraphAddMemcpyNode
     hipDrvGraphAddMemsetNode hipDrvGraphExecMemcpyNodeSetParams hipDrvGraphExecMemsetNodeSetParams
-    hipDrvGraphMemcpyNodeSetParams
+    hipDrvGraphMemcpyNodeSetParams GraphAddExternalSemaphoresSignalNode
+    GraphAddExternalSemaphoresWaitNode cudaGraphAddNode_v2 cudaGraphAddDependencies_v2
+    cudaGraphRemoveDependencies_v2 cudaStreamUpdateCaptureDependencies_v2
+    cudaStreamUpdateCaptureDependencies_v2_ptsz
 """
 MPI = """
     Psend_init Precv_init Pack Unpack Reduce_local File_read File_read_all File_read_at

@@ -299,7 +299,7 @@ ORDERING = (
     ),
     # It succeeds only once both events are done.
     Row(
-        gpu("EventElapsedTime"),
+        gpu("EventElapsedTime cudaEventElapsedTime_v2"),
         "Word out, Event start, Event stop",
         after='ordered(call, "query_event", 0, start); ordered(call, "query_event", 0, stop);',
     ),

@@ -6,6 +6,7 @@
 #include "runtime/ipc.cpp"
 #include "runtime/kernels.cpp"
 #include "runtime/memory.cpp"
+#include "runtime/per_thread.cpp"
 #include "runtime/streams.cpp"
 #include "runtime/variables.cpp"
 

@@ -57,6 +57,16 @@ Error STAND_IN(LaunchKernel)(const void* function, dim3 grid, dim3 block, void**
 }
 
 #ifdef STAND_IN_CUDA
+extern "C" Error __cudaGetKernel(void** handle, const void* function) {
+  *handle = (void*)find_kernel(function);
+  return *handle ? OK : fail(cudaErrorInvalidDeviceFunction);
+}
+
+extern "C" Error __cudaLaunchKernel(void* handle, dim3 grid, dim3 block, void** arguments, size_t,
+                                    Stream stream) {
+  return start((Kernel*)handle, grid, block, stream, arguments, nullptr);
+}
+
 Error cudaFuncGetName(const char** name, const void* function) {
   const Kernel* kernel = find_kernel(function);
   if (!kernel) return fail(cudaErrorInvalidDeviceFunction);

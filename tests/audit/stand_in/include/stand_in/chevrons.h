@@ -2,12 +2,18 @@
 //
 //   stand_in::chevrons(kernel, grid, block, shared, stream)(arguments)
 //
-// It ends in hipLaunchKernel or cudaLaunchKernel, as the vendors' compilers have it.
+// It ends in the call that hipcc or CUDA 13's nvcc would make.
 #pragma once
 #include "functions.h"
 #include "kernels.h"
 
 namespace stand_in {
+
+#ifdef STAND_IN_CUDA
+extern "C" Error __cudaGetKernel(void** handle, const void* function);
+extern "C" Error __cudaLaunchKernel(void* handle, dim3 grid, dim3 block, void** arguments,
+                                    size_t shared, Stream stream);
+#endif
 
 template <class... P>
 struct Configured {
@@ -22,7 +28,13 @@ struct Configured {
     for (size_t n = 0; n != sizeof...(P); n++)
       pointers[n] = packed.bytes + layout<P...>.parameters[n].offset;
     handle(kernel);
-    api::STAND_IN(LaunchKernel)((const void*)kernel, grid, block, pointers, shared, stream);
+#ifdef STAND_IN_CUDA
+    void* found = nullptr;
+    __cudaGetKernel(&found, (const void*)kernel);
+    __cudaLaunchKernel(found, grid, block, pointers, shared, stream);
+#else
+    api::hipLaunchKernel((const void*)kernel, grid, block, pointers, shared, stream);
+#endif
   }
 };
 

@@ -93,7 +93,7 @@ class Disputed(Struct, frozen=True):
     source: str
 
 
-class Acceptance(Struct, frozen=True):
+class KnownEntry(Struct, frozen=True):
     """The entry of `--known` that names a finding."""
 
     reason: str
@@ -113,7 +113,7 @@ class Finding(Struct, kw_only=True):
     doubts: list[Doubt]  # empty for a race
     rule: Disputed | None
     fix: str = ""
-    known: Acceptance | None = None
+    known: KnownEntry | None = None
 
     @property
     def accepted(self) -> bool:

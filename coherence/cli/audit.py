@@ -11,7 +11,7 @@ import msgspec
 
 from coherence.audit import launch
 from coherence.audit.analysis import analyse
-from coherence.audit.findings import Acceptance, Audit
+from coherence.audit.findings import Audit, KnownEntry
 from coherence.audit.folder import Folder
 from coherence.audit.force import force
 from coherence.audit.output import cases, page, terminal
@@ -106,7 +106,7 @@ def _mark_known(audit: Audit, known: Known) -> list[str]:
     for finding in audit.findings:
         if entry := known.entry_for_finding(finding.id, finding.certainty):
             until = entry.until.isoformat() if entry.until else None
-            finding.known = Acceptance(entry.reason, entry.ticket, until, entry.expired)
+            finding.known = KnownEntry(entry.reason, entry.ticket, until, entry.expired)
             used.add(entry)
     certainties = {finding.id: finding.certainty for finding in audit.findings}
     lines = []

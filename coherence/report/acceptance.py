@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from coherence.report.grouping import grouped
-from coherence.report.words import count, some, subject, title
+from coherence.report.words import by_pattern, count, some, title
 from coherence.results import endings
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
@@ -106,7 +106,7 @@ def transition(change: Change) -> str:
 def changes(comparison: Comparison) -> list[str]:
     return [
         f"{found[0].kind}, {count(len(found), 'row')}: {text} "
-        f"({some((subject(change.row) for change in found), 2)})"
+        f"({some(by_pattern(change.row for change in found), 2, '; ')})"
         for text, found in grouped(comparison.changes, transition).items()
     ]
 

@@ -10,7 +10,7 @@ from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.rows import Key
-from coherence.results.schema import SCHEMA, CallResult
+from coherence.results.schema import CAP, SCHEMA, CallResult
 
 
 def as_csv(matrix: Matrix) -> str:
@@ -21,6 +21,10 @@ def as_csv(matrix: Matrix) -> str:
         )
 
     changes = {key: found for found in reversed(matrix.findings) for key in found.rows}
+    hosts: dict[Key, list[str]] = {}
+    for odd in matrix.odd_hosts:
+        for key in odd.rows:
+            hosts.setdefault(key, []).append(f"{odd.outcome} on {words.some(odd.hosts, CAP)}")
     head = ["id", "family", "case", "hash", "peers", "promise", "note", "change", "first change"]
     missing = [f"{gap.name} (missing: {gap.why})" for gap in matrix.gaps]
     table = [[*head, *map(heading, matrix.columns), *missing]]
@@ -30,7 +34,7 @@ def as_csv(matrix: Matrix) -> str:
             [
                 *(key.id, words.family(row), words.subject(row), key.hash, key.peers),
                 words.promise(row) if isinstance(row, CallResult) else "",
-                "; ".join([*matrix.notes(key), *_known(matrix, key)]),
+                "; ".join([*matrix.notes(key), *_known(matrix, key), *hosts.get(key, ())]),
                 *((found.kind, found.steps[0].new) if found else ("", "")),
                 *matrix.outcomes(key),
                 *["missing"] * len(missing),

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
 
-from coherence.report import words
+from coherence.report import patterns, words
 from coherence.report.grouping import grouped
 from coherence.results.columns import Column
 from coherence.results.compare import judge
+from coherence.results.facets import Facet
 from coherence.results.rows import FAILURES, Key, Row, outcome
 from coherence.results.schema import Result
 
 RACING = ("exposed", "returns early", "varies")
 SYMPTOMS = {
-    "violation": "wrong data, or no wait, in correct code",
+    "violation": "correct code went wrong",
     "exposed": "wrong data in code that lacks a synchronization",
     "returns early": "the call stopped waiting",
     "varies": "the call does not always wait",
@@ -26,7 +28,7 @@ SYMPTOMS = {
 class Episode:
     """Rows that broke in one run and recovered in one run. The strings are columns' names."""
 
-    outcome: str  # what they were when they broke
+    outcome: str  # what they broke as; a violation if they ever were one
     last_good: str  # empty if they were bad from their first run on
     broke: str
     recovered: str  # empty if no later run has shown them sound
@@ -50,26 +52,36 @@ def episodes(columns: Sequence[Column]) -> list[Episode]:
 
 
 def _series(columns: Sequence[Column]) -> list[list[Column]]:
-    """A stack continues one that was given up before it began. Stacks that take turns stay apart.
-
-    Else a nightly over a good and a bad version would break and recover each night.
+    """An upgrade, and a rollback, go on with one history. Stacks that run side by side do not:
+    a nightly over a good and a bad version would then break and recover each night.
     """
-    place = {id(column): at for at, column in enumerate(columns)}
-    found: list[list[Column]] = []
-    for runs in grouped(columns, lambda one: frozenset(one.facets.items())).values():
-        first = runs[0]
-        ended = [
+    stacks = list(grouped(range(len(columns)), lambda at: _stack(columns[at])).values())
+    jobs = [{file.run.job for file in column.files} - {""} for column in columns]
+
+    def side_by_side(ours: list[int], theirs: list[int]) -> bool:
+        turns = groupby(sorted([*ours, *theirs]), set(ours).__contains__)
+        one_job = {job for at in ours for job in jobs[at]} & {j for at in theirs for j in jobs[at]}
+        return bool(one_job) or len(list(turns)) > 3
+
+    found: list[list[list[int]]] = []
+    for runs in stacks:
+        first = columns[runs[0]]
+        fitting = [
             series
             for series in found
-            if place[id(series[-1])] < place[id(first)] and _runtime(series[-1]) == _runtime(first)
+            if _runtime(columns[series[0][0]]) == _runtime(first)
+            and not any(side_by_side(runs, other) for other in series)
         ]
-        if ended:
-            min(ended, key=lambda one: len(one[-1].facets.items() ^ first.facets.items())).extend(
-                runs
-            )
+        if fitting:
+            nearest = min(fitting, key=lambda one: len(_stack(columns[one[-1][0]]) ^ _stack(first)))
+            nearest.append(runs)
         else:
-            found.append(runs)
-    return found
+            found.append([runs])
+    return [[columns[at] for at in sorted(chain(*series))] for series in found]
+
+
+def _stack(column: Column) -> frozenset[tuple[Facet, str]]:
+    return frozenset(column.facets.items())
 
 
 def _runtime(column: Column) -> tuple[bool, str, bool]:
@@ -84,10 +96,10 @@ def _spells(key: Key, series: list[Column]) -> Iterator[tuple[str, str, str, str
         if row is None or (now := outcome(row)) == "skipped":
             continue
         if now in ("violation", *FAILURES) or (good and _began_to_race(key, good, column)):
-            if spell is None or (now == "violation" and spell[0] != now):
-                if spell:  # a crash that turned into wrong data has not recovered
-                    yield (*spell, "")
+            if spell is None:
                 spell = (now, good.name if good else "", column.name)
+            elif now == "violation":  # the worst names the spell, and only a pass ends it
+                spell = (now, spell[1], spell[2])
         elif spell is None or _shows_recovery(spell[0], now):
             if spell:
                 yield (*spell, column.name)
@@ -122,6 +134,6 @@ def _sentence(spell: tuple[str, str, str, str], rows: list[Row]) -> str:
     )
     end = f"Recovered in {recovered}." if recovered else "Has not recovered."
     return (
-        f"{words.some(map(words.subject, rows), 3)} ({words.count(len(rows), 'row')}): "
-        f"{SYMPTOMS[name]}. {start} {end}"
+        f"{patterns.capital(words.some(words.by_pattern(rows), 2, '; '))}: {SYMPTOMS[name]}. "
+        f"{start} {end} ({words.count(len(rows), 'row')}, such as {rows[0].id})"
     )

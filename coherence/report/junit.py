@@ -35,6 +35,12 @@ def as_junit(matrix: Matrix) -> str:
             tag = "failure" if one.code == Exit.VIOLATION else "error"
             said = " ".join([one.sentence, *one.details])
             _case(suite, "baseline", one.column, None if one.accepted else tag, said)
+    if matrix.odd_hosts:  # their rows have failed already, where they should
+        suite = _add(root, "testsuite", name="hosts that disagree")
+        for odd in matrix.odd_hosts:
+            _case(
+                suite, "hosts", f"{words.some(odd.hosts)}: {odd.outcome}", "skipped", odd.sentence
+            )
     if matrix.known_faults:
         suite = _add(root, "testsuite", name="known faults")
         for use in matrix.known_faults:

@@ -7,10 +7,12 @@ from coherence.report.findings import Finding
 from coherence.report.markup import item, table, text
 from coherence.report.matrix import Matrix, Trouble
 from coherence.report.notice import AUDIT
-from coherence.report.remedies import patterns
+from coherence.report.remedies import remedies
 from coherence.results.columns import Column
 from coherence.results.rows import OUTCOMES, Key, outcome
 from coherence.results.schema import CallResult
+
+FIXES = "What to fix in your code"
 
 
 def markdown(matrix: Matrix) -> str:
@@ -20,6 +22,8 @@ def markdown(matrix: Matrix) -> str:
 def _blocks(matrix: Matrix) -> Iterator[str]:
     yield "# coherence report"
     yield f"**{text(matrix.headline)}**"
+    if fixes := _fixes(matrix):  # or "No violation" would read as "all is safe"
+        yield f'Code that lacks a synchronization gave wrong data: see "{FIXES}".'
     for gap in matrix.gaps:
         yield f"> **Missing:** {text(gap.name)}: {text(gap.why)}"
     for caveat in matrix.notices:
@@ -36,7 +40,7 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
         "Did not finish": [_trouble(trouble) for trouble in matrix.failures],
         "Crashes and hangs": [item(fault) for fault in matrix.faults],
         "Hosts that disagree with the rest": [item(line) for line in matrix.dissenters],
-        "Code that gives wrong data, and its fix": _fixes(matrix),
+        FIXES: fixes,
         untested.HEADING: _not_tested(matrix),
     }
     for heading, items in sections.items():
@@ -58,12 +62,12 @@ def _fixes(matrix: Matrix) -> list[str]:
                 where.setdefault(key, []).append(column.name)
     items = []
     for column in reversed(matrix.candidates):
-        for pattern in patterns(column, (key for key in last if last[key] is column)):
-            names = words.some((name for key in pattern.rows for name in where[key]), 4, "; ")
-            below = [f"Also: {words.some(pattern.others, 4, '; ')}."] if pattern.others else []
+        for remedy in remedies(column, (key for key in last if last[key] is column)):
+            names = words.some((name for key in remedy.rows for name in where[key]), 4, "; ")
+            below = [f"Also: {words.some(remedy.others, 4, '; ')}."] if remedy.others else []
             if len(matrix.columns) > 1:
                 below.append(f"Wrong data in {names}.")
-            items.append(item(pattern.line, below))
+            items.append(item(remedy.line, below))
     hint = f"To look for a missing synchronization in an application: `{AUDIT}`"
     return [*items, "", hint] if items else []
 
@@ -120,16 +124,16 @@ def _row(matrix: Matrix, key: Key) -> list[str]:
 
 def _finding(found: Finding) -> str:
     step = found.steps[0]
-    first = f"First in {step.new}: {step.why}. {words.what_differs(step.old, step.differences)}"
+    first = f"Changed {step.when}: {step.why}. {words.what_differs(step.old, step.differences)}"
     remarks = [f"Note: {remark}." for remark in found.remarks]
     rows = words.count(len(found.rows), "row")
     return item(f"{found.kind.capitalize()}, {rows}: {found.sentence}", [first, *remarks])
 
 
 def _trouble(trouble: Trouble) -> str:
-    where = f"{words.count(len(trouble.rows), 'row')} in {'; '.join(trouble.columns)}"
-    if trouble.hosts:
-        where += f", on {words.some(trouble.hosts)}"
+    rows = f"{words.count(len(trouble.rows), 'row')} of {trouble.subject}"
+    hosts = f", on {words.some(trouble.hosts)}" if trouble.hosts else ""
+    below = [f"{trouble.outcome.capitalize()} in {rows}, in {'; '.join(trouble.columns)}{hosts}."]
     if trouble.known:
-        where += f" ({known_faults.label(trouble.known)})"
-    return item(f"{trouble.subject}: {trouble.outcome}, {where}", [trouble.example])
+        below.append(f"This is a {known_faults.label(trouble.known)}.")
+    return item(trouble.example, below)

@@ -13,7 +13,7 @@ from coherence.report.findings import Finding, findings, runtimes
 from coherence.report.grouping import grouped
 from coherence.report.history import Episode, episodes
 from coherence.report.known_faults import KnownUse
-from coherence.report.nodes import OddHosts, host_of, odd_hosts
+from coherence.report.nodes import BROKEN, OddHosts, host_of, odd_hosts
 from coherence.results import timeline
 from coherence.results.baselines import baseline_for, choice
 from coherence.results.collect import Gap
@@ -102,12 +102,9 @@ class Matrix:
 
     def _by_run(self, stacks: list[Column]) -> list[Column]:
         """A baseline stays whole and stands first, unless there is nothing else."""
-        whole = [c for c in stacks if self.is_baseline(c)]
-        if len(whole) == len(stacks):
-            whole = []
-        split = (c for c in stacks if not any(c is one for one in whole))
-        runs = [run for stack in split for run in timeline.by_run(stack)]
-        return [*whole, *sorted(runs, key=lambda run: timeline.started(run.files[0]))]
+        own = [stack for stack in stacks if not self.is_baseline(stack)]
+        whole = [stack for stack in stacks if self.is_baseline(stack)]
+        return [*whole, *timeline.by_run(own)] if own else timeline.by_run(stacks)
 
     @property
     def baseline(self) -> Column | None:
@@ -367,20 +364,23 @@ class Matrix:
         ]
 
     @cached_property
-    def _single_nodes(self) -> dict[str, list[RunFile]]:
-        return grouped(filter(host_of, (f for c in self.reported for f in c.files)), host_of)
+    def _single_nodes(self) -> list[RunFile]:
+        return [file for column in self.reported for file in column.files if host_of(file)]
+
+    @cached_property
+    def _broken_on(self) -> dict[tuple[str, str], set[str]]:
+        """The hosts, by outcome and id."""
+        found: dict[tuple[str, str], set[str]] = {}
+        for file in self._single_nodes:
+            for row in file.rows:
+                if outcome(row) in BROKEN:
+                    found.setdefault((outcome(row), row.id), set()).add(host_of(file))
+        return found
 
     def _hosts_with(self, name: str, ids: set[str]) -> tuple[str, ...]:
         """A node with another driver has a column of its own, and must be named all the same."""
-        nodes = self._single_nodes
-        if len(nodes) < 2:
-            return ()
-        found = [
-            host
-            for host, files in nodes.items()
-            if any(row.id in ids and outcome(row) == name for file in files for row in file.rows)
-        ]
-        return tuple(sorted(found)) if len(found) < len(nodes) else ()
+        found = {host for one in ids for host in self._broken_on.get((name, one), ())}
+        return tuple(sorted(found)) if found < set(map(host_of, self._single_nodes)) else ()
 
     def _accept(self, column: Column) -> Acceptance:
         title, code, found = words.title(column), self.code(column), self._comparisons[id(column)]

@@ -70,7 +70,8 @@ def _in_rows(by_host: dict[str, list[RunFile]], where: str) -> Iterator[OddHosts
         cells = table[keys[0]]
         sentence = (
             f"{words.some(odd, CAP)} ({len(odd):,} of {len(cells):,} nodes{where}): {name} in "
-            f"{words.count(len(keys), 'row')}, such as {keys[0].id} (elsewhere: {_usual(cells)})"
+            f"{words.count(len(keys), 'row')} (elsewhere: {_usual(cells)}), "
+            f"such as {words.example(cells[odd[0]])}"
         )
         yield OddHosts(list(odd), name, keys, sentence)
 

@@ -7,7 +7,7 @@ from coherence.report import known_faults, untested, words
 from coherence.report.grouping import grouped
 from coherence.report.markup import code, item, text
 from coherence.report.matrix import Matrix
-from coherence.report.remedies import Pattern, capital, culprit, patterns
+from coherence.report.remedies import Remedy, culprit, remedies
 from coherence.report.snippet import snippet
 from coherence.results.baselines import baseline_for
 from coherence.results.columns import Column
@@ -15,7 +15,7 @@ from coherence.results.compare import ABSENT, Comparison, compare
 from coherence.results.facets import release
 from coherence.results.renamed import with_ids_of
 from coherence.results.rows import FAILURES, Key, outcome
-from coherence.results.schema import CallResult, Tally
+from coherence.results.schema import CallResult
 
 AUDIT = "coherence audit -- srun -n 8 ./app"
 UNTESTED = (ABSENT, "skipped", *FAILURES)
@@ -72,9 +72,9 @@ def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
     noise = {c.key for c in comparison.changes if c.kind == "noise"} if comparison else set()
     same = noise | {key for key, row in new.rows.items() if before[key] == outcome(row)}
     changed = [key for key in new.rows if key not in same]
-    fresh = patterns(new, (key for key in changed if before[key] not in UNTESTED))
-    first_seen = patterns(new, (key for key in changed if before[key] in UNTESTED))
-    still = patterns(new, (key for key in new.rows if key in same))
+    fresh = remedies(new, (key for key in changed if before[key] not in UNTESTED))
+    first_seen = remedies(new, (key for key in changed if before[key] in UNTESTED))
+    still = remedies(new, (key for key in new.rows if key in same))
     calls = _calls(new, before)
 
     yield f"# {text(words.title(new))}: what to check in your code"
@@ -88,14 +88,14 @@ def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
     for heading, found in sections.items():
         if found:
             yield f"## {text(heading)}"
-        for pattern in found:
-            yield from _pattern(pattern)
+        for remedy in found:
+            yield from _pattern(remedy)
     if calls:
         yield "## Calls that do not wait"
         yield "\n".join(map(item, calls))
     if still:
         yield f"## Was already unsafe on {text(old)}"
-        yield "\n".join(item(pattern.line, _known(pattern)) for pattern in still)
+        yield "\n".join(item(remedy.line, _remarks(remedy)) for remedy in still)
     if fresh or first_seen or still or calls:
         yield "## Check your application"
         yield (
@@ -128,45 +128,33 @@ def _summary(new: Column, old: str, fresh: int, first_seen: int, still: int) -> 
     return " ".join(said)
 
 
-def _pattern(pattern: Pattern) -> Iterator[str]:
-    row = pattern.example
-    yield f"### {text(capital(pattern.title))}"
-    if row.doc and not row.doc.startswith(pattern.title):
+def _pattern(remedy: Remedy) -> Iterator[str]:
+    row = remedy.example
+    yield f"### {text(remedy.title)}"
+    if row.doc and not row.doc.startswith(remedy.title[:20]):
         yield text(row.doc)
-    if lines := snippet(pattern):
+    if lines := snippet(remedy):
         yield code(lines, "cpp")
     facts = [item(f"Tested with {words.some(row.setup, 6, '; ')}.")] if row.setup else []
-    facts.append(item(_how_often(pattern)))
-    if pattern.others:
-        facts.append(item(f"Also: {words.some(pattern.others, 8, '; ')}."))
-    facts += map(item, _known(pattern))
+    facts.append(item(f"It was {words.how_often(list(remedy.rows.values()))}."))
+    if remedy.others:
+        facts.append(item(f"Also: {words.some(remedy.others, 8, '; ')}."))
+    facts += map(item, _remarks(remedy))
+    facts.append(f"- **Fix:** {text(remedy.fix)}")
     if row.verdict == "violation":
-        facts.append(f"- **No fix in your code.** {text(pattern.fix)} An audit will not report it.")
+        facts.append(item(f"{words.cause(row)} An audit does not report correct code."))
     else:
-        facts.append(f"- **Fix:** {text(pattern.fix)}")
-        # Without two unordered steps it is a misuse of the API, such as a stale module.
         found_by = f"`{AUDIT}`" if culprit(row) else "by reading; the audit does not look for it."
         facts.append(f"- **Find it:** {found_by}")
-    facts.append(item(f"Seen in {words.count(len(pattern.rows), 'test')}, such as {row.id}."))
+    facts.append(item(f"Seen in {words.count(len(remedy.rows), 'test')}, such as {row.id}."))
     yield "\n".join(facts)
 
 
-def _how_often(pattern: Pattern) -> str:
-    delayed = sum((row.gated for row in pattern.rows.values()), Tally())
-    ordinary = sum((row.natural for row in pattern.rows.values()), Tally())
-    said = []
-    if delayed.wrong:
-        said.append(f"Wrong in {words.percent(delayed)} of trials with the earlier call delayed.")
-    if ordinary.wrong:
-        said.append(f"Wrong in {words.percent(ordinary)} of ordinary trials.")
-    elif ordinary.trials and delayed.wrong:
-        said.append("It did not show without the delay, so your own tests may well miss it.")
-    return " ".join(said) or "It gave wrong data."
-
-
-def _known(pattern: Pattern) -> list[str]:
-    entry = pattern.known
-    return [f"This is a {known_faults.label(entry)}: {entry.reason}"] if entry else []
+def _remarks(remedy: Remedy) -> list[str]:
+    found = [f"Note: {note}." for note in words.notes(remedy.rows.values())]
+    if entry := remedy.known:
+        found.append(f"This is a {known_faults.label(entry)}: {entry.reason}")
+    return found
 
 
 def _calls(new: Column, before: dict[Key, str]) -> list[str]:

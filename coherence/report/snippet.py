@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-from coherence.report.remedies import Pattern, culprit
+from coherence.report.remedies import Remedy, culprit
 
 MOST_LINES = 8
 # The stored steps leave out sizes and types. These are the common ones, with them put back.
@@ -26,13 +26,13 @@ _SPELLED = [
 ]
 
 
-def snippet(pattern: Pattern) -> list[str]:
+def snippet(remedy: Remedy) -> list[str]:
     """From the earlier call to the later one. What the fix adds stands between, as a comment."""
-    row = pattern.example
+    row = remedy.example
     pair = culprit(row)
     first, last = sorted((pair.first, pair.second)) if pair else (1, len(row.steps))
-    missing = _missing(row.steps, pattern.fixed.steps) if pattern.fixed else {}
-    numbered = "(step " in pattern.fix
+    missing = _missing(row.steps, remedy.fixed.steps) if remedy.fixed else {}
+    numbered = last - first > 1 and "(step " in remedy.fix
     lines = []
     for number, step in enumerate(row.steps[first - 1 : last], first):
         if added := missing.get(number):

@@ -18,18 +18,28 @@ def started(file: RunFile) -> datetime:
         return UNDATED
 
 
-def by_run(stack: Column) -> list[Column]:
-    """Splits a stack's column, and adds the time to each name."""
+def by_run(stacks: Sequence[Column]) -> list[Column]:
+    """Splits each stack's column, and adds the time to its name."""
+    found = []
+    for stack in stacks:
+        for files in _runs(stack):
+            column = Column.of(*files, known=stack.known)
+            column.name = stack.name
+            found.append(column)
+    found.sort(key=lambda column: started(column.files[0]))
+    for column, stamp in zip(found, _stamps([started(c.files[0]) for c in found]), strict=True):
+        column.name += f", {stamp}"
+    return found
+
+
+def _runs(stack: Column) -> list[list[RunFile]]:
     runs: list[list[RunFile]] = []
     for file in sorted(stack.files, key=started):
         if runs and all(_next_step(earlier, file) for earlier in runs[-1]):
             runs[-1].append(file)
         else:
             runs.append([file])
-    found = [Column.of(*files, known=stack.known) for files in runs]
-    for column, stamp in zip(found, _stamps([started(files[0]) for files in runs]), strict=True):
-        column.name = f"{stack.name}, {stamp}"
-    return found
+    return runs
 
 
 def _next_step(earlier: RunFile, file: RunFile) -> bool:

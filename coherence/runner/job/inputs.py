@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coherence.errors import InputError
+from coherence.oracle.plan import Entry
 from coherence.program import Variant
 from coherence.program.loading import Selection, from_files, withdrawn
 from coherence.results.collect import read_baselines
@@ -40,6 +41,7 @@ class Options:
     seed: int
     fuzz_steps: str
     known: Path | None = None
+    entries: list[Entry] | None = None  # a plan that the caller made, in place of the selection
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ def _baselines(options: Options) -> list[Column]:
 
 def _variants(options: Options) -> list[Variant]:
     selection = options.selection
+    if options.entries:
+        return []
     if options.fuzz is not None:
         choice.places(selection, options.fuzz, options.seed)
         return []  # they are drawn once it is known what the machine can run

@@ -174,7 +174,8 @@ class Session:
         return Job(needs, entries, past, journal)
 
     def _loads_modules(self) -> bool:
-        listings = (each for v in self.inputs.variants for each in (v.listing, *v.controls))
+        listings = [each for v in self.inputs.variants for each in (v.listing, *v.controls)]
+        listings += [entry.listing for entry in self.options.entries or ()]
         return any(listing.calling("load_module") for listing in listings)
 
     def _plan(self, needs: Capabilities) -> list[Entry]:
@@ -189,7 +190,9 @@ class Session:
             variants = choice.drawn(options.selection, shown, runnable, options.fuzz_steps)
         patterns, track = options.selection.keep, partial(tracked, self.console, "Planning")
         return needs.ranks.from_leader(
-            lambda: plan(choice.with_twins(patterns, variants, [api]), api, track)
+            lambda: (
+                options.entries or plan(choice.with_twins(patterns, variants, [api]), api, track)
+            )
         )
 
     def _open(self, run: Run) -> Journal | None:

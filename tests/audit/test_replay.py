@@ -364,7 +364,7 @@ def test_sets_of_bytes_behave_as_sets():
 
     draw = random.Random(1)
     for _ in range(500):
-        given = [[draw.randrange(30) for _ in range(2 * draw.randrange(4))] for _ in range(2)]
+        given = [[draw.randrange(60) for _ in range(2 * draw.choice([0, 1, 2, 3, 40]))] for _ in range(2)]
         a, b = map(ranges.of, given)
         x, y = map(members, given)
         results = ranges.union([a, b]), ranges.both(a, b), ranges.without(a, b), a

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 Ranges = tuple[int, ...]
 Edges = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+FEW = 64  # edges, up to which NumPy is slower
 
 
 def of(edges: Sequence[int] | Edges) -> Ranges:
     """From runs in any order, which may touch, overlap or be empty."""
-    if len(edges) == 2:
-        return (int(edges[0]), int(edges[1])) if edges[0] < edges[1] else ()
+    if len(edges) <= FEW:
+        return _of_few([int(edge) for edge in edges])
     runs = np.asarray(edges[: len(edges) // 2 * 2], dtype=np.int64).reshape(-1, 2)
     runs = runs[runs[:, 0] < runs[:, 1]]
     if not len(runs):
@@ -49,11 +50,24 @@ def both(one: Ranges, other: Ranges) -> Ranges:
 def without(one: Ranges, other: Ranges) -> Ranges:
     if _apart(one, other):
         return one
-    return () if one == other else _combined(one, other, lambda a, b: a & ~b)
+    if len(one) > 2:
+        return _combined(one, other, lambda a, b: a & ~b)
+    gaps = one[0], *within(other, *one), one[1]
+    return gaps[2 * (gaps[0] == gaps[1]) : len(gaps) - 2 * (gaps[-2] == gaps[-1])]
 
 
 def sizes(ranges: Ranges) -> list[int]:
     return [stop - start for start, stop in zip(ranges[::2], ranges[1::2], strict=True)]
+
+
+def _of_few(edges: list[int]) -> Ranges:
+    joined: list[int] = []
+    for start, stop in sorted(zip(edges[::2], edges[1::2], strict=False)):
+        if joined and start <= joined[-1]:
+            joined[-1] = max(joined[-1], stop)
+        elif start < stop:
+            joined += start, stop
+    return tuple(joined)
 
 
 def _apart(one: Ranges, other: Ranges) -> bool:
@@ -62,6 +76,6 @@ def _apart(one: Ranges, other: Ranges) -> bool:
 
 def _combined(one: Ranges, other: Ranges, keep: Callable[[Mask, Mask], Mask]) -> Ranges:
     a, b = np.array(one), np.array(other)
-    edges = np.union1d(a, b)
+    edges = np.sort(np.concatenate([a, b]), kind="stable")
     inside = keep(*(each.searchsorted(edges, "right") % 2 == 1 for each in (a, b)))
     return tuple(edges[np.diff(inside, prepend=False)].tolist())

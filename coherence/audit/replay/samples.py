@@ -23,7 +23,9 @@ class Writes:
     changed: Ranges = ()  # in some sample
     twice: Ranges = ()
     unchanged: Ranges = ()  # in some sample
-    suspect: Ranges = ()  # changed while something else could write them
+    suspect: Ranges = ()  # changed only while something else could write them
+    steady: Ranges = ()  # changed twice or more, and in every sample that watched them
+    varying: Ranges = ()  # the rest of `changed`
     slack: dict[int, int] = field(default_factory=dict)  # by the start of a piece
 
     def add(self, sample: Sample, memory: AddressSpace, open_to_others: Ranges) -> Ranges:
@@ -43,7 +45,10 @@ class Writes:
         self.twice = union([self.twice, both(self.changed, own)])
         self.changed = union([self.changed, own])
         self.unchanged = union([self.unchanged, without(watched, changed)])
-        self.suspect = union([self.suspect, without(changed, own)])
+        suspect = union([self.suspect, without(changed, own)])
+        self.suspect = without(suspect, union([self.changed, self.unchanged]))
+        self.steady = without(self.twice, self.unchanged)
+        self.varying = without(self.changed, self.steady)
         for it in pieces:
             if it.slack > self.slack.get(it.start, 0):
                 self.slack[it.start] = it.slack
@@ -56,13 +61,16 @@ class Writes:
         self, doer: Doer, memory: AddressSpace, own: Ranges, pointers: Sequence[int]
     ) -> list[Touch]:
         """Launches that show no pointer may differ in others, so each speaks for itself alone."""
-        reached = union((it.start, it.stop) for it in map(memory.find, pointers))
-        suspect = both(self.suspect, reached) if pointers else self.suspect
-        sure = union([own, without(self.twice, self.unchanged)]) if pointers else own
+        steady: Ranges = ()
+        varying, suspect = self.changed, self.suspect
+        if pointers:
+            steady, varying = self.steady, self.varying
+            reached = ((it.start, it.stop) for it in map(memory.find, pointers))
+            suspect = suspect and both(suspect, union(reached))
         grades: list[tuple[Ranges, tuple[Doubt, ...]]] = [
-            (sure, ()),
-            (without(self.changed, sure), ("varies",)),
-            (without(without(suspect, self.changed), self.unchanged), ("other-writer",)),
+            (union([own, steady]), ()),
+            (without(varying, own), ("varies",)),
+            (suspect, ("other-writer",)),
         ]
         flags = any(_is_flag(*each) for each in memory.split(self.changed))
         return [

@@ -14,7 +14,7 @@ from coherence.audit.trace.records import Block, Copy, Launch, Memset, Message, 
 from coherence.program import Event, Stream
 from coherence.program.effects import Effect, Mode, Op
 
-MOST_KEPT = 1 << 14
+MOST_KEPT = 1 << 12
 # By hipMemcpyKind: what its source and its target are, if their allocation was not seen.
 SIDES = {
     1: ("pageable", "device"),

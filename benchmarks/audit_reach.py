@@ -37,6 +37,9 @@ def allows_race(program, conflict):
     ops = [{effect.op for effect in step.effects} for step in steps]
     kernels = [bool(each & KERNELS) for each in ops]
     between = listing.steps[conflict.first : conflict.second + 1]
+    # A sample cannot tell a kernel's writes from those of an open receive or collective.
+    accesses = [it for effect in steps[0].effects for it in effect.accesses]
+    received = conflict.accesses[0]._replace(mode="write") in accesses
     rule = program.analysis.disputed(conflict)
     return not (
         conflict.finished
@@ -47,7 +50,7 @@ def allows_race(program, conflict):
         or any(it and a.mode == "read" for it, a in zip(kernels, conflict.accesses, strict=True))
         or any(effect.op in UNSEEN for step in between for effect in step.effects)
         or (ops[0] | ops[1]) & {Op.PUBLISH, Op.CONSUME}
-        or (kernels[1] and ops[0] & MPI_TRANSFERS and conflict.accesses[0].mode == "write")
+        or (kernels[1] and ops[0] & MPI_TRANSFERS and received)
     )
 
 

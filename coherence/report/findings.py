@@ -71,6 +71,20 @@ def findings(columns: Sequence[Column], rows: dict[Key, Row]) -> list[Finding]:
     )
 
 
+def other_differences(found: Sequence[Finding]) -> list[str]:
+    """Once for each pair of columns, and only what their names do not tell."""
+    pairs = {(step.old, step.new): step.differences for one in found for step in one.steps}
+    lines = []
+    for names, differences in pairs.items():
+        old, new = headers.without_shared_parts(names)
+        rest = [text for text in differences if text.partition(" -> ")[0] not in old.split(", ")]
+        if rest:
+            lines.append(f"Also different from {old} to {new}: {words.some(rest, 12, '; ')}.")
+        elif not differences:
+            lines.append(f"Nothing that was recorded differs from {old} to {new}.")
+    return lines
+
+
 def _plainly(rows: list[Row]) -> list[str]:
     """Empty for calls, whose names are plain already, and for rows that store no steps."""
     if all(isinstance(row, Result) and row.steps for row in rows):

@@ -1,18 +1,22 @@
 """One page that needs no network. Findings are markup; the matrix is data for its script."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache, partial
 from importlib.resources import files as resources
 
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from coherence.report import untested, words
-from coherence.report.answers import answers
-from coherence.report.matrix import Matrix
-from coherence.report.page_data import page_data
+from coherence.report import headers, known_faults, untested, words
+from coherence.report.answers import answers, regressions, written
+from coherence.report.findings import other_differences
+from coherence.report.matrix import Matrix, Trouble
+from coherence.report.page_data import column_heads, page_data, sweeps
 from coherence.results.columns import Column
 from coherence.results.read import RunFile
-from coherence.results.rows import FAILURES, OUTCOMES
+from coherence.results.rows import FAILURES, OUTCOMES, Key, Row, outcome
+from coherence.results.schema import CallResult
 
 # A sign for each outcome, so that none is told by colour alone.
 SIGNS = {
@@ -20,12 +24,14 @@ SIGNS = {
     "exposed": "●", "varies": "◐", "returns early": "●", "unseen": "○", "masked": "◆", "waits": "◆",
     "inconclusive": "?", "pass": "✓", "skipped": "·",
 }  # fmt: skip
+SCRIPTS = ("data", "address", "search", "commands", "evidence", "keys", "tables", "plots", "start")
 
 
 def render(files: Sequence[RunFile], baseline: RunFile | None = None) -> str:
     return page(Matrix(files, baseline=Column.of(baseline) if baseline else None))
 
 
+@cache
 def template(source: str) -> Template:
     """Every value that it is given stays text, unless it is `Markup`."""
     environment = Environment(
@@ -39,22 +45,82 @@ def template(source: str) -> Template:
 
 
 def page(matrix: Matrix) -> str:
-    totals = [words.totals(column.rows.values()) for column in matrix.columns]
-    return template(_asset("page.html")).render(
+    newest = matrix.candidates[-1] if matrix.columns else None
+    plots = sweeps(matrix)
+    return template(_asset("parts.html") + _asset("page.html")).render(
         matrix=matrix,
         words=words,
         untested=untested,
         signs=SIGNS,
-        answers=answers,
         alarms=("violation", *FAILURES),
-        totals=totals,
-        outcomes=[name for name in OUTCOMES if any(name in found for found in totals)],
+        sections=_sections(matrix, bool(plots)),
+        newest=newest,
+        answers=answers(newest) if newest else [],
+        differences=other_differences(matrix.findings),
+        totals=_totals(matrix),
         titles=[words.title(column) for column in matrix.columns],
+        prefix=headers.shared_prefix([column.name for column in matrix.columns])[0],
+        heads=column_heads(matrix),
         place={key: at for at, key in enumerate(matrix.rows)},
-        script=Markup("".join(map(_asset, ("data.js", "evidence.js", "plots.js", "tables.js")))),
+        regressions=regressions,
+        known_label=known_faults.label,
+        cases=partial(_cases, matrix),
+        named=partial(_named, matrix),
+        troubled=partial(_troubled, matrix),
+        script=Markup("".join(_asset(f"{name}.js") for name in SCRIPTS)),
         # With no "<" in it, no text of a user's can end the element that holds the data.
-        data=Markup(page_data(matrix, SIGNS).replace("<", "\\u003c")),
+        data=Markup(page_data(matrix, SIGNS, plots).replace("<", "\\u003c")),
     )
+
+
+def _sections(matrix: Matrix, plots: bool) -> dict[str, str]:
+    """The titles of those that have something to show, by id."""
+    if not matrix.columns:
+        return {}
+    calls = any(isinstance(row, CallResult) for row in matrix.rows.values())
+    every = [
+        ("baseline", "Against the baseline", matrix.acceptances),
+        ("history", "History", matrix.history),
+        ("findings", "What changed", matrix.columns[1:]),
+        ("violations", "Violations", matrix.violations),
+        ("known", known_faults.HEADING, matrix.known_faults),
+        ("failures", "Did not finish", matrix.failures),
+        ("faults", "Crashes and hangs", matrix.faults),
+        ("hosts", "Hosts that disagree with the rest", matrix.dissenters),
+        ("answers", "What to fix in your code", True),
+        ("totals", "Verdicts", True),
+        ("untested", untested.HEADING, True),
+        ("matrix", "All tests", True),
+        ("calls", "Which calls wait", calls),
+        ("sweeps", "Wrong data against size", plots),
+        ("stacks", "What was loaded", True),
+    ]
+    return {name: title for name, title, shown in every if shown}
+
+
+def _totals(matrix: Matrix) -> dict[str, list[tuple[int, int]]]:
+    """By outcome, for each column: its tests and calls, and its derived twins."""
+    counts = []
+    for column in matrix.columns:
+        own = Counter(map(outcome, written(column).values()))
+        counts.append((own, Counter(map(outcome, column.rows.values())) - own))
+    totals = {name: [(own[name], twins[name]) for own, twins in counts] for name in OUTCOMES}
+    seen = {name: found for name, found in totals.items() if any(map(any, found))}
+    return seen | {"All rows": [(own.total(), twins.total()) for own, twins in counts]}
+
+
+def _cases(matrix: Matrix, keys: list[Key]) -> list[str]:
+    return [words.subject(matrix.rows[key]) for key in keys if key in matrix.rows]
+
+
+def _named(matrix: Matrix, keys: list[Key]) -> str:
+    return words.some(words.by_pattern(matrix.rows[key] for key in keys), 2, "; ")
+
+
+def _troubled(matrix: Matrix, trouble: Trouble) -> Row:
+    """Its first row, from a column in which that row had the trouble."""
+    cells = filter(None, matrix.cells(trouble.rows[0]))
+    return next(row for row in cells if outcome(row) == trouble.outcome)
 
 
 def _asset(name: str) -> str:

@@ -1,8 +1,10 @@
 """The matrix as compact JSON for the page's script; page/data.js is its reader."""
 
+from collections.abc import Iterable
+
 import msgspec
 
-from coherence.report import words
+from coherence.report import headers, known_faults, patterns, reasons, rerun, words
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.results.columns import Column
@@ -29,20 +31,39 @@ class Pool:
         return place
 
 
-def page_data(matrix: Matrix, signs: dict[str, str]) -> str:
+def page_data(matrix: Matrix, signs: dict[str, str], plots: list[dict[str, object]]) -> str:
     pool = Pool()
     changed = {key for found in matrix.findings if found.kind != "noise" for key in found.rows}
+    for comparison in filter(None, map(matrix.comparison, matrix.candidates)):
+        changed |= {change.key for change in comparison.changes if change.kind != "noise"}
+    newest = [at for at, c in enumerate(matrix.columns) if c is matrix.candidates[-1]]
+    cells = [_cells(column, matrix.rows, pool) for column in matrix.columns]
     data = {
         "signs": signs,
         "meanings": words.MEANINGS,
         "tags": words.TAGS,
-        "columns": [{"name": c.name, "marks": words.marks(c)} for c in matrix.columns],
+        "columns": column_heads(matrix),
+        "prefix": headers.shared_prefix([column.name for column in matrix.columns])[0],
+        "newest": newest[0] if newest else 0,
         "rows": [pool.add(_row(matrix, key, key in changed)) for key in matrix.rows],
-        "cells": [[pool.add(_cell(c, key)) for c in matrix.columns] for key in matrix.rows],
-        "sweeps": sweeps(matrix),
+        "cells": list(zip(*cells, strict=True)),
+        "sweeps": plots,
         "pool": pool.values,
     }
     return msgspec.json.encode(data).decode()
+
+
+def column_heads(matrix: Matrix) -> list[dict[str, object]]:
+    _, shorts = headers.shared_prefix([column.name for column in matrix.columns])
+
+    def head(column: Column, short: str) -> dict[str, object]:
+        marks = words.marks(column)
+        if matrix.is_baseline(column) and not column.name.startswith("baseline "):
+            marks.insert(0, "baseline")
+        files = list(map(rerun.of_run, column.files))
+        return {"name": column.name, "short": short, "marks": marks, "files": files}
+
+    return list(map(head, matrix.columns, shorts))
 
 
 def sweeps(matrix: Matrix) -> list[dict[str, object]]:
@@ -59,7 +80,11 @@ def sweeps(matrix: Matrix) -> list[dict[str, object]]:
         return row.case + (f" [{axes}]" if axes else "") + words.between(key.peers)
 
     return [
-        {"name": title, "points": [(size, words.size(size), at) for size, at, *_ in sorted(found)]}
+        {
+            "name": title,
+            "pattern": words.pattern([row for *_, row in found]),
+            "points": [(size, words.size(size), at) for size, at, *_ in sorted(found)],
+        }
         for title, found in grouped(points, lambda point: name(*point[2:])).items()
         if len({size for size, *_ in found}) >= PLOTTED_SIZES
         and any(
@@ -72,27 +97,36 @@ def sweeps(matrix: Matrix) -> list[dict[str, object]]:
 
 def _row(matrix: Matrix, key: Key, changed: bool) -> tuple[object, ...]:
     row = matrix.rows[key]
-    shared = (*key, words.family(row), changed, tuple(matrix.notes(key)), row.source)
+    group = row.call if isinstance(row, CallResult) else words.family(row)
+    shared = (*key, group, changed, tuple(matrix.notes(key)), row.source)
     if isinstance(row, CallResult):
         name = f"{words.call_on(row.call, row.memory)}, offset {row.offset}, {words.size(row.size)}"
-        return (*shared, name, words.promise(row))
+        return (*shared, name, words.promise(row), ())
     twins = (row.twin_of, tuple(row.controls), row.fix)
-    return (*shared, row.id, "", row.doc, tuple(row.setup), tuple(row.steps), *twins)
+    program = (row.doc, tuple(row.setup), tuple(row.steps))
+    return (*shared, words.pattern([row]), "", rerun.origin(row), *program, *twins)
 
 
 def _tallies(gated: Tally, natural: Tally) -> tuple[int, ...]:
     return gated.trials, gated.wrong, natural.trials, natural.wrong
 
 
-def _cell(column: Column, key: Key) -> tuple[object, ...] | None:
+def _cells(column: Column, keys: Iterable[Key], pool: Pool) -> list[int]:
+    files = {id(row): at for at, file in enumerate(column.files) for row in file.rows}
+    return [pool.add(_cell(column, key, files)) for key in keys]
+
+
+def _cell(column: Column, key: Key, files: dict[int, int]) -> tuple[object, ...] | None:
     row = column.rows.get(key)
     if row is None:
         return None
     shares = tuple((name, share.ranks, tuple(share.hosts)) for name, share in row.shares.items())
     milder = tuple(sorted(column.milder.get(key, ())))
+    known = known_faults.label(entry) if (entry := column.entries.get(key)) else ""
+    context = (shares, milder, known, files.get(id(row), 0))
     if isinstance(row, CallResult):
         tallies = _tallies(gated=Tally(row.trials, row.early), natural=Tally(trials=0, wrong=0))
-        return outcome(row), tallies, (words.cause(row), shares, milder)
+        return outcome(row), tallies, (words.cause(row), *context)
     conflicts = tuple(
         (one.text, one.ordered, one.rule, one.grade, one.source, one.gated.trials, one.gated.wrong)
         for one in row.conflicts
@@ -100,8 +134,15 @@ def _cell(column: Column, key: Key) -> tuple[object, ...] | None:
     return (
         row.verdict,
         _tallies(row.gated, row.natural),
-        (row.reason, shares, milder),
-        (row.advice, row.waited_in, row.bound, conflicts),
+        (reasons.reason(row), *context),
+        (reasons.fix(row), row.waited_in, row.bound, conflicts, patterns.delayed(row)),
         (tuple(row.made), tuple(row.saw), tuple(row.hosts)),
-        row.evidence and msgspec.structs.astuple(row.evidence),
+        _first_wrong_value(row),
     )
+
+
+def _first_wrong_value(row: Result) -> tuple[object, ...] | None:
+    if not (wrong := row.evidence):
+        return None
+    where = reasons.with_names(wrong.where, row.steps)
+    return wrong.rank, wrong.host, where, wrong.expected, wrong.found, reasons.evidence(row)

@@ -9,18 +9,25 @@ function unpack(place) {
 }
 
 const rows = data.rows.map((place, at) => {
-  const [id, hash, peers, family, changed, notes, source, name, promise,
+  const [id, hash, peers, family, changed, notes, source, name, promise, origin,
     doc = "", setup = [], steps = [], twinOf, controls = [], fix] = unpack(place);
   const outcomes = data.cells[at].map((cell) => data.pool[cell] && data.pool[data.pool[cell][0]]);
-  const text = [id, name, family, doc, ...steps].join(" ").toLowerCase();
-  return { at, id, hash, peers, family, changed, notes, source, name, promise,
-    doc, setup, steps, twinOf, controls, fix, outcomes, text };
+  return { at, id, hash, peers, family, changed, notes, source, name, promise, origin,
+    doc, setup, steps, twinOf, controls, fix, outcomes };
 });
+
+function cellOf(row, column) {
+  const [outcome, , [reason, shares, milder, known, file],
+    [advice, waitedIn, bound, conflicts = [], delayed = "the GPU"] = [],
+    [made = [], saw = [], hosts = []] = [], wrong] = unpack(data.cells[row.at][column]);
+  return { outcome, reason, shares, milder, known, file, advice, waitedIn, bound, conflicts, delayed,
+    made, saw, hosts, wrong };
+}
 
 function tallies(row, column) {
   const cell = data.pool[data.cells[row.at][column]];
   const [gated, gatedWrong, natural, naturalWrong] = cell ? unpack(cell[1]) : [0, 0, 0, 0];
-  return { gated: [gatedWrong, gated], natural: [naturalWrong, natural] };
+  return { delayed: [gatedWrong, gated], ordinary: [naturalWrong, natural] };
 }
 
 function fill(node, attributes, children) {
@@ -40,6 +47,7 @@ const chipClass = (outcome) => `chip ${outcome.replace(" ", "-")}`;
 const chip = (outcome, text = outcome) =>
   h("span", { class: chipClass(outcome) }, `${data.signs[outcome]} ${text}`);
 const columnTitle = ({ name, marks }) => (marks.length ? `${name} (${marks.join(", ")})` : name);
+const columnNamed = (name) => data.columns.findIndex((column) => column.name === name);
 
 // Never rounds to all or to none.
 function percent([wrong, trials]) {

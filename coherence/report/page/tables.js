@@ -1,93 +1,117 @@
 
-// With many columns a cell has room for its sign alone.
-const narrow = data.columns.length > 8;
 const ALARMS = ["violation", "crashed", "hung", "error"];
+// With many columns a cell has room for its sign alone; the style sheet decides by the width.
+const density = data.columns.length > 8 ? "crowded" : data.columns.length > 4 ? "full" : "roomy";
 
 function cell(row, outcome, column) {
-  if (!outcome) return h("td", { class: "quiet" }, narrow ? "" : "not run");
-  const { natural } = tallies(row, column);
-  const rate = data.columns.length < 5 && natural[0] && h("small", {}, ` ${percent(natural)} natural`);
-  const title = `${outcome} in ${columnTitle(data.columns[column])}`;
-  const button = { class: chipClass(outcome), title, "aria-label": title, click: () => showEvidence(row, column) };
-  return h("td", {}, h("button", button, data.signs[outcome], !narrow && ` ${outcome}`, rate));
+  const { short } = data.columns[column];
+  const where = data.columns.length > 1 && h("small", { class: "where" }, short);
+  const same = column && outcome === row.outcomes[column - 1] ? "same" : "";
+  if (!outcome) return h("td", { class: "quiet absent" }, h("span", { class: "word" }, "not run"), " ", where);
+  const { known } = cellOf(row, column);
+  const title = [`${outcome} in ${columnTitle(data.columns[column])}`, known].filter(Boolean).join(", ");
+  const button = { class: chipClass(outcome), title, "aria-label": title, tabindex: -1,
+    "data-cell": `${row.at} ${column}`, click: () => openCell(row, column) };
+  return h("td", { class: same }, h("button", button, data.signs[outcome],
+    h("span", { class: "word" }, ` ${outcome}`), known && h("small", {}, " known"), where));
+}
+
+function rowName(row) {
+  const tags = [row.twinOf && "cross-check", row.peers !== "node" && row.peers,
+    ...(row.promise ? [] : row.notes.map((note) => data.tags[note]))];
+  return h("th", { scope: "row" }, row.name && h("span", {}, row.name),
+    !row.promise && h("span", { class: row.name ? "id quiet below" : "id" }, row.id),
+    tags.filter(Boolean).map(mark));
 }
 
 function table(shown) {
   const calls = shown.every((row) => row.promise);
-  const line = (row) => h("tr", { class: row.twinOf ? "twin" : "" },
-    h("th", { scope: "row", class: calls ? "" : "id" }, row.name,
-      row.peers !== "node" && mark(row.peers),
-      !calls && row.notes.map((note) => mark(data.tags[note]))),
-    calls && h("td", { class: "promise" }, row.promise),
+  const line = (row) => h("tr", {}, rowName(row),
+    calls && h("td", { class: "promise" }, h("span", { class: "where" }, "Docs promise: "), row.promise),
     row.outcomes.map((outcome, column) => cell(row, outcome, column)));
-  return h("div", { class: "scroll" }, h("table", { class: narrow ? "rows narrow" : "rows" },
+  const heading = ({ short, marks }) => h("th", { scope: "col", class: "column" }, h("span", {}, short, marks.map(mark)));
+  const made = h("table", { class: `rows stacked ${density}` },
     h("thead", {}, h("tr", {},
-      h("th", { scope: "col" }, calls ? "Does this call wait?" : "Variant"),
+      h("th", { scope: "col" }, calls ? "Call" : "Test", data.prefix && h("span", { class: "prefix" }, data.prefix)),
       calls && h("th", { scope: "col" }, "Docs promise"),
-      data.columns.map(({ name, marks }) => h("th", { scope: "col", class: "column" }, name, marks.map(mark))))),
-    h("tbody", {}, shown.map(line))));
+      data.columns.map(heading))),
+    h("tbody", {}, shown.map(line)));
+  return h("div", { class: "scroll" }, withArrowKeys(made));
 }
 
 // A table is built when its fold first opens, which keeps a large page quick.
-const builders = new WeakMap();
+const unbuilt = new WeakMap();
 function build(fold) {
-  if (!fold.open || !builders.has(fold)) return;
-  fold.append(table(builders.get(fold)));
-  builders.delete(fold);
+  if (!fold.open || !unbuilt.has(fold)) return;
+  fold.append(table(unbuilt.get(fold)));
+  unbuilt.delete(fold);
 }
 function lazily(fold, shown) {
-  builders.set(fold, shown);
+  unbuilt.set(fold, shown);
   fold.addEventListener("toggle", () => build(fold));
   build(fold);
   return fold;
 }
 
+// Counts are of one column, so that they add up to the rows, and agree with the other sections.
 function family(name, shown, open) {
-  const outcomes = Object.keys(data.signs).map((outcome) => {
-    const found = shown.filter((row) => row.outcomes.includes(outcome)).length;
+  const counted = shown.map((row) => row.outcomes[data.newest]);
+  const counts = Object.keys(data.signs).map((outcome) => {
+    const found = counted.filter((one) => one === outcome).length;
     return found && chip(outcome, `${number(found)} ${outcome}`);
   });
+  const absent = counted.filter((one) => !one).length;
   const changed = shown.filter((row) => row.changed).length;
   const fold = h("details", { class: "family" }, h("summary", {},
-    h("b", {}, name), " ", h("span", { class: "quiet" }, count(shown.length, "row")), outcomes,
+    h("b", {}, name), " ", h("span", { class: "quiet" }, count(shown.length, "row")), counts,
+    absent && h("span", { class: "chip quiet" }, `${number(absent)} not run`),
     changed && mark(`${number(changed)} changed`)));
   fold.open = open;
   return lazily(fold, [...shown].sort((a, b) => b.changed - a.changed));
 }
 
-function filter() {
-  const terms = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [outcome, changed, twins] = [$("outcome").value, $("changed").checked, $("twins").checked];
-  const matching = rows.filter((row) =>
-    terms.every((term) => row.text.includes(term)) &&
-    (!outcome || row.outcomes.includes(outcome)) && (!changed || row.changed));
-  const shown = matching.filter((row) =>
-    twins || !row.twinOf || row.outcomes.some((one) => ALARMS.includes(one)));
-  const families = new Map();
+function describeFilter({ q, verdict, changed }) {
+  const parts = [q.trim() && `the search “${q.trim()}”`, verdict && `${verdict} in any column`, changed && "changed rows only"];
+  return parts.filter(Boolean).join("; ");
+}
+
+function fillSection(folds, status, among, view) {
+  const found = matcher(view.q);
+  const matching = among.filter((row) =>
+    (!view.verdict || row.outcomes.includes(view.verdict)) && (!view.changed || row.changed) && found(row));
+  const tests = matching.filter((row) => !row.twinOf || row.outcomes.some((one) => ALARMS.includes(one)));
+  const shown = view.checks || !tests.length ? matching : tests;
+  const groups = new Map();
   for (const row of shown) {
-    if (!families.has(row.family)) families.set(row.family, []);
-    families.get(row.family).push(row);
+    if (!groups.has(row.family)) groups.set(row.family, []);
+    groups.get(row.family).push(row);
   }
-  const open = shown.length <= (terms.length || outcome || changed ? 400 : 40);
-  $("families").replaceChildren(...[...families].map(([name, found]) => family(name, found, open)));
+  const filter = describeFilter(view);
+  const open = shown.length <= (filter ? 400 : 40);
+  folds.replaceChildren(...[...groups].map(([name, own]) => family(name, own, open)));
   const left = matching.length - shown.length;
-  $("shown").textContent = `${number(shown.length)} of ${count(rows.length, "row")}` +
-    (left ? `; ${count(left, "derived twin")} left out` : "") + ". A cell opens its evidence.";
+  status.replaceChildren(filter && h("b", {}, `Filter: ${filter}. `),
+    `${number(shown.length)} of ${count(among.length, "row")}`, left ? `; ${count(left, "cross-check")} left out.` : ".");
 }
 
-for (const fold of document.querySelectorAll("[data-rows]")) {
-  lazily(fold, fold.dataset.rows.trim().split(" ").map((at) => rows[at]));
+let shownFilter;
+function showRows(view) {
+  const filter = JSON.stringify([view.q, view.verdict, view.changed, view.checks]);
+  if (filter === shownFilter) return; // or open folds would close
+  shownFilter = filter;
+  if ($("search").value !== view.q) $("search").value = view.q;
+  $("outcome").value = view.verdict;
+  $("changed").checked = Boolean(view.changed);
+  $("checks").checked = Boolean(view.checks);
+  fillSection($("families"), $("shown"), rows.filter((row) => !row.promise), view);
+  if ($("calls")) fillSection($("by-call"), $("calls-shown"), rows.filter((row) => row.promise), view);
 }
-$("filters").hidden = false;
-$("filters").addEventListener("input", filter);
-filter();
 
-let openedToPrint = [];
-addEventListener("beforeprint", () => {
-  openedToPrint = [...document.querySelectorAll(".family:not([open]), .fold:not([open])")];
-  for (const fold of openedToPrint) {
+function focusCell({ row, column }) {
+  const fold = [...document.querySelectorAll(".family")].find((one) => unbuilt.get(one)?.includes(row));
+  if (fold) {
     fold.open = true;
     build(fold);
   }
-});
-addEventListener("afterprint", () => openedToPrint.forEach((fold) => (fold.open = false)));
+  document.querySelector(`.family [data-cell="${row.at} ${column}"]`)?.focus();
+}

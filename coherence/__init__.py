@@ -1,4 +1,7 @@
-"""Forces CPU, GPU and MPI races, and reports what each runtime version does with them."""
+"""Forces CPU, GPU and MPI races, and reports what each runtime version does with them.
+
+These names write a case. `coherence.testing` explains and runs one.
+"""
 
 from coherence.program import CaseError, Event, Program, Request, Span, Stream, case
 

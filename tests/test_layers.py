@@ -28,6 +28,7 @@ MAY_IMPORT = {
         *("audit", "program", "oracle", "export", "gpu", "results", "report"),
         *("runner", "site", "jobscript", "explanation", "errors"),
     },
+    "testing": {"program", "oracle", "explanation", "gpu", "results", "runner", "site", "errors"},
     "run": {"cli"},
     "__main__": {"cli"},
     "__init__": {"program"},

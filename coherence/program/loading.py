@@ -56,9 +56,7 @@ def from_files(paths: Sequence[Path]) -> list[Variant]:
     return variants
 
 
-def _from_file(path: Path) -> list[Variant]:
-    module = ModuleType(f"coherence_case_file_{path.stem}")
-    module.__file__ = str(path)
+def parsed(path: Path) -> ast.Module:
     try:
         tree = ast.parse(path.read_bytes(), str(path))
     except OSError as error:
@@ -67,6 +65,12 @@ def _from_file(path: Path) -> list[Variant]:
         line = getattr(error, "lineno", None) or 1
         raise CaseError(f"{path}:{line}: not valid Python: {error.args[0]}") from None
     _refuse_redefinitions(tree, path)
+    return tree
+
+
+def _from_file(path: Path) -> list[Variant]:
+    tree, module = parsed(path), ModuleType(f"coherence_case_file_{path.stem}")
+    module.__file__ = str(path)
     sys.modules[module.__name__] = module
     sys.path.append(str(path.parent.resolve()))  # for the file's own helpers
     try:

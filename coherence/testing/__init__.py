@@ -1,0 +1,7 @@
+"""Explain and run a case from Python. docs/pytest.md has examples."""
+
+from coherence.explanation import Explanation
+from coherence.testing.functions import explain, run
+from coherence.testing.outcomes import VariantResult
+
+__all__ = ["Explanation", "VariantResult", "explain", "run"]

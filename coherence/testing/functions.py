@@ -1,0 +1,86 @@
+"""`explain` and `run`, for a function under `@case` or a case of the catalogue."""
+
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+
+from coherence.errors import InputError
+from coherence.explanation import Explanation, explanation
+from coherence.oracle import APIS
+from coherence.oracle.plan import plan
+from coherence.program import Variant
+from coherence.program.cases import MARK, variants_of
+from coherence.program.loading import catalogue, known_since
+from coherence.site.launcher import launcher_size
+from coherence.testing import launch
+from coherence.testing.outcomes import VariantResult
+from coherence.testing.settings import Settings, check_choice
+
+Case = Callable[..., None] | str
+
+
+def explain(
+    case: Case, axes: Mapping[str, object] | None = None, *, api: str = "hip"
+) -> list[Explanation]:
+    """The steps, races and fix of each variant that has these `axes`. Needs no GPU and no MPI."""
+    check_choice("API", api, APIS)
+    variants = _variants(case, axes or {})
+    since = known_since(variants[0].case) if isinstance(case, str) else ""
+    planned = {entry.id: entry for entry in plan(variants, api)}
+    return [explanation(planned[variant.id], api, since) for variant in variants]
+
+
+def run(
+    case: Case,
+    axes: Mapping[str, object] | None = None,
+    *,
+    backend: str,
+    mpi: bool = False,
+    suite: str = "default",
+    dangerous: bool = False,
+    trials: int | None = None,
+    timeout: float = 120.0,
+    quirks: Sequence[str] = (),
+    require: Sequence[str] = (),
+    device_mpi: str = "auto",
+) -> list[VariantResult]:
+    """Runs each variant that has these `axes`, on one rank in a child process.
+
+    With `mpi`, every rank of MPI_COMM_WORLD must call it, and a crash ends the job.
+    """
+    if launcher_size() > 1 and not mpi:
+        raise InputError(f"this process is one of {launcher_size()} ranks; pass mpi=True")
+    settings = Settings(
+        backend=backend,
+        mpi=mpi,
+        suite=suite,
+        dangerous=dangerous,
+        trials=trials,
+        timeout=timeout,
+        quirks=quirks,
+        require=require,
+        device_mpi=device_mpi,
+    )
+    return launch.results(_variants(case, axes or {}), settings)
+
+
+def _variants(case: Case, axes: Mapping[str, object]) -> list[Variant]:
+    """Never none, or a check of all the results would pass."""
+    if isinstance(case, str):
+        every = _of_the_catalogue(case)
+    elif hasattr(case, MARK):
+        every = list(variants_of(case, case.__module__.rpartition(".")[2]))
+    else:
+        raise InputError(f"{case!r} is no case; put @case() above a function that takes a Program")
+    chosen = [each for each in every if all(item in each.values.items() for item in axes.items())]
+    if not chosen:
+        raise InputError(f"no variant has the axes {dict(axes)}; one that exists is {every[0].id}")
+    return chosen
+
+
+def _of_the_catalogue(name: str) -> list[Variant]:
+    every = catalogue()
+    if found := [variant for variant in every if name in (variant.id, variant.case)]:
+        return found
+    close = get_close_matches(name, [each.id if "[" in name else each.case for each in every], n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."
+    raise InputError(f"the catalogue has no case or variant called {name!r}. {hint}")

@@ -1,0 +1,93 @@
+"""Runs variants: in a child process, or on all ranks of the caller's MPI job."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich.console import Console
+
+from coherence.errors import Exit, NotReady
+from coherence.oracle.plan import plan
+from coherence.program import Variant
+from coherence.results.read import NeverStarted, RunFile, read
+from coherence.runner.job.inputs import Options
+from coherence.runner.job.resume import ATTEMPTS
+from coherence.runner.job.session import Session
+from coherence.site.launcher import start_mpi
+from coherence.testing.outcomes import VariantResult, judged
+from coherence.testing.settings import Settings
+
+# With these, the child would try to join the job that started its parent.
+OF_A_LAUNCHER = re.compile(r"(PMIX?|OMPI_COMM_WORLD)_(?!MCA_).*")
+LOG_LINES = 20
+
+
+def results(variants: Sequence[Variant], settings: Settings) -> list[VariantResult]:
+    """One for each variant. With `settings.mpi` it is collective, and all ranks get the same."""
+    wanted = [variant for variant in variants if not settings.left_out(variant)]
+    found = {
+        each.id: VariantResult(each.id, "skipped", settings.left_out(each)) for each in variants
+    }
+    if wanted:
+        with TemporaryDirectory(prefix="coherence-") as name:
+            options = settings.options(plan(wanted, settings.api), Path(name, "results.jsonl"))
+            file, ending = (_here(options), "") if settings.mpi else _in_child(options, Path(name))
+        found |= {variant.id: judged(variant, file, ending) for variant in wanted}
+    return list(found.values())
+
+
+def _here(options: Options) -> RunFile:
+    files: list[RunFile] = []
+
+    def conclude(session: Session) -> Exit:
+        files.append(read(session.path))
+        return Exit.OK
+
+    Session(options, Console(stderr=True, force_interactive=False)).run(conclude)
+    file: RunFile = start_mpi().bcast(files)[0]
+    return file
+
+
+def _in_child(options: Options, folder: Path) -> tuple[RunFile, str]:
+    """The results; and how the last launch ended, if badly."""
+    assert options.out and options.entries
+    (folder / "options").write_bytes(pickle.dumps(options))
+    lines = 0
+    for _ in range(ATTEMPTS * len(options.entries) + 1):
+        ending = _launch(folder)
+        if (folder / "refusal").exists():
+            raise pickle.loads((folder / "refusal").read_bytes())
+        try:
+            if not options.out.exists():
+                raise NeverStarted
+            file = read(options.out)
+        except NeverStarted:
+            fix = "`coherence doctor` checks the GPU and MPI."
+            raise NotReady(f"the run did not start: {ending}", fix) from None
+        if file.finished or len(file.lines) == lines:
+            break
+        lines = len(file.lines)
+    return file, ending
+
+
+def _launch(folder: Path) -> str:
+    done = subprocess.run(
+        [sys.executable, "-m", "coherence.testing.child", folder],
+        env={key: value for key, value in os.environ.items() if not OF_A_LAUNCHER.fullmatch(key)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    log = done.stdout.splitlines()
+    for line in log:
+        if line.startswith("warning: "):
+            print(f"coherence: {line}", file=sys.stderr)
+    if not done.returncode:
+        return ""
+    return "\n".join([f"its process ended with status {done.returncode}.", *log[-LOG_LINES:]])

@@ -10,6 +10,7 @@ from coherence.report.grouping import grouped
 from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
 from coherence.results.compare import KINDS, Change, Kind, judge
+from coherence.results.facets import version_key
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult, Result
 
@@ -45,6 +46,11 @@ class Finding:
     steps: tuple[Step, ...]
     remarks: list[str]
     rows: list[Key]
+
+    @property
+    def unsaid(self) -> list[str]:
+        """The subjects, unless the sentence names them already."""
+        return [name for name in self.subjects if name not in self.sentence]
 
 
 def runtimes(columns: Sequence[Column]) -> list[list[Column]]:
@@ -85,11 +91,12 @@ def other_differences(found: Sequence[Finding]) -> list[str]:
     return lines
 
 
-def _plainly(rows: list[Row]) -> list[str]:
+def _plainly(rows: list[Row]) -> str:
     """Empty for calls, whose names are plain already, and for rows that store no steps."""
-    if all(isinstance(row, Result) and row.steps for row in rows):
-        return list(words.by_pattern(rows))
-    return []
+    if not all(isinstance(row, Result) and row.steps for row in rows):
+        return ""
+    first, *others = words.by_pattern(rows)
+    return first + (f", and {words.count(len(others), 'more pattern')}" if others else "")
 
 
 class Series:
@@ -123,7 +130,7 @@ class Series:
         for (story, steps, _, peers), keys in alike.items():
             changed = [rows[key] for key in keys]
             names = subjects(changed, every)
-            subject = words.some(_plainly(changed) or names, 2, "; ") + words.between(peers)
+            subject = (_plainly(changed) or words.some(names, 2, "; ")) + words.between(peers)
             if self.columns[0].run.simulated:
                 story += " (simulated)"
             kind = min((step.kind for step in steps), key=KINDS.index)
@@ -158,7 +165,9 @@ class Series:
         versions = [re.fullmatch(r"([^\d=]*)\d[\w.+-]*", place) for place in told]
         stems = {match and match[1] for match in versions}
         mixed = stems == {"HIP ", "ROCm "}  # a ROCm of unknown release goes by HIP's number
-        if (len(stems) > 1 and not mixed) or not versions[0]:
+        # A baseline stands first even if it is the newer one, and "up to" would then be false.
+        falling = not mixed and list(told) != sorted(told, key=version_key)
+        if (len(stems) > 1 and not mixed) or not versions[0] or falling:
             word = "in" if told.keys() & {parts[0] for parts in self.parts} else "with"
             return "; ".join(
                 f"{name} {word} {words.some(places, 4, ' and ')}"

@@ -65,7 +65,6 @@ def page(matrix: Matrix) -> str:
         regressions=regressions,
         known_label=known_faults.label,
         cases=partial(_cases, matrix),
-        named=partial(_named, matrix),
         troubled=partial(_troubled, matrix),
         script=Markup("".join(_asset(f"{name}.js") for name in SCRIPTS)),
         # With no "<" in it, no text of a user's can end the element that holds the data.
@@ -111,10 +110,6 @@ def _totals(matrix: Matrix) -> dict[str, list[tuple[int, int]]]:
 
 def _cases(matrix: Matrix, keys: list[Key]) -> list[str]:
     return [words.subject(matrix.rows[key]) for key in keys if key in matrix.rows]
-
-
-def _named(matrix: Matrix, keys: list[Key]) -> str:
-    return words.some(words.by_pattern(matrix.rows[key] for key in keys), 2, "; ")
 
 
 def _troubled(matrix: Matrix, trouble: Trouble) -> Row:

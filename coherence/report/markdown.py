@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from coherence.report import known_faults, untested, words
-from coherence.report.findings import Finding
+from coherence.report.findings import Finding, other_differences
 from coherence.report.markup import item, table, text
 from coherence.report.matrix import Matrix, Trouble
 from coherence.report.notice import AUDIT
@@ -29,6 +29,7 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
     for caveat in matrix.notices:
         yield f"> {text(caveat)}"
     changed = [_finding(found) for found in matrix.findings] or [item(matrix.unchanged)]
+    changed += map(item, other_differences(matrix.findings))
     sections = {
         "Against the baseline": [
             item(f"{one.column}: {one.sentence}", one.details) for one in matrix.acceptances
@@ -124,8 +125,10 @@ def _row(matrix: Matrix, key: Key) -> list[str]:
 
 def _finding(found: Finding) -> str:
     step = found.steps[0]
-    first = f"Changed {step.when}: {step.why}. {words.what_differs(step.old, step.differences)}"
+    first = f"Changed {step.when}: {step.why}."
     remarks = [f"Note: {remark}." for remark in found.remarks]
+    if found.unsaid:
+        remarks.append(f"Rows: {words.some(found.unsaid, 4, '; ')}")
     rows = words.count(len(found.rows), "row")
     return item(f"{found.kind.capitalize()}, {rows}: {found.sentence}", [first, *remarks])
 

@@ -26,5 +26,5 @@ def of_run(file: RunFile) -> dict[str, object]:
 def origin(row: Row) -> tuple[str, ...]:
     """A family that the kit lacks is named after the user's file of cases."""
     if isinstance(row, Result) and row.family and row.family not in (*FAMILIES, "fuzz"):
-        return "--cases", f"{row.family}.py"
+        return "--cases", row.family.removesuffix(".py") + ".py"
     return ()

@@ -322,7 +322,3 @@ def _run_facts(column: Column) -> dict[str, str]:
         "nodes": " + ".join(map(str, sorted({run.nodes for run in runs}))),
         "kit": " + ".join(sorted({run.kit for run in runs})),
     }
-
-
-def what_differs(old: str, differences: Sequence[str]) -> str:
-    return f"What differs from {old}: {some(differences, 12, '; ') or 'nothing that was recorded'}."

@@ -52,7 +52,7 @@ def stack_facets(stack: Stack) -> Facets:
 def facets(run: Run) -> Facets:
     found = stack_facets(run.stack)
     found[Facet(SETTING, "back end")] = run.backend + (" (simulated)" if run.simulated else "")
-    found[Facet(SETTING, "gates")] = "on" if run.gates else "off"
+    found[Facet(SETTING, "delays")] = "on" if run.gates else "off"
     if run.emulated:
         found[Facet(SETTING, "emulator")] = "rocjitsu"
     if run.quirks:

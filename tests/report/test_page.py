@@ -1,28 +1,59 @@
-"""The page in real Chromium."""
+"""The page in real Chromium. Most tests share one tab, and load nothing."""
 
+import re
+import shlex
 import shutil
+from datetime import date
+from urllib.parse import urlencode
 
 import pytest
+from launch import ROOT, coherence
 from results.made_up import call, file, header, result
 
-from coherence.report.html import render
+from coherence.report.html import page as written
+from coherence.report.matrix import Matrix
 from coherence.report.untested import LEFT_OUT
-from coherence.results.schema import ConflictResult, Evidence, Tally
+from coherence.results.columns import Column
+from coherence.results.known import Known, KnownFault
+from coherence.results.read import read
+from coherence.results.schema import ConflictResult, Evidence, Placement, Tally
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
 
 ODD = "</script><!--<img src=x onerror=alert(1)>\"'&amp;"
 SIZES = (8, 64, 4096, 2**20)
+DESKTOP = {"width": 1280, "height": 720}
+UCX = sorted((ROOT / "reports/ucx").glob("*.jsonl"))
+SAMPLE = ROOT / "tests/results/samples/schema-1.jsonl"
+# The contrast of each text with the nearest background behind it, as WCAG defines it.
+WORST_CONTRAST = """() => {
+  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((c) => c / 255)
+    .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4))
+    .reduce((sum, c, at) => sum + c * [0.2126, 0.7152, 0.0722][at], 0.05);
+  const behind = (node) => {
+    const colour = getComputedStyle(node).backgroundColor;
+    return colour.startsWith("rgba") ? behind(node.parentElement) : colour;
+  };
+  return Math.min(...[...document.querySelectorAll("body *:not(script, svg *)")].map((node) => {
+    const ratio = light(getComputedStyle(node).color) / light(behind(node));
+    return Math.max(ratio, 1 / ratio);
+  }));
+}"""
+FOCUS_IS_SEEN = """() => {
+  const { left, right, top, bottom } = document.activeElement.getBoundingClientRect();
+  return [[left + 3, top + 3], [right - 3, bottom - 3]].every(([x, y]) =>
+    document.activeElement.contains(document.elementFromPoint(x, y)));
+}"""
 
 
 def sweep(version):
     new = version != "5.3.3"
     wrong = Evidence(
-        rank=3, host="n7", where="buf0", expected="0x1", found="0x2", text="stale fill"
+        rank=3, host="n7", where="buf0", expected="0x1", found="0x2", text="a stale fill"
     )
     details = {
-        "steps": ["memset(buf0)", "send(buf0)"],
+        "steps": ["hipMemset(buf0)", "MPI_Send(buf0)"],
         "conflicts": [ConflictResult(first=1, second=2, text="both touch buf0", ordered=False)],
         "evidence": wrong if new else None,
         "advice": "Synchronize the device.",
@@ -60,88 +91,149 @@ def browser():
         yield driver.chromium.launch(executable_path=program)
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    path = tmp_path / "report.html"
-    complaints, pages = [], []
+@pytest.fixture(scope="module")
+def tab(browser):
+    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    context.set_default_timeout(20_000)
+    page, complaints = context.new_page(), []
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("request", lambda sent: sent.url.startswith("file:") or complaints.append(sent.url))
+    return page, complaints
 
-    def show(files, **options):
-        path.write_text(render(files), encoding="utf-8")
-        page = browser.new_page(offline=True, **options)
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
-        page.goto(path.as_uri())
-        pages.append(page)
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    def saved(matrix):
+        path = tmp_path_factory.mktemp("page") / "report.html"
+        path.write_text(written(matrix), encoding="utf-8")
+        return path.as_uri()
+
+    return saved
+
+
+@pytest.fixture(scope="module")
+def small(saved):
+    return saved(Matrix(FILES))
+
+
+@pytest.fixture(scope="module")
+def ucx(saved):
+    return saved(Matrix(list(map(read, UCX))))
+
+
+@pytest.fixture
+def show(tab, saved):
+    page, complaints = tab
+    complaints.clear()
+
+    def show(what, section="matrix", **view):
+        address = what if isinstance(what, str) else saved(what)
+        page.set_viewport_size(DESKTOP)
+        page.emulate_media(media="null", color_scheme="light")
+        page.goto(f"{address}#{section}?{urlencode(view)}")
         return page
 
     yield show
-    for page in pages:
-        page.close()
     assert complaints == []
 
 
 def cell(page, row, column):
-    name = page.get_by_role("rowheader", name=row, exact=True)
-    return page.locator("#families tr").filter(has=name).get_by_role("button").nth(column)
+    name = page.locator("th").get_by_text(row, exact=True)
+    return page.locator(".family tr").filter(has=name).get_by_role("button").nth(column)
 
 
-def test_findings_and_violations_need_no_script(show):
-    page = show(FILES, java_script_enabled=False)
+def ids(page):
+    return page.locator("#families tbody th .id")
+
+
+def test_findings_violations_and_omissions_need_no_script(browser, saved):
+    skipped = [result(case, "skipped", reason="no second GPU") for case in ("peer", "ipc")]
+    page = browser.new_page(java_script_enabled=False)
+    page.goto(saved(Matrix([*FILES, file(*skipped, run=header("5.10.0"))])))
     assert page.locator("h2").all_inner_texts()[:2] == ["What changed", "Violations"]
     assert "waits up to 5.3.3, returns early from 5.4.0" in page.inner_text("#findings")
+    assert "Changed between ROCm 5.3.3 and ROCm 5.4.0" in page.inner_text("#findings")
     assert "wait in ROCm 5.10.0" in page.inner_text("#violations")
-
-
-def test_what_was_not_tested_shows_without_a_click_or_a_script(show):
-    skipped = [result(case, "skipped", reason="no second GPU") for case in ("peer", "ipc")]
-    page = show([file(result("a", "pass"), *skipped)], java_script_enabled=False)
+    assert "Fix: Synchronize the device." in page.inner_text("#answers")
     absent, *left_out = page.locator("#untested li").all_inner_texts()
     assert left_out == list(LEFT_OUT)
     assert "rccl, running-kernels" in absent and "--suite full" in absent
     expect(page.get_by_text("no second GPU (2) peer, ipc")).to_be_visible()
+    page.close()
 
 
-def test_a_cause_of_skips_opens_its_rows(show):
-    old = file(result("a", "skipped", reason=ODD), result("b", "pass"), run=header("6.2"))
-    new = file(result("a", "pass"), result("b", "pass"), run=header("6.4"))
-    section = show([old, new]).locator("#untested")
-    section.get_by_text(f"{ODD} (1) a, in ROCm 6.2").click()
-    expect(section.locator("tbody th")).to_have_text(["a"])
-
-
-def test_a_cell_opens_its_evidence_and_leads_to_the_fix(show):
-    page = show(FILES)
+def test_a_cell_opens_its_evidence_and_leads_to_the_fix(show, small):
+    page = show(small)
     cell(page, "send", 1).press("Enter")
     dialog = page.get_by_role("dialog")
-    for text in ("ROCm 5.4.0", "memset(buf0)", "160 of 160", "ranks 0, 1 on n7", "stale fill"):
-        expect(dialog).to_contain_text(text)
-    expect(dialog).to_contain_text("Synchronize the device.")
+    said = dialog.inner_text()
+    for text in ("hipMemset, then MPI_Send", "ROCm 5.4.0", "hipMemset(buf0)", "ranks 0, 1 on n7"):
+        assert text in said
+    for text in ("GPU delayed: 160 of 160", "will miss it", "stale fill", "Synchronize the device"):
+        assert text in said
+    assert "[object" not in said
     dialog.get_by_role("button", name="send~fix").click()
-    expect(dialog).to_contain_text("Derived from")
+    expect(dialog).to_contain_text("This is a cross-check of")
     page.keyboard.press("Escape")
-    expect(dialog).to_be_hidden()
+    expect(cell(page, "send", 1)).to_be_focused()
+
+
+def test_the_call_table_is_a_section_with_a_link(show, small):
+    page = show(small, q="hipMemset")
+    page.get_by_role("navigation").get_by_text("Which calls wait").click()
+    expect(page.locator("#calls h2")).to_be_in_viewport()
+    assert page.url.endswith("#calls?q=hipMemset")
+    assert page.locator("#matrix .promise").count() == 0
     cell(page, "hipMemset on device memory, offset 0, 64 B", 2).click()
-    expect(dialog).to_contain_text("8 of 8 returned early")
+    expect(page.get_by_role("dialog")).to_contain_text("8 of 8 returned early")
+    links = page.locator("nav a").evaluate_all("all => all.map(a => a.dataset.section)")
+    assert links == page.locator("section").evaluate_all("all => all.map(one => one.id)")
 
 
-def test_filters_and_search(show):
-    page = show(FILES)
-    names = page.locator("#families tbody th")
-    expect(names).to_have_count(7)
-    page.check("#twins")
-    expect(names).to_have_count(8)
+def test_filters(show, small):
+    page = show(small)
+    expect(ids(page)).to_have_count(6)
+    page.check("#checks")
+    expect(ids(page)).to_have_count(7)
     page.check("#changed")
-    expect(names).to_have_count(3)
+    expect(ids(page)).to_have_count(2)
     page.select_option("#outcome", "violation")
-    expect(names).to_have_text(["wait"])
-    page.select_option("#outcome", "")
-    page.fill("#search", "SEND buf0")
-    expect(names).to_have_text(["send"])
+    expect(ids(page)).to_have_text(["wait"])
 
 
-def test_exposed_is_not_red_and_no_verdict_rests_on_colour(show):
-    page = show(FILES)
+def test_a_view_survives_a_reload_and_back(show, small):
+    page = show(small)
+    page.locator("#search").press_sequentially("path")
+    page.select_option("#outcome", "exposed")
+    cell(page, "path[size=64]", 1).click()
+    page.reload()
+    expect(page.get_by_role("dialog")).to_contain_text("exposed in ROCm 5.4.0")
+    expect(page.locator("#outcome")).to_have_value("exposed")
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    expect(cell(page, "path[size=64]", 1)).to_be_focused()
+    page.go_back()
+    expect(page.locator("#outcome")).to_have_value("")
+    expect(ids(page)).to_have_count(4)
+    page.go_back()  # the four keys were one step
+    expect(page.locator("#search")).to_have_value("")
+    expect(ids(page)).to_have_count(6)
+    page.go_forward()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#search")).to_have_value("path")
+    expect(ids(page)).to_have_count(4)
+
+
+def test_an_address_of_another_report_still_opens(show, small):
+    page = show(small, "gone", row="nothing", column="ROCm 9", plot="ROCm 9", q="(*[\\")
+    expect(ids(page)).to_have_count(6)
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_exposed_is_not_red_and_no_verdict_rests_on_colour(show, small):
+    page = show(small)
 
     def reddish(button):
         colour = button.evaluate("node => getComputedStyle(node).backgroundColor")
@@ -153,36 +245,189 @@ def test_exposed_is_not_red_and_no_verdict_rests_on_colour(show):
     assert (exposed.inner_text(), violation.inner_text()) == ("● exposed", "✖ violation")
 
 
-def test_the_plot_follows_the_chosen_column(show):
-    page = show(FILES)
-    dots = page.locator("#plots circle")
+def test_dark_mode_is_dark_and_both_modes_can_be_read(show, small):
+    page = show(small, row="send", column="ROCm 5.4.0")
+    assert page.evaluate(WORST_CONTRAST) >= 4.5
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 24, 30)")
+    assert page.evaluate(WORST_CONTRAST) >= 4.5
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_evidence_and_the_filter_print(show, small):
+    page = show(small, q="send", verdict="exposed")
+    page.emulate_media(media="print")
+    expect(page.locator("#search")).to_be_hidden()
+    assert "Filter: the search “send”; exposed in any column" in page.inner_text("#matrix")
+    cell(page, "send", 1).click()
+    page.set_viewport_size({"width": 700, "height": 300})
+    expect(page.locator("main")).to_be_hidden()
+    dialog = page.get_by_role("dialog")
+    assert (
+        dialog.evaluate("node => node.scrollHeight == node.clientHeight && node.clientHeight") > 300
+    )
+
+
+def test_a_plot_has_titles_a_legend_and_the_size_at_which_it_turns(show, small):
+    page = show(small)
+    dots = page.locator(".plot circle")
     assert [float(dot.get_attribute("cy")) for dot in dots.all()] == [75, 75, 140, 140]
+    assert page.locator(".plot .axis").count() == 2
+    assert page.locator(".legend span").all_inner_texts()[:2] == ["With a delay", "With no delay"]
+    assert "turns between 64 B (50%) and 4 KiB (0%)" in page.inner_text("#plots")
     page.select_option("#plotted", "ROCm 5.3.3")
     assert {dot.get_attribute("cy") for dot in dots.all()} == {"140"}
+    assert page.url.endswith("#sweeps?plot=ROCm+5.3.3")
+
+
+def test_counts_agree_and_add_up(show, ucx):
+    page = show(ucx)
+
+    def total(where):
+        return sum(map(int, re.findall(r"(\d+) exposed", page.inner_text(where))))
+
+    newest = page.locator("#totals tbody td:nth-last-child(2)").all_inner_texts()
+    *counts, all_rows = ([*map(int, text.split("+")), 0][:2] for text in newest)
+    assert (counts[0], total("#answers"), total("#families")) == ([19, 18], 19, 19)
+    assert [sum(column) for column in zip(*counts, strict=True)] == all_rows == [127, 42]
+    assert "in 19 tests" in page.inner_text("header") and "169 rows" in page.inner_text("header")
+    page.check("#checks")
+    assert total("#families") == 19 + 18
+
+
+def test_headers_share_their_prefix_and_no_term_needs_the_manual(show, ucx):
+    page = show(ucx, changed=1, row="memset_then[observer=copy,offset=0,sync=stream]",
+                column="CUDA 13.0, UCX 1.18.1")  # fmt: skip
+    heads = page.locator("#families thead").inner_text()
+    assert (heads.count("UCX"), heads.count("1.1")) == (1, 5)
+    assert "differ" not in page.inner_text("#findings")
+    assert "It is right even without the synchronization" in page.inner_text("dialog")
+    said = page.locator("body").evaluate(
+        "body => [...body.querySelectorAll('header, main, dialog')].map(n => n.textContent).join()"
+    )
+    assert re.findall(r"(?<!~)\b(?:gate[ds]?|natural|twins?|control|contract)\b", said) == []
+
+
+@pytest.mark.parametrize("width", [390, 683])
+def test_a_narrow_screen_shows_a_name_and_its_cells_together(show, ucx, width):
+    page = show(ucx, changed=1)
+    page.set_viewport_size({"width": width, "height": 700})
+    line = page.locator("#families tbody tr").first
+    line.evaluate("node => node.scrollIntoView({block: 'center'})")
+    for part in line.locator("th, button").all():
+        expect(part).to_be_in_viewport(ratio=0.99)
+    assert re.search(r"exposed\s*1.15.0.*1.17.0.*masked\s*1.18.1", line.inner_text(), re.S)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_search_finds_a_bug_by_what_its_victim_knows(show):
+    page = show(Matrix([read(ROOT / "reports/h200/2-ranks.jsonl")]))
+    for query, case in {
+        "3869": "memset_then_read",
+        "https://github.com/ROCm/hip/issues/3869": "memset_then_read",
+        "hipMemset": "memset_then_read",
+        "mpi_reduce HIPMEMSET()": "memset_erases_sum",
+        "hipErrorNotFound": "cached_module_lacks_kernel",
+        "fp8": "descriptor_across_threads",
+        "kernel_then[memory=pinned,observer=cpu,sync=none]": "kernel_then",
+    }.items():
+        page.fill("#search", query)
+        found = {name.partition("[")[0] for name in ids(page).all_inner_texts()}
+        assert case in found and "kernel_then_kernel" not in found, query
+    page.fill("#search", "386")
+    expect(ids(page)).to_have_count(0)
+
+
+def test_the_commands_are_copied_and_work(show):
+    racy = "memset_then_read[memory=device,offset=0,sync=none]"
+    matrix = Matrix([read(SAMPLE)])
+    page = show(matrix, row=racy, column=matrix.columns[0].name)
+    run, explain, export = page.locator(".command code").all_inner_texts()
+    page.get_by_role("button", name="Copy: Explain it").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == explain
+    assert re.fullmatch(rf"mpiexec -n \d coherence run --backend sim -k '{re.escape(racy)}'", run)
+    assert export == f"coherence export '{racy}' --results schema-1.jsonl > repro.cpp"
+    assert "hipMemset" in coherence(*shlex.split(explain)[1:]).stdout
+
+
+def test_a_baseline_is_a_column_and_the_decision_leads(show):
+    def run(version, verdict):
+        rows = result("a", verdict, advice="Wait."), result("b", "pass")
+        return file(*rows, run=header("13.0", "CUDA", {"UCX": version}))
+
+    baseline = Column.of(run("1.15.0", "masked"))
+    page = show(Matrix([run("1.16.0", "exposed")], baseline=baseline))
+    assert page.inner_text("h1").startswith("Not accepted: CUDA 13.0, UCX 1.16.0.")
+    assert "Against CUDA 13.0, UCX 1.15.0" in page.inner_text("#baseline")
+    assert "Fix: Wait." in page.inner_text("#baseline")
+    assert page.locator("#families .column").all_inner_texts() == ["1.15.0 baseline", "1.16.0"]
+
+    # The second is worse than the first, but neither is worse than the baseline.
+    baseline = Column.of(run("1.15.0", "exposed"))
+    page = show(Matrix([run("1.16.0", "masked"), run("1.17.0", "exposed")], baseline=baseline))
+    assert page.inner_text("h1").startswith("Accepted: CUDA 13.0, UCX 1.16.0; ")
+    assert "worse" not in (page.inner_text("h1") + page.inner_text("#findings")).lower()
+
+
+def test_history_known_faults_and_the_bad_host_show(show):
+    def night(day, verdict):
+        host = Placement(0, f"n{day}", "MI250X", "gfx90a", "", 1)
+        run = header(started=f"2026-01-0{day}T01:00:00+00:00", placements=[host])
+        return file(result("a", verdict), result("b", "pass"), run=run)
+
+    known = Known([KnownFault("a", ODD, ticket="4711", until=date(2099, 1, 1))])
+    nights = [night(1, "pass"), night(2, "violation"), night(3, "pass")]
+    page = show(Matrix(nights, known=known, history=True))
+    assert re.search(r"Broke in .*01-02.*Recovered in .*01-03", page.inner_text("#history"))
+    assert ODD in page.inner_text("#known")
+    assert "only on n2 known fault, ticket 4711" in page.inner_text("#violations")
+    expect(cell(page, "a", 1)).to_contain_text("known")
+    cell(page, "a", 1).click()
+    assert "ticket 4711, until 2099-01-01" in page.inner_text("dialog")
 
 
 def test_text_stays_text(show):
     def odd(version, verdict):
         fields = {"family": ODD, "doc": ODD, "steps": [ODD], "source": "javascript:alert(1)"}
         run = header(version, components={ODD: ODD}, label=f"{ODD} {version}", account=ODD)
-        return file(result(ODD, verdict, reason=ODD, **fields), run=run)
+        skip = result("a", "skipped" if verdict == "pass" else "pass", reason=ODD)
+        return file(result(ODD, verdict, reason=ODD, **fields), skip, run=run)
 
-    page = show([odd("1", "pass"), odd("2", "violation")])
+    page = show(Matrix([odd("1", "pass"), odd("2", "violation")]), q=ODD)
+    page.locator("#untested").get_by_text(f"{ODD} (1) a, in {ODD} 1").click()
+    expect(page.locator("#untested tbody th")).to_have_text(["a"])
     cell(page, ODD, 1).click()
     assert page.inner_text("dialog h2") == ODD
     assert ODD in page.inner_text("#findings")
-    assert page.locator("img, a").count() == 0
+    explain = page.locator(".command code").nth(1).inner_text()
+    assert shlex.split(explain)[2:5] == [ODD, "--cases", f"{ODD}.py"]
+    assert page.locator("img, a:not([href^='#'])").count() == 0
 
 
-def test_a_large_page_builds_rows_on_demand_and_prints_them_all(show):
-    rows = [result(f"case_{number}", "pass") for number in range(60)]
-    page = show([file(*rows, run=header(f"6.{minor}")) for minor in range(20)])
-    names = page.locator("#families tbody th")
-    assert names.count() == 0
+def test_a_large_page_builds_rows_on_demand_keeps_the_focus_in_sight_and_prints(show):
+    rows = [result(f"case_{number}", "pass") for number in range(45)]
+    lacking = file(*rows[1:], run=header("6.1"))
+    page = show(Matrix([lacking, *(file(*rows, run=header(f"6.{n}")) for n in (0, *range(2, 40)))]))
+    assert ids(page).count() == 0
     assert page.pdf().startswith(b"%PDF")
-    assert names.count() == 60
+    assert ids(page).count() == 45
 
-
-def test_a_narrow_screen_does_not_scroll_sideways(show):
-    page = show(FILES, viewport={"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.locator(".family summary").press("Enter")
+    page.keyboard.press("Tab")
+    moves = [
+        ("ArrowRight", 1, "0 2"),  # past the cell that was not run
+        ("End", 1, "0 39"),
+        ("ArrowDown", 25, "25 39"),
+        ("ArrowLeft", 30, "25 9"),
+        ("ArrowUp", 22, "3 9"),
+        ("Home", 1, "3 0"),
+    ]
+    for key, times, place in moves:
+        for _ in range(times):
+            page.keyboard.press(key)
+        assert page.evaluate("document.activeElement.dataset.cell") == place
+        assert page.evaluate(FOCUS_IS_SEEN), key
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.dataset.cell") is None

@@ -74,7 +74,7 @@ def test_differences_in_words():
         "GTL 8 -> no GTL",
         "UCX 1.15.0 -> 1.16.0",
         "HSA_XNACK unset -> HSA_XNACK=1",
-        "gates on -> off",
+        "delays on -> off",
     ]
 
 

@@ -1,7 +1,7 @@
 
 const p = (...text) => h("p", {}, ...text);
 const code = (text) => h("code", {}, text);
-const part = (title, ...body) => body.flat(3).some(Boolean) && [h("h3", {}, title), body];
+const part = (title, ...body) => body.flat(Infinity).some(Boolean) && [h("h3", {}, title), body];
 const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[ ,:])/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 const cited = (text) =>
   /^https?:\/\/\S+$/.test(text) ? h("a", { href: text, rel: "noreferrer" }, text) : text;

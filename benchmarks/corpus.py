@@ -22,7 +22,7 @@ from pathlib import Path
 from coherence import fuzz
 from coherence.errors import InputError
 from coherence.export import Subject, plain_reproducer
-from coherence.export.reproducer import libraries
+from coherence.export.commands import libraries
 from coherence.fuzz.choosing import safe
 from coherence.oracle import Analysis, analyse
 from coherence.program import Listing, Variant

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "program": set(),
     "oracle": {"program"},
     "fuzz": {"program", "oracle"},
-    "export": {"program", "oracle", "errors"},
+    "export": {"program", "oracle", "results", "errors"},
     "explanation": {"program", "oracle"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
     "gpu": {"errors"},

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coherence.export import gates, names, source, values
+from coherence.export.commands import Commands
 from coherence.export.reproducer import (
     CAN_FAULT,
     Subject,
-    command,
-    how_to_build,
+    observations,
     refuse_what_is_missing,
     render,
 )
@@ -57,8 +57,13 @@ def _header(subject: Subject, analysis: Analysis) -> Iterator[str]:
     yield say(_verdict(analysis))
     if analysis.can_fault:
         yield say(CAN_FAULT)
-    yield from how_to_build(listing, analysis.api, plain=True)
-    yield f"// Run:   {command(listing)}  (exit code 0: right data, 1: wrong data, 3: cannot run)"
+    yield from observations(subject)
+    if subject.observed:
+        yield say("This file runs the steps once, with no delay, so it may give right data.")
+    commands = Commands(listing, analysis.api, subject.machine, plain=True)
+    yield from commands.how_to_build()
+    yield f"// Run:   {commands.run}  (exit code 0: right data, 1: wrong data, 3: cannot run)"
+    yield from commands.on_a_cray()
 
 
 def _verdict(analysis: Analysis) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -10,12 +10,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
 from coherence.export import gates, source, values
+from coherence.export.commands import Commands, Machine
 from coherence.export.trial import Trial
 from coherence.oracle import Analysis, Conflict, analyse, loops
 from coherence.oracle.schedule import Target
 from coherence.oracle.tags import SLOPE
 from coherence.program import Event, Listing
-from coherence.program.effects import Op
 from coherence.program.memory import MEMORY
 
 GATED, NATURAL, GATE_MS = 20, 2000, 50
@@ -29,6 +29,9 @@ class Subject:
     doc: str = ""
     source: str = ""
     relied_on: Sequence[Conflict] = ()  # its races on which some pass rests
+    since: str = ""  # the version from which the behaviour is known
+    observed: Sequence[str] = ()  # what a run saw
+    machine: Machine = field(default_factory=Machine)
 
 
 def reproducer(subject: Subject, api: str) -> str:
@@ -57,15 +60,10 @@ def refuse_what_is_missing(subject: Subject, api: str) -> None:
         raise InputError(f"CUDA has no {missing[0]}, which {subject.id} needs; use --api hip")
 
 
-def libraries(listing: Listing, api: str) -> list[str]:
-    needed = []
-    if listing.calling("set_bias"):
-        needed.append("hipblaslt" if api == "hip" else "cublasLt")
-    if listing.calling("load_module"):
-        needed += ["hiprtc"] if api == "hip" else ["nvrtc", "cuda"]
-    if any(listing.doing({Op.RCCL})):
-        needed.append("rccl" if api == "hip" else "nccl")
-    return needed
+def observations(subject: Subject) -> Iterator[str]:
+    if subject.observed:
+        yield "//"
+        yield from (source.comment(line, "  ") for line in subject.observed)
 
 
 def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterator[str]:
@@ -74,6 +72,9 @@ def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterat
     yield from (
         say(text) for text in (subject.doc, subject.source and f"Source: {subject.source}") if text
     )
+    if subject.since:
+        yield say(f"Known since: {subject.since}")
+    yield from observations(subject)
     yield "//"
     yield from (say(f"{n}. {text}", "  ") for n, text in enumerate(listing.describe(api), 1))
     yield "//"
@@ -96,9 +97,11 @@ def _header(subject: Subject, analysis: Analysis, races: list[Target]) -> Iterat
         f"limit passes. A natural trial has no gate. The calls are in {where}, near the end."
     )
     yield "//"
-    yield from how_to_build(listing, api)
-    yield f"// Run:   {command(listing)} [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
+    commands = Commands(listing, api, subject.machine)
+    yield from commands.how_to_build()
+    yield f"// Run:   {commands.run} [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]"
     yield f"//        The defaults are {GATED} {NATURAL} {GATE_MS}."
+    yield from commands.on_a_cray()
     yield "// Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed"
 
 
@@ -109,28 +112,6 @@ def _in_words(analysis: Analysis, conflict: Conflict) -> str:
     lead = "The docs can be read either way on whether" if conflict.racy else "By the contract,"
     why = f" {lead} {rule.text} ({rule.grade}: {rule.source})." if rule else ""
     return f"{analysis.describe(conflict)}.{why}"
-
-
-def how_to_build(listing: Listing, api: str, plain: bool = False) -> Iterator[str]:
-    flags = [f"-l{name}" for name in libraries(listing, api)]
-    if listing.uses_mpi and plain:  # the gated file defines them itself
-        flags.append("-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX")
-    if listing.uses_mpi:
-        flags.append('-I"$MPI_HOME/include" -L"$MPI_HOME/lib" -lmpi')
-    if any(step.thread for step in listing.steps):
-        flags.append("-lpthread")
-    compiler = "hipcc --offload-arch=gfx90a" if api == "hip" else "nvcc -x cu -arch=native"
-    yield " ".join([f"// Build: {compiler} -std=c++17 -O2 repro.cpp -o repro", *flags])
-    if listing.uses_mpi and api == "hip" and not plain:
-        yield "//        With Cray MPICH, MPI_HOME is $MPICH_DIR, and device pointers need its GTL."
-    if listing.calling("set_bias") and api == "hip":
-        yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
-    if listing.calling("host_function") and api == "hip":
-        yield "//        hipLaunchHostFunc needs HIP 5.3 or later."
-
-
-def command(listing: Listing) -> str:
-    return "mpiexec -n 2 ./repro" if listing.uses_mpi else "./repro"
 
 
 @cache

@@ -15,10 +15,11 @@ from coherence.errors import InputError
 from coherence.gpu.sim import quirks
 from coherence.jobscript import profile, script, sweep
 from coherence.results.collect import read_baselines
+from coherence.results.known_file import read_known
 from coherence.runner.job.choice import built_in, chosen
 
 SET_BY_THE_SCRIPT = ("out", "resume", "peers", "label", "expect_rocm")
-OPTIONS_OF_JOBS = ("backend", "require", "baseline")
+OPTIONS_OF_JOBS = ("backend", "require", "baseline", "known")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,6 +36,14 @@ def configure(parser: ArgumentParser) -> None:
         help="versions or CPE:version pairs, as in 6.2.4,25.09:6.4.1 (default: the site's own)",
     )
     add("--sweep", action="append", default=[], metavar="NAME=A,B", help="sweep a variable too")
+    add(
+        "--module",
+        action="append",
+        default=[],
+        metavar="NAME=V,V",
+        help="sweep a module too, as in cray-mpich=8.1.31,9.0.1",
+    )
+    add("--partition", "--queue", metavar="NAME", help="in place of the profile's")
     add("--nodes", type=_count, default=1, help="2 or more adds a step across the network")
     add("--time", type=_seconds, help="the job's limit: minutes, M:S or H:M:S")
     add("--launches", type=_count, default=41, help="at most this many for a step (default: 41)")
@@ -42,6 +51,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--backend", choices=get_args(profile.Backend), help="in place of the profile's")
     add("--require", type=_capabilities, help="in place of the profile's: a list, or `none`")
     add("--baseline", metavar="FILE_OR_DIR", help="accepted results: fail if a row gets worse")
+    add("--known", metavar="FILE.toml", help="accepted faults, which do not fail the job")
     add("run_options", nargs="*", metavar="-- OPTION", help="more options for `coherence run`")
 
 
@@ -54,21 +64,26 @@ def main(args: Namespace) -> int:
         require=site.require if args.require is None else args.require,
     )
     pairs = sweep.parse_pairs(args.rocm)
+    variables, modules = sweep.parse_variables(args.sweep), sweep.parse_modules(args.module)
     job = script.Job(
         profile=site,
-        cells=sweep.cells(site.backend, pairs, sweep.parse_variables(args.sweep)),
+        cells=sweep.cells(site.backend, pairs, variables, modules),
         command=shlex.join(["coherence", "jobs", *words]),
         python=os.path.expanduser(args.python),
         account=args.account,
+        partition=args.partition,
         nodes=args.nodes,
         seconds=args.time,
         launches=args.launches,
         baseline=args.baseline and os.path.abspath(args.baseline),
+        known=args.known and os.path.abspath(args.known),
         run_options=args.run_options,
         own_selection=_check_run_options(args.run_options, site.backend),
     )
     if args.baseline:
         _check_baseline(Path(args.baseline), site.backend)
+    if args.known:
+        read_known(Path(args.known))  # refuses a bad one
     sys.stdout.buffer.write(script.render(job).encode(errors="surrogateescape"))  # in any locale
     for warning in sweep.cray_warnings(pairs, site.backend) if site.cray else ():
         print(f"coherence: warning: {warning}", file=sys.stderr)

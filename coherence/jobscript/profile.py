@@ -52,12 +52,17 @@ class Profile(Struct, frozen=True, kw_only=True):
     modules: list[str] = []
     after_modules: list[str] = []
     variables: list[str] = []
+    container: list[str] = []
 
     def __post_init__(self) -> None:
         for key, value in msgspec.structs.asdict(self).items():
             for text in value if isinstance(value, list) else [value]:
                 if isinstance(text, str) and (problem := _fault(key, text)):
                     raise BadSetting(key, f"has {text!r}: {problem}")
+        if len(self.container) == 1 and " " in self.container[0]:
+            raise BadSetting(
+                "container", 'needs an entry for each word: ["apptainer", "exec", ...]'
+            )
         if self.cores and self.scheduler != "slurm":
             raise BadSetting("cores", "works with Slurm alone; put Flux's binding in `launch`")
         if self.cores and len(self.cores) != self.gpus:
@@ -96,6 +101,8 @@ def _fault(key: str, text: str) -> str:
         return "" if text == CRAY_MPI else f"give {CRAY_MPI} an entry of its own"
     if key == "modules" and not re.fullmatch(r"([^\s{}]|\{version\}|\{cpe\})+", text):
         return "write one module for each entry; {version} and {cpe} are filled in"
+    if key == "container" and not re.fullmatch(r"([^{}]|\{(version|cpe|out)\})+", text):
+        return "write one word for each entry; {version}, {cpe} and {out} are filled in"
     if key == "account" and not re.fullmatch(r"[^{}\\]*\{account\}[^{}\\]*", text):
         return 'write a pattern such as "{account}-gpu", and give the account with --account'
     return ""

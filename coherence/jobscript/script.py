@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from coherence.errors import InputError
 from coherence.jobscript.profile import CRAY_MPI, JOBS, Profile, core_mask
 from coherence.jobscript.sweep import Cell
-from coherence.site.environment import is_recorded
+from coherence.site.environment import is_recorded, names_a_runtime
 from coherence.site.mpi import GTL
 
 MINUTES_A_CELL = 20
@@ -26,10 +26,12 @@ class Job:
     command: str  # the one that writes this script again
     python: str
     account: str | None
+    partition: str | None
     nodes: int
     seconds: int | None
     launches: int
     baseline: str | None
+    known: str | None
     run_options: Sequence[str]
     own_selection: bool  # the run options choose the rows, so each step runs those
 
@@ -39,7 +41,9 @@ def render(job: Job) -> str:
     site = job.profile
     wanted = MINUTES_A_CELL * len(job.cells) * min(job.nodes, 2)
     seconds = job.seconds or 60 * min(wanted, site.max_minutes or wanted)
-    if site.max_minutes and seconds > 60 * site.max_minutes:
+    # The profile's limit is that of its own partition.
+    usual = job.partition is None or f"--{_queue(site)}={job.partition}" in site.directives
+    if usual and site.max_minutes and seconds > 60 * site.max_minutes:
         raise InputError(
             f"{site.name} allows {site.max_minutes} minutes. Lower --time, or raise "
             "`max_minutes` in a profile of your own."
@@ -64,6 +68,7 @@ def render(job: Job) -> str:
         launch=[*site.launch, *([f"--cpu-bind=mask_cpu:{masks}"] if masks else [])],
         require=",".join(need for need in site.require if need != "multi-gpu"),
         require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
+        swept_modules=bool(job.cells[0].modules),
         labelled=not _results_tell_cells_apart(job),
         multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
     )
@@ -71,6 +76,8 @@ def render(job: Job) -> str:
 
 def _results_tell_cells_apart(job: Job) -> bool:
     """Else the cells would merge into one column, and a change between them would be lost."""
+    if job.profile.container:  # two images can differ in what no version shows
+        return False
     settings = (setting.partition("=") for cell in job.cells for setting in cell.settings)
     simulated = job.profile.backend == "sim"
     return all(is_recorded(name, value, simulated) for name, _, value in settings)
@@ -88,7 +95,18 @@ def _directives(job: Job, minutes: int) -> list[str]:
         before, after = site.account.split("{account}")
         account = job.account.strip().removeprefix(before).removesuffix(after)
         options.append(f"--{bank}={before}{account}{after}")
-    return [_quoted(option) for option in options + site.directives]
+    own = site.directives
+    if job.partition is not None:
+        if not re.fullmatch(r"\w[\w.,+-]*", job.partition, re.ASCII):
+            raise InputError(f"--partition {job.partition!r} is no name. Write one such as dev-g.")
+        queue = _queue(site)
+        options.append(f"--{queue}={job.partition}")
+        own = [each for each in own if not each.startswith((f"--{queue}=", f"-{queue[0]}"))]
+    return [_quoted(option) for option in options + own]
+
+
+def _queue(site: Profile) -> str:
+    return "partition" if site.scheduler == "slurm" else "queue"
 
 
 def _quoted(directive: str) -> str:
@@ -106,20 +124,26 @@ def _words(words: Sequence[str]) -> str:
 def _module(name: str) -> str:
     """A shell word in which the placeholders are variables, and all else is text."""
     text = re.sub(r'[\\"$`]', r"\\\g<0>", name)
-    filled = re.sub(r"\{(version|cpe)\}(?!$)", r"${\1}", text)
-    filled = re.sub(r"\{(version|cpe)\}$", r"$\1", filled)
-    return f'"{filled}"' if "{" in name else shlex.quote(name)
+    filled = re.sub(r"\{(version|cpe|out)\}(?!$)", r"${\1}", text)
+    filled = re.sub(r"\{(version|cpe|out)\}$", r"$\1", filled)
+    return f'"{filled}"' if "{" in name else _words([name])
 
 
 def _check_modules(site: Profile, cells: list[Cell]) -> None:
     """A version that nothing loads would give a column that is not what it says."""
+    for module in (module for cell in cells for module in cell.modules):
+        if site.backend == "sim" and names_a_runtime(module):
+            raise InputError(f"simulated results name no GPU runtime. Leave out {module}.")
     shell = " ".join(site.before_modules + site.after_modules)
     for part, example, values in (
         ("version", "6.2.4", [cell.version for cell in cells]),
         ("cpe", "24.11:6.2.4", [cell.cpe for cell in cells]),
     ):
         users = [module for module in site.modules if f"{{{part}}}" in module]
-        if any(values) and not users and not re.search(rf"\$\{{?{part}\b", shell):
+        images = [word for word in site.container if f"{{{part}}}" in word]
+        if images and not all(values):
+            raise InputError(f"the container {images[0]} has no default. Write --rocm {example}")
+        if any(values) and not users and not images and not re.search(rf"\$\{{?{part}\b", shell):
             raise InputError(
                 f"the profile of {site.name} has no use for {max(values)}: none of its `modules` "
                 f"has {{{part}}}. Leave it out, or add such a module in a profile of your own."

@@ -1,4 +1,4 @@
-"""The cells of a sweep: versions and variables, as people type them."""
+"""The cells of a sweep: versions, modules and variables, as people type them."""
 
 import csv
 import re
@@ -17,6 +17,7 @@ _ENTRY = re.compile(
     rf"(?:(?:[a-z]+[/-]?)?({_VERSION}):)?(?:(?:rocm|cuda)[/-]?|v)?({_VERSION})",
     re.IGNORECASE | re.ASCII,
 )
+_MODULE = re.compile(r"\w[\w.+@-]*(/\w[\w.+@-]*)+", re.ASCII)
 _CPE = re.compile(r"[2-9][0-9]\.[0-9]{2}\b")  # year and month
 # The HIP major that Cray MPICH's GPU library links, by range of programming environments.
 _CRAY_HIP = [("22.12", "23.12", "5"), ("24.03", "25.09", "6"), ("26.03", "26.03", "7")]
@@ -34,6 +35,7 @@ class Cell(NamedTuple):
     cpe: str
     version: str
     settings: list[str]  # NAME=VALUE, or a bare NAME to unset
+    modules: tuple[str, ...] = ()  # NAME/VERSION, loaded after the profile's
 
 
 def parse_pairs(texts: Sequence[str]) -> list[Pair]:
@@ -66,19 +68,44 @@ def parse_variables(texts: Sequence[str]) -> dict[str, list[str]]:
     return variables
 
 
-def cells(backend: str, pairs: list[Pair], variables: dict[str, list[str]]) -> list[Cell]:
-    if (count := len(pairs) * prod(map(len, variables.values()))) > MAX_CELLS:
+def parse_modules(texts: Sequence[str]) -> list[list[str]]:
+    """The full names to try, for each module. A bare version is of the module before it."""
+    modules: dict[str, list[str]] = {}
+    for text in texts:
+        name = ""
+        for word in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "/", text)) or [text]:
+            full = word if "/" in word or not name else f"{name}/{word}"
+            if not _MODULE.fullmatch(full):
+                raise InputError(
+                    f"--module {text!r}: write a module and its versions, as in "
+                    "cray-mpich=8.1.31,9.0.1"
+                )
+            name = full.rpartition("/")[0]
+            if name.lower() in ("rocm", "cuda"):
+                raise InputError(f"sweep {name} with --{name.lower()}, not with --module.")
+            modules.setdefault(name, []).append(full)
+    return [list(dict.fromkeys(names)) for names in modules.values()]
+
+
+def cells(
+    backend: str,
+    pairs: list[Pair],
+    variables: dict[str, list[str]],
+    modules: Sequence[list[str]] = (),
+) -> list[Cell]:
+    if (count := len(pairs) * prod(map(len, [*modules, *variables.values()]))) > MAX_CELLS:
         raise InputError(f"this sweep has {count} cells; the limit is {MAX_CELLS}. Split it.")
     found = []
     for number, (cpe, version) in enumerate(pairs, 1):
         # A file's name can reach a report, and simulated results never carry a ROCm version.
         stem = f"{'rocm' if backend == 'hip' else backend}-{version or 'default'}"
         stem = f"sim-{number}" if backend == "sim" else stem + (cpe and f"-cpe-{cpe}")
-        for values in product(*variables.values()):
+        for loaded, values in product(product(*modules), product(*variables.values())):
             chosen = list(zip(variables, values, strict=True))
-            name = "+".join([stem, *(f"{key}={value}" for key, value in chosen)])
+            versions = ("=".join(module.rsplit("/", 1)) for module in loaded)
+            name = "+".join([stem, *versions, *(f"{key}={value}" for key, value in chosen)])
             settings = [key if value == UNSET else f"{key}={value}" for key, value in chosen]
-            found.append(Cell(_file_name(name), cpe, version, settings))
+            found.append(Cell(_file_name(name), cpe, version, settings, loaded))
     return found
 
 

@@ -28,6 +28,10 @@ def _text(value: str) -> str:
     return os.fsencode(value).decode(errors="replace")
 
 
+def names_a_runtime(module: str) -> bool:
+    return bool(_NAMES_A_RUNTIME.search(module))
+
+
 def is_recorded(name: str, value: str, simulated: bool) -> bool:
     private = _SECRET.search(name) or _PASSWORD_IN_URL.search(value)
     versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
@@ -43,4 +47,4 @@ def variables(simulated: bool = False) -> dict[str, str]:
 def modules(simulated: bool = False) -> list[str]:
     """A simulated run leaves out those of a GPU runtime, whose version it must not carry."""
     every = filter(None, _text(os.environ.get("LOADEDMODULES", "")).split(":"))
-    return sorted({name for name in every if not (simulated and _NAMES_A_RUNTIME.search(name))})
+    return sorted({name for name in every if not (simulated and names_a_runtime(name))})

@@ -69,7 +69,7 @@ def test_pairs_as_people_type_them(typed):
 def test_cells_are_each_pair_with_each_setting():
     variables = parse_variables(["HSA_XNACK = unset, 1", 'UCX_TLS="sm,self"'])
     found = cells("hip", parse_pairs(["24.11:6.2.4 7.0"]), variables)
-    assert [cell[1:] for cell in found] == [
+    assert [cell[1:4] for cell in found] == [
         (cpe, version, [xnack, "UCX_TLS=sm,self"])
         for cpe, version in [("24.11", "6.2.4"), ("", "7.0")]
         for xnack in ("HSA_XNACK", "HSA_XNACK=1")

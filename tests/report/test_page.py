@@ -7,9 +7,11 @@ from datetime import date
 from urllib.parse import urlencode
 
 import pytest
+from audit import made_up as audits
 from launch import ROOT, coherence
 from results.made_up import call, file, header, result
 
+from coherence.audit.output.page import page as audit_page
 from coherence.report.html import page as written
 from coherence.report.matrix import Matrix
 from coherence.report.untested import LEFT_OUT
@@ -253,6 +255,15 @@ def test_dark_mode_is_dark_and_both_modes_can_be_read(show, small):
     assert page.evaluate(WORST_CONTRAST) >= 4.5
     page.emulate_media(media="print")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_the_audit_s_page_shares_the_dark_mode(show, tmp_path):
+    path = tmp_path / "audit.html"
+    path.write_text(audit_page(audits.typical()), encoding="utf-8")
+    page = show(path.as_uri())
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 24, 30)")
+    assert page.evaluate(WORST_CONTRAST) >= 4.5
 
 
 def test_evidence_and_the_filter_print(show, small):

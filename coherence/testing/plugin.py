@@ -1,5 +1,6 @@
 """A test for each variant, under `pytest --coherence-backend NAME`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -95,7 +96,7 @@ class File(pytest.Module):
         self._results: dict[str, VariantResult] | None = None
 
     def new_variants(self, body: Any) -> list[Variant]:
-        """None for a second name of the same case."""
+        """Empty for a second name of the same case."""
         if body in self._cases:
             return []
         self._cases[body] = list(variants_of(body, self.path.stem))
@@ -126,7 +127,8 @@ class File(pytest.Module):
                 with self._uncaptured():
                     results = launch.results(variants, self.plugin.settings)
             except (Refusal, CaseError) as error:
-                results = [VariantResult(each.id, "error", str(error)) for each in variants]
+                text = re.sub(r"--(backend|require|device-mpi)\b", r"--coherence-\1", str(error))
+                results = [VariantResult(each.id, "error", text) for each in variants]
             self._results = {result.id: result for result in results}
         self.plugin.run = self._results[name].run or self.plugin.run
         return self._results[name]
@@ -159,9 +161,10 @@ class VariantTest(pytest.Item):
             raise pytest.skip.Exception(f"{self.name}: {result.text}", _use_item_location=True)
         if result.verdict in RACY and not self.config.getoption("runxfail", False):
             pytest.xfail(" ".join(f"{result.verdict}: {result.text}".split()))
-        steps = self.variant.listing.describe(self.file.plugin.settings.api)
+        steps = result.row.steps if result.row else []
         numbered = (f"  {number}. {step}" for number, step in enumerate(steps[:SHOWN_STEPS], 1))
-        pytest.fail("\n".join([str(result), *numbered]), pytrace=False)
+        more = ["  ..."] if steps[SHOWN_STEPS:] else []
+        pytest.fail("\n".join([str(result), *numbered, *more]), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         code = getattr(self.variant.body, "__code__", None)

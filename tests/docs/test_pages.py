@@ -21,7 +21,8 @@ CASES = {variant.case for variant in VARIANTS}
 FAMILIES = sorted({variant.family for variant in SHIPPED})
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
-OF_OTHER_TOOLS = {"--no-cache-dir"}  # named alone in a page, and used nowhere in the source
+# Named alone in a page, and used nowhere in the source.
+OF_OTHER_TOOLS = {"--no-cache-dir", "--runxfail"}
 INSTRUCTIONS = {"global_atomic_add"}  # of AMD's GPUs, and shaped like a case's name
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -59,7 +60,7 @@ def flags(command):
 def source_words():
     """Tells the names of fields and of other tools' flags from cases and flags that are gone."""
     files = [ROOT / "Makefile", ROOT / "pyproject.toml"]
-    for folder in ("coherence", "mpi_cases", "jobs", "benchmarks", ".ci"):
+    for folder in ("coherence", "pytest_coherence", "mpi_cases", "jobs", "benchmarks", ".ci"):
         files += [path for path in (ROOT / folder).rglob("*") if path.suffix != ".pyc"]
     text = "\n".join(path.read_text() for path in files if path.is_file())
     return {*re.findall(r"\w+", text), *FLAG.findall(text)}

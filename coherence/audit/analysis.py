@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.sharedctypes import Synchronized
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from coherence.audit.merge import Merger, addresses
 from coherence.audit.replay.rank import replay
 from coherence.audit.replay.report import RankReport
 from coherence.audit.symbols import Symbols
+from coherence.errors import NotReady
 
 MOST_WORKERS = 16  # a login node is shared
 QUIET = 30.0  # seconds that a batch log may go without a line
@@ -26,7 +28,13 @@ _bytes_read: "Synchronized[int]"
 
 
 def analyse(folder: Folder, contract: Literal["hip", "cuda"] | None = None) -> Audit:
-    reports = replay_all(folder.trace_files(), contract)
+    try:
+        reports = replay_all(folder.trace_files(), contract)
+    except BrokenProcessPool:
+        raise NotReady(
+            "a process of the analysis was killed, perhaps for lack of memory.",
+            fix=f"On a compute node, run: coherence audit --traces {folder.path}",
+        ) from None
     return summarize(reports, read_or(folder.run, Run, Run()), folder, contract)
 
 

@@ -28,7 +28,7 @@ Doubt = Literal[
     "varies",  # other launches from its call stack wrote these bytes, with other arguments
     "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
     "atomics",  # two kernels write them
-    "flag",  # the kernel also sets a word that the CPU may poll
+    "flag",  # a kernel then sets a word that the CPU may poll
     "threads",  # another host thread takes part
     "not-modelled",  # a call between the two may order them
     "visibility",  # the write is done, but may still be in the GPU's cache
@@ -71,6 +71,8 @@ class Side(Place, kw_only=True):
     kernel: str | None = None  # its demangled name, where known
     stream: Queue | None = None  # None for the CPU, MPI and a plain free
     other_memory: str | None = None  # for a copy: the kind of memory at its other end
+    stream_created: Place | None = None
+    caller: Frame | None = None  # tells it from other findings' calls at the same line
     graph: Place | None = None  # the launch, if this call was captured into a graph
     site: str = ""  # keys by which --force knows the call stack; none if it cannot delay the call
 

@@ -66,7 +66,8 @@ class Folder:
         return folder
 
     def trace_files(self) -> list[Path]:
-        return sorted(self.traces.glob("*.trace")) or sorted(self.path.glob("*.trace"))
+        """Users may also have copied some traces into a folder of their own."""
+        return sorted((self.traces if self.traces.is_dir() else self.path).glob("*.trace"))
 
     def claim(self) -> None:
         """Only an audit's own files are ever replaced."""

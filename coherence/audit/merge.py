@@ -9,7 +9,17 @@ from pathlib import PurePosixPath
 from msgspec.structs import asdict
 
 from coherence.audit import places
-from coherence.audit.findings import Coverage, Disputed, Finding, KernelSite, Memory, Place, Side
+from coherence.audit.findings import (
+    Coverage,
+    Disputed,
+    Finding,
+    Frame,
+    KernelSite,
+    Memory,
+    Place,
+    Queue,
+    Side,
+)
 from coherence.audit.output.fixes import fix
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
@@ -30,6 +40,7 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[tuple[Module, int]]:
         sites = {site for site, _ in report.launches}
         for pair in report.pairs:
             sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
+            sites |= {it.queue.site for it in (pair.earlier, pair.later) if it.queue}
             sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
         for module, offset in (frame for site in sites for frame in report.site(site).frames):
             if module in report.modules:
@@ -49,7 +60,11 @@ class Merger:
             for pair in report.pairs:
                 finding = self._finding(at, pair)
                 alike.setdefault(finding.id, []).append(finding)
-        return sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
+        found = sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
+        _tell_apart([side for it in found for side in (it.earlier, it.later)])
+        for finding in found:
+            finding.fix = fix(finding, self.api)
+        return found
 
     def coverage(self) -> Coverage:
         reports = self.reports
@@ -94,7 +109,7 @@ class Merger:
             " ".join(sorted({side.site for side in sides if side.site}))
             for sides in ([it.earlier for it in alike], [it.later for it in alike])
         )
-        best.ranks, best.times, best.fix = sorted(times), sum(times.values()), fix(best, self.api)
+        best.ranks, best.times = sorted(times), sum(times.values())
         return best
 
     def _finding(self, at: int, pair: Pair) -> Finding:
@@ -114,8 +129,10 @@ class Merger:
                 allocation_size=it.allocation_size,
                 allocation=self._place(at, it.allocation) if it.allocation else None,
             )
+        # One kernel that adds to a sum from several streams is one question, whoever launches it.
+        one_sum = "atomics" in doubts and earlier.frame == later.frame
         return Finding(
-            id=_name(earlier, earlier.graph, later, later.graph),
+            id=_name(earlier, earlier.graph, later, later.graph, depth=1 if one_sum else None),
             certainty="possible" if doubts else "race",
             earlier=earlier,
             later=later,
@@ -129,14 +146,16 @@ class Merger:
     def _side(self, at: int, doer: Doer, mode: Mode) -> Side:
         report = self.reports[at]
         kernel = report.kernels.get(doer.kernel) or None
-        in_a_stream = doer.queue and doer.action not in ("allocate", "free")
+        queue = doer.queue
+        in_a_stream = queue and doer.action not in ("allocate", "free")
         return Side(
             **asdict(self._place(at, doer.site, kernel)),
             action=doer.action,
             mode=mode,
             blocking=doer.blocking,
             kernel=kernel,
-            stream=doer.queue,
+            stream=Queue(queue.kind, queue.number, queue.device) if queue else None,
+            stream_created=self._place(at, queue.site) if queue and queue.site else None,
             other_memory=doer.other_memory,
             graph=self._place(at, doer.graph) if doer.graph else None,
             site=report.site(doer.graph or doer.site).key if in_a_stream else "",
@@ -155,11 +174,24 @@ class Merger:
         return list(found.values())
 
 
-def _name(*calls: Place | None) -> str:
+def _tell_apart(sides: list[Side]) -> None:
+    """A call in a wrapper needs the first caller at which its stacks part."""
+    at_line: dict[tuple[str | None, int | None], list[Side]] = {}
+    for side in sides:
+        at_line.setdefault((side.file, side.line), []).append(side)
+    for alike in (each for (file, _), each in at_line.items() if file):
+        for frames in zip(*map(places.own_frames, alike), strict=False):
+            if len(set(map(_line, frames))) > 1:
+                for side, frame in zip(alike, frames, strict=True):
+                    side.caller = frame
+                break
+
+
+def _line(frame: Frame) -> tuple[str, int]:
+    return PurePosixPath(frame.file or frame.module).name, frame.line or frame.offset
+
+
+def _name(*calls: Place | None, depth: int | None = None) -> str:
     """The same in each run, and also after a rebuild if there is debug information."""
-    parts: list[object] = []
-    for call in filter(None, calls):
-        own = (it for it in call.stack if places.is_own(it, getattr(call, "kernel", None)))
-        parts.append(call.call)
-        parts += [(PurePosixPath(it.file or it.module).name, it.line or it.offset) for it in own]
+    parts = [(it.call, list(map(_line, places.own_frames(it)[:depth]))) for it in calls if it]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]

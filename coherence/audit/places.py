@@ -1,6 +1,7 @@
 """A call site as a developer knows it: the first line of its stack that is the application's."""
 
 import re
+from functools import cache
 from pathlib import PurePosixPath
 
 from coherence.audit.findings import Frame, Place
@@ -12,7 +13,7 @@ NOT_OWN_FILE = re.compile(
     r"|/cuda_runtime\.h$|\.cudafe1\.stub\.c$|/[Kk]okkos[\w.-]*/(core|containers|algorithms)/src/"
     r"|/Kokkos_\w+\.[hc]pp$|/(site|dist)-packages/|/lib/python3[.\d]*/|^<frozen "
 )
-NOT_OWN_FUNCTION = re.compile(r"__device_stub_|^(\S+ )?(Kokkos|RAJA|thrust|std)::")
+NOT_OWN_FUNCTION = re.compile(r"__device_stub_|^(Kokkos|RAJA|thrust|std|stand_in)::")
 NOT_OWN_MODULE = re.compile(
     r"lib(c|m|stdc\+\+|c\+\+|gfortran|pthread|gomp|omp)[.-]|ld-"
     r"|lib(mpi[._]|mpich|mpifort|kokkos|RAJA|umpire|darshan)"
@@ -36,7 +37,11 @@ def place(report: RankReport, symbols: Symbols, number: int, kernel: str | None 
 
 def is_own(frame: Frame, kernel: str | None) -> bool:
     """On the host, a kernel's name belongs to the stub that launches it."""
-    if _in_library(frame) or NOT_OWN_FUNCTION.search(frame.function) or _is_stub(frame, kernel):
+    if (
+        _in_library(frame)
+        or NOT_OWN_FUNCTION.search(_bare(frame.function))
+        or _is_stub(frame, kernel)
+    ):
         return False
     return not (frame.file and NOT_OWN_FILE.search(frame.file))
 
@@ -48,8 +53,21 @@ def _in_library(frame: Frame) -> bool:
 def _is_stub(frame: Frame, kernel: str | None) -> bool:
     if not kernel or not frame.function:
         return False
-    # Debug information may give an inlined function's bare name alone.
-    bare = re.sub(r"\(anonymous namespace\)::", "", kernel).partition("(")[0].partition("<")[0]
-    return (
-        frame.function == kernel or frame.function.partition("<")[0] == re.split(r"::| ", bare)[-1]
+    # Debug information may give an inlined function's own name alone.
+    return frame.function == kernel or (
+        "(" not in frame.function and _bare(frame.function) == _bare(kernel).rpartition("::")[2]
     )
+
+
+@cache
+def _bare(function: str) -> str:
+    """Without its return type, its template arguments and its parameters."""
+    found = 1
+    while found:
+        function, found = re.subn(r"<[^<>]*>|\([^()]*\)", "", function)
+    return function.removesuffix(" const").rpartition(" ")[2]
+
+
+def own_frames(call: Place) -> list[Frame]:
+    """All, if the application is itself installed as a library."""
+    return [it for it in call.stack if is_own(it, getattr(call, "kernel", None))] or call.stack

@@ -62,6 +62,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    try:
+        return _audit(args)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise InputError(
+            f"cannot use {error.filename}: {error.strerror}. Choose another folder."
+        ) from None
+
+
+def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
     known = read_known(args.known)  # before the application takes its time

@@ -102,6 +102,8 @@ def test_without_debug_information_it_gives_function_and_offset(audit, stand_in,
         (["--force", ".", "--", "true"], 2, "cannot read findings.json"),
         (["--out", "mine", "--", "true"], 2, "is from no audit, and would be lost"),
         (["--out", "mine/cases.py", "--", "true"], 2, "Choose another --out"),
+        (["--out", "x" * 300, "--", "true"], 2, "File name too long"),
+        (["--out", "stale", "--", "true"], 3, "no GPU call was observed"),
         (["--", "true"], 3, "no GPU call was observed"),
         (["--out", "with space", "--", "false"], 3, "ended with exit code 1"),
     ],
@@ -109,6 +111,9 @@ def test_without_debug_information_it_gives_function_and_offset(audit, stand_in,
 def test_bad_input_names_its_cause(tmp_path, monkeypatch, capfd, recorder_env, words, code, said):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/cases.py").write_text("# a user's")
+    (trace := Trace()).alloc()
+    (tmp_path / "stale").mkdir()
+    (tmp_path / "stale/old.trace").write_bytes(trace.data())
     monkeypatch.chdir(tmp_path)
     for name, value in recorder_env.items():
         monkeypatch.setenv(name, value)
@@ -156,6 +161,9 @@ def test_no_race_in_a_failed_or_killed_job_is_exit_code_4(tmp_path, run, code):
     ("function", "file", "module", "own"),
     [
         ("exchange()", "/src/halo.cpp", "/bin/app", True),
+        ("halo(int, std::vector<int>&)", "/src/halo.cpp", "/bin/app", True),
+        ("std::vector<int> halo<int>(int)", "/src/halo.cpp", "/bin/app", True),
+        ("pack(Field&)", "/src/halo.cpp", "/bin/app", True),  # a host function with that name
         ("solve()", "/src/cg.cpp", "/lib/libcurrent.so", True),
         ("pack(double*)", "/src/halo.cpp", "/bin/app", False),  # the kernel's stub
         ("__device_stub__pack(double*)", "/src/halo.cpp", "/bin/app", False),

@@ -103,12 +103,14 @@ def test_finding_nothing_is_no_silent_all_clear(show):
 
 
 def test_long_lists_stop_and_point_to_the_page():
-    many = [finding()] * 30 + [finding(doubts=["atomics"])] * 40
+    many = [finding(later=made_up.isend(line)) for line in range(100, 130)]
+    many += [finding(doubts=["atomics"])] * 40
     made = audit(*many, coverage=coverage(incomplete=["A trace is cut short."] * 64))
     shown = text(made, "audit/index.html")
     assert (shown.count("\npossible: "), shown.count("both kernels may use atomics")) == (5, 5)
     assert "And 10 more races: see audit/index.html" in shown and "And 35 more." in shown
     assert "and 61 more traces" in shown and "30 races, and 40 possible races." in shown
+    assert "And 7 more races" in text(audit(*[finding()] * 10))  # at the same two lines
 
 
 def test_every_doubt_has_a_reason():

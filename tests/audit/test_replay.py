@@ -1,11 +1,13 @@
 """What the analysis makes of a trace: which pairs it finds, and how sure it is."""
 
 import random
+import re
 
 import pytest
 from audit.tracing import Trace, block, sample
 
 from coherence import Program
+from coherence.audit.output import terminal
 from coherence.audit.replay import pending, ranges
 from coherence.audit.replay.rank import Replay
 from coherence.audit.replay.report import RankReport
@@ -154,11 +156,13 @@ def test_a_later_sample_clears_a_guess(t, found, changed, expected):
     assert found(t).get((1, 2)) == expected
 
 
-@pytest.mark.parametrize("writer", ["receive", "get", "window", "ipc", "call", "thread"])
+@pytest.mark.parametrize("writer", ["receive", "freed", "get", "window", "ipc", "call", "thread"])
 def test_bytes_that_something_else_could_write_are_no_race(t, found, writer):
     a = t.alloc("pinned")
     if writer in ("receive", "get"):
         t.message(writes=[a], form="pending", window=5 * (writer == "get"), at=9)
+    if writer == "freed":
+        t.add(r.Requests, "free", (t.receive(a, form="pending"),))
     if writer in ("window", "ipc"):
         t.add(r.Expose, a, 4096, 5 * (writer == "window"))
     others = {"other_calls": writer == "call", "other_threads": writer == "thread"}
@@ -184,12 +188,79 @@ def test_two_kernels_may_use_atomics_and_may_share_an_input(t, found):
     assert found(t) == {(1, 2): "atomics"}
 
 
-def test_a_kernel_that_sets_a_flag_may_be_polled(t, found):
-    data, flag = t.alloc("pinned"), t.alloc("pinned")
-    changes = r.Change(data, 4096, 0, (0, 64)), r.Change(flag, 4096, 0, (0, 1))
-    t.launch(t.stream(), data, flag, sample=r.Sample(changes, 0, False, False), at=1)
-    t.send(data, at=2)
-    assert found(t) == {(1, 2): "flag"}
+@pytest.mark.parametrize("poll", ["seen", "none", "cannot be seen"])
+def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, found, poll):
+    data, flag, s = t.alloc(), t.alloc("pinned"), t.stream()
+    if poll == "cannot be seen":
+        t.records.append(r.Refused(b"Permission denied"))
+    t.memset(data, s, at=1)
+    t.launch(s, flag, sample=sample(flag, changed=(0, 1)), at=2)
+    t.memset(data + 64, s, at=3)
+    if poll == "seen":
+        t.cpu(flag, at=4)
+    t.send(block(data, 128), at=5)
+    t.send(flag, at=6)
+    how = "race" if poll == "none" else "flag"
+    assert found(t).items() >= {(1, 5): how, (2, 6): how, (3, 5): "race"}.items()
+
+
+def test_a_later_sample_takes_back_what_earlier_ones_promised(t, found):
+    a, s = t.alloc(), t.stream()
+    for _ in range(2):
+        t.launch(s, a, sample=sample(a), at=1)
+    t.sync(s)
+    t.launch(s, a, at=1)
+    t.send(a, at=2)
+    assert found(t) == {(1, 2): "race"}
+    t.launch(s, a, sample=sample(a, changed=(64, 128)), at=1)
+    assert found(t) == {(1, 2): "varies"}
+
+
+def test_samples_do_not_speak_for_other_allocations_at_that_address(t, found):
+    a, s = t.alloc(), t.stream()
+    for _ in range(2):
+        t.launch(s, a, sample=sample(a, changed=(0, 4096)), at=1)
+    t.free(a)
+    t.alloc(size=1024, start=a)
+    neighbour = t.alloc(size=1024, start=a + 1024)
+    t.launch(s, a, at=1)
+    t.send(neighbour, at=2)
+    t.send(a, at=3)
+    assert found(t) == {(1, 3): "unmeasured"}
+
+
+def test_arrays_in_one_arena_are_told_apart_by_their_pointers(t, found):
+    a = t.alloc()
+    t.launch(t.stream(), a, sample=sample(a), at=1)
+    t.launch(t.stream(), a, a + 1024, sample=sample(a, changed=(1024, 1088)), at=2)
+    assert found(t) == {(1, 2): "kernel-reads"}
+
+
+def test_a_kernel_on_memory_from_malloc_is_no_all_clear(t, found):
+    t.launch(t.stream(), PAGEABLE, sample=sample(t.alloc(), changed=()), at=1)
+    t.send(PAGEABLE, at=2)
+    assert found(t) == {(1, 2): "unmeasured"}
+
+
+def test_a_new_thread_has_a_new_stream_of_its_own(t, found):
+    a, t.thread = t.alloc(), 1
+    t.memset(a, r.PER_THREAD_STREAM, at=1)
+    t.records.append(r.ThreadEnd(1))
+    t.memset(a, r.PER_THREAD_STREAM, at=2)
+    assert found(t) == {(1, 2): "threads"}
+
+
+def test_calls_in_a_wrapper_name_their_callers_and_a_stream_its_line(t, tmp_path):
+    a = t.alloc()
+    t.add(r.NewStream, 50, "nonblocking", t.site("StreamCreate", 9))
+    t.memset(a, 50, at=1)
+    for caller in (20, 30):
+        frames = (b"send", b"/src/comms.cpp", 2), (b"main", b"/src/app.cpp", caller)
+        t.records.append(r.Site(caller, "MPI_Send", "", (), frames))
+        t.add(r.Message, caller, "send", "done", (block(a),), (), 0, 0, 0)
+    said = terminal.text(t.audit(tmp_path))
+    assert all(f"before comms.cpp:2 (from app.cpp:{line})" in said for line in (20, 30))
+    assert re.search(r"app.cpp:9 +hipStreamCreate created stream 1", said)
 
 
 @pytest.mark.parametrize(
@@ -364,7 +435,9 @@ def test_sets_of_bytes_behave_as_sets():
 
     draw = random.Random(1)
     for _ in range(500):
-        given = [[draw.randrange(60) for _ in range(2 * draw.choice([0, 1, 2, 3, 40]))] for _ in range(2)]
+        given = [
+            [draw.randrange(60) for _ in range(2 * draw.choice([0, 1, 2, 3, 40]))] for _ in range(2)
+        ]
         a, b = map(ranges.of, given)
         x, y = map(members, given)
         results = ranges.union([a, b]), ranges.both(a, b), ranges.without(a, b), a

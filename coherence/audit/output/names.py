@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from coherence.audit.findings import Frame, Place, Queue
+from coherence.audit.findings import Frame, Place, Queue, Side
 from coherence.report.words import some
 
 LONGEST = 80  # a kernel of Kokkos or RAJA has a name of thousands of characters
@@ -14,7 +14,9 @@ MOST_RANGES = 8
 def where(place: Place) -> str:
     """Such as halo.cpp:88, or without debug information, exchange (app+0x1a2b)."""
     if place.file:
-        return _base(place.file) + (f":{place.line}" if place.line else "")
+        caller = place.caller if isinstance(place, Side) else None
+        via = f" (from {_line(caller.file, caller.line)})" if caller and caller.file else ""
+        return _line(place.file, place.line) + via
     if place.frame is None:
         return "an unknown place"
     address = f"{_base(place.frame.module)}+{place.frame.offset:#x}"
@@ -64,6 +66,10 @@ def ranks(numbers: Iterable[int]) -> str:
 
 def clipped(text: str) -> str:
     return text if len(text) <= LONGEST else f"{text[: LONGEST - 3]}..."
+
+
+def _line(file: str, line: int | None) -> str:
+    return _base(file) + (f":{line}" if line else "")
 
 
 def _base(path: str) -> str:

@@ -1,10 +1,13 @@
 """An audit for the terminal: races in full, `possible` findings in a line, and the coverage."""
 
+from collections import Counter
+
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.output import coverage, names, words
 from coherence.report.words import count, plain
 
 MOST_RACES = 20
+MOST_ALIKE = 3
 MOST_POSSIBLE = 5
 MOST_NAMES = 3
 
@@ -13,15 +16,28 @@ def text(audit: Audit, page: str = "the page") -> str:
     """`page` is the path of the page, which has what is left out here."""
     # Accepted races come last, so that they never push a new one off the screen.
     races = sorted(words.of_certainty(audit, "race"), key=lambda finding: finding.accepted)
-    blocks = [_race(finding) for finding in races[:MOST_RACES]]
-    if rest := races[MOST_RACES:]:
-        blocks.append([f"And {count(len(rest), 'more race')}: see {page}."])
+    shown = _varied(races)[:MOST_RACES]
+    blocks = [_race(finding) for finding in shown]
+    if rest := len(races) - len(shown):
+        blocks.append([f"And {count(rest, 'more race')}: see {page}."])
     if possible := words.of_certainty(audit, "possible"):
         blocks.append(_folded(possible, page))
     if words.lacks_lines(audit):
         blocks.append([words.NO_LINES])
     blocks.append(_coverage(audit))
     return "\n\n".join("\n".join(map(plain, block)) for block in blocks)
+
+
+def _varied(races: list[Finding]) -> list[Finding]:
+    """One missing wait in a wrapper gives a finding for each of its callers."""
+    seen: Counter[object] = Counter()
+    kept = []
+    for it in races:
+        lines = it.earlier.frame, it.later.frame
+        seen[lines] += 1
+        if seen[lines] <= MOST_ALIKE:
+            kept.append(it)
+    return kept
 
 
 def _race(finding: Finding) -> list[str]:

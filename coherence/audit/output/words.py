@@ -12,7 +12,7 @@ DOUBTS: dict[Doubt, str] = {
     "varies": "it was other launches from that line, with other arguments, that wrote these bytes",
     "other-writer": "a receive, a window, a peer or a thread may have written these bytes instead",
     "atomics": "both kernels may use atomics",
-    "flag": "the kernel also sets a word that the CPU may poll",
+    "flag": "a kernel then sets a word that the CPU may poll",
     "threads": "another host thread takes part, and a mutex or an OpenMP barrier would not be seen",
     "not-modelled": "a call between the two is not modelled, and may order them",
     "visibility": "the write is done, and lacks only a promise that it is visible",
@@ -52,12 +52,18 @@ def headline(finding: Finding) -> str:
 
 
 def lines(finding: Finding) -> list[Line]:
-    """Both calls, their graph launches, and the allocation."""
+    """Both calls, their graph launches, their streams, and the allocation."""
     found = []
     for side in (finding.earlier, finding.later):
         found.append(Line(names.where(side), _deed(side, finding)))
         if side.graph:
             found.append(Line(names.where(side.graph), f"{side.graph.call} runs that in a graph"))
+    streams = {it.stream: it.stream_created for it in (finding.earlier, finding.later)}
+    for stream, created in streams.items():
+        if stream and created:
+            found.append(
+                Line(names.where(created), f"{created.call} created {names.stream(stream)}")
+            )
     memory = finding.memory
     if memory and memory.allocation:
         what = f"{memory.allocation.call} allocated them: {_position(memory)}"

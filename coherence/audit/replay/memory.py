@@ -22,6 +22,10 @@ class Region:
     device: int = 0
     site: int | None = None  # None: all memory that the runtime did not allocate
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.start, self.stop
+
 
 class AddressSpace:
     def __init__(self) -> None:

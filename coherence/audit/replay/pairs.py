@@ -1,12 +1,12 @@
 """Two calls that nothing orders, and how sure that is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
+from coherence.audit.replay.flags import Flags
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.touches import Doer, Touch
 from coherence.oracle.agents import UNKNOWN, Use
@@ -17,7 +17,8 @@ from coherence.program.handles import WORD
 
 # Disputed rules that the runtime is known to break. It keeps the others, as far as is known.
 BROKEN = ("memset-device", "copy-device", "free-pool")
-MOST_CLAIMS = 64
+MOST_CLAIMS = 1024
+GUESSES = {"unmeasured", "other-writer"}
 
 
 class Bytes(NamedTuple):
@@ -43,8 +44,18 @@ class Pair:
 class Case:
     pair: Pair
     calls: tuple[int, int] = (-1, -1)  # the latest two
-    # Guesses that later samples may all disprove; None once it stands without them.
-    claims: set[tuple[Callable[[Ranges], bool], Ranges]] | None = field(default_factory=set)
+    # What it rests on, if later samples may disprove all of that; None once it stands anyway.
+    claims: set[tuple[Touch, Touch, Ranges]] | None = field(default_factory=set)
+
+    def outcome(self) -> Pair | None:
+        if self.claims is None or not all(
+            any(it.disproved and it.disproved(shared) for it in (old, new))
+            for old, new, shared in self.claims
+        ):
+            return self.pair
+        if GUESSES & {*self.pair.doubts}:
+            return None
+        return replace(self.pair, doubts=tuple(dict.fromkeys((*self.pair.doubts, "varies"))))
 
 
 class Pairs:
@@ -52,6 +63,7 @@ class Pairs:
         self.engine = engine
         self.thread = 0  # that makes the current call
         self.not_modelled = -1  # the latest call that may order work in an unknown way
+        self.flags = Flags()
         self._cases: dict[tuple[object, ...], Case] = {}
         self._overlap = lru_cache(maxsize=4096)(_overlap)
 
@@ -59,6 +71,8 @@ class Pairs:
         shared, doubts = self._overlap(old, new)
         if not shared:
             return
+        if old.flag and new.doer.action == "cpu":
+            self.flags.read_early(old, earlier)
         more, rule = self._doubts(earlier, later)
         doubts += more
         key = old.doer.site, old.doer.graph, new.doer.site, new.doer.graph, doubts
@@ -69,11 +83,10 @@ class Pairs:
             case = self._cases[key] = Case(pair)
         case.pair.times += case.calls != (earlier.call, later.call)
         case.calls = earlier.call, later.call
-        cleared = old.cleared or new.cleared
-        if cleared and case.claims is not None and len(case.claims) < MOST_CLAIMS:
-            case.claims.add((cleared, shared))
-        else:
+        if case.claims is None or not (old.disproved or new.disproved):
             case.claims = None
+        elif len(case.claims) < MOST_CLAIMS:
+            case.claims.add((old, new, shared))
 
     def descriptor(self, setter: Doer, user: Doer, doubts: tuple[Doubt, ...]) -> None:
         pair = Pair(setter, user, ("write", "read"), None, doubts)
@@ -81,11 +94,7 @@ class Pairs:
         case.pair.times += 1
 
     def found(self) -> list[Pair]:
-        return [
-            case.pair
-            for case in self._cases.values()
-            if case.claims is None or not all(cleared(some) for cleared, some in case.claims)
-        ]
+        return [pair for case in self._cases.values() if (pair := case.outcome())]
 
     def _doubts(self, earlier: Use, later: Use) -> tuple[tuple[Doubt, ...], Rule | None]:
         doubts: list[Doubt] = []
@@ -96,6 +105,8 @@ class Pairs:
             doubts.append("threads")
         if self.not_modelled >= earlier.call:
             doubts.append("not-modelled")
+        if self.flags.may_vouch_for(earlier, later):
+            doubts.append("flag")
         rules = self.engine.would_order(earlier, self.thread)
         rule = min(rules, key=lambda it: it.name in BROKEN, default=None)
         if earlier.seen_by(later.before) != UNKNOWN:
@@ -106,9 +117,9 @@ class Pairs:
 
 
 def _overlap(old: Touch, new: Touch) -> tuple[Ranges, tuple[Doubt, ...]]:
-    """Kernels on two streams often point to one array, so between two a guess needs more."""
+    """Kernels on two streams often point to one array, each to write its own part."""
     kernels = old.doer.action == new.doer.action == "kernel"
-    if kernels and ((old.guessed and new.guessed) or old.explained or new.explained):
+    if kernels and (old.explained or new.explained):
         return (), ()
     shared, doubts = ranges.both(old.bytes, new.bytes), [*old.doubts, *new.doubts]
     slack = max(old.slack, new.slack)
@@ -116,8 +127,6 @@ def _overlap(old: Touch, new: Touch) -> tuple[Ranges, tuple[Doubt, ...]]:
         doubts.append("unmeasured")
     if kernels and old.mode == new.mode and "unmeasured" not in doubts:
         doubts.append("atomics")
-    if "flag" in new.doubts and "flag" not in old.doubts:  # it can only order what follows
-        doubts.remove("flag")
     return shared, tuple(dict.fromkeys(doubts))
 
 

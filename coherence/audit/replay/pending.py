@@ -8,7 +8,9 @@ from coherence.oracle.agents import Agent, Use
 from coherence.oracle.clocks import Lane
 
 Uses = dict[Touch, Use]  # the latest of each
-MOST_PENDING = 4096  # in one allocation and one stream
+# A stream or a thread, whether they read, and whether they are guesses. Two guesses are no finding.
+Group = tuple[Lane, bool, bool]
+MOST_PENDING = 4096  # in one group of one allocation
 SWEEP_EVERY = 256
 
 
@@ -18,17 +20,20 @@ class Pending:
     ) -> None:
         self.threads, self.unordered = threads, unordered
         self.forgotten = 0
-        self._regions: dict[Region, dict[Lane, Uses]] = {}
+        self._regions: dict[Region, dict[Group, Uses]] = {}
 
     def add(self, touch: Touch, use: Use) -> None:
-        lanes = self._regions.get(touch.region) or self._regions.setdefault(touch.region, {})
-        lane, on_gpu = use.actor.lane, use.cache is not None
-        for other, uses in lanes.items():
-            if uses and not (on_gpu and other is lane):  # a stream's own work is in order
+        groups = self._regions.get(touch.region) or self._regions.setdefault(touch.region, {})
+        on_gpu, reads, guessed = use.cache is not None, touch.mode == "read", touch.guessed
+        own = use.actor.lane, reads, guessed
+        for (lane, other_reads, other_guessed), uses in groups.items():
+            if not uses or (reads and other_reads) or (guessed and other_guessed):
+                continue
+            if not (on_gpu and lane is own[0]):  # a stream's own work is in order
                 self._meet(uses, touch, use)
         if not on_gpu and len(self.threads) == 1 and _done(use, use.host):
             return
-        uses = lanes.get(lane) or lanes.setdefault(lane, {})
+        uses = groups.get(own) or groups.setdefault(own, {})
         is_new = touch not in uses
         uses[touch] = use
         if is_new and len(uses) % SWEEP_EVERY == 0:
@@ -38,12 +43,10 @@ class Pending:
         self._regions.pop(region, None)
 
     def _meet(self, uses: Uses, touch: Touch, use: Use) -> None:
-        start, stop, reads = touch.bytes[0], touch.bytes[-1], touch.mode == "read"
+        start, stop = touch.bytes[0], touch.bytes[-1]
         over = []
         for old, earlier in uses.items():
-            if (reads and old.mode == "read") or old.bytes[0] >= stop or old.bytes[-1] <= start:
-                continue
-            if earlier.call == use.call:
+            if old.bytes[0] >= stop or old.bytes[-1] <= start or earlier.call == use.call:
                 continue
             if not earlier.precedes(use):
                 self.unordered(old, earlier, touch, use)

@@ -1,9 +1,10 @@
 """The application's streams and events by their handles, and the graphs that it captures."""
 
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Literal, NamedTuple
 
-from coherence.audit.findings import Queue
+from coherence.audit.replay.touches import Created
 from coherence.audit.trace import records
 from coherence.audit.trace.records import NULL_STREAM, PER_THREAD_STREAM, Call, Order, Work
 from coherence.oracle.disputes import DisputingEngine
@@ -20,7 +21,7 @@ class Graph:
 @dataclass(eq=False, slots=True)
 class Live:
     stream: Stream  # the engine's
-    queue: Queue  # as a finding names it
+    queue: Created  # as a finding names it
     capture: Graph | None = None
 
     def join(self, graph: Graph) -> None:
@@ -42,7 +43,7 @@ class Queues:
         self._destroyed: list[Stream] = []
         self._events: dict[int, Event] = {}
         self._captured: dict[int, Graph] = {}  # by the handle of an event that was recorded in it
-        self._made = 0
+        self._numbers, self._lanes = count(1), count(1)
 
     def stream(self, call: Call, handle: int) -> Live:
         if live := self._streams.get(handle):
@@ -51,24 +52,24 @@ class Queues:
             return self.create(call, handle, "blocking")  # the kind that orders most
         key = Default(call.device, call.thread if handle else None)
         if key not in self._streams:
-            kind: Literal["null", "per_thread"] = "per_thread" if handle else "null"
-            stream = Stream(kind, call.device, key.thread or 0)
-            self._streams[key] = Live(stream, Queue(kind, 0, call.device))
+            stream = self._fresh(call, "per_thread") if handle else Stream("null", call.device)
+            queue = Created("per_thread" if handle else "null", 0, call.device)
+            self._streams[key] = Live(stream, queue)
         return self._streams[key]
 
-    def create(self, call: Call, handle: int, kind: Literal["blocking", "nonblocking"]) -> Live:
-        """It takes the place of a drained one, so that clocks do not grow with the trace."""
+    def create(
+        self, call: Call, handle: int, kind: Literal["blocking", "nonblocking"], site: int = 0
+    ) -> Live:
         self.destroy_stream(handle)
-        self._made += 1
-        fitting = (it for it in self._destroyed if (it.kind, it.device) == (kind, call.device))
-        stream = next((it for it in fitting if self._drained(it, call.thread)), None)
-        if stream:
-            self._destroyed.remove(stream)
-        queue = Queue(kind, self._made, call.device)
-        self._streams[handle] = Live(stream or Stream(kind, call.device, self._made), queue)
+        queue = Created(kind, next(self._numbers), call.device, site)
+        self._streams[handle] = Live(self._fresh(call, kind), queue)
         return self._streams[handle]
 
-    def destroy_stream(self, handle: int) -> None:
+    def thread_ended(self, thread: int) -> None:
+        for key in [it for it in self._streams if isinstance(it, Default) and it.thread == thread]:
+            self.destroy_stream(key)
+
+    def destroy_stream(self, handle: int | Default) -> None:
         if live := self._streams.pop(handle, None):
             self._destroyed.append(live.stream)
 
@@ -118,6 +119,14 @@ class Queues:
         else:
             graph.whole = False
         return True
+
+    def _fresh(self, call: Call, kind: str) -> Stream:
+        """It takes the place of a drained one, so that clocks do not grow with the trace."""
+        for it in self._destroyed:
+            if (it.kind, it.device) == (kind, call.device) and self._drained(it, call.thread):
+                self._destroyed.remove(it)
+                return it
+        return Stream(kind, call.device, next(self._lanes))
 
     def _drained(self, stream: Stream, thread: int) -> bool:
         agent, known = self.engine.streams.get(stream), self.engine.threads[thread].clock

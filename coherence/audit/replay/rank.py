@@ -76,7 +76,7 @@ class Replay:
             r.Flush: lambda call: self._wait(self.requests.flush(call)),
             r.Expose: self.requests.expose,
             r.OtherMpi: lambda call: None,
-            r.NewStream: lambda call: self.queues.create(call, call.stream, call.kind),
+            r.NewStream: lambda call: self.queues.create(call, call.stream, call.kind, call.site),
             r.NewEvent: lambda call: self.queues.create_event(call, call.event, call.release),
             r.Capture: self.queues.capture,
             r.Graph: self.queues.graph,
@@ -107,17 +107,21 @@ class Replay:
                 self._cpu(record)
             case r.ThreadEnd(thread) if thread and thread in self.engine.threads:
                 self.engine.join(thread)
+                self.queues.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)
             case _:
                 self.report.note(record)
+                self.pairs.flags.blind = self.report.refused is not None
 
     def _run(self, it: Step, request: Request | None = None) -> None:
         effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
         self.count += 1
         meetings = self.engine.apply(self.count, effect, self.pairs.thread)
         for touch, index in it.touches:
-            self.pending.add(touch, meetings[index][0])
+            self.pending.add(touch, use := meetings[index][0])
+            if touch.flag:
+                self.pairs.flags.written(touch, use)
 
     def _apply(self, effect: Effect) -> None:
         self.count += 1
@@ -164,6 +168,10 @@ class Replay:
         steps = self.steps.of_launch(call, live, graph, shared)
         if graph and (self.graphs_edited or not graph.whole):
             self.pairs.not_modelled = self.count + len(steps)
+        if graph and not graph.whole:
+            self.report.not_modelled[
+                "graphs with host functions, allocations or outside events"
+            ] += 1
         for each in steps:
             self._run(each)
 
@@ -212,6 +220,7 @@ class Replay:
         self.memory.free(region)
         self.pending.drop(region)
         self.requests.freed(region)
+        self.pairs.flags.freed(region)
 
     def _lifetime(self, call: r.Allocate | r.Free, region: Region, mode: Mode, op: Op) -> None:
         live = None if call.stream is None else self.queues.stream(call, call.stream)
@@ -257,9 +266,9 @@ class Replay:
     def _requests(self, call: r.Requests) -> None:
         """A request that is freed counts as done: only a reply can tell when it really is."""
         for handle in call.requests:
-            self._wait(self.requests.complete(handle))
             if call.what == "free":
-                self.requests.persistent.pop(handle, None)
+                self.requests.abandon(handle)
+            self._wait(self.requests.complete(handle))
 
     def _wait(self, requests: list[Request]) -> None:
         for request in requests:

@@ -24,7 +24,7 @@ class Requests:
         # MPI gives one handle to all requests that were done at once.
         self._by_handle: dict[int, set[Open]] = defaultdict(set)
         self._by_window: dict[int, set[Open]] = defaultdict(set)
-        self._exposed: dict[int, set[Ranges]] = defaultdict(set)  # by window; 0 for IPC
+        self._exposed: dict[int, set[Ranges]] = defaultdict(set)  # by window, or else 0
         self._idle: list[Request] = []
         self._made = 0
 
@@ -40,6 +40,12 @@ class Requests:
     def complete(self, handle: int) -> list[Request]:
         return [self._close(it) for it in self._by_handle.pop(handle, ())]
 
+    def abandon(self, handle: int) -> None:
+        """A receive whose request is freed can still arrive at any time."""
+        self.persistent.pop(handle, None)
+        touches = (touch for it in self._by_handle.get(handle, ()) for touch, _ in it.step.touches)
+        self._exposed[0].update(it.bytes for it in touches if it.mode == "write")
+
     def flush(self, call: Flush) -> list[Request]:
         if call.freed:
             self._exposed.pop(call.window, None)
@@ -50,7 +56,7 @@ class Requests:
         self._exposed[call.window].add(ranges.of((call.start, call.start + call.size)))
 
     def freed(self, region: Region) -> None:
-        self._exposed[0].discard((region.start, region.stop))
+        self._exposed[0] = {it for it in self._exposed[0] if not ranges.both(it, region.bounds)}
 
     def open_to_others(self) -> Ranges:
         """A network card can fill a receive's buffer with no MPI call in progress."""

@@ -1,11 +1,12 @@
 """What the samples of a kernel say about each of its launches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
-from coherence.audit.replay.memory import AddressSpace, Region
+from coherence.audit.replay.memory import TOP, AddressSpace, Region
 from coherence.audit.replay.ranges import Ranges, both, union, without
 from coherence.audit.replay.touches import Doer, Touch
 from coherence.audit.trace.records import Sample
@@ -26,7 +27,8 @@ class Writes:
     suspect: Ranges = ()  # changed only while something else could write them
     steady: Ranges = ()  # changed twice or more, and in every sample that watched them
     varying: Ranges = ()  # the rest of `changed`
-    slack: dict[int, int] = field(default_factory=dict)  # by the start of a piece
+    # By the bounds of each watched allocation; a later one at that address may have others.
+    slack: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def add(self, sample: Sample, memory: AddressSpace, open_to_others: Ranges) -> Ranges:
         """Returns what that launch itself is sure to have written."""
@@ -50,12 +52,15 @@ class Writes:
         self.steady = without(self.twice, self.unchanged)
         self.varying = without(self.changed, self.steady)
         for it in pieces:
-            if it.slack > self.slack.get(it.start, 0):
-                self.slack[it.start] = it.slack
+            home = memory.find(it.start)
+            self.slack[home.bounds] = max(it.slack, self.slack.get(home.bounds, 0))
         return own
 
     def never_written(self, some: Ranges) -> bool:
         return not without(some, self.unchanged) and not both(some, self.changed)
+
+    def not_steady(self, some: Ranges) -> bool:
+        return not both(some, self.steady)
 
     def measured(
         self, doer: Doer, memory: AddressSpace, own: Ranges, pointers: Sequence[int]
@@ -65,14 +70,14 @@ class Writes:
         varying, suspect = self.changed, self.suspect
         if pointers:
             steady, varying = self.steady, self.varying
-            reached = ((it.start, it.stop) for it in map(memory.find, pointers))
+            reached = (it.bounds for it in map(memory.find, pointers) if it is not memory.rest)
             suspect = suspect and both(suspect, union(reached))
-        grades: list[tuple[Ranges, tuple[Doubt, ...]]] = [
-            (union([own, steady]), ()),
-            (without(varying, own), ("varies",)),
-            (suspect, ("other-writer",)),
+        grades: list[tuple[Ranges, tuple[Doubt, ...], Callable[[Ranges], bool] | None]] = [
+            (own, (), None),
+            (without(steady, own), (), self.not_steady),
+            (without(varying, own), ("varies",), None),
+            (suspect, ("other-writer",), self.never_written),
         ]
-        flags = any(_is_flag(*each) for each in memory.split(self.changed))
         return [
             Touch(
                 doer,
@@ -80,35 +85,31 @@ class Writes:
                 part,
                 "write",
                 region.kind,
-                (*doubts, "flag") if flags and region.kind not in COARSE else doubts,
-                slack=self._slack_in(region),
-                cleared=self.never_written if "other-writer" in doubts else None,
+                doubts,
+                slack=self.slack[region.bounds],
+                flag=_is_flag(region, ranges.within(self.changed, *region.bounds)),
+                disproved=disproved,
             )
-            for whole, doubts in grades
+            for whole, doubts, disproved in grades
             for region, part in memory.split(whole)
-            if region is not memory.rest
+            if region is not memory.rest and region.bounds in self.slack
         ]
 
     def guessed(self, doer: Doer, memory: AddressSpace, pointers: Sequence[int]) -> Iterator[Touch]:
-        """A pointer may reach the end of its allocation."""
-        lowest = {memory.find(pointer): pointer for pointer in sorted(pointers, reverse=True)}
-        lowest.pop(memory.rest, None)
-        for region, pointer in lowest.items():
-            reach = pointer, region.stop
-            explained = bool(both(self.changed, reach))
-            yield Touch(
-                doer, region, reach, "read", region.kind, ("kernel-reads",), 0, True, explained
-            )
-            if rest := without(reach, self.watched):
-                touch = Touch(doer, region, rest, "write", region.kind, ("unmeasured",))
-                touch.guessed, touch.cleared = self.samples > 0, self.never_written
-                yield touch
-
-    def _slack_in(self, region: Region) -> int:
-        inside = (slack for at, slack in self.slack.items() if region.start <= at < region.stop)
-        return max(inside, default=0)
+        """A pointer may reach the next one, or the end of its allocation."""
+        for pointer, following in pairwise([*sorted(set(pointers)), TOP]):
+            region = memory.find(pointer)
+            # The recorder gives a pointer to other memory if MPI has used that very byte.
+            reach = pointer, pointer + 1 if region is memory.rest else min(following, region.stop)
+            read = Touch(doer, region, reach, "read", region.kind, ("kernel-reads",), guessed=True)
+            read.explained = bool(both(self.changed, reach))
+            yield read
+            if rest := without(reach, self.watched) if region.bounds in self.slack else reach:
+                write = Touch(doer, region, rest, "write", region.kind, ("unmeasured",))
+                write.guessed, write.disproved = self.samples > 0, self.never_written
+                yield write
 
 
 def _is_flag(region: Region, changed: Ranges) -> bool:
     """A lone word in memory that the CPU can poll while the kernel runs."""
-    return region.kind not in COARSE and changed[-1] - changed[0] <= FLAG
+    return region.kind not in COARSE and bool(changed) and changed[-1] - changed[0] <= FLAG

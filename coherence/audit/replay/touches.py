@@ -12,13 +12,17 @@ from coherence.program import Buffer, Stream
 from coherence.program.effects import Access, Effect, Mode, Op
 
 
+class Created(Queue, frozen=True):
+    site: int = 0
+
+
 class Doer(NamedTuple):
     """A call, with its site's number."""
 
     site: int
     action: Action
     blocking: bool = True
-    queue: Queue | None = None
+    queue: Created | None = None
     kernel: int = 0
     other_memory: str | None = None
     graph: int = 0  # the site of the launch, for a graph's node
@@ -35,7 +39,8 @@ class Touch:
     slack: int = 0  # a shorter run may not have been written at all
     guessed: bool = False  # from a pointer alone, where samples could have shown more
     explained: bool = False  # that pointer leads to bytes which the kernel was seen to write
-    cleared: Callable[[Ranges], bool] | None = None  # whether later samples disprove it
+    flag: bool = False  # a kernel writes one word alone here
+    disproved: Callable[[Ranges], bool] | None = None  # by later samples
 
 
 class Step(NamedTuple):

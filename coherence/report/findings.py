@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from coherence.report import headers, words
+from coherence.report import headers, reasons, words
 from coherence.report.grouping import grouped
 from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
@@ -46,6 +46,7 @@ class Finding:
     steps: tuple[Step, ...]
     remarks: list[str]
     rows: list[Key]
+    fix: str = ""  # of the pattern that the sentence names, if that began to give wrong data
 
     @property
     def unsaid(self) -> list[str]:
@@ -99,6 +100,11 @@ def _plainly(rows: list[Row]) -> str:
     return first + (f", and {words.count(len(others), 'more pattern')}" if others else "")
 
 
+def _fix(rows: list[Row]) -> str:
+    row = next(iter(words.by_pattern(rows).values()))[0]
+    return reasons.fix(row) if isinstance(row, Result) else ""
+
+
 class Series:
     """Columns that can be compared. A name such as "ROCm 6.4, HSA_XNACK=1" has two axes."""
 
@@ -134,7 +140,9 @@ class Series:
             if self.columns[0].run.simulated:
                 story += " (simulated)"
             kind = min((step.kind for step in steps), key=KINDS.index)
-            yield Finding(kind, f"{subject}: {story}", names, steps, words.notes(changed), keys)
+            fix = _fix(changed) if any(step.after == "exposed" for step in steps) else ""
+            sentence = f"{subject}: {story}"
+            yield Finding(kind, sentence, names, steps, words.notes(changed), keys, fix)
 
     def _steps(self, key: Key, timeline: Timeline) -> Iterator[Step]:
         held = dict(timeline)

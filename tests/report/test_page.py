@@ -156,6 +156,7 @@ def test_findings_violations_and_omissions_need_no_script(browser, saved):
     assert page.locator("h2").all_inner_texts()[:2] == ["What changed", "Violations"]
     assert "waits up to 5.3.3, returns early from 5.4.0" in page.inner_text("#findings")
     assert "Changed between ROCm 5.3.3 and ROCm 5.4.0" in page.inner_text("#findings")
+    assert "Fix: Synchronize the device." in page.inner_text("#findings")
     assert "wait in ROCm 5.10.0" in page.inner_text("#violations")
     assert "Fix: Synchronize the device." in page.inner_text("#answers")
     absent, *left_out = page.locator("#untested li").all_inner_texts()

@@ -72,6 +72,10 @@ class Transfer {
   bool in_place(Word buffer) const { return buffer == mpi.in_place; }
   std::vector<bool> all() const { return std::vector<bool>(ranks, true); }
 
+  static bool any(const std::vector<bool>& peers) {
+    return std::find(peers.begin(), peers.end(), true) != peers.end();
+  }
+
   // In place, a rank's own block stays as it is, and is only read.
   std::vector<bool> others_if_in_place(Word buffer) const {
     std::vector<bool> peers = all();

@@ -55,9 +55,6 @@ class Snapshots {
   }
 
   bool wait_and_copy() {
-    static Symbol<int, int> set_device(runtime_name("SetDevice"));
-    static Symbol<int> synchronize(runtime_name("DeviceSynchronize"));
-    static Symbol<int, void*, Word, size_t, int> read(runtime_name("Memcpy"));
     for (int device = 0; device < 64; device++)
       if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
         return false;
@@ -87,6 +84,11 @@ class Snapshots {
     }
     memcpy(to, (void*)piece.start, piece.size);
   }
+
+  // Not looked up by the thread: the one that waits for it may hold the loader's lock.
+  Symbol<int, int> set_device{runtime_name("SetDevice")};
+  Symbol<int> synchronize{runtime_name("DeviceSynchronize")};
+  Symbol<int, void*, Word, size_t, int> read{runtime_name("Memcpy")};
 
   std::mutex mutex;
   std::condition_variable changed;

@@ -135,6 +135,7 @@ OWN_V = (
     "if (it.in_place(src)) it.reads.add(dst, dst_counts[it.rank], dst_type, dst_offsets[it.rank]);"
 )
 SOURCES, DESTINATIONS = "it.mpi.neighbours(comm, false)", "it.mpi.neighbours(comm, true)"
+TO_ANY = f"if (it.any({DESTINATIONS})) {READ}"
 PLAIN, GATHERED = f"{SEND}, {RECEIVE}", f"{SEND}, {RECEIVES}, Handle dst_type"
 V = f"{SENDS}, Handle type, {RECEIVES}, Handle dst_type"
 W = f"{SENDS}, void* type, {RECEIVES}, void* dst_type"
@@ -180,8 +181,8 @@ COLLECTIVES = (
     *_collective("Alltoall", PLAIN, f"{TO_EACH % ALL} {FROM_EACH % ALL}"),
     *_collective("Alltoallv", V, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
     *_collective("Alltoallw", W, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
-    *_collective("Neighbor_allgather", PLAIN, f"{READ} {FROM_EACH % SOURCES}"),
-    *_collective("Neighbor_allgatherv", GATHERED, f"{READ} {FROM_EACH_V % SOURCES}"),
+    *_collective("Neighbor_allgather", PLAIN, f"{TO_ANY} {FROM_EACH % SOURCES}"),
+    *_collective("Neighbor_allgatherv", GATHERED, f"{TO_ANY} {FROM_EACH_V % SOURCES}"),
     *_collective("Neighbor_alltoall", PLAIN, f"{TO_EACH % DESTINATIONS} {FROM_EACH % SOURCES}"),
     *_collective("Neighbor_alltoallv", V, f"{TO_EACH_V % DESTINATIONS} {FROM_EACH_V % SOURCES}"),
     *_collective(

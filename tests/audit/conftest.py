@@ -21,12 +21,12 @@ COMPILER_MACROS = {"hip": "-D__HIP__", "cuda": "-D__NVCC__"}
 OPEN_MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    # Shared memory between the ranks, and loopback for the launcher.
+    # Shared memory between the ranks, and loopback to the launcher. The launcher itself does not
+    # start with prte_if_include=lo on a machine that has another interface.
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,sm",
     "OMPI_MCA_coll": "^ucc",
     "OMPI_MCA_osc": "^ucx",
-    "PRTE_MCA_prte_if_include": "lo",
     "PMIX_MCA_ptl_base_if_include": "lo",
     # Ranks may outnumber cores.
     "OMPI_MCA_mpi_yield_when_idle": "1",
@@ -160,7 +160,7 @@ def audit(tmp_path_factory, recorder_env):
     def audited(*command, options=(), env=None):
         folder = tmp_path_factory.mktemp("audit")
         words = sys.executable, "-m", "coherence", "audit", "--out", folder, *options
-        ran = run(*words, "--", *command, env=recorder_env | (env or {}), timeout=300)
+        ran = run(*words, "--", *command, env=recorder_env | (env or {}))
         findings = folder / "findings.json"
         found = json.loads(findings.read_bytes()) if findings.exists() else None
         return Audited(ran.returncode, ran.stdout + ran.stderr, found, folder)

@@ -1,0 +1,78 @@
+"""Kernels, copies, graphs and threads, from a real program over each stand-in runtime."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+PROGRAM = Path(__file__).with_name("programs") / "gpu_calls.cpp"
+TEXT = PROGRAM.read_text()
+
+
+def line_at(offset):
+    return TEXT.count("\n", 0, offset) + 1
+
+
+SCENARIOS = {
+    it[1]: range(line_at(it.start()), line_at(it.end()) + 1)
+    for it in re.compile(r"(?ms)^void (\w+)\(\) \{.*?^\}").finditer(
+        TEXT, TEXT.index("// Scenarios"), TEXT.index("// The end of the scenarios")
+    )
+}
+EARLIER = [line_at(it.start()) for it in re.finditer(r";  // earlier", TEXT)]
+LATER = {line_at(it.start()): it[1] for it in re.finditer(r";  // later(?:: (\S+))?", TEXT)}
+
+
+@pytest.fixture(scope="module", params=["hip", "cuda"])
+def found(request, audit, stand_in, mpich):
+    program = stand_in.compile(PROGRAM, api=request.param)
+    ran = audit(*mpich.launcher(1), program, env=mpich.env)
+    assert ran.found and ran.found["exit_code"] == 0, ran.output
+    assert ran.found["api"] == request.param
+    return ran.found
+
+
+def line_in(lines, side):
+    own = (it["line"] for it in side["stack"] if it["file"] == str(PROGRAM))
+    return next((line for line in own if line in lines), None)
+
+
+def findings_of(found, scenario):
+    return [it for it in found["findings"] if line_in(SCENARIOS[scenario], it["earlier"])]
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_scenario_gives_what_its_marks_say(found, scenario):
+    lines = SCENARIOS[scenario]
+    marks = zip(
+        (it for it in EARLIER if it in lines), (it for it in LATER if it in lines), strict=True
+    )
+    expected = [
+        ("racy_forms", earlier, later, [LATER[later]] if LATER[later] else [])
+        for earlier, later in marks
+    ]
+    if scenario.startswith("cpu_") and found["coverage"]["watchpoints_refused"]:
+        expected = []
+    assert expected == [
+        (
+            re.search(r"\w+_forms", str(it["earlier"]["stack"]))[0],
+            line_in(lines, it["earlier"]),
+            line_in(lines, it["later"]),
+            it["doubts"],
+        )
+        for it in findings_of(found, scenario)
+    ]
+
+
+def test_a_finding_names_the_kernel_and_its_line(found):
+    (finding,) = findings_of(found, "pointer_in_an_argument")
+    assert finding["earlier"]["kernel"] == "count_up(int*)"
+    assert finding["earlier"]["line"] in EARLIER
+
+
+def test_each_step_counts_towards_one_finding(found):
+    assert [it["times"] for it in findings_of(found, "streams_made_in_each_step")] == [50]
+
+
+def test_each_launch_site_is_measured(found):
+    assert [it for it in found["coverage"]["kernels"] if not it["samples"]] == []

@@ -1,0 +1,143 @@
+"""The recorder never harms the application, and what it has recorded survives."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from tools import need
+
+from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.wrappers import OF_LIBC
+
+PROGRAMS = Path(__file__).with_name("programs")
+UNNOTICED = (
+    "constructor",  # first, while the recorder has looked nothing up
+    "last_error",
+    "failed_launch",
+    "probe",
+    "open_files",
+    "capture",
+    "unseen_capture",
+    "registered_then_unmapped",
+    "free_in_finalize",
+    "many_threads",
+    "kernel_waits_for_host",
+)
+
+
+@pytest.fixture(scope="module")
+def awkward(stand_in):
+    return stand_in.compile(PROGRAMS / "awkward.cpp", "-rdynamic")
+
+
+@pytest.fixture(scope="module")
+def other_tool(tmp_path_factory, mpich):
+    folder = tmp_path_factory.mktemp("other-tool")
+    for name in ("TOOL", "PLUGIN"):
+        words = f"-D{name}", "-shared", "-fPIC", PROGRAMS / "other_tool.c", "-ldl"
+        subprocess.run([need("gcc"), *words, "-o", folder / f"{name}.so"], check=True)
+    paths = {"LD_PRELOAD": str(folder / "TOOL.so"), "PLUGIN": str(folder / "PLUGIN.so")}
+    return mpich.env | paths | {"MPI_NAME": "MVAPICH2 Version: 2.3.7"}
+
+
+@pytest.fixture(scope="module")
+def both_runs(audit, awkward, other_tool):
+    plain = subprocess.check_output([awkward, *UNNOTICED], env=os.environ | other_tool, timeout=60)
+    return plain.decode(), audit(awkward, *UNNOTICED, env=other_tool)
+
+
+def races(ran):
+    assert ran.found, ran.output
+    found = (it for it in ran.found["findings"] if it["certainty"] == "race")
+    return [(it["earlier"]["call"], it["later"]["call"]) for it in found]
+
+
+def traces(ran):
+    return sorted(it.name.partition(".")[0] for it in (ran.folder / "traces").glob("*.trace"))
+
+
+RACE = "hipMemsetAsync", "hipMemcpyAsync"
+
+
+@pytest.mark.parametrize("step", UNNOTICED)
+def test_the_application_sees_the_same(both_runs, step):
+    plain, ran = both_runs
+    line = re.compile(rf"(?m)^{step}: .*")
+    assert line.findall(ran.output) == line.findall(plain) != [], ran.output
+
+
+def test_its_output_is_the_same_and_it_has_no_race(both_runs):
+    plain, ran = both_runs
+    assert ran.output.startswith(plain) and ran.code == 0, ran.output
+
+
+def test_a_launch_from_a_constructor_is_measured_and_one_that_waits_is_not(both_runs):
+    kernels = both_runs[1].found["coverage"]["kernels"]
+    assert [it["samples"] for it in kernels if "in_constructor" in str(it["stack"])] == [1]
+    assert [it["samples"] for it in kernels if it["kernel"].startswith("wait_for")] == [0]
+
+
+def test_a_kernel_may_wait_for_a_rank_and_only_chosen_ranks_record(audit, awkward, mpich):
+    command = *mpich.launcher(), awkward, "kernel_waits_for_rank"
+    ran = audit(*command, options=("--ranks", "0"), env=mpich.env)
+    assert (ran.code, traces(ran)) == (0, ["rank-0"]), ran.output
+    assert [it["samples"] for it in ran.found["coverage"]["kernels"]] == [0]
+
+
+def test_a_child_records_only_after_an_exec_and_a_shell_not_at_all(audit, awkward):
+    ran = audit("sh", "-c", f"{awkward}; {awkward} fork_and_exec no_more_threads race; true")
+    assert "fork_and_exec: 7\nno_more_threads: 0\n" in ran.output
+    assert (races(ran), len(traces(ran))) == ([RACE], 2)
+    assert ran.found["coverage"]["incomplete"] == []
+
+
+def test_findings_survive_a_kill(audit, awkward):
+    ran = audit(awkward, "race", "be_killed")
+    assert (ran.code, races(ran), ran.found["exit_code"]) == (1, [RACE], -signal.SIGKILL)
+
+
+def test_the_read_just_before_an_abort_is_found(audit, awkward):
+    ran = audit(awkward, "race", "early_read", "give_up")
+    watched = not ran.found["coverage"]["watchpoints_refused"]
+    assert races(ran) == ([RACE, ("hipMemsetAsync", "CPU")] if watched else [RACE])
+    assert ran.found["exit_code"] == -signal.SIGABRT
+
+
+def test_refused_watchpoints_are_reported(audit, awkward):
+    ran = audit(awkward, "refuse_watchpoints", "early_read", "race")
+    assert (races(ran), ran.found["exit_code"]) == ([RACE], 0)
+    assert "the system refused watchpoints" in ran.output
+
+
+def test_a_limit_ends_the_trace_and_not_the_job(audit, awkward):
+    runs = (
+        f"COHERENCE_AUDIT_TRACE_BYTES=9000 {awkward} race many_calls last_error",
+        f"{awkward} small_files race many_calls last_error",
+        f"{awkward} tiny_files race last_error",
+    )
+    ran = audit("sh", "-c", " && ".join(runs))
+    assert (races(ran), ran.found["exit_code"], ran.output.count("last_error: ")) == ([RACE], 0, 3)
+    assert len(ran.found["coverage"]["incomplete"]) == len(traces(ran)) == 2
+    assert re.search("rank 0 is not recorded: .*File too large", ran.output)
+
+
+def test_another_preloaded_wrapper_still_sees_each_call(audit, awkward, other_tool):
+    ran = audit(awkward, "reduce", env=other_tool)
+    assert ran.output.count("the other tool saw MPI_Allreduce") == 1
+    assert races(ran) == [("hipMemsetAsync", "MPI_Allreduce")]
+
+
+def test_an_unknown_mpi_runs_and_is_named(audit, awkward, other_tool):
+    ran = audit(awkward, "reduce", env=other_tool | {"MPI_NAME": "HPE MPT 2.25"})
+    assert (ran.code, ran.found) == (3, None)
+    assert "reduce: 0\n" in ran.output and "HPE MPT 2.25" in ran.output
+
+
+def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
+    library = max(Path(recorder_env["XDG_CACHE_HOME"]).glob("*/*.so"), key=os.path.getmtime)
+    words = need("nm"), "--dynamic", "--defined-only", "--format=just-symbols", library
+    exported = subprocess.check_output(words, text=True).split()
+    assert set(exported) == {*OF_LIBC, *(name.symbol for row in ROWS for name in row.names)}

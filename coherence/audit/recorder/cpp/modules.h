@@ -84,6 +84,20 @@ inline Module* module_of(Word address) {
   return nullptr;
 }
 
+// Another library may get the addresses of one that is gone.
+inline void forget_unloaded_modules() {
+  auto is_at = [](dl_phdr_info* info, size_t, void* base) {
+    return +(info->dlpi_addr == Word(base));
+  };
+  for (Module* it = known_modules; it; it = it->next)
+    if (it->end && !dl_iterate_phdr(is_at, (void*)it->base)) it->end = 0;
+}
+
+inline void keep_loaded(void* function) {
+  Dl_info home;
+  if (dladdr(function, &home)) dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 using Dlsym = void* (*)(void*, const char*);
 
 // The C library's: the recorder has one of its own. The first try must succeed, since a failure

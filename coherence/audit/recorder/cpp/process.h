@@ -47,7 +47,7 @@ inline void* look_up_for_caller(void* library, const char* name) {
   }
   // A process may hold two runtimes, and a wrapper leads to one.
   void* none = nullptr;
-  function->found.compare_exchange_strong(none, found);
+  if (function->found.compare_exchange_strong(none, found)) keep_loaded(found);
   return function->found == found ? wrapper_of(*function) : found;
 }
 
@@ -109,6 +109,12 @@ asm(".pushsection .text; .globl dlsym; .type dlsym, %function; dlsym:;"
 #error "the recorder runs on x86-64 and on 64-bit Arm"
 #endif
     ".popsection");
+
+EXPORT int dlclose(void* library) noexcept {
+  int error = ((decltype(&dlclose))recorder::real_dlsym()(RTLD_NEXT, "dlclose"))(library);
+  recorder::forget_unloaded_modules();
+  return error;
+}
 
 EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*start)(void*),
                           void* data) noexcept {

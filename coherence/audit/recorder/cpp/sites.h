@@ -31,7 +31,7 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
   uint64_t key = stable_hash(call);  // the same in each run and on each rank
   for (Word address : addresses) {
     Module* module = module_of(address);
-    if (!module) continue;
+    if (!module || is_ours((void*)address)) continue;
     frames.push_back({module->recorded(), address - module->base});
     key = stable_hash(bytes_of(frames.back().offset), stable_hash(module->name, key));
   }

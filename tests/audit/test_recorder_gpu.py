@@ -70,6 +70,10 @@ def test_a_finding_names_the_kernel_and_its_line(found):
     assert finding["earlier"]["line"] in EARLIER
 
 
+def test_no_stack_holds_the_recorder(found):
+    assert "recorder.so" not in str(found["findings"])
+
+
 def test_each_step_counts_towards_one_finding(found):
     assert [it["times"] for it in findings_of(found, "streams_made_in_each_step")] == [50]
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -36,10 +37,13 @@ def awkward(stand_in):
 @pytest.fixture(scope="module")
 def other_tool(tmp_path_factory, mpich):
     folder = tmp_path_factory.mktemp("other-tool")
-    for name in ("TOOL", "PLUGIN"):
+    for name in ("TOOL", "PLUGIN", "LIBRARY"):
         words = f"-D{name}", "-shared", "-fPIC", PROGRAMS / "other_tool.c", "-ldl"
         subprocess.run([need("gcc"), *words, "-o", folder / f"{name}.so"], check=True)
-    paths = {"LD_PRELOAD": str(folder / "TOOL.so"), "PLUGIN": str(folder / "PLUGIN.so")}
+    shutil.copy(folder / "LIBRARY.so", folder / "mca_accelerator.so")
+    names = {"LD_PRELOAD": "TOOL", "PLUGIN": "PLUGIN", "LIBRARY": "LIBRARY"}
+    names["COMPONENT"] = "mca_accelerator"
+    paths = {variable: str(folder / f"{name}.so") for variable, name in names.items()}
     return mpich.env | paths | {"MPI_NAME": "MVAPICH2 Version: 2.3.7"}
 
 
@@ -128,6 +132,12 @@ def test_another_preloaded_wrapper_still_sees_each_call(audit, awkward, other_to
     ran = audit(awkward, "reduce", env=other_tool)
     assert ran.output.count("the other tool saw MPI_Allreduce") == 1
     assert races(ran) == [("hipMemsetAsync", "MPI_Allreduce")]
+
+
+def test_a_library_counts_where_one_of_mpis_was_before(audit, awkward, other_tool):
+    ran = audit(awkward, "reuse_addresses", env=other_tool)
+    assert races(ran) == [RACE]
+    assert ran.found["findings"][0]["earlier"]["frame"]["module"].endswith("LIBRARY.so")
 
 
 def test_an_unknown_mpi_runs_and_is_named(audit, awkward, other_tool):

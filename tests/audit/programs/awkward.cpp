@@ -113,6 +113,17 @@ int constructor() {
   return !dlopen(getenv("PLUGIN"), RTLD_NOW);
 }
 
+// Open MPI unloads the components that it has tried, and the next library gets the same addresses.
+int reuse_addresses() {
+  for (const char* variable : {"COMPONENT", "LIBRARY"}) {
+    void* library = dlopen(getenv(variable), RTLD_NOW);
+    ((int (*)(void*, void*))dlsym(library, "clear"))(a, one);
+    dlclose(library);
+  }
+  hipMemcpyAsync(b, a, BYTES, hipMemcpyDefault, two);
+  return hipDeviceSynchronize();
+}
+
 int kernel_waits_for_host() {
   *pinned = 0;
   hipLaunchKernelGGL(wait_for, 1, 1, 0, two, (volatile int*)pinned);
@@ -253,7 +264,7 @@ const std::pair<const char*, int (*)()> STEPS[] = {
     STEP(many_threads),  STEP(free_in_finalize), STEP(registered_then_unmapped),
     STEP(fork_and_exec), STEP(no_more_threads),  STEP(refuse_watchpoints),
     STEP(many_calls),    STEP(small_files),      STEP(tiny_files),
-    STEP(be_killed),     STEP(give_up)};
+    STEP(be_killed),     STEP(give_up),          STEP(reuse_addresses)};
 
 int main(int, char** words) {
   setlinebuf(stdout);

@@ -1,5 +1,5 @@
 /* Another preloaded library, which finds what it wraps as Darshan or a memory profiler does.
-   Loaded by dlopen, it runs the program's `in_constructor`. */
+   With PLUGIN or LIBRARY, it is one for awkward.cpp to load. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -10,6 +10,10 @@
 void in_constructor(void);
 
 __attribute__((constructor)) static void loaded(void) { in_constructor(); }
+#elif defined(LIBRARY)
+int hipMemsetAsync(void* dst, int value, size_t size, void* stream);
+
+int clear(void* memory, void* stream) { return hipMemsetAsync(memory, 0, 4, stream); }
 #else
 void* malloc(size_t size) {
   static void* (*real)(size_t);

@@ -97,7 +97,8 @@ class Replay:
             sum(counts.values()),
             sum(map(counts.__getitem__, MPI_CALLS)),
         )
-        report.runtime_calls = sum(counts[kind] for kind in RUNTIME_CALLS) + len(report.kernels)
+        launched = sum(1 for _, kernel in report.launches if kernel)
+        report.runtime_calls = sum(counts[kind] for kind in RUNTIME_CALLS) + launched
         report.pairs = self.pairs.found()
         report.allocated_bytes, report.forgotten = self.memory.most_held, self.pending.forgotten
 

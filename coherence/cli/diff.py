@@ -10,7 +10,7 @@ from rich.text import Text
 from coherence.errors import Exit, InputError
 from coherence.report import known_faults
 from coherence.report.terminal import difference
-from coherence.report.words import plain
+from coherence.report.words import OWN_BASELINE, plain
 from coherence.results.baselines import baseline_for, choice
 from coherence.results.collect import Gap, collect, read_baselines, unsearched
 from coherence.results.columns import Column, columns
@@ -29,14 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     known = read_known(args.known)
-    baselines = read_baselines(args.old)
     files, gaps = collect([args.new])
+    baselines = read_baselines(args.old, files)
     stacks = columns(files, known=known)
     if not stacks:
         raise InputError(f"{args.new} holds no results: {gaps[0].name}: {gaps[0].why}")
     for note in unsearched([args.new]):
         print(plain(note), file=sys.stderr)
     console = Console()
+    if all(any(old.holds(file) for old in baselines) for file in files):
+        _say(console, OWN_BASELINE, "yellow")
     for use in known_faults.uses(known, stacks):
         _say(console, use.sentence, "" if use.state == "accepted" else "yellow")
     if len(stacks) == 1:

@@ -41,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.out:
         output.protect_results(args.out)
+        output.protect_known(args.out, args.known)
         chosen = args.format or output.format_for(args.out)
     else:
         chosen = args.format or ("markdown" if sys.stdout.isatty() else "html")
@@ -54,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
     told = [f"Missing: {gap.name}: {gap.why}" for gap in matrix.gaps]
     told += unsearched(args.paths)
     if matrix.baselines and all(map(matrix.is_baseline, matrix.candidates)):
-        told.append("Warning: these results are their own baseline, so nothing can have changed.")
+        told.append(words.OWN_BASELINE)
     known = [use.sentence for use in matrix.known_faults]
     if args.out:
         output.save(args.out, text)
@@ -76,7 +77,7 @@ def main(args: argparse.Namespace) -> int:
 def _matrix(args: argparse.Namespace, show_baselines: bool) -> Matrix:
     known = read_known(args.known)
     files, gaps = collect(args.paths)
-    baselines = read_baselines(args.baseline) if args.baseline else []
+    baselines = read_baselines(args.baseline, files) if args.baseline else []
     if args.anonymize:
         accepted = [file for baseline in baselines for file in baseline.files]
         anonymizer = Anonymizer([*files, *accepted])

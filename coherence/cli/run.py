@@ -25,8 +25,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)
     options.add_machine(parser)
     add = parser.add_argument_group("how to run it").add_argument
-    add("--trials", type=options.count, metavar="N", help="N gated and 10 N natural trials")
-    add("--no-gates", dest="gates", action="store_false", help="natural trials alone")
+    add(
+        "--trials",
+        type=options.count,
+        metavar="N",
+        help="N trials in which the GPU or a rank is delayed to force a race, and 10 N without",
+    )
+    add(
+        "--no-gates",
+        dest="gates",
+        action="store_false",
+        help="delay nothing, as an ordinary test would",
+    )
     add("--peers", choices=("node", "network"), default="node", help="where neighbours are")
     add(
         "--timeout",

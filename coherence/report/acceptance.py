@@ -1,15 +1,23 @@
 """A run against its baseline, in words: what changed, what was left out, and the decision."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from coherence.report.grouping import grouped
-from coherence.report.words import by_pattern, count, some, title
+from coherence.report.words import by_pattern, count, glossed, on_hosts, some, title
 from coherence.results import endings
 from coherence.results.collect import Gap
-from coherence.results.columns import Column
+from coherence.results.columns import Column, told_apart
 from coherence.results.compare import Change, Comparison
 from coherence.results.rows import outcome
 from coherence.results.status import objections, own_objections
+
+
+def named(comparison: Comparison) -> Comparison:
+    """With names that tell its two columns apart."""
+    old, new = told_apart(comparison.old, comparison.new)
+    return replace(comparison, old=old, new=new)
 
 
 def overview(comparison: Comparison, choice: str = "") -> str:
@@ -20,12 +28,25 @@ def overview(comparison: Comparison, choice: str = "") -> str:
     if excused:
         verdict += f" apart from {excused:,} accepted as known faults"
     known = _known_violations(comparison)
+    old, new = comparison.old, comparison.new
+    name = f"baseline {title(old)}" if old.name == new.name else title(old)
+    skipped = sum(outcome(row) == "skipped" for key, row in new.rows.items() if key in old.rows)
     return (
-        f"Against {title(comparison.old)}{choice and f' ({choice})'}: {verdict}, "
-        f"{count(len(comparison.changes) - worse - excused, 'other change')}, "
-        f"{count(comparison.compared, 'row')} compared."
+        f"Against {name}{choice and f' ({choice})'}: {verdict}, {_others(comparison)}, "
+        f"{count(comparison.compared, 'row')} compared"
+        + (f" ({skipped:,} of them skipped)." if skipped else ".")
         + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
+
+
+def _others(comparison: Comparison) -> str:
+    others = [change for change in comparison.changes if change.kind != "worse"]
+    said = count(len(others), "other change")
+    if not others:
+        return said
+    commonest = Counter((change.before, change.after) for change in others).most_common(1)
+    before, after = commonest[0][0]
+    return f"{said} with no bearing on the decision, such as {glossed(before)} to {glossed(after)}"
 
 
 def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> str:
@@ -100,7 +121,7 @@ def _known_violations(comparison: Comparison) -> int:
 
 
 def transition(change: Change) -> str:
-    return f"{change.before} -> {change.after}: {change.why}"
+    return f"{change.before} -> {change.after}{on_hosts(change.hosts)}: {change.why}"
 
 
 def changes(comparison: Comparison) -> list[str]:

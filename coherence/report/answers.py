@@ -82,7 +82,9 @@ def regressions(comparison: Comparison) -> list[Pattern]:
     def pattern(title: str, changes: list[Change]) -> Pattern:
         first, row = changes[0], changes[0].row
         told = first.after in ("violation", "skipped", *FAILURES) and words.cause(row)
-        detail = f"was {first.before}, now {first.after}: {(told or first.why).rstrip('.')}"
+        before, after = words.glossed(first.before), words.glossed(first.after)
+        hosts = words.on_hosts(first.hosts)
+        detail = f"was {before}, now {after}{hosts}: {(told or first.why).rstrip('.')}"
         fix = reasons.fix(row) if isinstance(row, Result) and first.after == "exposed" else ""
         return Pattern(title, detail, fix, [change.key for change in changes])
 
@@ -92,7 +94,9 @@ def regressions(comparison: Comparison) -> list[Pattern]:
 
     worse = [one for one in comparison.worse if not racing_twin(one)] or comparison.worse
     found = []
-    for alike in grouped(worse, lambda change: (change.before, change.after)).values():
+    for alike in grouped(
+        worse, lambda change: (change.before, change.after, change.hosts)
+    ).values():
         of_row = {id(change.row): change for change in alike}
         for title, rows in words.by_pattern(change.row for change in alike).items():
             found.append(pattern(title, [of_row[id(row)] for row in rows]))

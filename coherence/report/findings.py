@@ -7,6 +7,7 @@ from itertools import groupby
 
 from coherence.report import headers, reasons, words
 from coherence.report.grouping import grouped
+from coherence.report.history import by_host
 from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
 from coherence.results.compare import KINDS, Change, Kind, judge
@@ -59,11 +60,14 @@ def runtimes(columns: Sequence[Column]) -> list[list[Column]]:
     return list(grouped(columns, lambda one: (one.run.simulated, one.run.stack.runtime)).values())
 
 
-def findings(columns: Sequence[Column], rows: dict[Key, Row]) -> list[Finding]:
+def findings(
+    columns: Sequence[Column], rows: dict[Key, Row], history: bool = False
+) -> list[Finding]:
     every = grouped(rows.values(), kin)
     found = [
         finding
-        for series in runtimes(columns)
+        for runtime in runtimes(columns)
+        for series in (by_host(runtime) if history else [runtime])
         for finding in Series(series, alone=len(series) == len(columns)).findings(rows, every)
     ]
     return sorted(

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 
 from coherence.report import patterns, words
 from coherence.report.grouping import grouped
 from coherence.results.columns import Column
 from coherence.results.compare import judge
 from coherence.results.facets import Facet
+from coherence.results.hosts import host_of
 from coherence.results.rows import FAILURES, Key, Row, outcome
 from coherence.results.schema import Result
+from coherence.results.timeline import started
 
 RACING = ("exposed", "returns early", "varies")
 SYMPTOMS = {
@@ -51,6 +53,12 @@ def episodes(columns: Sequence[Column]) -> list[Episode]:
     )
 
 
+def previous(column: Column, columns: Sequence[Column]) -> Column | None:
+    """The run before it in its own history, and not one that ran beside it."""
+    pairs = (pair for series in _series(columns) for pair in pairwise(series))
+    return next((earlier for earlier, later in pairs if later is column), None)
+
+
 def _series(columns: Sequence[Column]) -> list[list[Column]]:
     """An upgrade, and a rollback, go on with one history. Stacks that run side by side do not:
     a nightly over a good and a bad version would then break and recover each night.
@@ -77,7 +85,22 @@ def _series(columns: Sequence[Column]) -> list[list[Column]]:
             nearest.append(runs)
         else:
             found.append([runs])
-    return [[columns[at] for at in sorted(chain(*series))] for series in found]
+    histories = ([columns[at] for at in sorted(chain(*series))] for series in found)
+    return [own for history in histories for own in by_host(history)]
+
+
+def by_host(series: list[Column]) -> list[list[Column]]:
+    """Nodes that are tested side by side are followed apart. A nightly that lands on another
+    node each night is not.
+    """
+
+    def host(column: Column) -> str:
+        return host_of(column.files[0])
+
+    days = grouped(filter(host, series), lambda one: (started(one.files[0]).date(), _stack(one)))
+    if any(len(set(map(host, runs))) > 1 for runs in days.values()):
+        return list(grouped(series, host).values())
+    return [series]
 
 
 def _stack(column: Column) -> frozenset[tuple[Facet, str]]:

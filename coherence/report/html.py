@@ -56,6 +56,7 @@ def page(matrix: Matrix) -> str:
         sections=_sections(matrix, bool(plots)),
         newest=newest,
         answers=answers(newest) if newest else [],
+        old=_old_wrong_data(matrix, newest) if newest else set(),
         differences=other_differences(matrix.findings),
         totals=_totals(matrix),
         titles=[words.title(column) for column in matrix.columns],
@@ -106,6 +107,17 @@ def _totals(matrix: Matrix) -> dict[str, list[tuple[int, int]]]:
     totals = {name: [(own[name], twins[name]) for own, twins in counts] for name in OUTCOMES}
     seen = {name: found for name, found in totals.items() if any(map(any, found))}
     return seen | {"All rows": [(own.total(), twins.total()) for own, twins in counts]}
+
+
+def _old_wrong_data(matrix: Matrix, column: Column) -> set[Key]:
+    """The tests that are exposed in the column's baseline too."""
+    comparison = matrix.comparison(column)
+    before = comparison.old.rows if comparison else {}
+    return {
+        key
+        for key, row in written(column).items()
+        if key in before and outcome(row) == outcome(before[key]) == "exposed"
+    }
 
 
 def _cases(matrix: Matrix, keys: list[Key]) -> list[str]:

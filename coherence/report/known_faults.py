@@ -9,7 +9,7 @@ from coherence.report import words
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.known import Known, KnownFault, case_of
-from coherence.results.rows import Key, outcome
+from coherence.results.rows import FAILURES, Key, outcome
 
 HEADING = "Known faults"
 State = Literal["expired", "accepted", "unmatched"]
@@ -61,6 +61,8 @@ def _use(entry: KnownFault, hits: list[tuple[Key, str]], columns: Sequence[Colum
     names = list(dict.fromkeys(name for _, name in hits))
     where = f" in {words.some(names, 3, '; ')}" if len(columns) > 1 else ""
     lead = "Expired, so it counts again" if entry.expired else "Excused"
+    if entry.expired and entry.verdict not in ("violation", *FAILURES):
+        lead += " against a baseline"
     sentence = (
         f"{lead}: {entry.reason.rstrip('.')} "
         f"({label(entry)}). {entry.verdict.capitalize()} in {words.count(len(rows), 'row')} "
@@ -76,6 +78,9 @@ def _why_not(entry: KnownFault, columns: Sequence[Column]) -> str:
     rows = [row for column in fitting for row in column.rows.values()]
     found = {outcome(row) for row in rows if entry.id in (row.id, case_of(row))}
     if entry.verdict in found:
+        taken = (column.entries.values() for column in fitting)
+        if any(one.id.startswith(f"{entry.id}[") for entries in taken for one in entries):
+            return "its rows have entries of their own"
         return (
             "a later entry has renewed it" if entry.expired else "some ranks failed in another way"
         )

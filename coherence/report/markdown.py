@@ -65,7 +65,7 @@ def _fixes(matrix: Matrix) -> list[str]:
     for column in reversed(matrix.candidates):
         for remedy in remedies(column, (key for key in last if last[key] is column)):
             names = words.some((name for key in remedy.rows for name in where[key]), 4, "; ")
-            below = [f"Also: {words.some(remedy.others, 4, '; ')}."] if remedy.others else []
+            below = remedy.other_fixes
             if len(matrix.columns) > 1:
                 below.append(f"Wrong data in {names}.")
             items.append(item(remedy.line, below))
@@ -83,7 +83,7 @@ def _not_tested(matrix: Matrix) -> list[str]:
     items = [item(line) for line in matrix.omissions]
     if matrix.skips:
         causes = [group.line for group in matrix.skips]
-        items.append(item(untested.skip_heading(matrix.skips), causes))
+        items.append(item(untested.skip_heading(matrix.reported), causes))
     return items
 
 
@@ -107,7 +107,7 @@ def _tables(matrix: Matrix) -> Iterator[str]:
     yield table(
         ["", *titles],
         (
-            [facet.name, *(value or "" for value in values)]
+            [facet.name, *("none" if value is None else value or "loaded" for value in values)]
             for facet, values in matrix.stacks.items()
         ),
     )

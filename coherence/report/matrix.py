@@ -13,13 +13,15 @@ from coherence.report.findings import Finding, findings, runtimes
 from coherence.report.grouping import grouped
 from coherence.report.history import Episode, episodes
 from coherence.report.known_faults import KnownUse
-from coherence.report.nodes import BROKEN, OddHosts, host_of, odd_hosts
+from coherence.report.nodes import BROKEN, OddHosts, odd_hosts
 from coherence.results import timeline
 from coherence.results.baselines import baseline_for, choice
 from coherence.results.collect import Gap
 from coherence.results.columns import Column, columns
 from coherence.results.compare import Comparison, compare
+from coherence.results.consensus import consensus
 from coherence.results.facets import Facet
+from coherence.results.hosts import host_of
 from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome
@@ -80,6 +82,10 @@ class Matrix:
         if history:
             self.columns = self._by_run(self.columns)
         named = set(map(id, files))
+        self.columns = [
+            consensus(column) if named.isdisjoint(map(id, column.files)) else column
+            for column in self.columns
+        ]
         self.reported = [c for c in self.columns if not named.isdisjoint(map(id, c.files))]
         # Each row is described by its newest result, and they stand in the newest run's order.
         self.rows: dict[Key, Row] = {}
@@ -177,7 +183,9 @@ class Matrix:
     @cached_property
     def findings(self) -> list[Finding]:
         """From column to column. Several baselines would stand between the versions."""
-        return findings(self.reported if self.baselines[1:] else self.columns, self.rows)
+        return findings(
+            self.reported if self.baselines[1:] else self.columns, self.rows, self.history
+        )
 
     @property
     def unchanged(self) -> str:
@@ -190,7 +198,10 @@ class Matrix:
         }
         if not shared:
             return "Nothing was compared: no two columns of one runtime hold the same row."
-        return f"No change in the {words.count(len(shared), 'row')} that could be compared."
+        skipped = sum(set(self.outcomes(key)) <= {"", "skipped"} for key in shared)
+        rows = words.count(len(shared) - skipped, "row")
+        rest = f" ({skipped:,} more skipped)" if skipped else ""
+        return f"No change in the {rows} that could be compared{rest}."
 
     @cached_property
     def stacks(self) -> dict[Facet, list[str | None]]:
@@ -235,7 +246,7 @@ class Matrix:
         """All that qualifies the headline, for a reader who does not open the report."""
         lines = list(self.notices)
         if self.skips:
-            lines.append(untested.skip_heading(self.skips))
+            lines.append(untested.skip_heading(self.reported))
             lines += words.indented([group.line for group in self.skips], untested.BRIEF_CAUSES)
         return [*lines, untested.HEADING, *words.indented(self.omissions)]
 
@@ -387,6 +398,8 @@ class Matrix:
         if isinstance(found, InputError):
             return Acceptance(title, False, f"Not compared: {found}", [], code=code)
         why = choice(column, found.old, self.baselines)
+        found = acceptance.named(found)
+        title = words.title(found.new)
         details = [*acceptance.changes(found), *acceptance.left_out(found)]
         details.append(acceptance.decision(found))
         sentence = acceptance.overview(found, why)

@@ -9,6 +9,7 @@ from coherence.report.dissent import by_chance
 from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
+from coherence.results.hosts import host_of
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome, worst_row
 from coherence.results.schema import CAP, Result
@@ -31,12 +32,6 @@ class OddHosts:
     def broken(self) -> bool:
         """Whether it is a fault, and not only another timing."""
         return self.outcome in (*BROKEN, CUT_SHORT)
-
-
-def host_of(file: RunFile) -> str:
-    """Empty unless the run had one node."""
-    hosts = {at.host for at in file.run.placements}
-    return hosts.pop() if file.run.nodes == 1 and len(hosts) == 1 else ""
 
 
 def odd_hosts(columns: Sequence[Column]) -> list[OddHosts]:

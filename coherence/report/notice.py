@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from coherence.errors import InputError
-from coherence.report import known_faults, untested, words
+from coherence.report import history, known_faults, untested, words
 from coherence.report.grouping import grouped
 from coherence.report.markup import code, item, text
 from coherence.report.matrix import Matrix
@@ -12,7 +12,7 @@ from coherence.report.snippet import snippet
 from coherence.results.baselines import baseline_for
 from coherence.results.columns import Column
 from coherence.results.compare import ABSENT, Comparison, compare
-from coherence.results.facets import release
+from coherence.results.facets import release, version_key
 from coherence.results.renamed import with_ids_of
 from coherence.results.rows import FAILURES, Key, outcome
 from coherence.results.schema import CallResult
@@ -55,11 +55,16 @@ def _comparison(matrix: Matrix, new: Column) -> Comparison | None:
         for column in matrix.columns
         if _runtime(column) == _runtime(new) and not any(column is one for one in fresh)
     ]
+    if matrix.history:  # a stack that ran beside it serves only as an older release
+        last, own = history.previous(new, matrix.columns), version_key(release(new.run.stack))
+        earlier = (
+            [last] if last else [c for c in earlier if version_key(release(c.run.stack)) < own]
+        )
     if not earlier:
         return None
     try:
         one_release = release(earlier[-1].run.stack) == release(new.run.stack)
-        old = earlier[-1] if matrix.history or one_release else baseline_for(new.run, earlier)
+        old = earlier[-1] if one_release else baseline_for(new.run, earlier)
         return compare(old, new)
     except InputError:
         return None
@@ -80,7 +85,7 @@ def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
     yield f"# {text(words.title(new))}: what to check in your code"
     for caveat in [*words.caveats(new), *words.faults(new)]:
         yield f"> {text(caveat)}"
-    yield text(_summary(new, old, len(fresh), len(first_seen), len(still)))
+    yield text(_summary(new, old, _count(fresh), _count(first_seen), _count(still)))
     sections = {
         "Newly gives wrong data": fresh,
         f"Gives wrong data, and was not tested on {old}" if old else "Gives wrong data": first_seen,
@@ -95,7 +100,9 @@ def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
         yield "\n".join(map(item, calls))
     if still:
         yield f"## Was already unsafe on {text(old)}"
-        yield "\n".join(item(remedy.line, _remarks(remedy)) for remedy in still)
+        yield "\n".join(
+            item(remedy.line, [*remedy.other_fixes, *_remarks(remedy)]) for remedy in still
+        )
     if fresh or first_seen or still or calls:
         yield "## Check your application"
         yield (
@@ -111,6 +118,11 @@ def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
 def _before(comparison: Comparison | None, new: Column) -> dict[Key, str]:
     old = with_ids_of(new, comparison.old).rows if comparison else {}
     return {key: outcome(old[key]) if key in old else ABSENT for key in new.rows}
+
+
+def _count(found: list[Remedy]) -> int:
+    """As a run's summary does. A known fault can give one pattern two headings."""
+    return len({words.bare_pattern(remedy.example) for remedy in found})
 
 
 def _summary(new: Column, old: str, fresh: int, first_seen: int, still: int) -> str:
@@ -137,10 +149,9 @@ def _pattern(remedy: Remedy) -> Iterator[str]:
         yield code(lines, "cpp")
     facts = [item(f"Tested with {words.some(row.setup, 6, '; ')}.")] if row.setup else []
     facts.append(item(f"It was {words.how_often(list(remedy.rows.values()))}."))
-    if remedy.others:
-        facts.append(item(f"Also: {words.some(remedy.others, 8, '; ')}."))
     facts += map(item, _remarks(remedy))
     facts.append(f"- **Fix:** {text(remedy.fix)}")
+    facts += map(item, remedy.other_fixes)
     if row.verdict == "violation":
         facts.append(item(f"{words.cause(row)} An audit does not report correct code."))
     else:

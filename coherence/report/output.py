@@ -53,6 +53,13 @@ def protect_results(path: Path) -> None:
         )
 
 
+def protect_known(path: Path, known: Path | None) -> None:
+    if known and os.path.realpath(path) == os.path.realpath(known):
+        raise InputError(
+            f"--out {path} names the --known file. Choose another name, such as report.html."
+        )
+
+
 def save(path: Path, text: str) -> None:
     """A failed write leaves an earlier report whole."""
     target = Path(os.path.realpath(path))

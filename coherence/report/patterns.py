@@ -81,7 +81,7 @@ def pattern(row: Result) -> str:
         later += " that overwrites its input"
     if conflict.ordered:
         return capital(", ".join([earlier, *between[:2], f"then {later}"]))
-    lack = f"with {between[-1]}, which does not cover it" if between else "with no wait"
+    lack = _in_vain(between[-1], row) if between else "with no wait"
     return capital(f"{earlier}, then {later}, {lack}")
 
 
@@ -107,6 +107,14 @@ def _waits(row: Result, conflict: ConflictResult) -> list[str]:
         return ["a lock"]
     between = map(parse, row.steps[conflict.first : conflict.second - 1])
     return list(dict.fromkeys(one.name for one in between if _WAIT.search(one.name)))
+
+
+def _in_vain(wait: str, row: Result) -> str:
+    """Where the fix is the very same call, the one that is there waits for something else."""
+    for call, other in (("Stream", "stream"), ("Device", "GPU"), ("MPI_Wait", "request")):
+        if call in wait and f"{wait}(" in row.advice:
+            return f"with {wait} only for another {other}"
+    return f"with {wait}, which does not cover it"
 
 
 def _place(first: Step, second: Step) -> str:

@@ -69,7 +69,10 @@ def evidence(row: Result) -> str:
 
 
 def fix(row: Result) -> str:
-    return with_names(row.advice, row.steps) if row.advice else ""
+    """Its calls compile, which those with the stored names of the default streams do not."""
+    advice = re.sub(r"\(null of (GPU \d+)\)", r"(0) on \1", row.advice).replace("(null)", "(0)")
+    advice = re.sub(r"\b(hip|cuda)(\w+)\(per_thread\b", r"\1\2(\1StreamPerThread", advice)
+    return with_names(advice, row.steps)
 
 
 @lru_cache(maxsize=4096)
@@ -80,15 +83,26 @@ def reworded(text: str) -> str:
 
 
 def with_names(text: str, steps: Sequence[str]) -> str:
-    """Turns "step 2, memset," and "before step 2" into "hipMemset (step 2)"."""
+    """Turns "step 2, memset," and "before step 2" into "hipMemset", or "the 2nd hipMemset"."""
 
     def named(match: re.Match[str]) -> str:
         number = int(match[1] or match[2])
         found = patterns.step(steps, number)
-        return f"{found.definite} (step {number})" if found else match[0]
+        return _name(steps, number) if found else match[0]
 
     mention = r"step (\d{1,6}), \w+,|(?<=before )step (\d{1,6})\b(?! \()"
     return re.sub(mention, named, reworded(text))
+
+
+def _name(steps: Sequence[str], number: int) -> str:
+    """Without its number, since most readers have no numbered steps before them."""
+    step = patterns.parse(steps[number - 1])
+    alike = [at for at, text in enumerate(steps, 1) if patterns.parse(text).name == step.name]
+    if len(alike) == 1:
+        return step.definite
+    place = alike.index(number) + 1
+    ending = "th" if place // 10 % 10 == 1 else {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
+    return f"the {place}{ending} {step.definite.removeprefix('the ')}"
 
 
 def _broken(row: Result, rule: str, grade: str) -> str:
@@ -117,7 +131,7 @@ def _happened(row: Result, conflict: ConflictResult, rule: str) -> str:
         return ""
     first, second = earlier.definite, later.definite
     if first == second:
-        first, second = f"{first} of step {conflict.first}", f"{second} of step {conflict.second}"
+        first, second = _name(row.steps, conflict.first), _name(row.steps, conflict.second)
     if re.search(r"\bsees?\b|visible", rule):
         return f"{second} did not see what {first} had written"
     if rule.endswith("on return"):

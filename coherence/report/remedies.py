@@ -17,7 +17,7 @@ _PARTICULARS = re.compile(r"\([^)]*\)|\b(null|per_thread|stream\d+)\b|\d+")
 
 @dataclass(frozen=True)
 class Remedy:
-    """The rows of one case that go wrong alike, and the one change that mends them."""
+    """The rows of one pattern that go wrong alike, and the change that mends them."""
 
     rows: dict[Key, Result]
     example: Result  # the shortest of them
@@ -27,16 +27,14 @@ class Remedy:
     @property
     def title(self) -> str:
         """Such as "hipMemset, then MPI_Reduce, with no wait (device memory)"."""
-        name = patterns.pattern(self.example)
-        alike = [row for row in self.rows.values() if patterns.pattern(row) == name]
-        return patterns.capital(words.pattern(alike) or self.example.case)
+        return patterns.capital(words.pattern(list(self.rows.values())) or self.example.case)
 
     @property
-    def others(self) -> list[str]:
-        """What its other rows do."""
-        name = patterns.pattern(self.example)
-        rest = [row for row in self.rows.values() if patterns.pattern(row) != name]
-        return list(words.by_pattern(rest))
+    def other_fixes(self) -> list[str]:
+        """For those of its rows that the example's fix does not mend."""
+        kinds = grouped(self.rows.values(), _kind_of_fix)
+        del kinds[_kind_of_fix(self.example)]
+        return [f"Fix for {row.id}: {reasons.fix(row)}" for row, *_ in kinds.values() if row.advice]
 
     @property
     def fix(self) -> str:
@@ -64,8 +62,7 @@ def remedies(column: Column, keys: Iterable[Key]) -> list[Remedy]:
         row = rows[key]
         fixed = _fixed(column, key, row)
         unmended = fixed is not None and fixed.verdict == "violation"
-        advice = _PARTICULARS.sub("", row.advice)
-        return row.case, row.verdict, advice, unmended, column.entries.get(key)
+        return words.bare_pattern(row), row.verdict, unmended, column.entries.get(key)
 
     found = []
     for alike in grouped(rows, kind).values():
@@ -79,6 +76,10 @@ def culprit(row: Result) -> ConflictResult | None:
     """The two steps that went wrong. None for a misuse of the API, which is no race."""
     sound = (c for c in row.conflicts if 0 < c.first <= len(row.steps) >= c.second > 0)
     return patterns.telling(one for one in sound if one.ordered == row.ordered)
+
+
+def _kind_of_fix(row: Result) -> str:
+    return _PARTICULARS.sub("", row.advice)
 
 
 def _wrong(row: Result) -> bool:

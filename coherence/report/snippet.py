@@ -32,12 +32,11 @@ def snippet(remedy: Remedy) -> list[str]:
     pair = culprit(row)
     first, last = sorted((pair.first, pair.second)) if pair else (1, len(row.steps))
     missing = _missing(row.steps, remedy.fixed.steps) if remedy.fixed else {}
-    numbered = last - first > 1 and "(step " in remedy.fix
     lines = []
     for number, step in enumerate(row.steps[first - 1 : last], first):
         if added := missing.get(number):
             lines.append(f"// missing: {' '.join(map(_code, added))}")
-        lines.append(_code(step) + (f"  // step {number}" if numbered else ""))
+        lines.append(_code(step))
     if len(lines) <= MOST_LINES:
         return lines
     half = MOST_LINES // 2
@@ -72,4 +71,5 @@ def _call(step: str) -> str:
     if not re.fullmatch(r"[\w<>, ]+\(.*\)", step):
         return step
     step = re.sub(r"\b(read|write)=", r"/*\1s*/ ", re.sub(r"\bnull\b", "0", step))
+    step = re.sub(r"^(hip|cuda)(.*)\bper_thread\b", r"\1\2\1StreamPerThread", step)
     return re.sub(r"\[(\d+):\d+\]", r" + \1", step).replace(" + 0", "") + ";"

@@ -1,7 +1,6 @@
 """The screen that closes a run, and the one that compares two."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
@@ -12,7 +11,7 @@ from coherence.report.answers import Pattern, answers, regressions
 from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
 from coherence.results.collect import Gap
-from coherence.results.columns import Column, as_column, columns
+from coherence.results.columns import Column, as_column
 from coherence.results.compare import Change, Comparison, compare
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
@@ -43,18 +42,17 @@ def summary(
 ) -> None:
     column = Column.of(file, known=known)
     _say(console, f"{words.title(column)}: {words.scale(file.run)}", "bold")
+    comparison, refusal = None, ""
+    if baseline:  # the decision stands first, or "No violation" would be taken for it
+        try:
+            comparison = acceptance.named(compare(as_column(baseline), column))
+            _decide(console, comparison)
+        except InputError as error:
+            refusal = f"Not compared with the baseline: {error}"
+            _say(console, refusal, "bold red")
     for caveat in words.caveats(column):
         _say(console, caveat, "yellow")
-    written = [row for row in file.results if not row.twin_of]
-    twins = [row for row in file.results if row.twin_of]
-    for name, among in (
-        ("Tests", written),
-        (f"Cross-checks ({words.CROSS_CHECKS})", twins),
-        ("Calls, tested for whether they wait", file.calls),
-    ):
-        if among:
-            counts = ", ".join(f"{n:,} {what}" for what, n in words.totals(among).items())
-            _say(console, f"{name}: {counts}")
+    _counts(console, file)
     console.print()
 
     broken = [row for row in file.rows if outcome(row) == "violation"]
@@ -82,24 +80,44 @@ def summary(
     _not_tested(console, column, 2 if crowded else untested.BRIEF_CAUSES)
 
     _known_faults(console, column)
-    if baseline:
+    if comparison:
         console.print()
-        try:
-            comparison = _told_apart(compare(as_column(baseline), column))
-        except InputError as error:
-            _say(console, f"Not compared with the baseline: {error}", "bold red")
+        _say(console, acceptance.overview(comparison), "bold")
+        if comparison.worse:
+            _patterns(console, regressions(comparison), 3)
         else:
-            _say(console, acceptance.overview(comparison), "bold")
-            if comparison.worse:
-                _patterns(console, regressions(comparison), 3)
-            else:
-                _lines(console, acceptance.changes(comparison), 4)
-            _lines(console, acceptance.left_out(comparison), 3)
-            _decide(console, comparison)
+            _lines(console, acceptance.changes(comparison), 4)
+        _lines(console, acceptance.left_out(comparison), 3)
+        _decide(console, comparison)
+    elif refusal:
+        console.print()
+        _say(console, refusal, "bold red")
+
+
+def _counts(console: Console, file: RunFile) -> None:
+    def counted(rows: Sequence[Row]) -> str:
+        return ", ".join(f"{n:,} {words.glossed(name)}" for name, n in words.totals(rows).items())
+
+    if written := [row for row in file.results if not row.twin_of]:
+        _say(console, f"Tests: {counted(written)}")
+    if twins := [row for row in file.results if row.twin_of]:
+        _say(console, f"Cross-checks ({words.CROSS_CHECKS}): {counted(twins)}.{_amiss(twins)}")
+    if file.calls:
+        _say(console, f"Calls, tested for whether they wait: {counted(file.calls)}")
+
+
+def _amiss(twins: list[Result]) -> str:
+    """Whether the cross-checks are as they should be."""
+    verdicts = {row.verdict for row in twins}
+    if not verdicts.isdisjoint(("violation", *FAILURES)):
+        return " That is not as it should be: see below."
+    if "exposed" in verdicts:
+        return " That is no fault: without the synchronization they are meant to go wrong."
+    return "" if verdicts == {"skipped"} else " That is no fault."
 
 
 def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) -> None:
-    comparison = _told_apart(comparison)
+    comparison = acceptance.named(comparison)
     old, new = comparison.old, comparison.new
     for name, column in (("Old", old), ("New", new)):
         _say(console, f"{name}: {words.title(column)}", "bold")
@@ -111,6 +129,10 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
         _say(console, f"  Missing: {gap.name}: {gap.why}", "bold red")
     for line in words.run_differences(old, new) or ["The stacks are the same."]:
         _say(console, line)
+    seen = {name for change in comparison.changes for name in (change.before, change.after)}
+    for name in ANSWERS:
+        if name in seen:
+            _say(console, f"{name}: {words.MEANINGS[name]}", "dim")
     for kind, (heading, style) in HEADINGS.items():
         groups = grouped((c for c in comparison.changes if c.kind == kind), acceptance.transition)
         if groups:
@@ -125,19 +147,6 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
         _say(console, line, "yellow")
     _say(console, acceptance.overview(comparison), "bold")
     _decide(console, comparison, gaps)
-
-
-def _told_apart(comparison: Comparison) -> Comparison:
-    """Two stacks with one label, such as "CUDA 13.0", are named by what differs."""
-    old, new = comparison.old, comparison.new
-    if old.name != new.name or old.facets == new.facets:
-        return comparison
-    named = columns([old.files[0], new.files[0]])
-    old, new = (
-        replace(own, name=next(one.name for one in named if one.facets == own.facets))
-        for own in (old, new)
-    )
-    return replace(comparison, old=old, new=new)
 
 
 def _change(console: Console, change: Change) -> None:
@@ -179,7 +188,7 @@ def _and_more(rows: int) -> str:
 
 def _not_tested(console: Console, column: Column, causes: int) -> None:
     if skips := untested.skips([column]):
-        _say(console, untested.skip_heading(skips), "bold")
+        _say(console, untested.skip_heading([column]), "bold")
         _lines(console, [group.line for group in skips], causes)
     _say(console, untested.HEADING, "bold")
     _lines(console, untested.omissions([column]))

@@ -53,9 +53,14 @@ def skips(columns: Sequence[Column]) -> list[Group]:
     return sorted((group(*item) for item in causes.items()), key=lambda one: -len(one.rows))
 
 
-def skip_heading(groups: Sequence[Group]) -> str:
-    """Two columns may skip one row for two causes."""
-    return f"Skipped: {words.count(len({key for one in groups for key in one.rows}), 'row')}"
+def skip_heading(columns: Sequence[Column]) -> str:
+    """It counts cross-checks as the decision does, though `skips` leaves them out."""
+    every = {key for c in columns for key, row in c.rows.items() if outcome(row) == "skipped"}
+    own = {key for c in columns for key, row in written(c).items() if outcome(row) == "skipped"}
+    said = f"Skipped: {words.count(len(every), 'row')}"
+    if checks := len(every) - len(own):
+        said += f" ({len(own):,} listed by cause, and {words.count(checks, 'cross-check')})"
+    return said
 
 
 def _families(column: Column) -> list[str]:
@@ -67,9 +72,12 @@ def _families(column: Column) -> list[str]:
     idle = [name for name in FAMILIES if set(map(outcome, rows.get(name, []))) == {"skipped"}]
     lines = []
     if idle:
-        lines.append(f"Families with every row skipped: {_names(idle)}.")
+        lines.append(f"Groups of tests that were all skipped: {_names(idle)}.")
     if absent:
-        lines.append(f"Families with no row: {_names(absent)}. A whole --suite full has them all.")
+        lines.append(
+            f"Groups of tests that did not run: {_names(absent)}. Other groups may use some of "
+            "the same calls. A whole --suite full runs every group."
+        )
     return lines
 
 

@@ -42,9 +42,11 @@ PHRASES = {
     "pass": "right data",
     "inconclusive": "right but unproven",
 }
+_NOT_PLAIN = ("exposed", "masked", "unseen", "inconclusive")
 CROSS_CHECKS = "the same steps with a synchronization added or taken out"
+OWN_BASELINE = "Warning: these results are their own baseline, so nothing can have changed."
 CALLS = "call table"
-DISPUTED = "the vendor's docs can be read either way"
+DISPUTED = "the vendor's docs can be read either way on whether this is safe, so treat it as unsafe"
 EVERY_VERSION = "the caller's mistake, on every version"
 TAGS = {DISPUTED: "disputed", EVERY_VERSION: "every version"}
 
@@ -73,6 +75,16 @@ def indented(lines: Sequence[str], most: int | None = None) -> list[str]:
     if more := len(lines) - len(shown):
         shown.append(f"  and {more:,} more, in the report")
     return shown
+
+
+def on_hosts(hosts: Iterable[str]) -> str:
+    names = some(hosts)
+    return names and f" on {names}"
+
+
+def glossed(name: str) -> str:
+    """An outcome, with a few words on it if its name is the kit's own."""
+    return f"{name} ({PHRASES[name]})" if name in _NOT_PLAIN else name
 
 
 def number(text: str) -> int | None:
@@ -185,12 +197,12 @@ def pattern(rows: Sequence[Row]) -> str:
 
 def by_pattern(rows: Iterable[Row]) -> dict[str, list[Row]]:
     """The commonest first."""
-    groups = grouped(rows, _bare_pattern).values()
+    groups = grouped(rows, bare_pattern).values()
     ranked = sorted(groups, key=len, reverse=True)
     return {pattern(found) or subject(found[0]): found for found in ranked}
 
 
-def _bare_pattern(row: Row) -> str:
+def bare_pattern(row: Row) -> str:
     return (patterns.pattern(row) or row.case) if isinstance(row, Result) else pattern([row])
 
 

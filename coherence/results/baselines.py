@@ -4,20 +4,34 @@ from collections.abc import Sequence
 
 from coherence.errors import InputError
 from coherence.results.columns import Column
-from coherence.results.facets import COMPONENT, MODULE, Facets, facets, release, version_key
+from coherence.results.facets import (
+    COMPONENT,
+    MODULE,
+    SETTING,
+    VARIABLE,
+    Facets,
+    facets,
+    release,
+    version_key,
+)
+from coherence.results.rows import outcome
 from coherence.results.schema import Run
 
 
 def baseline_for(run: Run, baselines: Sequence[Column]) -> Column:
-    """The same stack, or else the newest older one. Raises InputError if there is neither.
+    """The same stack, or else the newest older one, if possible with the same settings.
 
+    Raises InputError if there is neither.
     A baseline of one stack serves every run, so that a downgrade can be judged too.
     """
     if len(baselines) == 1:
         return baselines[0]
     own = facets(run)
-    found = [column for column in baselines if column.facets == own] or _newest_older(
-        run, baselines
+    alike = [column for column in baselines if _settings(column.facets) == _settings(own)]
+    found = (
+        [column for column in baselines if column.facets == own]
+        or _newest_older(run, alike)
+        or _newest_older(run, baselines)
     )
     if not found:
         raise InputError(
@@ -30,6 +44,7 @@ def baseline_for(run: Run, baselines: Sequence[Column]) -> Column:
         key=lambda column: (
             -len(column.facets.items() ^ own.items()),
             column.run.label == run.label,
+            -sum(outcome(row) == "violation" for row in column.rows.values()),
             column.run.started,
         ),
     )
@@ -41,7 +56,15 @@ def choice(column: Column, baseline: Column, baselines: Sequence[Column]) -> str
         return ""
     if all(map(baseline.holds, column.files)):
         return "the very same run"
-    return "the same stack" if column.facets == baseline.facets else "the newest older stack"
+    if column.facets == baseline.facets:
+        return "the same stack"
+    if any(one.facets == baseline.facets for one in _newest_older(column.run, baselines)):
+        return "the newest older stack"
+    return "the newest older stack with the same settings"
+
+
+def _settings(found: Facets) -> Facets:
+    return {facet: value for facet, value in found.items() if facet.rank in (VARIABLE, SETTING)}
 
 
 def _newest_older(run: Run, baselines: Sequence[Column]) -> list[Column]:

@@ -1,7 +1,7 @@
 """Finds the results in files and folders, and the cells of a job that left none."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from coherence.errors import Exit, InputError
 from coherence.results import fault_log
 from coherence.results.columns import Column, columns
 from coherence.results.read import PACKED, NeverStarted, RunFile, holds_results, read
+from coherence.results.rows import outcome
 from coherence.results.schema import Fault
 
 MAX_FILES = 10_000
@@ -64,15 +65,31 @@ def unsearched(paths: Iterable[Path]) -> list[str]:
     return notes
 
 
-def read_baselines(path: Path) -> list[Column]:
-    """A column for each stack; at least one."""
+def read_baselines(path: Path, judged: Sequence[RunFile] = ()) -> list[Column]:
+    """A column for each stack; at least one. A folder's runs do not vouch for themselves."""
     files, gaps = collect([path])
     if gaps:
         raise InputError(
             f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
             "Name a results file, or a folder whose cells all ran."
         )
-    return columns(files)
+    return columns(_without(judged, files, path) if judged and os.path.isdir(path) else files)
+
+
+def _without(judged: Sequence[RunFile], files: list[RunFile], folder: Path) -> list[RunFile]:
+    named = {os.path.realpath(file.path) for file in judged}
+    rest = [file for file in files if os.path.realpath(file.path) not in named]
+    if not all(any(one.lines == file.lines for file in files) for one in judged):
+        return rest or files  # a whole baseline may be named beside the runs to judge
+    if rest:  # copies go too, unless the folder is nothing but a copy
+        return [file for file in rest if all(one.lines != file.lines for one in judged)] or rest
+    broken = any(outcome(row) == "violation" for file in files for row in file.rows)
+    if broken or len(columns(files)) > 1:
+        raise InputError(
+            f"The baseline {folder} holds only the runs that are being judged, and a run cannot "
+            "vouch for itself. Name an earlier run, or a folder of accepted runs."
+        )
+    return files
 
 
 def _inside(folder: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from coherence.results.facets import Facet, Facets, facets, release, version_key
@@ -125,6 +125,20 @@ def columns(
         if apart and (False, label, stack) in made:
             column.name = f"baseline {column.name}"
     return sorted(found, key=order)
+
+
+def told_apart(old: Column, new: Column) -> tuple[Column, Column]:
+    """Two stacks with one label, such as "CUDA 13.0", are named by what differs."""
+    label = new.run.label
+    if old.run.label != label or label not in (old.name, new.name):
+        return old, new
+
+    def named(column: Column) -> Column:
+        marks = (facet.says(column.facets.get(facet)) for facet in _telling([old, new]))
+        lacking = [mark for mark in marks if mark not in column.name.split(", ")]
+        return replace(column, name=", ".join([column.name, *lacking]))
+
+    return named(old), named(new)
 
 
 def _stem(label: str) -> str:

@@ -1,13 +1,17 @@
 """What changed between two runs, and whether it is for the worse."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from coherence.errors import InputError
 from coherence.results.columns import Column
+from coherence.results.consensus import consensus
 from coherence.results.facets import differences, facets
+from coherence.results.hosts import hosts_of, separate_runs
+from coherence.results.read import RunFile
 from coherence.results.renamed import with_ids_of
-from coherence.results.rows import FAILURES, Key, Row, outcome
+from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome
 from coherence.results.schema import Result, Run, Tally
 
 Kind = Literal["worse", "better", "neutral", "noise"]
@@ -29,6 +33,7 @@ class Change:
     kind: Kind
     why: str
     excused: bool = False  # for the worse, but accepted as a known fault
+    hosts: tuple[str, ...] = ()  # where it got worse, unless it did on all
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def check_baseline(run: Run, baseline: Run) -> None:
 def compare(old: Column, new: Column) -> Comparison:
     """Raises InputError if the two cannot be compared at all."""
     check_baseline(new.run, old.run)
-    old = with_ids_of(new, old)
+    old = with_ids_of(new, consensus(old))
     withdrawn = {name: why for file in new.files for name, why in file.run.withdrawn.items()}
     shared = [key for key in new.rows if key in old.rows]
     if not shared and (new.finished or not old.rows):
@@ -73,19 +78,11 @@ def compare(old: Column, new: Column) -> Comparison:
             f'"{old.name}" and "{new.name}" share no row with the same id, program and --peers, '
             "so nothing can be compared. Run both with the same cases, kit and --peers."
         )
-    changes = [change for key in shared if (change := judge(key, old, new))]
-    rewritten: list[Key] = []
-    added: list[Key] = []
+    changes = list(_changes(old, new))
+    unshared = [key for key in new.rows if key not in old.rows]
+    rewritten = [key for key in unshared if (key.id, key.peers) in old.named]
+    added = [key for key in unshared if (key.id, key.peers) not in old.named]
     unreached: list[Key] = []
-    for key, row in new.rows.items():
-        if key in old.rows:
-            continue
-        earlier = old.named.get((key.id, key.peers))
-        (rewritten if earlier else added).append(key)
-        if outcome(row) == "violation":
-            changes.append(Change(key, row, ABSENT, "violation", "worse", "a new violation"))
-        elif outcome(row) == "skipped" and earlier and outcome(earlier) != "skipped":
-            changes.append(Change(key, row, outcome(earlier), "skipped", *_weigh_skip(row)))
     for key, row in old.rows.items():
         if (key.id, key.peers) in new.named or outcome(row) == "skipped":
             continue
@@ -97,8 +94,54 @@ def compare(old: Column, new: Column) -> Comparison:
         elif not (isinstance(row, Result) and row.twin_of):  # a twin goes with its variant
             changes.append(Change(key, row, outcome(row), ABSENT, "worse", UNTESTED))
     changes = [_excuse(change, new) for change in changes]
+    changes = list(({one.key: one for one in changes} | _worse_by_host(old, new)).values())
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.after != "violation"))
     return Comparison(old, new, changes, len(shared), rewritten, added, unreached)
+
+
+def _changes(old: Column, new: Column) -> Iterator[Change]:
+    """In the rows that `new` has."""
+    for key, row in new.rows.items():
+        earlier = old.named.get((key.id, key.peers))
+        if key in old.rows:
+            if change := judge(key, old, new):
+                yield change
+        elif outcome(row) == "violation":
+            yield Change(key, row, ABSENT, "violation", "worse", "a new violation")
+        elif outcome(row) == "skipped" and earlier and outcome(earlier) != "skipped":
+            yield Change(key, row, outcome(earlier), "skipped", *_weigh_skip(row))
+
+
+def _worse_by_host(old: Column, new: Column) -> dict[Key, Change]:
+    """In the merged column, what one node ran covers up what another skipped."""
+    groups = separate_runs(new.files)
+    found: dict[Key, list[Change]] = {}
+    for hosts, files in groups.items() if len(groups) > 1 else ():
+        own = Column.of(*files, known=new.known)
+        never_ran = _skipped_before(files, old)
+        for change in _changes(old, own):
+            as_before = change.after == "skipped" and change.key in never_ran
+            if change.kind == "worse" and not as_before and change.key not in own.excused:
+                found.setdefault(change.key, []).append(replace(change, hosts=hosts))
+    worse = {}
+    for key, changes in found.items():
+        first = max(changes, key=lambda one: SEVERITY[one.after])
+        alike = [one for one in changes if one.after == first.after]
+        named = sorted(host for one in alike for host in one.hosts)
+        worse[key] = replace(first, hosts=tuple(named) if len(alike) < len(groups) else ())
+    return worse
+
+
+def _skipped_before(files: list[RunFile], old: Column) -> set[Key]:
+    """What the baseline's own runs on the same hosts skipped."""
+    hosts = {host for file in files for host in hosts_of(file)}
+    return {
+        Key(row.id, row.hash, file.run.peers)
+        for file in old.files
+        if not hosts.isdisjoint(hosts_of(file))
+        for row in file.rows
+        if outcome(row) == "skipped"
+    }
 
 
 def _excuse(change: Change, new: Column) -> Change:

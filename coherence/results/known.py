@@ -49,7 +49,9 @@ class Known:
         # The worst rank gives the verdict, and must not hide that another rank failed.
         if any(name in FAILURES and name != verdict for name in row.shares):
             return []
-        return [one for one in self.naming(row) if one.verdict == verdict and one.holds_on(run)]
+        found = [one for one in self.naming(row) if one.verdict == verdict and one.holds_on(run)]
+        # An entry for the whole case must not outlast the date that was set for this row.
+        return [one for one in found if one.id == row.id] or found
 
     def entry_for(self, row: Row, run: Run, verdict: str = "") -> KnownFault | None:
         return _best(self.fitting(row, run, verdict))

@@ -9,10 +9,11 @@ from coherence.results.compare import Comparison, compare
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
-from coherence.results.schema import Fault, Result, Stalled
+from coherence.results.schema import CAP, Fault, Result, Stalled
 
 Objections = Iterator[tuple[Exit, str]]
 
+_EXPIRED = "the entry for a known fault has expired"
 _WORST_FIRST = (Exit.VIOLATION, Exit.BAD_INPUT, Exit.INCOMPLETE, Exit.NOT_READY, Exit.OK)
 
 
@@ -49,8 +50,10 @@ def own_objections(column: Column) -> Objections:
 def objections(comparison: Comparison) -> Objections:
     old, new = comparison.old, comparison.new
     if comparison.worse:
-        yield Exit.VIOLATION, "something changed for the worse"
-    yield from _expired(new)  # even if the baseline has them too
+        yield Exit.VIOLATION, f"something changed for the worse{_where(comparison)}"
+    # Even if the baseline has them too. A crash or a hang counts again among the shortfalls.
+    if any(entry.expired and entry.verdict not in FAILURES for entry in new.entries.values()):
+        yield Exit.VIOLATION, _EXPIRED
     if not any(file.tested for file in old.files):
         yield Exit.BAD_INPUT, "the baseline tested nothing"
     if comparison.added and not old.finished:
@@ -73,6 +76,14 @@ def proves_nothing(file: RunFile, known: Known = NOTHING_KNOWN) -> str | None:
     return None
 
 
+def _where(comparison: Comparison) -> str:
+    if not all(change.hosts for change in comparison.worse):
+        return ""
+    hosts = sorted({host for change in comparison.worse for host in change.hosts})
+    more = f" and {len(hosts) - CAP:,} more" if hosts[CAP:] else ""
+    return f" on {', '.join(hosts[:CAP])}{more}"
+
+
 def _lost_its_peers(old: Column, new: Column) -> bool:
     """Whether some run, or every run, has lone ranks, and that was not so in the baseline."""
     were, are = ([file.run.lone_ranks for file in column.files] for column in (old, new))
@@ -93,12 +104,8 @@ def _violations(column: Column) -> Objections:
     rows = (row for key, row in column.rows.items() if key not in column.excused)
     if any(outcome(row) == "violation" for row in rows):
         yield Exit.VIOLATION, "a row is a violation"
-    yield from _expired(column)
-
-
-def _expired(column: Column) -> Objections:
     if any(entry.expired and entry.verdict == "violation" for entry in column.entries.values()):
-        yield Exit.VIOLATION, "the entry for a known fault has expired"
+        yield Exit.VIOLATION, _EXPIRED
 
 
 def _of_files(column: Column) -> Objections:

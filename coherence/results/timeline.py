@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from coherence.results.columns import Column
+from coherence.results.hosts import host_of
 from coherence.results.read import RunFile
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
@@ -19,12 +20,15 @@ def started(file: RunFile) -> datetime:
 
 
 def by_run(stacks: Sequence[Column]) -> list[Column]:
-    """Splits each stack's column, and adds the time to its name."""
+    """Splits each stack's column, and adds the time to its name, and the host if those differ."""
     found = []
+    several = len({host_of(file) for stack in stacks for file in stack.files} - {""}) > 1
     for stack in stacks:
         for files in _runs(stack):
             column = Column.of(*files, known=stack.known)
-            column.name = stack.name
+            host = host_of(files[0])
+            unsaid = several and host and host not in stack.name
+            column.name = f"{stack.name}, {host}" if unsaid else stack.name
             found.append(column)
     found.sort(key=lambda column: started(column.files[0]))
     for column, stamp in zip(found, _stamps([started(c.files[0]) for c in found]), strict=True):

@@ -150,7 +150,7 @@ def test_one_versions_violation_does_not_excuse_anothers(run):
     assert "Against baseline ROCm 6.4 (the same stack)" in said
     assert "| baseline ROCm 6.2 | ROCm 6.2 | baseline ROCm 6.4 | ROCm 6.4 |" in said
     assert len(json.loads(run("report new --baseline old --format json")[1])["columns"]) == 2
-    assert "their own baseline" in run("report new --baseline new --format csv")[1]
+    assert "cannot vouch for itself" in run("report new --baseline new --format csv")[1]
 
 
 @pytest.mark.parametrize(

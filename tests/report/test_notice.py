@@ -41,7 +41,7 @@ def test_a_new_hazard_has_three_lines_its_fix_and_the_audit():
         "// missing: hipStreamSynchronize(0);",
         "MPI_Reduce(buf0, buf1, ...);",
     ]
-    assert "**Fix:** Call hipStreamSynchronize(null) before MPI_Reduce" in text
+    assert "**Fix:** Call hipStreamSynchronize(0) before MPI_Reduce." in text
     assert f"**Find it:** `{AUDIT}`" in text
     assert "hipMemset on device memory: it used to wait" in text
 

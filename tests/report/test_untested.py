@@ -49,7 +49,7 @@ def test_each_form_names_what_the_kit_and_the_run_left_out(write, form):
     text = write(form, run_without("rccl", "running-kernels"))
     for left_out in ("OpenMP offload", "different roles", "partitioned MPI", "MPI_Barrier"):
         assert text.count(left_out) == 1
-    assert "no row: rccl, running-kernels. A whole --suite full has them all" in text
+    assert "did not run: rccl, running-kernels. Other groups may use" in text
 
 
 @pytest.mark.parametrize("form", ["run", "report", "markdown"])
@@ -61,7 +61,11 @@ def test_skips_are_counted_by_cause_without_twins(write, form):
         result("peer", "skipped", id="peer~fix", twin_of="peer", reason="no second GPU"),
     ]
     text = write(form, run_without(more=rows))
-    assert re.search(r"Skipped: 3 rows\n.*no second GPU \(2\): peer\n.*no fine memory \(1\)", text)
+    assert re.search(
+        r"Skipped: 4 rows .*3 listed.* 1 cross-check.*\n"
+        r".*no second GPU \(2\): peer\n.*no fine memory \(1\)",
+        text,
+    )
 
 
 def test_a_run_of_every_family_names_none():
@@ -79,13 +83,13 @@ def test_a_skipped_family_is_named_even_if_its_cause_is_too_rare_for_the_screen(
     made = run_without("rccl", more=[*common, rccl])
     text = write("run", made)
     assert NO_RCCL not in text and NO_RCCL in write("markdown", made)
-    assert "Families with every row skipped: rccl." in text
+    assert "Groups of tests that were all skipped: rccl." in text
     assert "no row" not in text
 
 
 def test_a_column_does_not_borrow_the_families_of_another():
     (line,) = family_lines(run_without("graphs", version="6.2"), run_without(version="6.4"))
-    assert line.startswith("ROCm 6.2: Families with no row: graphs.")
+    assert line.startswith("ROCm 6.2: Groups of tests that did not run: graphs.")
 
 
 def test_the_steps_of_one_job_count_together():
@@ -96,8 +100,9 @@ def test_a_row_that_two_columns_skip_counts_once():
     def run(version, reason):
         return file(result("a", "skipped", reason=reason), run=header(version))
 
-    skips = Matrix([run("6.2", "old"), run("6.3", "old"), run("6.4", "new")]).skips
-    assert untested.skip_heading(skips) == "Skipped: 1 row"
+    matrix = Matrix([run("6.2", "old"), run("6.3", "old"), run("6.4", "new")])
+    skips = matrix.skips
+    assert untested.skip_heading(matrix.columns) == "Skipped: 1 row"
     assert [group.line for group in skips] == [
         "old (1): a, in ROCm 6.2; ROCm 6.3",
         "new (1): a, in ROCm 6.4",

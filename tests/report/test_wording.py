@@ -10,8 +10,10 @@ from results.made_up import file, header, result
 from rich.console import Console
 
 from coherence.report import headers, reasons, words
+from coherence.report.answers import answers
 from coherence.report.findings import other_differences
 from coherence.report.matrix import Matrix
+from coherence.report.notice import notice
 from coherence.report.terminal import difference, summary
 from coherence.results.columns import Column
 from coherence.results.compare import compare
@@ -108,7 +110,7 @@ def test_a_race_that_needs_the_delay_does_not_read_as_harmless():
     assert (
         "  A kernel, then a CPU read, with no wait (pinned memory): wrong every time that the GPU "
         "was delayed. It did not show without the delay, so ordinary tests will miss it.\n"
-        "    Fix: Call hipStreamSynchronize(stream1) before the CPU read (step 2). [a]\n"
+        "    Fix: Call hipStreamSynchronize(stream1) before the CPU read. [a]\n"
     ) in text
 
 
@@ -165,7 +167,7 @@ def test_a_finding_gives_the_pattern_and_then_the_ids():
 def test_the_summary_names_its_baseline_and_the_fix_for_what_got_worse():
     text = screen(lambda console: summary(ucx("1.17.0"), console, ucx("1.18.1")))
     _, against = text.split("Against CUDA 13.0, UCX 1.18.1: 3 changes for the worse")
-    assert "was masked, now exposed" in against
+    assert "was masked (hidden by a wait), now exposed (wrong data)" in against
     assert "Fix: Record an event on the null stream" in against
 
 
@@ -213,3 +215,28 @@ def test_what_else_differs_is_said_once():
 )
 def test_a_shared_prefix_leaves_each_column_a_name(names, split):
     assert headers.shared_prefix(names) == split
+
+
+@pytest.mark.parametrize(
+    ("stream", "said"),
+    [("null", "(0)"), ("null of GPU 1", "(0) on GPU 1"), ("per_thread", "(hipStreamPerThread)")],
+)
+def test_a_fix_compiles_and_names_its_step_without_a_number(stream, said):
+    advice = f"Call hipStreamSynchronize({stream}) before step 3."
+    made = row("exposed", KERNEL, "hipStreamSynchronize(stream2)", KERNEL, advice=advice)
+    assert reasons.fix(made) == f"Call hipStreamSynchronize{said} before the 2nd kernel."
+    assert "with hipStreamSynchronize only for another stream" in words.pattern([made])
+
+
+def test_the_summary_leads_with_the_decision_and_judges_its_cross_checks():
+    text = screen(lambda console: summary(ucx("1.17.0"), console, ucx("1.18.1")))
+    assert text.splitlines()[1].startswith("Not accepted")
+    assert "That is no fault" in text and "masked (hidden by a wait)" in text
+
+
+def test_the_notice_has_each_pattern_of_the_summary_once():
+    stored = read(ROOT / "reports/h200/2-ranks.jsonl")
+    exposed = answers(Column.of(stored))[0].patterns
+    text = notice(Matrix([stored]))
+    assert f"{len(exposed)} patterns gave wrong data" in text
+    assert text.count("\n### ") == len(exposed)

@@ -27,6 +27,10 @@ class Explanation:
     advice: str  # the fix, if it is racy
     text: str
 
+    def __bool__(self) -> bool:
+        """Or `assert all(explain(case))` would pass on racy code."""
+        return self.ordered
+
     def __str__(self) -> str:
         return self.text
 

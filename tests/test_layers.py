@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "program": set(),
     "oracle": {"program"},
     "fuzz": {"program", "oracle"},
-    "export": {"program", "oracle", "results", "errors"},
+    "export": {"program", "oracle", "results", "report", "errors"},
     "explanation": {"program", "oracle"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
     "gpu": {"errors"},
@@ -28,7 +28,10 @@ MAY_IMPORT = {
         *("audit", "program", "oracle", "export", "gpu", "results", "report"),
         *("runner", "site", "jobscript", "explanation", "errors"),
     },
-    "testing": {"program", "oracle", "explanation", "gpu", "results", "runner", "site", "errors"},
+    "testing": {
+        *("program", "oracle", "explanation", "gpu", "results"),
+        *("report", "runner", "site", "errors"),
+    },
     "run": {"cli"},
     "__main__": {"cli"},
     "__init__": {"program"},

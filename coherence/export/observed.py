@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from coherence.export.commands import Machine
+from coherence.report import reasons
 from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import Row, outcome
@@ -68,7 +69,8 @@ def _setting(name: str, value: str) -> str:
 def _outcome(row: Row) -> Iterator[str]:
     verdict = outcome(row)
     meaning = f" ({MEANINGS[verdict]})" if verdict in MEANINGS else ""
-    yield f"Result: {verdict}{meaning}" + (f": {row.reason}" if row.reason else "")
+    why = reasons.reason(row) if isinstance(row, Result) else reasons.reworded(row.reason)
+    yield f"Result: {verdict}{meaning}{why and f': {why}'}"
     if isinstance(row, CallResult):
         if row.trials:
             yield (
@@ -81,7 +83,7 @@ def _outcome(row: Row) -> Iterator[str]:
     if seen := row.evidence:
         yield (
             f"First wrong value: rank {seen.rank} found {seen.found} and expected {seen.expected} "
-            f"in {seen.where}: {seen.text}"
+            f"in {reasons.with_names(seen.where, row.steps)}: {reasons.evidence(row)}"
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,12 @@ from coherence.testing.settings import Settings
 
 RACY = ("exposed", "masked", "unseen")
 SHOWN_STEPS = 30
+KEYWORD = "coherence_variant"  # marks a report, also one from a worker of pytest-xdist
+LISTING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+NONE_RAN = (
+    "coherence: no case ran, so this run fails. -rs says why cases were skipped. pytest finds "
+    "cases only in files that you name, or that are called test_*.py or *_test.py."
+)
 
 
 def _settings(config: pytest.Config) -> Settings:
@@ -52,6 +59,10 @@ class Plugin:
         except Refusal as refusal:
             raise pytest.UsageError(f"coherence: {refusal}") from None
         self.run: Run | None = None
+        self.ran = self.skipped = 0
+        # A worker sees only its share of the tests, and a listing runs none.
+        listing = any(config.getoption(name, False) for name in LISTING)
+        self.must_run = not listing and not hasattr(config, "workerinput")
 
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> "File":
         return File.from_parent(parent, path=module_path, plugin=self)
@@ -61,12 +72,21 @@ class Plugin:
         self, collector: pytest.Collector, obj: Any
     ) -> list["VariantTest"] | None:
         file = collector.getparent(File)
-        if file is None or not _is_case(obj):
+        if file is None or not (body := _case(obj)):
             return None
-        return [
-            VariantTest.from_parent(collector, name=variant.id, variant=variant, file=file)
-            for variant in file.new_variants(obj)
-        ]
+        return file.new_tests(body) if collector is file else []  # the file collects its classes'
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if KEYWORD not in report.keywords:
+            return
+        if report.skipped and not hasattr(report, "wasxfail"):
+            self.skipped += 1
+        elif report.when == "call":
+            self.ran += 1
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.must_run and not self.ran and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         where = f"the back end {self.settings.backend}"
@@ -75,15 +95,37 @@ class Plugin:
             where = f"{run.label}, {ranks}"
         if self.settings.backend == "sim" or (run and run.simulated):
             where += ". Simulated: this says nothing about a GPU"
-        terminalreporter.write_line(f"coherence: {where}.")
+        counts = f"Variants: {self.ran:,} ran, {self.skipped:,} skipped"
+        terminalreporter.write_line(f"coherence: {where}. {counts}.")
+        if self.must_run and not self.ran:
+            terminalreporter.write_line(NONE_RAN, red=True)
 
 
-def _is_case(thing: object) -> bool:
-    """Not by hasattr: a mock has every attribute."""
+def _own_options(text: str) -> str:
+    options = "backend|suite|dangerous|trials|timeout|quirk|require|device-mpi"
+    return re.sub(rf"--({options})\b", r"--coherence-\1", text)
+
+
+def _case(thing: object) -> Any:
+    """The function under `@case`, or None. Not by hasattr: a mock has every attribute."""
     try:
-        return callable(thing) and MARK in vars(thing)
+        if isinstance(thing, staticmethod | classmethod):
+            if MARK in vars(thing):  # @case stands above @staticmethod
+                setattr(thing.__func__, MARK, getattr(thing, MARK))
+            thing = thing.__func__
+        return thing if callable(thing) and MARK in vars(thing) else None
     except Exception:  # a test module can hold any object, such as a proxy that is not bound
-        return False
+        return None
+
+
+def _in_classes(owner: object, seen: set[type]) -> Iterator[Any]:
+    """Whatever their names: pytest itself looks only into those called Test*."""
+    for member in list(vars(owner).values()):
+        if issubclass(type(member), type) and member not in seen:
+            seen.add(member)
+            for source in member.__mro__:
+                yield from filter(None, map(_case, list(vars(source).values())))
+            yield from _in_classes(member, seen)
 
 
 class File(pytest.Module):
@@ -95,17 +137,22 @@ class File(pytest.Module):
         self._cases: dict[object, list[Variant]] = {}
         self._results: dict[str, VariantResult] | None = None
 
-    def new_variants(self, body: Any) -> list[Variant]:
+    def new_tests(self, body: Any) -> list["VariantTest"]:
         """Empty for a second name of the same case."""
         if body in self._cases:
             return []
         self._cases[body] = list(variants_of(body, self.path.stem))
-        return self._cases[body]
+        return [
+            VariantTest.from_parent(self, name=variant.id, variant=variant, file=self)
+            for variant in self._cases[body]
+        ]
 
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
         self._cases = {}
         try:
             found = list(super().collect())
+            for body in _in_classes(self.obj, set()):
+                found += self.new_tests(body)
             if self._cases:
                 parsed(self.path)  # refuses a case that is defined twice
                 self._check([variant for kin in self._cases.values() for variant in kin])
@@ -127,9 +174,8 @@ class File(pytest.Module):
                 with self._uncaptured():
                     results = launch.results(variants, self.plugin.settings)
             except (Refusal, CaseError) as error:
-                text = re.sub(r"--(backend|require|device-mpi)\b", r"--coherence-\1", str(error))
-                results = [VariantResult(each.id, "error", text) for each in variants]
-            self._results = {result.id: result for result in results}
+                results = [VariantResult(each.id, "error", str(error)) for each in variants]
+            self._results = {one.id: replace(one, text=_own_options(one.text)) for one in results}
         self.plugin.run = self._results[name].run or self.plugin.run
         return self._results[name]
 
@@ -149,6 +195,7 @@ class VariantTest(pytest.Item):
     def __init__(self, *, variant: Variant, file: File, **more: Any) -> None:
         super().__init__(**more)
         self.variant, self.file = variant, file
+        self.keywords[KEYWORD] = True
         if self.config.getoption("only_mpi", False):
             self.add_marker("mpi")
 

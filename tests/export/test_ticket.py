@@ -6,9 +6,11 @@ import subprocess
 
 import pytest
 from launch import ROOT
+from results.made_up import file, result
 from runner.running import CASES
 
 from coherence.cli import main
+from coherence.export.observed import observed
 from coherence.program.loading import from_files
 
 RECORDED = ROOT / "reports/ucx/ucx-1.15.0.jsonl"
@@ -106,3 +108,9 @@ def test_the_cray_lines_give_the_commands_of_olcfs_guide(export, results, form):
     assert build.startswith("--offload-arch=gfx942 ")
     assert build.endswith("/mpich/include -L/mpich/lib -lmpi -L/xpmem -lxpmem -L/gtl -lmpi_gtl_hsa")
     assert run == "1 /cray:/rocm -N 2 -n 2 --gpus-per-node=1 ./repro"
+
+
+def test_a_violation_is_told_in_plain_words():
+    made = result("a", "violation", reason="broken: a stream keeps its order (documented)")
+    text = " ".join(observed(file(made), made))
+    assert "documentation says that a stream keeps its order" in text and "broken:" not in text

@@ -72,3 +72,7 @@ def test_only_a_clean_pass_passes(before, changed, ending, verdict):
     file = RunFile.of(Path(), header, [*before, Result(ordered=True, **row), End()])
     result = judged(variant, file, ending)
     assert (result.verdict, bool(result)) == (verdict, verdict == "pass")
+
+
+def test_a_racy_case_is_false():
+    assert all(explain(synced_read)) and not any(explain("error_survives", {"cleared": False}))

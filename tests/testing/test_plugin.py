@@ -74,6 +74,7 @@ def test_on_two_ranks_a_violation_fails_on_both(tmp_path):
     done = pytest_in(tmp_path, *words, "-c", "/dev/null", "--noconftest", "-rN", ranks=2)
     assert done.returncode == 1 and ", 2 ranks" in done.stdout
     assert done.stdout.count("synced_read: violation (simulated): correct code gave") == 2
+    assert "broken: " not in done.stdout and "hipStreamSynchronize returned before" in done.stdout
     # The racy one fails through its fix, which has the broken wait.
     assert done.stdout.count("in second_gpu~fix, which the kit derived from it") == 2
     assert done.stdout.count("2 failed, 1 passed") == 2
@@ -121,3 +122,34 @@ def test_bad_options_are_usage_errors(monkeypatch, given, ranks, says):
     monkeypatch.setenv("PMI_SIZE", str(ranks))
     with pytest.raises(pytest.UsageError, match=says):
         Plugin(Config(**given))
+
+
+IN_CLASSES = """
+from coherence import case
+
+class Halo:
+    @staticmethod
+    @case()
+    def below(p):
+        p.send(p.alloc("device", 64))
+
+class TestHalo:
+    @case()
+    @staticmethod
+    def test_above(p):
+        p.send(p.alloc("device", 128))
+
+    def test_ordinary(self):
+        pass
+"""
+
+
+def test_cases_in_classes_run_and_a_run_of_none_fails(tmp_path):
+    (tmp_path / "mine.py").write_text(IN_CLASSES)
+    done = pytest_in(tmp_path, "mine.py", *SIM)
+    assert (done.returncode, "2 ran, 0 skipped" in done.stdout) == (0, True), done.stdout
+    done = pytest_in(tmp_path, "mine.py", *SIM, "--coherence-device-mpi", "none", "-rs")
+    assert (done.returncode, "0 ran, 2 skipped" in done.stdout) == (1, True), done.stdout
+    assert "--coherence-device-mpi" in done.stdout
+    assert pytest_in(tmp_path, "mine.py", *SIM, "-k", "ordinary").returncode == 1
+    assert pytest_in(tmp_path, "mine.py", *SIM, "--collect-only").returncode == 0

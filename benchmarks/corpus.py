@@ -141,7 +141,7 @@ def build(program: Program, folder: Path, target: str, flags: Sequence[str] = ()
     executable = folder / program.name
     source, log = executable.with_suffix(".cpp"), executable.with_suffix(".log")
     if target == "stand-in":
-        source.write_text(_for_gcc(program.text))
+        source.write_text(_for_gcc(program.text, program.api))
         command = _with_stand_in(program, source)
     else:
         source.write_text(program.text)
@@ -209,8 +209,10 @@ def _from_a_wheel(name: str) -> list[str]:
     return []
 
 
-def _for_gcc(text: str) -> str:
+def _for_gcc(text: str, api: str) -> str:
     """Replaces the launches, and CUDA's clock. No line moves."""
+    if api == "hip":  # the stand-in has no code objects, and this form brings its arguments' size
+        text = re.sub(r"(\w+)<<<([^>]*)>>>\((?!\))", r"hipLaunchKernelGGL(\1, \2, ", text)
     text = re.sub(r"(\w+)<<<(.*?)>>>", r"stand_in::chevrons(\1, \2)", text)
     return re.sub(r"asm volatile\(.*globaltimer.*", "t = stand_in::nanoseconds();", text)
 

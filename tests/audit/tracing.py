@@ -63,7 +63,7 @@ class Trace:
         self.add(r.Free, self.site("Free", at), start, stream)
 
     def stream(self, kind="nonblocking"):
-        self.add(r.NewStream, handle := next(self._handles), kind)
+        self.add(r.NewStream, handle := next(self._handles), kind, 0)
         return handle
 
     def event(self, release="default"):

@@ -184,7 +184,7 @@ class Rccl(Work, tag="rccl", frozen=True):
 class NewStream(Call, tag="stream", frozen=True):
     stream: Handle
     kind: Literal["blocking", "nonblocking"]
-    site: Number = 0
+    site: Number
 
 
 class NewEvent(Call, tag="event", frozen=True):

@@ -282,6 +282,14 @@ void cpu_reads_what_a_kernel_writes() {
   [[maybe_unused]] volatile int seen = pinned[0];  // later
 }
 
+void kernel_on_memory_from_malloc() {
+  static int* plain = (int*)calloc(N, sizeof(int));
+  send(plain);
+  LAUNCH(count_up, one, plain);  // earlier
+  wait_unless_racy(one);
+  send(plain);  // later: unmeasured
+}
+
 // The end of the scenarios
 
 void run_all() {
@@ -292,7 +300,7 @@ void run_all() {
         receive_that_is_written_asynchronously, graph, kernel_in_a_graph, host_function, rccl,
         per_thread_stream, two_dimensions, streams_made_in_each_step, query_until_done,
         free_into_a_pool, another_thread, cpu_reads_a_copy, cpu_overwrites_a_source,
-        cpu_reads_a_source, cpu_reads_what_a_kernel_writes}) {
+        cpu_reads_a_source, cpu_reads_what_a_kernel_writes, kernel_on_memory_from_malloc}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();
     GPU(DeviceSynchronize)();

@@ -60,7 +60,10 @@ class Launch {
       call.record("launch", call.site().number, stream, kernel_number, graph_handle, pointers,
                   sample);
     if (sampled) sampler.mutex.unlock();
-    if (sample) watch(*sample);
+    if (sample)
+      watch(*sample);
+    else if (sampled && launched)
+      watch_pointers();
   }
 
  private:
@@ -79,7 +82,7 @@ class Launch {
     Memory& memory = the<Memory>();
     for (size_t at = 0; at + sizeof(Word) <= size; at += sizeof(Word)) {
       Word word = memory.unaliased(load<Word>((const char*)bytes + at));
-      if (pointers.size() < MOST_POINTERS && memory.find(word)) pointers.push_back(word);
+      if (pointers.size() < MOST_POINTERS && memory.knows(word)) pointers.push_back(word);
     }
   }
 
@@ -101,6 +104,18 @@ class Launch {
       call.watch({piece.start + edges[0], piece.start + edges.back() - 1, middle}, true, stream);
     }
     call.site().watched++;
+  }
+
+  // The kernel still runs, perhaps because it waits for the CPU.
+  void watch_pointers() {
+    for (Word pointer : pointers) {
+      Word last = 0;
+      {
+        Lock lock;
+        if (Allocation* it = the<Memory>().find(pointer); it && it->on_host) last = it->end() - 1;
+      }
+      if (last) call.watch({pointer + (last - pointer) / 2, pointer, last}, true, stream);
+    }
   }
 
   Call& call;

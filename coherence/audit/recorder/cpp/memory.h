@@ -43,6 +43,7 @@ struct Memory {
 
   std::map<Word, Allocation> live;
   std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's other address of host memory
+  std::map<Word, size_t> elsewhere;  // used ranges in no allocation; they cannot be watched
   Word lowest = ~Word(0), highest = 0;
   size_t bytes = 0;
   uint64_t generation = 0;  // counts the ranges that have become watched
@@ -72,6 +73,14 @@ struct Memory {
     return it && address < it->end() ? it : nullptr;
   }
 
+  bool knows(Word address) {
+    if (find(address)) return true;
+    auto after = elsewhere.upper_bound(address);
+    if (after == elsewhere.begin()) return false;
+    auto [start, size] = *--after;
+    return address - start < size;
+  }
+
   Word unaliased(Word address) const {
     auto after = aliases.upper_bound(address);
     if (after == aliases.begin()) return address;
@@ -81,6 +90,8 @@ struct Memory {
 
   void use(Range range) {
     Allocation* it = find(range.start);
+    if (!it && elsewhere.size() < MOST_RANGES)
+      elsewhere[range.start] = std::max(elsewhere[range.start], range.size);
     if (!it || it->used.size() >= MOST_RANGES) return;
     range.size = std::min(range.size, it->end() - range.start);
     generation += it->used.insert(range).second;

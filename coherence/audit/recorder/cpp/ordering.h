@@ -6,7 +6,8 @@ namespace recorder {
 
 inline void stream_made(Call& call, Stream stream, unsigned flags) {
   constexpr unsigned NON_BLOCKING = 1;
-  call.record("stream", stream, flags & NON_BLOCKING ? "nonblocking" : "blocking");
+  const char* kind = flags & NON_BLOCKING ? "nonblocking" : "blocking";
+  call.record("stream", stream, kind, call.site().number);
 }
 
 inline void event_made(Call& call, Event event, unsigned flags) {

@@ -44,7 +44,10 @@ class Anonymizer:
         lines = self._walk(msgspec.to_builtins([run, *file.lines[1:]]))
         path = Path(self._stand_in("run", str(file.path)) + ".jsonl")
         rest = msgspec.convert(lines[1:], list[AnyLine])
-        return RunFile.of(path, msgspec.convert(lines[0], Run), rest)
+        run = msgspec.convert(lines[0], Run)
+        if file.run.job:  # the steps of one job must still be judged together
+            run.job = self._stand_in("job", file.run.job)
+        return RunFile.of(path, run, rest)
 
     def gap(self, gap: Gap) -> Gap:
         return replace(gap, name=self._text(gap.name), why=self._text(gap.why))

@@ -155,3 +155,11 @@ def test_the_page_says_what_to_do_and_what_is_old():
     text = page(judged([old], [new]))
     for said in ("Hold the upgrade", "Old: the baseline has it too", "1 row got worse", ">same<"):
         assert said in text
+
+
+def test_the_steps_of_a_job_stay_together_when_anonymized(run, tmp_path):
+    save(tmp_path / "old.jsonl", made("pass", host="n0"))
+    for day, verdict in enumerate(("pass", "skipped"), 2):
+        save(tmp_path / f"job/{day}.jsonl", made(verdict, day=day, host="n1", job="8675309"))
+    code, said = run("report job --baseline old.jsonl --status --anonymize")
+    assert (code, "8675309" in said) == (0, False)

@@ -37,6 +37,7 @@ int *a, *b, *pinned;
 __global__ void count_up(int* values) { values[threadIdx.x]++; }
 __global__ void count_up_through(int** table) { table[1][threadIdx.x]++; }
 __global__ void copy(int* to, const int* from) { to[threadIdx.x] += from[threadIdx.x] + 1; }
+__global__ void count_up_row(int* rows, int row, int step) { rows[row * N] += step + 1; }
 __global__ void add_up(int* sum) { atomicAdd(sum, 1); }
 
 template <class Body>
@@ -290,6 +291,16 @@ void kernel_on_memory_from_malloc() {
   send(plain);  // later: unmeasured
 }
 
+void rows_that_a_scalar_selects() {
+  send(a);
+  for (int row = 0; row < 2; row++) {
+    for (int step = 0; step < 9; step++) LAUNCH(count_up_row, one, a, row, step);  // earlier
+    if (row == 0) GPU(StreamSynchronize)(one);
+    if (racy) send(a);  // later: varies
+    GPU(StreamSynchronize)(one);
+  }
+}
+
 // The end of the scenarios
 
 void run_all() {
@@ -300,7 +311,8 @@ void run_all() {
         receive_that_is_written_asynchronously, graph, kernel_in_a_graph, host_function, rccl,
         per_thread_stream, two_dimensions, streams_made_in_each_step, query_until_done,
         free_into_a_pool, another_thread, cpu_reads_a_copy, cpu_overwrites_a_source,
-        cpu_reads_a_source, cpu_reads_what_a_kernel_writes, kernel_on_memory_from_malloc}) {
+        cpu_reads_a_source, cpu_reads_what_a_kernel_writes, kernel_on_memory_from_malloc,
+        rows_that_a_scalar_selects}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();
     GPU(DeviceSynchronize)();

@@ -77,6 +77,7 @@ class Launch {
 
   // A struct or a lambda may hold a pointer in any word.
   void scan(const void* bytes, size_t size) {
+    if (bytes) given.add((const char*)bytes, size);
     if (size < sizeof(Word) || !bytes) return;
     Lock lock;
     Memory& memory = the<Memory>();
@@ -93,7 +94,7 @@ class Launch {
     Word names[] = {call.site().number, kernel_number, graph_handle};
     Text all((const char*)pointers.data(), pointers.size() * sizeof(Word));
     uint64_t key = stable_hash(all, stable_hash(bytes_of(names)));
-    sampled = the<Sampler>().begin(call.site(), key, pointers, stream);
+    sampled = the<Sampler>().begin(call.site(), key, given, pointers, stream);
   }
 
   void watch(const Sample& sample) {
@@ -122,6 +123,7 @@ class Launch {
   Stream stream = NULL_STREAM;
   uint32_t kernel_number = 0;
   Word graph_handle = 0;
+  Arguments given;
   std::vector<Word> pointers;
   bool sampled = false;
 };

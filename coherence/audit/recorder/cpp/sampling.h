@@ -112,6 +112,28 @@ class Selection {
   std::map<Word, Piece> chosen;
 };
 
+// A launch's arguments, folded into a fixed number of words.
+struct Arguments {
+  std::array<uint32_t, 64> words = {};
+  size_t count = 0;
+
+  void add(const char* bytes, size_t size) {
+    for (size_t at = 0; at < size; at += 4) {
+      uint32_t word = 0;
+      memcpy(&word, bytes + at, std::min<size_t>(4, size - at));
+      words[count++ % words.size()] += word;
+    }
+  }
+
+  // A bit for each word.
+  uint64_t differences(const Arguments& other) const {
+    uint64_t bits = 0;
+    for (size_t n = 0; n < std::min(count, words.size()); n++)
+      bits |= uint64_t(words[n] != other.words[n]) << n;
+    return bits;
+  }
+};
+
 class Sampler {
  public:
   // Held during a sample. A free and the start of a capture wait for it.
@@ -120,10 +142,11 @@ class Sampler {
 
   // True if this launch is sampled; `finish` must follow. `key` stands for the launches that a
   // sample speaks for.
-  bool begin(Site& site, uint64_t key, const std::vector<Word>& pointers, Stream stream) {
+  bool begin(Site& site, uint64_t key, const Arguments& arguments,
+             const std::vector<Word>& pointers, Stream stream) {
     {
       Lock lock;
-      if (!due(site, key) || !mutex.try_lock()) return false;
+      if (!due(site, key, arguments) || !mutex.try_lock()) return false;
       double start = seconds();
       Selection selection(pointers);
       pieces = selection.pieces();
@@ -154,11 +177,13 @@ class Sampler {
   }
 
  private:
-  static constexpr size_t MOST_KEYS = 1 << 16;
+  static constexpr size_t MOST_KEYS = 1 << 14;
 
   struct Launches {
     Schedule schedule;
     uint64_t generation = ~0ull;  // of the watched memory, at its last sample
+    Arguments first;
+    uint64_t varied = 0;  // the words in which its samples have differed
   };
 
   // A capture can also begin unseen, through the driver. If this fails, so does the launch.
@@ -168,16 +193,20 @@ class Sampler {
     return ask && (ask(stream, &status) || status);
   }
 
-  bool due(Site& site, uint64_t key) {
+  // An argument that changes for the first time may select other bytes, so that is news too.
+  bool due(Site& site, uint64_t key, const Arguments& arguments) {
     if (launches.size() > MOST_KEYS) launches.clear();
     Launches& alike = launches[key];
     uint64_t generation = the<Memory>().generation;
-    bool news = alike.generation != generation, again = alike.schedule.due();
+    if (!alike.schedule.seen) alike.first = arguments;
+    uint64_t varied = alike.varied | arguments.differences(alike.first);
+    bool news = alike.generation != generation || alike.varied != varied;
+    bool again = alike.schedule.due();
     if (++site.launches < site.no_sample_before || captures || !(news || again)) return false;
     // A site's first sample is worth most.
     double allowance = site.launches <= 2 ? 2 : news || alike.schedule.seen <= 4 ? 0.1 : 0;
     if (!budget.allows(0.02, allowance) || !snapshots.idle()) return false;
-    alike.generation = generation;
+    alike.generation = generation, alike.varied = varied;
     if (again) alike.schedule.taken();
     return true;
   }

@@ -7,6 +7,11 @@ from launch import coherence, lines, results
 
 # Large ranges take no other path through the bindings.
 QUICKLY = "--trials", 2, "--exclude", "shape=large", "--exclude", "shape=ladder"
+# The oldest bindings run the families with the rarer calls; the conformance suite has the rest.
+FAMILIES = {
+    "6.2": ("calls", "descriptors", "graphs", "host-functions", "lifetimes", "modules", "rccl"),
+    "newest": (),
+}
 # 5.2 has no hipLaunchHostFunc, and that case is dangerous on 7.1.
 SKIPPED = {"5.2": "host_function", "7.1": "ipc_event_recorded_again"}
 
@@ -18,8 +23,9 @@ def run(folder, backend, *words, env=(), quirk="memset-waits-unless-at-base"):
     return ran, out
 
 
-def findings(path):
-    verdicts = {name: line["verdict"] for name, line in results(path).items()}
+def findings(path, families=()):
+    rows = [it for it in results(path).values() if not families or it["family"] in families]
+    verdicts = {line["id"]: line["verdict"] for line in rows}
     return verdicts | {line["id"]: line["behaviour"] for line in lines(path, "call")}
 
 
@@ -32,9 +38,10 @@ def simulated(tmp_path_factory):
 
 @pytest.mark.parametrize(("wheel", "headers"), [("6.2", "5.2"), ("newest", "7.1")])
 def test_the_catalogue_gives_the_simulator_s_verdicts(rocm, simulated, tmp_path, wheel, headers):
-    ran, out = run(tmp_path, "hip", *QUICKLY, env=rocm.stand_in(wheel, headers))
+    chosen = [word for family in FAMILIES[wheel] for word in ("--family", family)]
+    ran, out = run(tmp_path, "hip", *QUICKLY, *chosen, env=rocm.stand_in(wheel, headers))
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    expected = findings(simulated)
+    expected = findings(simulated, FAMILIES[wheel])
     expected |= {name: "skipped" for name in expected if SKIPPED[headers] in name}
     assert findings(out) == expected
     assert {"pass", "exposed", "masked", "waits", "returns early"} <= set(findings(out).values())

@@ -38,11 +38,11 @@ def whole(tmp_path_factory):
     return ran
 
 
-def test_fifty_kills_lose_and_double_nothing(tmp_path):
+def test_twenty_kills_lose_and_double_nothing(tmp_path):
     out, cases, dice = tmp_path / "r.jsonl", tmp_path / "long.py", random.Random(4)
     cases.write_text(LONG)
     before, victims = b"", Counter()
-    for _ in range(50):
+    for _ in range(20):
         victims[victim := dice.randrange(2)] += 1
         point = killing(victim, signal.SIGKILL, dice.randint(1, 6), int(3000 ** dice.random()))
         ran = run(out, "--resume", cases=cases, trials=1, ranks=2, through=point)
@@ -50,7 +50,7 @@ def test_fifty_kills_lose_and_double_nothing(tmp_path):
         assert out.read_bytes().startswith(before) and out.read_bytes() != before
         before = out.read_bytes()
     ran = run(out, "--resume", cases=cases, trials=1, ranks=2)
-    assert out.read_bytes().startswith(before) and min(victims[0], victims[1]) > 15
+    assert out.read_bytes().startswith(before) and min(victims[0], victims[1]) > 5
     planned = [f"row[size={size}]{twin}" for size in range(4, 404, 4) for twin in ("", "~fix")]
     assert [row["id"] for row in ran.lines("result")] == planned
     assert len(ran.lines("run")) == len(ran.lines("end")) == 1

@@ -9,7 +9,7 @@ from launch import coherence, lines, results
 QUICKLY = "--trials", 2, "--exclude", "shape=large", "--exclude", "shape=ladder"
 # The oldest bindings run the families with the rarer calls; the conformance suite has the rest.
 FAMILIES = {
-    "6.2": ("calls", "descriptors", "graphs", "host-functions", "lifetimes", "modules", "rccl"),
+    "6.2": ("calls", "descriptors", "graphs", "host-functions", "memset", "modules", "rccl"),
     "newest": (),
 }
 # 5.2 has no hipLaunchHostFunc, and that case is dangerous on 7.1.

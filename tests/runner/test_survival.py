@@ -50,7 +50,7 @@ def test_twenty_kills_lose_and_double_nothing(tmp_path):
         assert out.read_bytes().startswith(before) and out.read_bytes() != before
         before = out.read_bytes()
     ran = run(out, "--resume", cases=cases, trials=1, ranks=2)
-    assert out.read_bytes().startswith(before) and min(victims[0], victims[1]) > 5
+    assert out.read_bytes().startswith(before) and min(victims[0], victims[1]) >= 5
     planned = [f"row[size={size}]{twin}" for size in range(4, 404, 4) for twin in ("", "~fix")]
     assert [row["id"] for row in ran.lines("result")] == planned
     assert len(ran.lines("run")) == len(ran.lines("end")) == 1

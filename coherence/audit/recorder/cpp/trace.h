@@ -67,7 +67,7 @@ class Trace {
   }
 
  private:
-  static constexpr size_t SLOTS = 1 << 16, CHUNK = 1 << 16, ROOM_TO_END = 32;
+  static constexpr size_t SLOTS = 1 << 14, CHUNK = 1 << 16, ROOM_TO_END = 32;
 
   // Zeros are written first: on a full disk that fails, where a store to a hole would be SIGBUS.
   bool grow(size_t keep_from) {

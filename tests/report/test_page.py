@@ -333,6 +333,14 @@ def test_a_narrow_screen_shows_a_name_and_its_cells_together(show, ucx, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_a_long_setting_leaves_room_for_the_values_on_a_phone(show, ucx):
+    page = show(ucx)
+    page.set_viewport_size({"width": 390, "height": 700})
+    line = page.locator("#stacks tbody tr", has_text="OMPI_MCA_btl_vader_single_copy_mechanism")
+    value = line.locator("td").first.bounding_box()
+    assert value["x"] + value["width"] <= 390
+
+
 def test_the_search_finds_a_bug_by_what_its_victim_knows(show):
     page = show(Matrix([read(ROOT / "reports/h200/2-ranks.jsonl")]))
     for query, case in {

@@ -32,6 +32,8 @@ ENDINGS = {
     "limit": "reached its size limit; raise it with --trace-limit, or run fewer steps",
     "disk": "ends where the disk or the quota was full",
 }
+# The same for each caller of a wrapper, such as the one around a code's frees.
+ABOUT_THE_RUNTIME = {"disputed", "visibility"}
 
 
 def addresses(reports: Sequence[RankReport]) -> Iterator[tuple[Module, int]]:
@@ -61,7 +63,8 @@ class Merger:
                 finding = self._finding(at, pair)
                 alike.setdefault(finding.id, []).append(finding)
         found = sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
-        _tell_apart([side for it in found for side in (it.earlier, it.later)])
+        by_stack = [it for it in found if not ABOUT_THE_RUNTIME & {*it.doubts}]
+        _tell_apart([side for it in by_stack for side in (it.earlier, it.later)])
         for finding in found:
             finding.fix = fix(finding, self.api)
         return found
@@ -131,8 +134,9 @@ class Merger:
             )
         # One kernel that adds to a sum from several streams is one question, whoever launches it.
         one_sum = "atomics" in doubts and earlier.frame == later.frame
+        depth = 1 if one_sum or ABOUT_THE_RUNTIME & {*doubts} else None
         return Finding(
-            id=_name(earlier, earlier.graph, later, later.graph, depth=1 if one_sum else None),
+            id=_name(earlier, earlier.graph, later, later.graph, depth=depth),
             certainty="possible" if doubts else "race",
             earlier=earlier,
             later=later,

@@ -188,6 +188,19 @@ def test_two_kernels_may_use_atomics_and_may_share_an_input(t, found):
     assert found(t) == {(1, 2): "atomics"}
 
 
+def test_a_kept_rule_is_one_finding_for_all_callers_of_a_wrapper_and_a_race_is_not(tmp_path):
+    t = Trace("cuda")
+    for caller in (10, 20, 30):
+        a = t.alloc()
+        t.memset(a, t.stream(), at=(1, caller))
+        t.send(a, at=(2, caller))
+        t.free(a, at=(3, caller))
+    findings = t.audit(tmp_path / "audit").findings
+    callers = [(it.later.line, it.later.caller and it.later.caller.line) for it in findings]
+    assert callers == [(2, 10), (2, 20), (2, 30), (3, None)]
+    assert findings[-1].rule.name == "free-device"
+
+
 @pytest.mark.parametrize("poll", ["seen", "none", "cannot be seen"])
 def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, found, poll):
     data, flag, s = t.alloc(), t.alloc("pinned"), t.stream()

@@ -35,7 +35,7 @@ def _block(buffer):
 
 
 class Trace:
-    """`at` is a call's line. A buffer is an address, of 64 bytes, or a block."""
+    """`at` is a call's line, or its stack's. A buffer is an address, of 64 bytes, or a block."""
 
     def __init__(self, api="hip", rank=0):
         self.api, self.thread = api, 0
@@ -49,7 +49,8 @@ class Trace:
         call = call if call.startswith(("MPI", "CPU")) else self.api + call
         if (call, at) not in self._sites:
             number = self._sites[call, at] = len(self._sites) + 1
-            frames = ((b"main", b"/src/app.cpp", at),)
+            lines = at if isinstance(at, tuple) else (at,)
+            frames = tuple((b"main", b"/src/app.cpp", line) for line in lines)
             self.records.append(r.Site(number, call, f"{number:016x}", (), frames))
         return self._sites[call, at]
 

@@ -13,6 +13,7 @@ struct Change {
   std::vector<size_t> edges;  // the start and the end of each run, as offsets in the piece
 
   Change(Piece piece, const char* before, const char* after) : piece(piece) {
+    if (!memcmp(before, after, piece.size)) return;  // as for most pieces
     for (size_t at = 0; at < piece.size; at += 64) {
       size_t end = std::min(at + 64, piece.size);
       if (!memcmp(before + at, after + at, end - at)) continue;
@@ -169,7 +170,7 @@ class Sampler {
                   the<Workers>().others_time() != time_before};
     size_t at = 0;
     for (Piece& piece : pieces) {
-      sample.changes.emplace_back(piece, &before[at], &after[at]);
+      sample.changes.emplace_back(piece, before.bytes + at, after.bytes + at);
       at += piece.size;
     }
     spend(seconds() - start);
@@ -212,7 +213,7 @@ class Sampler {
   }
 
   // The wait for the GPU's own work is no cost, unless it runs out.
-  bool snapshot(Site& site, std::vector<char>& into) {
+  bool snapshot(Site& site, Snapshot& into) {
     double start = seconds();
     bool taken = snapshots.take(pieces, into);
     spend(taken ? snapshots.copy_time : seconds() - start);
@@ -230,7 +231,7 @@ class Sampler {
   std::unordered_map<uint64_t, Launches> launches;
   Budget budget;
   std::vector<Piece> pieces;
-  std::vector<char> before, after;
+  Snapshot before, after;
   size_t unwatched = 0;
   uint64_t writes_before = 0, time_before = 0;
   bool others_were_writing = false;

@@ -1,6 +1,7 @@
 // Copies of GPU memory. A thread of the recorder's own makes them, so that each wait has a limit,
 // the application's last error stays as it is, and no watchpoint is hit.
 #pragma once
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include <condition_variable>
@@ -14,12 +15,18 @@ struct Piece : Range {
   int device;
 };
 
+// Host memory that holds the pieces one behind another.
+struct Snapshot {
+  char* bytes = nullptr;
+  size_t capacity = 0;
+};
+
 class Snapshots {
  public:
   double copy_time = 0;  // of the last one
 
-  // Waits for all GPU work, then copies the pieces one behind another. False if time ran out.
-  bool take(const std::vector<Piece>& wanted, std::vector<char>& into) {
+  // Waits for all GPU work, then copies the pieces. False if time ran out.
+  bool take(const std::vector<Piece>& wanted, Snapshot& into) {
     std::unique_lock<std::mutex> lock(mutex);
     if (!started) started = start_thread([this] { serve(); });
     if (busy || !started) return false;
@@ -27,7 +34,7 @@ class Snapshots {
     changed.notify_all();
     if (!changed.wait_for(lock, LIMIT, [&] { return !busy; })) abandoned = true;
     if (abandoned || failed) return false;
-    into.swap(copy);
+    std::swap(into, copy);
     copy_time = seconds() - copy_start;
     return true;
   }
@@ -40,7 +47,7 @@ class Snapshots {
 
  private:
   static constexpr std::chrono::seconds LIMIT{1};
-  static constexpr int COPY_DEFAULT = 4;
+  static constexpr int COPY_DEFAULT = 4, PORTABLE = 1;
 
   [[noreturn]] void serve() {
     std::unique_lock<std::mutex> lock(mutex);
@@ -55,22 +62,43 @@ class Snapshots {
   }
 
   bool wait_and_copy() {
-    for (int device = 0; device < 64; device++)
-      if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
-        return false;
+    if (!on_each(devices_used, [&] { return abandoned || synchronize(); })) return false;
     copy_start = seconds();
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
-    copy.resize(size);
-    char* to = copy.data();
+    if (size > copy.capacity && !grow(size)) return false;
+    char* to = copy.bytes;
+    bool issued = true;
+    uint64_t sources = 0;  // a peer's memory may lie on a device that ran no work
     for (auto& piece : pieces) {
-      if (piece.on_host)
+      if (piece.on_host) {
         copy_from_host(to, piece);
-      else if (abandoned || set_device(piece.device) ||
-               read(to, piece.start, piece.size, COPY_DEFAULT))
-        return false;
+      } else if (issued) {
+        sources |= uint64_t(1) << piece.device % 64;
+        issued = !abandoned && !set_device(piece.device) &&
+                 !read(to, piece.start, piece.size, COPY_DEFAULT, NULL_STREAM);
+      }
       to += piece.size;
     }
+    return on_each(sources, [&] { return finish_reads(NULL_STREAM); }) && issued;
+  }
+
+  template <class Work>
+  bool on_each(uint64_t devices, Work fails) {
+    for (int device = 0; device < 64; device++)
+      if (devices >> device & 1 && (set_device(device) || fails())) return false;
+    return true;
+  }
+
+  // Pinned, so that many small copies need one wait. Not by the runtime's allocator, since a reset
+  // of the device would take that memory away. Pages that stay unpinned are only slower.
+  bool grow(size_t size) {
+    size = std::max(size, std::min(4 * size, the<Settings>().watch_limit));
+    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return false;
+    if (copy.bytes) unpin(copy.bytes), munmap(copy.bytes, copy.capacity);
+    pin(pages, size, PORTABLE);
+    copy = {(char*)pages, size};
     return true;
   }
 
@@ -88,7 +116,10 @@ class Snapshots {
   // Not looked up by the thread: the one that waits for it may hold the loader's lock.
   Symbol<int, int> set_device{runtime_name("SetDevice")};
   Symbol<int> synchronize{runtime_name("DeviceSynchronize")};
-  Symbol<int, void*, Word, size_t, int> read{runtime_name("Memcpy")};
+  Symbol<int, void*, Word, size_t, int, Stream> read{runtime_name("MemcpyAsync")};
+  Symbol<int, Stream> finish_reads{runtime_name("StreamSynchronize")};
+  Symbol<int, void*, size_t, unsigned> pin{runtime_name("HostRegister")};
+  Symbol<int, void*> unpin{runtime_name("HostUnregister")};
 
   std::mutex mutex;
   std::condition_variable changed;
@@ -96,7 +127,7 @@ class Snapshots {
   std::atomic<bool> abandoned{false};
   double copy_start = 0;
   std::vector<Piece> pieces;
-  std::vector<char> copy;
+  Snapshot copy;
 };
 
 }  // namespace recorder

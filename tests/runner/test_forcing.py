@@ -11,6 +11,7 @@ from coherence.runner.measure.forcing import (
     Limits,
     after,
 )
+from coherence.runner.measure.trials import Budget
 
 FIRST = CONVINCING_WAIT / 4
 RACY = Limits(trials=4, roots=1, racy=True, first_gate=FIRST)
@@ -95,3 +96,11 @@ def test_the_trial_in_which_a_wait_was_overtaken_is_the_one_to_tell():
     counts, _ = settle([WRONG, telling, WRONG, RIGHT._replace(overtaken=True)])
     assert (counts.overtaken, counts.mismatches) == (True, ("overtaken",))
     assert not settle(repeat(RIGHT._replace(overtaken=True)))[0].overtaken
+
+
+def test_ranks_on_one_gpu_divide_a_suites_trials_but_not_the_users():
+    default = Budget.of("default")
+    assert default.shared_by(1) == default
+    assert [default.shared_by(ranks).gated for ranks in (2, 8)] == [2, 2]
+    assert [default.shared_by(ranks).natural for ranks in (2, 8)] == [10, 3]
+    assert Budget.of("default", trials=6).shared_by(2) == Budget.of("default", trials=6)

@@ -38,7 +38,7 @@ class Budget:
             return cls(trials, 10 * trials, 10 * trials, inf, gates)
         suites = {
             "smoke": (2, 10, 100, 0.02),
-            "default": (4, 20, 600, 0.04),
+            "default": (4, 20, 600, 0.025),
             "full": (8, 100, 3000, 0.08),
         }
         return cls(*suites[suite], gates)
@@ -46,6 +46,18 @@ class Budget:
     def gated_among(self, conflicts: int) -> int:
         """A program with many has many gated trials anyway. The user's own number stands."""
         return ceil(self.gated / 2) if conflicts > FEW and self.seconds < inf else self.gated
+
+    def shared_by(self, ranks: int) -> "Budget":
+        """For ranks that take turns on one GPU, which needs no more trials for having them."""
+        if self.seconds == inf:
+            return self
+        return replace(
+            self,
+            gated=min(self.gated, max(2, ceil(self.gated / ranks))),
+            natural=ceil(self.natural / ranks),
+            unseen=ceil(self.unseen / ranks),
+            seconds=self.seconds / ranks,
+        )
 
     def without_races(self) -> "Budget":
         """For a program that tests data alone: with no race to lose, its trials hardly differ."""
@@ -107,7 +119,8 @@ class Trials:
         self.natural(self._roots)
         self.bound.test_checks = False
         self.seen.checks_can_fail = self.bound.checks_can_fail
-        usual = min(self.natural(1), self.natural(1))
+        timed = self.natural(1), self.natural(1)
+        usual, spent = min(timed), sum(timed)
         contention = self.bound.context.contention if self.bound.listing.uses_mpi else 0.0
         for target in self.targets if self.budget.gates else ():
             first, second = pair = target.conflict.pair
@@ -119,7 +132,6 @@ class Trials:
         # A gate in front of a call cannot show its tail, so such a wait settles nothing.
         gated = self.seen.gated.items()
         settled = self.ordered or any((f.waited or 0) > first for (first, _), f in gated)
-        spent = 0.0
         while not self.failed and spent < self.budget.seconds:
             enough = self.budget.natural if settled or self.seen.exposed else self.budget.unseen
             if self.seen.rounds >= enough:

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 
+import msgspec
 import pytest
 from launch import ROOT, coherence
 
+from coherence.audit.findings import Audit
 from coherence.results.read import read
 
 REPORTS = ROOT / "reports"
@@ -19,7 +21,7 @@ def test_each_opens_whole(path):
     assert file.finished
 
 
-@pytest.mark.parametrize("ranks", [2, 8])
+@pytest.mark.parametrize("ranks", [2, 4])
 def test_the_readme_counts_the_verdicts(ranks):
     table = re.findall(r"^\| `(\w+)` \| (\d+) \|", (REPORTS / "README.md").read_text(), re.M)
     file = read(REPORTS / f"h200/{ranks}-ranks.jsonl")
@@ -31,3 +33,12 @@ def test_the_report_finds_the_change_in_ucx():
     done = coherence("report", REPORTS / "ucx", "--format", "markdown", "--status")
     assert done.returncode == 0
     assert "wrong data up to UCX 1.17.0, hidden by a wait from UCX 1.18.1" in done.stdout
+
+
+@pytest.mark.parametrize("bug", ["correct", "memset", "memset-cpu", "copy", "free", "descriptor"])
+def test_each_stored_audit_names_the_lines_that_the_halo_code_marks(bug):
+    audit = msgspec.json.decode((REPORTS / f"audit/{bug}.json").read_bytes(), type=Audit)
+    source = (ROOT / "docs/examples/halo_app.cpp").read_text().splitlines()
+    marked = [n for n, line in enumerate(source, 1) if re.search(f"// {bug}: (earlier|later)", line)]
+    assert audit.runtime == "real"
+    assert [side.line for it in audit.findings for side in (it.earlier, it.later)] == marked

@@ -34,6 +34,7 @@ class AddressSpace:
         self.version = self.held = self.most_held = 0
         self._starts: list[int] = []
         self._regions: dict[int, Region] = {}
+        self._live: set[Region] = set()
 
     def allocate(self, call: Allocate) -> tuple[Region, list[Region]]:
         """Also gives the regions in its place, whose free was not seen."""
@@ -45,6 +46,7 @@ class AddressSpace:
             self.free(old)
         insort(self._starts, region.start)
         self._regions[region.start] = region
+        self._live.add(region)
         self.version += 1
         self.held += region.stop - region.start
         self.most_held = max(self.most_held, self.held)
@@ -53,8 +55,12 @@ class AddressSpace:
     def free(self, region: Region) -> None:
         del self._starts[bisect_right(self._starts, region.start) - 1]
         del self._regions[region.start]
+        self._live.remove(region)
         self.version += 1
         self.held -= region.stop - region.start
+
+    def holds(self, regions: set[Region]) -> bool:
+        return regions <= self._live
 
     def find(self, address: int) -> Region:
         at = bisect_right(self._starts, address)

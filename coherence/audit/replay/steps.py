@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from coherence.audit.findings import Action, Doubt
 from coherence.audit.replay import ranges
-from coherence.audit.replay.memory import AddressSpace
+from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.queues import Graph, Live
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.samples import Writes
@@ -29,6 +29,8 @@ class Kept:
     steps: list[Step]
     basis: tuple[object, ...]  # what else they depend on
     version: int  # of the address space
+    regions: set[Region]  # they hold until one of these is freed,
+    elsewhere: list[int]  # or one of these addresses is allocated
 
 
 class Steps:
@@ -68,8 +70,9 @@ class Steps:
         if not kept or kept.basis != basis:
             return None
         if kept.version != self.memory.version:
-            touches = (touch for each in kept.steps for touch, _ in each.touches)
-            if any(self.memory.find(touch.bytes[0]) is not touch.region for touch in touches):
+            if not self.memory.holds(kept.regions) or any(
+                self.memory.find(address) is not self.memory.rest for address in kept.elsewhere
+            ):
                 return None
             kept.version = self.memory.version
         return kept.steps
@@ -79,7 +82,10 @@ class Steps:
     ) -> list[Step]:
         if len(self._kept) > MOST_KEPT:
             self._kept.clear()
-        self._kept[call] = Kept(steps, basis, self.memory.version)
+        touches = [touch for each in steps for touch, _ in each.touches]
+        regions = {touch.region for touch in touches} - {self.memory.rest}
+        elsewhere = [touch.bytes[0] for touch in touches if touch.region is self.memory.rest]
+        self._kept[call] = Kept(steps, basis, self.memory.version, regions, elsewhere)
         return steps
 
     def _touches(self, doer: Doer, blocks: Sequence[Block], mode: Mode, kind: str) -> list[Touch]:

@@ -39,6 +39,8 @@ def test_the_report_finds_the_change_in_ucx():
 def test_each_stored_audit_names_the_lines_that_the_halo_code_marks(bug):
     audit = msgspec.json.decode((REPORTS / f"audit/{bug}.json").read_bytes(), type=Audit)
     source = (ROOT / "docs/examples/halo_app.cpp").read_text().splitlines()
-    marked = [n for n, line in enumerate(source, 1) if re.search(f"// {bug}: (earlier|later)", line)]
+    marked = [
+        n for n, line in enumerate(source, 1) if re.search(f"// {bug}: (earlier|later)", line)
+    ]
     assert audit.runtime == "real"
     assert [side.line for it in audit.findings for side in (it.earlier, it.later)] == marked

@@ -26,6 +26,7 @@ UNNOTICED = (
     "free_in_finalize",
     "many_threads",
     "kernel_waits_for_host",
+    "kernel_ends_in_capture",
 )
 
 
@@ -81,7 +82,7 @@ def test_its_output_is_the_same_and_it_has_no_race(both_runs):
 def test_a_launch_from_a_constructor_is_measured_and_one_that_waits_is_not(both_runs):
     kernels = both_runs[1].found["coverage"]["kernels"]
     assert [it["samples"] for it in kernels if "in_constructor" in str(it["stack"])] == [1]
-    assert [it["samples"] for it in kernels if it["kernel"].startswith("wait_for")] == [0]
+    assert [it["samples"] for it in kernels if it["kernel"].startswith("wait_for")] == [0, 0]
 
 
 def test_a_kernel_may_wait_for_a_rank_and_only_chosen_ranks_record(audit, awkward, mpich):

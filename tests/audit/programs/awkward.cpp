@@ -163,6 +163,17 @@ int captured(decltype(&hipStreamBeginCapture) begin) {
 int capture() { return captured(hipStreamBeginCapture); }
 int unseen_capture() { return captured(UNWRAPPED(hipStreamBeginCapture)); }
 
+// The recorder gives up its wait for the kernel, and that wait ends during the capture.
+int kernel_ends_in_capture() {
+  hipGraph_t graph;
+  *pinned = 0;
+  hipLaunchKernelGGL(wait_for, 1, 1, 0, two, (volatile int*)pinned);
+  hipStreamBeginCapture(one, hipStreamCaptureModeGlobal);
+  *pinned = 1;
+  usleep(100000);
+  return hipStreamEndCapture(one, &graph) + hipDeviceSynchronize();
+}
+
 int registered_then_unmapped() {
   void* memory = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   hipHostRegister(memory, 4096, 0);
@@ -264,7 +275,8 @@ const std::pair<const char*, int (*)()> STEPS[] = {
     STEP(many_threads),  STEP(free_in_finalize), STEP(registered_then_unmapped),
     STEP(fork_and_exec), STEP(no_more_threads),  STEP(refuse_watchpoints),
     STEP(many_calls),    STEP(small_files),      STEP(tiny_files),
-    STEP(be_killed),     STEP(give_up),          STEP(reuse_addresses)};
+    STEP(be_killed),     STEP(give_up),          STEP(reuse_addresses),
+    STEP(kernel_ends_in_capture)};
 
 int main(int, char** words) {
   setlinebuf(stdout);

@@ -61,33 +61,28 @@ class Snapshots {
     }
   }
 
+  // Once it is abandoned, the application may have begun a capture, which another call could break.
   bool wait_and_copy() {
-    if (!on_each(devices_used, [&] { return abandoned || synchronize(); })) return false;
+    for (int device = 0; device < 64; device++)
+      if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
+        return false;
     copy_start = seconds();
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
-    if (size > copy.capacity && !grow(size)) return false;
+    if (abandoned || (size > copy.capacity && !grow(size))) return false;
     char* to = copy.bytes;
-    bool issued = true;
-    uint64_t sources = 0;  // a peer's memory may lie on a device that ran no work
+    bool whole = true;
+    std::set<int> sources;  // a peer's memory may lie on a device that ran no work
     for (auto& piece : pieces) {
-      if (piece.on_host) {
+      if (piece.on_host)
         copy_from_host(to, piece);
-      } else if (issued) {
-        sources |= uint64_t(1) << piece.device % 64;
-        issued = !abandoned && !set_device(piece.device) &&
-                 !read(to, piece.start, piece.size, COPY_DEFAULT, NULL_STREAM);
-      }
+      else if ((whole = whole && !abandoned && !set_device(piece.device) &&
+                        !read(to, piece.start, piece.size, COPY_DEFAULT, NULL_STREAM)))
+        sources.insert(piece.device);
       to += piece.size;
     }
-    return on_each(sources, [&] { return finish_reads(NULL_STREAM); }) && issued;
-  }
-
-  template <class Work>
-  bool on_each(uint64_t devices, Work fails) {
-    for (int device = 0; device < 64; device++)
-      if (devices >> device & 1 && (set_device(device) || fails())) return false;
-    return true;
+    for (int device : sources) whole &= !set_device(device) && !finish_reads(NULL_STREAM);
+    return whole;
   }
 
   // Pinned, so that many small copies need one wait. Not by the runtime's allocator, since a reset
@@ -96,6 +91,7 @@ class Snapshots {
     size = std::max(size, std::min(4 * size, the<Settings>().watch_limit));
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return false;
+    madvise(pages, size, MADV_DONTFORK);  // or a fork could move them from under the GPU
     if (copy.bytes) unpin(copy.bytes), munmap(copy.bytes, copy.capacity);
     pin(pages, size, PORTABLE);
     copy = {(char*)pages, size};

@@ -24,8 +24,7 @@ from coherence.audit.output.fixes import fix
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.touches import Doer
-from coherence.audit.symbols import Symbols
-from coherence.audit.trace.records import Module
+from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
 
 ENDINGS = {
@@ -36,7 +35,7 @@ ENDINGS = {
 ABOUT_THE_RUNTIME = {"disputed", "visibility"}
 
 
-def addresses(reports: Sequence[RankReport]) -> Iterator[tuple[Module, int]]:
+def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
     """Those that `Merger` will ask for."""
     for report in reports:
         sites = {site for site, _ in report.launches}
@@ -44,9 +43,8 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[tuple[Module, int]]:
             sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
             sites |= {it.queue.site for it in (pair.earlier, pair.later) if it.queue}
             sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
-        for module, offset in (frame for site in sites for frame in report.site(site).frames):
-            if module in report.modules:
-                yield report.modules[module], offset
+        for site in sites:
+            yield from addresses_of(report.site(site), report.modules)
 
 
 class Merger:
@@ -65,6 +63,7 @@ class Merger:
         found = sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
         by_stack = [it for it in found if not ABOUT_THE_RUNTIME & {*it.doubts}]
         _tell_apart([side for it in by_stack for side in (it.earlier, it.later)])
+        found = by_stack + _by_line([it for it in found if ABOUT_THE_RUNTIME & {*it.doubts}])
         for finding in found:
             finding.fix = fix(finding, self.api)
         return found
@@ -134,9 +133,8 @@ class Merger:
             )
         # One kernel that adds to a sum from several streams is one question, whoever launches it.
         one_sum = "atomics" in doubts and earlier.frame == later.frame
-        depth = 1 if one_sum or ABOUT_THE_RUNTIME & {*doubts} else None
         return Finding(
-            id=_name(earlier, earlier.graph, later, later.graph, depth=depth),
+            id=_name(earlier, earlier.graph, later, later.graph, depth=1 if one_sum else None),
             certainty="possible" if doubts else "race",
             earlier=earlier,
             later=later,
@@ -178,6 +176,19 @@ class Merger:
         return list(found.values())
 
 
+def _by_line(findings: list[Finding]) -> list[Finding]:
+    """The first of those that end in the same two lines speaks for all."""
+    folded: dict[str, Finding] = {}
+    for it in findings:
+        sides = it.earlier, it.earlier.graph, it.later, it.later.graph
+        it.id = _name(*sides, depth=1, about="runtime")
+        if (first := folded.setdefault(it.id, it)) is not it:
+            first.ranks, first.times = sorted({*first.ranks, *it.ranks}), first.times + it.times
+            for ours, theirs in ((first.earlier, it.earlier), (first.later, it.later)):
+                ours.site = " ".join(sorted({*ours.site.split(), *theirs.site.split()}))
+    return list(folded.values())
+
+
 def _tell_apart(sides: list[Side]) -> None:
     """A call in a wrapper needs the first caller at which its stacks part."""
     at_line: dict[tuple[str | None, int | None], list[Side]] = {}
@@ -195,7 +206,7 @@ def _line(frame: Frame) -> tuple[str, int]:
     return PurePosixPath(frame.file or frame.module).name, frame.line or frame.offset
 
 
-def _name(*calls: Place | None, depth: int | None = None) -> str:
+def _name(*calls: Place | None, depth: int | None = None, about: str = "") -> str:
     """The same in each run, and also after a rebuild if there is debug information."""
     parts = [(it.call, list(map(_line, places.own_frames(it)[:depth]))) for it in calls if it]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+    return hashlib.sha256(f"{about}{parts}".encode()).hexdigest()[:10]

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from coherence.audit.findings import Frame, Place
 from coherence.audit.replay.report import RankReport, text
-from coherence.audit.symbols import Symbols
+from coherence.audit.symbols import Symbols, addresses_of
 
 NOT_OWN_FILE = re.compile(
     r"/include/(c\+\+|hip|crt|thrust|cub|rocprim|hipcub|RAJA|camp|stand_in)/|^/usr/include/"
@@ -25,9 +25,8 @@ START_UP = ("_start", "__libc_start_main", "__libc_start_call_main")
 def place(report: RankReport, symbols: Symbols, number: int, kernel: str | None = None) -> Place:
     site = report.site(number)
     stack = [Frame(text(name), text(file), line, "python", 0) for name, file, line in site.python]
-    for module, offset in site.frames:
-        if module in report.modules:
-            stack += symbols.frames(report.modules[module], offset)
+    for address in addresses_of(site, report.modules):
+        stack += symbols.frames(*address)
     while len(stack) > 1 and (stack[-1].function in START_UP or _in_library(stack[-1])):
         stack.pop()
     own = next((frame for frame in stack if is_own(frame, kernel)), stack[0] if stack else None)

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,34 +14,58 @@ import msgspec
 from coherence.audit.findings import Frame
 from coherence.audit.folder import read_or
 from coherence.audit.replay.report import text
-from coherence.audit.trace.records import Module
+from coherence.audit.tail_calls import Callee, Code
+from coherence.audit.trace.records import Module, Site
 
 TOOLS = ("llvm-addr2line", "addr2line")  # an old binutils cannot read ROCm's DWARF 5
 Line = tuple[str, str | None, int | None]  # function, file and line
 Table = dict[str, dict[int, list[Line]]]  # by module and offset; inlined functions come first
+Address = tuple[Module, int, Callee | None]
+
+
+def addresses_of(site: Site, modules: Mapping[int, Module]) -> Iterator[Address]:
+    for n, (module, offset) in enumerate(site.frames):
+        inner, within = site.frames[n - 1] if n else (module, site.call)
+        if module in modules:
+            yield modules[module], offset, within if inner == module else None
 
 
 class Symbols:
-    def __init__(self, cache: Path, wanted: Iterable[tuple[Module, int]]) -> None:
+    def __init__(self, cache: Path, wanted: Iterable[Address]) -> None:
         self._table = read_or(cache, Table, {})
-        missing: dict[Module, set[int]] = defaultdict(set)
-        for module, offset in wanted:
-            if offset not in self._table.get(_key(module), ()):
-                missing[module].add(offset)
-        for module, offsets in missing.items():
-            if found := _look_up(module, sorted(offsets)):
-                self._table.setdefault(_key(module), {}).update(found)
+        missing: dict[Module, set[tuple[int, Callee | None]]] = defaultdict(set)
+        for module, offset, callee in wanted:
+            if offset not in self._table.get(_key(module, callee), ()):
+                missing[module].add((offset, callee))
+        for module, calls in missing.items():
+            self._add(module, calls)
         if missing:
             with suppress(OSError):  # traces may be another user's
                 cache.write_bytes(msgspec.json.encode(self._table))
 
-    def frames(self, module: Module, offset: int) -> list[Frame]:
-        lines = self._table.get(_key(module), {}).get(offset) or [("", None, None)]
+    def frames(self, module: Module, offset: int, callee: Callee | None) -> list[Frame]:
+        known = (self._table.get(_key(module, it), {}).get(offset) for it in (callee, None))
+        lines = next(filter(None, known), [("", None, None)])
         return [Frame(*line, text(module.path), offset) for line in lines]
 
+    def _add(self, module: Module, calls: set[tuple[int, Callee | None]]) -> None:
+        """A call's lines begin with those of the tail calls behind it."""
+        found = _look_up(module, sorted({offset for offset, _ in calls}))
+        jumps: dict[tuple[int, Callee | None], list[int]] = {}
+        if any(file for lines in found.values() for _, file, _ in lines):
+            with open(module.path, "rb") as file:
+                code = Code(file)
+                jumps = {(at, callee): code.jumps(at, callee) for at, callee in calls if callee}
+        hidden = _look_up(module, sorted({at for each in jumps.values() for at in each}))
+        for offset, callee in (call for call in calls if call[0] in found):
+            behind = (line for at in jumps.get((offset, callee), ()) for line in hidden.get(at, ()))
+            lines = [*(line for line in behind if line[1]), *found[offset]]
+            self._table.setdefault(_key(module, callee), {})[offset] = lines
 
-def _key(module: Module) -> str:
-    return f"{text(module.path)} {module.size} {module.changed}"
+
+def _key(module: Module, callee: Callee | None) -> str:
+    name = f"{text(module.path)} {module.size} {module.changed}"
+    return f"{name} {callee}" if callee else name
 
 
 def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
@@ -51,7 +75,11 @@ def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
         file = os.stat(module.path)
     except (OSError, ValueError):
         return {}
-    if not tool or (file.st_size, int(file.st_mtime)) != (module.size, module.changed):
+    if (
+        not offsets
+        or not tool
+        or (file.st_size, int(file.st_mtime)) != (module.size, module.changed)
+    ):
         return {}
     done = subprocess.run(
         [tool, "-a", "-f", "-i", "-C", "-e", module.path],

@@ -17,6 +17,7 @@ from coherence.cli import main
 from coherence.errors import NotReady
 
 HALO = ROOT / "docs/examples/halo_app.cpp"
+PROGRAMS = ROOT / "tests/audit/programs"
 
 
 def line(mark):
@@ -60,6 +61,21 @@ def test_a_race_gives_exit_code_1_a_page_and_a_case_that_is_exposed(memset_bug, 
     cases, out = memset_bug.folder / "cases.py", tmp_path / "run.jsonl"
     coherence("run", "--backend", "sim", "--cases", cases, "--out", out, ranks=2)
     assert sorted(row["verdict"] for row in results(out).values()) == ["exposed", "pass"]
+
+
+@pytest.mark.parametrize(
+    "flags", [["-O2"], ["-O2", "-fPIC", "-fcf-protection"], ["-O2", "-no-pie"]]
+)
+def test_a_tail_call_keeps_its_line(audit, stand_in, tmp_path, flags):
+    source = PROGRAMS / "tail_calls.cpp"
+    done = audit(stand_in.compile(source, *flags))
+    marked = [n for n, text in enumerate(source.read_text().splitlines(), 1) if "// race" in text]
+    (it,) = done.found["findings"]
+    assert [it["earlier"]["line"], it["later"]["line"]] == marked
+    callers = [frame["function"].partition("(")[0] for frame in it["later"]["stack"]]
+    assert callers == ["download", "finish", "main"]
+    coherence("audit", "--traces", done.folder, "--out", tmp_path, env={"PATH": ""})
+    assert json.loads((tmp_path / "findings.json").read_text()) == done.found
 
 
 def test_ids_hold_from_run_to_run_and_lines_hold_without_the_program(

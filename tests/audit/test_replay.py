@@ -198,7 +198,18 @@ def test_a_kept_rule_is_one_finding_for_all_callers_of_a_wrapper_and_a_race_is_n
     findings = t.audit(tmp_path / "audit").findings
     callers = [(it.later.line, it.later.caller and it.later.caller.line) for it in findings]
     assert callers == [(2, 10), (2, 20), (2, 30), (3, None)]
-    assert findings[-1].rule.name == "free-device"
+    assert (findings[-1].rule.name, findings[-1].times) == ("free-device", 3)
+
+
+def test_stacks_that_race_once_and_rest_on_a_rule_once_are_one_race(tmp_path):
+    t = Trace("hip")
+    a, s = t.alloc(), t.stream()
+    for waits in (True, False):
+        t.memset(a, s, at=(1, 10))
+        if waits:
+            t.order("sync_event", event=t.record(s))
+        t.send(a, at=(2, 10))
+    assert [it.certainty for it in t.audit(tmp_path / "audit").findings] == ["race"]
 
 
 @pytest.mark.parametrize("poll", ["seen", "none", "cannot be seen"])

@@ -59,7 +59,7 @@ def test_the_header_has_the_versions_the_rate_and_the_first_wrong_value(export):
     text = export(MEMSET, "--results", RECORDED)
     assert re.search(r"CUDA 13\.0, NVIDIA H200.*Open MPI 4\.1\.6, UCX 1\.15\.0", header(text))
     manual = (ROOT / "docs/reproducers.md").read_text().split("```cpp\n")[1].partition("```")[0]
-    assert "8 of 8" in manual and "0x8c89f0bb" in manual and manual in text
+    assert "4 of 4" in manual and "0x1f17e377" in manual and manual in text
     assert "cudaMemset(" in text and "SIMULATED" not in text and "ROCm 5.4.0" not in text
 
 

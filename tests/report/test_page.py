@@ -301,11 +301,11 @@ def test_counts_agree_and_add_up(show, ucx):
 
     newest = page.locator("#totals tbody td:nth-last-child(2)").all_inner_texts()
     *counts, all_rows = ([*map(int, text.split("+")), 0][:2] for text in newest)
-    assert (counts[0], total("#answers"), total("#families")) == ([19, 18], 19, 19)
-    assert [sum(column) for column in zip(*counts, strict=True)] == all_rows == [127, 42]
-    assert "in 19 tests" in page.inner_text("header") and "169 rows" in page.inner_text("header")
+    assert (counts[0], total("#answers"), total("#families")) == ([20, 18], 20, 20)
+    assert [sum(column) for column in zip(*counts, strict=True)] == all_rows == [131, 42]
+    assert "in 20 tests" in page.inner_text("header") and "173 rows" in page.inner_text("header")
     page.check("#checks")
-    assert total("#families") == 19 + 18
+    assert total("#families") == 20 + 18
 
 
 def test_headers_share_their_prefix_and_no_term_needs_the_manual(show, ucx):

@@ -238,5 +238,6 @@ def test_the_notice_has_each_pattern_of_the_summary_once():
     stored = read(ROOT / "reports/h200/2-ranks.jsonl")
     exposed = answers(Column.of(stored))[0].patterns
     text = notice(Matrix([stored]))
-    assert f"{len(exposed)} patterns gave wrong data" in text
-    assert text.count("\n### ") == len(exposed)
+    violations = sum(row.verdict == "violation" for row in stored.results)
+    assert f"{len(exposed) + violations} patterns gave wrong data" in text
+    assert text.count("\n### ") == len(exposed) + violations

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -117,8 +118,9 @@ def test_the_command_says_what_is_wrong_with_a_trace(trace, tmp_path, capfd, cha
 
 def test_a_stored_audit_of_format_1_opens_and_its_traces_give_the_same(tmp_path):
     stored = Folder(SAMPLE).read_findings()
-    assert main(["audit", "--traces", str(SAMPLE), "--out", str(tmp_path)]) == 1
-    again = json.loads((tmp_path / "findings.json").read_text())
+    copy = shutil.copytree(SAMPLE, tmp_path / "copy")  # an analysis adds to its symbols.json
+    assert main(["audit", "--traces", str(copy), "--out", str(tmp_path / "again")]) == 1
+    again = json.loads((tmp_path / "again/findings.json").read_text())
     assert [it["id"] for it in again["findings"]] == [it.id for it in stored.findings]
     assert [(it["earlier"]["line"], it["later"]["line"]) for it in again["findings"]] == [
         (it.earlier.line, it.later.line) for it in stored.findings

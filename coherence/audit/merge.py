@@ -107,10 +107,7 @@ class Merger:
         for it in alike:
             if it.certainty == best.certainty:
                 times[it.ranks[0]] = max(times.get(it.ranks[0], 0), it.times)
-        best.earlier.site, best.later.site = (
-            " ".join(sorted({side.site for side in sides if side.site}))
-            for sides in ([it.earlier for it in alike], [it.later for it in alike])
-        )
+        _take_sites(best, alike)
         best.ranks, best.times = sorted(times), sum(times.values())
         return best
 
@@ -184,9 +181,16 @@ def _by_line(findings: list[Finding]) -> list[Finding]:
         it.id = _name(*sides, depth=1, about="runtime")
         if (first := folded.setdefault(it.id, it)) is not it:
             first.ranks, first.times = sorted({*first.ranks, *it.ranks}), first.times + it.times
-            for ours, theirs in ((first.earlier, it.earlier), (first.later, it.later)):
-                ours.site = " ".join(sorted({*ours.site.split(), *theirs.site.split()}))
+            _take_sites(first, [first, it])
     return list(folded.values())
+
+
+def _take_sites(speaker: Finding, alike: list[Finding]) -> None:
+    """--force must delay each call that the finding stands for."""
+    speaker.earlier.site, speaker.later.site = (
+        " ".join(sorted({site for side in sides for site in side.site.split()}))
+        for sides in ([it.earlier for it in alike], [it.later for it in alike])
+    )
 
 
 def _tell_apart(sides: list[Side]) -> None:

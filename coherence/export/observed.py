@@ -11,7 +11,8 @@ from coherence.report import reasons
 from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import Row, outcome
-from coherence.results.schema import CallResult, Result, Run, Tally
+from coherence.results.schema import CallResult, Result, Run, Stack, Tally
+from coherence.results.variables import is_digest, stored_value
 
 MEANINGS = {
     "violation": "correct code went wrong",
@@ -55,15 +56,19 @@ def _stack(run: Run) -> Iterator[str]:
     for title, items in (
         ("Versions", [f"{name} {part.version}" for name, part in stack.components.items()]),
         ("Modules", stack.modules),
-        ("Variables", [_setting(*item) for item in stack.environment.items()]),
+        ("Variables", [f"{name}={_value(stack, name)}" for name in stack.environment]),
         ("Simulator's quirks", run.quirks),
     ):
         if items:
             yield f"{title}: {', '.join(items)}"
 
 
-def _setting(name: str, value: str) -> str:
-    return f"{name}={'(a path)' if '/' in value else value}"
+def _value(stack: Stack, name: str) -> str:
+    value = stack.environment[name]
+    if "/" in value:
+        return "(a path)"
+    shown = value if name in stack.swept else stored_value(name, value)
+    return "(not shown)" if is_digest(shown) else shown
 
 
 def _outcome(row: Row) -> Iterator[str]:

@@ -69,6 +69,7 @@ def render(job: Job) -> str:
         require=",".join(need for need in site.require if need != "multi-gpu"),
         require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
         swept_modules=bool(job.cells[0].modules),
+        swept_variables=[setting.partition("=")[0] for setting in job.cells[0].settings],
         labelled=not _results_tell_cells_apart(job),
         multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
     )

@@ -1,4 +1,4 @@
-"""Replaces hosts, users, accounts and paths, each with the same stand-in throughout."""
+"""Replaces hosts, users, accounts, paths and private values, each with one stand-in."""
 
 import re
 from collections import Counter
@@ -14,6 +14,7 @@ from coherence.results.facets import is_volatile
 from coherence.results.known import Known
 from coherence.results.read import RunFile
 from coherence.results.schema import AnyLine, Fault, Result, Run
+from coherence.results.variables import is_digest, stored_value
 
 # Absolute, or from ~ . or .. ; the path of a URL and a name such as rocm/6.2.4 are none.
 _PATH = r"file://\S+|(?:(?<![\w/.~+-])|(?<=-[ILB]))(?:~[\w.-]*|\.{1,2})?/(?!/)[^\s:;,'\"()\[\]<>]+"
@@ -31,11 +32,18 @@ class Anonymizer:
         self._kinds = {name.lower(): kind for kind, name in sorted(secrets)}
         shapes = {_shape(name, kind) for name, kind in self._kinds.items()}
         names = "|".join(sorted(shapes, key=lambda shape: (-len(shape), shape))) or "(?!)"
+        self._swept = {
+            (name, stored_value(name, value)): value
+            for file in files
+            for name, value in file.run.stack.environment.items()
+            if name in file.run.stack.swept
+        }
         self._pattern = re.compile(rf"(?P<path>{_PATH})|(?<![a-z0-9])(?:{names})(?![a-z0-9])", re.I)
 
     def file(self, file: RunFile) -> RunFile:
         run = msgspec.structs.replace(file.run, user="", account="", job="")
-        kept = {name: text for name, text in run.stack.environment.items() if not is_volatile(name)}
+        variables = run.stack.environment.items()
+        kept = {name: self._value(name, text) for name, text in variables if not is_volatile(name)}
         parts = {
             name: msgspec.structs.replace(part, path="")
             for name, part in run.stack.components.items()
@@ -64,6 +72,13 @@ class Anonymizer:
             )
             for entry in known.entries
         )
+
+    def _value(self, name: str, value: str) -> str:
+        """An older file holds every value in full. A digest would let a name be guessed."""
+        stored = stored_value(name, value)
+        if (name, stored) in self._swept:
+            return self._swept[name, stored]
+        return self._stand_in("value", stored) if is_digest(stored) else stored
 
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from coherence.results.schema import Run, Stack
+from coherence.results.variables import comparable
 
 # These differ between the steps of one job, or between the ranks of one step.
 _VOLATILE = re.compile(
@@ -39,7 +40,7 @@ def stack_facets(stack: Stack) -> Facets:
     found = {Facet(RUNTIME, "runtime"): f"{stack.runtime} {number}".strip()}
     found |= {Facet(COMPONENT, name): part.version for name, part in stack.components.items()}
     found |= {
-        Facet(VARIABLE, name): value
+        Facet(VARIABLE, name): comparable(name, value)
         for name, value in stack.environment.items()
         if not is_volatile(name)
     }

@@ -34,7 +34,8 @@ class Stack(Struct, kw_only=True):
     version: str | None = None
     components: dict[str, Component] = {}  # by name: HIP, HSA, MPI, GTL, UCX, libfabric, driver...
     modules: list[str] = []
-    environment: dict[str, str] = {}
+    environment: dict[str, str] = {}  # a value that could be private is stored as a digest
+    swept: list[str] = []  # the variables of a sweep, whose values are stored in full
 
 
 class Placement(Struct, frozen=True):

@@ -4,14 +4,14 @@ import os
 import re
 
 from coherence.results.facets import is_volatile
+from coherence.results.variables import SECRET, stored_value
 
+SWEPT = "COHERENCE_SWEPT"  # names the variables whose values tell a sweep's columns apart
 PREFIXES = (
     *("HIP_", "HSA_", "AMD_", "GPU_", "ROC_", "ROCR_", "ROCM_", "DEBUG_CLR_", "DEBUG_HIP_"),
     *("CUDA_", "MPICH_", "MPIR_CVAR_", "GTL_", "FI_", "UCX_", "OMPI_MCA_", "NCCL_", "RCCL_"),
     *("MV2_USE_", "MVP_ENABLE_", "I_MPI_OFFLOAD"),
 )
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS$|CREDENTIAL|AUTH|COOKIE", re.I)
-_PASSWORD_IN_URL = re.compile(r"://[^/\s]*@")
 # Set by a launcher or a binding wrapper for one job, one node or one rank.
 _PER_LAUNCH = re.compile(
     r"OMPI_MCA_(orte|prte|ess|pmix|plm|ras|rmaps|hwloc|schizo|oob|routed)(_.*)?"
@@ -33,13 +33,26 @@ def names_a_runtime(module: str) -> bool:
 
 
 def is_recorded(name: str, value: str, simulated: bool) -> bool:
-    private = _SECRET.search(name) or _PASSWORD_IN_URL.search(value)
+    private = stored_value(name, value) == SECRET
     versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
     passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
     return name.startswith(PREFIXES) and not (private or passing or (simulated and versioned))
 
 
 def variables(simulated: bool = False) -> dict[str, str]:
+    in_full = swept(simulated)
+    return {
+        name: value if name in in_full else stored_value(name, value)
+        for name, value in _recorded(simulated).items()
+    }
+
+
+def swept(simulated: bool = False) -> list[str]:
+    named = os.environ.get(SWEPT, "").replace(",", " ").split()
+    return [name for name in _recorded(simulated) if name in named]
+
+
+def _recorded(simulated: bool) -> dict[str, str]:
     kept = sorted(item for item in os.environ.items() if is_recorded(*item, simulated))
     return {_text(name): _text(value) for name, value in kept}
 

@@ -24,7 +24,9 @@ def describe(runtime: Runtime | None) -> Stack:
     stand_in = any(function(path, "coherence_stand_in") for path in hip)
     simulated = runtime.binding.simulated if runtime else stand_in
     stack = Stack(
-        modules=environment.modules(simulated), environment=environment.variables(simulated)
+        modules=environment.modules(simulated),
+        environment=environment.variables(simulated),
+        swept=environment.swept(simulated),
     )
     if simulated:
         stack.runtime = "simulator"

@@ -105,6 +105,7 @@ def test_text_stays_text(slurm, script, modules, small, tmp_path):
     assert rank["SLURM_JOB_ACCOUNT"] == rank["UCX_TLS"] == rank["MINE"] == AWKWARD
     assert f"--cases\n{cases}\n" in rank["ARGS"]
     assert "HSA_XNACK" not in rank
+    assert rank["COHERENCE_SWEPT"] == "UCX_TLS,HSA_XNACK"
     assert not (tmp_path / "x").exists()
 
 

@@ -127,7 +127,8 @@ def test_only_lasting_settings_are_recorded(monkeypatch):
     odd = {"AMD_MIRROR": "https://me:word@example.org", "HSA_ODD": os.fsdecode(b"\xff")}
     monkeypatch.setattr(os, "environ", kept | dict.fromkeys(dropped, "1") | odd)
     recorded = msgspec.json.decode(msgspec.json.encode(environment.variables()))
-    assert recorded == kept | {"HSA_ODD": "\N{REPLACEMENT CHARACTER}"}
+    assert recorded.pop("HSA_ODD").startswith("sha256:")
+    assert recorded == kept
 
 
 @pytest.mark.parametrize(

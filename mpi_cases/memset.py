@@ -58,7 +58,7 @@ def memset_then(p: Program, observer: str, offset: int, sync: str) -> None:
     observe(p, observer, buf)
 
 
-# HIP waits in a memset of pinned memory, and on NVIDIA's GPUs the CPU cannot read device memory.
+# HIP 6 waits in a memset of pinned memory, and on NVIDIA's GPUs the CPU cannot read device memory.
 @case.smoke(memory=["pinned"], observer=["cpu", "allreduce"], sync=["none", "stream"])
 @case.smoke(memory=["device"], observer=["cpu", "allreduce", "copy"], sync=["none", "stream"])
 @case(memory=["device"], observer=["cpu", "send", "allreduce", "copy"], sync=["none", "stream"])

@@ -76,7 +76,7 @@ def read_again_after_peer(p: Program, writer: str, sync: str) -> None:
 def ipc_handle(p: Program, offset: int, sync: str) -> None:
     """The next rank reads a kernel's output through an IPC handle.
 
-    Some HIP releases take an interprocess event for complete as soon as it is recorded.
+    HIP up to 6.4 takes an interprocess event for complete as soon as it is recorded.
     Source: ROCm/hip issue 3778.
     """
     buf, stream = p.alloc("device", offset + 64)[offset:], p.stream("nonblocking")

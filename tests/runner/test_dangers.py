@@ -36,13 +36,22 @@ def patched(out, patch, *words, **options):
     return run(out, *words, cases=None, trials=1, through=through, **options)
 
 
-@pytest.mark.parametrize("version", [60443482, 70051831])
-def test_no_default_row_but_one_is_held_back_on_a_recent_hip(version):
+@pytest.mark.parametrize(
+    ("version", "cases"),
+    [(60342134, set()), (60443484, set()), (70051831, {"ipc_event_recorded_again"})],
+)
+def test_no_default_row_is_held_back_before_hip_7_and_then_only_one(version, cases):
     recent = Dangers(hip=version, most_messages=None)
     entries = plan(Selection().apply(catalogue()), "hip")
     held_back = {entry.case for entry in entries if recent.of(analyse(entry.listing, "hip"))}
-    assert held_back == {"ipc_event_recorded_again"}
+    assert held_back == cases
     assert set() < set(withdrawn()) <= {v.id for v in catalogue() if v.depth == "full"}
+
+
+def test_hip_6_4_shows_its_ignored_wait_for_an_ipc_event(tmp_path):
+    words = "--quirk", "ipc-event-ignored", "-k", "ipc_event_recorded_again"
+    ran = patched(tmp_path / "r.jsonl", HIP_7.replace("70051831", "60443484"), *words, ranks=2)
+    assert (ran.code, ran.verdicts["ipc_event_recorded_again[records=40]"]) == (1, "violation")
 
 
 def test_hip_7_withdraws_pool_memory_from_mpi_unless_asked(tmp_path):
@@ -79,7 +88,8 @@ def test_forgetting_dangerous_is_still_a_change_for_the_worse(tmp_path):
 
 
 def test_a_withdrawn_row_can_still_be_asked_for_by_part_of_its_id():
-    assert {v.id for v in Selection(keep=["freed_under"]).apply(catalogue())} == set(withdrawn())
+    asked = {v.id for v in Selection(keep=["freed_under"]).apply(catalogue())}
+    assert asked == {name for name in withdrawn() if name.startswith(POOL)} != set()
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from coherence.program.effects import MPI_TRANSFERS, Op
 from coherence.program.memory import DEVICE_MEMORY
 from coherence.site import mpi
 
-HIP_6_4, HIP_7 = 604 * 10**5, 7 * 10**7
-IPC_SIGNALS = 32  # records of an IPC event, after which a ROCm past 6.3 can abort or hang
+HIP_7 = 7 * 10**7
+IPC_SIGNALS = 32  # from HIP 7.0, a wait for a later record reads past the event's signals
 CRAY_EVICTS = (8, 1, 33)  # before it, Cray MPICH aborts when its cache of IPC handles is full
 CRAY_CACHE, CRAY_CACHE_SIZE = "MPICH_GPU_IPC_CACHE_MAX_SIZE", 50
 
@@ -35,8 +35,8 @@ class Dangers:
             return "MPI would work on a request whose buffer is freed, which can crash it"
         if self.hip >= HIP_7 and "pool" in _given_to_mpi(listing):
             return "from HIP 7.0, MPI can take pool memory for host memory, and crash"
-        if self.hip >= HIP_6_4 and _most_ipc_records(listing) > IPC_SIGNALS:
-            return f"from HIP 6.4, over {IPC_SIGNALS} records of an IPC event can end the job"
+        if self.hip >= HIP_7 and _most_ipc_records(listing) > IPC_SIGNALS:
+            return f"from HIP 7.0, over {IPC_SIGNALS} records of an IPC event can end the job"
         if self.most_messages is not None and _in_flight(listing) > self.most_messages:
             return f"this Cray MPICH can abort with over {self.most_messages} messages in flight"
         return None

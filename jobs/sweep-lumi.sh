@@ -6,6 +6,7 @@
 #SBATCH --account=ACCOUNT
 #SBATCH --partition=standard-g
 #SBATCH --gpus-per-node=8
+#SBATCH --exclusive
 
 # A coherence sweep for LUMI (CSC).
 # Note: Written from the site's guide. It has not been run on LUMI.

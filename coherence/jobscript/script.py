@@ -17,6 +17,7 @@ from coherence.site.mpi import GTL
 MINUTES_A_CELL = 20
 REPORT_SECONDS = 120
 MULTI_GPU_ROWS = ("--family", "multi-gpu", "--family", "descriptors")
+SHARING = ("--exclusive", "--oversubscribe", "-s")  # sbatch takes only one of these
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +104,15 @@ def _directives(job: Job, minutes: int) -> list[str]:
         queue = _queue(site)
         options.append(f"--{queue}={job.partition}")
         own = [each for each in own if not each.startswith((f"--{queue}=", f"-{queue[0]}"))]
+    if _names_cores(site) and not any(each.startswith(SHARING) for each in own):
+        own = [*own, "--exclusive"]
     return [_quoted(option) for option in options + own]
+
+
+def _names_cores(site: Profile) -> bool:
+    """srun refuses cores that the job lacks, and only some partitions give a job whole nodes."""
+    launch = " ".join([*site.launch, *site.one_gpu, *site.all_gpus])
+    return bool(site.cores or re.search(r"--cpu[-_]bind=\S*(mask|map)_(cpu|ldom)", launch))
 
 
 def _queue(site: Profile) -> str:

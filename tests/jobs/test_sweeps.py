@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from tools import need
 
-from coherence.jobscript.profile import JOBS
+from coherence.jobscript.profile import JOBS, sites
 from coherence.jobscript.sweep import parse_modules
 
 PROBE = Path(__file__).with_name("probe.sh")
@@ -107,6 +107,29 @@ def test_the_partition_replaces_the_profiles_and_its_limit(script, site, line):
     text = script("--site", site, "--partition", "long", "--time", 300).read_text()
     directives = text.partition("\n\n")[0].splitlines()
     assert [each for each in directives if "partition" in each or "queue" in each] == [line]
+
+
+@pytest.mark.parametrize("site", sites())
+def test_every_site_takes_whole_nodes_in_any_partition(script, site):
+    directives = script("--site", site, "--partition", "dev-g").read_text().partition("\n\n")[0]
+    assert directives.count("--exclusive") == 1
+
+
+@pytest.mark.parametrize(
+    ("profile", "exclusive"),
+    [
+        ('base = "lumi"\ndirectives = ["--partition=small-g"]', True),
+        ('base = "frontier"\ndirectives = []', True),
+        ('one_gpu = ["--cpu-bind=verbose,map_cpu:49,57"]', True),
+        ('launch = ["--cpu-bind=cores"]', False),
+        ('base = "lumi"\ndirectives = ["--oversubscribe"]', False),
+    ],
+)
+def test_a_profile_that_names_cores_takes_whole_nodes(script, tmp_path, profile, exclusive):
+    (tmp_path / "mine.toml").write_text(profile)
+    assert ("#SBATCH --exclusive\n" in script("--site", tmp_path / "mine.toml").read_text()) == (
+        exclusive
+    )
 
 
 @pytest.mark.parametrize(

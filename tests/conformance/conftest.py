@@ -1,6 +1,7 @@
 """One suite for every back end. On a GPU: pytest tests/conformance --backend hip"""
 
 import time
+from collections import Counter
 from contextlib import ExitStack
 from functools import cached_property
 
@@ -13,11 +14,26 @@ from coherence.gpu import host
 from coherence.gpu.compiler import kernel_source, running_source
 
 GATE_SECONDS = 5  # no gate spins for longer
+HIP_7 = 7 * 10**7
 
 
 def pytest_addoption(parser):
     about = "the back end that tests/conformance runs on"
     parser.addoption("--backend", choices=backends.BACKENDS, default="sim", help=about)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("xfailed", ())
+    bugs = Counter(
+        report.wasxfail.removeprefix("reason: ")
+        for report in reports
+        if "conformance" in report.nodeid
+    )
+    if bugs:
+        terminalreporter.section("known bugs in this HIP runtime")
+        for bug, tests in bugs.items():
+            terminalreporter.line(f"{tests} xfailed: {bug}")
+        terminalreporter.line("`coherence run` reports them as violations. See docs/hip.md.")
 
 
 class Gate:
@@ -44,6 +60,11 @@ class Gpu:
 
     def do(self, call):
         self.runtime.check("the call", call() or (0,))
+
+    def known_before_hip_7(self, bug):
+        """Call it only on that bug's exact symptom, so that any other fault still fails."""
+        if self.runtime.binding.backend == "hip" and self.runtime.version < HIP_7:
+            pytest.xfail(f"before HIP 7.0, {bug}")
 
     def sync(self, device=0):
         self.runtime.call("DeviceSynchronize", device=device)

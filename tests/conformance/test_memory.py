@@ -114,8 +114,12 @@ def test_a_2d_memset_writes_its_rows_alone(gpu, noise, memory, name, pitch, widt
     stream = [gpu.queue("nonblocking").handle] if "Async" in name else []
     gpu.runtime.call(name, block.mapped + 4, pitch, byte, width, height, *stream)
     gpu.sync()
+    found = gpu.read(block)
+    rows(data, 4, pitch, width, 1)[:] = 0xC3
+    if memory == "pinned" and height > 1 and np.array_equal(found, data):
+        gpu.known_before_hip_7("a 2D memset fills only the first row of pinned memory")
     rows(data, 4, pitch, width, height)[:] = 0xC3
-    assert_array_equal(gpu.read(block), data)
+    assert_array_equal(found, data)
 
 
 @pytest.mark.parametrize("dst", ["device", "pinned", "pageable"])

@@ -120,6 +120,8 @@ def test_an_event_stands_for_its_latest_record(gpu, ipc):
     gpu.do(flag.set)
     runtime.call("EventRecord", event, queue.handle)
     runtime.call("EventSynchronize", event)
+    if ipc and not flag:
+        gpu.known_before_hip_7("a wait for an IPC event returns at once")
     assert (gate.state, bool(flag)) == ("ran out", True)
 
 

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import Exit, InputError
-from coherence.report import known_faults
+from coherence.report import acceptance, known_faults
 from coherence.report.terminal import difference
 from coherence.report.words import OWN_BASELINE, plain
-from coherence.results.baselines import baseline_for, choice
+from coherence.results.baselines import Baselines
 from coherence.results.collect import Gap, collect, read_baselines, unsearched
 from coherence.results.columns import Column, columns
 from coherence.results.compare import compare
@@ -42,23 +42,25 @@ def main(args: argparse.Namespace) -> int:
     for use in known_faults.uses(known, stacks):
         _say(console, use.sentence, "" if use.state == "accepted" else "yellow")
     if len(stacks) == 1:
-        codes = [_judge(stacks[0], baselines, gaps, console)]
+        codes = [_judge(stacks[0], Baselines(baselines), gaps, console)]
     else:
-        codes = _judge_each(stacks, baselines, gaps, console)
+        codes = _judge_each(stacks, Baselines(baselines), gaps, console)
     return worst([*codes, *(gap.code for gap in gaps)])
 
 
-def _judge(new: Column, baselines: list[Column], gaps: list[Gap], console: Console) -> Exit:
-    old = baseline_for(new.run, baselines)
-    comparison = compare(old, new)
-    if why := choice(new, old, baselines):
-        _say(console, f"{new.name} is judged against {why} of the baseline.")
+def _judge(new: Column, baselines: Baselines, gaps: list[Gap], console: Console) -> Exit:
+    choice = baselines.choice(new)
+    comparison = compare(choice.baseline, new)
+    if choice.why:
+        _say(console, f"{new.name} is judged against {choice.why} of the baseline.")
+    if choice.refused:
+        _say(console, acceptance.passed_over(choice), "yellow")
     difference(comparison, gaps, console)
-    return column_code(new, old)
+    return column_code(new, choice.baseline)
 
 
 def _judge_each(
-    stacks: list[Column], baselines: list[Column], gaps: list[Gap], console: Console
+    stacks: list[Column], baselines: Baselines, gaps: list[Gap], console: Console
 ) -> list[Exit]:
     codes = []
     for new in stacks:

@@ -9,9 +9,10 @@ from rich.console import Console
 from coherence.cli import options
 from coherence.errors import Exit, InputError
 from coherence.program.cases import MAX_VARIANTS
-from coherence.report import html, terminal
+from coherence.report import acceptance, html, terminal, words
 from coherence.report.matrix import Matrix
-from coherence.results.baselines import baseline_for
+from coherence.results.baselines import Baselines
+from coherence.results.columns import Column
 from coherence.results.read import read
 from coherence.results.status import exit_code
 from coherence.runner.job.choice import FUZZ_STEPS
@@ -100,8 +101,11 @@ def main(args: argparse.Namespace) -> int:
 def conclude(session: Session) -> Exit:
     file, console = read(session.path), session.console
     baselines, known = session.inputs.baselines, session.inputs.known
-    baseline = baseline_for(file.run, baselines) if baselines else None
+    choice = Baselines(baselines).choice(Column.of(file, known=known)) if baselines else None
+    baseline = choice.baseline if choice else None
     console.print()
+    if choice and choice.refused:
+        say(console, words.plain(acceptance.passed_over(choice)))
     terminal.summary(file, console, baseline, known)
     page = _write_page(session.path, html.page(Matrix([file], baseline=baselines, known=known)))
     say(console, f"\nResults: {session.path}\n{page}")

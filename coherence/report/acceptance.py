@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from coherence.errors import Exit, InputError
 from coherence.report.grouping import grouped
 from coherence.report.words import by_pattern, count, glossed, on_hosts, some, title
 from coherence.results import endings
@@ -11,7 +12,64 @@ from coherence.results.collect import Gap
 from coherence.results.columns import Column, told_apart
 from coherence.results.compare import Change, Comparison
 from coherence.results.rows import outcome
-from coherence.results.status import objections, own_objections
+from coherence.results.status import objections, own_objections, worst
+from coherence.results.upgrades import Choice
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """One column against its baseline."""
+
+    column: str  # its title
+    accepted: bool
+    sentence: str
+    details: list[str]
+    baseline: str = ""  # the name of the column that it was judged against; empty if none fits
+    choice: str = ""  # why that one, such as "the same stack"; empty if there was no other
+    code: Exit = Exit.OK
+
+    @property
+    def decision(self) -> str:
+        """The details end with it, unless nothing could be compared."""
+        return self.details[-1] if self.details else self.sentence
+
+
+def judged(comparison: Comparison, choice: Choice, *, in_sweep: bool) -> Acceptance:
+    """In a sweep nobody has accepted the earlier version, so it excuses no violation."""
+    against = [*objections(comparison), *(own_objections(comparison.new) if in_sweep else ())]
+    code, found = worst(code for code, _ in against), named(comparison)
+    details = [*changes(found), *left_out(found)]
+    if choice.refused:
+        details.insert(0, passed_over(choice))
+    details.append(refusal(why for _, why in against) if against else decision(found))
+    sentence = overview(found, choice.why)
+    return Acceptance(
+        title(found.new), not code, sentence, details, found.old.name, choice.why, code
+    )
+
+
+def not_compared(column: Column, error: InputError) -> Acceptance:
+    """A baseline that cannot be compared excuses no violation, and accepts nothing."""
+    code = worst([Exit.BAD_INPUT, *(code for code, _ in own_objections(column))])
+    return Acceptance(title(column), False, f"Not compared: {error}", [], code=code)
+
+
+def refused_alone(column: Column) -> Acceptance | None:
+    """For a column of a sweep that has no version before it."""
+    code = worst(code for code, _ in own_objections(column))
+    sentence = "There is no earlier version to compare it with."
+    found = Acceptance(title(column), False, sentence, [own_decision(column)], code=code)
+    return found if code else None
+
+
+def passed_over(choice: Choice) -> str:
+    assert choice.refused
+    accepted, refused = told_apart(choice.baseline, choice.refused)
+    return (
+        f"The results of {refused.name} excuse nothing, because they are not accepted against "
+        f"{accepted.name}. To accept their faults, list them with --known, or name one of their "
+        "files as the baseline."
+    )
 
 
 def named(comparison: Comparison) -> Comparison:

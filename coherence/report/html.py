@@ -79,7 +79,7 @@ def _sections(matrix: Matrix, plots: bool) -> dict[str, str]:
         return {}
     calls = any(isinstance(row, CallResult) for row in matrix.rows.values())
     every = [
-        ("baseline", "Against the baseline", matrix.acceptances),
+        ("baseline", f"Against {matrix.against}", matrix.acceptances),
         ("history", "History", matrix.history),
         ("findings", "What changed", matrix.columns[1:]),
         ("violations", "Violations", matrix.violations),

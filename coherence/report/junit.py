@@ -9,7 +9,7 @@ from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.rows import FAILURES, Key, outcome
 from coherence.results.schema import Result
-from coherence.results.status import excuses_fault, proves_nothing
+from coherence.results.status import excuses_fault, own_objections, proves_nothing
 
 _TAGS = {"violation": "failure", "skipped": "skipped", "inconclusive": "skipped"}
 _TAGS |= dict.fromkeys(FAILURES, "error")
@@ -24,13 +24,13 @@ def as_junit(matrix: Matrix) -> str:
         if id(column) not in judged:  # the baseline's own faults decide nothing
             for alarm in _alarms(suite):
                 alarm.tag = "skipped"
-        elif not matrix.baselines and matrix.code(column) and not _alarms(suite):
+        elif not matrix.baselines and any(own_objections(column)) and not _alarms(suite):
             why = acceptance.own_decision(column)
             _case(suite, f"{words.title(column)}.run", "is accepted", "error", why)
     for gap in matrix.gaps:
         _case(_add(root, "testsuite", name=gap.name), "run", "has results", "error", gap.why)
     if matrix.acceptances:
-        suite = _add(root, "testsuite", name="against the baseline")
+        suite = _add(root, "testsuite", name=f"against {matrix.against}")
         for one in matrix.acceptances:
             tag = "failure" if one.code == Exit.VIOLATION else "error"
             said = " ".join([one.sentence, *one.details])
@@ -58,7 +58,7 @@ def as_junit(matrix: Matrix) -> str:
 def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
     title = words.title(column)
     suite = _add(root, "testsuite", name=title)
-    comparison = matrix.comparison(column)
+    comparison = matrix.comparison(column) if matrix.baselines else None
     worse = {change.key for change in comparison.worse} if comparison else None
     for key, row in column.rows.items():
         tag, excuse = _judge(column, key, worse)

@@ -31,7 +31,7 @@ def _blocks(matrix: Matrix) -> Iterator[str]:
     changed = [_finding(found) for found in matrix.findings] or [item(matrix.unchanged)]
     changed += map(item, other_differences(matrix.findings))
     sections = {
-        "Against the baseline": [
+        f"Against {matrix.against}": [
             item(f"{one.column}: {one.sentence}", one.details) for one in matrix.acceptances
         ],
         "History": [item(one.sentence) for one in matrix.episodes],

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from coherence.errors import Exit, InputError
 from coherence.report import acceptance, known_faults, untested, words
+from coherence.report.acceptance import Acceptance
 from coherence.report.answers import Group
 from coherence.report.dissent import dissenters
 from coherence.report.findings import Finding, findings, runtimes
@@ -15,17 +16,18 @@ from coherence.report.history import Episode, episodes
 from coherence.report.known_faults import KnownUse
 from coherence.report.nodes import BROKEN, OddHosts, odd_hosts
 from coherence.results import timeline
-from coherence.results.baselines import baseline_for, choice
+from coherence.results.baselines import Baselines
 from coherence.results.collect import Gap
 from coherence.results.columns import Column, columns
-from coherence.results.compare import Comparison, compare
+from coherence.results.compare import Comparison
 from coherence.results.consensus import consensus
 from coherence.results.facets import Facet
 from coherence.results.hosts import host_of
 from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome
-from coherence.results.status import objections, own_objections, proves_nothing, worst
+from coherence.results.status import own_objections, proves_nothing, worst
+from coherence.results.upgrades import Choice, Upgrades
 
 
 @dataclass(frozen=True)
@@ -41,27 +43,10 @@ class Trouble:
     hosts: tuple[str, ...] = ()  # of the single-node runs that had it, unless all hosts did
 
 
-@dataclass(frozen=True)
-class Acceptance:
-    """One column against its baseline."""
-
-    column: str  # its title
-    accepted: bool
-    sentence: str
-    details: list[str]
-    baseline: str = ""  # the name of the column that it was judged against; empty if none fits
-    choice: str = ""  # why that one, such as "the same stack"; empty if there was no other
-    code: Exit = Exit.OK
-
-    @property
-    def decision(self) -> str:
-        """The details end with it, unless nothing could be compared."""
-        return self.details[-1] if self.details else self.sentence
-
-
 class Matrix:
     """`columns` is all that is shown, `reported` is what was named as results, and `candidates`
-    is what is judged. They differ only by columns of the baseline.
+    is what is judged. They differ only by columns of the baseline. With no baseline, each version
+    is judged against the one before it.
     """
 
     def __init__(
@@ -77,10 +62,11 @@ class Matrix:
         """With `history`, a column for each run in order of time, in place of each stack."""
         self.gaps, self.known, self.history = list(gaps), known, history
         self.baselines = [baseline] if isinstance(baseline, Column) else list(baseline or ())
-        added = self._baseline_files(files) if show_baselines else []
-        self.columns = columns([*files, *added], self.baselines, known)
-        if history:
-            self.columns = self._by_run(self.columns)
+        self._baselines = Baselines(self.baselines)
+        self.columns: list[Column] = []
+        self._arrange(files)
+        if show_baselines and (added := self._baseline_files(files)):
+            self._arrange([*files, *added])
         named = set(map(id, files))
         self.columns = [
             consensus(column) if named.isdisjoint(map(id, column.files)) else column
@@ -93,18 +79,30 @@ class Matrix:
             for key, row in column.rows.items():
                 self.rows.setdefault(key, row)
 
+    def _arrange(self, files: Sequence[RunFile]) -> None:
+        self._stacks = columns(files, self.baselines, self.known)
+        self.columns = self._by_run(self._stacks) if self.history else self._stacks
+
     def _baseline_files(self, files: Sequence[RunFile]) -> list[RunFile]:
         """Of the baselines that some run is judged against, as far as `files` lacks them."""
-        own = [file for file in files if not any(one.holds(file) for one in self.baselines)]
-        used = {id(one): one for file in own if (one := self._baseline_of(file))}
+        own = [column for column in self.columns if self.baselines and not self.is_baseline(column)]
+        choices = (one for one in map(self._choice, own) if isinstance(one, Choice))
+        used = {id(one.baseline): one.baseline for one in choices}
         every = (file for one in used.values() for file in one.files)
         return [file for file in every if not any(file.lines == other.lines for other in files)]
 
-    def _baseline_of(self, file: RunFile) -> Column | None:
+    def _choice(self, column: Column) -> Choice | InputError | None:
+        """None if there is no baseline, and no earlier version either."""
+        if not self.baselines:
+            return self._upgrades.choice(column)
         try:
-            return baseline_for(file.run, self.baselines)
-        except InputError:
-            return None
+            return self._baselines.choice(column)
+        except InputError as error:
+            return error
+
+    @cached_property
+    def _upgrades(self) -> Upgrades:
+        return Upgrades(self._stacks)
 
     def _by_run(self, stacks: list[Column]) -> list[Column]:
         """A baseline stays whole and stands first, unless there is nothing else."""
@@ -112,37 +110,55 @@ class Matrix:
         whole = [stack for stack in stacks if self.is_baseline(stack)]
         return [*whole, *timeline.by_run(own)] if own else timeline.by_run(stacks)
 
-    @property
-    def baseline(self) -> Column | None:
-        """The first of `baselines`. For the one that judges a column, see `judged_against`."""
-        return self.baselines[0] if self.baselines else None
-
     def is_baseline(self, column: Column) -> bool:
         return any(baseline.holds(column.files[0]) for baseline in self.baselines)
 
-    def judged_against(self, column: Column) -> Column | None:
-        """The baseline of a candidate: one of `columns`, if it is shown. None if none fits."""
-        chosen = self._baseline_of(column.files[0])
-        if chosen is None:
-            return None
-        shown = (c for c in self.columns if len(c.files) == len(chosen.files))
-        return next((c for c in shown if all(map(chosen.holds, c.files))), chosen)
+    def _shown(self, baseline: Column) -> Column:
+        """The same runs as one of `columns`, whose name may differ."""
+        shown = (c for c in self.columns if len(c.files) == len(baseline.files))
+        return next((c for c in shown if all(map(baseline.holds, c.files))), baseline)
 
     def comparison(self, column: Column) -> Comparison | None:
         """A candidate's changes against its baseline. None if they cannot be compared."""
-        found = self._comparisons.get(id(column))
-        return found if isinstance(found, Comparison) else None
+        return self._judgements.get(id(column), (None, None))[1]
+
+    @property
+    def against(self) -> str:
+        return "the baseline" if self.baselines else "the earlier version"
+
+    @property
+    def judgements(self) -> list[tuple[Acceptance, Comparison | None]]:
+        return list(self._judgements.values())
 
     @cached_property
-    def _comparisons(self) -> dict[int, Comparison | InputError]:
-        found: dict[int, Comparison | InputError] = {}
-        for column in self.candidates if self.baselines else []:
-            try:
-                baseline = self.judged_against(column) or baseline_for(column.run, self.baselines)
-                found[id(column)] = compare(baseline, column)
-            except InputError as error:
-                found[id(column)] = error
-        return found
+    def _judgements(self) -> dict[int, tuple[Acceptance, Comparison | None]]:
+        """A sweep's versions are judged whole, even where `history` shows each run."""
+        judged = self.candidates if self.baselines else self._stacks
+        choices = [(column, self._choice(column)) for column in judged]
+        if not any(choice for _, choice in choices):
+            return {}
+        found = {id(column): self._judge(column, choice) for column, choice in choices}
+        return {key: judgement for key, judgement in found.items() if judgement}
+
+    def _judge(
+        self, column: Column, choice: Choice | InputError | None
+    ) -> tuple[Acceptance, Comparison | None] | None:
+        if choice is None:
+            refused = acceptance.refused_alone(column)
+            return (refused, None) if refused else None
+        if isinstance(choice, InputError):
+            return acceptance.not_compared(column, choice), None
+        old = self._shown(choice.baseline) if self.baselines else choice.baseline
+        found = self._upgrades.comparison(old, column)
+        if isinstance(found, InputError):
+            return acceptance.not_compared(column, found), None
+        return acceptance.judged(found, choice, in_sweep=not self.baselines), found
+
+    @cached_property
+    def _not_compared(self) -> list[str]:
+        """Later versions whose settings no earlier version has."""
+        left = [] if self.baselines else [c for c in self._stacks if id(c) not in self._judgements]
+        return [words.title(c) for c in left if not self._upgrades.is_first_version(c)]
 
     @cached_property
     def known_faults(self) -> list[KnownUse]:
@@ -263,8 +279,8 @@ class Matrix:
 
     @cached_property
     def acceptances(self) -> list[Acceptance]:
-        """One for each of `candidates`, in their order; none without a baseline."""
-        return [self._accept(column) for column in self.candidates] if self.baselines else []
+        """One for each candidate. In a sweep, a first version has one only if it is refused."""
+        return [one for one, _ in self.judgements]
 
     @cached_property
     def candidates(self) -> list[Column]:
@@ -273,7 +289,7 @@ class Matrix:
 
     @cached_property
     def headline(self) -> str:
-        """With a baseline it leads with the decision, and counts changes against the baseline."""
+        """It leads with the decision, and counts only the changes that were judged as worse."""
 
         def rows(groups: Sequence[Trouble | Finding | Episode | KnownUse]) -> int:
             return len({key for group in groups for key in group.rows})
@@ -286,12 +302,13 @@ class Matrix:
         accepted = [one for one in self.violations if one.known and not one.known.expired]
         broken = [one for one in self.violations if not one.known or one.known.expired]
         clear = "No violation but known faults." if accepted else "No violation."
-        if self.baselines:
-            compared = filter(None, map(self.comparison, self.candidates))
-            worse, other = len({c.key for one in compared for c in one.worse}), 0
-        else:
-            worse = rows([one for one in self.findings if one.kind == "worse"])
-            other = rows([one for one in self.findings if one.kind in ("better", "neutral")])
+        compared = [found for _, found in self.judgements if found]
+        worse = len({change.key for one in compared for change in one.worse})
+        changes = {c.key for one in compared for c in one.changes if c.kind != "noise"}
+        differing = {key for one in self.findings if one.kind != "noise" for key in one.rows}
+        other, unjudged = (0, 0) if self.baselines else (len(changes), len(differing - changes))
+        if any(change.excused for one in compared for change in one.changes):
+            other = 0
         excused = [use for use in self.known_faults if use.state == "accepted"]
         expired = sum(use.state == "expired" for use in self.known_faults)
         unproven = sum(bool(proves_nothing(f, self.known)) for c in shown for f in c.files)
@@ -305,6 +322,7 @@ class Matrix:
             + ([f"Bad on some nodes only: {hosts}."] if hosts else [])
             + say(worse, "row", "changed for the worse")
             + say(0 if worse else other, "row", "changed, none for the worse")
+            + say(unjudged, "row", "changed between settings or runs, which is not judged")
             + say(rows([one for one in self.episodes if one.recovered]), "row", "recovered")
             + say(rows(excused), "row", "excused as known faults")
             + say(expired, "known fault", "expired")
@@ -318,38 +336,39 @@ class Matrix:
     @property
     def _decision(self) -> list[str]:
         refused = [one.column for one in self.acceptances if not one.accepted]
+        names = words.some(refused or (one.column for one in self.acceptances), 3, "; ")
         if refused:
-            return [f"Not accepted: {words.some(refused, 3, '; ')}."]
-        if self.acceptances and self.gaps:
-            return ["Not accepted."]
-        names = words.some((one.column for one in self.acceptances), 3, "; ")
-        return [f"Accepted: {names}."] if names else []
+            said = [f"Not accepted: {names}."]
+        elif self.acceptances:
+            said = ["Not accepted." if self.gaps else f"Accepted: {names}."]
+        else:
+            said = []
+        if left := words.some(self._not_compared, 3, "; "):
+            said.append(f"No earlier version has the settings of {left}.")
+        return said
 
     @property
     def decisions(self) -> list[str]:
         """Why `status` is what it is, by column."""
-        if self.baselines:
-            return [
-                f"{one.column}{one.choice and f', against {one.baseline}'}: {one.decision}"
-                for one in self.acceptances
-            ]
+        alone = [] if self.baselines else self.columns
+        if self.acceptances:  # they hold every refusal
+            alone = [c for c in self._stacks if alone and id(c) not in self._judgements]
         return [
             f"{words.title(column)}: {decision}"
-            for column in self.columns
+            for column in alone
             if (decision := acceptance.own_decision(column))
+        ] + [
+            f"{one.column}{one.choice and f', against {one.baseline}'}: {one.decision}"
+            for one in self.acceptances
         ]
-
-    def code(self, column: Column) -> Exit:
-        """A candidate's part in `status`."""
-        if comparison := self.comparison(column):
-            return worst(code for code, _ in objections(comparison))
-        codes = [code for code, _ in own_objections(column)]
-        # A baseline that cannot be compared excuses no violation, and accepts nothing.
-        return worst([*codes, Exit.BAD_INPUT] if self.baselines else codes)
 
     @cached_property
     def status(self) -> Exit:
-        return worst([*map(self.code, self.candidates), *(gap.code for gap in self.gaps)])
+        alone = [] if self.baselines else self.columns
+        own = (code for column in alone for code, _ in own_objections(column))
+        return worst(
+            [*own, *(one.code for one in self.acceptances), *(gap.code for gap in self.gaps)]
+        )
 
     def _troubles(self, *outcomes: str) -> list[Trouble]:
         hits = [
@@ -392,15 +411,3 @@ class Matrix:
         """A node with another driver has a column of its own, and must be named all the same."""
         found = {host for one in ids for host in self._broken_on.get((name, one), ())}
         return tuple(sorted(found)) if found < set(map(host_of, self._single_nodes)) else ()
-
-    def _accept(self, column: Column) -> Acceptance:
-        title, code, found = words.title(column), self.code(column), self._comparisons[id(column)]
-        if isinstance(found, InputError):
-            return Acceptance(title, False, f"Not compared: {found}", [], code=code)
-        why = choice(column, found.old, self.baselines)
-        found = acceptance.named(found)
-        title = words.title(found.new)
-        details = [*acceptance.changes(found), *acceptance.left_out(found)]
-        details.append(acceptance.decision(found))
-        sentence = acceptance.overview(found, why)
-        return Acceptance(title, code == Exit.OK, sentence, details, found.old.name, why, code)

@@ -9,7 +9,7 @@ from coherence.report.markup import code, item, text
 from coherence.report.matrix import Matrix
 from coherence.report.remedies import Remedy, culprit, remedies
 from coherence.report.snippet import snippet
-from coherence.results.baselines import baseline_for
+from coherence.results.baselines import nearest_baseline
 from coherence.results.columns import Column
 from coherence.results.compare import ABSENT, Comparison, compare
 from coherence.results.facets import release, version_key
@@ -46,26 +46,15 @@ def _runtime(column: Column) -> tuple[bool, str]:
 
 
 def _comparison(matrix: Matrix, new: Column) -> Comparison | None:
-    if matrix.baselines:
+    if matrix.baselines or not matrix.history:
         found = matrix.comparison(new)
         return None if found and found.old.holds(new.files[0]) else found
-    fresh = _new_columns(matrix)
-    earlier = [
-        column
-        for column in matrix.columns
-        if _runtime(column) == _runtime(new) and not any(column is one for one in fresh)
-    ]
-    if matrix.history:  # a stack that ran beside it serves only as an older release
-        last, own = history.previous(new, matrix.columns), version_key(release(new.run.stack))
-        earlier = (
-            [last] if last else [c for c in earlier if version_key(release(c.run.stack)) < own]
-        )
-    if not earlier:
-        return None
+    # A stack that ran beside it serves only as an older release.
+    last, own = history.previous(new, matrix.columns), version_key(release(new.run.stack))
+    series = [column for column in matrix.columns if _runtime(column) == _runtime(new)]
+    earlier = [last] if last else [c for c in series if version_key(release(c.run.stack)) < own]
     try:
-        one_release = release(earlier[-1].run.stack) == release(new.run.stack)
-        old = earlier[-1] if one_release else baseline_for(new.run, earlier)
-        return compare(old, new)
+        return compare(nearest_baseline(new.run, earlier), new) if earlier else None
     except InputError:
         return None
 

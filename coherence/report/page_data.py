@@ -34,7 +34,7 @@ class Pool:
 def page_data(matrix: Matrix, signs: dict[str, str], plots: list[dict[str, object]]) -> str:
     pool = Pool()
     changed = {key for found in matrix.findings if found.kind != "noise" for key in found.rows}
-    for comparison in filter(None, map(matrix.comparison, matrix.candidates)):
+    for comparison in (found for _, found in matrix.judgements if found):
         changed |= {change.key for change in comparison.changes if change.kind != "noise"}
     newest = [at for at, c in enumerate(matrix.columns) if c is matrix.candidates[-1]]
     cells = [_cells(column, matrix.rows, pool) for column in matrix.columns]

@@ -16,9 +16,23 @@ from coherence.results.facets import (
 )
 from coherence.results.rows import outcome
 from coherence.results.schema import Run
+from coherence.results.upgrades import Choice, Upgrades
 
 
-def baseline_for(run: Run, baselines: Sequence[Column]) -> Column:
+class Baselines:
+    """The stacks of a baseline, in the order of `columns()`."""
+
+    def __init__(self, stacks: Sequence[Column]) -> None:
+        self._stacks = stacks
+        self._upgrades = Upgrades(stacks, any_settings=True)
+
+    def choice(self, column: Column) -> Choice:
+        """The nearest stack, or the last accepted one before it. Raises InputError if none fits."""
+        nearest = nearest_baseline(column.run, self._stacks)
+        return self._upgrades.choose(column, [nearest], _why(column, nearest, self._stacks))
+
+
+def nearest_baseline(run: Run, baselines: Sequence[Column]) -> Column:
     """The same stack, or else the newest older one, if possible with the same settings.
 
     Raises InputError if there is neither.
@@ -50,8 +64,8 @@ def baseline_for(run: Run, baselines: Sequence[Column]) -> Column:
     )
 
 
-def choice(column: Column, baseline: Column, baselines: Sequence[Column]) -> str:
-    """Why `baseline_for` gave this one; empty if there was no other."""
+def _why(column: Column, baseline: Column, baselines: Sequence[Column]) -> str:
+    """Why `nearest_baseline` gave this one; empty if there was no other."""
     if len(baselines) == 1:
         return ""
     if all(map(baseline.holds, column.files)):

@@ -12,6 +12,7 @@ from coherence.results.columns import Column, columns
 from coherence.results.read import PACKED, NeverStarted, RunFile, holds_results, read
 from coherence.results.rows import outcome
 from coherence.results.schema import Fault
+from coherence.results.upgrades import Upgrades
 
 MAX_FILES = 10_000
 
@@ -73,7 +74,24 @@ def read_baselines(path: Path, judged: Sequence[RunFile] = ()) -> list[Column]:
             f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
             "Name a results file, or a folder whose cells all ran."
         )
-    return columns(_without(judged, files, path) if judged and os.path.isdir(path) else files)
+    if not judged or not os.path.isdir(path):
+        return columns(files)
+    stacks = columns(_without(judged, files, path))
+    _check_first_version(stacks, columns(files), path)
+    return stacks
+
+
+def _check_first_version(stacks: list[Column], whole: list[Column], folder: Path) -> None:
+    """Taking out the judged runs must not make a refused version the folder's first."""
+    left, before = Upgrades(stacks, any_settings=True), Upgrades(whole, any_settings=True)
+    for stack in filter(left.is_first_version, stacks) if len(stacks) < len(whole) else ():
+        column = next(column for column in whole if column.holds(stack.files[0]))
+        if (accepted := before.last_accepted(column)) is not column:
+            raise InputError(
+                f"The baseline {folder} is left with {column.name}, which is not accepted against "
+                f"{accepted.name}, one of the runs to judge. Judge only the newer runs, or name "
+                "one file as the baseline."
+            )
 
 
 def _without(judged: Sequence[RunFile], files: list[RunFile], folder: Path) -> list[RunFile]:

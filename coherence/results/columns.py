@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from coherence.results.facets import Facet, Facets, facets, release, version_key
+from coherence.results.facets import (
+    COMPONENT,
+    MODULE,
+    QUIRK,
+    Facet,
+    Facets,
+    facets,
+    release,
+    version_key,
+)
 from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
@@ -102,8 +111,9 @@ def columns(
     for column in found:
         namesakes[column.name].append(column)
     telling = {label: _telling(group) for label, group in namesakes.items()}
+    ordering = {label: _ordering(group, telling[label]) for label, group in namesakes.items()}
     # Labels that differ in more than numbers, such as "old" and "new", stay in order of time.
-    stems = list(dict.fromkeys(map(_stem, namesakes)))
+    stems = list(dict.fromkeys(map(label_stem, namesakes)))
 
     def order(column: Column) -> tuple[object, ...]:
         run = column.run
@@ -112,10 +122,12 @@ def columns(
             run.stack.runtime,
             version_key(release(run.stack)),
             len(baselines) == 1 and not in_baseline(column.files[0]),
-            stems.index(_stem(run.label)),
+            stems.index(label_stem(run.label)),
             version_key(run.label),
-            [version_key(column.facets.get(facet, "")) for facet in telling[run.label]],
+            [version_key(column.facets.get(facet, "")) for facet in ordering[run.label]],
             not in_baseline(column.files[0]),
+            run.started,
+            run.quirks,
         )
 
     for column in found:
@@ -141,8 +153,17 @@ def told_apart(old: Column, new: Column) -> tuple[Column, Column]:
     return named(old), named(new)
 
 
-def _stem(label: str) -> str:
+def label_stem(label: str) -> str:
     return re.split(r"\d", label, maxsplit=1)[0]
+
+
+def _ordering(group: list[Column], telling: list[Facet]) -> list[Facet]:
+    """The libraries' versions go before the settings. Quirks stand in order of time."""
+    shared = set(group[0].facets).intersection(*(column.facets for column in group))
+    libraries = [
+        facet for facet in [*telling, *sorted(shared)] if facet.rank in (COMPONENT, MODULE)
+    ]
+    return [facet for facet in [*libraries, *telling] if facet != QUIRK]
 
 
 def _telling(group: list[Column]) -> list[Facet]:

@@ -29,6 +29,7 @@ class Facet(NamedTuple):
 
 RUNTIME, COMPONENT, VARIABLE, SETTING, MODULE = range(5)
 Facets = dict[Facet, str]
+QUIRK = Facet(SETTING, "quirk")
 
 
 def is_volatile(variable: str) -> bool:
@@ -57,7 +58,7 @@ def facets(run: Run) -> Facets:
     if run.emulated:
         found[Facet(SETTING, "emulator")] = "rocjitsu"
     if run.quirks:
-        found[Facet(SETTING, "quirk")] = " + ".join(sorted(run.quirks))
+        found[QUIRK] = " + ".join(sorted(run.quirks))
     if run.placements:
         found[Facet(SETTING, "GPU")] = " + ".join(sorted({at.arch for at in run.placements}))
     return found

@@ -58,6 +58,12 @@ def objections(comparison: Comparison) -> Objections:
         yield Exit.BAD_INPUT, "the baseline tested nothing"
     if comparison.added and not old.finished:
         yield Exit.INCOMPLETE, "the baseline is unfinished, and lacks rows of this run"
+    yield from run_objections(comparison)
+
+
+def run_objections(comparison: Comparison) -> Objections:
+    """To how the new run went, whatever its verdicts."""
+    old, new = comparison.old, comparison.new
     yield from _of_files(new)
     if new.finished and _lost_its_peers(old, new):
         yield Exit.NOT_READY, "a lone rank sends only to itself, and the baseline had several ranks"

@@ -85,16 +85,19 @@ def test_bad_arguments(run, line, message):
     ],
 )
 def test_a_dead_cell_costs_no_other_column(run, tmp_path, name, text, status):
-    assert run("report job --status")[0] == 0
+    (tmp_path / "k.toml").write_text('[[known]]\nid = "racy"\nverdict = "exposed"\nreason = "why"')
+    assert run("report job --status --known k.toml")[0] == 0
     (tmp_path / "job" / name).write_text(text)
     code, out, err = run("report job --format json")
     report = json.loads(out)
     assert (code, len(report["columns"]), report["missing"][0]["name"]) == (0, 2, "cell")
     assert "Missing: cell" in err
-    assert run("report job --status")[0] == status
+    assert run("report job --status --known k.toml")[0] == status
 
 
 def test_status_is_the_worst_over_the_files(run, tmp_path):
+    for path in (tmp_path / "job").iterdir():
+        path.unlink()
     for verdict, status in [("skipped", 3), ("hung", 4), ("violation", 1)]:
         save(tmp_path / "job" / f"{verdict}.jsonl", file(result(verdict, verdict)))
         assert run("report job --status")[0] == status

@@ -141,12 +141,16 @@ def test_each_column_has_its_own_baseline(version, ucx, baseline, choice):
     assert (one.baseline, one.choice, matrix.status) == (baseline, choice, 0 if baseline else 2)
 
 
-def test_one_versions_violation_does_not_excuse_anothers(run):
+def test_one_versions_violation_does_not_excuse_anothers(run, tmp_path):
     code, said = run("diff old new")
-    assert (code, said.splitlines()[-1]) == (1, "Not accepted: ROCm 6.2.")
-    assert run("diff old new/6.4.jsonl")[0] == 0
+    assert (code, said.splitlines()[-1]) == (1, "Not accepted: ROCm 6.2; ROCm 6.4.")
+    save(tmp_path / "6.4.jsonl", made("pass", "6.4", 3))
+    assert run("diff new 6.4.jsonl")[0] == 0
     code, said = run("report new --baseline old --format markdown")
-    assert "**Not accepted: ROCm 6.2." in said
+    assert "**Not accepted: ROCm 6.2; ROCm 6.4." in said
+    assert "Against baseline ROCm 6.2 (the last accepted version)" in said
+    assert "| baseline ROCm 6.2 | ROCm 6.2 | ROCm 6.4 |" in said
+    said = run("report old --baseline new --format markdown")[1]
     assert "Against baseline ROCm 6.4 (the same stack)" in said
     assert "| baseline ROCm 6.2 | ROCm 6.2 | baseline ROCm 6.4 | ROCm 6.4 |" in said
     assert len(json.loads(run("report new --baseline old --format json")[1])["columns"]) == 2

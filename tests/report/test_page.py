@@ -153,7 +153,11 @@ def test_findings_violations_and_omissions_need_no_script(browser, saved):
     skipped = [result(case, "skipped", reason="no second GPU") for case in ("peer", "ipc")]
     page = browser.new_page(java_script_enabled=False)
     page.goto(saved(Matrix([*FILES, file(*skipped, run=header("5.10.0"))])))
-    assert page.locator("h2").all_inner_texts()[:2] == ["What changed", "Violations"]
+    assert page.locator("h2").all_inner_texts()[:3] == [
+        "Against the earlier version",
+        "What changed",
+        "Violations",
+    ]
     assert "waits up to 5.3.3, returns early from 5.4.0" in page.inner_text("#findings")
     assert "Changed between ROCm 5.3.3 and ROCm 5.4.0" in page.inner_text("#findings")
     assert "Fix: Synchronize the device." in page.inner_text("#findings")

@@ -19,7 +19,7 @@ from coherence.oracle import analyse
 from coherence.oracle.plan import Entry, fingerprint, plan
 from coherence.program import Listing
 from coherence.results import fault_log
-from coherence.results.baselines import baseline_for
+from coherence.results.baselines import nearest_baseline
 from coherence.results.compare import check_baseline
 from coherence.results.schema import End, Fault, Interrupted, Run, Stalled
 from coherence.results.write import Journal
@@ -197,7 +197,7 @@ class Session:
 
     def _open(self, run: Run) -> Journal | None:
         if self.inputs.baselines:
-            check_baseline(run, baseline_for(run, self.inputs.baselines).run)
+            check_baseline(run, nearest_baseline(run, self.inputs.baselines).run)
         if earlier := self.inputs.earlier:
             check_same(earlier, run)
             self.path, run = earlier.path, earlier.run

@@ -1,0 +1,227 @@
+"""Finds the version before each column, and the last one that was accepted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from coherence.errors import InputError
+from coherence.results.columns import Column, label_stem
+from coherence.results.compare import Comparison, compare
+from coherence.results.facets import (
+    COMPONENT,
+    MODULE,
+    QUIRK,
+    SETTING,
+    VARIABLE,
+    Facet,
+    Facets,
+    release,
+    version_key,
+)
+from coherence.results.hosts import hosts_of
+from coherence.results.rows import outcome
+from coherence.results.status import run_objections
+
+_MPI = Facet(COMPONENT, "MPI")
+# A sweep puts the variables that results do not record into the label, and may add a digest.
+_SETTING_IN_LABEL = re.compile(r"(?:^|[+,\s])([A-Z]\w*)=([^+,\s]*?)(?:-[0-9a-f]{8})?(?=$|[+,\s])")
+
+Version = tuple[tuple[int, int, str], ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The column that another is judged against."""
+
+    baseline: Column
+    why: str  # such as "the same stack"; empty if there was no other
+    refused: Column | None = None  # a nearer one, which was passed over as it is not accepted
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    """A column's facets, split into what an upgrade changes and what a site chooses."""
+
+    column: Column
+    place: int
+    release: Version
+    libraries: dict[Facet, Version]
+    settings: Facets
+    label: str  # empty if it names the node
+
+    @classmethod
+    def of(cls, place: int, column: Column) -> "_Stack":
+        found, label = column.facets, column.run.label
+        libraries = {f: version_key(v) for f, v in found.items() if f.rank in (COMPONENT, MODULE)}
+        settings = dict.fromkeys(libraries, "loaded") | {_MPI: label_stem(found.get(_MPI, ""))}
+        for name, value in _SETTING_IN_LABEL.findall(label):
+            if Facet(MODULE, f"module {name}") not in found:
+                settings[Facet(VARIABLE, name)] = value
+        settings |= {f: v for f, v in found.items() if f.rank in (VARIABLE, SETTING) and f != QUIRK}
+        hosts = (host.partition(".")[0] for file in column.files for host in hosts_of(file))
+        if any(re.search(rf"(?<![^\W_]){re.escape(host)}(?![^\W_])", label) for host in hosts):
+            label = ""
+        return cls(
+            column, place, version_key(release(column.run.stack)), libraries, settings, label
+        )
+
+    @cached_property
+    def series(self) -> tuple[object, ...]:
+        run = self.column.run
+        return run.simulated, run.stack.runtime
+
+    def same_version(self, other: "_Stack") -> bool:
+        """The simulator's quirks stand for its version."""
+        return (
+            self.release == other.release
+            and self.column.run.quirks == other.column.run.quirks
+            and all(other.libraries.get(name, own) == own for name, own in self.libraries.items())
+        )
+
+    def follows(self, other: "_Stack") -> bool:
+        """Whether it is an upgrade of `other`, which stands before it."""
+        if self.series != other.series:
+            return False
+        if self.release != other.release:
+            return True
+        if not self.same_version(other):
+            return self.settings[_MPI] == other.settings[_MPI]
+        # Labels such as "before" and "after" mark an upgrade of what no file records.
+        return bool(self.label and other.label) and self.settings == other.settings
+
+    def other_settings(self, other: "_Stack") -> set[Facet]:
+        return {name for name, _ in self.settings.items() ^ other.settings.items()}
+
+    def newer_libraries(self, other: "_Stack") -> int:
+        return sum(own > other.libraries.get(name, own) for name, own in self.libraries.items())
+
+    def shares_rows(self, other: "_Stack") -> bool:
+        return not self.column.rows.keys().isdisjoint(other.column.rows)
+
+
+class Upgrades:
+    """Of one sweep, or of a baseline's folder. The columns are in the order of `columns()`."""
+
+    def __init__(self, columns: Sequence[Column], *, any_settings: bool = False) -> None:
+        """With `any_settings`, a column whose settings no earlier version has is compared too."""
+        self._stacks = [_Stack.of(place, column) for place, column in enumerate(columns)]
+        self._any_settings = any_settings
+        self._comparisons: dict[tuple[int, int], Comparison | InputError] = {}
+
+    def choice(self, column: Column) -> Choice | None:
+        """The version before it. None for the first version with its settings."""
+        earlier = self._earlier[id(column)]
+        return self.choose(column, earlier, "the version before") if earlier else None
+
+    def choose(self, column: Column, nearest: Sequence[Column], why: str) -> Choice:
+        """A column that is not accepted excuses nothing, but can show a change for the worse."""
+        accepted = [
+            Choice(one, why)
+            if self.last_accepted(one) is one
+            else Choice(self.last_accepted(one), "the last accepted version", refused=one)
+            for one in nearest
+        ]
+        every = [*accepted, *(Choice(one.refused, why) for one in accepted if one.refused)]
+        if len(every) == 1:
+            return every[0]
+        found = ((one, self.comparison(one.baseline, column)) for one in every)
+        return next((one for one, c in found if isinstance(c, Comparison) and c.worse), every[0])
+
+    def last_accepted(self, column: Column) -> Column:
+        """The column itself, unless it would be refused against an earlier version."""
+        return self._accepted[id(column)]
+
+    def is_first_version(self, column: Column) -> bool:
+        return not self._older[id(column)]
+
+    def comparison(self, old: Column, new: Column) -> Comparison | InputError:
+        key = id(old), id(new)
+        if key not in self._comparisons:
+            try:
+                self._comparisons[key] = compare(old, new)
+            except InputError as error:
+                return error
+        return self._comparisons[key]
+
+    @cached_property
+    def _accepted(self) -> dict[int, Column]:
+        found: dict[int, Column] = {}
+        for column in (stack.column for stack in self._stacks):
+            standards = (found[id(one)] for one in self._earlier[id(column)])
+            found[id(column)] = next((one for one in standards if self._fails(one, column)), column)
+        return found
+
+    def _fails(self, old: Column, new: Column) -> bool:
+        """Known faults count too: an entry may hold for this version and not for the next."""
+        found = self.comparison(old, new)
+        if isinstance(found, InputError):
+            return not new.finished or "violation" in map(outcome, new.rows.values())
+        return any(one.kind == "worse" for one in found.changes) or any(run_objections(found))
+
+    @cached_property
+    def _older(self) -> dict[int, list[_Stack]]:
+        def serves(old: _Stack, new: _Stack) -> bool:
+            useful = self._any_settings or any(f.tested and f.run.gates for f in old.column.files)
+            # On one release, labels may also name the parts of a suite.
+            return useful and (old.release != new.release or new.shares_rows(old))
+
+        return {
+            id(new.column): [
+                old for old in self._stacks[: new.place] if new.follows(old) and serves(old, new)
+            ]
+            for new in self._stacks
+        }
+
+    @cached_property
+    def _swept(self) -> set[Facet]:
+        """The settings that differ on one version. A module sets others along with its version."""
+        return {_MPI}.union(
+            *(
+                new.other_settings(old)
+                for new in self._stacks
+                for old in self._stacks[: new.place]
+                if new.settings != old.settings and new.series == old.series
+                if new.same_version(old)
+            )
+        )
+
+    @cached_property
+    def _earlier(self) -> dict[int, list[Column]]:
+        """For each column, the one of the release before and the one before it in its release."""
+        found = {
+            new: _nearest(
+                new, [old for old in self._older[id(new.column)] if self._alike(old, new)]
+            )
+            for new in self._stacks
+        }
+        compared = {(old.release, new.release) for new, olds in found.items() for old in olds}
+        for new, olds in found.items():
+            if not olds:  # other settings are better than a release that nothing judges
+                olds += (
+                    old
+                    for old in _nearest(new, self._older[id(new.column)])
+                    if self._any_settings or (old.release, new.release) not in compared
+                )
+        return {id(new.column): [old.column for old in olds] for new, olds in found.items()}
+
+    def _alike(self, old: _Stack, new: _Stack) -> bool:
+        return self._swept.isdisjoint(new.other_settings(old))
+
+
+def _nearest(new: _Stack, older: list[_Stack]) -> list[_Stack]:
+    def of_another_release(old: _Stack) -> tuple[object, ...]:
+        closeness = -len(new.other_settings(old)), -old.newer_libraries(new)
+        return new.shares_rows(old), old.release, *closeness, old.label == new.label, old.place
+
+    def of_this_release(old: _Stack) -> tuple[object, ...]:
+        in_order_of_time = label_stem(old.label) != label_stem(new.label)
+        return in_order_of_time or not old.newer_libraries(new), old.place
+
+    before = [old for old in older if old.release != new.release]
+    within = [old for old in older if old.release == new.release]
+    found = (
+        max(before, key=of_another_release, default=None),
+        max(within, key=of_this_release, default=None),
+    )
+    return [old for old in found if old]

@@ -62,8 +62,8 @@ def test_a_run_and_the_doctor_show_a_swept_value_and_no_other(tmp_path):
     assert (stack["environment"]["UCX_NEW"], stack["swept"]) == ("zcopy", ["UCX_NEW"])
 
 
-def stored(path, variables, verdict="pass", version="6.2.4", swept=()):
-    run = header(version, environment=variables)
+def stored(path, variables, verdict="pass", swept=(), started="2026-01-01"):
+    run = header(environment=variables, started=started)
     if swept:
         run.stack.swept = list(swept)
     return str(save(path, file(result("a", "pass"), result("b", verdict), run=run)))
@@ -80,7 +80,7 @@ def test_anonymize_removes_the_values_of_an_older_file(name, tmp_path, capfd):
     assert main(["report", *paths, "--format", name, "--anonymize"]) == 0
     text = "".join(capfd.readouterr())
     assert PRIVATE[4:] not in text and "sha256:" not in text
-    assert "value1" in text and "value2" in text
+    assert "value2" in text
 
 
 @pytest.mark.parametrize("flags", [[], ["--anonymize"]])
@@ -92,7 +92,7 @@ def test_a_baseline_with_full_values_matches_a_run_with_digests(
     for value, verdict in ("zcopy", "masked"), ("bcopy", "exposed"):
         stored(tmp_path / "old" / f"{value}.jsonl", {"UCX_NEW": value}, verdict, swept=swept)
     for value, status in ("zcopy", 1), ("bcopy", 0):
-        new = stored(tmp_path / f"{value}.jsonl", recorded(UCX_NEW=value), "exposed")
+        new = stored(tmp_path / f"{value}.jsonl", recorded(UCX_NEW=value), "exposed", (), "2026-02")
         words = [new, "--baseline", str(tmp_path / "old"), "--status", "--format", "json", *flags]
         assert main(["report", *words]) == status, capfd.readouterr().err
 

@@ -1,9 +1,10 @@
 """The words of the commands that run a stored row again."""
 
 from coherence.report.untested import FAMILIES
+from coherence.results.flags import launches, selection_flags, trial_flags
 from coherence.results.read import RunFile
 from coherence.results.rows import Row
-from coherence.results.schema import Result
+from coherence.results.schema import Flags, Result
 
 
 def of_run(file: RunFile) -> dict[str, object]:
@@ -19,12 +20,25 @@ def of_run(file: RunFile) -> dict[str, object]:
         flags += ["--peers", run.peers]
     if not run.gates:
         flags.append("--no-gates")
+    if run.suite != "default":
+        flags += ["--suite", run.suite]
+    given = (launches(file) or [Flags()])[-1]
+    chosen = selection_flags(given)
+    # The row's id replaces -k and --family. That of a random program holds what was excluded.
+    flags += [*([] if given.fuzz else chosen["exclude"]), *trial_flags(given)]
     start = [*launcher, "-n", str(run.ranks), "coherence", "run"]
-    return {"name": file.path.name, "start": start, "flags": flags, "api": run.api}
+    return {
+        "name": file.path.name,
+        "start": start,
+        "flags": flags,
+        "cases": chosen["cases"],
+        "recorded": run.flags is not None,
+        "api": run.api,
+    }
 
 
 def origin(row: Row) -> tuple[str, ...]:
-    """A family that the kit lacks is named after the user's file of cases."""
+    """Where the flags are not recorded: a family that the kit lacks is named after its file."""
     if isinstance(row, Result) and row.family and row.family not in (*FAMILIES, "fuzz"):
         return "--cases", row.family.removesuffix(".py") + ".py"
     return ()

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import acceptance, known_faults, reasons, untested, words
+from coherence.report import acceptance, known_faults, reasons, selection, untested, words
 from coherence.report.answers import Pattern, answers, regressions
 from coherence.report.dissent import dissenters
 from coherence.report.grouping import grouped
@@ -143,6 +143,9 @@ def difference(comparison: Comparison, gaps: Sequence[Gap], console: Console) ->
             for change in changes:
                 _change(console, change)
     console.print()
+    if left_out := selection.left_out(new):
+        _say(console, untested.HEADING, "bold")
+        _lines(console, left_out)
     for line in acceptance.left_out(comparison):
         _say(console, line, "yellow")
     _say(console, acceptance.overview(comparison), "bold")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coherence.report import words
+from coherence.report import selection, words
 from coherence.report.answers import Group, cases, written
 from coherence.report.grouping import grouped
 from coherence.results.columns import Column
@@ -30,7 +30,8 @@ CONTENTS = {"mpi-calls": "in-place, persistent, vectors"}
 
 
 def omissions(columns: Sequence[Column]) -> list[str]:
-    return [*words.by_column(columns, _families), *LEFT_OUT]
+    by_flags = words.by_column(columns, selection.left_out)
+    return [*by_flags, *words.by_column(columns, _families), *LEFT_OUT]
 
 
 def skips(columns: Sequence[Column]) -> list[Group]:

@@ -49,6 +49,22 @@ class Placement(Struct, frozen=True):
     visible: int  # how many GPUs the rank sees
 
 
+class Flags(Struct, kw_only=True):
+    """The flags of `run` that choose its tests or change how they run, as they were given."""
+
+    keep: list[str] = []  # -k
+    exclude: list[str] = []
+    families: list[str] = []
+    cases: list[str] = []  # the files' names, without their folders
+    fuzz: int | None = None
+    seed: int = 0
+    fuzz_steps: str = "basic"
+    dangerous: bool = False
+    device_mpi: str = "auto"
+    trials: int | None = None
+    timeout: float = 120.0
+
+
 class Line(Struct, tag_field="type", kw_only=True):
     pass
 
@@ -68,6 +84,7 @@ class Run(Line, tag="run", kw_only=True):
     nodes: Count = 1
     peers: str = "node"
     suite: str = "default"
+    flags: Flags | None = None  # None if they were not recorded, which is not the same as none
     catalogue: str = ""  # a hash of the plan; --resume needs the same one
     planned: Count = 0  # how many result and call lines a finished file has
     withdrawn: dict[str, str] = {}  # by id: why the kit has taken a row out of this suite
@@ -120,6 +137,12 @@ class Interrupted(Line, tag="interrupted"):
     """The job ended with no recorded fault, as at a time limit, and was resumed."""
 
     id: str = ""
+
+
+class Resumed(Line, tag="resumed"):
+    """The rows that follow ran with other flags."""
+
+    flags: Flags
 
 
 class Tally(Struct, frozen=True):
@@ -231,4 +254,6 @@ class End(Line, tag="end", kw_only=True):
     seconds: float = 0.0
 
 
-AnyLine = Run | Start | Reached | Stalled | Fault | Interrupted | Result | CallResult | End
+AnyLine = (
+    Run | Start | Reached | Stalled | Fault | Interrupted | Resumed | Result | CallResult | End
+)

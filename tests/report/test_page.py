@@ -163,8 +163,9 @@ def test_findings_violations_and_omissions_need_no_script(browser, saved):
     assert "Fix: Synchronize the device." in page.inner_text("#findings")
     assert "wait in ROCm 5.10.0" in page.inner_text("#violations")
     assert "Fix: Synchronize the device." in page.inner_text("#answers")
-    absent, *left_out = page.locator("#untested li").all_inner_texts()
+    unrecorded, deeper, absent, *left_out = page.locator("#untested li").all_inner_texts()
     assert left_out == list(LEFT_OUT)
+    assert "do not record" in unrecorded and "deeper than --suite default" in deeper
     assert "rccl, running-kernels" in absent and "--suite full" in absent
     expect(page.get_by_text("no second GPU (2) peer, ipc")).to_be_visible()
     page.close()
@@ -371,9 +372,30 @@ def test_the_commands_are_copied_and_work(show):
     page.get_by_role("button", name="Copy: Explain it").click()
     expect(page.get_by_text("Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == explain
-    assert re.fullmatch(rf"mpiexec -n \d coherence run --backend sim -k '{re.escape(racy)}'", run)
+    assert re.fullmatch(
+        rf"mpiexec -n \d coherence run --backend sim --suite smoke -k '{re.escape(racy)}'", run
+    )
+    expect(page.get_by_text("Add the run's own flags")).to_be_visible()
     assert export == f"coherence export '{racy}' --results schema-1.jsonl > repro.cpp"
     assert "hipMemset" in coherence(*shlex.split(explain)[1:]).stdout
+
+
+def test_the_commands_have_the_runs_flags(show, tmp_path):
+    for name, case in (("streams", "first"), ("it's $HOME", "second")):
+        (tmp_path / f"{name}.py").write_text(
+            f"from coherence import case\n@case()\ndef {case}(p):\n"
+            "    p.memset(buf := p.alloc('pinned', 64))\n    p.host_read(buf)\n"
+        )
+    flags = ["--backend", "sim", "--suite", "full", "--exclude", "managed", "--exclude", "second"]
+    flags += ["--device-mpi", "p2p", "--trials", "1"]
+    flags += ["--cases", "streams.py", "--cases", "it's $HOME.py"]
+    coherence("run", *flags, "-k", "fir", "--out", "a.jsonl", cwd=tmp_path)
+    matrix = Matrix([read(tmp_path / "a.jsonl")])
+    page = show(matrix, row="first", column=matrix.columns[0].name)
+    run, explain, _ = map(shlex.split, page.locator(".command code").all_inner_texts())
+    assert run[4:] == ["run", *flags, "-k", "first"]
+    for words in (run[4:], explain[1:]):
+        assert coherence(*words, cwd=tmp_path).returncode == 0
 
 
 def test_a_baseline_is_a_column_and_the_decision_leads(show):

@@ -26,7 +26,7 @@ def run_without(*families, more=(), version="6.2.4"):
 
 
 def family_lines(*files):
-    return [line for line in Matrix(files).omissions if line not in untested.LEFT_OUT]
+    return [line for line in Matrix(files).omissions if "Groups of tests" in line]
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_run_of_every_family_names_none():
 
 @pytest.mark.parametrize("family", ["fuzz", "halo", "calls.py", ""])
 def test_own_cases_and_random_programs_are_not_asked_for_families(family):
-    assert Matrix([file(result("a", "pass", family=family))]).omissions == list(untested.LEFT_OUT)
+    assert family_lines(file(result("a", "pass", family=family))) == []
 
 
 def test_a_skipped_family_is_named_even_if_its_cause_is_too_rare_for_the_screen(write):

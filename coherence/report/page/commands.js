@@ -3,12 +3,14 @@ const quoted = (word) => (/^[\w./:=@+-]+$/.test(word) ? word : `'${word.replaceA
 const commandLine = (...words) => words.flat().map(quoted).join(" ");
 
 function commandsFor(row, column) {
-  const { name, start, flags, api } = data.columns[column].files[cellOf(row, column).file];
+  const { name, start, flags, cases, recorded, api } = data.columns[column].files[cellOf(row, column).file];
+  const origin = recorded ? cases : row.origin;
+  const more = recorded ? "" : ". Add the run's own flags, which its results do not record";
   return [
-    ["Run it again, with the same modules loaded", commandLine(start, flags, row.origin, "-k", row.id)],
-    ["Explain it", commandLine("coherence", "explain", row.id, row.origin, "--api", api)],
+    [`Run it again, with the same modules loaded${more}`, commandLine(start, flags, origin, "-k", row.id)],
+    ["Explain it", commandLine("coherence", "explain", row.id, origin, "--api", api)],
     ["Export it as C++, for a ticket",
-      `${commandLine("coherence", "export", row.id, row.origin, "--results", name)} > repro.cpp`],
+      `${commandLine("coherence", "export", row.id, origin, "--results", name)} > repro.cpp`],
   ];
 }
 

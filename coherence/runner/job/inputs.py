@@ -1,6 +1,7 @@
 """What the user asked for, and the files that it names. Reading them changes nothing on disk."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from coherence.results.columns import Column, columns
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.known_file import read_known
 from coherence.results.read import RunFile, read
+from coherence.results.schema import Flags
 from coherence.results.write import check_writable
 from coherence.runner.job import choice
 from coherence.runner.job.resume import is_stillborn
@@ -43,6 +45,24 @@ class Options:
     known: Path | None = None
     entries: list[Entry] | None = None  # a plan that the caller made, in place of the selection
 
+    def recorded(self) -> Flags | None:
+        """No flags describe a plan that the caller made."""
+        if self.entries:
+            return None
+        return Flags(
+            keep=_text(self.selection.keep),
+            exclude=_text(self.selection.exclude),
+            families=_text(self.selection.families),
+            cases=_text(path.name for path in self.cases),
+            fuzz=self.fuzz,
+            seed=self.seed,
+            fuzz_steps=self.fuzz_steps,
+            dangerous=self.selection.dangerous,
+            device_mpi=self.device_mpi,
+            trials=self.trials,
+            timeout=self.timeout,
+        )
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -59,6 +79,11 @@ class Inputs:
         baselines, known = _baselines(options), read_known(options.known)
         variants = _variants(options)
         return cls(variants, baselines, _earlier(options), _withdrawn(options, variants), known)
+
+
+def _text(words: Iterable[str]) -> list[str]:
+    """An argument may hold bytes that are not UTF-8, and a results file may not."""
+    return [word.encode(errors="replace").decode() for word in words]
 
 
 def _baselines(options: Options) -> list[Column]:

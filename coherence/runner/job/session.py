@@ -21,7 +21,8 @@ from coherence.program import Listing
 from coherence.results import fault_log
 from coherence.results.baselines import nearest_baseline
 from coherence.results.compare import check_baseline
-from coherence.results.schema import End, Fault, Interrupted, Run, Stalled
+from coherence.results.flags import launches
+from coherence.results.schema import End, Fault, Interrupted, Resumed, Run, Stalled
 from coherence.results.write import Journal
 from coherence.runner.job import choice, hunt, startup
 from coherence.runner.job.claim import Claim
@@ -158,6 +159,7 @@ class Session:
         run = replace(
             startup.header(needs, stack, options.label),
             suite=options.selection.suite,
+            flags=options.recorded(),
             gates=options.gates,
             catalogue=fingerprint(entries),
             planned=len(entries),
@@ -200,12 +202,14 @@ class Session:
             check_baseline(run, nearest_baseline(run, self.inputs.baselines).run)
         if earlier := self.inputs.earlier:
             check_same(earlier, run)
-            self.path, run = earlier.path, earlier.run
+            self.path, flags, run = earlier.path, run.flags, earlier.run
             if earlier.finished:
                 return None
             journal = Journal.reopen(earlier)
             if not isinstance(earlier.lines[-1], Fault | Stalled):
                 journal.write(Interrupted(earlier.in_flight or ""))
+            if flags and [flags] != launches(earlier)[-1:]:
+                journal.write(Resumed(flags))
         else:
             self.path = self.options.out or hunt.beside(REPORTS / _file_name(run), ".jsonl")
             if self.options.resume:

@@ -66,7 +66,7 @@ def test_a_sweep_outlives_a_crash_a_hang_and_a_missing_module(slurm, script, mod
     )
     out = tmp_path / "out"
     code, log = slurm.job(path, out, cwd=tmp_path, env=env)
-    assert code == 4, log
+    assert code == 1, log  # from 1 to 2, the memset stopped waiting
     for step in "jsonl", "all-gpus.jsonl":
         assert verdicts(out / f"sim-1.{step}") == ["pass", "masked"]
         assert verdicts(out / f"sim-2.{step}") == ["crashed", "exposed"]
@@ -75,6 +75,7 @@ def test_a_sweep_outlives_a_crash_a_hang_and_a_missing_module(slurm, script, mod
     assert [file.name for file in out.glob("*.failed")] == ["sim-3.failed"]
     page = (out / "matrix.html").read_text()
     assert "the module stack/3 did not load" in page
+    assert "<h1><span>Not accepted: " in page
     assert page.rstrip().endswith("</html>")
     assert len(json.loads(coherence("report", out, "--format", "json").stdout)["columns"]) == 3
 

@@ -28,7 +28,7 @@ class Pattern:
 
     name: str
     detail: str
-    fix: str  # of the first row
+    fix: str
     rows: list[Key]
 
 
@@ -63,7 +63,7 @@ def answers(column: Column) -> list[Answer]:
         ).items():
             results = [row for row in found if isinstance(row, Result)]
             said = "; ".join(filter(None, [detail(results), *words.notes(results)]))
-            fix = reasons.fix(results[0])
+            fix = reasons.shared_fix(results)
             patterns.append(Pattern(title, said, fix, [keys[id(row)] for row in results]))
         return Answer(name, heading, patterns)
 
@@ -85,7 +85,7 @@ def regressions(comparison: Comparison) -> list[Pattern]:
         before, after = words.glossed(first.before), words.glossed(first.after)
         hosts = words.on_hosts(first.hosts)
         detail = f"was {before}, now {after}{hosts}: {(told or first.why).rstrip('.')}"
-        fix = reasons.fix(row) if isinstance(row, Result) and first.after == "exposed" else ""
+        fix = reasons.shared_fix(one.row for one in changes) if first.after == "exposed" else ""
         return Pattern(title, detail, fix, [change.key for change in changes])
 
     def racing_twin(change: Change) -> bool:

@@ -104,11 +104,6 @@ def _plainly(rows: list[Row]) -> str:
     return first + (f", and {words.count(len(others), 'more pattern')}" if others else "")
 
 
-def _fix(rows: list[Row]) -> str:
-    row = next(iter(words.by_pattern(rows).values()))[0]
-    return reasons.fix(row) if isinstance(row, Result) else ""
-
-
 class Series:
     """Columns that can be compared. A name such as "ROCm 6.4, HSA_XNACK=1" has two axes."""
 
@@ -144,9 +139,15 @@ class Series:
             if self.columns[0].run.simulated:
                 story += " (simulated)"
             kind = min((step.kind for step in steps), key=KINDS.index)
-            fix = _fix(changed) if any(step.after == "exposed" for step in steps) else ""
+            fix = self._fix(keys, {step.new for step in steps if step.after == "exposed"})
             sentence = f"{subject}: {story}"
             yield Finding(kind, sentence, names, steps, words.notes(changed), keys, fix)
+
+    def _fix(self, keys: list[Key], names: set[str]) -> str:
+        """Of the first pattern, as the columns with those names found it."""
+        columns = [column for column in self.columns if column.name in names]
+        rows = (column.rows[key] for column in columns for key in keys if key in column.rows)
+        return reasons.shared_fix(next(iter(words.by_pattern(rows).values()), []))
 
     def _steps(self, key: Key, timeline: Timeline) -> Iterator[Step]:
         held = dict(timeline)

@@ -5,10 +5,12 @@ so the results of every release read alike.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from coherence.report import patterns
+from coherence.results.advice import fix_failed
+from coherence.results.rows import Row
 from coherence.results.schema import ConflictResult, Result
 
 _WITHOUT = "without the synchronization"
@@ -44,7 +46,10 @@ _REWORDED = [
     (r"\bevent on null\b", "event on the null stream"),
     (r"\bmake null wait", "make the null stream wait"),
 ]  # fmt: skip
-_RULE = re.compile(r"(.+?) \((documented|assumed|disputed)\)(?:; |$)")
+_GRADE = r"\((documented|assumed|disputed)\)"
+_CAUSE = re.compile(rf"(?:either )?(.+? {_GRADE})(?:; |$)")  # one rule, or several with "or"
+_RULE = re.compile(rf"(.+?) {_GRADE}(?: or |$)")
+_THEN_VISIBLE = ", and the writes are then visible"
 _FIRST_WRONG = re.compile(r"the data was first wrong after step (\d+), (.*); each call must .*")
 _STRAY = "bytes that no step writes have changed"
 
@@ -52,8 +57,8 @@ _STRAY = "bytes that no step writes have changed"
 def reason(row: Result) -> str:
     if row.verdict != "violation":
         return reworded(row.reason)
-    if row.reason.startswith("broken: ") and (rules := _RULE.findall(row.reason[8:])):
-        return " ".join(_broken(row, rule, grade) for rule, grade in rules)
+    if row.reason.startswith("broken: ") and (causes := _CAUSE.findall(row.reason[8:])):
+        return " ".join(_broken(row, _RULE.findall(cause)) for cause, _ in causes)
     if match := _FIRST_WRONG.fullmatch(row.reason):
         return (
             f"The data was first wrong after {match[2]}, in step {match[1]}. "
@@ -73,6 +78,12 @@ def fix(row: Result) -> str:
     advice = re.sub(r"\(null of (GPU \d+)\)", r"(0) on \1", row.advice).replace("(null)", "(0)")
     advice = re.sub(r"\b(hip|cuda)(\w+)\(per_thread\b", r"\1\2(\1StreamPerThread", advice)
     return with_names(advice, row.steps)
+
+
+def shared_fix(rows: Iterable[Row]) -> str:
+    """That of the first row, unless the fix of another has failed."""
+    results = [row for row in rows if isinstance(row, Result)]
+    return fix(next(filter(fix_failed, results), results[0])) if results else ""
 
 
 @lru_cache(maxsize=4096)
@@ -105,15 +116,22 @@ def _name(steps: Sequence[str], number: int) -> str:
     return f"the {place}{ending} {step.definite.removeprefix('the ')}"
 
 
-def _broken(row: Result, rule: str, grade: str) -> str:
-    """What happened, and then who promises otherwise."""
-    if grade != "documented":
-        promise = f"The kit assumes that {rule}; the documentation leaves that open."
-    else:
-        promise = f"{_authority(row, rule)} says that {rule}."
-    conflict = patterns.telling(one for one in row.conflicts if one.rule.startswith(rule))
+def _broken(row: Result, rules: list[tuple[str, str]]) -> str:
+    """What happened, and then who promises otherwise. Of several rules, one at least is broken."""
+    promises = " ".join(_promise(row, rule, grade) for rule, grade in rules)
+    if rules[1:]:
+        return f"One of these {len(rules)} rules is broken; the test cannot tell which. {promises}"
+    rule = rules[0][0]
+    alike = (one for one in row.conflicts if one.rule.startswith(rule.removesuffix(_THEN_VISIBLE)))
+    conflict = patterns.telling(alike)
     happened = conflict and _happened(row, conflict, rule)
-    return f"{patterns.capital(happened)}. {promise}" if happened else promise
+    return f"{patterns.capital(happened)}. {promises}" if happened else promises
+
+
+def _promise(row: Result, rule: str, grade: str) -> str:
+    if grade != "documented":
+        return f"The kit assumes that {rule}; the documentation leaves that open."
+    return f"{_authority(row, rule)} says that {rule}."
 
 
 def _authority(row: Result, rule: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from coherence.report import patterns, reasons, words
 from coherence.report.grouping import grouped
+from coherence.results import advice
 from coherence.results.columns import Column
 from coherence.results.known import KnownFault
 from coherence.results.rows import Key
@@ -21,7 +22,7 @@ class Remedy:
 
     rows: dict[Key, Result]
     example: Result  # the shortest of them
-    fixed: Result | None  # the example with its fix, as it ran in the same column
+    fixed: Result | None  # the example with its fix, as it ran in the same column; unless it failed
     known: KnownFault | None
 
     @property
@@ -43,10 +44,7 @@ class Remedy:
             return (
                 "None in your code, which is correct. The fault is in the runtime, driver or MPI."
             )
-        advice = reasons.fix(row) or "The kit knows no fix."
-        if self.fixed and self.fixed.verdict == "violation":
-            return f"{advice} But even that gave wrong data here."
-        return advice
+        return reasons.fix(row) or "The kit knows no fix."
 
     @property
     def line(self) -> str:
@@ -57,17 +55,17 @@ class Remedy:
 def remedies(column: Column, keys: Iterable[Key]) -> list[Remedy]:
     """Of those among `keys` that gave wrong data; violations first."""
     rows = {key: row for key in keys if isinstance(row := column.rows[key], Result) and _wrong(row)}
+    # A column may hold several runs, and the fix may have failed in another.
+    rows = {key: advice.checked(row, _fixed(column, key, row)) for key, row in rows.items()}
 
     def kind(key: Key) -> tuple[object, ...]:
         row = rows[key]
-        fixed = _fixed(column, key, row)
-        unmended = fixed is not None and fixed.verdict == "violation"
-        return words.bare_pattern(row), row.verdict, unmended, column.entries.get(key)
+        return words.bare_pattern(row), row.verdict, advice.fix_failed(row), column.entries.get(key)
 
     found = []
     for alike in grouped(rows, kind).values():
         key = min(alike, key=lambda key: len(rows[key].steps))
-        fixed = _fixed(column, key, rows[key])
+        fixed = None if advice.fix_failed(rows[key]) else _fixed(column, key, rows[key])
         found.append(Remedy({k: rows[k] for k in alike}, rows[key], fixed, column.entries.get(key)))
     return sorted(found, key=lambda remedy: remedy.example.verdict != "violation")
 
@@ -79,7 +77,7 @@ def culprit(row: Result) -> ConflictResult | None:
 
 
 def _kind_of_fix(row: Result) -> str:
-    return _PARTICULARS.sub("", row.advice)
+    return advice.NO_FIX if advice.fix_failed(row) else _PARTICULARS.sub("", row.advice)
 
 
 def _wrong(row: Result) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from coherence.results.advice import fix_failed
 from coherence.results.facets import (
     COMPONENT,
     MODULE,
@@ -44,7 +45,8 @@ class Column:
     def _add(self, key: Key, row: Row) -> None:
         held = self.rows.setdefault(key, row)
         if held is not row:
-            worse = worst_row((held, row))
+            # Of two alike the first stays, but not if its fix has failed in the other run.
+            worse = worst_row((row, held) if fix_failed(row) else (held, row))
             other = row if worse is held else held
             self.rows[key] = worse
             if outcome(other) not in ("skipped", outcome(worse)):

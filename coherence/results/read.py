@@ -9,7 +9,7 @@ from typing import get_args
 import msgspec
 
 from coherence.errors import InputError
-from coherence.results import fault_log
+from coherence.results import advice, fault_log
 from coherence.results.rows import Row, outcome, worst_row
 from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Fault, Result, Run, Start
 
@@ -56,7 +56,7 @@ class RunFile:
             path,
             run,
             [run, *rest],
-            results=[row for row in rows if isinstance(row, Result)],
+            results=advice.all_checked([row for row in rows if isinstance(row, Result)]),
             calls=[row for row in rows if isinstance(row, CallResult)],
             end=rest[-1] if rest and isinstance(rest[-1], End) else None,
             whole_bytes=whole_bytes,

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import msgspec
 from coherence.errors import InputError
 from coherence.results.read import RunFile
 from coherence.results.schema import AnyLine, Run
+
+_ADVICE = re.compile(rb'"fix":("(?:[^"\\]|\\.)*"),"advice":("(?:[^"\\]|\\.)+")')
 
 
 class Journal:
@@ -55,6 +59,16 @@ class Journal:
                 f"Cannot write {self.path}: {error.strerror}. The results so far are kept: "
                 "make room, and go on with --resume."
             ) from None
+
+    def erase_advice(self, fixes: Collection[str]) -> None:
+        """In the rows whose `fix` is one of these. Spaces replace it, so no other byte moves."""
+        if not fixes:
+            return
+        # Readers check the advice themselves, so a file that cannot be changed is no error.
+        with suppress(OSError), self.path.open("r+b") as stream:
+            for match in _ADVICE.finditer(stream.read()):
+                if msgspec.json.decode(match[1]) in fixes:
+                    os.pwrite(stream.fileno(), b'""'.ljust(len(match[2])), match.start(2))
 
     def close(self) -> None:
         if self._descriptor >= 0:

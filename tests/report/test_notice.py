@@ -52,7 +52,7 @@ def test_a_new_hazard_has_three_lines_its_fix_and_the_audit():
         ([memset("5.3", "exposed"), memset("5.4", "exposed")], "## Was already unsafe on ROCm 5.3"),
         ([memset("5.3", "skipped"), memset("5.4", "exposed")], "was not tested on ROCm 5.3"),
         ([memset("5.4", "exposed")], "no earlier run to compare with"),
-        ([memset("5.4", "exposed", "violation")], "even that gave wrong data"),
+        ([memset("5.4", "exposed", "violation")], "None is known here"),
         ([memset("5.4", "exposed", "violation")], "None in your code"),
         ([memset("5.4", "masked", finished=False)], "> Unfinished"),
         ([memset("5.4", "skipped", "skipped")], "Nothing was tested"),

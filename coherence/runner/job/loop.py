@@ -8,6 +8,7 @@ import msgspec
 
 from coherence.oracle.plan import Entry
 from coherence.program.loading import CALLS
+from coherence.results.advice import FAILING
 from coherence.results.rows import outcome
 from coherence.results.schema import AnyLine, CallResult, Reached, Result, Stalled, Start
 from coherence.results.write import Journal
@@ -55,6 +56,8 @@ class Loop:
             verdict: Any = self.verdicts[entry.id]
             if verdict in ("crashed", "hung"):
                 self.judge.lost[entry.listing.hash] = verdict
+        if self.journal:
+            self.journal.erase_advice({row for row, end in self.verdicts.items() if end in FAILING})
 
     def _line(self, entry: Entry) -> Result | CallResult:
         judge, is_call = self.judge, entry.family == CALLS

@@ -1,0 +1,32 @@
+"""A fix is not recommended if the run shows it failing.
+
+A racy program runs before its fix, so its advice is written before anyone can know that.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from coherence.results.rows import FAILURES, Row
+from coherence.results.schema import Result
+
+FAILING = ("violation", *FAILURES)
+NO_FIX = "None is known here."
+
+
+def checked(row: Result, fixed: Row | None) -> Result:
+    """`fixed` is the row that its `fix` names. A derived control has no advice to take back."""
+    is_control = row.twin_of and not row.advice
+    if not isinstance(fixed, Result) or fixed.verdict not in FAILING or is_control:
+        return row
+    how = "gave wrong data" if fixed.verdict == "violation" else "did not finish"
+    return replace(row, advice=f"{NO_FIX} The corrected program, {fixed.id}, {how}.")
+
+
+def all_checked(results: Sequence[Result]) -> list[Result]:
+    failing = {row.id: row for row in results if row.verdict in FAILING}
+    return [checked(row, failing.get(row.fix or "")) for row in results]
+
+
+def fix_failed(row: Row) -> bool:
+    return isinstance(row, Result) and row.advice.startswith(NO_FIX)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from coherence.oracle import loops
-from coherence.oracle.agents import UNKNOWN, Cause, Use
+from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict, Gate
 from coherence.oracle.contract import Contract, Rule, contract
@@ -16,7 +16,7 @@ from coherence.oracle.misuse import misuses
 from coherence.oracle.rules import FINE_GRAINED
 from coherence.oracle.tags import changing_steps
 from coherence.oracle.triggers import Then
-from coherence.program import Buffer, CaseError, Listing
+from coherence.program import Buffer, CaseError, Listing, Stream
 from coherence.program.effects import DATA, Op
 from coherence.program.handles import Descriptor
 from coherence.program.steps import Step
@@ -90,6 +90,17 @@ class Analysis:
 
     def between(self, first: int, second: int) -> Conflict | None:
         return self._ending_at(second, first).get(first)
+
+    def uses(self, conflict: Conflict) -> tuple[Use, Use]:
+        a, b = (
+            next(use for use in self._uses[index] if use.access == access)
+            for index, access in zip(conflict.pair, conflict.accesses, strict=True)
+        )
+        return a, b
+
+    @property
+    def streams(self) -> dict[Stream, Agent]:
+        return self._engine.streams
 
     def follows(self, later: int, first: int) -> bool:
         """Whether an access of one step comes after an access of the other."""
@@ -233,13 +244,16 @@ class Analysis:
             self.contract.rules["record-again"],
         )
         if again.grade == "assumed" and event in self._recorded_again:
-            return _resting_on(cause.rule, f", and {again.text}", again)
+            return resting_on(cause.rule, f", and {again.text}", again)
+        if cause.rule.name == "stream-order":  # a graph, say, follows by a rule of its own
+            own = b.promise.rules
+            cause = cause._replace(rule=own.get(Then.IN_LAUNCH) or own.get(cause.then, cause.rule))
         if not a.must_be_visible_to(b):
             return cause.rule
         if assumed := a.promise.rules.get(Then.SEEN_FROM_OUTSIDE):
-            return _resting_on(cause.rule, f", and {assumed.text}", assumed)
+            return resting_on(cause.rule, f", and {assumed.text}", assumed)
         if cause.then is Then.AWAITS and self.listing.steps[cause.call].op is Op.QUERY_STREAM:
-            return _resting_on(cause.rule, " and visible", self.contract.rules["query-coherent"])
+            return resting_on(cause.rule, " and visible", self.contract.rules["query-coherent"])
         return cause.rule
 
     # Threads that run at the same time
@@ -291,7 +305,7 @@ def _covers(c: Use, a: Use, b: Use) -> bool:
 
 
 @cache
-def _resting_on(rule: Rule, more: str, assumed: Rule) -> Rule:
+def resting_on(rule: Rule, more: str, assumed: Rule) -> Rule:
     if rule.grade == "disputed":
         return replace(rule, text=rule.text + more)
     source = f"{assumed.source}. For the ordering alone: {rule.source}"

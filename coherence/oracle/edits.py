@@ -118,6 +118,29 @@ def with_plain_kernels(listing: Listing, blocks: Iterable[range]) -> Listing:
     return changed(listing, new, without=new)
 
 
+def with_fresh_events(listing: Listing) -> Listing:
+    """Each record is its event's first. Those of a graph or of an IPC event cannot be."""
+    latest: dict[object, Event] = {}
+    steps, unused = [], len(listing.named(Event)) + 1
+    for index, step in enumerate(listing.steps):
+        event = step.effect.target
+        if step.op is Op.RECORD and isinstance(event, Event) and not (step.in_graph or event.ipc):
+            latest[event] = replace(event, number=unused + index, fresh=True)
+        steps.append(step if step.in_graph else step.mapped(lambda part: latest.get(part, part)))
+    return Listing.of(listing.buffers, steps)
+
+
+def without_posts(listing: Listing, stop: int) -> Listing:
+    """Without the non-blocking calls before `stop`, and without the waits for them."""
+    gone = {post: wait for post, wait in listing.waits.items() if post < stop}
+    others = {}
+    for at in gone.values():
+        dropped = {listing.steps[post].posts for post, wait in gone.items() if wait == at}
+        step = listing.steps[at]
+        others[at] = waiting_for(step, [each for each in step.awaits if each not in dropped])
+    return changed(listing, others, without={*gone, *others})
+
+
 def in_each_launch(listing: Listing, index: int) -> list[int]:
     """A node of a graph, wherever the graph is launched; any other step alone."""
     if not listing.steps[index].in_graph:

@@ -33,3 +33,18 @@ def passed_on(p):
     p.recv(halo)
     p.kernel(stream, read=halo, write=p.alloc("device", 64))
     p.memset(halo, stream)
+
+
+@case()
+def overwritten(p):
+    """Only a gated trial, which ends after the memset, can see what that has left."""
+    buf, stream = p.alloc("device", 128), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    p.memset(buf[64:], stream)
+    p.kernel(stream, write=buf)
+
+
+@case()
+def function_on_null(p):
+    p.kernel(p.stream("blocking"), write=(buf := p.alloc("pinned", 64)))
+    p.host_function(p.stream("null"), read=buf)

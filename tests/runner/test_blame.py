@@ -2,6 +2,7 @@
 
 import pytest
 from launch import coherence, lines, python
+from runner.causes import cause
 from runner.running import HERE, keep, run
 
 CASES = HERE / "suspects.py"
@@ -51,7 +52,8 @@ def test_a_broken_synchronization_is_blamed_in_the_same_programs(tmp_path, quirk
     for row in map(ran.rows.get, names):
         assert row["verdict"] == "violation" and row["reason"].startswith(SYNC)
         assert row["reason"].endswith("(assumed)" if "flush" in quirk else "work (documented)")
-        assert any(words in row["evidence"]["text"] for words in ("had not run", "ran late"))
+        late = any(words in row["evidence"]["text"] for words in ("had not run", "ran late"))
+        assert late == ("flush" not in quirk)  # a write that a cache hides has run
 
 
 @pytest.mark.parametrize(
@@ -66,6 +68,26 @@ def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path, quirk, name, spar
     rows = run(tmp_path / "r.jsonl", "--quirk", quirk, cases=cases, ranks=2).rows
     assert rows[name]["reason"].startswith("broken: a request is done with its buffer")
     assert rows[spared]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "right"),
+    [
+        (["--quirk", "memset-ignores-offset"], "overwritten", "step 2, hipMemsetAsync"),
+        (["--quirk", "host-function-runs-early"], "function_on_null", "host-function"),
+        (["--quirk", "null-ignores-blocking"], "function_on_null", "null-stream"),
+        (
+            ["--no-gates", "--quirk", "lazy", "--quirk", "stream-sync-returns-early"],
+            "sent",
+            "stream-sync visible or each call must give the data that it was asked for",
+        ),
+    ],
+)
+def test_a_sound_call_is_not_blamed_alone(tmp_path, words, name, right):
+    ran = run(tmp_path / "r.jsonl", "-k", name, *words, cases=CASES)
+    assert cause(ran.rows[name]["reason"]) == right
+    said = " ".join(ran.said.split())
+    assert ("One of these 2 rules is broken" in said) == (" or " in right)
 
 
 def test_wrong_data_in_the_call_table_is_a_violation(tmp_path):

@@ -10,6 +10,7 @@ from operator import and_
 
 import pytest
 from launch import coherence, lines, python, results
+from runner.causes import CAUSES, FURTHER, cause
 from runner.running import HERE, keep
 
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
@@ -40,6 +41,7 @@ CATCHES = {
     "null-ignores-blocking": KERNELS.format("blocking", "null", "none"),
     "blocking-ignores-null": KERNELS.format("null", "blocking", "none"),
     "per-thread-ignores-null": KERNELS.format("null", "per_thread", "none"),
+    "small-upload-ignores-null": "null_stream_orders[first=blocking,second=null,then=upload",
     "copy-overtakes-kernel": "copy_overtakes_kernel[size=64]",
     "kernel-overtakes-copy": WRITES.format("copy", "kernel"),
     "kernel-overtakes-memset": WRITES.format("memset", "kernel"),
@@ -47,7 +49,7 @@ CATCHES = {
     "peer-overtakes-kernel": "kernel_then_peer_copy[size=64]",
     "copy-to-host-returns-early": "kernel_then_memcpy[stream=blocking",
     "copy-from-host-returns-early": "upload_then_kernel[source=pinned,size=64]",
-    "free-returns-early": "free_as_synchronization",
+    "free-returns-early": "free_as_synchronization[memory=device",
     "tail-stays-invisible": READ.format("stream"),
     "stream-sync-skips-flush": "kernel_then[memory=device,observer=cpu,sync=stream]",
     "system-event-skips-flush": "kernel_then[memory=device,observer=cpu,sync=event]",
@@ -77,6 +79,7 @@ CATCHES = {
     "memset-of-zero-dropped": RAGGED.format("memset_0"),
     "memset-extends-sign": RAGGED.format("memset_ff"),
     "memset-2d-ignores-pitch": RAGGED.format("memset_2d"),
+    "pinned-memset-2d-fills-one-row": "gpu_transfer[call=memset_2d,memory=pinned,shape=ragged]",
     "copy-rounds-up": RAGGED.format("copy"),
     "copy-ignores-offset": RAGGED.format("copy"),
     "copy-stops-at-4-mib": "gpu_transfer[call=copy,memory=device,shape=large]",
@@ -87,6 +90,7 @@ CATCHES = {
     "graph-first-launch-drops-edges": "first_launch_of_a_graph",
     "graph-replay-skips-node": "launches_back_to_back",
     "graph-ignores-earlier-work": "kernel_then_graph[first=same,launch=nonblocking",
+    "graph-later-roots-start-early": "kernel_then_graph[first=same,launch=nonblocking",
     "later-work-skips-graph-branch": "side_branch_ends_last[then=same_stream]",
     "stream-sync-skips-graph-branch": "side_branch_ends_last[then=stream]",
     "graph-copy-to-host-stale": "graph_copies_to_host[size=64,sync=stream]",
@@ -127,47 +131,6 @@ CATCHES = {
     "mpi-restarted-recv-wait-early": "receive_restarted[done=wait]",
     "stream-sync-stops-at-eight": "deep_queue[depth=70,producer=kernel,sync=stream]",
 }
-# These break no ordering, so none may be blamed.
-STEPS_AT_FAULT = {
-    "stale-host-write": "step 1, kernel(",
-    "repeated-copy-dropped": "step 3, hipMemcpy(",
-    "memset-ignores-offset": "step 1, hipMemset(",
-    "stale-module": "step 6, hipModuleLaunchKernel(",
-    "descriptor-read-late": "step 2, hipblasLtMatmul(",
-    "memset-rounds-up": "step 1, hipMemset(",
-    "memset-drops-tail": "step 1, hipMemset(",
-    "memset-of-zero-dropped": "step 1, hipMemset(",
-    "memset-extends-sign": "step 1, hipMemset(",
-    "memset-2d-ignores-pitch": "step 1, hipMemset2D(",
-    "copy-rounds-up": "step 1, hipMemcpy(",
-    "copy-ignores-offset": "step 2, hipMemcpy(",
-    "copy-stops-at-4-mib": "step 1, hipMemcpy(",
-    "copy-2d-drops-last-row": "step 1, hipMemcpy2D(",
-    "copy-2d-mixes-pitches": "step 1, hipMemcpy2D(",
-    "graph-replay-skips-node": "step 6, in the graph: kernel(",
-    "graph-memset-stops-short": "step 3, in the graph: hipMemsetAsync(",
-    "pool-loses-first-writes": "step 4, kernel(",
-    "rccl-in-place-wrong": "step 7, ncclAllReduce(",
-    "rccl-message-stops-at-4-mib": "step 1, ncclSend and ncclRecv(",
-    "integer-atomics-lost": "step 1, atomicAdd(",
-    "float-atomics-lost": "step 1, atomicAdd(",
-    "mpi-message-swaps-pieces": "step 1, MPI_Send(",
-    "mpi-message-drops-tail": "step 1, MPI_Send(",
-    "mpi-message-stops-at-16-mib": "step 1, MPI_Recv(",
-    "mpi-recv-rounds-up": "step 1, MPI_Recv(",
-    "mpi-vector-send-ignores-stride": "step 1, MPI_Send(",
-    "mpi-vector-recv-fills-gaps": "step 1, MPI_Recv(",
-    "mpi-restart-sends-first-data": "step 3, MPI_Start(",
-    "mpi-long-reduce-drops-rank": "step 9, MPI_Reduce(",
-    "mpi-long-bcast-loses-half": "step 11, MPI_Bcast(",
-    "mpi-in-place-allreduce-omits-own": "step 3, MPI_Allreduce(",
-    "mpi-in-place-reduce-doubles-root": "step 3, MPI_Reduce(",
-    "mpi-allgather-starts-with-own": "step 3, MPI_Allgather(",
-    "mpi-alltoallv-packs-blocks": "step 3, MPI_Alltoallv(",
-    "mpi-put-drops-tail": "step 1, MPI_Put(",
-}
-# No gate holds a get back, so its rule is broken, but the reason names the step that read the data.
-MISBLAMED = ("mpi-flush-leaves-get-pending",)
 OF_MPI = [quirk for quirk in CATCHES if quirk.startswith("mpi-")]
 BETWEEN_GPUS = [
     quirk for quirk in CATCHES if quirk.startswith(("ipc-", "rccl-", "sync-early-on-one-rank"))
@@ -203,6 +166,7 @@ def run(out, quirks, *more, ranks=None):
 def test_every_quirk_is_listed_and_tried():
     listed = json.loads(coherence("list", "--quirks", "--json").stdout)
     assert {each["name"] for each in listed if each["faulty"]} == {*CATCHES} == {*FAULTY}
+    assert {*FURTHER} < {*CAUSES} == {*FAULTY}
     together = {quirk for quirks in LEGAL_TOGETHER for quirk in quirks}
     assert {each["name"] for each in listed if not each["faulty"]} == together == {*LEGAL}
     assert len(FAULTY) >= 25
@@ -215,23 +179,27 @@ def test_every_quirk_is_listed_and_tried():
 )
 def test_a_fault_gives_a_violation_that_names_its_cause(quirks, ranks, tmp_path):
     files = {quirk: tmp_path / f"{quirk}.jsonl" for quirk in quirks}
-    commands = [command(out, [quirk], "-k", CATCHES[quirk]) for quirk, out in files.items()]
+    commands = [
+        command(out, [quirk], *keep(CATCHES[quirk], *FURTHER.get(quirk, ())))
+        for quirk, out in files.items()
+    ]
     done = python(HERE / "many_runs.py", json.dumps(commands), ranks=ranks)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
     codes = dict(zip(quirks, json.loads(done.stdout.splitlines()[-1]), strict=True))
     assert {quirk: code for quirk, code in codes.items() if code != 1} == {}, done.stderr
+    found, right = {}, {}
     for quirk, out in files.items():
         broken = [row for row in lines(out, "result") if row["verdict"] == "violation"]
-        assert broken, quirk
-        step = STEPS_AT_FAULT.get(quirk)
-        cause = f"the data was first wrong after {step}" if step else "broken: "
+        further = FURTHER.get(quirk, {})
+        assert set(further) < {row["id"] for row in broken}, quirk
         for row in broken:
-            reason, evidence = row["reason"], row["evidence"]
+            evidence = row["evidence"]
             assert row["ordered"] and evidence["expected"] != evidence["found"], quirk
-            assert "(documented)" in reason or "(assumed)" in reason, quirk
-            assert reason.startswith(cause) == (quirk not in MISBLAMED), (quirk, reason)
+            found[quirk, row["id"]] = cause(row["reason"])
+            right[quirk, row["id"]] = further.get(row["id"], CAUSES[quirk])
         if quirk == "sync-early-on-one-rank":
             assert [row["saw"] for row in broken] == [[1]]
+    assert {key: said for key, said in found.items() if said != right[key]} == {}
 
 
 @pytest.mark.parametrize("quirk", [quirk for quirk in CATCHES if "many_streams" in CATCHES[quirk]])

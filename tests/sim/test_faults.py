@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from coherence.gpu import host, load
+from coherence.gpu.binding import COPY_DEFAULT
 from coherence.gpu.compiler import running_source
 from coherence.gpu.sim import Sim
 
@@ -109,6 +110,7 @@ def copy(gpu, start, size):
 
 
 @breaks("memset-2d-ignores-pitch")
+@breaks("pinned-memset-2d-fills-one-row")
 def memset_2d(gpu):
     array = gpu.zeros(8)
     gpu.call("Memset2D", at(array), 4, 1, 2, 2)
@@ -262,6 +264,36 @@ def graph_after_kernel(gpu):
     launch()
     gpu.sync(queue)
     return out.all()
+
+
+@breaks("graph-later-roots-start-early")
+def second_root_after_kernel(gpu):
+    queue, side = gpu.stream(), gpu.stream()
+    source = gpu.gated_fill(queue)
+
+    def two_roots():
+        gpu.wait(side, gpu.record(queue))
+        outs = gpu.copy(queue, source), gpu.copy(side, source)
+        gpu.wait(queue, gpu.record(side))
+        return outs
+
+    launch, (first, second) = gpu.capture(queue, two_roots)
+    launch()
+    gpu.sync(queue)
+    assert first.all()
+    return second.all()
+
+
+@breaks("small-upload-ignores-null")
+def upload_on_the_null_stream(gpu):
+    small, large = gpu.zeros(memory="device"), gpu.zeros(MIB, "device")
+    gpu.gate(blocking := gpu.runtime.queue("blocking", 0))
+    gpu.fill(blocking, source := gpu.zeros(MIB))
+    for array in small, large:
+        gpu.call("MemcpyAsync", at(array), at(source), len(array), COPY_DEFAULT, 0)
+    gpu.call("DeviceSynchronize")
+    assert large.all()
+    return small.all()
 
 
 @breaks("graph-memset-stops-short", 1)

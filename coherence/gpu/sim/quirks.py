@@ -39,6 +39,8 @@ FAULTY = {
     "null-ignores-blocking": "the null stream does not wait for blocking streams",
     "blocking-ignores-null": "blocking streams do not wait for the null stream",
     "per-thread-ignores-null": "the per-thread stream and the null stream are not ordered",
+    "small-upload-ignores-null": "a small copy from pinned memory ignores the null stream's rule, "
+    "as in CUDA 13.0",
     "copy-overtakes-kernel": "a copy passes the kernel before it in its stream",
     "kernel-overtakes-copy": "a kernel passes the copy before it in its stream",
     "kernel-overtakes-memset": "a kernel passes the memset before it in its stream",
@@ -77,6 +79,8 @@ FAULTY = {
     "memset-of-zero-dropped": "a memset of 0 does nothing",
     "memset-extends-sign": "a memset of 0x80 to 0xFF builds its word from a negative number",
     "memset-2d-ignores-pitch": "a 2D memset writes its rows end to end",
+    "pinned-memset-2d-fills-one-row": "a 2D memset of pinned memory fills only its first row, as "
+    "in HIP 6.3 and 6.4",
     "copy-rounds-up": "a copy rounds its length up to 16 bytes",
     "copy-ignores-offset": "a copy starts at the base of both allocations",
     "copy-stops-at-4-mib": "a copy moves only its first 4 MiB",
@@ -87,6 +91,8 @@ FAULTY = {
     "graph-first-launch-drops-edges": "in a graph's first launch, no write waits for another",
     "graph-replay-skips-node": "from its second launch, a graph leaves out its last write",
     "graph-ignores-earlier-work": "a graph does not wait for earlier work of its stream",
+    "graph-later-roots-start-early": "only a graph's first root node waits for earlier work of its "
+    "stream, as in HIP 7.2",
     "later-work-skips-graph-branch": "later work does not wait for a graph's side branches",
     "stream-sync-skips-graph-branch": "hipStreamSynchronize leaves out a graph's side branches",
     "graph-copy-to-host-stale": "a graph completes before a copy to the host that ends it",

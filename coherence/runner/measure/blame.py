@@ -1,125 +1,205 @@
-"""What a violation is laid at: a rule, if the evidence points to one, or else a step.
+"""Finds the cause of a violation: the rules that the evidence points to, or else a step.
 
 A call that delivers wrong data does so behind every gate too, and can even leave the old value.
 So the steps also run with the GPU drained after each, where no ordering of the GPU's can matter.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from math import ceil
 
-from coherence.oracle import Analysis, Conflict, edits, lost_values
+from coherence.oracle import Analysis, Conflict, Rule, edits
+from coherence.oracle.chains import chain, probes
 from coherence.oracle.triggers import Then
-from coherence.program import Listing, Span
+from coherence.program import Listing
 from coherence.program.effects import Op
 from coherence.results.schema import Evidence
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure.evidence import Decoder
-from coherence.runner.measure.forcing import GatedCounts
+from coherence.runner.measure.lost_races import LostRace, lost_races
 from coherence.runner.measure.trials import Measurement
 from coherence.runner.rank.ranks import Ranks, first_of
 
-OWN_DATA = "each call must give the data that it was asked for (documented)"
-OneByOne = Callable[[Listing], Measurement]  # drains the GPU after each step
+OWN_DATA = Rule("own-data", "each call must give the data that it was asked for", "documented", "")
+EXPECTED_WRONG = 5  # so many trials that this number should be wrong miss a fault once in 150
+FEWEST_ROUNDS, MOST_ROUNDS = 6, 100
+
+Drained = Callable[[Listing, int], Measurement]  # so many trials, with a drain after each step
+Probed = Callable[[Analysis, Conflict, float], Measurement]  # with a gate of so many seconds
 
 
 class Inquiry:
     """Collective over the world."""
 
     def __init__(
-        self, analysis: Analysis, seen: Measurement, ranks: Ranks, one_by_one: OneByOne
+        self, analysis: Analysis, seen: Measurement, ranks: Ranks, drained: Drained, probed: Probed
     ) -> None:
-        self.analysis, self.seen, self.one_by_one = analysis, seen, one_by_one
-        self.ranks, self.world, self.team = ranks, ranks.world, ranks.team(analysis.listing)
+        self.analysis, self.seen, self.drained, self.probed = analysis, seen, drained, probed
+        self.ranks, self.world = ranks, ranks.world
+        self.listing = self._wrong_part()
+
+    def _wrong_part(self) -> Listing:
+        """If only trials that ended early were wrong, later steps overwrite the wrong data."""
+        listing, seen = self.analysis.listing, self.seen
+        stops = [seen.stops[pair] for pair, forced in seen.gated.items() if forced.exposed]
+        stop = self.world.allreduce(min(stops, default=len(listing.steps)), op=min)
+        whole = self.world.allreduce(seen.naturally_exposed, op=max) or stop == len(listing.steps)
+        return listing if whole else edits.head(listing, stop)
 
     def blame(self) -> tuple[str, Evidence | None]:
-        """The evidence calls a step late only if a rule is blamed for that."""
-        gated = [(c, f) for c in self.analysis.every if (f := self.seen.gated.get(c.pair))]
-        mine = {c.pair: old for c, forced in gated if (old := self._old_value(c, forced))}
-        suspected = self.world.allreduce(set(mine), op=set.union)
-        overtaken = self.world.allreduce({c.pair for c, f in gated if f.overtaken}, op=set.union)
-        suspects = [c for c in self.analysis.every if c.pair in suspected]
-        share = self._share_wrong(len(self.analysis.listing.steps))
-        if share:
-            # Draining the GPU cannot cure a late message; but a lost one is wrong by itself.
-            messages = [each for each in suspects if each.gate in ("peer", "collective")]
-            suspects = [c for c in messages if not self._share_wrong(c.first + 1)]
-            suspects = suspects or self._on_flags()
+        """The evidence calls a step late only if a wait is blamed for that."""
+        lost = lost_races(self.analysis, self.seen, self.analysis.every, self.ranks)
+        rounds = FEWEST_ROUNDS if any(race.overtaken for race in lost) else self._rounds_to_repeat()
+        share = self._share_wrong(self.listing, rounds)
         first_wrong = next(iter(self.seen.mismatches), None)
-        if not suspects:
-            return self._step_at_fault(share), self._evidence(first_wrong)
-        rules = dict.fromkeys(self._rule(c, c.pair in overtaken) for c in suspects)
-        if suspects[0].pair in suspected:
-            evidence = self._evidence(mine.get(suspects[0].pair), late=suspects[0].first)
+        if share:
+            lost = [race for race in lost if self._survives_a_drain(race, rounds)]
+        if not lost:
+            return self._without_a_lost_race(share, rounds), self._evidence(first_wrong)
+        if lost[0].certain:
+            causes = self._causes(lost)
+            rules = [race.rules for race in causes]
         else:
-            evidence = self._evidence(first_wrong)
-        return f"broken: {'; '.join(rules)}", evidence
+            causes = [*map(self._narrowed, {tuple(race.rules): race for race in lost}.values())]
+            rules = [[*dict.fromkeys(rule for race in causes for rule in race.rules)]]
+        if not share and not lost[0].gate:  # a drain can hide a call's own fault too
+            return _broken([[*rules[0], OWN_DATA]]), self._evidence(first_wrong)
+        late = None if any(race.may_be_cached for race in causes) else lost[0].conflict.first
+        return _broken(rules), self._evidence(lost[0].wrong, late)
 
-    def _on_flags(self) -> list[Conflict]:
-        """Nor can it cure a fence. But plain kernels can, in place of those that keep running."""
-        listing = self.analysis.listing
-        flagged = [
-            conflict
+    def _survives_a_drain(self, race: LostRace, rounds: int) -> bool:
+        """Draining the GPU cannot fix a graph's own order, or a message that is late."""
+        first, second = map(self.analysis.listing.issuer, race.conflict.pair)
+        return race.overtaken if first == second else self._late_message(race.conflict, rounds)
+
+    def _late_message(self, conflict: Conflict, rounds: int) -> bool:
+        """It arrives in the end, and the later step is right without it."""
+        listing, (first, second) = self.analysis.listing, conflict.pair
+        if not listing.steps[first].posts:
+            return False
+        alone = edits.without_posts(edits.head(listing, listing.group(second).stop), second)
+        parts = edits.head(listing, first + 1), alone
+        return not any(self._share_wrong(part, rounds) for part in parts)
+
+    def _fences(self, rounds: int) -> list[Rule]:
+        """A drain cannot fix a fence either, but plain kernels in place of running ones can."""
+        listing, steps = self.listing, self.analysis.listing.steps
+        flagged = dict.fromkeys(
+            conflict.rule
             for conflict in self.analysis.conflicts
-            if conflict.through is Then.AFTER_FLAG or listing.steps[conflict.by].op is Op.POLL_FLAG
-        ]
+            if conflict.through is Then.AFTER_FLAG or steps[conflict.by].op is Op.POLL_FLAG
+        )
         plain = edits.with_plain_kernels(listing, listing.kernels.values())
-        return flagged if flagged and not self._share_wrong_of(plain) else []
+        return [*filter(None, flagged)] if flagged and not self._share_wrong(plain, rounds) else []
 
-    def _evidence(self, wrong: Mismatch | None, late: int | None = None) -> Evidence | None:
-        mine = None
-        if wrong:
-            decoder = Decoder(self.analysis.listing, self.team, wrong)
-            mine, _ = decoder.evidence(self.ranks, late, self.seen.note)
-        return first_of(self.world, mine)
+    # Which rules are broken
 
-    def _step_at_fault(self, share_wrong: float) -> str:
-        index = self._first_wrong_step() if share_wrong >= 0.5 else None
-        index = self._earliest_writer() if index is None else index
+    def _causes(self, lost: list[LostRace]) -> list[LostRace]:
+        """A race whose rules include all those of another needs no cause of its own."""
+
+        def explains(cause: LostRace, race: LostRace) -> bool:
+            return {rule.name for rule in cause.rules} <= {rule.name for rule in race.rules}
+
+        causes: list[LostRace] = []
+        for race in sorted(lost, key=lambda race: (len(race.rules), not race.overtaken)):
+            if not any(explains(cause, race) for cause in causes):
+                narrowed = self._narrowed(race)
+                causes = [*(cause for cause in causes if not explains(narrowed, cause)), narrowed]
+        return causes
+
+    def _narrowed(self, race: LostRace) -> LostRace:
+        """A rule is cleared only if the race is lost without it. Right data clears no rule: a
+        fault may strike rarely, or need two calls together."""
+        suspects = set(race.rules)
+        if len(suspects) == 1 and not race.may_be_cached:
+            return race
+        allowed = {*suspects, *chain(race.analysis, race.conflict).waits}
+        tried = [suspects]
+        for probe, conflict in probes(race.analysis, race.conflict):
+            part = race._replace(analysis=probe, conflict=conflict)
+            if (rules := set(part.rules)) <= allowed and rules not in tried:
+                tried.append(rules)
+                seen = self.probed(probe, conflict, race.gate)
+                if again := lost_races(probe, seen, [conflict], self.ranks):
+                    overtaken = race.overtaken or again[0].overtaken
+                    return self._narrowed(part._replace(overtaken=overtaken))
+        return race
+
+    # Which step gave wrong data
+
+    def _without_a_lost_race(self, share: float, rounds: int) -> str:
+        """`share` of the trials are wrong even with the GPU drained."""
+        if share and (fences := self._fences(rounds)):
+            return _broken([rule] for rule in fences)
+        needed = ceil(EXPECTED_WRONG / share) if share else None
+        exact = self._first_wrong_step(needed) if needed and needed <= MOST_ROUNDS else None
+        for conflict in self.analysis.conflicts:  # a sum that is half done is no old value
+            if conflict.second == exact and conflict.rule and self._late_message(conflict, rounds):
+                return _broken([[conflict.rule]])
+        index = self._earliest_writer() if exact is None else exact
         if index is None:
-            return f"bytes that no step writes have changed; {OWN_DATA}"
-        step = self.analysis.listing.steps[index].describe(self.analysis.api)
-        return f"the data was first wrong after step {index + 1}, {step}; {OWN_DATA}"
+            return f"bytes that no step writes have changed; {_promise(OWN_DATA)}"
+        step = f"step {index + 1}, {self.analysis.listing.steps[index].describe(self.analysis.api)}"
+        if exact is not None:
+            return f"the data was first wrong after {step}; {_promise(OWN_DATA)}"
+        drained = "also" if share else "but never"
+        return (
+            f"the output of {step}, was wrong, {drained} when the GPU was drained after each "
+            "step; the cause is not known"
+        )
 
-    def _old_value(self, conflict: Conflict, forced: GatedCounts) -> Mismatch | None:
-        """A wrong value behind this gate that losing the race would leave, and not by chance."""
-        if not forced.overtaken and forced.wrong_trials < forced.counted:
-            return None
-        return next((wrong for wrong in forced.mismatches if self._is_old(conflict, wrong)), None)
+    def _first_wrong_step(self, rounds: int) -> int | None:
+        """Exact even where later steps pass the wrong data on, or overwrite it."""
+        listing = self.listing
 
-    def _rule(self, conflict: Conflict, overtaken: bool) -> str:
-        """Where the wait itself failed, what the kit assumes of visibility plays no part."""
-        assert conflict.rule
-        rule = self.analysis.contract.rules[conflict.rule.name] if overtaken else conflict.rule
-        return f"{rule.text} ({rule.grade})"
+        def is_wrong(count: int) -> bool:
+            return self._share_wrong(edits.head(listing, count), rounds) > 0
 
-    def _is_old(self, conflict: Conflict, wrong: Mismatch) -> bool:
-        size, rank = len(self.team), self.team.index(self.world.rank)
-        where = Span(wrong.check.span.buffer, wrong.start, wrong.start + 1)
-        root, stop = wrong.trial % size, self.seen.stops[conflict.pair]
-        old = lost_values(self.analysis, conflict, size, root, rank, where, stop)
-        return any(map(Decoder(self.analysis.listing, self.team, wrong).holds, old))
+        index = bisect_left(range(1, len(listing.steps)), True, key=is_wrong)
+        # A running kernel's start brings its release along, which may be what reads.
+        for at in index, listing.kernels.get(index, [index])[-1]:
+            if listing.steps[at].end or any(a.mode == "write" for a in listing.steps[at].accesses):
+                return at
+        return None
 
-    def _share_wrong(self, count: int) -> float:
-        """Of the trials of the first `count` steps, run one by one."""
-        return self._share_wrong_of(edits.head(self.analysis.listing, count))
+    def _earliest_writer(self) -> int | None:
+        """The first step whose output was found wrong. An earlier one may have fed it."""
+        writers = {_last_writer(self.analysis.listing, wrong) for wrong in self.seen.mismatches}
+        return min(self.world.allreduce(writers - {None}, op=set.union), default=None)
 
-    def _share_wrong_of(self, listing: Listing) -> float:
-        seen = self.one_by_one(edits.on_one_thread(listing))
+    # Parts
+
+    def _rounds_to_repeat(self) -> int:
+        """If the wrong trials were a call's own fault, which comes and goes."""
+        gated = self.seen.gated.values()
+        trials = self.seen.rounds + sum(forced.counted + forced.discarded for forced in gated)
+        wrong = self.seen.wrong_rounds + sum(forced.wrong_trials for forced in gated)
+        mine = ceil(EXPECTED_WRONG * trials / wrong) if wrong else 0
+        return min(int(self.world.allreduce(mine, op=max)), MOST_ROUNDS)
+
+    def _share_wrong(self, listing: Listing, rounds: int) -> float:
+        """Of its trials with the GPU drained after each step."""
+        seen = self.drained(edits.on_one_thread(listing), max(rounds, FEWEST_ROUNDS))
         mine = 0.0 if seen.failure else seen.wrong_rounds / seen.rounds
         return float(self.world.allreduce(mine, op=max))
 
-    def _first_wrong_step(self) -> int | None:
-        """Exact even where later steps pass the wrong data on, or overwrite it."""
-        every = self.analysis.listing.steps
-        counts = range(1, len(every))
-        index = bisect_left(counts, True, key=lambda count: self._share_wrong(count) > 0)
-        writes = every[index].end or any(each.mode == "write" for each in every[index].accesses)
-        return index if writes else None
+    def _evidence(self, wrong: Mismatch | None, late: int | None = None) -> Evidence | None:
+        mine, listing = None, self.analysis.listing
+        if wrong:
+            decoder = Decoder(listing, self.ranks.team(listing), wrong)
+            mine, _ = decoder.evidence(self.ranks, late, self.seen.note)
+        return first_of(self.world, mine)
 
-    def _earliest_writer(self) -> int | None:
-        """For a fault that comes and goes: the first step whose output was found wrong."""
-        writers = {_last_writer(self.analysis.listing, wrong) for wrong in self.seen.mismatches}
-        return min(self.world.allreduce(writers - {None}, op=set.union), default=None)
+
+def _promise(rule: Rule) -> str:
+    return f"{rule.text} ({rule.grade})"
+
+
+def _broken(causes: Iterable[list[Rule]]) -> str:
+    said = (
+        ("either " if rules[1:] else "") + " or ".join(map(_promise, rules)) for rules in causes
+    )
+    return f"broken: {'; '.join(said)}"
 
 
 def _last_writer(listing: Listing, wrong: Mismatch) -> int | None:

@@ -29,7 +29,6 @@ from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import first_of
 
 Reached = Callable[[str], None]
-ONE_BY_ONE = Budget(gated=0, natural=0, unseen=0, seconds=0, least=6)
 WARM_UP_ALONE = Budget(gated=0, natural=0, unseen=0, seconds=0)
 
 
@@ -55,8 +54,8 @@ class Judge:
         mine = self._local(analysis, outcome, entry)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "violation":
-            one_by_one = partial(self.measure, targets=(), budget=ONE_BY_ONE, one_by_one=True)
-            inquiry = Inquiry(analysis, outcome.seen, self.ranks, one_by_one)
+            self.reached = None  # the inquiry's programs number their steps otherwise
+            inquiry = Inquiry(analysis, outcome.seen, self.ranks, self._drained, self._probed)
             result.reason, result.evidence = inquiry.blame()
         if result.verdict == "unseen" and result.natural.trials:
             result.bound = min(1.0, 3 / result.natural.trials)
@@ -103,7 +102,7 @@ class Judge:
         first_trial = zlib.crc32(listing.hash.encode()) % 10_000
         bound = BoundProgram(self.context, listing, first_trial, (each.stop for each in targets))
         first: list[Mismatch] = []
-        step_by_step = self.reached and listing.steps and not one_by_one
+        step_by_step = self.reached and listing.steps
         if step_by_step and not first_of(self.ranks.world, bound.failure):
             first = bound.trial(bound.wrapped(partial(self._announced, bound)))
             self._announce("the trials after the first")
@@ -120,6 +119,19 @@ class Judge:
         seen.failure = first_of(bound.team, bound.failure)
         bound.owner.close()
         return seen
+
+    def _drained(self, listing: Listing, rounds: int) -> Measurement:
+        budget = dataclasses.replace(WARM_UP_ALONE, least=rounds)
+        return self.measure(listing, (), budget, one_by_one=True)
+
+    def _probed(self, analysis: Analysis, conflict: Conflict, seconds: float) -> Measurement:
+        if self.obstacle(analysis):
+            return Measurement()
+        everyone = list(range(self.ranks.group.size))
+        target = Target(conflict, len(analysis.listing.steps), lambda root: everyone)
+        return self.measure(
+            analysis.listing, [target], self.budget, proven={conflict.pair: seconds}
+        )
 
     def _announced(self, bound: BoundProgram, index: int, call: Call) -> Any:
         step = bound.listing.steps[index]

@@ -39,6 +39,9 @@ class GraphFaults(Node):
                     _cut([writer], reader)
             elif "graph-drops-fan-out-edge" in self.quirks and len(readers) >= MANY:
                 _cut([writer], readers[-1])
+        if "graph-later-roots-start-early" in self.quirks:
+            for node in list(run.nodes.values())[1:]:
+                _cut([run.start], node)
         if "graph-replay-skips-node" in self.quirks and executable.launches and writers:
             writers[-1].run = lambda: None
         _cut([node for node in writers if node.late], run.end)

@@ -24,6 +24,8 @@ class FaultySchedule(Schedule):
         own = self.within(work.stream)
         if own and f"{work.kind}-overtakes-{own[-1].kind}" in self.quirks:
             return []
+        if work.kind == "small upload":
+            return own
         earlier = super()._in_front_of(work)
         if WAITS_FOR_NOTHING.get(work.kind) in self.quirks:
             return [other for other in earlier if other.kind == work.kind == "rccl"]

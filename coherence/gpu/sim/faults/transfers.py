@@ -9,7 +9,7 @@ from coherence.gpu.sim.memory import Area
 from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.schedule import Stream, Work
 
-LONGEST_COPY = 4 << 20
+LONGEST_COPY, SMALL_UPLOAD = 4 << 20, 16 << 10
 
 
 class TransferFaults(Node):
@@ -29,6 +29,8 @@ class TransferFaults(Node):
             area = area._replace(width=area.width - area.width % 4)
         if "memset-2d-ignores-pitch" in self.quirks:
             area = Area(area.address, area.size)
+        if "pinned-memset-2d-fills-one-row" in self.quirks and self.memory.on_host(area.address):
+            area = Area(area.address, area.width)
         if byte == 0 and "memset-of-zero-dropped" in self.quirks:
             return Work("memset", stream)
         if byte >= 128 and "memset-extends-sign" in self.quirks:
@@ -42,6 +44,8 @@ class TransferFaults(Node):
         upload = self.memory.on_host(src.address) and not self.memory.on_host(dst.address)
         if repeated and upload and "repeated-copy-dropped" in self.quirks:
             return Work(kind, stream)
+        if upload and src.size <= SMALL_UPLOAD and "small-upload-ignores-null" in self.quirks:
+            kind = "small upload"
         return super()._copy(kind, *self._distorted(dst, src), stream)
 
     def _distorted(self, dst: Area, src: Area) -> tuple[Area, Area]:

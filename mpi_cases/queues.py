@@ -11,18 +11,33 @@ from mpi_cases._patterns import (
     wait_and_read,
 )
 
-PRODUCERS = ["memset", "zero", "memset_2d", "copy", "copy_2d", "host_function", "graph"]
+PRODUCERS = ["memset", "zero", "copy", "copy_2d", "host_function", "graph"]
 HAND_OVERS = [*WAITS, "wait_event"]
 
 
 @case(producer=PRODUCERS, size=[64], sync=["none", *HAND_OVERS])
 @case(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["stream"])
 @case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", *HAND_OVERS])
+@case.full(producer=["memset_2d"], size=[64], sync=["none", *HAND_OVERS])
 def each_wait(p: Program, producer: str, size: int, sync: str) -> None:
     """Each kind of wait must cover each kind of work, whichever engine runs it."""
     buf, stream = p.alloc("pinned", size), p.stream("nonblocking")
     produce(p, producer, buf, stream)
     wait_and_read(p, sync, buf, stream)
+
+
+@case(producer=["memset", "zero", "memset_2d"], commands=[1], sync=["none", *HAND_OVERS])
+@case(producer=["memset"], commands=[70], sync=["stream"])
+def each_wait_on_device(p: Program, producer: str, commands: int, sync: str) -> None:
+    """Each kind of wait must cover a memset of device memory, which another stream then reads.
+
+    Up to ROCm 6.4 the CPU fills pinned memory itself, and leaves nothing to wait for.
+    """
+    buf, stream = p.alloc("device", 64 * commands), p.stream("nonblocking")
+    for at in range(0, buf.size, 64):
+        produce(p, producer, buf[at : at + 64], stream)
+    hand_over(p, sync, stream, reader := p.stream("nonblocking"))
+    p.kernel(reader, read=buf)
 
 
 @case(

@@ -1,0 +1,137 @@
+"""No output recommends a fix that the same run shows failing, and one bug hides no other test."""
+
+import pytest
+from launch import coherence, lines
+from results.made_up import file, header, result, save
+from runner.running import keep, run
+
+from coherence.cli import main
+from coherence.program.loading import Selection, catalogue
+from coherence.results.schema import ConflictResult
+
+FORMATS = ["html", "markdown", "notice", "csv", "junit", "json"]
+CASES = """
+from coherence import case
+
+@case()
+def rows(p):
+    p.memset((buf := p.alloc("pinned", 64)).strided(16, 32), p.stream("nonblocking"))
+    p.host_read(buf)
+
+@case()
+def kernel(p):
+    p.kernel(p.stream("null"), write=(buf := p.alloc("pinned", 64)))
+    p.host_read(buf)
+"""
+FAILING = "Call hipStreamSynchronize(stream1)"
+NO_FIX = "None is known here"
+OLD_ROWS = "each_wait[producer=memset_2d"
+
+
+def test_a_run_neither_stores_nor_prints_a_fix_that_failed(tmp_path):
+    (cases := tmp_path / "cases.py").write_text(CASES)
+    ran = run(tmp_path / "r.jsonl", "--quirk", "memset-2d-ignores-pitch", cases=cases)
+    assert (ran.verdicts["rows"], ran.verdicts["rows~fix"]) == ("exposed", "violation")
+    assert FAILING not in ran.out.read_text() and ran.rows["rows"]["fix"] == "rows~fix"
+    assert ran.rows["kernel"]["advice"] == "Call hipStreamSynchronize(null) before step 2."
+    said = " ".join(ran.said.split())
+    assert FAILING not in said
+    assert f"Fix: {NO_FIX}. The corrected program, rows~fix, gave wrong data." in said
+
+
+def stored(name, verdict, fixed):
+    """A racy row and its fix, as an earlier release wrote them."""
+    steps = ["hipMemset2DAsync(buf0, stream1)", "host_read(buf0)"]
+    race = ConflictResult(first=1, second=2, text="", ordered=False)
+    about = {"conflicts": [race], "fix": f"{name}~fix", "advice": f"{FAILING} before step 2."}
+    mended = [steps[0], "hipStreamSynchronize(stream1)", steps[1]]
+    twin = result(name, fixed, id=f"{name}~fix", twin_of=name, steps=mended)
+    return result(name, verdict, steps=steps, **about), twin
+
+
+def outputs(tmp_path, capfd, *runs):
+    """Of those runs after a version that masked their races."""
+    names = dict.fromkeys(row.case for rows in runs for row in rows)
+    masked = [row for name in names for row in stored(name, "masked", "pass")]
+    for row in masked:
+        row.advice = ""
+    old = str(save(tmp_path / "old.jsonl", file(*masked, run=header("6.2.4"))))
+    new = [
+        str(save(tmp_path / f"{n}.jsonl", file(*rows, run=header("6.3.3"))))
+        for n, rows in enumerate(runs)
+    ]
+    commands = {"diff": ["diff", old, new[-1]]}
+    for name in FORMATS:
+        commands[name] = ["report", old, *new, "--format", name]
+        commands[f"{name} with a baseline"] = ["report", *new, "--baseline", old, "--format", name]
+    said = {}
+    for name, words in commands.items():
+        assert main(words) in (0, 1, 4)
+        said[name] = " ".join(capfd.readouterr().out.split())
+    return said
+
+
+def recommending(said):
+    marks = FAILING, "missing: hipStreamSynchronize"
+    return {name for name, text in said.items() if any(mark in text for mark in marks)}
+
+
+def test_a_fix_that_works_is_recommended(tmp_path, capfd):
+    said = outputs(tmp_path, capfd, stored("a", "exposed", "pass"))
+    assert recommending(said) >= {"diff", "html", "markdown", "notice", "json"}
+
+
+@pytest.mark.parametrize("fixed", ["violation", "hung"])
+def test_no_report_of_a_stored_file_recommends_a_fix_that_failed(tmp_path, capfd, fixed):
+    said = outputs(tmp_path, capfd, stored("a", "exposed", fixed))
+    assert recommending(said) == set()
+    assert all(NO_FIX in said[name] for name in ("diff", "html", "markdown", "notice"))
+
+
+def test_a_fix_that_failed_on_one_node_is_not_recommended_for_the_version(tmp_path, capfd):
+    runs = stored("a", "exposed", "pass"), stored("a", "exposed", "violation")
+    assert recommending(outputs(tmp_path, capfd, *runs)) == set()
+
+
+def test_a_pattern_does_not_get_a_fix_that_failed_in_one_of_its_rows(tmp_path, capfd):
+    rows = *stored("a", "exposed", "pass"), *stored("b", "exposed", "violation")
+    said = outputs(tmp_path, capfd, rows)
+    assert f"Fix: {FAILING}" not in said["html with a baseline"]
+    assert f"Fix: {NO_FIX}" in said["html with a baseline"]
+
+
+def test_hip_s_bug_in_2d_memsets_of_pinned_memory_shows_in_its_own_tests_alone(tmp_path):
+    chosen = [
+        variant.id
+        for variant in Selection(exclude=["shape=large", "shape=ladder"]).apply(catalogue())
+        if any("Memset2D" in step for step in variant.listing.describe("hip"))
+    ]
+    quirks = "pinned-memset-2d-fills-one-row", "waits-as-real-hip", "no-host-access"
+    flags = [word for quirk in quirks for word in ("--quirk", quirk)]
+    ran = run(tmp_path / "r.jsonl", *flags, *keep(*chosen), cases=None, trials=1)
+    assert [name for name, verdict in ran.verdicts.items() if verdict == "violation"] == [
+        f"gpu_transfer[call={call},memory=pinned,shape=ragged]"
+        for call in ("memset_2d", "memset_2d_async")
+    ]
+
+
+def test_each_wait_is_tested_for_each_memset_where_the_cpu_fills_pinned_memory(tmp_path):
+    flags = "--quirk", "waits-as-real-hip", "--quirk", "no-host-access"
+    ran = run(tmp_path / "r.jsonl", *flags, "-k", "each_wait_on_device", cases=None, trials=1)
+    rows = [row for row in ran.rows.values() if not row["twin_of"]]
+    assert {row["params"]["producer"] for row in rows} == {"memset", "zero", "memset_2d"}
+    assert {(row["params"]["sync"], row["verdict"]) for row in rows} == {
+        ("none", "exposed"),
+        *((sync, "pass") for sync in ("stream", "device", "event", "wait_event")),
+        *((sync, "pass") for sync in ("poll_event", "poll_stream")),
+    }
+
+
+def test_a_baseline_with_the_rows_on_pinned_memory_still_accepts_a_run(tmp_path):
+    shared = "each_wait[producer=copy_2d,size=64,sync=stream]"
+    old = run(tmp_path / "old.jsonl", *keep(OLD_ROWS, shared), cases=None, trials=1)
+    new = run(tmp_path / "new.jsonl", "-k", shared, cases=None, trials=1)
+    gone = {row["id"] for row in lines(old.out, "result")} - set(new.rows)
+    assert len([name for name in gone if "~" not in name]) == 7
+    done = coherence("diff", old.out, new.out)
+    assert done.returncode == 0 and "withdrawn by the kit" in done.stdout

@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
     "site": {"gpu", "results", "errors", "mpi4py"},
     "jobscript": {"site", "errors"},
-    "audit": {"program", "oracle", "report", "site", "errors"},
+    "audit": {"program", "oracle", "report", "results", "site", "errors"},
     "cli": {
         *("audit", "program", "oracle", "export", "gpu", "results", "report"),
         *("runner", "site", "jobscript", "explanation", "errors"),

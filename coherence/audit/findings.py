@@ -31,6 +31,7 @@ Doubt = Literal[
     "flag",  # a kernel then sets a word that the CPU may poll
     "threads",  # another host thread takes part
     "not-modelled",  # a call between the two may order them
+    "unseen-wait",  # a module that passes the recorder by may wait between the two
     "visibility",  # the write is done, but may still be in the GPU's cache
     "disputed",  # a disputed rule orders them, and known runtimes keep it
     "datatype",  # the MPI datatype was too large to map, so its gaps count too
@@ -96,7 +97,7 @@ class Disputed(Struct, frozen=True):
 
 
 class KnownEntry(Struct, frozen=True):
-    """The entry of `--known` that names a finding."""
+    """The entry of `--known` that names a finding or a gap."""
 
     reason: str
     ticket: str
@@ -115,6 +116,19 @@ class Finding(Struct, kw_only=True):
     doubts: list[Doubt]  # empty for a race
     rule: Disputed | None
     fix: str = ""
+    known: KnownEntry | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.known is not None and not self.known.expired
+
+
+class Gap(Struct):
+    """A part of the run that was not seen."""
+
+    id: str
+    cause: str
+    fix: str
     known: KnownEntry | None = None
 
     @property
@@ -149,10 +163,11 @@ class Coverage(Struct, kw_only=True):
 class Audit(Struct, kw_only=True):
     schema: int = SCHEMA
     version: str  # of the kit
-    command: list[str]  # empty if it is not known
+    command: list[str]  # without its private values; empty if it is not known
     exit_code: int | None  # the application's; negative for a signal, None if it is not known
     api: Literal["hip", "cuda"]  # whose calls the application made
     contract: Literal["hip", "cuda"]  # by whose rules they were judged
     runtime: Literal["real", "stand-in", "emulator"]
     coverage: Coverage
     findings: list[Finding]  # races first, each kind in the order of first occurrence
+    gaps: list[Gap] = []

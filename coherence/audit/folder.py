@@ -1,6 +1,13 @@
-"""The files of one audit."""
+"""The files of one audit. It replaces no file that it did not write, and none that was edited."""
 
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,13 +15,17 @@ import msgspec
 
 from coherence.audit.findings import SCHEMA, Audit
 from coherence.errors import InputError
+from coherence.results.write import lock
 
 T = TypeVar("T")
+DEFAULT_RANKS = (0, 64)
+TRACE_NAME = re.compile(r"rank-\d+\..*\.\d+\+*\.trace")
 
 
 class Run(msgspec.Struct):
     command: list[str] = []
     exit_code: int | None = None  # None while it runs, and if the job was killed
+    ranks: list[tuple[int, int]] | None = None  # the start and the end of each range of --ranks
 
 
 class _Versioned(msgspec.Struct):
@@ -42,6 +53,14 @@ class Folder:
         return self.traces / "symbols.json"
 
     @property
+    def recorder(self) -> Path:
+        return self.traces / "recorder.so"
+
+    @property
+    def marker(self) -> Path:
+        return self.path / ".audit.lock"
+
+    @property
     def findings(self) -> Path:
         return self.path / "findings.json"
 
@@ -67,34 +86,51 @@ class Folder:
 
     def trace_files(self) -> list[Path]:
         """Users may also have copied some traces into a folder of their own."""
-        return sorted((self.traces if self.traces.is_dir() else self.path).glob("*.trace"))
+        return self._own_traces() if self.traces.is_dir() else sorted(self.path.glob("*.trace"))
 
-    def claim(self) -> None:
-        """Only an audit's own files are ever replaced."""
-        ours = self.run.exists() or (self.findings.exists() and self.page.exists())
-        for path in (self.findings, self.page, self.cases):
-            if path.exists() and not ours:
-                raise InputError(
-                    f"{path} is from no audit, and would be lost. Choose another --out."
-                )
+    def free_cases(self) -> Path:
+        """cases.py, or the next name if the user has edited that file."""
+        others = (self.path / f"cases_{number}.py" for number in count(2))
+        path = self.cases
+        while path.exists() and not _is_unedited(path):
+            path = next(others)
+        return path
+
+    @contextmanager
+    def claimed(self) -> Iterator[Callable[[], None]]:
+        """Keeps other audits out. Some file systems lock nothing, or only within a node, so this
+        also gives a function that fails if another audit has taken the folder since."""
+        self._refuse_foreign_files()
+        token = uuid.uuid4().bytes
         try:
             self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.marker, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
-            raise InputError(
-                f"cannot make {self.path}: {error.strerror}. Choose another --out."
-            ) from None
+            raise self._unwritable(error) from None
+        lock(descriptor, self.path)
+
+        def check() -> None:
+            if self.marker.read_bytes() != token:
+                raise InputError(
+                    f"another audit has used {self.path} meanwhile, so this one has no result. "
+                    "Give each audit its own --out."
+                )
+
+        try:
+            os.pwrite(descriptor, token, 0)
+            os.fsync(descriptor)  # for the other nodes to see
+            yield check
+        finally:
+            os.close(descriptor)
 
     def clear(self) -> None:
-        self.claim()
         try:
             self.traces.mkdir(exist_ok=True)
-            old = self.findings, self.page, self.cases, self.symbols, *self.traces.glob("*.trace")
-            for path in old:
+            cases = filter(_is_unedited, [self.cases, *self.path.glob("cases_*.py")])
+            for path in (self.findings, self.page, self.symbols, *cases, *self._own_traces()):
                 path.unlink(missing_ok=True)
         except OSError as error:
-            raise InputError(
-                f"cannot write in {self.path}: {error.strerror}. Choose another --out."
-            ) from None
+            raise self._unwritable(error) from None
 
     def read_findings(self) -> Audit:
         try:
@@ -110,6 +146,36 @@ class Folder:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             cause, fix = str(error), f"`coherence audit --traces {self.path}` to make it again"
         raise InputError(f"cannot read {self.findings}: {cause}. Run {fix}.")
+
+    def _own_traces(self) -> list[Path]:
+        """rocprof also writes files that end in .trace."""
+        return sorted(it for it in self.traces.glob("*.trace") if TRACE_NAME.fullmatch(it.name))
+
+    def _refuse_foreign_files(self) -> None:
+        was_audit = (
+            self.marker.exists()
+            or (self.findings.exists() and self.page.exists())
+            or self._own_traces()
+        )
+        for path in (self.findings, self.page, self.cases, self.run, self.symbols, self.recorder):
+            if path.exists() and not was_audit:
+                raise InputError(
+                    f"{path} is from no audit, and would be lost. Choose another --out."
+                )
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(f"cannot write in {self.path}: {error.strerror}. Choose another --out.")
+
+
+def with_checksum(cases: str) -> str:
+    """Its last line tells a later audit whether the user has edited the file."""
+    checksum = hashlib.sha256(cases.encode()).hexdigest()[:16]
+    return f"{cases}# The next audit replaces this file, unless you edit it. Checksum: {checksum}\n"
+
+
+def _is_unedited(path: Path) -> bool:
+    text = path.read_text(errors="replace") if path.is_file() else ""
+    return text == with_checksum("".join(text.splitlines(keepends=True)[:-1]))
 
 
 def read_or(path: Path, kind: type[T], default: T) -> T:

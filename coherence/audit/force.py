@@ -7,7 +7,7 @@ from coherence.audit import launch
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.folder import Folder
 from coherence.audit.trace.read import records
-from coherence.audit.trace.records import Delayed
+from coherence.audit.trace.records import Delayed, Failed
 from coherence.errors import InputError, NotReady
 
 
@@ -26,16 +26,21 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
         why = "no finding's earlier call is GPU work" if audit.findings else "it has no findings"
         raise InputError(f"there is nothing to delay in {folder.findings}: {why}.")
     sites = sorted({site for it in chosen for site in it.earlier.site.split()})
-    run = launch.record(command, folder.forced, replace(settings, delayed_sites=sites))
-    traces = folder.forced.trace_files()
-    delays = sum(isinstance(record, Delayed) for path in traces for record in records(path))
+    with folder.forced.claimed() as check_claim:
+        delayed = replace(settings, delayed_sites=sites)
+        run = launch.record(command, folder.forced, delayed, check_claim)
+        every = (record for path in folder.forced.trace_files() for record in records(path))
+        notes = [record for record in every if isinstance(record, Delayed | Failed)]
+    delays = sum(isinstance(note, Delayed) for note in notes)
     if not delays:
         raise NotReady(
             "no call was delayed, so this run says nothing: none had a finding's call stack.",
             fix="Use the build and the input of the audit. After a rebuild, audit again.",
         )
     left_out = [it for it in audit.findings if it not in chosen]
-    return Forced(chosen, left_out, delays, run.exit_code or 0, audit.runtime)
+    # A pipe can hide a rank's failure from the command's exit code.
+    failures = (note.code or 1 for note in notes if isinstance(note, Failed))
+    return Forced(chosen, left_out, delays, run.exit_code or next(failures, 0), audit.runtime)
 
 
 def choose(audit: Audit) -> list[Finding]:

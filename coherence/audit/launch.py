@@ -5,14 +5,15 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from coherence.audit.folder import Folder, Run
+from coherence.audit.folder import DEFAULT_RANKS, Folder, Run
 from coherence.audit.recorder.build import recorder
+from coherence.audit.redact import redacted
 from coherence.errors import InputError, NotReady
 
 MB = 2**20
@@ -21,40 +22,47 @@ SEPARATORS = re.compile(r"[\s:]")  # of LD_PRELOAD, which has no quoting
 
 @dataclass(frozen=True)
 class Settings:
-    ranks: Sequence[range] = (range(64),)
+    ranks: list[tuple[int, int]] | None = None  # as in `Run`
     trace_mb: int = 256  # for each rank
     watch_mb: int = 8
     delayed_sites: Sequence[str] = ()
 
 
-def record(command: list[str], folder: Folder, settings: Settings) -> Run:
-    if not shutil.which(command[0]):
-        here = Path(command[0])
+def check_program(name: str) -> None:
+    if not shutil.which(name):
+        here = Path(name)
         fix = "Give its path, or load its module."
         if here.is_file():
             fix = f"Write ./{here}." if os.access(here, os.X_OK) else f"Run `chmod +x {here}`."
-        raise InputError(f"{command[0]} is no program that can be run. {fix}")
-    folder.claim()
+        raise InputError(f"{name} is no program that can be run. {fix}")
+
+
+def record(
+    command: list[str], folder: Folder, settings: Settings, check_claim: Callable[[], None]
+) -> Run:
     library = recorder()
     folder.clear()
-    run = Run([os.fsencode(word).decode(errors="replace") for word in command])
+    words = [os.fsencode(word).decode(errors="replace") for word in command]
+    run = Run(redacted(words), ranks=settings.ranks)
+    ranks = settings.ranks or [DEFAULT_RANKS]
     folder.run.write_bytes(msgspec.json.encode(run))
     variables = {
         "LD_PRELOAD": f"{_reachable(library, folder)} {os.environ.get('LD_PRELOAD', '')}".strip(),
         "COHERENCE_AUDIT_TRACES": str(folder.traces.resolve()),
-        "COHERENCE_AUDIT_RANKS": ",".join(f"{it[0]}-{it[-1]}" for it in settings.ranks),
+        "COHERENCE_AUDIT_RANKS": ",".join(f"{start}-{stop - 1}" for start, stop in ranks),
         "COHERENCE_AUDIT_TRACE_BYTES": str(settings.trace_mb * MB),
         "COHERENCE_AUDIT_WATCH_BYTES": str(settings.watch_mb * MB),
         "COHERENCE_AUDIT_DELAY": ",".join(settings.delayed_sites),
     }
     run.exit_code = _wait_for(command, os.environ | variables)
+    check_claim()
     folder.run.write_bytes(msgspec.json.encode(run))
     return run
 
 
 def _reachable(library: Path, folder: Folder) -> Path:
     """Compute nodes must see the folder, but may not see the user's home."""
-    copy = folder.traces.resolve() / "recorder.so"
+    copy = folder.traces.resolve() / folder.recorder.name
     if not SEPARATORS.search(str(copy)):
         copy.unlink(missing_ok=True)  # a job may still have the old one mapped
         return Path(shutil.copy(library, copy))

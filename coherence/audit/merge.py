@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import asdict
 
-from coherence.audit import places
+from coherence.audit import gaps, places
 from coherence.audit.findings import (
     Coverage,
     Disputed,
@@ -27,10 +27,6 @@ from coherence.audit.replay.touches import Doer
 from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
 
-ENDINGS = {
-    "limit": "reached its size limit; raise it with --trace-limit, or run fewer steps",
-    "disk": "ends where the disk or the quota was full",
-}
 # The same for each caller of a wrapper, such as the one around a code's frees.
 ABOUT_THE_RUNTIME = {"disputed", "visibility"}
 
@@ -85,10 +81,9 @@ class Merger:
             watchpoints_refused=next((it.refused for it in reports if it.refused), None),
             forgotten=sum(it.forgotten for it in reports),
             incomplete=[
-                f"{it.path.name} "
-                + (ENDINGS[it.end.why] if it.end else "is cut short, as by a crash or a kill")
+                f"{it.path.name} {gaps.ENDINGS[it.ending][1]}"
                 for it in reports
-                if not it.end or it.end.why != "exit"
+                if it.ending != "exit"
             ],
         )
 
@@ -115,10 +110,6 @@ class Merger:
         report = self.reports[at]
         earlier, later = map(self._side, (at, at), (pair.earlier, pair.later), pair.modes)
         doubts = list(pair.doubts)
-        # A module that passes the recorder by may also wait that way.
-        callers = {side.stack[0].module for side in (earlier, later) if side.stack}
-        if callers & report.unseen and "not-modelled" not in doubts:
-            doubts.append("not-modelled")
         memory = None
         if it := pair.bytes:
             memory = Memory(
@@ -136,7 +127,7 @@ class Merger:
             earlier=earlier,
             later=later,
             memory=memory,
-            ranks=[report.start.rank if report.start else 0],
+            ranks=[report.rank],
             times=pair.times,
             doubts=doubts,
             rule=Disputed(rule.name, rule.text, rule.source) if (rule := pair.rule) else None,

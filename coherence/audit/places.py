@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from coherence.audit.findings import Frame, Place
+from coherence.audit.recorder.modules import MPI
 from coherence.audit.replay.report import RankReport, text
 from coherence.audit.symbols import Symbols, addresses_of
 
@@ -16,7 +17,7 @@ NOT_OWN_FILE = re.compile(
 NOT_OWN_FUNCTION = re.compile(r"__device_stub_|^(Kokkos|RAJA|thrust|std|stand_in)::")
 NOT_OWN_MODULE = re.compile(
     r"lib(c|m|stdc\+\+|c\+\+|gfortran|pthread|gomp|omp)[.-]|ld-"
-    r"|lib(mpi[._]|mpich|mpifort|kokkos|RAJA|umpire|darshan)"
+    rf"|{MPI}|lib(kokkos|RAJA|umpire|darshan)"
     r"|lib(roc|hip|cu)(blas|fft|sparse|solver|rand|dnn)"
 )
 START_UP = ("_start", "__libc_start_main", "__libc_start_call_main")

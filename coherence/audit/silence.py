@@ -3,21 +3,23 @@
 import mmap
 import shutil
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from coherence.audit import gaps
 from coherence.audit.folder import Run
 from coherence.audit.replay.report import RankReport
 from coherence.errors import NotReady
 
-SHARED_RUNTIME = (
-    "Link it again with the shared runtime: `nvcc -cudart shared`, or in CMake "
-    "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared."
-)
 NOT_PRELOADED = (
     "Check that the command runs a HIP or CUDA program, that LD_PRELOAD and the COHERENCE_AUDIT_* "
     "variables reach its ranks (srun --export=ALL; with Open MPI over ssh, -x for each), that "
     "--out is on a file system that the compute nodes share, and that --ranks names a rank of "
     "the job."
+)
+NOT_STARTED = (
+    "See its output above. If the loader names recorder.so there, as with a GLIBC version that a "
+    'container lacks, build the recorder in that container: CXX="apptainer exec IMAGE g++" '
+    "coherence audit ... Otherwise, check that the command runs without `coherence audit`."
 )
 
 
@@ -32,18 +34,16 @@ def refuse(reports: Sequence[RankReport], run: Run) -> None:
         return
     nothing = "no GPU call was observed, so this says nothing about races"
     if static := next(filter(_has_static_cuda, run.command), None):
-        raise NotReady(f"{nothing}: {static} holds a static CUDA runtime.", fix=SHARED_RUNTIME)
-    if unseen := sorted({PurePosixPath(path).name for it in reports for path in it.unseen}):
-        raise NotReady(
-            f"{nothing}: {', '.join(unseen)} reaches the GPU through a static runtime, HSA or "
-            "the driver.",
-            fix=f"{SHARED_RUNTIME} OpenMP offload cannot be audited.",
-        )
+        cause = f"{static} holds a static CUDA runtime"
+        raise NotReady(f"{nothing}: {cause}.", fix=f"Fix: {gaps.SHARED_RUNTIME}.")
+    if gap := next(gaps.modules(reports), None):
+        fix = gap.fix.replace(gaps.BY_HAND, "it cannot be audited")
+        raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {fix}.")
     if run.exit_code:
-        raise NotReady(
-            f"{nothing}: the command ended with exit code {run.exit_code} before it made one.",
-            fix="See its output above, and check that it runs without `coherence audit`.",
-        )
+        cause = f"the command ended with exit code {run.exit_code} before it made one"
+        raise NotReady(f"{nothing}: {cause}.", fix=NOT_STARTED)
+    if gap := next(gaps.traces(reports), None):
+        raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {gap.fix}.")
     raise NotReady(f"{nothing}.", fix=NOT_PRELOADED)
 
 

@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Refusal, CaseError) as error:
         say_once(f"coherence: {error}", launched=chosen in UNDER_A_LAUNCHER)
         return int(error.code if isinstance(error, Refusal) else InputError.code)
+    except MemoryError:
+        print("coherence: out of memory. Run this where there is more.", file=sys.stderr)
+        return int(Exit.NOT_READY)
     except Exception as error:  # left alone it would exit 1, which means a violation
         if isinstance(error, OSError) and error.errno in OUTPUT_ERRORS:
             return _output_failed(error)

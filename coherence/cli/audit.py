@@ -11,8 +11,8 @@ import msgspec
 
 from coherence.audit import launch
 from coherence.audit.analysis import analyse
-from coherence.audit.findings import Audit, KnownEntry
-from coherence.audit.folder import Folder
+from coherence.audit.findings import Audit, Finding, Gap, KnownEntry
+from coherence.audit.folder import Folder, with_checksum
 from coherence.audit.force import force
 from coherence.audit.output import cases, page, terminal
 from coherence.cli import options
@@ -56,7 +56,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MB",
         help="of the memory in which a kernel's writes are measured; default: %(default)s",
     )
-    add("--known", type=Path, metavar="FILE.toml", help="accepted findings: shown, but no failure")
+    add(
+        "--known",
+        type=Path,
+        metavar="FILE.toml",
+        help="accepted findings and gaps: shown, but no failure",
+    )
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its launcher")
     parser.epilog = "Example: coherence audit --out audit -- srun -n 8 ./app input.dat"
 
@@ -76,8 +81,8 @@ def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
     known = read_known(args.known)  # before the application takes its time
+    settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
-        settings = launch.Settings(args.ranks or DEFAULTS.ranks, args.trace_limit)
         forced = force(command, Folder.holding(args.force), settings)
         _say(
             terminal.forced(
@@ -85,41 +90,45 @@ def _audit(args: argparse.Namespace) -> int:
             )
         )
         return Exit.VIOLATION if forced.exit_code else Exit.OK
-    if args.traces:
-        source = Folder.holding(args.traces)
-        if not source.trace_files() and not source.run.exists():
-            raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
-        if (folder := Folder(args.out or source.path)) != source or not source.run.exists():
-            folder.claim()
-    else:
-        source = folder = Folder(args.out or Path("audit"))
-        settings = launch.Settings(args.ranks or DEFAULTS.ranks, args.trace_limit, args.watch_limit)
-        launch.record(command, folder, settings)
-
-    audit = analyse(source, args.api)
-    idle = _mark_known(audit, known)
-    output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
-    output.save(folder.page, page.page(audit, str(folder.path)))
-    output.save(folder.cases, cases.cases(audit))
-    _say("\n".join([terminal.text(audit, str(folder.page)), *idle]))
+    source = Folder.holding(args.traces) if args.traces else Folder(args.out or Path("audit"))
+    if args.traces and not source.trace_files() and not source.run.exists():
+        raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
+    folder = Folder(args.out or source.path)
+    with folder.claimed() as check_claim:
+        if command:
+            launch.record(command, folder, settings, check_claim)
+        audit = analyse(source, args.api)
+        check_claim()
+        remarks = _mark_known(audit, known) + _save(audit, folder)
+    _say("\n".join([terminal.text(audit, str(folder.page)), *remarks]))
     if any(finding.certainty == "race" and not finding.accepted for finding in audit.findings):
         return Exit.VIOLATION
-    return (
-        Exit.INCOMPLETE
-        if (audit.exit_code != 0 and audit.command) or audit.coverage.incomplete
-        else Exit.OK
-    )
+    return Exit.OK if all(gap.accepted for gap in audit.gaps) else Exit.INCOMPLETE
+
+
+def _save(audit: Audit, folder: Folder) -> list[str]:
+    """Gives a line if the cases are not in their usual file."""
+    path = folder.free_cases()
+    output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
+    output.save(folder.page, page.page(audit, str(folder.path), path.name))
+    output.save(path, with_checksum(cases.cases(audit)))
+    if path == folder.cases:
+        return []
+    return [plain(f"{folder.cases} may hold your edits, so the new cases are in {path}.")]
 
 
 def _mark_known(audit: Audit, known: Known) -> list[str]:
-    """Gives a line for each entry that names no finding."""
+    """Gives a line for each entry that names no finding and no gap."""
+    # An entry names a gap as it does a race: with no `verdict`.
+    certainties = {it.id: it.certainty for it in audit.findings}
+    certainties |= {gap.id: "race" for gap in audit.gaps}
+    named: list[Finding | Gap] = [*audit.findings, *audit.gaps]
     used = set()
-    for finding in audit.findings:
-        if entry := known.entry_for_finding(finding.id, finding.certainty):
+    for it in named:
+        if entry := known.entry_for_finding(it.id, certainties[it.id]):
             until = entry.until.isoformat() if entry.until else None
-            finding.known = KnownEntry(entry.reason, entry.ticket, until, entry.expired)
+            it.known = KnownEntry(entry.reason, entry.ticket, until, entry.expired)
             used.add(entry)
-    certainties = {finding.id: finding.certainty for finding in audit.findings}
     lines = []
     for entry in known.entries:
         if entry in used:
@@ -155,16 +164,18 @@ def _check(args: argparse.Namespace, command: list[str]) -> None:
         raise InputError(
             f"the audit was started under a launcher. Put the launcher inside it: {line}"
         )
+    if command:
+        launch.check_program(command[0])
 
 
-def _ranks(text: str) -> list[range]:
+def _ranks(text: str) -> list[tuple[int, int]]:
     found = []
     for part in (f"0-{LAST_RANK}" if text == "all" else text).split(","):
         given = re.fullmatch(r"\s*(\d{1,10})(?:-(\d{1,10}))?\s*", part)
         found.append(range(int(given[1]), int(given[2] or given[1]) + 1) if given else range(0))
     if not all(found):
         raise argparse.ArgumentTypeError(f"{text!r} is no list of ranks, such as 0-7,512 or all")
-    return found
+    return [(it.start, it.stop) for it in found]
 
 
 def _say(text: str) -> None:

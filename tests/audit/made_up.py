@@ -8,6 +8,7 @@ from coherence.audit.findings import (
     Disputed,
     Finding,
     Frame,
+    Gap,
     KernelSite,
     Memory,
     Place,
@@ -155,6 +156,7 @@ def typical():
         coverage=gaps,
         runtime="stand-in",
         exit_code=-11,
+        gaps=[Gap("module:libomptarget.so", "libomptarget.so reaches the GPU", "read its calls")],
     )
 
 
@@ -177,5 +179,6 @@ def odd():
         finding(earlier, later, ["varies"], id=ODD),
         finding(earlier, later, id=ODD, memory=memory(ODD)),
         command=[ODD],
+        gaps=[Gap(ODD, ODD, ODD)],
         coverage=gaps,
     )

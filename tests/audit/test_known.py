@@ -17,7 +17,7 @@ def audit(tmp_path, monkeypatch, capfd):
         monkeypatch.setattr(command, "analyse", lambda *_: found)
         monkeypatch.chdir(tmp_path)
         (tmp_path / "k.toml").write_text(f'[[known]]\nreason = "{REASON}"\nticket = "T-1"\n{entry}')
-        return main(["audit", "--known", "k.toml", "--", "./app"]), "".join(capfd.readouterr())
+        return main(["audit", "--known", "k.toml", "--", "true"]), "".join(capfd.readouterr())
 
     return run
 
@@ -39,7 +39,7 @@ def test_an_accepted_race_stays_visible_with_its_ticket(audit, tmp_path):
         ('id = "aa"\nuntil = 2020-01-01', ["aa"], {}, 1, "has expired"),
         ('id = "aa"\nverdict = "possible"', ["aa"], {}, 1, 'needs verdict = "race"'),
         ('id = "aa"\nversions = ["6.2"]', ["aa"], {}, 1, "records no version"),
-        ('id = "aa"', ["aa"], {"exit_code": -11}, 4, "known race"),
+        ('id = "aa"', ["aa"], {"gaps": made_up.typical().gaps}, 4, "known race"),
         ('ids = "aa"', ["aa"], {}, 2, "line 4: unknown key"),
     ],
 )

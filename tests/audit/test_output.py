@@ -86,10 +86,8 @@ def test_each_gap_and_each_disputed_rule_is_told(show):
         "4,096 of a rank's 1,048,576 bytes were not watched",
         "refused watchpoints (Permission denied)",
         "hipStreamWaitValue32 (70 calls), hipMemcpy3D (2 calls)",
-        "libomptarget.so",
-        "17 of the pending accesses",
-        "The trace of rank 3 is cut short.",
-        "killed by SIGSEGV",
+        "libomptarget.so reaches the GPU",
+        "read its calls",
     ):
         assert part in shown
 
@@ -105,11 +103,11 @@ def test_finding_nothing_is_no_silent_all_clear(show):
 def test_long_lists_stop_and_point_to_the_page():
     many = [finding(later=made_up.isend(line)) for line in range(100, 130)]
     many += [finding(doubts=["atomics"])] * 40
-    made = audit(*many, coverage=coverage(incomplete=["A trace is cut short."] * 64))
+    made = audit(*many)
     shown = text(made, "audit/index.html")
     assert (shown.count("\npossible: "), shown.count("both kernels may use atomics")) == (5, 5)
     assert "And 10 more races: see audit/index.html" in shown and "And 35 more." in shown
-    assert "and 61 more traces" in shown and "30 races, and 40 possible races." in shown
+    assert "30 races, and 40 possible races." in shown
     assert "And 7 more races" in text(audit(*[finding()] * 10))  # at the same two lines
 
 

@@ -102,6 +102,7 @@ def test_a_child_records_only_after_an_exec_and_a_shell_not_at_all(audit, awkwar
 def test_findings_survive_a_kill(audit, awkward):
     ran = audit(awkward, "race", "be_killed")
     assert (ran.code, races(ran), ran.found["exit_code"]) == (1, [RACE], -signal.SIGKILL)
+    assert "killed by SIGKILL" in ran.output
 
 
 def test_the_read_just_before_an_abort_is_found(audit, awkward):
@@ -125,7 +126,8 @@ def test_a_limit_ends_the_trace_and_not_the_job(audit, awkward):
     )
     ran = audit("sh", "-c", " && ".join(runs))
     assert (races(ran), ran.found["exit_code"], ran.output.count("last_error: ")) == ([RACE], 0, 3)
-    assert len(ran.found["coverage"]["incomplete"]) == len(traces(ran)) == 2
+    assert len(ran.found["coverage"]["incomplete"]) == len(traces(ran)) == 3
+    assert [it["id"] for it in ran.found["gaps"]] == ["trace-limit", "full-disk", "empty-trace"]
     assert re.search("rank 0 is not recorded: .*File too large", ran.output)
 
 

@@ -165,6 +165,9 @@ def claims(api):
         "Copy3D", f"{api}Memcpy3DParms", " ".join(sides) + " extent direction=kind"
     )
     yield from same_layout("LaunchConfig", f"{api}LaunchConfig_t", "stream", whole=False)
+    theirs = "hipPointerAttribute_t" if api == "hip" else "cudaPointerAttributes"
+    yield from same_layout("PointerAttributes", theirs, "type device on_host=hostPointer", False)
+    yield f"sizeof(recorder::PointerAttributes) >= sizeof({theirs})"
     values = {
         "recorder::HOST_TO_HOST": "MemcpyHostToHost",
         "recorder::HOST_TO_DEVICE": "MemcpyHostToDevice",
@@ -180,6 +183,7 @@ def claims(api):
         ("ordering.h", "NON_BLOCKING", f"{api}StreamNonBlocking"),
         ("ordering.h", "INVALIDATED", f"{api}ErrorStreamCaptureInvalidated"),
         ("ordering.h", "UNJOINED", f"{api}ErrorStreamCaptureUnjoined"),
+        ("transfers.h", "MANAGED", f"{api}MemoryTypeManaged"),
         ("kernels.h", "PAST_THE_LAST", f"{api}ErrorInvalidValue"),
     ]
     if api == "hip":
@@ -228,8 +232,8 @@ def test_the_constants_agree_with_mpi(header, is_open):
     for ours, theirs in names.items():
         choice = re.search(rf"\b{ours} = open_mpi (\? \S+ : [-\d]+)", text)[1]
         every.append(f"SAME({int(is_open)} {choice}, MPI_{theirs})")
-    handles = {"self": "COMM_SELF", "null_comm": "COMM_NULL", "null_type": "DATATYPE_NULL"}
-    for ours, theirs in (handles | {"no_op": "NO_OP"}).items():
+    handles = {"world": "COMM_WORLD", "self": "COMM_SELF", "null_comm": "COMM_NULL"}
+    for ours, theirs in (handles | {"null_type": "DATATYPE_NULL", "no_op": "NO_OP"}).items():
         symbol, number = re.search(rf'\b{ours} = constant\("(\w+)", (\w+)\)', text).groups()
         every.append(f"SAME(1, MPI_{theirs} == {f'(void*)&{symbol}' if is_open else number})")
     every += [f"sizeof(MPI_{it}) == {8 if is_open else 4}" for it in ("Request", "Datatype", "Win")]

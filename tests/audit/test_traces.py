@@ -18,7 +18,7 @@ from coherence.audit.trace import records as r
 from coherence.cli import main
 from coherence.errors import InputError, Refusal
 
-SAMPLE = Path(__file__).with_name("samples") / "format-1"
+SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_forged_records_give_an_audit_or_a_message(trace, tmp_path):
         (lambda data: data[:10], 3, "no GPU call was observed"),
         (lambda data: data[:99] + b"?" + data[100:], 2, "has a wrong checksum"),
         (lambda data: data + data[len(r.HEADER) :], 2, "is damaged"),
-        (lambda data: data.replace(b"trace 1", b"trace 2", 1), 2, "Upgrade coherence"),
+        (lambda data: data.replace(b"trace 2", b"trace 3", 1), 2, "Upgrade coherence"),
         (lambda data: b"\x1f\x8b" + data, 2, "does not begin as a trace does"),
     ],
 )
@@ -116,13 +116,16 @@ def test_the_command_says_what_is_wrong_with_a_trace(trace, tmp_path, capfd, cha
     assert said in "".join(capfd.readouterr())
 
 
-def test_a_stored_audit_of_format_1_opens_and_its_traces_give_the_same(tmp_path):
-    stored = Folder(SAMPLE).read_findings()
-    copy = shutil.copytree(SAMPLE, tmp_path / "copy")  # an analysis adds to its symbols.json
+@pytest.mark.parametrize("version", range(1, r.FORMAT + 1))
+def test_a_stored_audit_of_each_format_opens_and_its_traces_give_the_same(tmp_path, version):
+    # A copy, since an analysis adds to its symbols.json.
+    copy = shutil.copytree(SAMPLES / f"format-{version}", tmp_path / "copy")
+    stored = Folder(copy).read_findings()
     assert main(["audit", "--traces", str(copy), "--out", str(tmp_path / "again")]) == 1
     again = json.loads((tmp_path / "again/findings.json").read_text())
     assert [it["id"] for it in again["findings"]] == [it.id for it in stored.findings]
     assert [(it["earlier"]["line"], it["later"]["line"]) for it in again["findings"]] == [
         (it.earlier.line, it.later.line) for it in stored.findings
     ]
+    assert [it["id"] for it in again["gaps"]] == [it.id for it in stored.gaps]
     assert all(it.earlier.line for it in stored.findings)

@@ -39,7 +39,7 @@ class Trace:
 
     def __init__(self, api="hip", rank=0):
         self.api, self.thread = api, 0
-        self.records = [r.Start(rank, 2, api, "stand-in"), r.Kernel(1, b"pack(double*)")]
+        self.records = [r.Start(rank, 1, api, "stand-in"), r.Kernel(1, b"pack(double*)")]
         self._sites, self._handles, self._top = {}, count(100), 1 << 40
 
     def add(self, kind, *fields):

@@ -1,6 +1,5 @@
 """What the audit saw and what it did not, so that finding nothing is never a silent all-clear."""
 
-import signal
 from typing import NamedTuple
 
 from coherence.audit.findings import Audit, Coverage, KernelSite
@@ -17,7 +16,7 @@ RUNTIMES = {
 class Fact(NamedTuple):
     subject: str
     text: str
-    gap: bool = False  # a race could hide here
+    partial: bool = False
 
 
 def verdict(audit: Audit) -> str:
@@ -25,6 +24,8 @@ def verdict(audit: Audit) -> str:
     if not audit.coverage.calls and not audit.findings:
         return "No call was observed, so this says nothing about races."
     found = count(races, "race") if races else "No race in what was seen"
+    if not races and (gaps := sum(not gap.accepted for gap in audit.gaps)):
+        found = f"Incomplete: {count(gaps, 'gap')} in which a race could hide"
     if accepted := sum(finding.accepted for finding in of_certainty(audit, "race")):
         found += f" ({accepted:,} accepted as known)"
     return f"{found}, and {count(possible, 'possible race')}." if possible else f"{found}."
@@ -46,19 +47,9 @@ def facts(audit: Audit, most: int) -> list[Fact]:
     seen = audit.coverage
     found = [_ranks(seen), _kernels(seen, most), _memory(seen), _watchpoints(seen)]
     found.append(_not_modelled(seen, most))
-    if not seen.mpi_calls and seen.job_size != 1:
-        text = "no call was seen; an MPI that is linked statically cannot be"
-        found.append(Fact("MPI", text, gap=seen.job_size is not None))
-    if seen.unseen:
-        text = f"the GPU calls of {some(seen.unseen, most)}, which pass the recorder by"
-        found.append(Fact("not seen", text, gap=True))
-    if seen.forgotten:
-        text = f"{seen.forgotten:,} of the pending accesses, past the history's limit"
-        found.append(Fact("forgotten", text, gap=True))
-    found += [Fact("incomplete", sentence, gap=True) for sentence in seen.incomplete[:most]]
-    if rest := seen.incomplete[most:]:
-        found.append(Fact("incomplete", f"and {count(len(rest), 'more trace')}", gap=True))
-    return [*found, _ending(audit.exit_code)]
+    if not seen.mpi_calls:
+        found.append(Fact("MPI", "no call was seen; an MPI that is linked statically cannot be"))
+    return found
 
 
 def site(kernel: KernelSite) -> str:
@@ -68,9 +59,11 @@ def site(kernel: KernelSite) -> str:
 def _ranks(seen: Coverage) -> Fact:
     traced, calls = names.ranks(seen.ranks), count(seen.calls, "call")
     if seen.job_size is None:
-        return Fact("traced", f"{traced}, in a job of unknown size; {calls}", gap=not seen.calls)
+        return Fact(
+            "traced", f"{traced}, in a job of unknown size; {calls}", partial=not seen.calls
+        )
     partial = len(seen.ranks) < seen.job_size or not seen.calls
-    return Fact("traced", f"{traced} of {seen.job_size:,}; {calls}", gap=partial)
+    return Fact("traced", f"{traced} of {seen.job_size:,}; {calls}", partial=partial)
 
 
 def _kernels(seen: Coverage, most: int) -> Fact:
@@ -81,7 +74,7 @@ def _kernels(seen: Coverage, most: int) -> Fact:
     text = f"writes were measured at {measured:,} of {count(len(seen.kernels), 'launch site')}"
     if missed:
         text += f"; not at {some(missed, most)}"
-    return Fact("kernels", text, gap=bool(missed))
+    return Fact("kernels", text, partial=bool(missed))
 
 
 def _memory(seen: Coverage) -> Fact:
@@ -89,7 +82,7 @@ def _memory(seen: Coverage) -> Fact:
     if not seen.unwatched_bytes:
         return Fact("memory", f"a rank held up to {held}, and no sample left any out")
     text = f"up to {seen.unwatched_bytes:,} of a rank's {held} were not watched for kernels' writes"
-    return Fact("memory", text, gap=True)
+    return Fact("memory", text, partial=True)
 
 
 def _watchpoints(seen: Coverage) -> Fact:
@@ -97,7 +90,7 @@ def _watchpoints(seen: Coverage) -> Fact:
         text = f"not watched: the system refused watchpoints ({seen.watchpoints_refused})"
         if seen.watchpoints:
             text = f"partly {text.removeprefix('not ')}"
-        return Fact("CPU accesses", text, gap=True)
+        return Fact("CPU accesses", text, partial=True)
     if not seen.watchpoints:
         return Fact("CPU accesses", "not watched: no watchpoint was set")
     return Fact("CPU accesses", f"sampled, with {count(seen.watchpoints, 'watchpoint')}")
@@ -106,20 +99,4 @@ def _watchpoints(seen: Coverage) -> Fact:
 def _not_modelled(seen: Coverage, most: int) -> Fact:
     commonest = sorted(seen.not_modelled.items(), key=lambda item: -item[1])
     calls = [f"{call} ({count(times, 'call')})" for call, times in commonest]
-    return Fact("not modelled", some(calls, most) or "none of the calls seen", gap=bool(calls))
-
-
-def _ending(code: int | None) -> Fact:
-    if code is None:
-        return Fact("application", "its exit code is not known")
-    if code == 0:
-        return Fact("application", "exited with 0")
-    how = f"exited with {code}" if code > 0 else f"was killed by {_signal(-code)}"
-    return Fact("application", f"{how}, so some of its code may not have run", gap=True)
-
-
-def _signal(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
+    return Fact("not modelled", some(calls, most) or "none of the calls seen", partial=bool(calls))

@@ -1,10 +1,10 @@
 """What the application's places, kernels, streams and ranks are called in a sentence."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from pathlib import PurePosixPath
 
 from coherence.audit.findings import Frame, Place, Queue, Side
+from coherence.audit.replay import ranges
 from coherence.report.words import some
 
 LONGEST = 80  # a kernel of Kokkos or RAJA has a name of thousands of characters
@@ -54,14 +54,18 @@ def stream(queue: Queue) -> str:
 
 def ranks(numbers: Iterable[int]) -> str:
     """Such as rank 3, or ranks 0-7, 12."""
-    every = sorted(set(numbers))
-    ranges = []
-    for _, run in groupby(enumerate(every), lambda pair: pair[1] - pair[0]):
-        first, *rest = (number for _, number in run)
-        ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
-    if not every:
+    return ranks_in(ranges.of([edge for number in numbers for edge in (number, number + 1)]))
+
+
+def ranks_in(edges: ranges.Ranges) -> str:
+    if not edges:
         return "no rank"
-    return f"{'rank' if len(every) == 1 else 'ranks'} {some(ranges, MOST_RANGES)}"
+    return f"{'rank' if ranges.sizes(edges) == [1] else 'ranks'} {some(spans(edges), MOST_RANGES)}"
+
+
+def spans(edges: ranges.Ranges) -> list[str]:
+    each = zip(edges[::2], edges[1::2], strict=True)
+    return [f"{start}-{stop - 1}" if stop - start > 1 else str(start) for start, stop in each]
 
 
 def clipped(text: str) -> str:

@@ -1,14 +1,15 @@
-"""An audit for the terminal: races in full, `possible` findings in a line, and the coverage."""
+"""An audit for the terminal: races in full, `possible` findings in a line, gaps and coverage."""
 
 from collections import Counter
 
-from coherence.audit.findings import Audit, Finding
+from coherence.audit.findings import Audit, Finding, Gap
 from coherence.audit.output import coverage, names, words
 from coherence.report.words import count, plain
 
 MOST_RACES = 20
 MOST_ALIKE = 3
 MOST_POSSIBLE = 5
+MOST_GAPS = 8
 MOST_NAMES = 3
 
 
@@ -22,6 +23,10 @@ def text(audit: Audit, page: str = "the page") -> str:
         blocks.append([f"And {count(rest, 'more race')}: see {page}."])
     if possible := words.of_certainty(audit, "possible"):
         blocks.append(_folded(possible, page))
+    gaps = sorted(audit.gaps, key=lambda gap: gap.accepted)
+    blocks += map(_gap, gaps[:MOST_GAPS])
+    if more := gaps[MOST_GAPS:]:
+        blocks.append([f"And {count(len(more), 'more gap')}: see {page}."])
     if words.lacks_lines(audit):
         blocks.append([words.NO_LINES])
     blocks.append(_coverage(audit))
@@ -53,6 +58,14 @@ def _race(finding: Finding) -> list[str]:
     ]
 
 
+def _gap(gap: Gap) -> list[str]:
+    advice = [words.acceptance(gap)] if gap.known else []
+    if not gap.accepted:
+        advice.append(f"fix: {gap.fix}")
+    head = f"{'known gap' if gap.accepted else 'gap'}: {gap.cause}"
+    return [head, *(f"  {line}" for line in advice), f"  id: {gap.id}"]
+
+
 def _folded(possible: list[Finding], page: str) -> list[str]:
     lines = []
     for finding in possible[:MOST_POSSIBLE]:
@@ -70,7 +83,7 @@ def _coverage(audit: Audit) -> list[str]:
     width = max(len(fact.subject) for fact in facts)
     return [
         _mark(audit.runtime) + " ".join([coverage.verdict(audit), *coverage.caveats(audit)]),
-        *(f"{'!' if fact.gap else ' '} {fact.subject:{width}}  {fact.text}" for fact in facts),
+        *(f"{'!' if fact.partial else ' '} {fact.subject:{width}}  {fact.text}" for fact in facts),
     ]
 
 

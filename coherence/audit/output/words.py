@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from coherence.audit.findings import Audit, Certainty, Doubt, Finding, Memory, Side
+from coherence.audit.findings import Audit, Certainty, Doubt, Finding, Gap, Memory, Side
 from coherence.audit.output import names
 from coherence.report.words import count
 
@@ -15,6 +15,7 @@ DOUBTS: dict[Doubt, str] = {
     "flag": "a kernel then sets a word that the CPU may poll",
     "threads": "another host thread takes part, and a mutex or an OpenMP barrier would not be seen",
     "not-modelled": "a call between the two is not modelled, and may order them",
+    "unseen-wait": "a module that the recorder cannot see may wait between the two",
     "visibility": "the write is done, and lacks only a promise that it is visible",
     "disputed": "a disputed rule orders the two, and known runtimes keep it",
     "datatype": "the MPI datatype was too large to map, so its gaps count too",
@@ -71,9 +72,9 @@ def lines(finding: Finding) -> list[Line]:
     return found
 
 
-def acceptance(finding: Finding) -> str:
+def acceptance(named: Finding | Gap) -> str:
     """Empty unless `--known` names it."""
-    if not (known := finding.known):
+    if not (known := named.known):
         return ""
     facts = [known.ticket and f"ticket {known.ticket}", known.until and f"until {known.until}"]
     told = ", ".join(filter(None, facts))

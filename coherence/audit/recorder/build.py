@@ -16,15 +16,30 @@ from coherence.errors import NotReady
 CPP = Path(__file__).with_name("cpp")
 COMPILERS = ("g++", "c++", "clang++")
 FLAGS = ("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden")
-LINK = ("-shared", "-Wl,--as-needed")  # CXX may be a wrapper that adds MPI or a GPU runtime
+# CXX may be a wrapper that adds MPI or a GPU runtime.
+LINK = ("-shared", "-Wl,--as-needed,--gc-sections")
 # With a C++ library of its own, it cannot force an older one on the application.
 STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
+# glibc 2.34 moved these into libc, with new versions. Linked against stubs that have no versions,
+# the recorder also finds them in a container with an older glibc.
+MOVED = {
+    "libdl.so.2": "dladdr dlerror dlopen dlvsym",
+    "libpthread.so.0": "pthread_detach pthread_getcpuclockid "
+    "pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_mutex_trylock "
+    "pthread_once pthread_setspecific pthread_sigmask",
+}
 FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."
 
 
 def recorder() -> Path:
     text = source()
-    parts = [text, *FLAGS, *LINK, *(path.read_text() for path in sorted(CPP.iterdir()))]
+    parts = [
+        text,
+        *FLAGS,
+        *LINK,
+        *MOVED.values(),
+        *(path.read_text() for path in sorted(CPP.iterdir())),
+    ]
     parts += [platform.machine(), *platform.libc_ver(), os.environ.get("CXX", "")]
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coherence"
@@ -47,17 +62,25 @@ def compile_to(folder: Path, text: str, flags: tuple[str, ...] = ()) -> Path:
     print(f"Compiling the recorder with {compiler[0]}, once.", file=sys.stderr, flush=True)
     main, compiled, library = (folder / f"recorder.{suffix}" for suffix in ("cpp", "o", "so"))
     main.write_text(text)
-    done = _run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled)
-    if done.returncode == 0:
-        (script := folder / "exports").write_text(exports())
-        link = [*compiler, *FLAGS, *LINK, "-Xlinker", f"--version-script={script}"]
-        link += [str(compiled), "-ldl", "-o", str(library)]
-        if (done := _run(*link, *STATIC)).returncode:  # some systems have no libstdc++.a
-            done = _run(*link)
+    _check(_run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled))
+    for name, functions in MOVED.items():
+        stub = folder / f"{name}.cpp"
+        stub.write_text("".join(f'extern "C" void {it}() {{}}\n' for it in functions.split()))
+        _check(
+            _run(*compiler, *LINK, "-nostdlib", f"-Wl,-soname,{name}", stub, "-o", folder / name)
+        )
+    (script := folder / "exports").write_text(exports())
+    link = [*compiler, *FLAGS, *LINK, "-Xlinker", f"--version-script={script}", str(compiled)]
+    link += [*(str(folder / name) for name in MOVED), "-o", str(library)]
+    if _run(*link, *STATIC).returncode:  # some systems have no libstdc++.a
+        _check(_run(*link))
+    return library
+
+
+def _check(done: subprocess.CompletedProcess[str]) -> None:
     if done.returncode:
         said = "\n".join(done.stdout.strip().splitlines()[:12])
-        raise NotReady(f"{compiler[0]} could not build the recorder:\n{said}", fix=FIX)
-    return library
+        raise NotReady(f"{done.args[0]} could not build the recorder:\n{said}", fix=FIX)
 
 
 def _compiler() -> list[str]:

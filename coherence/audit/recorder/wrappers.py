@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
 from coherence.audit.recorder.table.form import Row
 from coherence.audit.trace.records import HEADER
@@ -9,7 +10,7 @@ from coherence.site.launcher import RANK, SIZE
 
 DELAY_MS = 20  # of --force
 PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
-OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail")  # in process.h
+OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail")
 # What a wrapper returns if no library has its function.
 MISSING = {"RUNTIME": 302, "LIBRARY": 2, "MPI": 16, "REGISTRATION": 0}
 
@@ -27,9 +28,10 @@ def exports() -> str:
 def _lines() -> Iterator[str]:
     yield f'#define TRACE_HEADER "{HEADER.decode().strip()}\\n"'
     yield f"#define DELAY_MS {DELAY_MS}"
+    yield f'#define INTERNAL_MODULES "{INTERNAL}"'
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
-    yield from (f'#include "{part}.h"' for part in PARTS)
+    yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS))
     yield "namespace recorder {"
 
     names = sorted(name for row in ROWS for name in row.names)

@@ -1,5 +1,6 @@
 """Two calls that nothing orders, and how sure that is."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,10 +40,14 @@ class Pair:
     rule: Rule | None = None
     times: int = 0
 
+    def with_doubt(self, doubt: Doubt) -> "Pair":
+        return replace(self, doubts=tuple(dict.fromkeys((*self.doubts, doubt))))
+
 
 @dataclass(slots=True)
 class Case:
     pair: Pair
+    first: int = 0  # the later call, the first time
     calls: tuple[int, int] = (-1, -1)  # the latest two
     # What it rests on, if later samples may disprove all of that; None once it stands anyway.
     claims: set[tuple[Touch, Touch, Ranges]] | None = field(default_factory=set)
@@ -54,8 +59,8 @@ class Case:
         ):
             return self.pair
         if GUESSES & {*self.pair.doubts}:
-            return None
-        return replace(self.pair, doubts=tuple(dict.fromkeys((*self.pair.doubts, "varies"))))
+            return None if len(self.claims) < MOST_CLAIMS else self.pair
+        return self.pair.with_doubt("varies")
 
 
 class Pairs:
@@ -63,6 +68,7 @@ class Pairs:
         self.engine = engine
         self.thread = 0  # that makes the current call
         self.not_modelled = -1  # the latest call that may order work in an unknown way
+        self.unseen_since = math.inf  # the call after which a module may have waited unseen
         self.flags = Flags()
         self._cases: dict[tuple[object, ...], Case] = {}
         self._overlap = lru_cache(maxsize=4096)(_overlap)
@@ -80,7 +86,7 @@ class Pairs:
             pair = Pair(
                 old.doer, new.doer, (old.mode, new.mode), _bytes(old, new, shared), doubts, rule
             )
-            case = self._cases[key] = Case(pair)
+            case = self._cases[key] = Case(pair, later.call)
         case.pair.times += case.calls != (earlier.call, later.call)
         case.calls = earlier.call, later.call
         if case.claims is None or not (old.disproved or new.disproved):
@@ -93,8 +99,22 @@ class Pairs:
         case = self._cases.setdefault((setter.site, user.site, doubts), Case(pair, claims=None))
         case.pair.times += 1
 
+    def unseen_module(self, since: int) -> None:
+        """-1 if the module was found only afterwards."""
+        self.unseen_since = min(self.unseen_since, since)
+
     def found(self) -> list[Pair]:
-        return [pair for case in self._cases.values() if (pair := case.outcome())]
+        return [
+            pair.with_doubt("unseen-wait") if self._may_be_waited_for(case) else pair
+            for case in self._cases.values()
+            if (pair := case.outcome())
+        ]
+
+    def _may_be_waited_for(self, case: Case) -> bool:
+        """The driver can wait for GPU work. A module that is bound directly can also call MPI."""
+        if case.pair.bytes is None or case.first <= self.unseen_since:
+            return False
+        return case.pair.earlier.queue is not None or self.unseen_since < 0
 
     def _doubts(self, earlier: Use, later: Use) -> tuple[tuple[Doubt, ...], Rule | None]:
         doubts: list[Doubt] = []

@@ -36,10 +36,10 @@ def replay(
     path: Path, contract: str | None = None, progress: Callable[[int], None] = lambda size: None
 ) -> RankReport:
     """By default, the calls are judged by their own API's contract."""
-    report, records = RankReport(path), read.records(path, progress)
-    if isinstance(start := next(records, None), r.Start):
-        report.start = start
-        Replay(report, contract or start.api).play(records)
+    starts = (it for it in read.records(path) if isinstance(it, r.Start))
+    own = next((it.api for it in starts if it.api), "hip")  # with MPI alone, either serves
+    report = RankReport(path)
+    Replay(report, contract or own).play(read.records(path, progress))
     return report
 
 
@@ -111,6 +111,9 @@ class Replay:
                 self.queues.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)
+            case r.Unseen(_, _, how):
+                self.report.note(record)
+                self.pairs.unseen_module(self.count if how == "call" else -1)
             case _:
                 self.report.note(record)
                 self.pairs.flags.blind = self.report.refused is not None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.trace import records as r
-from coherence.audit.trace.records import End, Module, Site, Start
+from coherence.audit.trace.records import End, Failed, Module, Site, Start, Unseen
 
 
 @dataclass
@@ -14,6 +14,7 @@ class RankReport:
     path: Path
     start: Start | None = None  # None if the trace was cut before it
     end: End | None = None
+    failed: Failed | None = None
     modules: dict[int, Module] = field(default_factory=dict)
     sites: dict[int, Site] = field(default_factory=dict)
     kernels: dict[int, str] = field(default_factory=dict)
@@ -24,7 +25,7 @@ class RankReport:
     launches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by site and kernel
     samples: Counter[tuple[int, int]] = field(default_factory=Counter)
     not_modelled: Counter[str] = field(default_factory=Counter)
-    unseen: set[str] = field(default_factory=set)
+    unseen: dict[str, Unseen] = field(default_factory=dict)  # by the module's path
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
@@ -32,6 +33,14 @@ class RankReport:
     refused: str | None = None
     forgotten: int = 0
     delays: int = 0
+
+    @property
+    def rank(self) -> int:
+        return self.start.rank if self.start else 0
+
+    @property
+    def ending(self) -> str:
+        return self.end.why if self.end else "cut" if self.start else "empty"
 
     def note(self, record: r.Record) -> None:
         match record:
@@ -46,11 +55,15 @@ class RankReport:
             case r.Kernel(number, name):
                 self.kernels[number] = text(name)
             case r.Unseen(module):
-                self.unseen.add(text(module))
+                self.unseen.setdefault(text(module), record)
             case r.UnknownMpi(library):
                 self.unknown_mpi = text(library)
             case r.Refused(reason):
                 self.refused = text(reason)
+            case r.Failed():
+                self.failed = self.failed or record
+            case r.Start():
+                self.start = record
             case r.End():
                 self.end = record
 

@@ -15,7 +15,7 @@ from coherence.program import Event, Stream
 from coherence.program.effects import Effect, Mode, Op
 
 MOST_KEPT = 1 << 12
-# By hipMemcpyKind: what its source and its target are, if their allocation was not seen.
+# By hipMemcpyKind: what its source and its target are, if nothing else tells.
 SIDES = {
     1: ("pageable", "device"),
     2: ("device", "pageable"),
@@ -127,7 +127,8 @@ class Steps:
             region = self.memory.find(block.start) if block else None
             return "device" if not region else unseen if region.site is None else region.kind
 
-        src, dst = map(kind, (call.src, call.dst), SIDES.get(call.direction, ("pageable",) * 2))
+        src, dst = SIDES.get(call.direction, ("pageable", "pageable"))
+        src, dst = kind(call.src, call.src_kind or src), kind(call.dst, call.dst_kind or dst)
         touches = []
         if call.src:
             touches += self._touches(doer._replace(other_memory=dst), [call.src], "read", src)

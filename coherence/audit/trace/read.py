@@ -41,12 +41,12 @@ def records(path: Path, progress: Callable[[int], None] = lambda size: None) -> 
 
 def _has_header(path: Path, file: BinaryIO) -> bool:
     line = file.readline(len(HEADER) + 8)
-    if line == HEADER:
+    version = re.fullmatch(re.escape(MAGIC) + rb"([1-9]\d*)\n", line)
+    if version and int(version[1]) <= FORMAT:  # each format only adds to the one before
         return True
-    if HEADER.startswith(line.rstrip(b"\0")) and _only_zeros(file):
+    if MAGIC.startswith(line.rstrip(b"0123456789\0")) and _only_zeros(file):
         return False
-    version = re.fullmatch(re.escape(MAGIC) + rb"(\d+)\n", line)
-    if version and int(version[1]) > FORMAT:
+    if version:
         raise InputError(
             f"{path} has trace format {int(version[1])}, and this version of coherence reads up "
             f"to {FORMAT}. Upgrade coherence."

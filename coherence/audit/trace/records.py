@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 1
+FORMAT = 2
 MAGIC = b"coherence-trace "
 HEADER = MAGIC + b"%d\n" % FORMAT
 
@@ -53,14 +53,21 @@ class Sample(Part, frozen=True):
 
 
 class Start(Part, tag="start", frozen=True):
+    """It comes again when more is known."""
+
     rank: Number
     job_size: Number | None
-    api: Literal["hip", "cuda"]
+    api: Literal["hip", "cuda"] | None  # None before the first GPU call
     runtime: Literal["real", "stand-in", "emulator"]
 
 
 class End(Part, tag="end", frozen=True):
     why: Literal["exit", "limit", "disk"]
+
+
+class Failed(Part, tag="failed", frozen=True):
+    call: Literal["exit", "MPI_Abort"]
+    code: Number
 
 
 class Module(Part, tag="module", frozen=True):
@@ -89,7 +96,13 @@ class Layout(Part, tag="layout", frozen=True):
 
 
 class Unseen(Part, tag="unseen", frozen=True):
+    """A module reaches the GPU past the recorder."""
+
     module: bytes
+    function: bytes = b""
+    # `call`: it calls that function now, or looks it up. The others are found as the module goes:
+    # the loader has bound the function past its wrapper, or it has no wrapper.
+    how: Literal["call", "binding", "unwrapped"] = "call"
 
 
 class UnknownMpi(Part, tag="unknown_mpi", frozen=True):
@@ -167,6 +180,8 @@ class Copy(Work, tag="copy", frozen=True):
     src: Block | None
     direction: Literal[0, 1, 2, 3, 4]  # hipMemcpyKind
     peer: bool
+    dst_kind: Kind | None = None  # by the runtime's word, if the allocation was not seen
+    src_kind: Kind | None = None
 
 
 class Launch(Work, tag="launch", frozen=True):
@@ -264,10 +279,9 @@ class NotModelled(Call, tag="not_modelled", frozen=True):
     may_order: bool
 
 
-Note = (
-    Start | End | Module | Site | Kernel | Layout | Unseen | UnknownMpi | Armed | Refused | Delayed
-)
+Definition = Module | Site | Kernel | Layout
+Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
 OtherCall = Graph | Descriptor | Expose | NotModelled
-Record = Note | GpuCall | MpiCall | OtherCall | Cpu | ThreadEnd
+Record = Definition | Note | GpuCall | MpiCall | OtherCall | Cpu | ThreadEnd

@@ -27,4 +27,7 @@ assert received(world.Alltoallw, [own, [1, 1], [0, 4], types], [1, 1], [12, 0], 
 line = world.Create_cart([2], periods=[False])
 from_neighbour = received(line.Neighbor_alltoallv, [own, each, MPI.INT], backwards, MPI.INT)
 assert from_neighbour == [[11, 0, 0, 0], [0, 0, 0, 2]][rank]
+packed, unpacked = bytearray(12), array("i", [0, 0])
+assert MPI.INT.Pack(own, packed, 4, world) == 12 == MPI.INT.Unpack(packed, 4, unpacked, world)
+assert unpacked == own
 print("right", flush=True)

@@ -1,11 +1,11 @@
-// One call of a wrapped function, and the start of the trace at the first GPU call.
+// One call of a wrapped function, and the start of the trace at the first of them.
 #pragma once
 #include "threads.h"
 
 namespace recorder {
 
 enum Family {
-  RUNTIME,       // its first call starts the trace
+  RUNTIME,       // HIP, CUDA
   LIBRARY,       // RCCL, BLASLt
   MPI,           // what its Fortran layer calls is the application's too
   REGISTRATION,  // of kernels, before main
@@ -25,6 +25,9 @@ struct Function {
     return found;
   }
 };
+
+// In the generated table, which is sorted by name.
+Function* wrapped(const char* name);
 
 constexpr Stream NULL_STREAM = 0, LEGACY_STREAM = 1, PER_THREAD_STREAM = 2;
 
@@ -52,25 +55,44 @@ inline const char* kind_of_runtime() {
   return dl_iterate_phdr(emulated, nullptr) ? "emulator" : "real";
 }
 
+// Call it under the lock. A file that stays empty tells the analysis that a process was lost.
+inline void open_trace() {
+  auto& settings = the<Settings>();
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  std::string path = settings.folder + "/rank-" + std::to_string(settings.rank) + "." + host +
+                     "." + std::to_string(getpid());
+  while (!access((path + ".trace").c_str(), F_OK)) path += "+";  // a process can exec another
+
+  // A forked child must define again what its parent's trace has.
+  the<Trace>() = Trace();
+  the<Sites>().clear();
+  for (Module* it = known_modules; it; it = it->next) it->number = 0;
+  the<ThreadNumbers>().forget_all();
+
+  state = the<Trace>().open(path + ".trace") ? RECORDING : OFF;
+  if (state == OFF)
+    fprintf(stderr, "coherence audit: rank %ld is not recorded: cannot write in %s: %s\n",
+            settings.rank, settings.folder.c_str(), strerror(errno));
+}
+
+// A pipe or a script can hide the exit code from the audit.
+inline void record_exit(int status, void*) {
+  if (status % 256) record("failed", "exit", uint8_t(status));
+}
+
+// Call it again when more is known: the API, or the size of the job.
 inline void start_trace(Api api) {
   auto& settings = the<Settings>();
   if (!settings.chosen) return void(state = OFF);
   const char* runtime = kind_of_runtime();
-  char host[256] = {};
-  gethostname(host, sizeof host - 1);
+  on_exit(record_exit, nullptr);  // from main on, so that it runs before the trace ends
   Lock lock;
-  if (state != WAITING) return;
-  std::string path = settings.folder + "/rank-" + std::to_string(settings.rank) + "." + host +
-                     "." + std::to_string(getpid());
-  while (!access((path + ".trace").c_str(), F_OK)) path += "+";  // a process can exec another
-  if (!the<Trace>().open(path + ".trace")) {
-    fprintf(stderr, "coherence audit: rank %ld is not recorded: cannot write in %s: %s\n",
-            settings.rank, settings.folder.c_str(), strerror(errno));
-    return void(state = OFF);
-  }
-  process_api = api;
-  state = RECORDING;
-  record("start", settings.rank, settings.job_size, api == HIP ? "hip" : "cuda", runtime);
+  if (state == WAITING) open_trace();
+  if (process_api == NO_API) process_api = api;
+  std::optional<const char*> name;
+  if (process_api != NO_API) name = process_api == HIP ? "hip" : "cuda";
+  record("start", settings.rank, settings.job_size, name, runtime);
 }
 
 inline bool is_internal(void* caller) {
@@ -83,9 +105,10 @@ class Call {
  public:
   Call(Function& function, void* caller) : function(function), caller(caller) {
     if (depth++ || state == OFF || function.family == REGISTRATION) return;
-    if (state == WAITING && function.family != RUNTIME) return;
+    if (process_api == NO_API && function.family == LIBRARY) return;
     if (function.family != MPI && is_internal(caller)) return;
-    if (state == WAITING) start_trace(function.api);
+    if (state == WAITING || (process_api == NO_API && function.api != NO_API))
+      start_trace(function.api);
     if (state != RECORDING) return;
     thread = &this_thread();
     thread->watchpoints.collect(thread->number);

@@ -67,8 +67,6 @@ class Launch {
   }
 
  private:
-  static constexpr size_t MOST_POINTERS = 48;
-
   void scan(const Kernel& kernel, void** arguments) {
     kernel_number = kernel.number;
     if (!kernel.sizes || !arguments) return;
@@ -83,7 +81,7 @@ class Launch {
     Memory& memory = the<Memory>();
     for (size_t at = 0; at + sizeof(Word) <= size; at += sizeof(Word)) {
       Word word = memory.unaliased(load<Word>((const char*)bytes + at));
-      if (pointers.size() < MOST_POINTERS && memory.knows(word)) pointers.push_back(word);
+      if (memory.knows(word)) pointers.push_back(word);
     }
   }
 

@@ -39,11 +39,9 @@ struct Allocation : Range {
 
 // Use it under the lock.
 struct Memory {
-  static constexpr size_t MOST_RANGES = 1024;  // in one allocation
-
   std::map<Word, Allocation> live;
   std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's other address of host memory
-  std::map<Word, size_t> elsewhere;  // used ranges in no allocation; they cannot be watched
+  std::map<Word, Word> elsewhere;  // start and end of used bytes in no allocation; never watched
   Word lowest = ~Word(0), highest = 0;
   size_t bytes = 0;
   uint64_t generation = 0;  // counts the ranges that have become watched
@@ -76,9 +74,7 @@ struct Memory {
   bool knows(Word address) {
     if (find(address)) return true;
     auto after = elsewhere.upper_bound(address);
-    if (after == elsewhere.begin()) return false;
-    auto [start, size] = *--after;
-    return address - start < size;
+    return after != elsewhere.begin() && address < std::prev(after)->second;
   }
 
   Word unaliased(Word address) const {
@@ -90,14 +86,24 @@ struct Memory {
 
   void use(Range range) {
     Allocation* it = find(range.start);
-    if (!it && elsewhere.size() < MOST_RANGES)
-      elsewhere[range.start] = std::max(elsewhere[range.start], range.size);
-    if (!it || it->used.size() >= MOST_RANGES) return;
+    if (!it) return use_elsewhere(range.start, range.end());
     range.size = std::min(range.size, it->end() - range.start);
     generation += it->used.insert(range).second;
   }
 
  private:
+  void use_elsewhere(Word start, Word end) {
+    auto after = elsewhere.upper_bound(end);
+    while (after != elsewhere.begin() && std::prev(after)->second >= start) {
+      auto [old_start, old_end] = *std::prev(after);
+      if (old_start <= start && end <= old_end) return;
+      start = std::min(start, old_start);
+      end = std::max(end, old_end);
+      elsewhere.erase(old_start);
+    }
+    elsewhere[start] = end;
+  }
+
   Allocation* last_before(Word address) {
     auto after = live.lower_bound(address);
     return after == live.begin() ? nullptr : &(--after)->second;

@@ -32,6 +32,13 @@ struct Buffers {
       blocks.push_back(block);
   }
 
+  // So many elements, one behind another with no gaps.
+  void add_packed(Word start, int64_t count, Handle type) {
+    int64_t size = 0;
+    if (count > 0 && !the<Mpi>().type_size(type, &size) && size > 0)
+      blocks.push_back({start, size_t(count * size)});
+  }
+
   // One block for each peer that is present.
   void add_each(const std::vector<bool>& peers, Word buffer, int64_t count, Handle type) {
     for (size_t n = 0; n < peers.size(); n++)

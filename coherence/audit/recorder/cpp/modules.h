@@ -2,24 +2,26 @@
 #pragma once
 #include <dlfcn.h>
 #include <link.h>
+#include <regex.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "trace.h"
 
 namespace recorder {
 
-// Their GPU calls, and their waits above all, are not the application's.
-constexpr Text INTERNAL[] = {
-    "libmpi.",    "libmpi_",      "libmpi-",    "libmpich",     "libmpifort",  "libopen-pal",
-    "libopen-rte", "libmca_",     "mca_",       "libpmi",       "libfabric",   "libhcoll",
-    "libgdrapi",  "libucp.",      "libucp-",    "libuct",       "libucs",      "libucm",
-    "libucc",     "libxpmem",     "libcxi",     "libpsm",       "libibverbs",  "libmlx5",
-    "libyaksa",   "libhwloc",     "hwloc_",     "libamdhip64",  "libhsa",      "librccl",
-    "librocprof", "libhipblaslt", "libcudart",  "libroctracer", "librocjitsu", "libcuda.",
-    "libnccl",    "libcublasLt",  "libcupti",   "libnvidia-"};
+class Pattern {
+ public:
+  explicit Pattern(const char* text) { regcomp(&compiled, text, REG_EXTENDED | REG_NOSUB); }
+  bool matches(const char* text) const { return !regexec(&compiled, text, 0, nullptr, 0); }
+
+ private:
+  regex_t compiled;
+};
+
 // They touch memory on their caller's behalf.
-constexpr Text SYSTEM[] = {"libc.",      "libc-",  "libm.", "libstdc++", "libc++",
-                           "libgfortran", "libgcc", "ld-",   "libpthread"};
+constexpr Text SYSTEM[] = {"libc.", "libc-",  "libm.",  "libstdc++", "libc++",    "libgfortran",
+                           "ld-",   "libgcc", "libdl.", "libdl-",    "libpthread"};
 
 // They pass on the calls of Python code. Any other extension has lines of its own, and may hold a
 // lock under which it is not safe to wait for the GIL.
@@ -40,7 +42,7 @@ struct Module {
     Lock lock;
     if (number) return number;
     struct stat file = {};
-    stat(path.c_str(), &file);
+    syscall(SYS_newfstatat, AT_FDCWD, path.c_str(), &file, 0);  // `stat` needs glibc 2.33
     record("module", number = ++count, path, file.st_size, file.st_mtime);
     return number;
   }
@@ -63,7 +65,8 @@ inline int find_module(dl_phdr_info* info, size_t, void* wanted) {
   it.name = it.path.substr(it.path.rfind('/') + 1);
   free(whole);
   if (*info->dlpi_name) {
-    for (Text start : INTERNAL) it.internal |= starts_with(it.name, start);
+    static Pattern internal(INTERNAL_MODULES);
+    it.internal = internal.matches(it.name.c_str());
     for (Text start : SYSTEM) it.system |= starts_with(it.name, start);
   }
   it.internal |= it.has(Word(find_module));
@@ -114,6 +117,12 @@ inline Dlsym real_dlsym() {
   return found;
 }
 
+// The function that one of the recorder's hides.
+template <class Pointer>
+Pointer next(const char* name) {
+  return (Pointer)real_dlsym()(RTLD_NEXT, name);
+}
+
 inline bool is_ours(void* function) {
   static Module* ours = module_of(Word(find_module));
   return ours->has(Word(function));
@@ -121,7 +130,7 @@ inline bool is_ours(void* function) {
 
 // Python loads its libraries where RTLD_NEXT does not look.
 inline void* find_symbol(const char* name) {
-  void* found = real_dlsym()(RTLD_NEXT, name);
+  void* found = next<void*>(name);
   if (found) return found;
   std::vector<std::string> paths;
   auto collect = [](dl_phdr_info* info, size_t, void* all) {

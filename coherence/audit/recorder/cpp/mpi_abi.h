@@ -11,6 +11,7 @@ struct Mpi {
   bool open_mpi = find_symbol("ompi_mpi_comm_world"), known = open_mpi || is_mpich();
   Word in_place = open_mpi ? 1 : -1;
   int no_process = open_mpi ? -2 : -1, cartesian = open_mpi ? 1 : 2, graph = open_mpi ? 2 : 1;
+  Handle world = constant("ompi_mpi_comm_world", 0x44000000);
   Handle self = constant("ompi_mpi_comm_self", 0x44000001);
   Handle null_comm = constant("ompi_mpi_comm_null", 0x04000000);
   Handle null_type = constant("ompi_mpi_datatype_null", 0x0c000000);
@@ -76,6 +77,18 @@ struct Mpi {
   }
 };
 
+// Not every launcher tells the size of the job, without which a lost rank would not show.
+inline void mpi_started() {
+  Mpi& mpi = the<Mpi>();
+  Settings& settings = the<Settings>();
+  int rank = 0, size = 0;
+  mpi.rank(mpi.world, &rank);
+  mpi.size(mpi.world, &size);
+  if (size > settings.job_size.value_or(0)) settings.rank = rank, settings.job_size = size;
+  start_trace(NO_API);
+  for (const char* name : {"MPI_Abort", "PMPI_Abort"}) wrapped(name)->real();  // see endings.h
+}
+
 // mpi4py takes a large-count form wherever the symbol exists, and the recorder's always does.
 // With a library that lacks it, the wrapper calls the int form instead.
 class Narrowed {
@@ -99,7 +112,20 @@ class Narrowed {
   // A count that does not fit becomes one that MPI refuses.
   int operator()(int64_t number) { return number == int(number) ? number : -1; }
 
+  // For the position of MPI_Pack, which the call moves on.
+  int* in_and_out(int64_t* given) {
+    wide_position = given;
+    position = (*this)(*given);
+    return &position;
+  }
+
+  ~Narrowed() {
+    if (wide_position) *wide_position = position;
+  }
+
   bool outlives_call;
+  int64_t* wide_position = nullptr;
+  int position = 0;
   std::vector<std::vector<int>> arrays = {};
 };
 

@@ -1,11 +1,8 @@
-// The C library's functions that the recorder needs to see, and the process's fork and exit.
+// The C library's functions that the recorder needs to see, and the process's fork.
 #pragma once
-#include "call.h"
+#include "endings.h"
 
 namespace recorder {
-
-// In the generated table, which is sorted by name.
-Function* wrapped(const char* name);
 
 inline Function* look_up(Function* first, Function* last, const char* name) {
   auto before = [](const Function& it, const char* name) { return strcmp(it.name, name) < 0; };
@@ -27,8 +24,9 @@ inline void* wrapper_of(const Function& function) {
 }
 
 // A module that reaches the GPU past the recorder, as with a static runtime or through HSA.
-inline void unseen(void* caller) {
-  if (Module* module = module_of(Word(caller))) record("unseen", module->path);
+inline void unseen(const Call& call) {
+  if (Module* module = module_of(Word(call.caller)))
+    record("unseen", module->path, std::string(call.function.shown), "call");
 }
 
 inline void* look_up_for_caller(void* library, const char* name) {
@@ -41,7 +39,7 @@ inline void* look_up_for_caller(void* library, const char* name) {
   if (library == RTLD_DEFAULT || depth || state == OFF || is_internal(caller)) return found;
   // CUDA's driver takes no wrapper: a static runtime checks what it gets.
   if (starts_with(name, "cu") && isupper(name[2])) {
-    if (Call call(*function, caller); call) unseen(caller);
+    if (Call call(*function, caller); call) unseen(call);
     dlerror();
     return found;
   }
@@ -64,26 +62,13 @@ inline void* run_worker(void* given) {
   return start(data);
 }
 
-inline void collect_last_hits() {
-  if (depth || state != RECORDING || !current_thread) return;
-  Inside inside;
-  current_thread->watchpoints.collect(current_thread->number);
-}
-
-// Libraries' destructors may run later, but they hold no work of the application's.
-__attribute__((destructor)) static void at_exit() {
-  collect_last_hits();
-  if (state != RECORDING) return;
-  Lock lock;
-  if (state == RECORDING) the<Trace>().end("exit");
-}
-
-// A child must not write to its parent's trace. If there is none yet, it may start its own.
+// A child must not write to its parent's trace. It starts its own if the GPU is still free to use.
 __attribute__((constructor)) static void at_start() {
+  the<Aborts>();
   the<Workers>().add_this_thread();
   auto in_child = [] {
     new (&the<std::recursive_mutex>()) std::recursive_mutex;
-    if (state == RECORDING) state = OFF;
+    if (state == RECORDING) state = process_api == NO_API ? WAITING : OFF;
   };
   pthread_atfork([] { the<std::recursive_mutex>().lock(); },
                  [] { the<std::recursive_mutex>().unlock(); }, in_child);
@@ -111,34 +96,22 @@ asm(".pushsection .text; .globl dlsym; .type dlsym, %function; dlsym:;"
     ".popsection");
 
 EXPORT int dlclose(void* library) noexcept {
-  int error = ((decltype(&dlclose))recorder::real_dlsym()(RTLD_NEXT, "dlclose"))(library);
-  recorder::forget_unloaded_modules();
+  using namespace recorder;
+  if (!is_internal(__builtin_return_address(0))) record_bypasses();
+  int error = next<decltype(&dlclose)>("dlclose")(library);
+  forget_unloaded_modules();
   return error;
 }
 
 EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*start)(void*),
                           void* data) noexcept {
   using namespace recorder;
-  static auto real = (decltype(&pthread_create))real_dlsym()(RTLD_NEXT, "pthread_create");
+  static auto real = next<decltype(&pthread_create)>("pthread_create");
+  the<Aborts>();  // another library's constructor may run before ours
   if (depth || state == OFF || is_internal(__builtin_return_address(0)))
     return real(made, how, start, data);
   auto* task = new Task{start, data};
   int error = real(made, how, run_worker, task);
   if (error) delete task;
   return error;
-}
-
-// A program often aborts right after the early read that gave it a wrong value.
-EXPORT void abort() noexcept {
-  recorder::collect_last_hits();
-  ((void (*)())recorder::real_dlsym()(RTLD_NEXT, "abort"))();
-  __builtin_trap();
-}
-
-EXPORT void __assert_fail(const char* text, const char* file, unsigned line,
-                          const char* function) noexcept {
-  recorder::collect_last_hits();
-  auto real = (decltype(&__assert_fail))recorder::real_dlsym()(RTLD_NEXT, "__assert_fail");
-  real(text, file, line, function);
-  __builtin_trap();
 }

@@ -59,11 +59,9 @@ class Selection {
     std::vector<Range> ranges;
     for (auto& [start, it] : memory.live)
       ranges.insert(ranges.end(), it.used.begin(), it.used.end());
-    auto pointed_to = [&](Range range) {
-      Allocation* home = memory.find(range.start);
-      return std::any_of(pointers.begin(), pointers.end(),
-                         [&](Word pointer) { return pointer - home->start < home->size; });
-    };
+    std::set<Allocation*> reached;
+    for (Word pointer : pointers) reached.insert(memory.find(pointer));
+    auto pointed_to = [&](Range range) { return reached.count(memory.find(range.start)); };
     auto smaller = [](Range a, Range b) { return a.size < b.size; };
     std::stable_sort(ranges.begin(), ranges.end(), smaller);
     std::stable_partition(ranges.begin(), ranges.end(), pointed_to);
@@ -83,7 +81,8 @@ class Selection {
   size_t bytes = 0;
 
  private:
-  static constexpr size_t SMALL = 1 << 16, MOST_PIECES = 512;
+  static constexpr size_t SMALL = 1 << 16;
+  static constexpr size_t LIMIT_PER_PIECE = 2048;  // each piece takes a copy of its own
 
   void add(Range range) {
     if (range.size <= std::max(limit / 8, 3 * SMALL)) return add_whole(range);
@@ -103,7 +102,8 @@ class Selection {
       if (other.end() < range.start || other.start < home.start) break;
       start = std::min(start, other.start), end = std::max(end, other.end()), held += other.size;
     }
-    if (bytes + (end - start) - held > limit || (!held && chosen.size() == MOST_PIECES)) return;
+    if (bytes + (end - start) - held > limit) return;
+    if (!held && chosen.size() >= limit / LIMIT_PER_PIECE) return;
     bytes += end - start - held;
     chosen.erase(first, last);
     chosen[start] = {{start, end - start}, home.on_host, home.registered, home.device};

@@ -17,6 +17,8 @@ struct Site {
   uint64_t launches = 0, no_sample_before = 0, timeouts = 0;
 };
 
+using Sites = std::unordered_map<uint64_t, Site>;
+
 struct Frame {
   uint32_t module;
   Word offset;
@@ -38,7 +40,7 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
   for (auto& frame : python) key = stable_hash(bytes_of(frame.line), stable_hash(frame.file, key));
 
   Lock lock;
-  auto& sites = the<std::unordered_map<uint64_t, Site>>();
+  auto& sites = the<Sites>();
   Site& site = sites[key];
   if (!site.number) {
     char name[17];

@@ -23,6 +23,13 @@ struct ThreadNumbers {
 
   ThreadNumbers() { pthread_key_create(&key, ended); }
 
+  void forget_all() {
+    idle.clear();
+    count = 0;
+    current_thread = nullptr;
+    pthread_setspecific(key, nullptr);
+  }
+
   static void ended(void* data) {
     if (state != RECORDING) return;
     Inside inside;

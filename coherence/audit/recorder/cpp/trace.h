@@ -27,13 +27,7 @@ class Trace {
 
   bool open(const std::string& path) {
     file = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file < 0) return false;
-    if (!grow(0)) {
-      int why = errno;
-      close(file), unlink(path.c_str());
-      errno = why;
-      return false;
-    }
+    if (file < 0 || !grow(0)) return false;
     put(TRACE_HEADER);
     return true;
   }

@@ -27,6 +27,26 @@ struct Copy3D {
   int direction;
 };
 
+// The start of hipPointerAttribute_t and cudaPointerAttributes, with room for the rest.
+struct PointerAttributes {
+  int type, device;
+  Word on_gpu, on_host, rest[16];
+};
+
+// The runtime knows memory that another module allocated. Nothing for pageable memory, and for an
+// allocation that is in the trace.
+inline std::optional<const char*> unseen_kind(const std::optional<Block>& side) {
+  constexpr int MANAGED = 3;
+  static Symbol<int, PointerAttributes*, Word> ask(runtime_name("PointerGetAttributes"));
+  static Symbol<int> clear_error(runtime_name("GetLastError"));
+  if (Lock lock; !side || !ask || the<Memory>().find(side->start)) return {};
+  PointerAttributes it = {};
+  // HIP 5 fails for pageable memory. There the copy has just set the last error to success.
+  if (ask(&it, side->start)) return clear_error(), std::nullopt;
+  if (it.device < 0 || (it.type == 0 && process_api == CUDA)) return {};
+  return it.type == MANAGED ? "managed" : it.on_host ? "pinned" : "device";
+}
+
 inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
   size_t slice = in.pitch * in.height;
   Word start = in.start + at.x + at.y * in.pitch + at.z * slice;
@@ -49,7 +69,7 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
   }
   if (unsigned(direction) > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // HIP's form without CUs
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
-              direction, peer);
+              direction, peer, unseen_kind(dst), unseen_kind(src));
   // Watchpoints are few: spend them where work is pending.
   bool with_host = direction < DEVICE_TO_DEVICE;
   if (direction == BY_ADDRESS)

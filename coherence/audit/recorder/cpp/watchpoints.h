@@ -61,6 +61,10 @@ class Watchpoints {
     for (Slot& slot : slots) slot.worth = 0;
   }
 
+  bool any_hit() const {
+    return std::any_of(slots, slots + 4, [](const Slot& it) { return it.hit(); });
+  }
+
   // Records the hits since the thread's last call.
   void collect(uint32_t thread) {
     for (Slot& slot : slots) {

@@ -70,4 +70,11 @@ ROWS = (
         + _descriptor("use"),
         always="launch.end(!status);",
     ),
+    _blaslt(
+        "MatrixTransform",
+        "Word handle, Word descriptor, Word alpha, Word a, Word a_layout, Word beta, Word b, "
+        "Word b_layout, Word c, Word c_layout, Stream stream",
+        before="Launch launch(call); launch.product({a, b, c}, stream);",
+        always="launch.end(!status);",
+    ),
 )

@@ -35,6 +35,8 @@ def _with_both_counts(row: Row) -> Iterator[Row]:
 def _narrowed(kind: str, name: str, row: Row) -> str:
     if kind == "Count":
         return f"narrow({name})"
+    if name == "position":
+        return "narrow.in_and_out(position)"
     if kind not in ("Count*", "Offset*"):
         return name
     length = "RANKS"
@@ -192,6 +194,42 @@ COLLECTIVES = (
     ),
 )
 
+
+def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
+    for at, blocking, immediate in (
+        ("", ("", "_all", "_shared", "_ordered"), ("", "_all", "_shared")),
+        ("int64_t at, ", ("_at", "_at_all"), ("_at", "_at_all")),
+    ):
+        yield from _transfer(
+            "collective",
+            f"Word file, {at}{buffer}",
+            code,
+            " ".join(f"File_{verb}{form}" for form in blocking),
+            " ".join(f"File_i{verb}{form}" for form in immediate),
+            status=True,
+        )
+
+
+PACKED = "Word packed, Count size, Count* position"
+# They have no peer, and touch their buffers as a collective does.
+LOCAL = (
+    *_file("read", RECEIVE, WRITE),
+    *_file("write", SEND, READ),
+    *_transfer("collective", REDUCTION, f"{READ} {RESULT}", "Reduce_local"),
+    *_transfer(
+        "collective",
+        f"{SEND}, {PACKED}, Handle comm",
+        f"{READ} it.writes.add_packed(packed + *position, count, type);",
+        "Pack",
+    ),
+    *_transfer(
+        "collective",
+        f"{PACKED}, {RECEIVE}, Handle comm",
+        f"{WRITE} it.reads.add_packed(packed + *position, dst_count, dst_type);",
+        "Unpack",
+    ),
+)
+
 UNLESS_NO_OP = "if (it.mpi.clean(op) != it.mpi.no_op)"
 WINDOW = "int64_t size, Count unit, Handle info, Handle comm"
 EXPOSED = "exposed(call, %s, size, the<Mpi>().at(out));"
@@ -303,10 +341,16 @@ REQUESTS = (
 
 SEEN = 'call.record("mpi");'
 OTHER = (
+    _row("Init", "Word count, Word words", SEEN, "mpi_started();"),
+    _row("Init_thread", "Word count, Word words, int wanted, Word given", SEEN, "mpi_started();"),
     _row("Barrier", "Handle comm", SEEN),
     # Libraries free their GPU memory in a callback of this one.
     _row("Finalize", "", f"{SEEN} Outside callbacks;"),
-    _row("Abort", "Handle comm, int code", SEEN),
+    _row(
+        "Abort",
+        "Handle comm, int code",
+        'call.record("mpi"); record("failed", "MPI_Abort", uint8_t(code));',
+    ),
     Row(
         mpi("Type_free"),
         "void* type",
@@ -315,4 +359,4 @@ OTHER = (
     ),
 )
 
-ROWS = (*POINT_TO_POINT, *COLLECTIVES, *ONE_SIDED, *REQUESTS, *OTHER)
+ROWS = (*POINT_TO_POINT, *COLLECTIVES, *LOCAL, *ONE_SIDED, *REQUESTS, *OTHER)

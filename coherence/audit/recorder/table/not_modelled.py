@@ -53,9 +53,8 @@ GRAPH_EDITS = """
     cudaStreamUpdateCaptureDependencies_v2_ptsz
 """
 MPI = """
-    Psend_init Precv_init Pack Unpack Reduce_local File_read File_read_all File_read_at
-    File_read_at_all File_write File_write_all File_write_at File_write_at_all File_iread
-    File_iread_at File_iwrite File_iwrite_at
+    Psend_init Precv_init File_read_all_begin File_read_at_all_begin File_read_ordered_begin
+    File_write_all_begin File_write_at_all_begin File_write_ordered_begin
 """
 GGL = "_ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv"
 COUNTED = "call.may_write(); not_modelled(call);"
@@ -67,11 +66,15 @@ GPU_CALLS = (
     Name(GGL, "hipLaunchKernelGGL", "HIP"),
 )
 # Whoever calls these reaches the GPU past the recorder.
-DOORS = gpu("hipGetProcAddress cuGetProcAddress cuGetProcAddress_v2")
+UNTRACED_ENTRY_POINTS = (
+    *gpu("hipGetProcAddress GetDriverEntryPoint cudaGetDriverEntryPointByVersion", "_ptsz"),
+    *gpu("cuGetProcAddress cuGetProcAddress_v2"),
+    Name("hsa_init", "hsa_init", "HIP"),
+)
 ROWS = (
     Row(GPU_CALLS, ANY, after=COUNTED),
     Row(library("ncclAllToAllv"), ANY, after=COUNTED, family="LIBRARY"),
     Row(mpi(MPI), ANY, COUNTED, family="MPI"),
-    Row((*DOORS, Name("hsa_init", "hsa_init", "HIP")), ANY, "unseen(caller);"),
-    Row(gpu("cuInit"), ANY),  # a door only for who finds it by dlsym
+    Row(UNTRACED_ENTRY_POINTS, ANY, "unseen(call);"),
+    Row(gpu("cuInit"), ANY),  # untraced only for a module that finds it by dlsym
 )

@@ -1,0 +1,179 @@
+"""The parts of a run that the audit did not see. Each gives exit code 4, unless it is accepted."""
+
+import re
+import signal
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from coherence.audit.findings import Finding, Gap
+from coherence.audit.folder import DEFAULT_RANKS, Run
+from coherence.audit.output import names, words
+from coherence.audit.replay import ranges
+from coherence.audit.replay.report import RankReport, text
+from coherence.audit.trace.records import Unseen
+from coherence.report.words import count
+
+BY_HAND = "check the waits around its calls by hand, and accept this gap with --known"
+SHARED_RUNTIME = (
+    "link it again with the shared runtime: `nvcc -cudart shared`, or in CMake "
+    "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"
+)
+# Of the calls that are not modelled. A copy between peers lacks only its order.
+MOVES_DATA = re.compile(r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|^nccl|^MPI_")
+ENDINGS = {
+    "limit": ("trace-limit", "reached its size limit", "raise --trace-limit, or run fewer steps"),
+    "disk": ("full-disk", "ends where the disk or the quota was full", "make room in --out"),
+    "cut": (
+        "cut-trace",
+        "is cut short, as by a crash or a kill",
+        "let the job run to its end; if you copied the traces, copy them again",
+    ),
+    "empty": ("empty-trace", "is empty, as when the disk is full", "make room in --out"),
+}
+
+
+def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -> list[Gap]:
+    return [
+        *failures(reports, run),
+        *modules(reports),
+        *traces(reports),
+        *_ranks(reports, run),
+        *_calls(reports),
+        *_limits(reports, findings),
+        *_waits(findings),
+    ]
+
+
+def failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
+    """A pipe or a script can hide a rank's failure from the command's exit code."""
+    unreached = "so some of its code may not have run"
+    fix = "see its output for the cause, and audit a run that ends well"
+    failed = next((it for it in reports if it.failed), None)
+    if code := run.exit_code:
+        how = f"exited with {code}" if code > 0 else f"was killed by {_signal(-code)}"
+        yield Gap(f"exit-code:{code}", f"the application {how}, {unreached}", fix)
+    elif failed and (end := failed.failed):
+        cause = f"rank {failed.rank} called {end.call} with code {end.code}, {unreached}"
+        yield Gap(f"{'exit-code' if end.call == 'exit' else 'abort'}:{end.code}", cause, fix)
+    elif code is None:
+        yield Gap(
+            "unknown-exit-code",
+            "it is not known how the application ended: it was killed or still runs, or "
+            "traces/run.json is missing or damaged",
+            "let the audit run to its end; if you copied the traces, copy run.json with them",
+        )
+
+
+def modules(reports: Sequence[RankReport]) -> Iterator[Gap]:
+    unseen = {_file(path): it for report in reports for path, it in report.unseen.items()}
+    for name, it in sorted(unseen.items()):
+        how, fix = _way_past(it)
+        versionless = re.sub(r"\.so\..*", ".so", name)
+        yield Gap(f"module:{versionless}", f"{name} reaches the GPU past the recorder{how}", fix)
+
+
+def traces(reports: Sequence[RankReport]) -> Iterator[Gap]:
+    files = defaultdict(list)
+    for report in reports:
+        files[report.ending].append(report.path.name)
+    for ending, (name, what, fix) in ENDINGS.items():
+        if cut := files[ending]:
+            more = f", like {count(len(cut) - 1, 'other trace')}" if cut[1:] else ""
+            yield Gap(name, f"{cut[0]} {what}{more}", fix)
+
+
+def _way_past(it: Unseen) -> tuple[str, str]:
+    function = text(it.function)
+    if it.how == "binding":
+        fix = "load it without RTLD_DEEPBIND, or name it in LD_PRELOAD"
+        return f": the loader bound its {function} directly, as under RTLD_DEEPBIND", fix
+    if it.how == "unwrapped":
+        return f", through {function}, which has no wrapper", BY_HAND
+    if function == "hsa_init":
+        return ", through HSA, as OpenMP offload does", BY_HAND
+    if "EntryPoint" in function or function.startswith("hip"):
+        return f", through the functions that it gets from {function}", BY_HAND
+    fix = f"if it holds a static CUDA runtime, {SHARED_RUNTIME}; otherwise {BY_HAND}"
+    return ", through the driver, as a static runtime, cuBLAS and OpenMP offload do", fix
+
+
+def _waits(findings: Sequence[Finding]) -> Iterator[Gap]:
+    """Accepting a module must not also accept each race that it might hide."""
+    for it in findings:
+        if it.doubts == ["unseen-wait"]:
+            yield Gap(
+                f"wait:{it.id}",
+                f"{words.pair(it)} is a race, unless an unseen module waits between the two",
+                f"{it.fix}; or if the module does wait there, accept this gap with --known",
+            )
+
+
+def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
+    chosen = ranges.of([edge for span in run.ranks or [DEFAULT_RANKS] for edge in span])
+    lost = ranges.both(_without_trace(reports), chosen)
+    if lost:
+        yield Gap(
+            f"ranks:{','.join(names.spans(lost))}",
+            f"there is no trace of {names.ranks_in(lost)}",
+            "check that --out has room and is on a file system that all nodes share, and that "
+            "LD_PRELOAD reaches each rank; or leave those ranks out with --ranks",
+        )
+    if run.ranks is None and (rest := ranges.without(_without_trace(reports), chosen)):
+        yield Gap(
+            "default-ranks",
+            f"{names.ranks_in(rest)} did not record: by default, only the first "
+            f"{DEFAULT_RANKS[1]} do",
+            "add --ranks all, or name the ranks that stand for the others",
+        )
+
+
+def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
+    """A command may start several jobs. Each MPI job of one size adds a trace to each rank."""
+    jobs = defaultdict(list)
+    for report in reports:
+        if report.start and report.start.job_size:
+            jobs[report.start.job_size].append(report)
+    missing = []
+    for size, found in jobs.items():
+        with_mpi = Counter(it.rank for it in found if it.mpi_calls)
+        most = max(with_mpi.values(), default=0)
+        whole = [it.rank for it in found if with_mpi[it.rank] == most]
+        traced = ranges.of([edge for rank in whole for edge in (rank, rank + 1)])
+        missing.append(ranges.without((0, size), traced))
+    return ranges.union(missing)
+
+
+def _calls(reports: Sequence[RankReport]) -> Iterator[Gap]:
+    made = sum((it.not_modelled for it in reports), Counter[str]())
+    for call in sorted(filter(MOVES_DATA.search, made)):
+        yield Gap(f"call:{call}", f"the bytes that {call} touches were not recorded", BY_HAND)
+    sizes = (it.start.job_size or 0 for it in reports if it.start)
+    if max(sizes, default=0) > 1 and not any(it.mpi_calls for it in reports):
+        yield Gap(
+            "no-mpi",
+            "the job has several ranks, but no MPI call was seen",
+            "link MPI as a shared library; if the job uses no MPI, accept this gap with --known",
+        )
+
+
+def _limits(reports: Sequence[RankReport], findings: Sequence[Finding]) -> Iterator[Gap]:
+    if forgotten := sum(it.forgotten for it in reports):
+        cause = f"the analysis dropped {forgotten:,} pending accesses, past its limit"
+        yield Gap("pending-limit", cause, "audit a run with fewer calls between two waits")
+    # Memory that is not watched matters only where nothing orders a kernel and another call.
+    left_out = any(it.unwatched_bytes for it in reports)
+    if left_out and any("unmeasured" in it.doubts for it in findings):
+        cause = "a possible race lies in memory where the kernel's writes were not measured"
+        yield Gap("watch-limit", cause, "raise --watch-limit, or audit a smaller input")
+
+
+def _file(path: str) -> str:
+    return PurePosixPath(path).name
+
+
+def _signal(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

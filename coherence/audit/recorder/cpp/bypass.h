@@ -1,0 +1,105 @@
+// Finds the modules whose calls the loader has bound straight to the runtime or to MPI, as it does
+// under RTLD_DEEPBIND. With lazy binding, such a module has also made the call.
+#pragma once
+#include "call.h"
+
+namespace recorder {
+
+class Imports {
+ public:
+  explicit Imports(const dl_phdr_info& info) : info(info) {
+    for (auto& part : segments(PT_DYNAMIC))
+      for (auto* entry = (ElfW(Dyn)*)part.data(); entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag < DT_NUM) dynamic[entry->d_tag] = entry->d_un.d_val;
+  }
+
+  // Calls `visit` with the name of each imported symbol and the address that it is bound to.
+  template <class Visit>
+  void each(Visit visit) const {
+    auto* symbols = table<ElfW(Sym)>(DT_SYMTAB);
+    for (auto [tag, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
+      auto* first = table<ElfW(Rela)>(tag);
+      for (auto* it = first; it < first + dynamic[size] / sizeof *it; it++) {
+        auto& symbol = symbols[ELF64_R_SYM(it->r_info)];
+        if (!symbol.st_name || symbol.st_shndx != SHN_UNDEF) continue;
+        Word bound = load<Word>((void*)(info.dlpi_addr + it->r_offset));
+        visit(table<char>(DT_STRTAB) + symbol.st_name, bound);
+      }
+    }
+  }
+
+  Module* module() const {
+    auto code = segments(PT_LOAD, PF_X);
+    return code.empty() ? nullptr : module_of(Word(code[0].data()));
+  }
+
+  bool names_a_runtime() const {
+    for (Text part : segments(PT_LOAD, PF_R, PF_W))
+      for (Text file : {"libamdhip64.so", "libhsa-runtime64.so", "libcuda.so", "libcudart.so"})
+        if (contains(part, file)) return true;
+    return false;
+  }
+
+ private:
+  std::vector<Text> segments(uint32_t type, uint32_t with = 0, uint32_t without = 0) const {
+    std::vector<Text> found;
+    for (auto* it = info.dlpi_phdr; it < info.dlpi_phdr + info.dlpi_phnum; it++)
+      if (it->p_type == type && (it->p_flags & (with | without)) == with)
+        found.emplace_back((const char*)(info.dlpi_addr + it->p_vaddr), it->p_memsz);
+    return found;
+  }
+
+  // The loader has made these addresses absolute, except in a section that it cannot write.
+  template <class T>
+  const T* table(int tag) const {
+    Word address = dynamic[tag];
+    return (const T*)(address < info.dlpi_addr ? address + info.dlpi_addr : address);
+  }
+
+  const dl_phdr_info& info;
+  Word dynamic[DT_NUM] = {};
+};
+
+struct Bypass {
+  Module* module;
+  std::string function;
+};
+
+// A launch, a copy or a memset counts even if it is too new, or too rare, to have a wrapper.
+inline bool must_be_seen(const char* name) {
+  static Pattern work("^(hip|cu|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
+  Function* function = wrapped(name);
+  if (function) return function->family != REGISTRATION;
+  return (starts_with(name, "hip") || starts_with(name, "cu")) && work.matches(name);
+}
+
+inline int find_bypass(dl_phdr_info* info, size_t, void* found) {
+  Imports imports(*info);
+  Module* module = imports.module();
+  if (!module || module->internal || module->system) return 0;
+  const char* function = nullptr;
+  imports.each([&](const char* name, Word bound) {
+    bool looks_up = Text(name) == "dlsym";
+    if (function || !(looks_up || must_be_seen(name))) return;
+    Module* target = module_of(bound);
+    if (!target || is_ours((void*)bound)) return;
+    if (looks_up ? target->system && imports.names_a_runtime() : target->internal) function = name;
+  });
+  if (function) ((std::vector<Bypass>*)found)->push_back({module, function});
+  return 0;
+}
+
+// Call it before modules go away.
+inline void record_bypasses() {
+  if (depth || state == OFF || !the<Settings>().chosen) return;
+  Inside inside;
+  std::vector<Bypass> found;
+  dl_iterate_phdr(find_bypass, &found);
+  if (!found.empty() && state == WAITING) start_trace(NO_API);
+  for (auto& [module, function] : found) {
+    bool has_wrapper = wrapped(function.c_str()) || function == "dlsym";
+    record("unseen", module->path, function, has_wrapper ? "binding" : "unwrapped");
+  }
+}
+
+}  // namespace recorder

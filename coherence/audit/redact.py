@@ -1,0 +1,42 @@
+"""The application's command as it may be stored: people pass pages and traces on."""
+
+import re
+from collections.abc import Sequence
+
+from coherence.results.variables import SECRET, stored_value
+
+HIDDEN = "(hidden)"
+# All that comes before a value. Also inside a word, as in `--export=ALL,A=1` and `sh -c "A=1 app"`.
+_NAME = re.compile(
+    r"""(?<![\w.-])(?:
+        (?P<variable>\w+)=
+      | -g?env\s+(?P<of_mpiexec>\w+)\s+
+      | (?P<option>[\w.-]+=|-[\w-]+\s+(?=[^-]))
+    )""",
+    re.VERBOSE,
+)
+_VALUE = re.compile(r".*?(?=,\w+=|\s|$)")
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def redacted(command: Sequence[str]) -> list[str]:
+    return [_word(word, command[max(at - 2, 0) : at]) for at, word in enumerate(command)]
+
+
+def _word(word: str, before: Sequence[str]) -> str:
+    """Hides all from the first private value on, since only a shell knows where that ends."""
+    line = " ".join([*before, word])
+    start = len(line) - len(word)
+    for name in _NAME.finditer(line):
+        if name.end() >= start and _is_private(name):
+            word = line[start : name.end()] + HIDDEN
+            break
+    return _LOGIN_IN_URL.sub(f"{HIDDEN}@", word)
+
+
+def _is_private(name: re.Match[str]) -> bool:
+    """A variable follows the rule of results. An option's value is private if its name says so."""
+    if option := name["option"]:
+        return stored_value(option.strip("= ").replace("-", "_"), "") == SECRET
+    value = found[0] if (found := _VALUE.match(name.string, name.end())) else ""
+    return stored_value(name["variable"] or name["of_mpiexec"], value) != value

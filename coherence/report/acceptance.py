@@ -67,8 +67,8 @@ def passed_over(choice: Choice) -> str:
     accepted, refused = told_apart(choice.baseline, choice.refused)
     return (
         f"The results of {refused.name} excuse nothing, because they are not accepted against "
-        f"{accepted.name}. To accept their faults, list them with --known, or name one of their "
-        "files as the baseline."
+        f"{accepted.name}. If this run is refused for their faults, you can list those with "
+        "--known, or name one of their files as the baseline."
     )
 
 

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from coherence.errors import Exit, InputError
 from coherence.results import fault_log
@@ -13,6 +15,7 @@ from coherence.results.read import PACKED, NeverStarted, RunFile, holds_results,
 from coherence.results.rows import outcome
 from coherence.results.schema import Fault
 from coherence.results.upgrades import Upgrades
+from coherence.results.variables import stored_value
 
 MAX_FILES = 10_000
 
@@ -74,11 +77,23 @@ def read_baselines(path: Path, judged: Sequence[RunFile] = ()) -> list[Column]:
             f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
             "Name a results file, or a folder whose cells all ran."
         )
+    files = [one if any(one.lines == it.lines for it in judged) else _hidden(one) for one in files]
     if not judged or not os.path.isdir(path):
         return columns(files)
     stacks = columns(_without(judged, files, path))
     _check_first_version(stacks, columns(files), path)
     return stacks
+
+
+def _hidden(file: RunFile) -> RunFile:
+    """An older kit stored every value in full, which must not reach a new run's report."""
+    stack = file.run.stack
+    variables = {
+        name: value if name in stack.swept else stored_value(name, value)
+        for name, value in stack.environment.items()
+    }
+    run = structs.replace(file.run, stack=structs.replace(stack, environment=variables))
+    return replace(file, run=run, lines=[run, *file.lines[1:]])
 
 
 def _check_first_version(stacks: list[Column], whole: list[Column], folder: Path) -> None:

@@ -22,6 +22,9 @@ from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
 from coherence.results.schema import Run
 
+# `--anonymize` numbers the paths that it replaces in the order of their columns.
+_NUMBERED = re.compile(r"(?<![\d.])\d{1,3}(\.\d{1,3})+(?!\.?\d)|^path\d+$")
+
 
 @dataclass
 class Column:
@@ -114,8 +117,7 @@ def columns(
         namesakes[column.name].append(column)
     telling = {label: _telling(group) for label, group in namesakes.items()}
     ordering = {label: _ordering(group, telling[label]) for label, group in namesakes.items()}
-    # Labels that differ in more than numbers, such as "old" and "new", stay in order of time.
-    stems = list(dict.fromkeys(map(label_stem, namesakes)))
+    stems = list(dict.fromkeys(map(label_series, namesakes)))  # in order of time
 
     def order(column: Column) -> tuple[object, ...]:
         run = column.run
@@ -124,7 +126,7 @@ def columns(
             run.stack.runtime,
             version_key(release(run.stack)),
             len(baselines) == 1 and not in_baseline(column.files[0]),
-            stems.index(label_stem(run.label)),
+            stems.index(label_series(run.label)),
             version_key(run.label),
             [version_key(column.facets.get(facet, "")) for facet in ordering[run.label]],
             not in_baseline(column.files[0]),
@@ -157,6 +159,11 @@ def told_apart(old: Column, new: Column) -> tuple[Column, Column]:
 
 def label_stem(label: str) -> str:
     return re.split(r"\d", label, maxsplit=1)[0]
+
+
+def label_series(label: str) -> str:
+    """Labels with a version in them stand in its order. A date or a commit's hash is no version."""
+    return label_stem(label) if _NUMBERED.search(label) else label
 
 
 def _ordering(group: list[Column], telling: list[Facet]) -> list[Facet]:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from coherence.errors import InputError
-from coherence.results.columns import Column, label_stem
+from coherence.results.columns import Column, label_series, label_stem
 from coherence.results.compare import Comparison, compare
 from coherence.results.facets import (
     COMPONENT,
@@ -22,10 +23,15 @@ from coherence.results.facets import (
 from coherence.results.hosts import hosts_of
 from coherence.results.rows import outcome
 from coherence.results.status import run_objections
+from coherence.results.timeline import UNDATED, started
 
+BEFORE = "the version before"
 _MPI = Facet(COMPONENT, "MPI")
 # A sweep puts the variables that results do not record into the label, and may add a digest.
 _SETTING_IN_LABEL = re.compile(r"(?:^|[+,\s])([A-Z]\w*)=([^+,\s]*?)(?:-[0-9a-f]{8})?(?=$|[+,\s])")
+
+# Runs that are closer in time were made side by side, as the settings of one sweep are.
+NEXT_NIGHT = timedelta(hours=12)
 
 Version = tuple[tuple[int, int, str], ...]
 
@@ -48,7 +54,7 @@ class _Stack:
     release: Version
     libraries: dict[Facet, Version]
     settings: Facets
-    label: str  # empty if it names the node
+    label: str  # without the name of its node
 
     @classmethod
     def of(cls, place: int, column: Column) -> "_Stack":
@@ -60,8 +66,8 @@ class _Stack:
                 settings[Facet(VARIABLE, name)] = value
         settings |= {f: v for f, v in found.items() if f.rank in (VARIABLE, SETTING) and f != QUIRK}
         hosts = (host.partition(".")[0] for file in column.files for host in hosts_of(file))
-        if any(re.search(rf"(?<![^\W_]){re.escape(host)}(?![^\W_])", label) for host in hosts):
-            label = ""
+        for host in set(hosts):
+            label = re.sub(rf"(?<![^\W_]){re.escape(host)}(?![^\W_])", "", label)
         return cls(
             column, place, version_key(release(column.run.stack)), libraries, settings, label
         )
@@ -70,6 +76,10 @@ class _Stack:
     def series(self) -> tuple[object, ...]:
         run = self.column.run
         return run.simulated, run.stack.runtime
+
+    @cached_property
+    def times(self) -> list[datetime]:
+        return [time for time in map(started, self.column.files) if time != UNDATED]
 
     def same_version(self, other: "_Stack") -> bool:
         """The simulator's quirks stand for its version."""
@@ -88,7 +98,16 @@ class _Stack:
         if not self.same_version(other):
             return self.settings[_MPI] == other.settings[_MPI]
         # Labels such as "before" and "after" mark an upgrade of what no file records.
-        return bool(self.label and other.label) and self.settings == other.settings
+        return "" != self.label != other.label != "" and self.settings == other.settings
+
+    def replaces(self, other: "_Stack") -> bool:
+        """On one release, it began on a later night than the other's last."""
+        if (self.series, self.release) != (other.series, other.release) or not self.times:
+            return False
+        return bool(other.times) and min(self.times) - max(other.times) > NEXT_NIGHT
+
+    def has_newer_libraries_only(self, other: "_Stack") -> bool:
+        return bool(self.newer_libraries(other)) and not other.newer_libraries(self)
 
     def other_settings(self, other: "_Stack") -> set[Facet]:
         return {name for name, _ in self.settings.items() ^ other.settings.items()}
@@ -106,13 +125,16 @@ class Upgrades:
     def __init__(self, columns: Sequence[Column], *, any_settings: bool = False) -> None:
         """With `any_settings`, a column whose settings no earlier version has is compared too."""
         self._stacks = [_Stack.of(place, column) for place, column in enumerate(columns)]
+        self._stack = {id(stack.column): stack for stack in self._stacks}
         self._any_settings = any_settings
         self._comparisons: dict[tuple[int, int], Comparison | InputError] = {}
 
     def choice(self, column: Column) -> Choice | None:
         """The version before it. None for the first version with its settings."""
         earlier = self._earlier[id(column)]
-        return self.choose(column, earlier, "the version before") if earlier else None
+        chosen = [self.choose(column, earlier, BEFORE)] if earlier else []
+        every = [*chosen, *(Choice(one, BEFORE) for one in self._older_libraries(column))]
+        return self._showing_worse(every, column) or next(iter(chosen), None)
 
     def choose(self, column: Column, nearest: Sequence[Column], why: str) -> Choice:
         """A column that is not accepted excuses nothing, but can show a change for the worse."""
@@ -125,12 +147,16 @@ class Upgrades:
         every = [*accepted, *(Choice(one.refused, why) for one in accepted if one.refused)]
         if len(every) == 1:
             return every[0]
-        found = ((one, self.comparison(one.baseline, column)) for one in every)
-        return next((one for one, c in found if isinstance(c, Comparison) and c.worse), every[0])
+        return self._showing_worse(every, column) or every[0]
 
     def last_accepted(self, column: Column) -> Column:
         """The column itself, unless it would be refused against an earlier version."""
-        return self._accepted[id(column)]
+        found = self._accepted[id(column)]
+        if not self._any_settings or not self.is_first_version(found):
+            return found
+        # A new setting or a rolled-back library is no first version if it took another's place.
+        replaced = sorted(filter(self._stack[id(found)].replaces, self._stacks), key=_first_time)
+        return next((old.column for old in replaced if self._fails(old.column, found)), found)
 
     def is_first_version(self, column: Column) -> bool:
         return not self._older[id(column)]
@@ -143,6 +169,24 @@ class Upgrades:
             except InputError as error:
                 return error
         return self._comparisons[key]
+
+    def _showing_worse(self, choices: Sequence[Choice], column: Column) -> Choice | None:
+        found = ((one, self.comparison(one.baseline, column)) for one in choices)
+        return next((one for one, c in found if isinstance(c, Comparison) and c.worse), None)
+
+    def _older_libraries(self, column: Column) -> list[Column]:
+        """On its release, the nearest along each library, whatever the labels and the times say."""
+        new, nearest = self._stack[id(column)], list[_Stack]()
+        for old in reversed(self._stacks):
+            if (
+                (old.series, old.release) == (new.series, new.release)
+                and new.has_newer_libraries_only(old)
+                and not any(one.has_newer_libraries_only(old) for one in nearest)
+                and self._alike(old, new)
+                and _is_useful(old)
+            ):
+                nearest.append(old)
+        return [old.column for old in nearest]
 
     @cached_property
     def _accepted(self) -> dict[int, Column]:
@@ -162,7 +206,7 @@ class Upgrades:
     @cached_property
     def _older(self) -> dict[int, list[_Stack]]:
         def serves(old: _Stack, new: _Stack) -> bool:
-            useful = self._any_settings or any(f.tested and f.run.gates for f in old.column.files)
+            useful = self._any_settings or _is_useful(old)
             # On one release, labels may also name the parts of a suite.
             return useful and (old.release != new.release or new.shares_rows(old))
 
@@ -209,13 +253,21 @@ class Upgrades:
         return self._swept.isdisjoint(new.other_settings(old))
 
 
+def _is_useful(stack: _Stack) -> bool:
+    return any(file.tested and file.run.gates for file in stack.column.files)
+
+
+def _first_time(stack: _Stack) -> datetime:
+    return min(stack.times)
+
+
 def _nearest(new: _Stack, older: list[_Stack]) -> list[_Stack]:
     def of_another_release(old: _Stack) -> tuple[object, ...]:
         closeness = -len(new.other_settings(old)), -old.newer_libraries(new)
         return new.shares_rows(old), old.release, *closeness, old.label == new.label, old.place
 
     def of_this_release(old: _Stack) -> tuple[object, ...]:
-        in_order_of_time = label_stem(old.label) != label_stem(new.label)
+        in_order_of_time = label_series(old.label) != label_series(new.label)
         return in_order_of_time or not old.newer_libraries(new), old.place
 
     before = [old for old in older if old.release != new.release]

@@ -19,11 +19,11 @@ from coherence.results.schema import Placement
 CLOCK = count()
 
 
-def made(version, verdicts, libraries=None, host="", finished=True, **fields):
+def made(version, verdicts, libraries=None, host="", finished=True, day=1, **fields):
     """Each run starts after the last. Names in capitals are variables."""
     environment = {name: fields.pop(name) for name in list(fields) if name.isupper()}
     placements = [Placement(0, host, "MI250X", "gfx90a", "", 1)] if host else []
-    started = f"2027-01-01T02:00:00.{next(CLOCK):06}"
+    started = f"2027-01-{day:02}T02:00:00.{next(CLOCK):06}"
     run = header(
         version, "ROCm", libraries, environment, started=started, placements=placements, **fields
     )
@@ -192,6 +192,37 @@ def test_labels_on_one_stack_are_versions_unless_they_name_the_node():
     assert (labelled("before", "after").status, labelled("on n1", "on n2").status) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [("clr-9f3a", "clr-1c24"), ("31.12.2026", "01.01.2027"), ("before-n1", "after-n1")],
+)
+def test_labels_with_no_version_stand_in_order_of_time(labels):
+    runs = zip(("masked", "exposed"), labels, strict=True)
+    assert Matrix([made("6.2", row, host="n1", label=label) for row, label in runs]).status == 1
+
+
+@pytest.mark.parametrize("labels", [("/opt/old", "/opt/new"), ("/opt/6.10", "/opt/6.4")])
+def test_anonymizing_does_not_change_the_decision(run, labels):
+    runs = zip("ba", ("masked", "exposed"), labels, strict=True)
+    files = {name: made("6.2", row, label=label) for name, row, label in runs}
+    code = int(labels[0] == "/opt/old")
+    assert run("report all --status", **files)[0] == code
+    assert run("report all --status --anonymize")[0] == code
+
+
+def test_a_newer_library_is_judged_even_if_it_ran_first():
+    new = made("6.2", "exposed", {"UCX": "1.21"}, label="new")
+    assert Matrix([new, made("6.2", "masked", {"UCX": "1.20"}, label="old")]).status == 1
+
+
+@pytest.mark.parametrize("waits", [("1", "2"), ("2", "1")])
+def test_a_sweep_of_two_libraries_is_judged_along_both(waits):
+    cells = [(a, b) for a in "12" for b in "12"]
+    rows = ["masked" if cell == waits else "exposed" for cell in cells]
+    files = [made("6.2", row, {"A": a, "B": b}) for (a, b), row in zip(cells, rows, strict=True)]
+    assert [name for name, (_, code) in decided(*files).items() if code] == ["6.2, A 2, B 2"]
+
+
 def test_versions_that_share_no_row_are_not_accepted():
     assert Matrix([made("6.2", "masked"), made("6.4", "exposed", peers="network")]).status == 2
 
@@ -239,6 +270,29 @@ def test_no_later_run_inherits_a_refused_violation(run, runs):
     files = {"old": made(version, "pass", **fields)}
     files |= {f"{n}": made(v, "violation", **fields) for n, (v, fields) in enumerate(later)}
     assert run(f"diff all all/{len(later) - 1}.jsonl", **files)[0] == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"HSA_XNACK": "1"}, {"libraries": {"UCX": "1.9"}}, {"libraries": {"MPI": "Open MPI 5.0"}}],
+)
+@pytest.mark.parametrize(("day", "code"), [(2, 1), (1, 0)])
+def test_a_stack_that_replaced_another_is_no_first_version(run, change, day, code):
+    """One that ran beside it is."""
+    libraries = {"libraries": {"UCX": "1.18", "MPI": "MPICH 4.2"}}
+    files = {
+        "old": made("6.2", "pass", **libraries),
+        "first": made("6.2", "violation", day=day, **libraries | change),
+        "second": made("6.2", "violation", day=3, **libraries | change),
+    }
+    assert run(JUDGE[0], **files)[0] == code
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_an_older_baselines_private_value_stays_out_of_the_report(run, form):
+    files = {"old": made("6.2", "pass", CUDA_PAT="hunter2"), "new": made("6.2", "pass")}
+    code, said = run(f"report all/new.jsonl --baseline all --status --format {form}", **files)
+    assert (code, "hunter2" in said) == (0, False)
 
 
 def test_what_the_first_version_or_a_named_file_has_is_still_carried(run):

@@ -20,6 +20,7 @@ from coherence.results.write import lock
 T = TypeVar("T")
 DEFAULT_RANKS = (0, 64)
 TRACE_NAME = re.compile(r"rank-\d+\..*\.\d+\+*\.trace")
+CASES_NAME = re.compile(r"cases(_\d+)?\.py")
 
 
 class Run(msgspec.Struct):
@@ -126,7 +127,8 @@ class Folder:
     def clear(self) -> None:
         try:
             self.traces.mkdir(exist_ok=True)
-            cases = filter(_is_unedited, [self.cases, *self.path.glob("cases_*.py")])
+            named = (it for it in self.path.iterdir() if CASES_NAME.fullmatch(it.name))
+            cases = filter(_is_unedited, named)
             for path in (self.findings, self.page, self.symbols, *cases, *self._own_traces()):
                 path.unlink(missing_ok=True)
         except OSError as error:

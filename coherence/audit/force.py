@@ -1,5 +1,6 @@
 """--force: runs the application with a delay in front of each finding's earlier call."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from coherence.audit import launch
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.folder import Folder
 from coherence.audit.trace.read import records
-from coherence.audit.trace.records import Delayed, Failed
+from coherence.audit.trace.records import Delayed, End, Failed
 from coherence.errors import InputError, NotReady
 
 
@@ -16,6 +17,7 @@ class Forced(NamedTuple):
     left_out: list[Finding]
     delays: int
     exit_code: int
+    rank_failed: bool
     runtime: str
 
 
@@ -29,9 +31,8 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
     with folder.forced.claimed() as check_claim:
         delayed = replace(settings, delayed_sites=sites)
         run = launch.record(command, folder.forced, delayed, check_claim)
-        every = (record for path in folder.forced.trace_files() for record in records(path))
-        notes = [record for record in every if isinstance(record, Delayed | Failed)]
-    delays = sum(isinstance(note, Delayed) for note in notes)
+        kinds = [Counter(map(type, records(path))) for path in folder.forced.trace_files()]
+    delays = sum(it[Delayed] for it in kinds)
     if not delays:
         raise NotReady(
             "no call was delayed, so this run says nothing: none had a finding's call stack.",
@@ -39,8 +40,8 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
         )
     left_out = [it for it in audit.findings if it not in chosen]
     # A pipe can hide a rank's failure from the command's exit code.
-    failures = (note.code or 1 for note in notes if isinstance(note, Failed))
-    return Forced(chosen, left_out, delays, run.exit_code or next(failures, 0), audit.runtime)
+    rank_failed = any(it[Failed] or (it and not it[End]) for it in kinds)
+    return Forced(chosen, left_out, delays, run.exit_code or 0, rank_failed, audit.runtime)
 
 
 def choose(audit: Audit) -> list[Finding]:

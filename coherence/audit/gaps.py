@@ -21,6 +21,7 @@ SHARED_RUNTIME = (
 )
 # Of the calls that are not modelled. A copy between peers lacks only its order.
 MOVES_DATA = re.compile(r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|^nccl|^MPI_")
+LAUNCHER = re.compile(r"\b(srun|mpiexec|mpirun|aprun|jsrun|flux run)\b")
 ENDINGS = {
     "limit": ("trace-limit", "reached its size limit", "raise --trace-limit, or run fewer steps"),
     "disk": ("full-disk", "ends where the disk or the quota was full", "make room in --out"),
@@ -40,6 +41,7 @@ def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -
         *traces(reports),
         *_ranks(reports, run),
         *_calls(reports),
+        *_mpi(reports, run),
         *_limits(reports, findings),
         *_waits(findings),
     ]
@@ -148,12 +150,18 @@ def _calls(reports: Sequence[RankReport]) -> Iterator[Gap]:
     made = sum((it.not_modelled for it in reports), Counter[str]())
     for call in sorted(filter(MOVES_DATA.search, made)):
         yield Gap(f"call:{call}", f"the bytes that {call} touches were not recorded", BY_HAND)
-    sizes = (it.start.job_size or 0 for it in reports if it.start)
-    if max(sizes, default=0) > 1 and not any(it.mpi_calls for it in reports):
+
+
+def _mpi(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
+    if any(it.mpi_calls for it in reports):
+        return
+    size = max((it.start.job_size or 0 for it in reports if it.start), default=0)
+    if size > 1 or (not size and LAUNCHER.search(" ".join(run.command))):
         yield Gap(
             "no-mpi",
-            "the job has several ranks, but no MPI call was seen",
-            "link MPI as a shared library; if the job uses no MPI, accept this gap with --known",
+            "the command starts a parallel job, but no MPI call was seen",
+            "link MPI as a shared library, and let LD_PRELOAD reach the ranks; if the job uses no "
+            "MPI, accept this gap with --known",
         )
 
 

@@ -9,13 +9,13 @@ HIDDEN = "(hidden)"
 # All that comes before a value. Also inside a word, as in `--export=ALL,A=1` and `sh -c "A=1 app"`.
 _NAME = re.compile(
     r"""(?<![\w.-])(?:
-        (?P<variable>\w+)=
-      | -g?env\s+(?P<of_mpiexec>\w+)\s+
-      | (?P<option>[\w.-]+=|-[\w-]+\s+(?=[^-]))
+        (?:-[a-zA-Z](?=[A-Z_]))?(?P<variable>\w+)=
+      | (?:--?g?env|setenv)\s+(?P<separate>\w+)\s+
+      | (?P<option>[\w.-]+(?=["']?[=:])|-[\w.-]+(?=["']?\s))["']?[=:]?\s*
     )""",
     re.VERBOSE,
 )
-_VALUE = re.compile(r".*?(?=,\w+=|\s|$)")
+_VALUE_END = re.compile(r",\w+=|\s")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -27,16 +27,18 @@ def _word(word: str, before: Sequence[str]) -> str:
     """Hides all from the first private value on, since only a shell knows where that ends."""
     line = " ".join([*before, word])
     start = len(line) - len(word)
+    script = bool(before and re.fullmatch(r"-\w*c", before[-1]))
     for name in _NAME.finditer(line):
-        if name.end() >= start and _is_private(name):
+        if name.end() >= start and _is_private(name, whole=name.start() == start and not script):
             word = line[start : name.end()] + HIDDEN
             break
     return _LOGIN_IN_URL.sub(f"{HIDDEN}@", word)
 
 
-def _is_private(name: re.Match[str]) -> bool:
+def _is_private(name: re.Match[str], whole: bool) -> bool:
     """A variable follows the rule of results. An option's value is private if its name says so."""
     if option := name["option"]:
-        return stored_value(option.strip("= ").replace("-", "_"), "") == SECRET
-    value = found[0] if (found := _VALUE.match(name.string, name.end())) else ""
-    return stored_value(name["variable"] or name["of_mpiexec"], value) != value
+        return stored_value(option.replace("-", "_"), "") == SECRET
+    rest = name.string[name.end() :]
+    value = rest if whole else _VALUE_END.split(rest)[0]
+    return stored_value(name["variable"] or name["separate"], value) != value

@@ -72,9 +72,8 @@ def main(args: argparse.Namespace) -> int:
     except OSError as error:
         if error.filename is None:
             raise
-        raise InputError(
-            f"cannot use {error.filename}: {error.strerror}. Choose another folder."
-        ) from None
+        path = error.filename2 or error.filename  # a copy's target
+        raise InputError(f"cannot use {path}: {error.strerror}. Choose another folder.") from None
 
 
 def _audit(args: argparse.Namespace) -> int:
@@ -84,12 +83,8 @@ def _audit(args: argparse.Namespace) -> int:
     settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
         forced = force(command, Folder.holding(args.force), settings)
-        _say(
-            terminal.forced(
-                forced.findings, forced.left_out, forced.delays, forced.exit_code, forced.runtime
-            )
-        )
-        return Exit.VIOLATION if forced.exit_code else Exit.OK
+        _say(terminal.forced(forced))
+        return Exit.VIOLATION if forced.exit_code or forced.rank_failed else Exit.OK
     source = Folder.holding(args.traces) if args.traces else Folder(args.out or Path("audit"))
     if args.traces and not source.trace_files() and not source.run.exists():
         raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
@@ -99,8 +94,11 @@ def _audit(args: argparse.Namespace) -> int:
             launch.record(command, folder, settings, check_claim)
         audit = analyse(source, args.api)
         check_claim()
-        remarks = _mark_known(audit, known) + _save(audit, folder)
-    _say("\n".join([terminal.text(audit, str(folder.page)), *remarks]))
+        remarks = _mark_known(audit, known)
+        try:
+            remarks += _save(audit, folder)
+        finally:  # a full disk must not hide what was found
+            _say("\n".join([terminal.text(audit, str(folder.page)), *remarks]))
     if any(finding.certainty == "race" and not finding.accepted for finding in audit.findings):
         return Exit.VIOLATION
     return Exit.OK if all(gap.accepted for gap in audit.gaps) else Exit.INCOMPLETE

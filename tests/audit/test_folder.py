@@ -59,11 +59,13 @@ def test_edited_cases_stay_and_others_are_replaced(audit_here, awkward, tmp_path
     audit_here("--", awkward, "race")
     made = cases.read_text()
     assert "def finding_" in made and not second.exists()
+    (copy := cases.with_name("cases_keep.py")).write_text(made)
     cases.write_text(edited := made.replace("size=[64]", "size=[64, 4096]"))
     for words in (["--traces", "audit"], ["--", awkward, "race"]):
         done = audit_here(*words)
         assert (cases.read_text(), second.read_text()) == (edited, made)
         assert "the new cases are in audit/cases_2.py" in done.stdout
+    assert copy.exists()
     assert "--cases audit/cases_2.py" in (tmp_path / "audit/audit.html").read_text()
 
 
@@ -86,6 +88,10 @@ def test_a_key_in_the_command_reaches_the_application_and_no_file(audit_here, aw
         ("sh|-c|A=1 B='x y' app", "sh|-c|A=1 B=(hidden)"),
         ("app|--api-key|x|--password=y|in", "app|--api-key|(hidden)|--password=(hidden)|in"),
         ("app|https://me:x@localhost/in", "app|https://(hidden)@localhost/in"),
+        ("mpiexec|--env|PAT|x|-eB=x|app", "mpiexec|--env|PAT|(hidden)|-eB=(hidden)|app"),
+        ("csh|-c|setenv PAT x; app", "csh|-c|setenv PAT (hidden)"),
+        ("env|PAT=12 x|app|--db.token|-x", "env|PAT=(hidden)|app|--db.token|(hidden)"),
+        ('app|Authorization: x|{"key": "x"}', 'app|Authorization: (hidden)|{"key": (hidden)'),
         ("srun|-n|8|--gpu-bind=closest|app|amr.plot=out|in", None),
     ],
 )

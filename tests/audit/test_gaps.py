@@ -29,6 +29,7 @@ def libraries(tmp_path_factory, stand_in):
         subprocess.run([need("gcc"), *words], check=True)
 
     build("other_tool.c", "plugin.so", "-DPLUGIN")
+    build("module.c", "wrapper.so", "-DWRAPPER")
     build("module.c", "libhsa-runtime64.so", "-DDRIVER")
     links = f"-L{folder}", f"-L{stand_in.lib('hip')}", f"-Wl,-rpath,{folder},-z,lazy"
     build("module.c", "libsolver.so.1", *links, "-lhsa-runtime64", "-lamdhip64")
@@ -95,9 +96,11 @@ def test_a_module_that_does_not_reach_the_gpu_is_no_gap(audited):
     assert audited("gpu deepbind idle copy").code == 0
 
 
-@pytest.mark.parametrize("steps", ["memset deepbind finish", "memset driver"])
+@pytest.mark.parametrize(
+    "steps", ["deepbind finish copy", "driver copy", "deepbind finish copy many_calls kill"]
+)
 def test_such_a_module_may_wait(audited, steps):
-    ran = audited(f"gpu {steps} copy")
+    ran = audited(f"gpu memset {steps}")
     assert (ran.code, findings(ran)) == (4, [("possible", "hipMemsetAsync", "hipMemcpyAsync")])
 
 
@@ -121,7 +124,9 @@ def test_a_gap_can_be_accepted_by_its_id(audited, tmp_path):
     assert (ran.code, gaps(ran)[1:]) == (4, [f"wait:{ran.found['findings'][0]['id']}"])
 
 
-@pytest.mark.parametrize("name", ["libmpi_halo.so", "libpsmoother.so", "libhipblaslt.so.1"])
+@pytest.mark.parametrize(
+    "name", ["libmpi_halo.so", "libmpichannel.so", "libpsmoother.so", "libhipblaslt.so.1"]
+)
 def test_a_library_counts_although_its_name_is_like_a_runtimes(audited, name):
     ran = audited("gpu clear copy", module=name)
     assert findings(ran) == [("race", "hipMemsetAsync", "hipMemcpyAsync")]
@@ -138,11 +143,32 @@ def test_a_library_counts_although_its_name_is_like_a_runtimes(audited, name):
         ("early_receive", "race", "hipMemcpyAsync", "MPI_Start"),
         ("gpu copy_to_unseen_memory", "race", "hipMemcpyAsync", "MPI_Sendrecv"),
         ("gpu memset write_file", "race", "hipMemsetAsync", "MPI_File_write_at_all"),
+        ("gpu memset split_write", "race", "hipMemsetAsync", "MPI_File_write_all_begin"),
         ("gpu memset pack", "race", "hipMemsetAsync", "MPI_Pack"),
     ],
 )
 def test_nothing_is_dropped_in_silence(audited, steps, certainty, earlier, later):
     assert findings(audited(f"init {steps} finalize")) == [(certainty, earlier, later)]
+
+
+def test_what_a_wrapper_of_mpi_init_allocates_is_seen(audited, libraries):
+    line = f'LD_PRELOAD="$LD_PRELOAD {libraries}/wrapper.so" {{}}'
+    assert audited("pool_in_init init launch finalize", shell=line).code == 1
+
+
+def test_a_process_may_end_with__exit(audited):
+    assert audited("gpu copy _exit").code == 0
+
+
+def test_a_job_that_the_recorder_never_reached_is_a_gap(audited, program):
+    ran = audited("init gpu finalize", ranks=2, shell=f"{program} gpu; LD_PRELOAD= {{}}")
+    assert (ran.code, gaps(ran)) == (4, ["no-mpi"])
+
+
+def test_force_sees_a_crash_behind_a_pipe(audit, program, recorder_env):
+    command = "sh", "-c", f"{program} gpu memset copy kill | cat"
+    done = coherence("audit", "--force", audit(*command).folder, "--", *command, env=recorder_env)
+    assert done.returncode == 1 and "a rank failed" in done.stdout
 
 
 def test_the_watch_limit_is_a_gap_where_it_matters(audited):

@@ -24,6 +24,8 @@ def _advice(finding: Finding, api: str) -> str:
         advice = _after_gpu_work(finding, earlier.stream, api)
     elif earlier.action == "one-sided" and not earlier.call.startswith(WITH_A_REQUEST):
         advice = f"call MPI_Win_flush_local, or end the epoch of {first}, before {_issued(later)}"
+    elif earlier.call.endswith("_begin"):
+        advice = f"call {earlier.call.removesuffix('_begin')}_end before {_issued(later)}"
     elif not earlier.blocking:
         advice = f"call MPI_Wait on the request of {first} before {_issued(later)}"
     else:  # it is done on return, so only another thread can meet it

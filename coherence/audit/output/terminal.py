@@ -3,6 +3,7 @@
 from collections import Counter
 
 from coherence.audit.findings import Audit, Finding, Gap
+from coherence.audit.force import Forced
 from coherence.audit.output import coverage, names, words
 from coherence.report.words import count, plain
 
@@ -87,22 +88,23 @@ def _coverage(audit: Audit) -> list[str]:
     ]
 
 
-def forced(
-    chosen: list[Finding], left_out: list[Finding], delays: int, exit_code: int, runtime: str
-) -> str:
-    lines = [f"delayed: {words.pair(finding)}" for finding in chosen[:MOST_RACES]]
-    if left_out:
+def forced(run: Forced) -> str:
+    lines = [f"delayed: {words.pair(finding)}" for finding in run.findings[:MOST_RACES]]
+    if run.left_out:
         lines.append(
-            f"Not forced: {count(len(left_out), 'finding')} whose earlier call is no GPU work, or "
-            "whose delay would hide another. Fix these first, and audit again."
+            f"Not forced: {count(len(run.left_out), 'finding')} whose earlier call is no GPU "
+            "work, or whose delay would hide another. Fix these first, and audit again."
         )
-    outcome = (
-        f"the application failed with exit code {exit_code}."
-        if exit_code
-        else "the application exited with 0. Compare its results with those of an ordinary run; "
-        "if they are the same, this machine masks the race or the data is not used."
-    )
-    lines.append(f"{_mark(runtime)}With {count(delays, 'delay')}, {outcome}")
+    if run.exit_code:
+        outcome = f"the application failed with exit code {run.exit_code}."
+    elif run.rank_failed:
+        outcome = "a rank failed, although the command exited with 0."
+    else:
+        outcome = (
+            "the application exited with 0. Compare its results with those of an ordinary run; "
+            "if they are the same, this machine masks the race or the data is not used."
+        )
+    lines.append(f"{_mark(run.runtime)}With {count(run.delays, 'delay')}, {outcome}")
     return "\n".join(map(plain, lines))
 
 

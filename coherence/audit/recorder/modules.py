@@ -7,9 +7,9 @@ def _files(stems: str) -> str:
 
 
 _MPI = """
-    libmpi libmpich.* libmpifort.* libmpicxx.*
+    libmpi libmpi(ch|chcxx|chfort|chf90|fort|cxx)(_.*)?
     libmpi_(cray|gnu|amd|aocc|intel|nvidia|nvhpc|abi|cxx|java|mt|dbg|ilp64)(_[0-9]+)?
-    libmpi_(mpifh|usempi.*|ibm.*|gtl_.*|shm_heap_proxy)
+    libmpi_(mpifh|usempi.*|ibm(_mpifh|_usempi.*)?|gtl_.*|shm_heap_proxy)
 """
 _UNDER_MPI = """
     libopen-(pal|rte) libmca_.* mca_.* libpmi[2x]? libfabric lib.*-fi libhcoll libgdrapi

@@ -10,7 +10,7 @@ from coherence.site.launcher import RANK, SIZE
 
 DELAY_MS = 20  # of --force
 PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
-OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail")
+OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
 # What a wrapper returns if no library has its function.
 MISSING = {"RUNTIME": 302, "LIBRARY": 2, "MPI": 16, "REGISTRATION": 0}
 

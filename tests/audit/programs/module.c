@@ -1,12 +1,17 @@
 /* A library for unseen.cpp to load. Each function reaches the GPU in another way.
-   With DRIVER, it is the library below the runtime instead. */
+   With DRIVER, it is the library below the runtime instead, and with WRAPPER one above MPI. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>
 
 int hsa_init(void), hipMemsetNovel(void), hipGetDriverEntryPoint(const char* name);
 
-#ifdef DRIVER
+#ifdef WRAPPER
+int PMPI_Init(int* count, char*** words);
+__attribute__((weak)) void on_init(void);
+
+int MPI_Init(int* count, char*** words) { return PMPI_Init(count, words) + (on_init(), 0); }
+#elif defined(DRIVER)
 int hsa_init(void) { return 0; }
 int hipMemsetNovel(void) { return 0; }
 int hipGetDriverEntryPoint(const char* name) { return 0; }
@@ -21,6 +26,7 @@ static void* find(const char* library, const char* name) {
 }
 
 void idle(void* memory, void* stream) {}
+void early_read(void* memory, void* stream) { (void)*(volatile char*)memory; }
 void hsa(void* memory, void* stream) { hsa_init(); }
 void novel(void* memory, void* stream) { hipMemsetNovel(); }
 void entry_point(void* memory, void* stream) { hipGetDriverEntryPoint("hipMemsetAsync"); }

@@ -4,6 +4,7 @@
 #include <hip/hip_runtime.h>
 #include <link.h>
 #include <mpi.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -88,11 +89,17 @@ void copy_to_pageable_memory() {
   send(buffer);
 }
 
-void write_file(char* buffer) {
+void write_file(char* buffer, bool split = false) {
   MPI_File file;
   MPI_File_open(MPI_COMM_SELF, getenv("FILE"), MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL,
                 &file);
-  MPI_File_write_at_all(file, 0, buffer, BYTES, MPI_BYTE, MPI_STATUS_IGNORE);
+  if (split) {
+    MPI_File_write_all_begin_c(file, buffer, BYTES, MPI_BYTE);
+    MPI_File_write_all_end(file, buffer, MPI_STATUS_IGNORE);
+    hipMemsetAsync(buffer, 0, BYTES, one);
+  } else {
+    MPI_File_write_at_all(file, 0, buffer, BYTES, MPI_BYTE, MPI_STATUS_IGNORE);
+  }
   MPI_File_close(&file);
 }
 
@@ -140,6 +147,12 @@ void hang_in_loader() {
   hang([] { dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return in_constructor(), 0; }, 0); });
 }
 
+// For a library that wraps MPI_Init.
+void (*in_init)();
+extern "C" void on_init() {
+  if (in_init) in_init();
+}
+
 const std::map<std::string, void (*)()> STEPS = {
     {"gpu", gpu},
     {"init", [] { MPI_Init(nullptr, nullptr); }},
@@ -151,11 +164,15 @@ const std::map<std::string, void (*)()> STEPS = {
     {"unload", [] { dlclose(module); }},
     {"mpi_abort", [] { MPI_Abort(MPI_COMM_WORLD, 7); }},
     {"exit", [] { exit(3); }},
+    {"_exit", [] { _exit(0); }},
+    {"kill", [] { raise(SIGKILL); }},
+    {"many_calls", [] { for (int n = 0; n < 100; n++) hipStreamSynchronize(two); }},
+    {"pool_in_init", [] { in_init = gpu; }},
+    {"launch", [] { hipLaunchKernelGGL(count_up, 1, 1, 0, one, a), send(a); }},
     {"abort", abort},
     {"assert", [] { assert(!hangs); }},
     {"hang_in_dlopen", [] { hang([] { dlopen(getenv("PLUGIN"), RTLD_NOW); }); }},
     {"hang_in_loader", hang_in_loader},
-    {"early_read", [] { (void)*(volatile char*)a; }},
     {"many_pointers", many_pointers},
     {"many_device_ranges", many_device_ranges},
     {"many_host_ranges", [] { many_ranges(new char[MANY * APART]()); }},
@@ -163,6 +180,7 @@ const std::map<std::string, void (*)()> STEPS = {
     {"copy_to_unseen_memory", copy_to_unseen_memory},
     {"copy_to_pageable_memory", copy_to_pageable_memory},
     {"write_file", [] { write_file(a); }},
+    {"split_write", [] { write_file(a, true); }},
     {"log_in_finalize", log_in_finalize},
     {"pack", pack},
     {"partitioned", partitioned},

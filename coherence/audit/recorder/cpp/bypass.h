@@ -33,10 +33,15 @@ class Imports {
     return code.empty() ? nullptr : module_of(Word(code[0].data()));
   }
 
-  bool names_a_runtime() const {
+  // One that looks a function up must hold its name.
+  bool names_a_gpu_call() const {
+    static constexpr Text STARTS[] = {
+        "hipMemcpy", "hipMemset", "hipLaunch", "hipModuleLaunch", "hipStreamSync", "hipDeviceSync",
+        "cudaMemcpy", "cudaMemset", "cudaLaunch", "cudaStreamSync", "cudaDeviceSync", "cuInit",
+        "cuGetProcAddress", "hipGetProcAddress", "hipGetDriverEntryPoint", "hsa_init"};
     for (Text part : segments(PT_LOAD, PF_R, PF_W))
-      for (Text file : {"libamdhip64.so", "libhsa-runtime64.so", "libcuda.so", "libcudart.so"})
-        if (contains(part, file)) return true;
+      for (Text name : STARTS)
+        if (memmem(part.data(), part.size(), name.data(), name.size())) return true;
     return false;
   }
 
@@ -83,14 +88,14 @@ inline int find_bypass(dl_phdr_info* info, size_t, void* found) {
     if (function || !(looks_up || must_be_seen(name))) return;
     Module* target = module_of(bound);
     if (!target || is_ours((void*)bound)) return;
-    if (looks_up ? target->system && imports.names_a_runtime() : target->internal) function = name;
+    if (looks_up ? target->system && imports.names_a_gpu_call() : target->internal) function = name;
   });
   if (function) ((std::vector<Bypass>*)found)->push_back({module, function});
   return 0;
 }
 
 // Call it before modules go away.
-inline void record_bypasses() {
+void record_bypasses() {
   if (depth || state == OFF || !the<Settings>().chosen) return;
   Inside inside;
   std::vector<Bypass> found;

@@ -100,10 +100,21 @@ inline bool is_internal(void* caller) {
   return module && module->internal;
 }
 
+void record_bypasses();  // in bypass.h
+
+// Now and then, since a kill or a limit may end the trace before the process exits.
+inline void look_for_bypasses() {
+  static std::atomic<uint64_t> calls{0}, next{64};
+  if (depth || state != RECORDING || ++calls != next) return;
+  next = 4 * next;
+  record_bypasses();
+}
+
 // True if the call is the application's own, and is being recorded.
 class Call {
  public:
   Call(Function& function, void* caller) : function(function), caller(caller) {
+    if (function.family == RUNTIME) look_for_bypasses();
     if (depth++ || state == OFF || function.family == REGISTRATION) return;
     if (process_api == NO_API && function.family == LIBRARY) return;
     if (function.family != MPI && is_internal(caller)) return;

@@ -62,6 +62,19 @@ __attribute__((destructor)) static void at_exit() {
 
 }  // namespace recorder
 
+// Python's workers end this way. After a failure the trace stays cut, which says enough.
+EXPORT void _exit(int status) {
+  using namespace recorder;
+  if (!status && !depth && state == RECORDING && the<Trace>().owner == getpid()) {
+    Deadline deadline;
+    at_exit();
+  }
+  syscall(SYS_exit_group, status);
+  __builtin_trap();
+}
+
+EXPORT void _Exit(int status) noexcept { _exit(status); }
+
 EXPORT void abort() noexcept {
   recorder::before_abort();
   recorder::the<recorder::Aborts>().abort();

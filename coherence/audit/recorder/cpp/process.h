@@ -65,6 +65,7 @@ inline void* run_worker(void* given) {
 // A child must not write to its parent's trace. It starts its own if the GPU is still free to use.
 __attribute__((constructor)) static void at_start() {
   the<Aborts>();
+  is_ours(nullptr);  // its first call takes the loader's lock
   the<Workers>().add_this_thread();
   auto in_child = [] {
     new (&the<std::recursive_mutex>()) std::recursive_mutex;

@@ -29,8 +29,11 @@ class Trace {
     file = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file < 0 || !grow(0)) return false;
     put(TRACE_HEADER);
+    owner = getpid();
     return true;
   }
+
+  pid_t owner = 0;  // the child of a vfork shares this memory
 
   // A short record that has been written before takes 8 bytes.
   void write(const std::string& record) {

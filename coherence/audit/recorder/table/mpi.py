@@ -208,9 +208,22 @@ def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
             " ".join(f"File_i{verb}{form}" for form in immediate),
             status=True,
         )
+        # The file stands for the request of a split collective.
+        split = [f"File_{verb}{form}" for form in blocking if form.endswith(("all", "ordered"))]
+        begun = f'Transfer it(call, "collective"); {code} it.write("pending", &file);'
+        names = " ".join(f"{name}_begin" for name in split)
+        yield from _with_both_counts(
+            _row(names, f"Word file, {at}{buffer}", "call.may_write();", begun)
+        )
+        yield _row(
+            " ".join(f"{name}_end" for name in split),
+            "Word file, Word buffer, Word outcome",
+            always="Requests it(call); it.keep(file); it.completed();",
+        )
 
 
 PACKED = "Word packed, Count size, Count* position"
+EXTERNAL = "Word packed, int64_t size, int64_t* at"
 # They have no peer, and touch their buffers as a collective does.
 LOCAL = (
     *_file("read", RECEIVE, WRITE),
@@ -227,6 +240,18 @@ LOCAL = (
         f"{PACKED}, {RECEIVE}, Handle comm",
         f"{WRITE} it.reads.add_packed(packed + *position, dst_count, dst_type);",
         "Unpack",
+    ),
+    *_transfer(
+        "collective",
+        f"Word form, {SEND}, {EXTERNAL}",
+        f"{READ} it.writes.add_packed(packed + *at, count, type);",
+        "Pack_external",
+    ),
+    *_transfer(
+        "collective",
+        f"Word form, {EXTERNAL}, {RECEIVE}",
+        f"{WRITE} it.reads.add_packed(packed + *at, dst_count, dst_type);",
+        "Unpack_external",
     ),
 )
 
@@ -340,12 +365,13 @@ REQUESTS = (
 )
 
 SEEN = 'call.record("mpi");'
+# Libraries allocate and free GPU memory in their wrappers of these calls, and in callbacks.
+OPEN = f"{SEEN} Outside callbacks;"
 OTHER = (
-    _row("Init", "Word count, Word words", SEEN, "mpi_started();"),
-    _row("Init_thread", "Word count, Word words, int wanted, Word given", SEEN, "mpi_started();"),
+    _row("Init", "Word count, Word words", OPEN, "mpi_started();"),
+    _row("Init_thread", "Word count, Word words, int wanted, Word given", OPEN, "mpi_started();"),
     _row("Barrier", "Handle comm", SEEN),
-    # Libraries free their GPU memory in a callback of this one.
-    _row("Finalize", "", f"{SEEN} Outside callbacks;"),
+    _row("Finalize", "", OPEN),
     _row(
         "Abort",
         "Handle comm, int code",

@@ -52,10 +52,7 @@ GRAPH_EDITS = """
     cudaGraphRemoveDependencies_v2 cudaStreamUpdateCaptureDependencies_v2
     cudaStreamUpdateCaptureDependencies_v2_ptsz
 """
-MPI = """
-    Psend_init Precv_init File_read_all_begin File_read_at_all_begin File_read_ordered_begin
-    File_write_all_begin File_write_at_all_begin File_write_ordered_begin
-"""
+MPI = "Psend_init Precv_init"
 GGL = "_ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv"
 COUNTED = "call.may_write(); not_modelled(call);"
 GPU_CALLS = (

@@ -14,7 +14,8 @@ from coherence.cli import COMMANDS
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.program.loading import call_table, catalogue, from_files
 
-PAGES = [ROOT / "README.md", ROOT / "reports/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "reports/README.md")]
+PAGES += sorted((ROOT / "docs").rglob("*.md"))
 SHIPPED = catalogue() + call_table()
 VARIANTS = SHIPPED + from_files(sorted((ROOT / "docs/examples").glob("*.py")))
 CASES = {variant.case for variant in VARIANTS}

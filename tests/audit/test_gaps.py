@@ -253,6 +253,6 @@ def test_the_names_of_mpis_own_libraries():
         libmpi.so.40.40.7 libmpi_cray.so.12.0.0 libmpi_gnu_123.so.12 libmpi_gtl_hsa.so.0.1.0
         libmpi_usempif08.so.40 libmpifort_cray.so.12 libmpich.so.12 libfabric-1a2b3c4d.so.1.2
         libuct_rocm.so.0 libpsm2.so.2 libhsa-runtime64.so.1.14.60303 libcudart.45da57e3.so.12
-        mca_accelerator_cuda.so libnccl-net.so libcuda.so.580.178.04
+        mca_accelerator_cuda.so libnccl-net.so libcuda.so.580.178.04 libnvrtc.so.13.0.88
     """
     assert [name for name in names.split() if not re.match(INTERNAL, name)] == []

@@ -17,9 +17,10 @@ _UNDER_MPI = """
     libhwloc hwloc_.*
 """
 # hipBLASLt is not among them: its C++ interface has no wrapper, so its launches must count.
+# NVIDIA's compilers open the driver for its cache, and run nothing.
 _RUNTIME = """
     libamdhip64 libhsa(kmt|-.*) librccl(-.*)? librocprof.* libroctracer.* librocjitsu.*
-    libcuda(rt)? libnccl(-.*)? libcublasLt libcupti libnvidia-.*
+    libcuda(rt)? libnccl(-.*)? libcublasLt libcupti libnvidia-.* libnvrtc.* libnvJitLink
 """
 MPI = _files(_MPI)
 # Their GPU calls, and their waits above all, are not the application's.

@@ -158,6 +158,7 @@ class Folder:
             self.marker.exists()
             or (self.findings.exists() and self.page.exists())
             or self._own_traces()
+            or read_or(self.run, Run, Run()).command
         )
         for path in (self.findings, self.page, self.cases, self.run, self.symbols, self.recorder):
             if path.exists() and not was_audit:

@@ -53,6 +53,14 @@ def test_files_of_other_tools_stay(audit_here, awkward, tmp_path):
     assert theirs.read_text() == "rocprof's"
 
 
+def test_the_folder_of_an_older_audit_that_recorded_nothing_can_be_used_again(
+    audit_here, awkward, tmp_path
+):
+    (run := tmp_path / "audit/traces/run.json").parent.mkdir(parents=True)
+    run.write_text('{"command":["true"],"exit_code":0}')
+    assert audit_here("--", awkward, "race").returncode == 1
+
+
 def test_edited_cases_stay_and_others_are_replaced(audit_here, awkward, tmp_path):
     cases, second = tmp_path / "audit/cases.py", tmp_path / "audit/cases_2.py"
     audit_here("--", awkward, "probe")

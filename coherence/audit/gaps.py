@@ -36,7 +36,7 @@ ENDINGS = {
 
 def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -> list[Gap]:
     return [
-        *failures(reports, run),
+        *_failures(reports, run),
         *modules(reports),
         *traces(reports),
         *_ranks(reports, run),
@@ -47,7 +47,7 @@ def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -
     ]
 
 
-def failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
+def _failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
     """A pipe or a script can hide a rank's failure from the command's exit code."""
     unreached = "so some of its code may not have run"
     fix = "see its output for the cause, and audit a run that ends well"
@@ -113,15 +113,15 @@ def _waits(findings: Sequence[Finding]) -> Iterator[Gap]:
 
 def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
     chosen = ranges.of([edge for span in run.ranks or [DEFAULT_RANKS] for edge in span])
-    lost = ranges.both(_without_trace(reports), chosen)
-    if lost:
+    untraced = _without_trace(reports)
+    if lost := ranges.both(untraced, chosen):
         yield Gap(
             f"ranks:{','.join(names.spans(lost))}",
             f"there is no trace of {names.ranks_in(lost)}",
             "check that --out has room and is on a file system that all nodes share, and that "
             "LD_PRELOAD reaches each rank; or leave those ranks out with --ranks",
         )
-    if run.ranks is None and (rest := ranges.without(_without_trace(reports), chosen)):
+    if run.ranks is None and (rest := ranges.without(untraced, chosen)):
         yield Gap(
             "default-ranks",
             f"{names.ranks_in(rest)} did not record: by default, only the first "
@@ -140,8 +140,7 @@ def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
     for size, found in jobs.items():
         with_mpi = Counter(it.rank for it in found if it.mpi_calls)
         most = max(with_mpi.values(), default=0)
-        whole = [it.rank for it in found if with_mpi[it.rank] == most]
-        traced = ranges.of([edge for rank in whole for edge in (rank, rank + 1)])
+        traced = ranges.of_numbers(it.rank for it in found if with_mpi[it.rank] == most)
         missing.append(ranges.without((0, size), traced))
     return ranges.union(missing)
 

@@ -16,7 +16,7 @@ from coherence.results.collect import Gap, collect, read_baselines, unsearched
 from coherence.results.columns import Column, columns
 from coherence.results.compare import compare
 from coherence.results.known_file import read_known
-from coherence.results.status import column_code, own_objections, worst
+from coherence.results.status import column_code, worst
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def _judge_each(
             codes.append(_judge(new, baselines, [], console))
         except InputError as error:
             _say(console, f"{new.name} was not compared: {error}")
-            codes.append(worst([Exit.BAD_INPUT, *(code for code, _ in own_objections(new))]))
+            codes.append(acceptance.not_compared(new, error).code)
         console.print()
     # Many read the last line alone, which must not be one stack's "Accepted."
     refused = [new.name for new, code in zip(stacks, codes, strict=True) if code]

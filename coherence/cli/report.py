@@ -80,6 +80,7 @@ def _matrix(args: argparse.Namespace, show_baselines: bool) -> Matrix:
     baselines = read_baselines(args.baseline, files) if args.baseline else []
     if args.anonymize:
         accepted = [file for baseline in baselines for file in baseline.files]
+        # Stand-ins are numbered as they are met, and must keep the order of the versions.
         files = [file for column in columns(files) for file in column.files]
         anonymizer = Anonymizer([*files, *accepted])
         files, gaps = list(map(anonymizer.file, files)), list(map(anonymizer.gap, gaps))

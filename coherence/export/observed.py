@@ -12,7 +12,7 @@ from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import Row, outcome
 from coherence.results.schema import CallResult, Result, Run, Stack, Tally
-from coherence.results.variables import is_digest, stored_value
+from coherence.results.variables import is_digest, stored_values
 
 MEANINGS = {
     "violation": "correct code went wrong",
@@ -56,19 +56,19 @@ def _stack(run: Run) -> Iterator[str]:
     for title, items in (
         ("Versions", [f"{name} {part.version}" for name, part in stack.components.items()]),
         ("Modules", stack.modules),
-        ("Variables", [f"{name}={_value(stack, name)}" for name in stack.environment]),
+        ("Variables", list(_variables(stack))),
         ("Simulator's quirks", run.quirks),
     ):
         if items:
             yield f"{title}: {', '.join(items)}"
 
 
-def _value(stack: Stack, name: str) -> str:
-    value = stack.environment[name]
-    if "/" in value:
-        return "(a path)"
-    shown = value if name in stack.swept else stored_value(name, value)
-    return "(not shown)" if is_digest(shown) else shown
+def _variables(stack: Stack) -> Iterator[str]:
+    for name, value in stored_values(stack.environment, stack.swept).items():
+        if "/" in stack.environment[name]:
+            yield f"{name}=(a path)"
+        else:
+            yield f"{name}={'(not shown)' if is_digest(value) else value}"
 
 
 def _outcome(row: Row) -> Iterator[str]:

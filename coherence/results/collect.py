@@ -15,7 +15,7 @@ from coherence.results.read import PACKED, NeverStarted, RunFile, holds_results,
 from coherence.results.rows import outcome
 from coherence.results.schema import Fault
 from coherence.results.upgrades import Upgrades
-from coherence.results.variables import stored_value
+from coherence.results.variables import stored_values
 
 MAX_FILES = 10_000
 
@@ -88,10 +88,7 @@ def read_baselines(path: Path, judged: Sequence[RunFile] = ()) -> list[Column]:
 def _hidden(file: RunFile) -> RunFile:
     """An older kit stored every value in full, which must not reach a new run's report."""
     stack = file.run.stack
-    variables = {
-        name: value if name in stack.swept else stored_value(name, value)
-        for name, value in stack.environment.items()
-    }
+    variables = stored_values(stack.environment, stack.swept)
     run = structs.replace(file.run, stack=structs.replace(stack, environment=variables))
     return replace(file, run=run, lines=[run, *file.lines[1:]])
 

@@ -81,6 +81,9 @@ class _Stack:
     def times(self) -> list[datetime]:
         return [time for time in map(started, self.column.files) if time != UNDATED]
 
+    def same_release(self, other: "_Stack") -> bool:
+        return (self.series, self.release) == (other.series, other.release)
+
     def same_version(self, other: "_Stack") -> bool:
         """The simulator's quirks stand for its version."""
         return (
@@ -102,9 +105,9 @@ class _Stack:
 
     def replaces(self, other: "_Stack") -> bool:
         """On one release, it began on a later night than the other's last."""
-        if (self.series, self.release) != (other.series, other.release) or not self.times:
+        if not (self.same_release(other) and self.times and other.times):
             return False
-        return bool(other.times) and min(self.times) - max(other.times) > NEXT_NIGHT
+        return min(self.times) - max(other.times) > NEXT_NIGHT
 
     def has_newer_libraries_only(self, other: "_Stack") -> bool:
         return bool(self.newer_libraries(other)) and not other.newer_libraries(self)
@@ -179,7 +182,7 @@ class Upgrades:
         new, nearest = self._stack[id(column)], list[_Stack]()
         for old in reversed(self._stacks):
             if (
-                (old.series, old.release) == (new.series, new.release)
+                new.same_release(old)
                 and new.has_newer_libraries_only(old)
                 and not any(one.has_newer_libraries_only(old) for one in nearest)
                 and self._alike(old, new)

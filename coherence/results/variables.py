@@ -1,6 +1,7 @@
 """The form in which an environment variable's value is stored and compared."""
 
 import re
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 
 SECRET = "(secret)"
@@ -34,6 +35,14 @@ def stored_value(name: str, value: str) -> str:
         return value
     data = f"{name}={value}".encode(errors="backslashreplace")
     return f"sha256:{sha256(data).hexdigest()[:8]}"
+
+
+def stored_values(variables: Mapping[str, str], swept: Collection[str]) -> dict[str, str]:
+    """Those of a sweep stay in full, since they name its columns."""
+    return {
+        name: value if name in swept else stored_value(name, value)
+        for name, value in variables.items()
+    }
 
 
 def is_digest(value: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 
 from coherence.results.facets import is_volatile
-from coherence.results.variables import SECRET, stored_value
+from coherence.results.variables import SECRET, stored_value, stored_values
 
 SWEPT = "COHERENCE_SWEPT"  # names the variables whose values tell a sweep's columns apart
 PREFIXES = (
@@ -40,11 +40,7 @@ def is_recorded(name: str, value: str, simulated: bool) -> bool:
 
 
 def variables(simulated: bool = False) -> dict[str, str]:
-    in_full = swept(simulated)
-    return {
-        name: value if name in in_full else stored_value(name, value)
-        for name, value in _recorded(simulated).items()
-    }
+    return stored_values(_recorded(simulated), swept(simulated))
 
 
 def swept(simulated: bool = False) -> list[str]:

@@ -54,7 +54,7 @@ def stream(queue: Queue) -> str:
 
 def ranks(numbers: Iterable[int]) -> str:
     """Such as rank 3, or ranks 0-7, 12."""
-    return ranks_in(ranges.of([edge for number in numbers for edge in (number, number + 1)]))
+    return ranks_in(ranges.of_numbers(numbers))
 
 
 def ranks_in(edges: ranges.Ranges) -> str:

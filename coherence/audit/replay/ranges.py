@@ -27,6 +27,10 @@ def of(edges: Sequence[int] | Edges) -> Ranges:
     return tuple(kept.ravel().tolist())
 
 
+def of_numbers(numbers: Iterable[int]) -> Ranges:
+    return of([edge for number in numbers for edge in (number, number + 1)])
+
+
 def union(sets: Iterable[Ranges]) -> Ranges:
     given = [each for each in sets if each]
     return given[0] if len(given) == 1 else of([edge for each in given for edge in each])

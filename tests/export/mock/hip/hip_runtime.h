@@ -139,6 +139,7 @@ template <class Kernel> auto launch(Kernel kernel, int blocks, int, int, Stream*
     enqueue(s, [blocks, block = std::bind(kernel, real(arguments)...)] {
       for (gridDim.x = blocks, blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) block();
     });
+    if (clock_rate > 1) wait(find(s)->tail);  // its time runs out before the host goes on
   };
 }
 }  // namespace mock

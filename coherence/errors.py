@@ -11,6 +11,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     NOT_READY = 3
     INCOMPLETE = 4
+    UNDECIDED = 5
 
 
 class Refusal(Exception):

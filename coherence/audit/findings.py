@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-SCHEMA = 1
+SCHEMA = 2
 
-Certainty = Literal["race", "possible"]
+Certainty = Literal["race", "possible", "note", "cleared"]
 Action = Literal[
     "memset",
     "copy",
@@ -17,11 +17,12 @@ Action = Literal[
     "collective",
     "one-sided",
     "cpu",  # a load or a store
+    "file",  # a call such as `write` or `fread`
     "free",
     "allocate",
     "set",  # of a descriptor's attribute
 ]
-# Why a finding is only `possible`.
+# Why one run does not prove a race.
 Doubt = Literal[
     "kernel-reads",  # the kernel has a pointer into the allocation; reads cannot be measured
     "unmeasured",  # it has such a pointer, and its writes to these bytes were not measured
@@ -29,13 +30,33 @@ Doubt = Literal[
     "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
     "atomics",  # two kernels write them
     "flag",  # a kernel then sets a word that the CPU may poll
-    "threads",  # another host thread takes part
+    "polled",  # the CPU reads them once it has seen a kernel's flag change
+    "string",  # the CPU's load is in a string function, and may lie past the string's end
+    "threads",  # host threads could order them by means that are not seen, such as atomics
     "not-modelled",  # a call between the two may order them
     "unseen-wait",  # a module that passes the recorder by may wait between the two
     "visibility",  # the write is done, but may still be in the GPU's cache
+    "no-fence",  # and the event that was waited for was made without a system fence
     "disputed",  # a disputed rule orders them, and known runtimes keep it
     "datatype",  # the MPI datatype was too large to map, so its gaps count too
     "no-overlap-seen",  # threads share a descriptor, but took turns in this run
+]
+# What --confirm made of a `possible`.
+Outcome = Literal[
+    "differs",  # race: the data changed with the order, twice
+    "fails",  # race: the application failed in one of the orders alone, twice
+    "same",  # cleared
+    "not-reversed",  # a wait, or a message that did not arrive in time, kept the order
+    "constant",  # the data never changed, so the experiment could not have failed
+    "noise",  # memory that the calls can reach differs between two runs in the same order
+    "other-calls",  # the program does not make the same calls in each run
+    "timeout",
+    "unfinished",  # its GPU work does not finish by itself, so it cannot run in order
+    "atomics",  # the order of two kernels that write the same bytes decides the data
+    "cpu",  # one side is the CPU
+    "no-experiment",  # no delay can reverse these calls, as with a free or within one graph
+    "with-race",  # its reversal also reverses a race, which explains the difference
+    "no-runs",  # --runs ran out
 ]
 
 
@@ -105,7 +126,15 @@ class KnownEntry(Struct, frozen=True):
     expired: bool  # it then excuses nothing
 
 
+class Experiment(Struct, frozen=True):
+    outcome: Outcome
+    reversals: int = 0  # how often the two calls really ran in the other order, over all ranks
+    evidence: str = ""  # for a race: the first difference
+
+
 class Finding(Struct, kw_only=True):
+    """One missing wait. `earlier` and `later` are the surest pair of calls that it leaves open."""
+
     id: str
     certainty: Certainty
     earlier: Side
@@ -113,9 +142,13 @@ class Finding(Struct, kw_only=True):
     memory: Memory | None  # None for a descriptor
     ranks: list[int]
     times: int  # over all ranks
-    doubts: list[Doubt]  # empty for a race
+    doubts: list[Doubt]  # empty for a race that one run proved
     rule: Disputed | None
     fix: str = ""
+    other_earlier: list[Side] = []  # the other call stacks that the same wait would order
+    other_later: list[Side] = []
+    pairs: list[str] = []  # the id of each of its pairs of call stacks that is as sure as itself
+    experiment: Experiment | None = None
     known: KnownEntry | None = None
 
     @property
@@ -169,5 +202,5 @@ class Audit(Struct, kw_only=True):
     contract: Literal["hip", "cuda"]  # by whose rules they were judged
     runtime: Literal["real", "stand-in", "emulator"]
     coverage: Coverage
-    findings: list[Finding]  # races first, each kind in the order of first occurrence
+    findings: list[Finding]  # in the order of `Certainty`, and then of first occurrence
     gaps: list[Gap] = []

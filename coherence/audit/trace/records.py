@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 2
+FORMAT = 3
 MAGIC = b"coherence-trace "
 HEADER = MAGIC + b"%d\n" % FORMAT
 
@@ -119,6 +119,28 @@ class Refused(Part, tag="refused", frozen=True):
 
 class Delayed(Part, tag="delayed", frozen=True):
     site: Number
+
+
+class Written(Part, tag="written", frozen=True):
+    """The application opens a file in a way that lets it write, or renames another to it."""
+
+    path: bytes
+    changed: int  # the file's time before that, in nanoseconds; 0 if there was no such file
+
+
+# Threads
+
+
+class Release(Part, tag="release", frozen=True):
+    """Whoever acquires this key comes after the thread's calls so far."""
+
+    thread: Number
+    key: int
+
+
+class Acquire(Part, tag="acquire", frozen=True):
+    thread: Number
+    key: int
 
 
 class ThreadEnd(Part, tag="thread_end", frozen=True):
@@ -274,14 +296,22 @@ class OtherMpi(Call, tag="mpi", frozen=True):
     """A call that moves no data, such as MPI_Barrier."""
 
 
+class FileCall(Call, tag="file", frozen=True):
+    """A call such as `write` or `fread`, on memory that the runtime allocated."""
+
+    site: Number
+    reads: tuple[Block, ...]
+    writes: tuple[Block, ...]
+
+
 class NotModelled(Call, tag="not_modelled", frozen=True):
     call: str
     may_order: bool
 
 
 Definition = Module | Site | Kernel | Layout
-Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed
+Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed | Written
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
-OtherCall = Graph | Descriptor | Expose | NotModelled
-Record = Definition | Note | GpuCall | MpiCall | OtherCall | Cpu | ThreadEnd
+OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled
+Record = Definition | Note | GpuCall | MpiCall | OtherCall | Cpu | Release | Acquire | ThreadEnd

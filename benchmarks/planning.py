@@ -14,6 +14,7 @@ from rich.console import Console
 from coherence import fuzz
 from coherence.oracle.contract import contract
 from coherence.oracle.engine import Engine
+from coherence.oracle.history import History
 from coherence.oracle.plan import plan
 from coherence.program import Variant
 from coherence.program.loading import Selection
@@ -44,9 +45,9 @@ def loop(turns, waits):
 
 def engine(calls):
     effects = [step.effect for step in Variant(halo, "halo", {"turns": 1}).listing.steps]
-    running, races = Engine(contract("hip")), 0
+    running, history, races = Engine(contract("hip")), History(1), 0
     for call in range(calls):
-        for _, earlier in running.apply(call, effects[call % TURN]):
+        for earlier in map(history.add, running.apply(call, effects[call % TURN])):
             races += not all(earlier.values())
     return f"{races} races"
 

@@ -2,24 +2,68 @@
 
 import errno
 import shlex
+from functools import partial
 from typing import Literal
 
 from coherence import __version__
 from coherence.audit import gaps, silence
-from coherence.audit.findings import Audit
+from coherence.audit.findings import Audit, Verdict
 from coherence.audit.folder import Folder, Run, read_or
 from coherence.audit.merge import Merger, addresses
 from coherence.audit.redact import redacted
+from coherence.audit.replay.rank import Replay, replay
 from coherence.audit.replay.report import RankReport
 from coherence.audit.symbols import Symbols
 from coherence.audit.workers import replay_all
 from coherence.errors import NotReady
 
 
-def analyse(folder: Folder, contract: Literal["hip", "cuda"] | None = None) -> Audit:
+Contract = Literal["hip", "cuda"] | None
+
+
+class Analysis:
+    """All ranks' pairs, grouped into findings."""
+
+    def __init__(
+        self, reports: list[RankReport], run: Run, folder: Folder, contract: Contract
+    ) -> None:
+        silence.refuse(reports, run)
+        self.reports = sorted(reports, key=lambda it: (it.rank, it.path))
+        self.run, self.contract = run, contract
+        self._starts = [it.start for it in self.reports if it.start and it.runtime_calls]
+        self.api = self._starts[0].api or "hip"
+        symbols = Symbols(folder.symbols, addresses(self.reports))
+        self.merger = Merger(self.reports, symbols, self.api)
+        self.groups = self.merger.groups()
+        stored = read_or(folder.verdicts, dict[str, Verdict], {})
+        # Under another API's rules, the same calls may be a race already, or a note.
+        self.verdicts = {
+            name: stored[name]
+            for name, group in self.groups.items()
+            if name in stored and group[0].certainty == "possible"
+        }
+
+    def audit(self) -> Audit:
+        return Audit(
+            version=__version__,
+            command=redacted(self.run.command),
+            exit_code=self.run.exit_code,
+            api=self.api,
+            contract=self.contract or self.api,
+            runtime=next((it.runtime for it in self._starts if it.runtime != "real"), "real"),
+            coverage=self.merger.coverage(),
+            findings=self.merger.findings(self.groups, self.verdicts),
+            gaps=gaps.find(self.reports, self.run),
+        )
+
+
+def analyse(folder: Folder, contract: Contract = None, player: type[Replay] = Replay) -> Analysis:
     run = read_or(folder.run, Run, Run())
     try:
-        return summarize(replay_all(folder.trace_files(), contract), run, folder, contract)
+        reports = replay_all(
+            folder.trace_files(), partial(replay, contract=contract, player=player)
+        )
+        return Analysis(reports, run, folder, contract)
     except (EOFError, MemoryError, OSError) as error:
         if isinstance(error, OSError) and error.errno != errno.ENOMEM:
             raise
@@ -28,25 +72,3 @@ def analyse(folder: Folder, contract: Literal["hip", "cuda"] | None = None) -> A
             fix="The traces are kept. Where there is more memory, as on a compute node, run: "
             f"coherence audit --traces {shlex.quote(str(folder.path))}",
         ) from None
-
-
-def summarize(
-    reports: list[RankReport], run: Run, folder: Folder, contract: Literal["hip", "cuda"] | None
-) -> Audit:
-    silence.refuse(reports, run)
-    reports.sort(key=lambda it: (it.rank, it.path))
-    starts = [it.start for it in reports if it.start and it.runtime_calls]
-    api = starts[0].api or "hip"
-    merger = Merger(reports, Symbols(folder.symbols, addresses(reports)), api)
-    findings = merger.findings()
-    return Audit(
-        version=__version__,
-        command=redacted(run.command),
-        exit_code=run.exit_code,
-        api=api,
-        contract=contract or api,
-        runtime=next((it.runtime for it in starts if it.runtime != "real"), "real"),
-        coverage=merger.coverage(),
-        findings=findings,
-        gaps=gaps.find(reports, run, findings),
-    )

@@ -1,12 +1,13 @@
 """What an audit found: the content of findings.json."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 SCHEMA = 2
 
 Certainty = Literal["race", "possible", "note", "cleared"]
+CERTAINTIES: tuple[Certainty, ...] = get_args(Certainty)
 Action = Literal[
     "memset",
     "copy",
@@ -30,7 +31,6 @@ Doubt = Literal[
     "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
     "atomics",  # two kernels write them
     "flag",  # a kernel then sets a word that the CPU may poll
-    "polled",  # the CPU reads them once it has seen a kernel's flag change
     "string",  # the CPU's load is in a string function, and may lie past the string's end
     "threads",  # host threads could order them by means that are not seen, such as atomics
     "not-modelled",  # a call between the two may order them
@@ -130,6 +130,19 @@ class Experiment(Struct, frozen=True):
     outcome: Outcome
     reversals: int = 0  # how often the two calls really ran in the other order, over all ranks
     evidence: str = ""  # for a race: the first difference
+
+
+class Verdict(Struct, frozen=True):
+    """What --confirm keeps of a finding, beside the traces."""
+
+    experiment: Experiment
+    pair: str = ""  # for a race: the id of the pair that was reversed at the first difference
+
+    @property
+    def certainty(self) -> Certainty:
+        if self.experiment.outcome in ("differs", "fails"):
+            return "race"
+        return "cleared" if self.experiment.outcome == "same" else "possible"
 
 
 class Finding(Struct, kw_only=True):

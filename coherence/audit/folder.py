@@ -27,6 +27,7 @@ class Run(msgspec.Struct):
     command: list[str] = []
     exit_code: int | None = None  # None while it runs, and if the job was killed
     ranks: list[tuple[int, int]] | None = None  # the start and the end of each range of --ranks
+    seconds: float | None = None  # None if the run is of a release that did not note written files
 
 
 class _Versioned(msgspec.Struct):
@@ -44,6 +45,14 @@ class Folder:
     @property
     def forced(self) -> "Folder":
         return Folder(self.path / "forced")
+
+    @property
+    def experiments(self) -> "Folder":
+        return Folder(self.path / "confirm")
+
+    @property
+    def verdicts(self) -> Path:
+        return self.traces / "verdicts.json"
 
     @property
     def run(self) -> Path:
@@ -129,7 +138,8 @@ class Folder:
             self.traces.mkdir(exist_ok=True)
             named = (it for it in self.path.iterdir() if CASES_NAME.fullmatch(it.name))
             cases = filter(_is_unedited, named)
-            for path in (self.findings, self.page, self.symbols, *cases, *self._own_traces()):
+            made = self.findings, self.page, self.symbols, self.verdicts
+            for path in (*made, *cases, *self._own_traces()):
                 path.unlink(missing_ok=True)
         except OSError as error:
             raise self._unwritable(error) from None

@@ -49,7 +49,7 @@ def choose(audit: Audit) -> list[Finding]:
     chosen = []
     delayed: set[str] = set()
     prompt: set[str] = set()
-    for finding in audit.findings:
+    for finding in (it for it in audit.findings if it.certainty != "cleared"):
         earlier = set(finding.earlier.site.split())
         later = set(finding.later.site.split()) - earlier
         if earlier and not earlier & prompt and not later & delayed:

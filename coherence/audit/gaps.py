@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from coherence.audit.findings import Finding, Gap
+from coherence.audit.findings import Gap
 from coherence.audit.folder import DEFAULT_RANKS, Run
-from coherence.audit.output import names, words
+from coherence.audit.output import names
 from coherence.audit.replay import ranges
 from coherence.audit.replay.report import RankReport, text
 from coherence.audit.trace.records import Unseen
@@ -34,7 +34,7 @@ ENDINGS = {
 }
 
 
-def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -> list[Gap]:
+def find(reports: Sequence[RankReport], run: Run) -> list[Gap]:
     return [
         *_failures(reports, run),
         *modules(reports),
@@ -42,8 +42,7 @@ def find(reports: Sequence[RankReport], run: Run, findings: Sequence[Finding]) -
         *_ranks(reports, run),
         *_calls(reports),
         *_mpi(reports, run),
-        *_limits(reports, findings),
-        *_waits(findings),
+        *_limits(reports),
     ]
 
 
@@ -100,17 +99,6 @@ def _way_past(it: Unseen) -> tuple[str, str]:
     return ", through the driver, as a static runtime, cuBLAS and OpenMP offload do", fix
 
 
-def _waits(findings: Sequence[Finding]) -> Iterator[Gap]:
-    """Accepting a module must not also accept each race that it might hide."""
-    for it in findings:
-        if it.doubts == ["unseen-wait"]:
-            yield Gap(
-                f"wait:{it.id}",
-                f"{words.pair(it)} is a race, unless an unseen module waits between the two",
-                f"{it.fix}; or if the module does wait there, accept this gap with --known",
-            )
-
-
 def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
     chosen = ranges.of([edge for span in run.ranks or [DEFAULT_RANKS] for edge in span])
     untraced = _without_trace(reports)
@@ -164,15 +152,18 @@ def _mpi(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
         )
 
 
-def _limits(reports: Sequence[RankReport], findings: Sequence[Finding]) -> Iterator[Gap]:
+def _limits(reports: Sequence[RankReport]) -> Iterator[Gap]:
     if forgotten := sum(it.forgotten for it in reports):
         cause = f"the analysis dropped {forgotten:,} pending accesses, past its limit"
         yield Gap("pending-limit", cause, "audit a run with fewer calls between two waits")
-    # Memory that is not watched matters only where nothing orders a kernel and another call.
-    left_out = any(it.unwatched_bytes for it in reports)
-    if left_out and any("unmeasured" in it.doubts for it in findings):
-        cause = "a possible race lies in memory where the kernel's writes were not measured"
-        yield Gap("watch-limit", cause, "raise --watch-limit, or audit a smaller input")
+    if (refused := next((it.refused for it in reports if it.refused), None)) is not None:
+        yield Gap(
+            "watchpoints",
+            f"the system refused hardware watchpoints ({refused}), so the CPU's own loads and "
+            "stores were not seen",
+            "ask for kernel.perf_event_paranoid at 2 or less, and run without a debugger; or check "
+            "by hand where the CPU touches GPU or pinned memory, and accept this gap with --known",
+        )
 
 
 def _file(path: str) -> str:

@@ -1,15 +1,17 @@
-"""All ranks' pairs as findings. One pair of call stacks is one finding."""
+"""All ranks' pairs as findings, with files and lines."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from pathlib import PurePosixPath
 
 from msgspec.structs import asdict
 
 from coherence.audit import gaps, places
 from coherence.audit.findings import (
+    CERTAINTIES,
     Coverage,
     Disputed,
     Finding,
@@ -19,7 +21,9 @@ from coherence.audit.findings import (
     Place,
     Queue,
     Side,
+    Verdict,
 )
+from coherence.audit.grouping import Group, Stacks, by_missing_wait
 from coherence.audit.output.fixes import fix
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
@@ -27,8 +31,7 @@ from coherence.audit.replay.touches import Doer
 from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
 
-# The same for each caller of a wrapper, such as the one around a code's frees.
-ABOUT_THE_RUNTIME = {"disputed", "visibility"}
+Parts = list[tuple[str, list[tuple[str, int]]]]  # calls, each with the files and lines of its stack
 
 
 def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
@@ -49,17 +52,22 @@ class Merger:
         self._place = cache(
             lambda at, site, kernel=None: places.place(reports[at], symbols, site, kernel)
         )
+        self._calls = cache(self._describe)
 
-    def findings(self) -> list[Finding]:
-        alike: dict[str, list[Finding]] = {}
+    def groups(self) -> dict[str, Group]:
+        """By the id of the finding that each one makes."""
+        by_id: dict[str, Stacks] = {}
         for at, report in enumerate(self.reports):
             for pair in report.pairs:
-                finding = self._finding(at, pair)
-                alike.setdefault(finding.id, []).append(finding)
-        found = sorted(map(self._one, alike.values()), key=lambda it: it.certainty != "race")
-        by_stack = [it for it in found if not ABOUT_THE_RUNTIME & {*it.doubts}]
-        _tell_apart([side for it in by_stack for side in (it.earlier, it.later)])
-        found = by_stack + _by_line([it for it in found if ABOUT_THE_RUNTIME & {*it.doubts}])
+                name, lines = self._names(at, pair)
+                by_id.setdefault(name, Stacks(name, lines)).found.append((at, pair))
+        return {_id(group): group for group in by_missing_wait(by_id.values())}
+
+    def findings(self, groups: dict[str, Group], verdicts: Mapping[str, Verdict]) -> list[Finding]:
+        found = [self._finding(name, group, verdicts.get(name)) for name, group in groups.items()]
+        found.sort(key=lambda it: CERTAINTIES.index(it.certainty))
+        sides = ([it.earlier, it.later, *it.other_earlier, *it.other_later] for it in found)
+        _tell_apart([side for each in sides for side in each])
         for finding in found:
             finding.fix = fix(finding, self.api)
         return found
@@ -87,29 +95,30 @@ class Merger:
             ],
         )
 
-    def _one(self, alike: list[Finding]) -> Finding:
-        """The surest speaks for all. A measurement is worth more than a pointer."""
+    def _names(self, at: int, pair: Pair) -> tuple[str, tuple[str, str]]:
+        """The id of its two stacks, and what its two calls are called by their own lines."""
+        sides = [self._calls(at, it.site, it.kernel, it.graph) for it in (pair.earlier, pair.later)]
+        (earlier, first_line), (later, second_line) = sides
+        # One kernel that adds to a sum from several streams is one question, whoever launches it.
+        one_sum = "atomics" in pair.doubts and first_line == second_line
+        lines = _digest(first_line), _digest(second_line)
+        return _digest(first_line + second_line if one_sum else earlier + later), lines
 
-        def doubt(it: Finding) -> tuple[bool, bool, int]:
-            return (
-                bool(it.doubts),
-                bool({"kernel-reads", "unmeasured"} & {*it.doubts}),
-                len(it.doubts),
-            )
+    def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
+        name = self.reports[at].kernels.get(kernel) or None
+        calls = [(self._place(at, site, name), name)]
+        calls += [(self._place(at, graph), None)] if graph else []
+        whole = [(it.call, list(map(_line, places.own_frames(it, name)))) for it, name in calls]
+        return whole, [(call, frames[:1]) for call, frames in whole]
 
-        best = min(alike, key=doubt)
-        times: dict[int, int] = {}
-        for it in alike:
-            if it.certainty == best.certainty:
-                times[it.ranks[0]] = max(times.get(it.ranks[0], 0), it.times)
-        _take_sites(best, alike)
-        best.ranks, best.times = sorted(times), sum(times.values())
-        return best
-
-    def _finding(self, at: int, pair: Pair) -> Finding:
-        report = self.reports[at]
-        earlier, later = map(self._side, (at, at), (pair.earlier, pair.later), pair.modes)
-        doubts = list(pair.doubts)
+    def _finding(self, name: str, group: Group, verdict: Verdict | None) -> Finding:
+        lead = next((it for it in group if verdict and it.id == verdict.pair), group[0])
+        at, pair = lead.surest
+        as_sure = [it for it in group if it.certainty == lead.certainty]
+        earlier, later = (
+            self._sides(lead, group, as_sure, attrgetter(side), index)
+            for index, side in enumerate(("earlier", "later"))
+        )
         memory = None
         if it := pair.bytes:
             memory = Memory(
@@ -119,25 +128,51 @@ class Merger:
                 allocation_size=it.allocation_size,
                 allocation=self._place(at, it.allocation) if it.allocation else None,
             )
-        # One kernel that adds to a sum from several streams is one question, whoever launches it.
-        one_sum = "atomics" in doubts and earlier.frame == later.frame
+        times: dict[int, int] = {}
+        for where, each in (found for stacks in as_sure for found in stacks.as_sure):
+            rank = self.reports[where].rank
+            times[rank] = max(times.get(rank, 0), each.times)
         return Finding(
-            id=_name(earlier, earlier.graph, later, later.graph, depth=1 if one_sum else None),
-            certainty="possible" if doubts else "race",
-            earlier=earlier,
-            later=later,
+            id=name,
+            certainty=verdict.certainty if verdict else lead.certainty,
+            earlier=earlier[0],
+            later=later[0],
             memory=memory,
-            ranks=[report.rank],
-            times=pair.times,
-            doubts=doubts,
+            ranks=sorted(times),
+            times=sum(times.values()),
+            doubts=list(pair.doubts),
             rule=Disputed(rule.name, rule.text, rule.source) if (rule := pair.rule) else None,
+            other_earlier=earlier[1:],
+            other_later=later[1:],
+            pairs=[it.id for it in as_sure],
+            experiment=verdict.experiment if verdict else None,
         )
+
+    def _sides(
+        self,
+        lead: Stacks,
+        group: Group,
+        as_sure: Group,
+        doer_of: Callable[[Pair], Doer],
+        index: int,
+    ) -> list[Side]:
+        """Each call stack once, and the lead's first. --force delays all that it stands for."""
+        found: dict[str, Side] = {}
+        for at, pair in (it.surest for it in (lead, *group)):
+            doer = doer_of(pair)
+            stack = str(self._calls(at, doer.site, doer.kernel, doer.graph)[0])
+            if stack not in found:
+                found[stack] = self._side(at, doer, pair.modes[index])
+        sides = list(found.values())
+        doers = ((at, doer_of(pair)) for it in as_sure for at, pair in it.as_sure)
+        keys = {self.reports[at].site(it.graph or it.site).key for at, it in doers if it.is_work}
+        sides[0].site = " ".join(sorted(keys))
+        return sides
 
     def _side(self, at: int, doer: Doer, mode: Mode) -> Side:
         report = self.reports[at]
         kernel = report.kernels.get(doer.kernel) or None
         queue = doer.queue
-        in_a_stream = queue and doer.action not in ("allocate", "free")
         return Side(
             **asdict(self._place(at, doer.site, kernel)),
             action=doer.action,
@@ -148,7 +183,6 @@ class Merger:
             stream_created=self._place(at, queue.site) if queue and queue.site else None,
             other_memory=doer.other_memory,
             graph=self._place(at, doer.graph) if doer.graph else None,
-            site=report.site(doer.graph or doer.site).key if in_a_stream else "",
         )
 
     def _kernel_sites(self) -> list[KernelSite]:
@@ -158,30 +192,10 @@ class Merger:
                 kernel = report.kernels.get(number) or None
                 place = self._place(at, site, kernel)
                 new = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
-                it = found.setdefault((_name(place), kernel), new)
+                it = found.setdefault((_digest(self._calls(at, site, number, 0)[0]), kernel), new)
                 it.launches += launches
                 it.samples += report.samples[site, number]
         return list(found.values())
-
-
-def _by_line(findings: list[Finding]) -> list[Finding]:
-    """The first of those that end in the same two lines speaks for all."""
-    folded: dict[str, Finding] = {}
-    for it in findings:
-        sides = it.earlier, it.earlier.graph, it.later, it.later.graph
-        it.id = _name(*sides, depth=1, about="runtime")
-        if (first := folded.setdefault(it.id, it)) is not it:
-            first.ranks, first.times = sorted({*first.ranks, *it.ranks}), first.times + it.times
-            _take_sites(first, [first, it])
-    return list(folded.values())
-
-
-def _take_sites(speaker: Finding, alike: list[Finding]) -> None:
-    """--force must delay each call that the finding stands for."""
-    speaker.earlier.site, speaker.later.site = (
-        " ".join(sorted({site for side in sides for site in side.site.split()}))
-        for sides in ([it.earlier for it in alike], [it.later for it in alike])
-    )
 
 
 def _tell_apart(sides: list[Side]) -> None:
@@ -190,7 +204,7 @@ def _tell_apart(sides: list[Side]) -> None:
     for side in sides:
         at_line.setdefault((side.file, side.line), []).append(side)
     for alike in (each for (file, _), each in at_line.items() if file):
-        for frames in zip(*map(places.own_frames, alike), strict=False):
+        for frames in zip(*(places.own_frames(it, it.kernel) for it in alike), strict=False):
             if len(set(map(_line, frames))) > 1:
                 for side, frame in zip(alike, frames, strict=True):
                     side.caller = frame
@@ -201,7 +215,11 @@ def _line(frame: Frame) -> tuple[str, int]:
     return PurePosixPath(frame.file or frame.module).name, frame.line or frame.offset
 
 
-def _name(*calls: Place | None, depth: int | None = None, about: str = "") -> str:
+def _digest(parts: Parts | list[str]) -> str:
     """The same in each run, and also after a rebuild if there is debug information."""
-    parts = [(it.call, list(map(_line, places.own_frames(it)[:depth]))) for it in calls if it]
-    return hashlib.sha256(f"{about}{parts}".encode()).hexdigest()[:10]
+    return hashlib.sha256(str(parts).encode()).hexdigest()[:10]
+
+
+def _id(group: Group) -> str:
+    """It changes with each new pair, which an entry of --known must not excuse unseen."""
+    return group[0].id if len(group) == 1 else _digest(sorted(it.id for it in group))

@@ -68,6 +68,6 @@ def _bare(function: str) -> str:
     return function.removesuffix(" const").rpartition(" ")[2]
 
 
-def own_frames(call: Place) -> list[Frame]:
+def own_frames(call: Place, kernel: str | None) -> list[Frame]:
     """All, if the application is itself installed as a library."""
-    return [it for it in call.stack if is_own(it, getattr(call, "kernel", None))] or call.stack
+    return [it for it in call.stack if is_own(it, kernel)] or call.stack

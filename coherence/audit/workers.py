@@ -14,14 +14,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from coherence.audit.replay.rank import replay
 from coherence.audit.replay.report import RankReport
 
 MOST_WORKERS = 16  # a login node is shared
 QUIET = 30.0  # seconds that a batch log may go without a line
+Replayer = Callable[[Path, Callable[[int], None]], RankReport]  # it tells its progress in bytes
 
 
-def replay_all(paths: list[Path], contract: str | None) -> list[RankReport]:
+def replay_all(paths: list[Path], replay: Replayer) -> list[RankReport]:
     """Raises EOFError if a worker is killed."""
     context = multiprocessing.get_context("fork")
     workers = min(len(paths), len(os.sched_getaffinity(0)), MOST_WORKERS)
@@ -30,7 +30,7 @@ def replay_all(paths: list[Path], contract: str | None) -> list[RankReport]:
         for number in range(workers):
             reader, writer = context.Pipe(duplex=False)
             share = paths[number::workers]
-            context.Process(target=_work, args=(share, contract, writer.send)).start()
+            context.Process(target=_work, args=(share, replay, writer.send)).start()
             writer.close()
             readers.append(reader)
         return _gather(readers, paths)
@@ -40,10 +40,10 @@ def replay_all(paths: list[Path], contract: str | None) -> list[RankReport]:
             worker.join()
 
 
-def _work(paths: list[Path], contract: str | None, send: Callable[[object], None]) -> None:
+def _work(paths: list[Path], replay: Replayer, send: Callable[[object], None]) -> None:
     """Sends each number of bytes that it has read, and then its reports or its error."""
     try:
-        send([replay(path, contract, send) for path in paths])
+        send([replay(path, send) for path in paths])
     except (Exception, KeyboardInterrupt) as error:
         error.add_note(traceback.format_exc())
         send(error)

@@ -12,6 +12,7 @@ from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict, Gate
 from coherence.oracle.contract import Contract, Rule, contract
 from coherence.oracle.engine import Engine
+from coherence.oracle.history import History
 from coherence.oracle.misuse import misuses
 from coherence.oracle.rules import FINE_GRAINED
 from coherence.oracle.tags import changing_steps
@@ -29,11 +30,24 @@ def analyse(listing: Listing, api: str) -> "Analysis":
     return Analysis(listing, api, contract(api))
 
 
+def fork_or_join(engine: Engine, thread: int) -> None:
+    """In a case, the main thread starts each other one, and its next step joins them all."""
+    if thread not in engine.threads:
+        engine.release(0, "fork")
+        engine.acquire(thread, "fork")
+    elif not thread:
+        for other in list(engine.threads)[1:]:
+            engine.release(other, "join")
+            engine.end(other)
+            engine.acquire(0, "join")
+
+
 class Analysis:
     def __init__(self, listing: Listing, api: str, rules: Contract) -> None:
         self.listing, self.api, self.contract = listing, api, rules
         self.misuses = tuple(misuses(listing, api))
-        self._engine = Engine(rules, DEPTH, explain=True)
+        self._history = History(DEPTH)
+        self._engine = Engine(rules, explain=True, uses_of=self._history.uses)
         self._uses: list[list[Use]] = []  # by step
         self._met: dict[Use, dict[Use, bool]] = {}  # whether each earlier access precedes it
         self._run()
@@ -41,15 +55,12 @@ class Analysis:
     def _run(self) -> None:
         engine, count = self._engine, 0
         for index, step in enumerate(self.listing.steps):
-            if step.thread not in engine.threads:
-                engine.fork(step.thread)
-            elif not step.thread:
-                for thread in list(engine.threads)[1:]:
-                    engine.join(thread)
+            fork_or_join(engine, step.thread)
             self._uses.append(uses := [])
             for effect in step.effects:
-                for use, earlier in engine.apply(index, effect, step.thread):
+                for use in engine.apply(index, effect, step.thread):
                     uses.append(use)
+                    earlier = self._history.add(use)
                     if step.thread:
                         earlier = self._between_threads(use, earlier)
                     elif effect.op is Op.CONSUME:

@@ -1,14 +1,17 @@
 """An engine that also knows what each disputed rule would have ordered, in the same pass."""
 
+from collections.abc import Hashable
+
 from coherence.oracle.agents import UNKNOWN, Agent, Use
-from coherence.oracle.clocks import Clock, released
-from coherence.oracle.contract import TRIGGERS, Promise, Rule, contract
-from coherence.oracle.engine import Engine, Meeting
+from coherence.oracle.clocks import Clock, Visibility, released
+from coherence.oracle.contract import TRIGGERS, Contract, Promise, Rule, contract
+from coherence.oracle.engine import Engine
 from coherence.oracle.triggers import Then
 from coherence.program import Event, Stream
 from coherence.program.effects import Effect, Op
 
 EVENT_WAITS = (Op.SYNC_EVENT, Op.QUERY_EVENT)
+PAGEABLE_COPIES = ("async-copy-pageable", "async-copy-source")
 
 
 class DisputingEngine(Engine):
@@ -16,35 +19,54 @@ class DisputingEngine(Engine):
 
     def __init__(self, api: str) -> None:
         super().__init__(contract(api))
-        self.generous = contract(api, disputed=True)
-        self._shadows: dict[tuple[int, Rule], Agent] = {}
-        self._releases: dict[object, tuple[Rule, Clock]] = {}  # by event
+        self.generous = Contract([*contract(api, disputed=True).rules.values(), *_unpromised(api)])
+        self._shadows: dict[int, dict[Rule, Agent]] = {}  # by thread
+        self._released: dict[Hashable, dict[Rule, Clock]] = {}  # the shadows', by key
+        self._fenced: dict[object, tuple[Rule, Clock]] = {}  # by event
         disputed = self.generous.rules.keys() - self.contract.rules.keys()
         self._ops = {op for name in disputed for when in TRIGGERS[name] for op in when.ops}
 
-    def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Meeting]:
-        meetings = super().apply(call, effect, thread)
+    def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Use]:
+        uses = super().apply(call, effect, thread)
         if effect.op in self._ops:
             promise = self.generous.promise(effect)
             for then, rule in promise.rules.items():
                 if rule.grade == "disputed":
-                    self._suppose(rule, then, promise, effect, thread, meetings)
-        elif effect.op in EVENT_WAITS and (release := self._releases.get(effect.target)):
+                    self._suppose(rule, then, promise, effect, thread, uses)
+        elif effect.op in EVENT_WAITS and (release := self._fenced.get(effect.target)):
             shadow = self._shadow(thread, release[0])
             shadow.join(release[1], shadow)
-        return meetings
+        return uses
+
+    def release(self, thread: int, key: Hashable) -> None:
+        super().release(thread, key)
+        self._released[key] = {rule: it.clock for rule, it in self._shadows.get(thread, {}).items()}
+
+    def acquire(self, thread: int, key: Hashable) -> None:
+        super().acquire(thread, key)
+        for rule, clock in self._released.get(key, {}).items():
+            shadow = self._shadow(thread, rule)
+            shadow.join(clock, shadow)
+
+    def end(self, thread: int) -> None:
+        super().end(thread)
+        self._shadows.pop(thread, None)
+
+    def forget_release(self, key: Hashable) -> None:
+        self.releases.pop(key, None)
+        self._released.pop(key, None)
 
     def would_order(self, earlier: Use, thread: int) -> list[Rule]:
         """The disputed rules by which that thread would know that `earlier` is done and visible."""
         return [
             rule
-            for (owner, rule), shadow in self._shadows.items()
-            if owner == thread and UNKNOWN != earlier.seen_by(shadow.clock) >= earlier.needs
+            for rule, shadow in self._shadows.get(thread, {}).items()
+            if UNKNOWN != earlier.seen_by(shadow.clock) >= earlier.needs
         ]
 
     def forget(self, event: Event) -> None:
         self.events.pop(event, None)
-        self._releases.pop(event, None)
+        self._fenced.pop(event, None)
 
     def _suppose(
         self,
@@ -53,20 +75,32 @@ class DisputingEngine(Engine):
         promise: Promise,
         effect: Effect,
         thread: int,
-        meetings: list[Meeting],
+        uses: list[Use],
     ) -> None:
         shadow = self._shadow(thread, rule)
         if not isinstance(stream := effect.order, Stream):
             self._await(shadow, effect, promise)
             return
-        clock = meetings[0][0].before if then is Then.EARLIER_DONE else self.streams[stream].clock
+        if then is Then.SOURCE_READ:
+            lane = self._side_lane(shadow, stream.device, Visibility.COHERENT)
+            shadow.join(self._mark([it for it in uses if it.access.mode == "read"], lane), shadow)
+            return
+        clock = uses[0].before if then is Then.EARLIER_DONE else self.streams[stream].clock
         clock = released(clock, stream.device, promise.visibility)
         if isinstance(effect.target, Event):
-            self._releases[effect.target] = rule, clock
+            self._fenced[effect.target] = rule, clock
         else:
             shadow.join(clock, shadow)
 
     def _shadow(self, thread: int, rule: Rule) -> Agent:
-        if (thread, rule) not in self._shadows:
-            self._shadows[thread, rule] = self._agent(self.threads[thread].lane)
-        return self._shadows[thread, rule]
+        shadows = self._shadows.setdefault(thread, {})
+        if rule not in shadows:
+            shadows[rule] = self._agent(self.threads[thread].lane)
+        return shadows[rule]
+
+
+def _unpromised(api: str) -> list[Rule]:
+    """CUDA treats pageable memory as HIP does, but does not say so."""
+    source = "CUDA promises nothing here, and known versions keep HIP's rule"
+    names = PAGEABLE_COPIES if api == "cuda" else ()
+    return [Rule(name, contract("hip").rules[name].text, "disputed", source) for name in names]

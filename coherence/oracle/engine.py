@@ -1,19 +1,16 @@
 """Happens-before, one effect at a time. It knows the contract, and no program."""
 
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
 from coherence.oracle.clocks import Clock, Lane, Visibility, merged, released, tick
 from coherence.oracle.contract import Contract, Promise
-from coherence.oracle.history import History
 from coherence.oracle.triggers import Then
 from coherence.program import Buffer, Event, Stream
-from coherence.program.effects import COPIES, Access, Effect, Op, Place
+from coherence.program.effects import COPIES, Access, Effect, Op, Place, Somewhere
 from coherence.program.handles import Request
 from coherence.program.memory import COARSE
-
-# A new access, each earlier one that it conflicts with, and whether that one precedes it.
-Meeting = tuple[Use, dict[Use, bool]]
 
 
 class Launch(NamedTuple):
@@ -23,10 +20,18 @@ class Launch(NamedTuple):
 
 
 class Engine:
-    """By default its memory stays flat. With `explain`, `Use.cause` tells what ordered a pair."""
+    """By default its memory stays flat. With `explain`, `Use.cause` tells what ordered a pair.
 
-    def __init__(self, contract: Contract, depth: int = 1, explain: bool = False) -> None:
-        self.contract, self.history, self.explain = contract, History(depth), explain
+    `uses_of` gives the earlier uses of a place, for a pool that hands the same bytes out again.
+    """
+
+    def __init__(
+        self,
+        contract: Contract,
+        explain: bool = False,
+        uses_of: Callable[[Place], Iterable[Use]] = lambda place: (),
+    ) -> None:
+        self.contract, self.explain, self.uses_of = contract, explain, uses_of
         self.threads = {0: self._agent(Lane(None))}
         self.any_thread = self._agent(Lane(None))  # knows what some thread has waited for
         self.streams: dict[Stream, Agent] = {}
@@ -37,21 +42,30 @@ class Engine:
         self._launch: Launch | None = None  # the latest; a graph's nodes follow their launch
         self._branch_lanes: dict[tuple[Stream, Lane], Lane] = {}
         self._side_lanes: dict[tuple[Lane, int | None, int], Lane] = {}
-        self._idle_lanes: list[Lane] = []  # of threads that have been joined
+        self.releases: dict[Hashable, tuple[Clock, Agent]] = {}
+        self._idle_lanes: dict[Lane, int] = {}  # of threads that have ended, with their last call
         self._call = -1
 
-    def fork(self, thread: int) -> None:
-        """The main thread, 0, starts another."""
-        main, lane = self.threads[0], self._idle_lanes.pop() if self._idle_lanes else Lane(None)
-        self.threads[thread] = self._agent(lane)
-        self.threads[thread].join(main.clock, main)
+    def release(self, thread: int, key: Hashable) -> None:
+        """Whoever acquires the key comes after all that this thread has done or waited for."""
+        host = self.threads[thread]
+        host.clock = merged(host.clock, tick(host.lane, self._call, Visibility.SYSTEM))
+        self.releases[key] = host.clock, host
 
-    def join(self, thread: int) -> None:
+    def acquire(self, thread: int, key: Hashable) -> None:
+        """A thread begins with this call, and knows nothing if no one has released the key."""
+        clock, source = self.releases.get(key, ({}, self.any_thread))
+        if thread not in self.threads:
+            self.threads[thread] = self._agent(self._lane_after(clock))
+        self.threads[thread].join(clock, source)
+
+    def end(self, thread: int) -> None:
+        """It orders nothing. A join is a release before it, and an acquire."""
         ended = self.threads.pop(thread)
-        self.threads[0].join(ended.clock, ended)
-        self._idle_lanes.append(ended.lane)
+        self.any_thread.join(ended.clock, ended)
+        self._idle_lanes[ended.lane] = ended.clock.get(ended.lane, (self._call,))[0]
 
-    def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Meeting]:
+    def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Use]:
         """`call` numbers the calls in the order of their issue; one may have several effects."""
         self._call, host, promise = call, self.threads[thread], self.contract.promise(effect)
         if Then.AWAITS in promise.rules:
@@ -77,7 +91,7 @@ class Engine:
         for access in effect.accesses:
             if access.mode == "free" and access.pooled:
                 self.pooled[access.place] = actor.clock
-        return [(use, self.history.add(use)) for use in uses]
+        return uses
 
     # Before the work
 
@@ -131,7 +145,7 @@ class Engine:
     def _after_free(self, stream: Agent, place: Place, promise: Promise) -> None:
         """The pool may give another address, so it orders these bytes and nothing else."""
         freed = self.pooled.pop(place, {})
-        for use in self.history.uses(place):
+        for use in self.uses_of(place):
             if (visibility := use.seen_by(freed)) != UNKNOWN:
                 lane = self._side_lane(stream, use.cache, visibility)
                 stream.join(
@@ -168,7 +182,7 @@ class Engine:
         self, access: Access, effect: Effect, promise: Promise, host: Agent, actor: Agent
     ) -> Use:
         needs, staged = Visibility.DEVICE, False
-        if isinstance(place := access.place, Buffer):
+        if isinstance(place := access.place, (Buffer, Somewhere)):
             if access.mode == "write":
                 needs = Visibility.SYSTEM if place.memory in COARSE else Visibility.COHERENT
             staged = place.memory == "pageable" and access.mode == "read" and effect.op in COPIES
@@ -207,6 +221,14 @@ class Engine:
 
     def _agent(self, lane: Lane) -> Agent:
         return Agent(lane, joins=[] if self.explain else None)
+
+    def _lane_after(self, clock: Clock) -> Lane:
+        """A new thread goes on in the lane of one that it comes after, so clocks stay small."""
+        for lane, last in self._idle_lanes.items():
+            if lane in clock and clock[lane][0] >= last:
+                del self._idle_lanes[lane]
+                return lane
+        return Lane(None)
 
     def _stream(self, stream: Stream) -> Agent:
         if agent := self.streams.get(stream):

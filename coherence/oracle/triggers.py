@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from coherence.oracle.clocks import Visibility
 from coherence.program import Buffer, Event, Stream
-from coherence.program.effects import Effect, Op
+from coherence.program.effects import Effect, Op, Somewhere
 
 Grade = Literal["documented", "assumed", "disputed"]
 
@@ -42,7 +42,7 @@ def situation(effect: Effect) -> Situation:
     op, accesses, order, _, target, fence = effect
     reads = changes = None
     for place, _, _, mode in accesses:
-        if isinstance(place, Buffer):
+        if isinstance(place, (Buffer, Somewhere)):
             if mode == "read":
                 reads = place.memory
             else:

@@ -14,7 +14,14 @@ from coherence.program.handles import (
     Stream,
 )
 
-Place = Buffer | Descriptor | Handle | Module
+
+class Somewhere(NamedTuple):
+    """Bytes of one kind of memory, for a caller that keeps track of which ones itself."""
+
+    memory: str
+
+
+Place = Buffer | Somewhere | Descriptor | Handle | Module
 Mode = Literal["read", "write", "free", "allocate"]
 DATA: tuple[Mode, Mode] = ("read", "write")
 
@@ -76,6 +83,10 @@ class Access(NamedTuple):
     start: int
     stop: int
     mode: Mode
+
+    @classmethod
+    def somewhere(cls, memory: str, mode: Mode) -> "Access":
+        return cls(Somewhere(memory), 0, 0, mode)
 
     @property
     def pooled(self) -> bool:

@@ -10,8 +10,10 @@ from oracle.samples import drawn, with_libraries
 from coherence.fuzz.drawing import Dice, Drawing
 from coherence.oracle import APIS, analyse
 from coherence.oracle.agents import Use
+from coherence.oracle.analysis import fork_or_join
 from coherence.oracle.contract import contract
 from coherence.oracle.engine import Engine
+from coherence.oracle.history import History
 from coherence.program import Buffer, Event, Request, Stream
 from coherence.program.effects import Access, Effect, Op
 
@@ -38,23 +40,24 @@ def sync(stream):
     return call(Op.SYNC_STREAM, target=stream)
 
 
-def feed(engine, calls):
+def detector(api, depth=1, **options):
+    history = History(depth)
+    return Engine(contract(api), uses_of=history.uses, **options), history
+
+
+def feed(detector, calls):
     """Each call is a thread and its effects. Gives the pairs of calls that race."""
-    found = set()
+    (engine, history), found = detector, set()
     for number, (thread, effects) in enumerate(calls):
-        if thread not in engine.threads:
-            engine.fork(thread)
-        elif not thread:
-            for other in engine.threads.keys() - {0}:
-                engine.join(other)
+        fork_or_join(engine, thread)
         for effect in effects:
-            for _, met in engine.apply(number, effect, thread):
+            for met in map(history.add, engine.apply(number, effect, thread)):
                 found |= {(use.call, number) for use, ordered in met.items() if not ordered}
     return found
 
 
 def races(api, *effects):
-    return feed(Engine(contract(api)), [(0, [effect]) for effect in effects])
+    return feed(detector(api), [(0, [effect]) for effect in effects])
 
 
 # The default history against the full one
@@ -74,7 +77,7 @@ def samples():
 def test_the_last_write_and_the_reads_since_show_a_race_wherever_there_is_one(api):
     racy = fewer = 0
     for listing in samples():
-        found = feed(Engine(contract(api)), [(step.thread, step.effects) for step in listing.steps])
+        found = feed(detector(api), [(step.thread, step.effects) for step in listing.steps])
         every = {conflict.pair for conflict in analyse(listing, api).every if conflict.racy}
         assert bool(found) == bool(every), "\n".join(listing.setup() + listing.describe(api))
         racy += bool(found)
@@ -92,7 +95,7 @@ def test_the_depth_does_not_decide_whether_a_read_before_an_ipc_read_races():
         call(Op.IPC_READ, target=event, read=DEVICE),
         kernel(B, write=DEVICE),
     )
-    deep = feed(Engine(contract("hip"), depth=6), [(0, [effect]) for effect in effects])
+    deep = feed(detector("hip", depth=6), [(0, [effect]) for effect in effects])
     assert races("hip", *effects) == deep
 
 
@@ -125,9 +128,9 @@ def time_steps(turns):
 
 def held(api, turns, **options):
     """How many accesses the engine keeps alive, and how many entries its containers have."""
-    engine = Engine(contract(api), **options)
-    assert not feed(engine, time_steps(turns))
-    seen, todo = {id(engine.contract): None}, [engine]
+    engine, history = detector(api, **options)
+    assert not feed((engine, history), time_steps(turns))
+    seen, todo = {id(engine.contract): None}, [engine, history]
     while todo:
         each = todo.pop()
         if id(each) not in seen and not isinstance(each, type | Enum):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from coherence.audit.confirm.plan import Action
 from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
 from coherence.audit.recorder.table.form import Row
 from coherence.audit.trace.records import HEADER
 from coherence.site.launcher import RANK, SIZE
 
-DELAY_MS = 20  # of --force
+DELAY_MS = 20  # of --force, and of a probe
 PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
 OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
 # What a wrapper returns if no library has its function.
@@ -28,6 +29,7 @@ def exports() -> str:
 def _lines() -> Iterator[str]:
     yield f'#define TRACE_HEADER "{HEADER.decode().strip()}\\n"'
     yield f"#define DELAY_MS {DELAY_MS}"
+    yield f"#define PLAN_ACTIONS {', '.join(it.name for it in Action)}"
     yield f'#define INTERNAL_MODULES "{INTERNAL}"'
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.touches import Doer
 from coherence.audit.trace.records import Descriptor
+from coherence.oracle.clocks import NEVER, Lane
 
 
 @dataclass
@@ -14,7 +15,9 @@ class Shared:
 
     unused: dict[int, Doer] = field(default_factory=dict)  # its set, until its launch
     spoilt: dict[int, Doer] = field(default_factory=dict)  # another thread's set since then
-    rounds: dict[int, Doer] = field(default_factory=dict)  # its set before an earlier launch
+    # Its set before its latest launch, and when that was.
+    rounds: dict[int, tuple[Doer, Lane, int]] = field(default_factory=dict)
+    rivals: dict[int, set[Doer]] = field(default_factory=dict)  # rounds not ordered before its set
 
 
 class Descriptors:
@@ -22,19 +25,25 @@ class Descriptors:
         self.pairs = pairs
         self._live: dict[int, Shared] = defaultdict(Shared)
 
-    def add(self, call: Descriptor) -> None:
+    def add(self, call: Descriptor, number: int) -> None:
         it, thread = self._live[call.descriptor], call.thread
+        host = self.pairs.engine.threads[thread]
         if call.what == "new":
             del self._live[call.descriptor]
         elif call.what == "set":
             setter = it.unused[thread] = Doer(call.site, "set")
+            it.rivals[thread] = {
+                rival
+                for rival, lane, launch in it.rounds.values()
+                if lane is not host.lane and host.clock.get(lane, (NEVER,))[0] < launch
+            }
             it.spoilt.pop(thread, None)
             it.spoilt |= {other: setter for other in it.unused if other != thread}
         elif thread in it.unused:
             user = Doer(call.site, "kernel", blocking=False)
-            it.rounds[thread] = it.unused.pop(thread)
+            it.rounds[thread] = it.unused.pop(thread), host.lane, number
             if intruder := it.spoilt.pop(thread, None):
                 self.pairs.descriptor(intruder, user, ())
                 return
-            for setter in {each for other, each in it.rounds.items() if other != thread}:
+            for setter in it.rivals[thread]:
                 self.pairs.descriptor(setter, user, ("no-overlap-seen",))

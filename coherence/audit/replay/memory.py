@@ -21,6 +21,7 @@ class Region:
     kind: str
     device: int = 0
     site: int | None = None  # None: all memory that the runtime did not allocate
+    freed: bool = False
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -34,7 +35,6 @@ class AddressSpace:
         self.version = self.held = self.most_held = 0
         self._starts: list[int] = []
         self._regions: dict[int, Region] = {}
-        self._live: set[Region] = set()
 
     def allocate(self, call: Allocate) -> tuple[Region, list[Region]]:
         """Also gives the regions in its place, whose free was not seen."""
@@ -46,7 +46,6 @@ class AddressSpace:
             self.free(old)
         insort(self._starts, region.start)
         self._regions[region.start] = region
-        self._live.add(region)
         self.version += 1
         self.held += region.stop - region.start
         self.most_held = max(self.most_held, self.held)
@@ -55,12 +54,13 @@ class AddressSpace:
     def free(self, region: Region) -> None:
         del self._starts[bisect_right(self._starts, region.start) - 1]
         del self._regions[region.start]
-        self._live.remove(region)
+        region.freed = True
         self.version += 1
         self.held -= region.stop - region.start
 
-    def holds(self, regions: set[Region]) -> bool:
-        return regions <= self._live
+    def live(self, among: Iterable[Region] | None = None) -> frozenset[Region]:
+        given = self._regions.values() if among is None else among
+        return frozenset(it for it in given if not it.freed)
 
     def find(self, address: int) -> Region:
         at = bisect_right(self._starts, address)

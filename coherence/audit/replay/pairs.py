@@ -1,15 +1,17 @@
 """Two calls that nothing orders, and how sure that is."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from coherence.audit.findings import Doubt
+from coherence.audit.findings import Certainty, Doubt, Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.flags import Flags
-from coherence.audit.replay.ranges import Ranges
-from coherence.audit.replay.touches import Doer, Touch
+from coherence.audit.replay.memory import Region
+from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap
+from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
 from coherence.oracle.agents import UNKNOWN, Use
 from coherence.oracle.contract import Rule
 from coherence.oracle.disputes import DisputingEngine
@@ -18,8 +20,9 @@ from coherence.program.handles import WORD
 
 # Disputed rules that the runtime is known to break. It keeps the others, as far as is known.
 BROKEN = ("memset-device", "copy-device", "free-pool")
-MOST_CLAIMS = 1024
-GUESSES = {"unmeasured", "other-writer"}
+OF_A_NOTE = {"disputed", "visibility", "string"}
+MOST_MEETINGS = 64  # of a pair, beside those with a sample
+MOST_CALLS = 8
 
 
 class Bytes(NamedTuple):
@@ -30,138 +33,162 @@ class Bytes(NamedTuple):
     allocation: int | None  # its site
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Pair:
     earlier: Doer
     later: Doer
-    modes: tuple[Mode, Mode]
-    bytes: Bytes | None  # None for a descriptor
-    doubts: tuple[Doubt, ...]
+    modes: tuple[Mode, Mode] = ("write", "read")
+    bytes: Bytes | None = None  # None for a descriptor
+    doubts: tuple[Doubt, ...] = ()
     rule: Rule | None = None
     times: int = 0
+    calls: list[tuple[int, int]] = field(default_factory=list)  # the first few, and the last
 
-    def with_doubt(self, doubt: Doubt) -> "Pair":
-        return replace(self, doubts=tuple(dict.fromkeys((*self.doubts, doubt))))
+    @property
+    def certainty(self) -> Certainty:
+        if OF_A_NOTE.intersection(self.doubts) and "no-fence" not in self.doubts:
+            return "note"
+        return "possible" if self.doubts else "race"
+
+    @property
+    def untestable(self) -> Outcome | None:
+        """Why no experiment can settle it."""
+        actions = {self.earlier.action, self.later.action}
+        if "cpu" in actions:
+            return "cpu"
+        if "atomics" in self.doubts:
+            return "atomics"
+        on_gpu = self.earlier.is_work or self.later.is_work
+        if not on_gpu or actions & {"free", "allocate", "set"} or "no-fence" in self.doubts:
+            return "no-experiment"
+        return None
 
 
 @dataclass(slots=True)
 class Case:
-    pair: Pair
-    first: int = 0  # the later call, the first time
-    calls: tuple[int, int] = (-1, -1)  # the latest two
-    # What it rests on, if later samples may disprove all of that; None once it stands anyway.
-    claims: set[tuple[Touch, Touch, Ranges]] | None = field(default_factory=set)
+    """A pair while the trace is read. Its bytes are judged at the end, when all samples are in."""
 
-    def outcome(self) -> Pair | None:
-        if self.claims is None or not all(
-            any(it.disproved and it.disproved(shared) for it in (old, new))
-            for old, new, shared in self.claims
-        ):
-            return self.pair
-        if GUESSES & {*self.pair.doubts}:
-            return None if len(self.claims) < MOST_CLAIMS else self.pair
-        return self.pair.with_doubt("varies")
+    pair: Pair
+    readers: frozenset[int] = frozenset()  # the sites that may have polled a flag in between
+    meetings: dict[tuple[Touch, Touch], None] = field(default_factory=dict)
 
 
 class Pairs:
-    def __init__(self, engine: DisputingEngine) -> None:
+    def __init__(self, engine: DisputingEngine, symbols: Collection[Region]) -> None:
         self.engine = engine
         self.thread = 0  # that makes the current call
         self.not_modelled = -1  # the latest call that may order work in an unknown way
+        self.unfenced = -1  # the latest wait for an event that was made without a system fence
         self.unseen_since = math.inf  # the call after which a module may have waited unseen
         self.flags = Flags()
+        self.on_meeting: Callable[[Pair, Touch, Use, Touch, Use], None] | None = None
         self._cases: dict[tuple[object, ...], Case] = {}
-        self._overlap = lru_cache(maxsize=4096)(_overlap)
+        self._may_meet = lru_cache(maxsize=4096)(lambda old, new: may_meet(old, new, symbols))
 
     def unordered(self, old: Touch, earlier: Use, new: Touch, later: Use) -> None:
-        shared, doubts = self._overlap(old, new)
-        if not shared:
+        if not self._may_meet(old, new):
             return
-        if old.flag and new.doer.action == "cpu":
-            self.flags.read_early(old, earlier)
-        more, rule = self._doubts(earlier, later)
-        doubts += more
-        key = old.doer.site, old.doer.graph, new.doer.site, new.doer.graph, doubts
+        by_cpu = new.doer.action == "cpu" and isinstance(new, Exact) and new.mode == "read"
+        if by_cpu and isinstance(old, Reach) and isinstance(new, Exact):
+            self.flags.read_early(old, earlier, new.region, new.doer.site)
+        doubts, rule = self._doubts(earlier, later)
+        readers = self.flags.readers(earlier, later)
+        key = old.doer.site, old.doer.graph, new.doer.site, new.doer.graph, doubts, readers
         if not (case := self._cases.get(key)):
-            pair = Pair(
-                old.doer, new.doer, (old.mode, new.mode), _bytes(old, new, shared), doubts, rule
-            )
-            case = self._cases[key] = Case(pair, later.call)
-        case.pair.times += case.calls != (earlier.call, later.call)
-        case.calls = earlier.call, later.call
-        if case.claims is None or not (old.disproved or new.disproved):
-            case.claims = None
-        elif len(case.claims) < MOST_CLAIMS:
-            case.claims.add((old, new, shared))
+            pair = Pair(old.doer, new.doer, doubts=doubts, rule=rule)
+            case = self._cases[key] = Case(pair, readers)
+        _count(case.pair, (earlier.call, later.call))
+        if len(case.meetings) < MOST_MEETINGS or _sampled(old) or _sampled(new):
+            case.meetings[old, new] = None
+        if self.on_meeting:
+            self.on_meeting(case.pair, old, earlier, new, later)
 
     def descriptor(self, setter: Doer, user: Doer, doubts: tuple[Doubt, ...]) -> None:
-        pair = Pair(setter, user, ("write", "read"), None, doubts)
-        case = self._cases.setdefault((setter.site, user.site, doubts), Case(pair, claims=None))
-        case.pair.times += 1
+        key = setter.site, user.site, doubts
+        self._cases.setdefault(key, Case(Pair(setter, user, doubts=doubts))).pair.times += 1
 
     def unseen_module(self, since: int) -> None:
         """-1 if the module was found only afterwards."""
         self.unseen_since = min(self.unseen_since, since)
 
     def found(self) -> list[Pair]:
-        return [
-            pair.with_doubt("unseen-wait") if self._may_be_waited_for(case) else pair
-            for case in self._cases.values()
-            if (pair := case.outcome())
-        ]
+        for case in self._cases.values():
+            if case.meetings:
+                self._judge(case)
+        return [case.pair for case in self._cases.values()]
 
-    def _may_be_waited_for(self, case: Case) -> bool:
-        """The driver can wait for GPU work. A module that is bound directly can also call MPI."""
-        if case.pair.bytes is None or case.first <= self.unseen_since:
-            return False
-        return case.pair.earlier.queue is not None or self.unseen_since < 0
+    def _judge(self, case: Case) -> None:
+        pair = case.pair
+        found, old, new = _surest(case.meetings)
+        pair.earlier, pair.later, pair.modes = old.doer, new.doer, found.modes
+        pair.bytes, pair.doubts = _bytes(old, new, found), found.doubts + pair.doubts
+        pair.doubts += tuple(it for it in _own_doubts(old, new) if it not in pair.doubts)
+        if any(map(self.flags.may_poll, case.readers)):
+            pair.doubts += ("flag",)
+        # The driver can wait for GPU work. A module that is bound directly can also call MPI.
+        could_wait = pair.earlier.queue is not None or self.unseen_since < 0
+        if could_wait and pair.calls[0][1] > self.unseen_since:
+            pair.doubts += ("unseen-wait",)
 
     def _doubts(self, earlier: Use, later: Use) -> tuple[tuple[Doubt, ...], Rule | None]:
+        if earlier.precedes(later):
+            return ("threads",), None
         doubts: list[Doubt] = []
-        others = (each for each in self.engine.threads.values() if each is not later.host)
-        if earlier.host is not later.host or any(
-            earlier.seen_by(it.clock) != UNKNOWN for it in others
-        ):
-            doubts.append("threads")
-        if self.not_modelled >= earlier.call:
-            doubts.append("not-modelled")
-        if self.flags.may_vouch_for(earlier, later):
-            doubts.append("flag")
         rules = self.engine.would_order(earlier, self.thread)
         rule = min(rules, key=lambda it: it.name in BROKEN, default=None)
         if earlier.seen_by(later.before) != UNKNOWN:
             doubts.append("visibility")
+            if not rule and self.unfenced > earlier.call:
+                doubts.append("no-fence")
         elif rule and rule.name not in BROKEN:
             doubts.append("disputed")
+        elif self._done_for_another_thread(earlier, later):
+            doubts.append("threads")
+        if self.not_modelled >= earlier.call:
+            doubts.append("not-modelled")
         return tuple(doubts), rule
 
-
-def _overlap(old: Touch, new: Touch) -> tuple[Ranges, tuple[Doubt, ...]]:
-    """Kernels on two streams often point to one array, each to write its own part."""
-    kernels = old.doer.action == new.doer.action == "kernel"
-    if kernels and (old.explained or new.explained):
-        return (), ()
-    shared, doubts = ranges.both(old.bytes, new.bytes), [*old.doubts, *new.doubts]
-    slack = max(old.slack, new.slack)
-    if slack and shared and max(ranges.sizes(shared)) <= slack:
-        doubts.append("unmeasured")
-    if kernels and old.mode == new.mode and "unmeasured" not in doubts:
-        doubts.append("atomics")
-    return shared, tuple(dict.fromkeys(doubts))
+    def _done_for_another_thread(self, earlier: Use, later: Use) -> bool:
+        threads = *self.engine.threads.values(), self.engine.any_thread
+        return any(it is not later.host and earlier.seen_by(it.clock) != UNKNOWN for it in threads)
 
 
-def _bytes(old: Touch, new: Touch, shared: Ranges) -> Bytes:
-    region = old.region
+def _count(pair: Pair, calls: tuple[int, int]) -> None:
+    if not pair.calls or pair.calls[-1] != calls:
+        pair.times += 1
+        pair.calls[MOST_CALLS - 1 :] = [calls]
+
+
+def _sampled(touch: Touch) -> bool:
+    return isinstance(touch, Reach) and touch.own is not None
+
+
+def _own_doubts(*touches: Touch) -> list[Doubt]:
+    return [doubt for it in touches if isinstance(it, Exact) for doubt in it.doubts]
+
+
+def _surest(meetings: Collection[tuple[Touch, Touch]]) -> tuple[Overlap, Touch, Touch]:
+    judged = []
+    for old, new in meetings:
+        judged.append((found := overlap(old, new), old, new))
+        if found.doubts in ((), ("atomics",)):
+            break
+    return min(judged, key=lambda it: grade(it[0].doubts))
+
+
+def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:
+    region, shared = found.region, found.bytes
+    exact = [it for it in (old, new) if isinstance(it, Exact) and it.doer.action != "cpu"]
     if new.doer.action == "cpu":  # a watchpoint has one byte, which stands for the range
-        shared = old.bytes
+        written = old.bytes if isinstance(old, Exact) else old.writes.changed
+        shared = ranges.within(written, *region.bounds) or shared
     start, stop = shared[0], shared[-1]
     size = sum(ranges.sizes(shared))
     if "kernel" in (old.doer.action, new.doer.action) and 8 * size >= stop - start:
         # A sample lacks each byte that kept its value.
-        exact = [it.bytes for it in (old, new) if it.doer.action not in ("kernel", "cpu")]
-        low, high = (exact[0][0], exact[0][-1]) if exact else (region.start, region.stop)
+        low, high = (exact[0].bytes[0], exact[0].bytes[-1]) if exact else region.bounds
         start, stop = max(start - start % WORD, low), min(stop + -stop % WORD, high)
         size = stop - start
     if region.site is None:
-        return Bytes(old.kind, size, 0, None, None)
+        return Bytes(exact[0].kind if exact else old.kind, size, 0, None, None)
     return Bytes(region.kind, size, start - region.start, region.stop - region.start, region.site)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from coherence.audit.findings import Action
+from coherence.audit.findings import Action, Doubt
 from coherence.audit.replay import ranges
 from coherence.audit.replay.descriptors import Descriptors
 from coherence.audit.replay.memory import AddressSpace, Region
@@ -16,15 +16,14 @@ from coherence.audit.replay.queues import Graph, Live, Queues
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
 from coherence.audit.replay.steps import Steps
-from coherence.audit.replay.touches import Doer, Step, Touch, step
+from coherence.audit.replay.threads import Threads
+from coherence.audit.replay.touches import Doer, Exact, Reach, Step, step
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r
-from coherence.oracle.agents import Use
 from coherence.oracle.disputes import DisputingEngine
-from coherence.oracle.history import History
-from coherence.program import Buffer
 from coherence.program.effects import Effect, Mode, Op
 from coherence.program.handles import Request
+from coherence.program.memory import HOST_MEMORY
 
 ON_STREAMS = {"sync_stream": Op.SYNC_STREAM, "query_stream": Op.QUERY_STREAM}
 ON_EVENTS = {"sync_event": Op.SYNC_EVENT, "query_event": Op.QUERY_EVENT}
@@ -32,32 +31,15 @@ MPI_CALLS = get_args(r.MpiCall)
 RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
 
 
-def replay(
-    path: Path, contract: str | None = None, progress: Callable[[int], None] = lambda size: None
-) -> RankReport:
-    """By default, the calls are judged by their own API's contract."""
-    starts = (it for it in read.records(path) if isinstance(it, r.Start))
-    own = next((it.api for it in starts if it.api), "hip")  # with MPI alone, either serves
-    report = RankReport(path)
-    Replay(report, contract or own).play(read.records(path, progress))
-    return report
-
-
-class NoHistory(History):
-    """`Pending` does its job, with exact sets of bytes."""
-
-    def add(self, use: Use) -> dict[Use, bool]:
-        return {}
-
-
 class Replay:
     def __init__(self, report: RankReport, contract: str) -> None:
         self.report, self.engine = report, DisputingEngine(contract)
-        self.engine.history = NoHistory(1)
+        self.threads = Threads(self.engine)
         self.memory, self.requests = AddressSpace(), Requests()
         self.queues, self.steps = Queues(self.engine), Steps(self.memory)
-        self.pairs = Pairs(self.engine)
-        self.pending = Pending(self.engine.threads, self.pairs.unordered)
+        self.pairs = Pairs(self.engine, self.steps.pointers.symbols)
+        self.pending = Pending(self.pairs.unordered)
+        self.descriptors = Descriptors(self.pairs)
         self.count = 0  # of effects
         self.graphs_edited = False
 
@@ -80,7 +62,8 @@ class Replay:
             r.NewEvent: lambda call: self.queues.create_event(call, call.event, call.release),
             r.Capture: self.queues.capture,
             r.Graph: self.queues.graph,
-            r.Descriptor: Descriptors(self.pairs).add,
+            r.Descriptor: self._descriptor,
+            r.FileCall: lambda call: self._run(self.steps.of_file_call(call)),
             r.NotModelled: self._not_modelled,
         }
         report, threads, counts = self.report, self.engine.threads, dict.fromkeys(calls, 0)
@@ -90,7 +73,7 @@ class Replay:
                 continue
             self.pairs.thread = record.thread
             if record.thread not in threads:
-                self.engine.fork(record.thread)
+                self.threads.begin(record.thread)
             counts[kind := type(record)] += 1
             calls[kind](record)
         report.calls, report.mpi_calls = (
@@ -106,8 +89,14 @@ class Replay:
         match record:
             case r.Cpu():
                 self._cpu(record)
-            case r.ThreadEnd(thread) if thread and thread in self.engine.threads:
-                self.engine.join(thread)
+            case r.Table():
+                self.steps.pointers.add_table(record)
+            case r.Probe():
+                self.pairs.flags.probed(record)
+            case r.Release() | r.Acquire():
+                self.threads.add(record)
+            case r.ThreadEnd(thread) if thread in self.engine.threads:
+                self.engine.end(thread)
                 self.queues.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)
@@ -121,15 +110,20 @@ class Replay:
     def _run(self, it: Step, request: Request | None = None) -> None:
         effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
         self.count += 1
-        meetings = self.engine.apply(self.count, effect, self.pairs.thread)
-        for touch, index in it.touches:
-            self.pending.add(touch, use := meetings[index][0])
-            if touch.flag:
-                self.pairs.flags.written(touch, use)
+        uses = self.engine.apply(self.count, effect, self.pairs.thread)
+        if accesses := [(touch, uses[index]) for touch, index in it.touches]:
+            self.pending.add(accesses, request)
+        for touch, use in accesses:
+            if type(touch) is Reach:
+                self.pairs.flags.launched(touch, use)
 
     def _apply(self, effect: Effect) -> None:
         self.count += 1
         self.engine.apply(self.count, effect, self.pairs.thread)
+
+    def _descriptor(self, call: r.Descriptor) -> None:
+        self._apply(Effect(Op.HOST))
+        self.descriptors.add(call, self.count)
 
     def _may_order(self) -> None:
         self.pairs.not_modelled = self.count
@@ -157,7 +151,7 @@ class Replay:
         if isinstance(call, r.Copy) and call.peer and call.blocking:
             self.report.not_modelled[self.report.site(call.site).call] += 1
             self.pairs.not_modelled = self.count + 1
-        self._run(self.steps.of_transfer(call, live)[0])
+        self._run(self.steps.of_transfer(call, live))
 
     def _launch(self, call: r.Launch) -> None:
         if not (live := self._stream(call)):
@@ -169,7 +163,8 @@ class Replay:
             self.report.unwatched_bytes = max(self.report.unwatched_bytes, call.sample.unwatched)
             shared = self.requests.open_to_others()
         graph = self.queues.executables.setdefault(call.graph, Graph()) if call.graph else None
-        steps = self.steps.of_launch(call, live, graph, shared)
+        known = not graph or (bool(graph.nodes) and not self.graphs_edited)
+        steps = self.steps.of_launch(call, live, graph, known, shared)
         if graph and (self.graphs_edited or not graph.whole):
             self.pairs.not_modelled = self.count + len(steps)
         if graph and not graph.whole:
@@ -186,6 +181,8 @@ class Replay:
         elif how in ON_EVENTS:
             if (event := queues.event(call, call.event)) in self.engine.events:
                 self._apply(Effect(ON_EVENTS[how], target=event))
+                if event.release in ("device", "none"):
+                    self.pairs.unfenced = self.count
         elif how == "sync_device":
             self._apply(Effect(Op.SYNC_DEVICE, target=call.device))
         elif how == "destroy_stream":
@@ -212,7 +209,9 @@ class Replay:
     def _allocate(self, call: r.Allocate) -> None:
         region, stale = self.memory.allocate(call)
         for old in stale:
-            self.pending.drop(old)
+            self._forget(old)
+        if call.symbol:
+            self.steps.pointers.add_symbol(region)
         if call.stream is not None:
             self._lifetime(call, region, "allocate", Op.ALLOCATE_ASYNC)
 
@@ -220,8 +219,11 @@ class Replay:
         if (region := self.memory.find(call.start)) is self.memory.rest:
             return
         self._lifetime(call, region, "free", Op.FREE if call.stream is None else Op.FREE_ASYNC)
-        self.engine.pooled.clear()  # what takes the address is another region
         self.memory.free(region)
+        self._forget(region)
+
+    def _forget(self, region: Region) -> None:
+        self.steps.pointers.freed(region)
         self.pending.drop(region)
         self.requests.freed(region)
         self.pairs.flags.freed(region)
@@ -233,20 +235,20 @@ class Replay:
             return
         action: Action = "free" if isinstance(call, r.Free) else "allocate"
         doer = Doer(call.site, action, not live, live.queue if live else None)
-        touch = Touch(doer, region, (region.start, region.stop), mode, region.kind)
+        touch = Exact(doer, region, region.bounds, mode, region.kind)
         effect, touches = step(op, [touch], live.stream if live else None)
         # A free of host memory waits for the current GPU.
-        device = call.device if Buffer(0, region.kind, 1).on_host else region.device
+        device = call.device if region.kind in HOST_MEMORY else region.device
         self._run(Step(effect._replace(target=device), touches))
 
     def _cpu(self, hit: r.Cpu) -> None:
-        if hit.thread in self.engine.threads:
-            self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
-            mode: Mode = "write" if hit.store else "read"
-            touch = Touch(
-                Doer(hit.site, "cpu"), region, (hit.address, hit.address + 1), mode, region.kind
-            )
-            self._run(step(Op.HOST, [touch]))
+        self.threads.begin(hit.thread)
+        self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
+        mode: Mode = "write" if hit.store else "read"
+        byte = hit.address, hit.address + 1
+        doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function else ()
+        touch = Exact(Doer(hit.site, "cpu"), region, byte, mode, region.kind, doubts)
+        self._run(step(Op.HOST, [touch]))
 
     # MPI
 
@@ -277,3 +279,18 @@ class Replay:
     def _wait(self, requests: list[Request]) -> None:
         for request in requests:
             self._apply(Effect(Op.MPI_WAIT, target=request))
+            self.pending.completed(request, self.engine.threads[self.pairs.thread], self.count)
+
+
+def replay(
+    path: Path,
+    progress: Callable[[int], None] = lambda size: None,
+    contract: str | None = None,
+    player: type[Replay] = Replay,
+) -> RankReport:
+    """By default, the calls are judged by their own API's contract."""
+    starts = (it for it in read.records(path) if isinstance(it, r.Start))
+    own = next((it.api for it in starts if it.api), "hip")  # with MPI alone, either serves
+    report = RankReport(path)
+    player(report, contract or own).play(read.records(path, progress))
+    return report

@@ -1,12 +1,13 @@
 """MPI's open requests and windows."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from coherence.audit.replay import ranges
 from coherence.audit.replay.memory import Region
 from coherence.audit.replay.ranges import Ranges
-from coherence.audit.replay.touches import Step
+from coherence.audit.replay.touches import Exact, Step
 from coherence.audit.trace.records import Expose, Flush, Message
 from coherence.program.handles import Request
 
@@ -43,8 +44,7 @@ class Requests:
     def abandon(self, handle: int) -> None:
         """A receive whose request is freed can still arrive at any time."""
         self.persistent.pop(handle, None)
-        touches = (touch for it in self._by_handle.get(handle, ()) for touch, _ in it.step.touches)
-        self._exposed[0].update(it.bytes for it in touches if it.mode == "write")
+        self._exposed[0].update(_written(self._by_handle.get(handle, ())))
 
     def flush(self, call: Flush) -> list[Request]:
         if call.freed:
@@ -66,9 +66,8 @@ class Requests:
             for each in table.values()
             for it in each
         )
-        touches = {touch for it in every for touch, _ in it.step.touches if touch.mode == "write"}
         exposed = (part for each in self._exposed.values() for part in each)
-        return ranges.union([*(touch.bytes for touch in touches), *exposed])
+        return ranges.union([*_written(every), *exposed])
 
     def _close(self, it: Open) -> Request:
         for table, key in ((self._by_handle, it.call.request), (self._by_window, it.call.window)):
@@ -78,3 +77,8 @@ class Requests:
                     del table[key]
         self._idle.append(it.request)
         return it.request
+
+
+def _written(requests: Iterable[Open]) -> set[Ranges]:
+    touches = (touch for it in requests for touch, _ in it.step.touches)
+    return {it.bytes for it in touches if isinstance(it, Exact) and it.mode == "write"}

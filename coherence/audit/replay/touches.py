@@ -1,14 +1,14 @@
 """What one call does to memory, in the engine's terms and in a finding's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from coherence.audit.findings import Action, Doubt, Queue
-from coherence.audit.replay.memory import Region
+from coherence.audit.replay.memory import TOP, Region
 from coherence.audit.replay.ranges import Ranges
-from coherence.program import Buffer, Stream
+from coherence.audit.replay.samples import Writes, Written
+from coherence.program import Stream
 from coherence.program.effects import Access, Effect, Mode, Op
 
 
@@ -27,20 +27,43 @@ class Doer(NamedTuple):
     other_memory: str | None = None
     graph: int = 0  # the site of the launch, for a graph's node
 
+    @property
+    def is_work(self) -> bool:
+        """A gate in its stream can hold it back."""
+        return self.queue is not None and self.action not in ("allocate", "free")
+
 
 @dataclass(eq=False, slots=True)
-class Touch:
+class Exact:
+    """Bytes of one allocation that the call itself names."""
+
     doer: Doer
     region: Region
     bytes: Ranges
     mode: Mode
     kind: str  # of memory; the region's, unless only the call tells it
     doubts: tuple[Doubt, ...] = ()
-    slack: int = 0  # a shorter run may not have been written at all
-    guessed: bool = False  # from a pointer alone, where samples could have shown more
-    explained: bool = False  # that pointer leads to bytes which the kernel was seen to write
-    flag: bool = False  # a kernel writes one word alone here
-    disproved: Callable[[Ranges], bool] | None = None  # by later samples
+
+    @property
+    def regions(self) -> tuple[Region]:
+        return (self.region,)
+
+
+@dataclass(eq=False, slots=True)
+class Reach:
+    """The allocations of one kind of memory that a launch may read or write."""
+
+    doer: Doer
+    regions: frozenset[Region]
+    kind: str
+    pointers: tuple[int, ...]
+    writes: Writes
+    own: Written | None = None  # if this very launch was sampled
+    share: Ranges = (0, TOP)  # a sample is of a whole graph, and this part is this kernel's
+    mode: ClassVar[Mode] = "write"
+
+
+Touch = Exact | Reach
 
 
 class Step(NamedTuple):
@@ -51,13 +74,8 @@ class Step(NamedTuple):
 def step(
     op: Op, touches: Sequence[Touch], stream: Stream | None = None, also: Sequence[Access] = ()
 ) -> Step:
-    """The engine needs one access for each kind of memory and mode, and no byte range."""
-    each = [access(touch.kind, touch.mode) for touch in touches]
+    """The engine gets one access for each kind of memory and mode."""
+    each = [Access.somewhere(touch.kind, touch.mode) for touch in touches]
     accesses = tuple(dict.fromkeys([*each, *also]))
     effect = Effect(op, accesses, stream, stream.device if stream else None)
     return Step(effect, tuple(zip(touches, map(accesses.index, each), strict=True)))
-
-
-@cache
-def access(kind: str, mode: Mode) -> Access:
-    return Access(Buffer(0, kind, 1), 0, 1, mode)

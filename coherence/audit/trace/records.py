@@ -154,6 +154,81 @@ class Cpu(Part, tag="cpu", frozen=True):
     site: Number
     address: Size
     store: bool  # else it may be a load
+    in_string_function: bool = False
+
+
+class Probe(Part, tag="probe", frozen=True):
+    """A kernel that sets a lone word was held back, to see whether this early read is a poll."""
+
+    site: Number
+    polled: bool
+
+
+class Table(Part, tag="table", frozen=True):
+    """Memory that holds pointers, by an upload or by a sample."""
+
+    start: Size
+    pointers: tuple[Size, ...]
+    uploaded: bool
+
+
+# Of a run of --confirm
+
+
+class Spoilt(Part, tag="spoilt", frozen=True):
+    """GPU work did not finish, a copy of the recorder's failed, or an open receive was freed."""
+
+    why: Literal["unfinished", "copy", "request"]
+
+
+class About(Part, frozen=True):
+    """It is about the nth call of a thread from one site."""
+
+    thread: Number
+    site: Number
+    nth: int
+
+
+class Overtook(About, tag="overtook", frozen=True):
+    """It was made while the gate of that reversal was closed."""
+
+    reversal: int
+    by_request: bool  # its open request took the other order too
+
+
+class Changed(About, tag="changed", frozen=True):
+    """It changed some bytes."""
+
+
+class Digest(About, frozen=True):
+    sequence: int  # a digest of the thread's calls so far
+
+
+class Sent(Digest, tag="sent", frozen=True):
+    place: int  # stands for the buffer's address, and is the same in each run
+    digest: int
+
+
+class Received(Digest, tag="received", frozen=True):
+    place: int
+    digest: int
+
+
+class Overwritten(Digest, tag="overwritten", frozen=True):
+    """Its message landed early, and the held work then wrote into it."""
+
+
+class AllocationDigest(Part, frozen=True):
+    site: Number
+    nth: int
+    block_size: Size
+    blocks: tuple[int, ...]
+
+
+class MemoryDigest(Digest, tag="memory", frozen=True):
+    """Taken after that call, with all GPU work done."""
+
+    allocations: tuple[AllocationDigest, ...]
 
 
 # Calls
@@ -170,6 +245,7 @@ class Allocate(Call, tag="allocate", frozen=True):
     size: Size
     kind: Kind
     stream: Handle | None
+    symbol: bool = False  # constant memory or a `__device__` variable
 
 
 class Free(Call, tag="free", frozen=True):
@@ -198,7 +274,7 @@ class Memset(Work, tag="memset", frozen=True):
 
 class Copy(Work, tag="copy", frozen=True):
     blocking: bool
-    dst: Block | None  # None for a symbol or an array
+    dst: Block | None  # None for an array
     src: Block | None
     direction: Literal[0, 1, 2, 3, 4]  # hipMemcpyKind
     peer: bool
@@ -293,7 +369,9 @@ class Flush(Call, tag="flush", frozen=True):
 
 
 class OtherMpi(Call, tag="mpi", frozen=True):
-    """A call that moves no data, such as MPI_Barrier."""
+    """A call that moves no data."""
+
+    site: Number = 0  # of a barrier
 
 
 class FileCall(Call, tag="file", frozen=True):
@@ -314,4 +392,6 @@ Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed | 
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
 OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled
-Record = Definition | Note | GpuCall | MpiCall | OtherCall | Cpu | Release | Acquire | ThreadEnd
+Observation = Cpu | Probe | Table | Release | Acquire | ThreadEnd
+OfExperiment = Spoilt | Overtook | Changed | Sent | Received | Overwritten | MemoryDigest
+Record = Definition | Note | GpuCall | MpiCall | OtherCall | Observation | OfExperiment

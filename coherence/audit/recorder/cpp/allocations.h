@@ -26,10 +26,10 @@ inline void allocated(Call& call, Word start, size_t size, const char* kind,
   it.managed = name == "managed";
   it.readable = !(stream && captures);  // a graph's memory is mapped only while it runs
   if (stream) stream = call.stream(*stream);
-  uint32_t site = call.site().number;
+  it.site = &call.site();
   Lock lock;
   the<Memory>().add(it);
-  call.record("allocate", site, start, size, kind, stream);
+  call.record("allocate", it.site->number, start, size, kind, stream);
 }
 
 // Before the real call: after it, another thread may already have the address.

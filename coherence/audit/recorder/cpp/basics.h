@@ -30,6 +30,11 @@ using Event = Word;
 using Text = std::string_view;
 
 enum Api { NO_API, HIP, CUDA };
+inline std::atomic<Api> process_api{NO_API};
+
+inline std::string runtime_name(const char* function) {
+  return (process_api == HIP ? "hip" : "cuda") + std::string(function);
+}
 
 // Never destroyed, and made on first use: calls arrive before constructors and after destructors.
 template <class T>
@@ -73,10 +78,6 @@ bool start_thread(Work work) {
   return started;
 }
 
-inline double seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 inline bool starts_with(Text text, Text start) { return text.substr(0, start.size()) == start; }
 
 inline bool contains(Text text, Text part) { return text.find(part) != Text::npos; }
@@ -104,16 +105,9 @@ struct Schedule {
   uint64_t seen = 0, next = 1;
 
   bool due() { return ++seen >= next; }
-  void taken() { next = seen < 4 ? seen + 1 : 2 * seen; }
-};
 
-// Keeps one kind of work to a share of the run time.
-struct Budget {
-  double start = seconds(), spent = 0;
-
-  bool allows(double share, double allowance) const {
-    return spent < share * (seconds() - start) + allowance;
-  }
+  // After the `first`, the gaps are a `part` of all so far.
+  void taken(uint64_t first = 4, uint64_t part = 1) { next = seen + (seen < first ? 1 : seen / part); }
 };
 
 }  // namespace recorder

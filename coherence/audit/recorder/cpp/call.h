@@ -31,20 +31,26 @@ Function* wrapped(const char* name);
 
 constexpr Stream NULL_STREAM = 0, LEGACY_STREAM = 1, PER_THREAD_STREAM = 2;
 
-inline std::atomic<Api> process_api{NO_API};
 inline std::atomic<int> captures{0};             // of graphs, in progress
 inline std::atomic<uint64_t> devices_used{0};    // one bit for each
 inline std::atomic<uint64_t> writes_begun{0}, writes_ended{0};
-
-inline std::string runtime_name(const char* function) {
-  return (process_api == HIP ? "hip" : "cuda") + std::string(function);
-}
 
 // On NVIDIA's GPUs the CPU cannot touch any other.
 inline bool in_host_memory(Word address) {
   Lock lock;
   Allocation* home = the<Memory>().find(address);
   return !home || home->on_host || home->managed;
+}
+
+inline bool is_plain_host_memory(Word address) {
+  Lock lock;
+  Allocation* home = the<Memory>().find(address);
+  return !home || home->on_host;
+}
+
+inline bool is_allocated(Word address) {
+  Lock lock;
+  return the<Memory>().find(address);
 }
 
 inline const char* kind_of_runtime() {
@@ -122,7 +128,7 @@ class Call {
       start_trace(function.api);
     if (state != RECORDING) return;
     thread = &this_thread();
-    thread->watchpoints.collect(thread->number);
+    thread->watchpoints.collect(thread->number, function.shown);
   }
 
   ~Call() {
@@ -149,31 +155,42 @@ class Call {
     writing = true;
   }
 
-  // On a sample of a site's calls, sets watchpoints on the buffers that are still in use.
+  // Sets watchpoints on the buffers that are still in use.
   void watch(const Block* written, const Block* read, Word waited_by) {
-    if (captures || the<Settings>().forcing()) return;
-    Site& here = site();
-    {
-      Lock lock;
-      if (!here.watching.due()) return;
-    }
-    bool taken = false;
+    if (!watching_is_due()) return;
+    std::vector<Target> targets;
     for (const Block* it : {written, read}) {
       if (!it) continue;
       Word middle = it->layout ? it->start : it->start + it->rows / 2 * it->pitch + it->size / 2;
-      taken |= watch({it->start, it->hull().end() - 1, middle}, it == written, waited_by);
+      targets.push_back({{it->start, it->hull().end() - 1, middle}, it == written});
     }
-    if (!taken) return;
-    here.watched++;
-    Lock lock;
-    here.watching.taken();
+    watch(targets, waited_by);
   }
 
-  bool watch(std::array<Word, 3> bytes, bool written, Word waited_by) {
-    bool on_host = in_host_memory(bytes[0]);
-    if (!on_host && process_api == CUDA) return false;
-    Target target{bytes, written, on_host && function.family != MPI, waited_by};
-    return thread->watchpoints.watch(target, site().watched);
+  bool watching_is_due() {
+    if (captures || !the<Settings>().measuring()) return false;
+    Site& here = site();
+    Lock lock;
+    return here.watching.due();
+  }
+
+  // The CPU is likeliest to touch host memory, so that is watched far more often.
+  void watch(const std::vector<Target>& targets, Word waited_by) {
+    constexpr uint64_t FIRST = 64, PART = 8;
+    Site& here = site();
+    bool tried = false, taken = false, any_likely = false;
+    for (Target target : targets) {
+      bool on_host = in_host_memory(target.bytes[0]);
+      if (!on_host && process_api == CUDA) continue;
+      target.likely = on_host && function.family != MPI;
+      target.waited_by = waited_by;
+      tried = true, any_likely |= target.likely;
+      taken |= thread->watchpoints.watch(target, here.watched);
+    }
+    if (tried && !taken) return;
+    here.watched++;
+    Lock lock;
+    any_likely ? here.watching.taken(FIRST, PART) : here.watching.taken();
   }
 
   template <class... T>

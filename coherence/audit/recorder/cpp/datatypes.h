@@ -80,7 +80,9 @@ class Datatypes {
     Lock lock;
     Text bytes((const char*)edges.data(), edges.size() * sizeof(size_t));
     uint32_t& number = layouts[stable_hash(bytes)];
-    if (!number) record("layout", number = layouts.size(), edges);
+    if (number) return number;
+    record("layout", number = layouts.size(), edges);
+    if (the<Settings>().confirming()) the<Memory>().layouts[number] = edges;
     return number;
   }
 

@@ -1,27 +1,33 @@
-// For --force: holds a stream back in front of a finding's earlier call.
+// What comes before each call that puts work into a stream, and the delays of --force.
 #pragma once
-#include "call.h"
+#include "experiment.h"
+#include "overlaps.h"
 
 namespace recorder {
 
-// Call it before any work that is put into a stream.
-inline void before_work(Call& call, Stream stream) {
+inline void delay_if_forced(Call& call, Stream stream) {
   constexpr uint64_t ALWAYS = 256, THEN_EVERY = 64;  // or a long run would never end
-  call.may_write();
-  uint64_t device = 1ull << call.thread->device % 64;
-  if (!(devices_used & device)) devices_used |= device;
-  if (!the<Settings>().forcing() || captures) return;
   Site& site = call.site();
   {
     Lock lock;
     if (!site.delayed || (++site.delays > ALWAYS && site.delays % THEN_EVERY)) return;
   }
-  using Callback = void (*)(Stream, int, void*);
-  static Symbol<int, Stream, Callback, void*, unsigned> add(runtime_name("StreamAddCallback"));
-  Callback sleep = [](Stream, int, void*) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(DELAY_MS));
-  };
-  if (add && !add(call.stream(stream), sleep, nullptr, 0)) record("delayed", site.number);
+  if (Gate::close(stream, Gate::Time(DELAY_MS))) record("delayed", site.number);
+}
+
+// `kernel` is the site of a launch.
+inline void before_work(Call& call, Stream stream, Site* kernel = nullptr) {
+  stream = call.stream(stream);
+  call.may_write();
+  uint64_t device = 1ull << call.thread->device % 64;
+  if (!(devices_used & device)) devices_used |= device;
+  if (captures) return;
+  if (the<Settings>().measuring())
+    the<Overlaps>().issued(stream, kernel);
+  else if (the<Settings>().confirming())
+    the<Experiment>().before(call, stream);
+  else
+    delay_if_forced(call, stream);
 }
 
 }  // namespace recorder

@@ -60,10 +60,13 @@ class Launch {
       call.record("launch", call.site().number, stream, kernel_number, graph_handle, pointers,
                   sample);
     if (sampled) sampler.mutex.unlock();
-    if (sample)
-      watch(*sample);
-    else if (sampled && launched)
-      watch_pointers();
+    if (!launched) return;
+    if (sample) remember(*sample);
+    if (sampled && !sample)
+      watch_running_kernel();
+    else if (call.watching_is_due() || sample || probe)
+      watch();
+    if (the<Settings>().confirming()) after_work(call, {stream, {}, pointers});
   }
 
  private:
@@ -87,34 +90,73 @@ class Launch {
 
   void begin(Stream on) {
     stream = call.stream(on);
-    before_work(call, on);
-    if (the<Settings>().forcing()) return;
-    Word names[] = {call.site().number, kernel_number, graph_handle};
+    Site& site = call.site();
+    before_work(call, on, &site);
+    if (!the<Settings>().measuring()) return;
+    Word names[] = {site.number, kernel_number, graph_handle};
     Text all((const char*)pointers.data(), pointers.size() * sizeof(Word));
-    uint64_t key = stable_hash(all, stable_hash(bytes_of(names)));
-    sampled = the<Sampler>().begin(call.site(), key, given, pointers, stream);
+    key = stable_hash(all, stable_hash(bytes_of(names)));
+    if (probe_is_due(site))
+      probe = Gate::close(stream, Gate::Time(DELAY_MS));
+    else
+      sampled = the<Sampler>().begin(site, key, given, pointers, stream);
   }
 
-  void watch(const Sample& sample) {
-    int left = 4;
+  // A poll and an early read look alike once the kernel is done. Behind a gate, only a poll waits.
+  static bool probe_is_due(Site& site) {
+    constexpr uint64_t MOST_PROBES = 4;
+    if (captures || !site.read_early) return false;
+    Lock lock;
+    return site.probes++ < MOST_PROBES;
+  }
+
+  void remember(const Sample& sample) {
+    constexpr size_t MOST = 8;
+    std::vector<Target> on_host, on_device;
     for (auto& [piece, slack, edges] : sample.changes) {
-      if (edges.empty() || (!piece.on_host && left-- <= 0)) continue;
+      if (edges.empty()) continue;
       Word middle = piece.start + edges[edges.size() / 4 * 2];
-      call.watch({piece.start + edges[0], piece.start + edges.back() - 1, middle}, true, stream);
+      Target target{{piece.start + edges[0], piece.start + edges.back() - 1, middle}, true};
+      if (edges.back() - edges[0] <= sizeof(Word)) target.sets_word = &call.site();
+      (in_host_memory(piece.start) ? on_host : on_device).push_back(target);
     }
-    call.site().watched++;
+    on_host.insert(on_host.end(), on_device.begin(), on_device.end());
+    on_host.resize(std::min(on_host.size(), MOST));
+    Lock lock;
+    if (!on_host.empty()) the<Sampler>().alike(key).written = on_host;
   }
 
-  // The kernel still runs, perhaps because it waits for the CPU.
-  void watch_pointers() {
-    for (Word pointer : pointers) {
-      Word last = 0;
-      {
-        Lock lock;
-        if (Allocation* it = the<Memory>().find(pointer); it && it->on_host) last = it->end() - 1;
+  // What it was seen to write. At its other pointers into host memory, only a store is sure to
+  // conflict, but an allocation of one word is most likely a result.
+  void watch() {
+    std::vector<Target> targets;
+    {
+      Lock lock;
+      Memory& memory = the<Memory>();
+      for (Target target : the<Sampler>().alike(key).written)
+        if (memory.find(target.bytes[0])) targets.push_back(target);
+      for (Word pointer : pointers) {
+        Allocation* home = memory.find(pointer);
+        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
+        if (!home || !in_host_memory(pointer)) continue;
+        if (std::none_of(targets.begin(), targets.end(), covers))
+          targets.push_back({{pointer, pointer, pointer}, home->size <= sizeof(Word)});
       }
-      if (last) call.watch({pointer + (last - pointer) / 2, pointer, last}, true, stream);
     }
+    for (Target& target : targets)
+      if (target.sets_word) target.probe = probe;
+    call.watch(targets, stream);
+  }
+
+  // Perhaps it waits for the CPU.
+  void watch_running_kernel() {
+    std::vector<Target> targets;
+    for (Word pointer : pointers) {
+      Lock lock;
+      if (Allocation* it = the<Memory>().find(pointer); it && it->on_host)
+        targets.push_back({{pointer + (it->end() - 1 - pointer) / 2, pointer, it->end() - 1}, true});
+    }
+    call.watch(targets, stream);
   }
 
   Call& call;
@@ -123,7 +165,9 @@ class Launch {
   Word graph_handle = 0;
   Arguments given;
   std::vector<Word> pointers;
+  uint64_t key = 0;  // of the launches like this one
   bool sampled = false;
+  std::shared_ptr<Gate> probe;
 };
 
 }  // namespace recorder

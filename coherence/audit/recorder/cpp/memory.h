@@ -2,7 +2,7 @@
 #pragma once
 #include <set>
 
-#include "trace.h"
+#include "sites.h"
 
 namespace recorder {
 
@@ -34,7 +34,11 @@ inline const Block* first_of(const std::vector<Block>& all) {
 struct Allocation : Range {
   bool on_host = false, registered = false, managed = false, readable = true;
   int device = 0;
+  Site* site = nullptr;
+  uint64_t nth = 0;  // of that site
   std::set<Range> used;
+  std::set<Word> pointers;  // that it holds
+  bool uploaded_pointers = false;
 };
 
 // Use it under the lock.
@@ -42,6 +46,8 @@ struct Memory {
   std::map<Word, Allocation> live;
   std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's other address of host memory
   std::map<Word, Word> elsewhere;  // start and end of used bytes in no allocation; never watched
+  std::vector<Word> symbols;       // the starts of constant memory and of variables
+  std::map<uint32_t, std::vector<size_t>> layouts;  // the edges of MPI's datatypes, for --confirm
   Word lowest = ~Word(0), highest = 0;
   size_t bytes = 0;
   uint64_t generation = 0;  // counts the ranges that have become watched
@@ -51,6 +57,7 @@ struct Memory {
     while (Allocation* old = last_before(it.end()))
       if (old->end() <= it.start || !remove(old->start)) break;
     live[it.start] = it;
+    live[it.start].nth = ++it.site->allocations;
     bytes += it.size;
     lowest = std::min(lowest, it.start), highest = std::max(highest, it.end());
   }

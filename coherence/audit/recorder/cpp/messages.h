@@ -1,6 +1,7 @@
 // MPI's transfers, and the calls that complete them.
 #pragma once
 #include "datatypes.h"
+#include "delays.h"
 
 namespace recorder {
 
@@ -17,12 +18,18 @@ struct Numbers {
 // The buffers that one call reads, or those that it writes.
 struct Buffers {
   std::vector<Block> blocks;
+  Word buffer = 0;  // the argument that they belong to
+
+  std::vector<Block> of(Word argument) const {
+    return argument == buffer ? blocks : std::vector<Block>();
+  }
 
   // `displacement` counts elements.
-  void add(Word buffer, int64_t count, Handle handle, int64_t displacement = 0) {
-    if (count <= 0 || buffer == the<Mpi>().in_place) return;
+  void add(Word given, int64_t count, Handle handle, int64_t displacement = 0, int64_t offset = 0) {
+    if (count <= 0 || given == the<Mpi>().in_place) return;
+    buffer = given;
     Datatype type = the<Datatypes>().find(handle);
-    Block block = type.block(buffer + displacement * type.extent, count);
+    Block block = type.block(buffer + offset + displacement * type.extent, count);
     if (block.empty() || block.hull().end() >> 57 || block.start >> 57) return;
     Block* last = blocks.empty() ? nullptr : &blocks.back();
     auto plain = [](const Block& it) { return it.rows == 1 && !it.layout; };
@@ -55,7 +62,7 @@ struct Buffers {
   void add_each(const std::vector<bool>& peers, Word buffer, Numbers counts, Numbers displacements,
                 const void* types) {
     for (size_t n = 0; n < peers.size() && buffer != the<Mpi>().in_place; n++)
-      if (peers[n]) add(buffer + displacements[n], counts[n], the<Mpi>().at(types, n));
+      if (peers[n]) add(buffer, counts[n], the<Mpi>().at(types, n), 0, displacements[n]);
   }
 };
 
@@ -75,7 +82,12 @@ class Transfer {
     return !inter && !mpi.rank(comm, &rank) && !mpi.size(comm, &ranks);
   }
 
-  bool with(int peer) const { return peer != mpi.no_process; }
+  // With any source, the order of arrival may differ in each run.
+  bool with(int peer) const {
+    if (confirming) the<Experiment>().note(call, peer == mpi.any_source ? getpid() : peer);
+    return peer != mpi.no_process;
+  }
+
   bool in_place(Word buffer) const { return buffer == mpi.in_place; }
   std::vector<bool> all() const { return std::vector<bool>(ranks, true); }
 
@@ -98,23 +110,81 @@ class Transfer {
 
   void at_window(Handle handle, int peer) { window = mpi.clean(handle), target = peer; }
 
+  // Before the real call. Under --confirm, it points these arguments to copies on the host.
+  void begin(std::initializer_list<Word*> buffers) {
+    call.may_write();
+    if (!confirming || is_empty()) return;
+    the<Experiment>().before(call);
+    if (captures || !(in_allocation(reads) || in_allocation(writes))) return;
+    staged = std::make_shared<Staged>();
+    for (Word* it : buffers) *it = staged->add(*it, reads.of(*it), writes.of(*it));
+    staged->fill();
+  }
+
+  // Asks for the status, which tells how many bytes have arrived.
+  void keep(Word& status) {
+    if (status == mpi.no_status) status = Word(&own_status);
+  }
+
+  // Rows with gaps of their own are left whole.
+  void arrived(Word status) {
+    int64_t bytes = 0;
+    if (writes.blocks.size() != 1 || mpi.elements(status, mpi.byte, &bytes) || bytes < 0) return;
+    Block& block = writes.blocks[0];
+    if (!bytes) return writes.blocks.clear();
+    if (block.layout) return;
+    block.rows = std::min(block.rows, (bytes + block.size - 1) / block.size);
+    block.size = std::min<size_t>(block.size, bytes);
+  }
+
   void write(const char* form, const void* request = nullptr) {
-    if (reads.blocks.empty() && writes.blocks.empty() && !request) return;
+    if (is_empty() && !request) return;
     for (Buffers* side : {&reads, &writes})
       for (Block& block : side->blocks) block = used(block);
-    Handle handle = request ? mpi.at(request) : 0;
+    handle = request ? mpi.at(request) : 0;
     call.record("message", call.site().number, action, form, reads.blocks, writes.blocks, handle,
                 window, target);
-    if (Text(form) == "pending")
-      call.watch(first_of(writes.blocks), first_of(reads.blocks), request ? handle : window);
+    written_as = form;
+    if (written_as == "persistent" || !the<Settings>().measuring()) return;
+    Word waited_by = request ? handle : window;
+    if (in_allocation(reads) || in_allocation(writes)) {
+      the<Overlaps>().issued({});
+      if (written_as == "pending") the<Overlaps>().posted(waited_by);
+    }
+    if (written_as == "pending")
+      call.watch(first_of(writes.blocks), first_of(reads.blocks), waited_by);
+  }
+
+  // After the real call, and after `write`.
+  void end() {
+    if (!confirming || written_as.empty()) return;
+    if (staged) staged->request = handle;
+    if (written_as == "persistent") {
+      if (!staged) return;
+      staged->persistent = true, staged->active = false;
+      return the<Experiment>().prepared(staged);
+    }
+    Issued it = staged ? Issued{{}, {}, {}, {staged}} : reading(reads.blocks);
+    it.open = written_as == "pending";
+    after_work(call, it);
   }
 
   Mpi& mpi = the<Mpi>();
 
  private:
+  bool is_empty() const { return reads.blocks.empty() && writes.blocks.empty(); }
+
+  static bool in_allocation(const Buffers& side) {
+    return !side.blocks.empty() && is_allocated(side.blocks[0].start);
+  }
+
   Call& call;
   const char* action;
-  Handle window = 0;
+  bool confirming = the<Settings>().confirming();
+  std::shared_ptr<Staged> staged;
+  Mpi::Status own_status;
+  Text written_as;
+  Handle handle = 0, window = 0;
   int target = 0;
 };
 
@@ -129,8 +199,24 @@ class Requests {
 
   void keep(Handle handle) { all.push_back(the<Mpi>().clean(handle)); }
 
-  void started() { call.record("start_requests", call.site().number, all); }
-  void freed() { call.record("requests", "free", all); }
+  void starting() {
+    call.may_write();
+    if (confirming) staged = the<Experiment>().starting(all);
+  }
+
+  void started() {
+    call.record("start_requests", call.site().number, all);
+    the<Overlaps>().issued({});
+    for (Handle handle : all) the<Overlaps>().posted(handle);
+    after_work(call, {{}, {}, {}, staged, true});
+  }
+
+  void freed() {
+    call.record("requests", "free", all);
+    the<Overlaps>().waited(all);
+    if (confirming) the<Experiment>().freed(all[0]);
+  }
+
   void completed() { complete(all); }
 
   void completed(int count, const int* indices) {
@@ -143,16 +229,20 @@ class Requests {
  private:
   void complete(const std::vector<Handle>& done) {
     call.record("requests", "complete", done);
-    call.thread->watchpoints.waited(done);
+    waited(call, done);
+    for (Handle handle : done)
+      if (confirming) the<Experiment>().completed(call, handle);
   }
 
   Call& call;
+  bool confirming = the<Settings>().confirming();
   std::vector<Handle> all;
+  Messages staged;
 };
 
 inline void flushed(Call& call, Handle window, std::optional<int> target = {}, bool freed = false) {
   if (target.value_or(0) >= 0) call.record("flush", the<Mpi>().clean(window), target, freed);
-  call.thread->watchpoints.waited({the<Mpi>().clean(window)});
+  waited(call, {the<Mpi>().clean(window)});
 }
 
 // Other ranks may write it while the window lives.

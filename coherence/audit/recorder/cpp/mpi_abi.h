@@ -9,12 +9,16 @@ using Handle = Word;
 
 struct Mpi {
   bool open_mpi = find_symbol("ompi_mpi_comm_world"), known = open_mpi || is_mpich();
-  Word in_place = open_mpi ? 1 : -1;
-  int no_process = open_mpi ? -2 : -1, cartesian = open_mpi ? 1 : 2, graph = open_mpi ? 2 : 1;
+  using Status = std::array<int64_t, 8>;  // with room for either
+
+  Word in_place = open_mpi ? 1 : -1, no_status = open_mpi ? 0 : 1;
+  int no_process = open_mpi ? -2 : -1, any_source = open_mpi ? -1 : -2;
+  int cartesian = open_mpi ? 1 : 2, graph = open_mpi ? 2 : 1;
   Handle world = constant("ompi_mpi_comm_world", 0x44000000);
   Handle self = constant("ompi_mpi_comm_self", 0x44000001);
   Handle null_comm = constant("ompi_mpi_comm_null", 0x04000000);
   Handle null_type = constant("ompi_mpi_datatype_null", 0x0c000000);
+  Handle byte = constant("ompi_mpi_byte", 0x4c00010d);
   Handle no_op = constant("ompi_mpi_op_no_op", 0x5800000e);
 
   Symbol<int, Handle, int*> size{"PMPI_Comm_size"}, rank{"PMPI_Comm_rank"};
@@ -27,6 +31,8 @@ struct Mpi {
   Symbol<int, Handle, int64_t*, int64_t*> extent{"PMPI_Type_get_extent_x"};
   Symbol<int, Handle, int64_t*, int64_t*> true_extent{"PMPI_Type_get_true_extent_x"};
   Symbol<int, const void*, int, int*, Word, int, Handle, Handle> unpack{"PMPI_Unpack"};
+  Symbol<int, Word, Handle, int64_t*> elements{"PMPI_Get_elements_x"};
+  Symbol<int, Handle, int*, Status*> request_status{"PMPI_Request_get_status"};
 
   Handle clean(Handle given) const { return open_mpi ? given : uint32_t(given); }
 

@@ -1,5 +1,6 @@
 // Streams, events, waits and graphs.
 #pragma once
+#include "overlaps.h"
 #include "sampling.h"
 
 namespace recorder {
@@ -22,9 +23,11 @@ inline void event_made(Call& call, Event event, unsigned flags) {
 inline void ordered(Call& call, const char* how, Stream stream, Event event = 0) {
   call.record("order", how, call.stream(stream), event);
   if (Text(how) == "sync_device")
-    call.thread->watchpoints.waited_for_all();
+    waited_for_all(call);
   else if (starts_with(how, "sync_") || starts_with(how, "query_"))
-    call.thread->watchpoints.waited({event ? event : call.stream(stream)});
+    waited(call, {event ? event : call.stream(stream)});
+  else if (Text(how) == "destroy_stream")
+    the<Overlaps>().waited({stream});
 }
 
 // A launch's own start and stop events.

@@ -19,6 +19,7 @@ class Rccl {
   void queued(Stream stream) {
     call.record("rccl", call.site().number, call.stream(stream), read, written);
     call.watch(first_of(written), first_of(read), call.stream(stream));
+    after_work(call, reading(read, call.stream(stream)));
   }
 
   int ranks = 1, rank = 0;
@@ -32,5 +33,9 @@ class Rccl {
   size_t element;
   std::vector<Block> read, written;
 };
+
+inline void rccl_group(Call& call, int change) {
+  if (the<Settings>().confirming()) the<Experiment>().group(call, change);
+}
 
 }  // namespace recorder

@@ -29,13 +29,15 @@ inline bool among(long number, const char* ranges) {
 struct Settings {
   std::string folder = variable("COHERENCE_AUDIT_TRACES");
   std::string delayed_sites = variable("COHERENCE_AUDIT_DELAY");
+  std::string plans = variable("COHERENCE_AUDIT_PLANS");
   size_t trace_limit = first_number({"COHERENCE_AUDIT_TRACE_BYTES"}).value_or(0);
   size_t watch_limit = first_number({"COHERENCE_AUDIT_WATCH_BYTES"}).value_or(0);
   long rank = first_number({RANK_VARIABLES}).value_or(0);
   std::optional<long> job_size = first_number({SIZE_VARIABLES});
   bool chosen = !folder.empty() && among(rank, variable("COHERENCE_AUDIT_RANKS").c_str());
 
-  bool forcing() const { return !delayed_sites.empty(); }
+  bool confirming() const { return !plans.empty(); }
+  bool measuring() const { return delayed_sites.empty() && plans.empty(); }
 };
 
 }  // namespace recorder

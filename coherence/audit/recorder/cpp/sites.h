@@ -10,11 +10,17 @@ constexpr size_t MOST_FRAMES = 24;
 
 struct Site {
   uint32_t number = 0;
+  uint64_t key = 0;
   bool delayed = false;  // by --force
   uint64_t delays = 0;
   Schedule watching;
   std::atomic<uint64_t> watched{0};
-  uint64_t launches = 0, no_sample_before = 0, timeouts = 0;
+  uint64_t allocations = 0;
+  // Of a launch site.
+  uint64_t launches = 0, samples = 0, no_sample_before = 0, timeouts = 0, probes = 0;
+  bool overlaps = false;                // with other work, perhaps
+  bool writes = false;                  // a sample has seen a change
+  std::atomic<bool> read_early{false};  // the CPU has read a lone word that it writes
 };
 
 using Sites = std::unordered_map<uint64_t, Site>;
@@ -46,6 +52,7 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
     char name[17];
     snprintf(name, sizeof name, "%016llx", (unsigned long long)key);
     site.number = sites.size();
+    site.key = key;
     site.delayed = contains(the<Settings>().delayed_sites, name);
     record("site", site.number, call, (const char*)name, frames, python);
   }

@@ -23,20 +23,25 @@ struct Snapshot {
 
 class Snapshots {
  public:
-  double copy_time = 0;  // of the last one
+  using Time = std::chrono::seconds;
+  static constexpr Time LIMIT{1};
 
   // Waits for all GPU work, then copies the pieces. False if time ran out.
-  bool take(const std::vector<Piece>& wanted, Snapshot& into) {
+  bool take(const std::vector<Piece>& wanted, Snapshot& into, Time limit = LIMIT) {
     std::unique_lock<std::mutex> lock(mutex);
     if (!started) started = start_thread([this] { serve(); });
     if (busy || !started) return false;
     pieces = wanted, abandoned = false, busy = true;
     changed.notify_all();
-    if (!changed.wait_for(lock, LIMIT, [&] { return !busy; })) abandoned = true;
+    if (!changed.wait_for(lock, limit, [&] { return !busy; })) abandoned = true;
     if (abandoned || failed) return false;
     std::swap(into, copy);
-    copy_time = seconds() - copy_start;
     return true;
+  }
+
+  bool finish(Time limit) {
+    Snapshot nothing;
+    return take({}, nothing, limit);
   }
 
   // False while a wait that was given up is still going on.
@@ -46,7 +51,6 @@ class Snapshots {
   }
 
  private:
-  static constexpr std::chrono::seconds LIMIT{1};
   static constexpr int COPY_DEFAULT = 4, PORTABLE = 1;
 
   [[noreturn]] void serve() {
@@ -66,7 +70,6 @@ class Snapshots {
     for (int device = 0; device < 64; device++)
       if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
         return false;
-    copy_start = seconds();
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
     if (abandoned || (size > copy.capacity && !grow(size))) return false;
@@ -121,7 +124,6 @@ class Snapshots {
   std::condition_variable changed;
   bool started = false, busy = false, failed = false;
   std::atomic<bool> abandoned{false};
-  double copy_start = 0;
   std::vector<Piece> pieces;
   Snapshot copy;
 };

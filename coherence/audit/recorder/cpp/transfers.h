@@ -58,9 +58,10 @@ inline void filled(Call& call, Block dst, Form form, Stream stream) {
   dst = used(dst);
   call.record("memset", call.site().number, call.stream(stream), form == BLOCKING, dst);
   call.watch(&dst, nullptr, call.stream(stream));
+  after_work(call, {call.stream(stream)});
 }
 
-// A side without a block is one that only the GPU can address: a symbol or an array.
+// A side without a block is one that only the GPU can address, as in an array.
 inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> src, int direction,
                    Form form, Stream stream, bool peer = false) {
   for (auto* side : {&dst, &src}) {
@@ -68,8 +69,12 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
     if (*side) *side = used(**side);
   }
   if (unsigned(direction) > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // HIP's form without CUs
+  std::optional<const char*> dst_kind = unseen_kind(dst), src_kind = unseen_kind(src);
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
-              direction, peer, unseen_kind(dst), unseen_kind(src));
+              direction, peer, dst_kind, src_kind);
+  if (dst && src && !src_kind && src->rows == 1 && is_plain_host_memory(src->start) &&
+      (direction == HOST_TO_DEVICE || direction == BY_ADDRESS))
+    find_pointers(dst->hull(), (const char*)src->start, true);
   // Watchpoints are few: spend them where work is pending.
   bool with_host = direction < DEVICE_TO_DEVICE;
   if (direction == BY_ADDRESS)
@@ -77,7 +82,11 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
   if (form == ASYNC || !with_host)
     call.watch(dst ? &*dst : nullptr, src ? &*src : nullptr, call.stream(stream));
   else
-    call.thread->watchpoints.waited({call.stream(stream)});
+    waited(call, {call.stream(stream)});
+  if (!the<Settings>().confirming()) return;
+  bool from_gpu = dst && src && !dst_kind && is_allocated(src->start);
+  after_work(call, {call.stream(stream), from_gpu ? std::vector{*dst} : std::vector<Block>(),
+                    from_gpu ? std::vector{src->start} : std::vector<Word>()});
 }
 
 inline void copied(Call& call, const Copy3D& it, Form form, Stream stream) {

@@ -8,8 +8,8 @@
 
 #include <array>
 
-#include "memory.h"
-#include "sites.h"
+#include "gates.h"
+#include "hits.h"
 
 namespace recorder {
 
@@ -17,8 +17,10 @@ namespace recorder {
 struct Target {
   std::array<Word, 3> bytes;  // its first, its last, and one between
   bool written;               // then any access conflicts, and otherwise a store alone
-  bool likely;                // GPU work on host memory, which the CPU is likeliest to touch
-  Word waited_by;             // its stream or its request
+  bool likely = false;        // GPU work on host memory, which the CPU is likeliest to touch
+  Word waited_by = 0;         // its stream or its request
+  Site* sets_word = nullptr;  // the launch, if it writes a lone word here, which may be a flag
+  std::shared_ptr<Gate> probe = {};  // holds that launch back
 };
 
 class Watchpoints {
@@ -30,22 +32,23 @@ class Watchpoints {
   // Takes one of its bytes, by turns, and a second if a watchpoint is idle. False if all are in
   // better use.
   bool watch(Target target, uint64_t turn) {
-    if (refused || !budget.allows(0.01, turn < 3 ? 1 : 0)) return false;
-    double start = seconds();
+    if (refused) return false;
     Watch wanted{target.bytes[turn % 3], target.written, 4 + 2 * target.written + 4 * target.likely,
-                 target.waited_by, ++armed};
+                 target.waited_by, ++armed, target.sets_word, target.probe};
     Slot* chosen = &least_useful();
     for (Slot& slot : slots)
       if (slot.ring && slot.address == wanted.address) chosen = &slot;
     bool same = chosen->address == wanted.address;
     if (!same && chosen->worth + (turn > 0) > wanted.worth) return false;
     if (same && chosen->worth > 0) wanted.loads_too |= chosen->loads_too;
-    arm(*chosen, wanted);
+    if (same && chosen->loads_too == wanted.loads_too && !chosen->hit())
+      static_cast<Watch&>(*chosen) = wanted;
+    else
+      arm(*chosen, wanted);
     Word other = target.bytes[(turn + 1) % 3];
     auto has_other = [&](Slot& it) { return it.address == other; };
     if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
       arm(idle, {other, target.written, 1, target.waited_by, armed});
-    budget.spent += seconds() - start;
     return true;
   }
 
@@ -65,17 +68,17 @@ class Watchpoints {
     return std::any_of(slots, slots + 4, [](const Slot& it) { return it.hit(); });
   }
 
-  // Records the hits since the thread's last call.
-  void collect(uint32_t thread) {
+  // Records the hits since the thread's last call. `next_call` is the one that it is making.
+  void collect(uint32_t thread, Text next_call = {}) {
     for (Slot& slot : slots) {
       if (!slot.hit()) continue;
-      std::vector<Word> stack = slot.culprit();
-      if (stack.empty()) {
-        retry(slot);
-        continue;
+      std::vector<Hit> hits = hits_in(slot.ring);
+      for (Hit& hit : hits) {
+        record("cpu", thread, hit.site->number, slot.address, !slot.loads_too, hit.in_string);
+        if (slot.sets_word && slot.worth > 0) slot.sets_word->read_early = true;
+        if (slot.probe) judge(hit, *slot.probe, next_call);
       }
-      record("cpu", thread, site_at("CPU", stack).number, slot.address, !slot.loads_too);
-      clear(slot);
+      hits.empty() ? retry(slot) : clear(slot);
     }
   }
 
@@ -86,14 +89,14 @@ class Watchpoints {
   }
 
  private:
-  static constexpr size_t STACK_BYTES = 2048;
-
   struct Watch {
     Word address = 0;
     bool loads_too = false;
     int worth = 0;
     Word waited_by = 0;
     uint64_t age = 0;
+    Site* sets_word = nullptr;
+    std::shared_ptr<Gate> probe = {};
     int retries = 0;
   };
 
@@ -101,27 +104,15 @@ class Watchpoints {
     perf_event_mmap_page* ring = nullptr;
 
     bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
-
-    // Empty if it was not the application. In memcpy and the like, the nearest return address on
-    // the stack tells who called.
-    std::vector<Word> culprit() const {
-      auto* header = (const perf_event_header*)((const char*)ring + getpagesize());
-      auto* words = (const Word*)(header + 1);  // the address, a size, the stack, its real size
-      Module* module = header->type == PERF_RECORD_SAMPLE ? module_of(words[0]) : nullptr;
-      if (!module || module->internal) return {};
-      std::vector<Word> stack{words[0] - 1};  // it traps after the instruction
-      if (!module->system) return stack;
-      const Word *top = words + 2, *end = top + (words[1] ? top[words[1] / 8] / 8 : 0);
-      for (const Word* word = top; word < end; word++) {
-        module = module_of(*word);
-        if (!module || module->system) continue;
-        if (module->internal) return {};
-        stack.push_back(*word - 1);
-        break;
-      }
-      return stack;
-    }
   };
+
+  // A thread that has gone on while the gate is closed did not poll, unless it polls MPI or the
+  // runtime in the same loop.
+  static void judge(const Hit& hit, const Gate& gate, Text next_call) {
+    bool asks = false;
+    for (Text word : {"Test", "Query", "status"}) asks |= contains(next_call, word);
+    if (hit.repeated || (gate.is_closed() && !asks)) record("probe", hit.site->number, hit.repeated);
+  }
 
   Slot& least_useful() {
     auto less = [](Slot& a, Slot& b) {
@@ -144,14 +135,14 @@ class Watchpoints {
     wanted.disabled = wanted.exclude_kernel = wanted.exclude_hv = 1;
     int file = syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     void* ring = MAP_FAILED;
-    if (file >= 0) ring = mmap(0, 2 * getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (file >= 0) ring = mmap(0, ring_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (ring == MAP_FAILED) {
       refused = true;
       record("refused", std::string(strerror(errno)));
       if (file >= 0) close(file);
       return;
     }
-    ioctl(file, PERF_EVENT_IOC_REFRESH, 1);  // for one hit: the first is the one that can be early
+    ioctl(file, PERF_EVENT_IOC_REFRESH, MOST_HITS);
     // The mapping keeps it alive. A file would count against the application's limit, and a forked
     // child would hold on to the CPU's register through it.
     close(file);
@@ -159,22 +150,17 @@ class Watchpoints {
     if (!watch.retries) record("armed");
   }
 
-  void retry(Slot& slot) {
-    double start = seconds();
-    slot.retries++ < 2 ? arm(slot, slot) : clear(slot);
-    budget.spent += seconds() - start;
-  }
+  void retry(Slot& slot) { slot.retries++ < 2 ? arm(slot, slot) : clear(slot); }
 
   static void clear(Slot& slot) {
     if (!slot.ring) return;
-    munmap(slot.ring, 2 * getpagesize());
+    munmap(slot.ring, ring_bytes());
     slot = {};
   }
 
   Slot slots[4];
   uint64_t armed = 0;
   bool refused = false;
-  Budget budget;
 };
 
 }  // namespace recorder

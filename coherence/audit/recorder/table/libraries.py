@@ -51,7 +51,14 @@ ROWS = (
     _rccl("ncclSend", f"{ONE_BUFFER}, int peer", EACH, ""),
     _rccl("ncclRecv", f"{ONE_BUFFER}, int peer", "", EACH),
     # The work of a group is launched here.
-    Row(library("ncclGroupEnd"), "", "call.may_write();", family="LIBRARY"),
+    Row(
+        library("ncclGroupEnd"),
+        "",
+        "call.may_write();",
+        always="rccl_group(call, -1);",
+        family="LIBRARY",
+    ),
+    Row(library("ncclGroupStart"), "", after="rccl_group(call, 1);", family="LIBRARY"),
     _blaslt(
         "MatmulDescCreate", "Word* out, int compute, int scale", after=_descriptor("new", "*out")
     ),

@@ -54,17 +54,24 @@ def _transfer(
     persistent: str = "",
     status: bool = False,
 ) -> Iterator[Row]:
-    """A blocking call is written down first, since it may never return."""
-    start, describe = "call.may_write();", f'Transfer it(call, "{action}"); {code}'
+    """A blocking call is written down first, since it may never return. But a receive must wait
+    to learn how many bytes have arrived."""
+    named = (name for name in ("src", "dst", "buffer") if f"Word {name}," in parameters)
+    buffers = ", ".join(f"&{name}" for name in named)
+    begin = f'Transfer it(call, "{action}"); {code} it.begin({{{buffers}}});'
     info = ", Handle info" if action == "collective" else ""
     if blocking:
         given = parameters + (", Word outcome" if status else "")
-        yield from _with_both_counts(_row(blocking, given, f'{start} {describe} it.write("done");'))
+        before, always = f'{begin} it.write("done");', "it.end();"
+        if action in ("receive", "exchange") and "Word buffer," not in parameters:
+            before = f"{begin} it.keep(outcome);"
+            always = 'if (!status) { it.arrived(outcome); } it.write("done"); it.end();'
+        yield from _with_both_counts(_row(blocking, given, before, always=always))
     for names, more, form in ((immediate, "", "pending"), (persistent, info, "persistent")):
         if names:
-            after = f'{describe} it.write("{form}", request);'
+            after = f'it.write("{form}", request); it.end();'
             yield from _with_both_counts(
-                _row(names, f"{parameters}{more}, void* request", start, after)
+                _row(names, f"{parameters}{more}, void* request", begin, after)
             )
 
 
@@ -77,7 +84,7 @@ def _one_sided(name: str, parameters: str, code: str, with_request: bool = True)
     given = f"{parameters}, Handle window"
     describe = (
         f'Transfer it(call, "one-sided"); if (it.with(peer)) {{ {code} it.at_window(window, peer); '
-        'it.write("pending"%s); }'
+        'it.write("pending"%s); it.end(); }'
     )
     yield from _with_both_counts(_row(name, given, after=describe % ""))
     if with_request:
@@ -210,7 +217,7 @@ def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
         )
         # The file stands for the request of a split collective.
         split = [f"File_{verb}{form}" for form in blocking if form.endswith(("all", "ordered"))]
-        begun = f'Transfer it(call, "collective"); {code} it.write("pending", &file);'
+        begun = f'Transfer it(call, "collective"); {code} it.write("pending", &file); it.end();'
         names = " ".join(f"{name}_begin" for name in split)
         yield from _with_both_counts(
             _row(names, f"Word file, {at}{buffer}", "call.may_write();", begun)
@@ -317,8 +324,8 @@ SEVERAL = "int count, void* requests"
 # After an error it is not known which requests are left, so all count as done.
 OR_FAILED = "if (status) it.completed();"
 REQUESTS = (
-    _row("Start", "void* request", KEEP_ONE + " call.may_write();", "it.started();"),
-    _row("Startall", SEVERAL, KEEP_ALL + " call.may_write();", "it.started();"),
+    _row("Start", "void* request", KEEP_ONE + " it.starting();", "it.started();"),
+    _row("Startall", SEVERAL, KEEP_ALL + " it.starting();", "it.started();"),
     _row("Request_free", "void* request", KEEP_ONE, "it.freed();"),
     _row("Wait", "void* request, Word outcome", KEEP_ONE, always="it.completed();"),
     _row("Waitall", f"{SEVERAL}, Word outcomes", KEEP_ALL, always="it.completed();"),
@@ -364,13 +371,17 @@ REQUESTS = (
     ),
 )
 
-SEEN = 'call.record("mpi");'
 # Libraries allocate and free GPU memory in their wrappers of these calls, and in callbacks.
-OPEN = f"{SEEN} Outside callbacks;"
+OPEN = 'call.record("mpi"); Outside callbacks;'
 OTHER = (
     _row("Init", "Word count, Word words", OPEN, "mpi_started();"),
     _row("Init_thread", "Word count, Word words, int wanted, Word given", OPEN, "mpi_started();"),
-    _row("Barrier", "Handle comm", SEEN),
+    _row(
+        "Barrier",
+        "Handle comm",
+        'call.record("mpi", call.site().number);',
+        always="after_work(call, {});",
+    ),
     _row("Finalize", "", OPEN),
     _row(
         "Abort",

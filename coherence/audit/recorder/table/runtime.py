@@ -77,6 +77,7 @@ MEMORY = (
         "Word* out, Word start, unsigned flags",
         after="mapped(*out, start);",
     ),
+    Row(gpu("GetSymbolAddress"), "Word* out, Word symbol", after="symbol_address(call, symbol);"),
     Row(gpu("IpcGetMemHandle"), "Word out, Word start", after="exported(call, start);"),
     Row(gpu("Free FreeHost hipHostFree HostUnregister"), "Word start", "freeing(call, start);"),
     Row(gpu("FreeAsync", ON_STREAM), "Word start, Stream stream", "freeing(call, start, stream);"),
@@ -87,6 +88,7 @@ MEMORY = (
 BOTH = "copied(call, Block{dst, size}, Block{src, size}"
 TO_GPU = "copied(call, {}, Block{src, %s}, direction"
 FROM_GPU = "copied(call, Block{dst, %s}, {}, direction"
+IN_SYMBOL = "in_symbol(call, symbol, offset, size)"
 AREA = "size_t width, size_t height, int direction"
 PEERS = "Word dst, int dst_device, Word src, int src_device, size_t size"
 TRANSFERS = (
@@ -116,12 +118,12 @@ TRANSFERS = (
     *_transfer(
         "MemcpyToSymbol",
         "Word symbol, Word src, size_t size, size_t offset, int direction",
-        TO_GPU % "size",
+        f"copied(call, {IN_SYMBOL}, Block{{src, size}}, direction",
     ),
     *_transfer(
         "MemcpyFromSymbol",
         "Word dst, Word symbol, size_t size, size_t offset, int direction",
-        FROM_GPU % "size",
+        f"copied(call, Block{{dst, size}}, {IN_SYMBOL}, direction",
     ),
     *_transfer(
         "MemcpyToArray",

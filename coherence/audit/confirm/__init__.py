@@ -1,0 +1,1 @@
+"""--confirm: settles each `possible` by running the application in two legal orders."""

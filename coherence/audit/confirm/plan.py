@@ -1,0 +1,36 @@
+"""What each rank's recorder is to do in one run. recorder/cpp/plan.h reads the file."""
+
+import struct
+from collections.abc import Iterable
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Action(IntEnum):
+    HOLD = 0  # close a gate in front of the call
+    OVERTAKE = 1  # the call must be done before the gate opens
+    READ_LATE = 2  # it is an open send: read its buffer again once the held work is done
+    OPEN = 3  # the gate, after the call
+    DIGEST = 4  # the memory, after the call
+    COMPARE = 5  # the memory before and after the call
+    DIGEST_ALLOCATION = 6  # that memory includes what this site allocates
+
+
+class CallId(NamedTuple):
+    """A call as each run knows it: the nth of its thread from one site."""
+
+    thread: int
+    site: str  # its key
+    nth: int
+
+
+class Row(NamedTuple):
+    call: CallId
+    action: Action
+    reversal: int = 0
+
+
+def write(folder: Path, rank: int, rows: Iterable[Row]) -> None:
+    words = ((call.thread, int(call.site, 16), call.nth, *rest) for call, *rest in set(rows))
+    (folder / f"plan-{rank}").write_bytes(b"".join(struct.pack("<5Q", *it) for it in words))

@@ -1,0 +1,80 @@
+// The recorder's own reads and writes of the application's memory, under --confirm. They go
+// through a stream of their own, so that no gate holds them up.
+#pragma once
+#include "call.h"
+
+namespace recorder {
+
+// Each stretch of bytes that the block covers, in rising order.
+inline std::vector<Range> runs_of(const Block& block) {
+  std::vector<size_t> edges;
+  if (Lock lock; block.layout) edges = the<Memory>().layouts[block.layout];
+  if (edges.empty()) edges = {0, block.size};
+  std::vector<Range> runs;
+  for (size_t slice = 0; slice < block.slices; slice++)
+    for (size_t row = 0; row < block.rows; row++)
+      for (size_t at = 0; at < edges.size(); at += 2) {
+        Word start = block.start + slice * block.slice_pitch + row * block.pitch;
+        runs.push_back({start + edges[at], edges[at + 1] - edges[at]});
+      }
+  return runs;
+}
+
+class Copies {
+ public:
+  // With a high priority, it shares no hardware queue with the application's ordinary streams.
+  Copies() {
+    constexpr int NON_BLOCKING = 1, HIGH = -1;
+    Symbol<int, Stream*, unsigned, int> create(runtime_name("StreamCreateWithPriority"));
+    check(create(&stream, NON_BLOCKING, HIGH));
+  }
+
+  void read(char* into, Range from) {
+    if (is_plain_host_memory(from.start)) return void(memcpy(into, (void*)from.start, from.size));
+    check(copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || finish(stream));
+  }
+
+  std::vector<char> read(Range from) {
+    std::vector<char> bytes(from.size);
+    read(bytes.data(), from);
+    return bytes;
+  }
+
+  // The bytes for an address lie at that address plus `shift`. Even rows take one copy.
+  void write(const Block& block, Word shift) {
+    std::vector<Range> runs = runs_of(block);
+    if (is_plain_host_memory(block.start)) {
+      for (Range run : runs) memcpy((void*)run.start, (void*)(run.start + shift), run.size);
+      return;
+    }
+    for (size_t at = 0, rows; at < runs.size(); at += rows) {
+      auto [start, size] = runs[at];
+      size_t pitch = at + 1 < runs.size() ? runs[at + 1].start - start : 0;
+      auto is_row = [&, start = start, size = size](size_t n) {
+        return runs[at + n].start == start + n * pitch && runs[at + n].size == size;
+      };
+      bool even = size <= pitch && pitch < LONGEST_PITCH;
+      for (rows = 1; even && at + rows < runs.size() && is_row(rows);) rows++;
+      check(rows == 1 ? copy(start, start + shift, size, BY_ADDRESS, stream)
+                      : copy_rows(start, pitch, start + shift, pitch, size, rows, BY_ADDRESS, stream));
+    }
+    check(finish(stream));
+  }
+
+  Symbol<int, Stream> finish{runtime_name("StreamSynchronize")};
+
+ private:
+  static constexpr int BY_ADDRESS = 4;
+  static constexpr size_t LONGEST_PITCH = 1 << 30;
+
+  static void check(int error) {
+    if (error) record("spoilt", "copy");
+  }
+
+  Symbol<int, Word, Word, size_t, int, Stream> copy{runtime_name("MemcpyAsync")};
+  Symbol<int, Word, size_t, Word, size_t, size_t, size_t, int, Stream> copy_rows{
+      runtime_name("Memcpy2DAsync")};
+  Stream stream = NULL_STREAM;
+};
+
+}  // namespace recorder

@@ -1,0 +1,82 @@
+// Digests of the application's data, which --confirm compares between runs.
+#pragma once
+#include "copies.h"
+#include "plan.h"
+
+namespace recorder {
+
+inline uint64_t mixed(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
+
+// An address in an allocation becomes a number that is the same in each run. Call it under the lock.
+inline uint64_t portable(Word word) {
+  static Memory& memory = the<Memory>();
+  Allocation* it = memory.find(word);
+  return it ? mixed(mixed(it->site->key, it->nth), word - it->start) : word;
+}
+
+inline uint64_t place_of(Word address) {
+  Lock lock;
+  return portable(address);
+}
+
+inline uint64_t digest(const char* bytes, size_t size, uint64_t hash = 0) {
+  Lock lock;
+  size_t at = 0;
+  for (; at + sizeof(Word) <= size; at += sizeof(Word))
+    hash = mixed(hash, portable(load<Word>(bytes + at)));
+  return stable_hash({bytes + at, size - at}, hash);
+}
+
+inline uint64_t digest(const std::vector<Block>& blocks) {
+  uint64_t hash = 0;
+  for (const Block& block : blocks) {
+    std::vector<char> bytes = the<Copies>().read(block.hull());
+    for (Range run : runs_of(block)) hash = digest(&bytes[run.start - block.start], run.size, hash);
+  }
+  return hash;
+}
+
+struct AllocationDigest {
+  static constexpr size_t MOST_BLOCKS = 32, SMALLEST_BLOCK = 256, CHUNK = 1 << 24;
+
+  uint32_t site;
+  uint64_t nth;
+  size_t block_size;
+  std::vector<uint64_t> blocks;
+
+  explicit AllocationDigest(const Allocation& it) : site(it.site->number), nth(it.nth) {
+    for (block_size = SMALLEST_BLOCK; block_size * MOST_BLOCKS < it.size;) block_size *= 2;
+    blocks.resize((it.size + block_size - 1) / block_size);
+    static std::vector<char> bytes;
+    for (size_t start = 0; start < it.size; start += CHUNK) {
+      size_t size = std::min(CHUNK, it.size - start);
+      if (bytes.size() < size) bytes.resize(size);
+      the<Copies>().read(bytes.data(), {it.start + start, size});
+      for (size_t at = 0; at < size; at += block_size) {
+        uint64_t& block = blocks[(start + at) / block_size];
+        block = digest(&bytes[at], std::min(block_size, size - at), block);
+      }
+    }
+  }
+
+  bool operator==(const AllocationDigest& other) const { return blocks == other.blocks; }
+  void pack(Packer& out) const { out.array(site, nth, block_size, blocks); }
+};
+
+// Of all that the open pairs can reach. Call it with the sampler's mutex, which a free waits for.
+inline std::vector<AllocationDigest> digest_memory() {
+  std::vector<const Allocation*> chosen;
+  {
+    Lock lock;
+    for (auto& [start, it] : the<Memory>().live)
+      if (it.readable && the<Plan>().allocations.count(it.site->key)) chosen.push_back(&it);
+  }
+  std::vector<AllocationDigest> all;
+  for (const Allocation* it : chosen) all.emplace_back(*it);
+  return all;
+}
+
+}  // namespace recorder

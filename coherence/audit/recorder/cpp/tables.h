@@ -1,0 +1,52 @@
+// Pointers that a kernel can get from memory: constant memory, variables, and tables.
+#pragma once
+#include "call.h"
+
+namespace recorder {
+
+// `bytes` is a copy of what `table` holds. The search ends after a long stretch with no pointer.
+inline void find_pointers(Range table, const char* bytes, bool uploaded) {
+  constexpr size_t LONGEST_STRETCH = 1 << 16;
+  Lock lock;
+  Memory& memory = the<Memory>();
+  Allocation* home = memory.find(table.start);
+  if (!home || (home->uploaded_pointers && !uploaded)) return;
+  std::map<Word, Word> found;  // one for each allocation
+  size_t at = -table.start % sizeof(Word);
+  for (size_t last = at; at + sizeof(Word) <= table.size && at - last < LONGEST_STRETCH; at += 8) {
+    Word word = memory.unaliased(load<Word>(bytes + at));
+    if (Allocation* target = memory.find(word)) found.emplace(target->start, word), last = at;
+  }
+  if (found.empty()) return;
+  std::vector<Word> pointers;
+  for (auto [start, pointer] : found) pointers.push_back(pointer);
+  home->uploaded_pointers = uploaded;
+  if (home->pointers.size() > memory.live.size()) home->pointers.clear();
+  home->pointers.insert(pointers.begin(), pointers.end());
+  record("table", table.start, pointers, uploaded);
+}
+
+// Constant memory or a `__device__` variable becomes an allocation when a call first names it.
+// Gives its address on the GPU, or 0.
+inline Word symbol_address(Call& call, Word symbol) {
+  static Symbol<int, Word*, Word> address_of(runtime_name("GetSymbolAddress"));
+  static Symbol<int, size_t*, Word> size_of(runtime_name("GetSymbolSize"));
+  Allocation it;
+  if (!address_of || address_of(&it.start, symbol)) return 0;
+  if (Lock lock; the<Memory>().find(it.start)) return it.start;
+  if (!size_of || size_of(&it.size, symbol) || !it.size) return 0;
+  it.device = call.thread->device;
+  it.site = &call.site();
+  Lock lock;
+  the<Memory>().add(it);
+  the<Memory>().symbols.push_back(it.start);
+  call.record("allocate", it.site->number, it.start, it.size, "device", std::optional<Stream>(), true);
+  return it.start;
+}
+
+inline std::optional<Block> in_symbol(Call& call, Word symbol, size_t offset, size_t size) {
+  Word start = symbol_address(call, symbol);
+  return start ? std::optional(Block{start + offset, size}) : std::nullopt;
+}
+
+}  // namespace recorder

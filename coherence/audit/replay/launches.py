@@ -1,0 +1,107 @@
+"""Turns the launch of a kernel or of a graph into steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from coherence.audit.replay import ranges
+from coherence.audit.replay.memory import AddressSpace, Region
+from coherence.audit.replay.queues import Graph, Live
+from coherence.audit.replay.reach import Pointers
+from coherence.audit.replay.samples import Writes, Written
+from coherence.audit.replay.touches import Doer, Exact, Reach, Step, step
+from coherence.audit.trace.records import Launch, Order, Work
+from coherence.program import Event, Stream
+from coherence.program.effects import Effect, Op
+
+
+class Launched:
+    """One launch, with what samples have shown of launches like it."""
+
+    def __init__(
+        self, pointers: Pointers, call: Launch, live: Live, writes: Writes, own: Written | None
+    ) -> None:
+        self.pointers, self.call, self.live = pointers, call, live
+        self.memory: AddressSpace = pointers.memory
+        self.writes, self.own = writes, own
+        self.reaches_all = False  # then each new allocation changes its steps
+
+    def kernel(self) -> list[Step]:
+        regions = self._reach(self.call.pointers) | self.memory.live(self.writes.regions)
+        touches = self._touches(self._doer(self.call), regions, self.call.pointers)
+        return [step(Op.KERNEL, touches, self.live.stream)]
+
+    def graph(
+        self, graph: Graph, known: bool, transfer: Callable[[Work, Live, Stream, int], Step]
+    ) -> Iterator[Step]:
+        """A sample is of the whole graph. Pointers tell which kernel wrote what, where they can.
+
+        If its nodes are not all `known`, it may touch anything.
+        """
+        nodes, launch = dict(enumerate(graph.nodes)), self.call.site
+        transfers = {
+            index: transfer(node, self.live, branch, launch)
+            for index, (node, branch) in nodes.items()
+            if not isinstance(node, Launch | Order)
+        }
+        copied = (touch for each in transfers.values() for touch, _ in each.touches)
+        explained = ranges.union(
+            it.bytes for it in copied if isinstance(it, Exact) and it.mode == "write"
+        )
+        reached = {
+            index: self._reach(node.pointers)
+            for index, (node, _) in nodes.items()
+            if isinstance(node, Launch)
+        }
+        authors = defaultdict(list)
+        for index, regions in reached.items():
+            for region in regions:
+                authors[region].append(index)
+
+        def with_share(touches: list[Reach], regions: Iterable[Region]) -> list[Reach]:
+            bounds = ranges.union(it.bounds for it in regions)
+            return [replace(it, share=ranges.without(bounds, explained)) for it in touches]
+
+        yield Step(Effect(Op.GRAPH, order=self.live.stream))
+        for index, (node, branch) in nodes.items():
+            if isinstance(node, Order):
+                op = Op.RECORD if node.how == "record" else Op.WAIT_EVENT
+                yield Step(Effect(op, order=branch, target=Event(-1 - node.event % 2**64)))
+            elif isinstance(node, Launch):
+                touches = self._touches(self._doer(node, launch), reached[index], node.pointers)
+                alone = (it for it in reached[index] if authors[it] == [index])
+                yield step(Op.KERNEL, with_share(touches, alone), branch)
+            else:
+                yield transfers[index]
+        written = self.memory.live(self.writes.regions)
+        rest = {
+            it
+            for it in (written if known else self._reach(()))
+            if len(authors[it]) != 1 or not known
+        }
+        if known:
+            by_kernels = ranges.without(self.writes.changed, explained)
+            rest = {it for it in rest if ranges.within(by_kernels, *it.bounds)}
+        arguments = tuple(it for node, _ in graph.nodes for it in getattr(node, "pointers", ()))
+        touches = self._touches(self._doer(self.call), rest, arguments)
+        yield step(Op.KERNEL, with_share(touches, rest), self.live.stream)
+
+    def _doer(self, call: Launch, graph: int = 0) -> Doer:
+        return Doer(call.site, "kernel", False, self.live.queue, call.kernel, graph=graph)
+
+    def _reach(self, arguments: tuple[int, ...]) -> frozenset[Region]:
+        if (regions := self.pointers.reach(arguments)) is not None:
+            return regions
+        self.reaches_all = True
+        return self.memory.live()
+
+    def _touches(
+        self, doer: Doer, regions: Iterable[Region], arguments: tuple[int, ...]
+    ) -> list[Reach]:
+        by_kind = defaultdict(list)
+        for region in regions:
+            by_kind[region.kind].append(region)
+        return [
+            Reach(doer, frozenset(alike), kind, arguments, self.writes, self.own)
+            for kind, alike in sorted(by_kind.items(), key=lambda it: it[0])
+        ]

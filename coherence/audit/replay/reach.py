@@ -1,0 +1,48 @@
+"""Which allocations a kernel may touch."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from coherence.audit.replay.memory import AddressSpace, Region
+from coherence.audit.trace.records import Table
+
+
+class Pointers:
+    """The tables of pointers in GPU memory. Constant memory and `__device__` variables are
+    allocations that every kernel can reach."""
+
+    def __init__(self, memory: AddressSpace) -> None:
+        self.memory = memory
+        self.version = 0
+        self.symbols: set[Region] = set()
+        self._tables: dict[Region, dict[int | None, set[Region]]] = defaultdict(dict)
+
+    def add_symbol(self, region: Region) -> None:
+        self.symbols.add(region)
+        self.version += 1
+
+    def add_table(self, call: Table) -> None:
+        """An upload replaces the one before it. What samples find adds up."""
+        tables = self._tables[self.memory.find(call.start)]
+        targets = set(map(self.memory.find, call.pointers))
+        key = call.start if call.uploaded else None
+        if not call.uploaded:
+            targets |= self.memory.live(tables.get(key, ()))
+        if tables.get(key) != targets:
+            tables[key] = targets
+            self.version += 1
+
+    def freed(self, region: Region) -> None:
+        self._tables.pop(region, None)
+        self.symbols.discard(region)
+
+    def reach(self, arguments: Iterable[int]) -> frozenset[Region] | None:
+        """None if it shows no pointer, and so may touch anything."""
+        given = set(map(self.memory.find, arguments))
+        found = given | self.symbols
+        todo = list(found & self._tables.keys())
+        while todo:
+            for targets in self._tables.get(todo.pop(), {}).values():
+                todo += (new := self.memory.live(targets) - found)
+                found |= new
+        return frozenset(found) if given or found != self.symbols else None

@@ -1,0 +1,28 @@
+"""The order between host threads, as the recorder observed it."""
+
+from collections import defaultdict, deque
+
+from coherence.audit.trace.records import Acquire, Release
+from coherence.oracle.disputes import DisputingEngine
+
+MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair `possible`.
+
+
+class Threads:
+    def __init__(self, engine: DisputingEngine) -> None:
+        self.engine = engine
+        self._keys: dict[int, deque[int]] = defaultdict(deque)
+
+    def begin(self, thread: int) -> None:
+        """With no acquire, it comes after nothing."""
+        self.engine.acquire(thread, None)
+
+    def add(self, record: Release | Acquire) -> None:
+        if isinstance(record, Acquire):
+            self.engine.acquire(record.thread, record.key)
+        elif record.thread in self.engine.threads:
+            self.engine.release(record.thread, record.key)
+            keys = self._keys[record.thread]
+            keys.append(record.key)
+            if len(keys) > MOST_KEYS:
+                self.engine.forget_release(keys.popleft())

@@ -126,13 +126,22 @@ class KnownEntry(Struct, frozen=True):
     expired: bool  # it then excuses nothing
 
 
+class _Acceptable:
+    __slots__ = ()
+    known: KnownEntry | None
+
+    @property
+    def accepted(self) -> bool:
+        return self.known is not None and not self.known.expired
+
+
 class Experiment(Struct, frozen=True):
     outcome: Outcome
     reversals: int = 0  # how often the two calls really ran in the other order, over all ranks
     evidence: str = ""  # for a race: the first difference
 
 
-class Finding(Struct, kw_only=True):
+class Finding(Struct, _Acceptable, kw_only=True):
     """One missing wait. `earlier` and `later` are the surest pair of calls that it leaves open."""
 
     id: str
@@ -151,22 +160,14 @@ class Finding(Struct, kw_only=True):
     experiment: Experiment | None = None
     known: KnownEntry | None = None
 
-    @property
-    def accepted(self) -> bool:
-        return self.known is not None and not self.known.expired
 
-
-class Gap(Struct):
+class Gap(Struct, _Acceptable):
     """A part of the run that was not seen."""
 
     id: str
     cause: str
     fix: str
     known: KnownEntry | None = None
-
-    @property
-    def accepted(self) -> bool:
-        return self.known is not None and not self.known.expired
 
 
 class KernelSite(Place, kw_only=True):

@@ -14,7 +14,14 @@ from coherence.results.schema import CAP, Fault, Result, Stalled
 Objections = Iterator[tuple[Exit, str]]
 
 _EXPIRED = "the entry for a known fault has expired"
-_WORST_FIRST = (Exit.VIOLATION, Exit.BAD_INPUT, Exit.INCOMPLETE, Exit.NOT_READY, Exit.OK)
+_WORST_FIRST = (
+    Exit.VIOLATION,
+    Exit.BAD_INPUT,
+    Exit.INCOMPLETE,
+    Exit.NOT_READY,
+    Exit.UNDECIDED,
+    Exit.OK,
+)
 
 
 def worst(codes: Iterable[Exit]) -> Exit:

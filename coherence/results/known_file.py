@@ -24,7 +24,23 @@ _HEADER = re.compile(r"""\s*\[\[\s*["']?known["']?\s*\]\]""")
 def read_known(path: Path | None, today: date | None = None) -> Known:
     if path is None:
         return NOTHING_KNOWN
+    return Known(table.entry(today or date.today()) for table in _tables(path, _load(path)))
+
+
+def ids_before_append(path: Path) -> set[str]:
+    """Also of entries that are not filled in yet. Refuses a file that can take no more entries."""
     text = _load(path)
+    tables = _tables(path, text)
+    try:
+        tomllib.loads(f"{text}\n[[known]]")
+    except ValueError:
+        raise InputError(
+            f"{path} has its entries in one list, so none can be added. Begin each with [[known]]."
+        ) from None
+    return {str(table.values.get("id", "")).strip() for table in tables}
+
+
+def _tables(path: Path, text: str) -> list["_Table"]:
     lines = text.split("\n")
     document = _parse(path, text, lines)
     whole = _Table(path, document, lines, 0, len(lines))
@@ -38,10 +54,7 @@ def read_known(path: Path | None, today: date | None = None) -> Known:
     spans = list(zip(starts, [*starts[1:], len(lines)], strict=False))
     if len(spans) != len(tables):  # inline tables, or a header inside a string
         spans = [(0, len(lines))] * len(tables)
-    return Known(
-        _Table(path, table, lines, *span).entry(today or date.today())
-        for table, span in zip(tables, spans, strict=True)
-    )
+    return [_Table(path, table, lines, *span) for table, span in zip(tables, spans, strict=True)]
 
 
 def _load(path: Path) -> str:

@@ -1,6 +1,7 @@
 """`coherence audit`: finds missing synchronization in an unmodified application."""
 
 import argparse
+import os
 import re
 import shlex
 import sys
@@ -9,18 +10,19 @@ from pathlib import Path
 
 import msgspec
 
-from coherence.audit import launch
+from coherence.audit import launch, status
 from coherence.audit.analysis import analyse
-from coherence.audit.findings import Audit, Finding, Gap, KnownEntry
+from coherence.audit.findings import Audit
 from coherence.audit.folder import Folder, with_checksum
 from coherence.audit.force import force
+from coherence.audit.known import mark_known
 from coherence.audit.output import cases, page, terminal
+from coherence.audit.output.next_step import Paths
+from coherence.audit.write_known import check_writable, write_known
 from coherence.cli import options
 from coherence.errors import Exit, InputError
 from coherence.report import output
-from coherence.report.known_faults import unmatched
-from coherence.report.words import plain
-from coherence.results.known import Known
+from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.known_file import read_known
 from coherence.site.launcher import launcher_rank, launcher_size
 
@@ -62,6 +64,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.toml",
         help="accepted findings and gaps: shown, but no failure",
     )
+    add(
+        "--write-known",
+        type=Path,
+        metavar="FILE.toml",
+        help="add an entry for each open gap and possible race, for you to give reasons",
+    )
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its launcher")
     parser.epilog = "Example: coherence audit --out audit -- srun -n 8 ./app input.dat"
 
@@ -79,7 +87,7 @@ def main(args: argparse.Namespace) -> int:
 def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
-    known = read_known(args.known)  # before the application takes its time
+    known = _read_known(args)  # before the application takes its time
     settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
         forced = force(command, Folder.holding(args.force), settings)
@@ -90,57 +98,44 @@ def _audit(args: argparse.Namespace) -> int:
         raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
     folder = Folder(args.out or source.path)
     with folder.claimed() as check_claim:
+        if args.write_known:  # here, since the file may be in the new folder
+            check_writable(args.write_known)
         if command:
             launch.record(command, folder, settings, check_claim)
         audit = analyse(source, args.api)
         check_claim()
-        remarks = _mark_known(audit, known)
-        try:
-            remarks += _save(audit, folder)
-        finally:  # a full disk must not hide what was found
-            _say("\n".join([terminal.text(audit, str(folder.page)), *remarks]))
-    if any(finding.certainty == "race" and not finding.accepted for finding in audit.findings):
-        return Exit.VIOLATION
-    return Exit.OK if all(gap.accepted for gap in audit.gaps) else Exit.INCOMPLETE
+        return _conclude(audit, known, Paths(folder, args.known, args.write_known))
 
 
-def _save(audit: Audit, folder: Folder) -> list[str]:
-    """Gives a line if the cases are not in their usual file."""
+def _read_known(args: argparse.Namespace) -> Known:
+    """The first run with one file for --known and --write-known has no such file yet."""
+    both = args.known and args.write_known
+    same = both and os.path.realpath(args.known) == os.path.realpath(args.write_known)
+    return NOTHING_KNOWN if same and not args.known.exists() else read_known(args.known)
+
+
+def _conclude(audit: Audit, known: Known, paths: Paths) -> Exit:
+    """Marks what is known, saves the files, and prints. The caller has claimed the folder."""
+    remarks = mark_known(audit, known)
+    try:
+        remarks += _save(audit, paths)
+        if paths.write_known:
+            remarks.append(write_known(audit, paths.write_known))
+    finally:  # a full disk must not hide what was found
+        _say(terminal.text(audit, paths, remarks))
+    return status.exit_code(audit)
+
+
+def _save(audit: Audit, paths: Paths) -> list[str]:
+    """Gives a remark if the cases are not in their usual file."""
+    folder = paths.folder
     path = folder.free_cases()
     output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
-    output.save(folder.page, page.page(audit, str(folder.path), path.name))
+    output.save(folder.page, page.page(audit, paths, path.name))
     output.save(path, with_checksum(cases.cases(audit)))
     if path == folder.cases:
         return []
-    return [plain(f"{folder.cases} may hold your edits, so the new cases are in {path}.")]
-
-
-def _mark_known(audit: Audit, known: Known) -> list[str]:
-    """Gives a line for each entry that names no finding and no gap."""
-    # An entry names a gap as it does a race: with no `verdict`.
-    certainties = {it.id: it.certainty for it in audit.findings}
-    certainties |= {gap.id: "race" for gap in audit.gaps}
-    named: list[Finding | Gap] = [*audit.findings, *audit.gaps]
-    used = set()
-    for it in named:
-        if entry := known.entry_for_finding(it.id, certainties[it.id]):
-            until = entry.until.isoformat() if entry.until else None
-            it.known = KnownEntry(entry.reason, entry.ticket, until, entry.expired)
-            used.add(entry)
-    lines = []
-    for entry in known.entries:
-        if entry in used:
-            continue
-        if entry.id not in certainties:
-            why = "no finding has this id"
-        elif entry.versions:
-            why = "an audit records no version, so leave out `versions`"
-        elif any(other.id == entry.id for other in used):
-            why = "another entry names that finding"
-        else:
-            why = f'that finding needs verdict = "{certainties[entry.id]}"'
-        lines.append(plain(unmatched(entry, why)))
-    return lines
+    return [f"{folder.cases} may hold your edits, so the new cases are in {path}."]
 
 
 def _check(args: argparse.Namespace, command: list[str]) -> None:
@@ -148,8 +143,8 @@ def _check(args: argparse.Namespace, command: list[str]) -> None:
         raise InputError(
             "--traces analyses what was recorded, and takes no COMMAND and no --ranks."
         )
-    if args.force and (args.out or args.api):
-        raise InputError("--force writes no findings, and takes no --out and no --api.")
+    if args.force and (args.out or args.api or args.write_known):
+        raise InputError("--force writes no findings, and takes no --out, --api or --write-known.")
     if args.force and args.known:
         raise InputError("--force exits by the application's own result, and takes no --known.")
     if not args.traces and not command:

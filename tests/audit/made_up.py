@@ -6,6 +6,7 @@ from coherence.audit.findings import (
     Audit,
     Coverage,
     Disputed,
+    Experiment,
     Finding,
     Frame,
     Gap,
@@ -84,6 +85,19 @@ def finding(earlier=None, later=None, doubts=(), **changes):
     return replace(made, fix=fix(made, "hip"))
 
 
+def possible(outcome=None, certainty="possible", **changes):
+    """A kernel that may read what a receive writes, and what --confirm made of that."""
+    receive = side("MPI_Irecv", "receive", "write", 70, blocking=False)
+    evidence = "rank 1 sent other data at halo.cpp:91" if certainty == "race" else ""
+    changes["experiment"] = outcome and Experiment(outcome, 24, evidence)
+    return finding(receive, kernel("read"), ["kernel-reads"], certainty=certainty, **changes)
+
+
+def note(**changes):
+    rule = disputed("release-default")
+    return finding(doubts=["visibility"], certainty="note", rule=rule, **changes)
+
+
 def descriptor(**changes):
     setter = side("hipblasLtMatmulDescSetAttribute", "set", "write", 30)
     product = side("hipblasLtMatmul", "kernel", "read", 31, blocking=False, stream=ONE)
@@ -132,7 +146,6 @@ def typical():
     reduce = side("MPI_Reduce", "collective", "read", 121)
     copy = side("hipMemcpyAsync", "copy", "read", blocking=False, stream=ONE, other_memory="pinned")
     free = side("hipFreeAsync", "free", "free", 140, blocking=False, stream=ONE)
-    receive = side("MPI_Irecv", "receive", "write", 70, blocking=False)
     gaps = coverage(
         ranks=[0, 1, 2, 3, 8],
         job_size=512,
@@ -146,13 +159,15 @@ def typical():
         incomplete=["The trace of rank 3 is cut short."],
     )
     return audit(
-        finding(),
+        finding(other_earlier=[kernel(line=86)], other_later=[isend(n) for n in range(89, 95)]),
         finding(memset(120), reduce, id="b0", rule=disputed("memset-device")),
         finding(later=copy, id="c0"),
         finding(later=free, id="d0", memory=memory("pool")),
         descriptor(id="e0"),
-        finding(receive, kernel("read"), ["kernel-reads"], id="f0"),
-        finding(doubts=["visibility"], id="f1", rule=disputed("release-default")),
+        possible(id="f0"),
+        possible("constant", id="f1"),
+        note(id="g0"),
+        possible("same", "cleared", id="h0"),
         coverage=gaps,
         runtime="stand-in",
         exit_code=-11,
@@ -176,8 +191,10 @@ def odd():
     )
     return audit(
         finding(earlier, later, id=ODD, memory=held, rule=Disputed(ODD, ODD, ODD)),
-        finding(earlier, later, ["varies"], id=ODD),
-        finding(earlier, later, id=ODD, memory=memory(ODD)),
+        finding(earlier, later, ["varies"], id=ODD, other_later=[earlier]),
+        finding(
+            earlier, later, id=ODD, memory=memory(ODD), experiment=Experiment("differs", 1, ODD)
+        ),
         command=[ODD],
         gaps=[Gap(ODD, ODD, ODD)],
         coverage=gaps,

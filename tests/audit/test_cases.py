@@ -39,6 +39,7 @@ def shapes():
     for mode in MODES:
         yield kernel(mode)
         yield made_up.cpu(mode)
+        yield side("fwrite" if mode == "read" else "fread", "file", mode)
         yield side("hipLaunchHostFunc", "cpu", mode, blocking=False, stream=ONE)
         yield side("MPI_Put", "one-sided", mode, blocking=False)
         yield side("ncclSend", "rccl", mode, blocking=False, stream=ONE)
@@ -199,6 +200,19 @@ def test_visibility_is_tried_with_each_wait_that_does_not_promise_it(load, kind,
     variants = load(audit(finding(doubts=["visibility"], memory=memory(kind))))
     assert [variant.values["wait"] for variant in variants] == waits
     assert all(race.finished for v in variants for race in analyse(v.listing, "hip").races)
+
+
+def test_an_event_without_a_fence_is_the_only_wait_of_its_case(load):
+    (variant,) = load(audit(finding(doubts=["visibility", "no-fence"])))
+    (race,) = analyse(variant.listing, "hip").races
+    assert race.finished and "without a system fence" in variant.doc
+
+
+def test_all_but_cleared_findings_are_cases(load):
+    proven, cleared = made_up.possible("differs", "race"), made_up.possible("same", "cleared")
+    race, possible, note = load(audit(proven, made_up.possible(), made_up.note(), cleared))
+    assert "only" not in race.doc and "only possible" in possible.doc and "only a note" in note.doc
+    assert "def finding_" not in cases(audit(cleared))
 
 
 def test_two_threads_stay_two_where_one_would_order_the_calls(load):

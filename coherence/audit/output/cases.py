@@ -37,17 +37,18 @@ def cases(audit: Audit) -> str:
     if caveats := coverage.caveats(audit):
         blocks[0] += "\n\n" + _comment(" ".join(caveats))
     taken: set[str] = set()
-    for finding in audit.findings[:MOST_CASES]:
+    findings = [it for it in audit.findings if it.certainty != "cleared"]
+    for finding in findings[:MOST_CASES]:
         try:
             pattern = _racy_pattern(finding, audit.contract)
         except NoCase as why:
             blocks.append(_comment(f"{finding.id} is no case: {why}. It is {words.pair(finding)}."))
         else:
             blocks.append(_case(_name(finding.id, taken), pattern))
-    if rest := audit.findings[MOST_CASES:]:
+    if rest := findings[MOST_CASES:]:
         blocks.append(_comment(f"Left out, to keep a run short: {count(len(rest), 'finding')}."))
     if not taken:
-        reason = "No finding can be a case" if audit.findings else "The audit has no findings"
+        reason = "No finding can be a case" if findings else "The audit has no findings to test"
         blocks.append(NO_CASE.format(why=reason))
     return "\n\n\n".join(blocks) + "\n"
 
@@ -110,8 +111,9 @@ def _docstring(pattern: Pattern) -> str:
     remarks = list(pattern.notes)
     if finding.rule:
         remarks.insert(0, f"It rests on the disputed rule {finding.rule.name}.")
-    if finding.doubts:
-        remarks.insert(0, f"In the application it is only possible: {words.reason(finding)}.")
+    if finding.certainty != "race":
+        kind = "a note" if finding.certainty == "note" else "possible"
+        remarks.insert(0, f"In the application it is only {kind}: {words.doubts(finding)}.")
     paragraphs = [
         f"{words.capital(words.headline(finding))}.",
         " ".join(remarks),

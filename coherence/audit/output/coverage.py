@@ -1,16 +1,28 @@
 """What the audit saw and what it did not, so that finding nothing is never a silent all-clear."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from coherence.audit.findings import Audit, Coverage, KernelSite
+from coherence.audit import status
+from coherence.audit.findings import Audit, Coverage, Finding, Gap, KernelSite
 from coherence.audit.output import names
-from coherence.audit.output.words import of_certainty
+from coherence.errors import Exit
 from coherence.report.words import count, some
 
 RUNTIMES = {
     "stand-in": "The application ran on a stand-in for the GPU runtime, not on a GPU.",
     "emulator": "The application ran on an emulator, not on a GPU.",
 }
+# What no run can see, and so gives no gap.
+LIMITS = (
+    "Code that this run did not reach, with this input.",
+    "The CPU's loads and stores to bytes that no watchpoint held.",
+    "What a host function itself reads and writes.",
+    "Races between ranks: a one-sided call or an IPC peer against the target's own work.",
+    "Memory that a kernel reaches through a pointer that the audit never saw: memory from malloc, "
+    "or a table of pointers that changes after its samples.",
+    "A use after a free, which a memory checker finds.",
+)
 
 
 class Fact(NamedTuple):
@@ -20,15 +32,28 @@ class Fact(NamedTuple):
 
 
 def verdict(audit: Audit) -> str:
-    races, possible = (len(of_certainty(audit, kind)) for kind in ("race", "possible"))
     if not audit.coverage.calls and not audit.findings:
         return "No call was observed, so this says nothing about races."
-    found = count(races, "race") if races else "No race in what was seen"
-    if not races and (gaps := sum(not gap.accepted for gap in audit.gaps)):
-        found = f"Incomplete: {count(gaps, 'gap')} in which a race could hide"
-    if accepted := sum(finding.accepted for finding in of_certainty(audit, "race")):
-        found += f" ({accepted:,} accepted as known)"
-    return f"{found}, and {count(possible, 'possible race')}." if possible else f"{found}."
+    code, races = status.exit_code(audit), status.of_certainty(audit, "race")
+    counts = [
+        _counted(races, "race"),
+        _counted(audit.gaps, "gap", " in which a race could hide"),
+        _counted(status.of_certainty(audit, "possible"), "possible race"),
+        _counted(status.of_certainty(audit, "note"), "note"),
+        _counted(status.of_certainty(audit, "cleared"), "cleared finding"),
+    ]
+    found = ", ".join(filter(None, counts))
+    if code == Exit.OK and not races:
+        return f"No race in what was seen{found and f'; {found}'}."
+    lead = {Exit.INCOMPLETE: "Incomplete: ", Exit.UNDECIDED: "Undecided: "}.get(code, "")
+    return f"{lead}{found}."
+
+
+def _counted(found: Sequence[Finding | Gap], noun: str, meaning: str = "") -> str:
+    accepted = sum(it.accepted for it in found)
+    text = count(len(found), noun) + (meaning if accepted < len(found) else "")
+    known = f" ({accepted:,} accepted as known)" if accepted else ""
+    return text + known if found else ""
 
 
 def caveats(audit: Audit) -> list[str]:
@@ -45,8 +70,7 @@ def caveats(audit: Audit) -> list[str]:
 def facts(audit: Audit, most: int) -> list[Fact]:
     """A list of names stops after `most` of them."""
     seen = audit.coverage
-    found = [_ranks(seen), _kernels(seen, most), _memory(seen), _watchpoints(seen)]
-    found.append(_not_modelled(seen, most))
+    found = [_ranks(seen), _kernels(seen), _watchpoints(seen), _not_modelled(seen, most)]
     if not seen.mpi_calls:
         found.append(Fact("MPI", "no call was seen; an MPI that is linked statically cannot be"))
     return found
@@ -66,23 +90,13 @@ def _ranks(seen: Coverage) -> Fact:
     return Fact("traced", f"{traced} of {seen.job_size:,}; {calls}", partial=partial)
 
 
-def _kernels(seen: Coverage, most: int) -> Fact:
+def _kernels(seen: Coverage) -> Fact:
+    """Never partial: what the samples miss stays `possible`."""
     if not seen.kernels:
         return Fact("kernels", "no launch was seen")
-    missed = [site(kernel) for kernel in seen.kernels if not kernel.samples]
-    measured = len(seen.kernels) - len(missed)
-    text = f"writes were measured at {measured:,} of {count(len(seen.kernels), 'launch site')}"
-    if missed:
-        text += f"; not at {some(missed, most)}"
-    return Fact("kernels", text, partial=bool(missed))
-
-
-def _memory(seen: Coverage) -> Fact:
-    held = count(seen.allocated_bytes, "byte")
-    if not seen.unwatched_bytes:
-        return Fact("memory", f"a rank held up to {held}, and no sample left any out")
-    text = f"up to {seen.unwatched_bytes:,} of a rank's {held} were not watched for kernels' writes"
-    return Fact("memory", text, partial=True)
+    launches = sum(kernel.launches for kernel in seen.kernels)
+    text = f"{launches:,} launch{'' if launches == 1 else 'es'}"
+    return Fact("kernels", f"{text} from {count(len(seen.kernels), 'call site')}")
 
 
 def _watchpoints(seen: Coverage) -> Fact:

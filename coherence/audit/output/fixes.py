@@ -32,6 +32,10 @@ def _advice(finding: Finding, api: str) -> str:
         return f"put a barrier or a join of the threads between {first} and {_issued(later)}"
     if "threads" in finding.doubts:
         return f"{advice}, once the thread of {first} has made that call"
+    if "string" in finding.doubts:
+        return f"if the string reaches these bytes, {advice}"
+    if "polled" in finding.doubts:
+        return f"{advice}, or check that the kernel calls __threadfence_system() before its flag"
     return advice
 
 
@@ -39,6 +43,11 @@ def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
     earlier, later, target = finding.earlier, finding.later, finding.later.stream
     place = _issued(later)
     synchronize = f"call {api}StreamSynchronize({_argument(source, api)}) before {place}"
+    if "no-fence" in finding.doubts and api == "hip":
+        return (
+            f"{synchronize}, or make the event with hipEventReleaseToSystem in place of "
+            "hipEventDisableSystemFence"
+        )
     if "visibility" in finding.doubts:
         if api == "hip":  # CUDA has no such flag
             return f"{synchronize}, or wait there for an event made with hipEventReleaseToSystem"

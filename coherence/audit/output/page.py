@@ -1,32 +1,34 @@
 """An audit as one page that needs no network and no script."""
 
 import shlex
+from functools import partial
 from importlib.resources import files as resources
-from pathlib import PurePosixPath
 
+from coherence.audit import status
 from coherence.audit.findings import Audit
-from coherence.audit.output import coverage, names, words
-from coherence.audit.redact import HIDDEN
+from coherence.audit.output import coverage, names, next_step, words
+from coherence.audit.output.next_step import UNNAMED, Paths
 from coherence.report.html import template
 
 MOST_NAMES = 50
+MOST_STACKS = 20  # of a finding's other calls, on each side
 
 
-def page(audit: Audit, folder: str = "DIR", cases: str = "cases.py") -> str:
-    """`folder` is the audit's own, with `cases` in it, for the commands that the page suggests."""
-    command = shlex.join(audit.command)
+def page(audit: Audit, paths: Paths = UNNAMED, cases: str = "cases.py") -> str:
+    """`cases` is the name of that file in the audit's folder."""
     source = (resources("coherence.audit.output") / "page.html").read_text(encoding="utf-8")
     return template(source).render(
         audit=audit,
+        status=status,
         words=words,
         names=names,
         coverage=coverage,
-        races=words.of_certainty(audit, "race"),
-        possible=words.of_certainty(audit, "possible"),
         facts=coverage.facts(audit, MOST_NAMES),
-        command=command,
-        to_run=command if command and HIDDEN not in command else "COMMAND",
-        folder=shlex.quote(folder),
-        cases=shlex.quote(str(PurePosixPath(folder, cases))),
-        can_force=any(finding.earlier.site for finding in audit.findings),
+        most_stacks=MOST_STACKS,
+        audited=shlex.join(audit.command),
+        command=partial(next_step.command, audit),
+        with_known=partial(next_step.with_known, audit, paths),
+        folder=paths.folder.path,
+        known_file=paths.write_known or paths.known or "known.toml",
+        cases=shlex.quote(str(paths.folder.path / cases)),
     )

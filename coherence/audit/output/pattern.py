@@ -141,11 +141,15 @@ class Pattern:
             self.lines += ["with p.thread():", *(f"    {line}" for line in self._call(side, name))]
 
     def _call(self, side: Side, name: str) -> list[str]:
+        if side.action == "file":
+            self.notes.append(
+                f"An access by the CPU stands for the {name} call, which uses a file."
+            )
         if side.action in MPI:
             return [self._mpi(side, name)]
         if side.action == "cpu" and side.stream:
             return [f"p.host_function({self._stream(name)}, {_use(side)}=buf)"]
-        if side.action == "cpu":
+        if side.action in ("cpu", "file"):
             return [f"p.host_{_use(side)}(buf)"]
         if side.action in ("free", "allocate"):
             return self._lifetime(side, name)
@@ -240,6 +244,8 @@ class Pattern:
         rule = finding.rule.name if finding.rule else None
         if first is None:
             return []
+        if "no-fence" in finding.doubts:
+            return ['p.sync(p.record(first, release="none"))']
         if rule == "release-default":
             return ["p.sync(p.record(first))"]
         if rule is None and "visibility" in finding.doubts:

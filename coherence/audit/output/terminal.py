@@ -1,85 +1,109 @@
-"""An audit for the terminal: races in full, `possible` findings in a line, gaps and coverage."""
+"""An audit for the terminal. What gives the exit code is in full, and the next step is last."""
 
-from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+from coherence.audit import status
 from coherence.audit.findings import Audit, Finding, Gap
 from coherence.audit.force import Forced
 from coherence.audit.output import coverage, names, words
+from coherence.audit.output.next_step import UNNAMED, Paths, last_line
 from coherence.report.words import count, plain
 
-MOST_RACES = 20
-MOST_ALIKE = 3
-MOST_POSSIBLE = 5
+T = TypeVar("T")
+Block = list[str]
+MOST_IN_FULL = 20
+MOST_BRIEF = 5
+MOST_LINES = 3
 MOST_GAPS = 8
 MOST_NAMES = 3
 
 
-def text(audit: Audit, page: str = "the page") -> str:
-    """`page` is the path of the page, which has what is left out here."""
-    # Accepted races come last, so that they never push a new one off the screen.
-    races = sorted(words.of_certainty(audit, "race"), key=lambda finding: finding.accepted)
-    shown = _varied(races)[:MOST_RACES]
-    blocks = [_race(finding) for finding in shown]
-    if rest := len(races) - len(shown):
-        blocks.append([f"And {count(rest, 'more race')}: see {page}."])
-    if possible := words.of_certainty(audit, "possible"):
-        blocks.append(_folded(possible, page))
-    gaps = sorted(audit.gaps, key=lambda gap: gap.accepted)
-    blocks += map(_gap, gaps[:MOST_GAPS])
-    if more := gaps[MOST_GAPS:]:
-        blocks.append([f"And {count(len(more), 'more gap')}: see {page}."])
-    if words.lacks_lines(audit):
-        blocks.append([words.NO_LINES])
-    blocks.append(_coverage(audit))
-    return "\n\n".join("\n".join(map(plain, block)) for block in blocks)
+def text(audit: Audit, paths: Paths = UNNAMED, remarks: Sequence[str] = ()) -> str:
+    def first(most: int, found: Sequence[T], show: Callable[[T], Block], noun: str) -> list[Block]:
+        blocks = [show(it) for it in found[:most]]
+        if rest := found[most:]:
+            blocks.append([f"And {count(len(rest), f'more {noun}')}: see {paths.folder.page}."])
+        return blocks
+
+    def one_line_each(found: Sequence[Finding], noun: str) -> Block:
+        return [line for block in first(MOST_LINES, found, _one_line, noun) for line in block]
+
+    blocks = first(MOST_IN_FULL, status.of_certainty(audit, "race"), _in_full, "race")
+    possible = status.open_findings(audit, "possible")
+    if status.open_findings(audit, "race"):
+        blocks += first(MOST_BRIEF, possible, _brief, "possible race")
+    else:
+        blocks += first(MOST_IN_FULL, possible, _in_full, "possible race")
+    blocks += first(MOST_GAPS, sorted(audit.gaps, key=lambda gap: gap.accepted), _gap, "gap")
+    accepted = [it for it in status.of_certainty(audit, "possible") if it.accepted]
+    blocks += [
+        one_line_each(accepted, "known possible race"),
+        one_line_each(status.of_certainty(audit, "note"), "note"),
+        one_line_each(status.of_certainty(audit, "cleared"), "cleared finding"),
+        [words.NO_LINES] if words.lacks_lines(audit) else [],
+        _coverage(audit),
+        [*remarks, last_line(audit, paths)],
+    ]
+    return "\n\n".join("\n".join(map(plain, block)) for block in blocks if block)
 
 
-def _varied(races: list[Finding]) -> list[Finding]:
-    """One missing wait in a wrapper gives a finding for each of its callers."""
-    seen: Counter[object] = Counter()
-    kept = []
-    for it in races:
-        lines = it.earlier.frame, it.later.frame
-        seen[lines] += 1
-        if seen[lines] <= MOST_ALIKE:
-            kept.append(it)
-    return kept
-
-
-def _race(finding: Finding) -> list[str]:
+def _in_full(finding: Finding) -> Block:
     lines = words.lines(finding)
     width = max(len(line.where) for line in lines)
-    kind = "known race" if finding.accepted else "race"
-    return [
-        f"{kind}: {words.headline(finding)} ({names.ranks(finding.ranks)})",
-        *(f"  {line.where:{width}}  {line.what}" for line in lines),
-        *(f"  {note}" for note in words.notes(finding)),
-        f"  fix: {finding.fix}",
-        f"  {words.how_often(finding)}; id: {finding.id}",
-    ]
+    return _indented(
+        f"{_kind(finding)}: {words.headline(finding)} ({names.ranks(finding.ranks)})",
+        *(f"{line.where:{width}}  {line.what}" for line in lines),
+        *_other_calls(finding),
+        words.why(finding),
+        *words.details(finding),
+        f"fix: {finding.fix}",
+        f"{words.how_often(finding)}; id: {finding.id}",
+    )
 
 
-def _gap(gap: Gap) -> list[str]:
-    advice = [words.acceptance(gap)] if gap.known else []
-    if not gap.accepted:
-        advice.append(f"fix: {gap.fix}")
-    head = f"{'known gap' if gap.accepted else 'gap'}: {gap.cause}"
-    return [head, *(f"  {line}" for line in advice), f"  id: {gap.id}"]
-
-
-def _folded(possible: list[Finding], page: str) -> list[str]:
+def _other_calls(finding: Finding) -> Block:
     lines = []
-    for finding in possible[:MOST_POSSIBLE]:
-        rule = f" (disputed rule {finding.rule.name})" if finding.rule else ""
-        lines.append(f"possible: {words.pair(finding)}; {words.reason(finding)}{rule}")
-        if finding.known:
-            lines.append(f"  {words.acceptance(finding)}")
-    if rest := possible[MOST_POSSIBLE:]:
-        return [*lines, f"  And {len(rest):,} more. For all, with stacks and fixes, see {page}."]
-    return [*lines, f"  For stacks and fixes, see {page}."]
+    for when, calls in words.other_calls(finding).items():
+        lines += [f"also {when}: {call}" for call in calls[:MOST_LINES]]
+        if rest := calls[MOST_LINES:]:
+            lines[-1] += f", and {len(rest):,} more"
+    return lines
 
 
-def _coverage(audit: Audit) -> list[str]:
+def _brief(finding: Finding) -> Block:
+    return _indented(
+        f"{_kind(finding)}: {words.pair(finding)}; id: {finding.id}",
+        words.why(finding),
+        words.acceptance(finding),
+        f"fix: {finding.fix}",
+    )
+
+
+def _one_line(finding: Finding) -> Block:
+    rule = f"; disputed rule {finding.rule.name}" if finding.rule else ""
+    why = words.acceptance(finding) or words.why(finding)
+    return [f"{_kind(finding)}: {words.pair(finding)} (id: {finding.id}{rule}). {why}".rstrip()]
+
+
+def _kind(finding: Finding) -> str:
+    return f"known {finding.certainty}" if finding.accepted else finding.certainty
+
+
+def _indented(head: str, *lines: str) -> Block:
+    return [head, *(f"  {line}" for line in lines if line)]
+
+
+def _gap(gap: Gap) -> Block:
+    return _indented(
+        f"{'known gap' if gap.accepted else 'gap'}: {gap.cause}",
+        words.acceptance(gap),
+        "" if gap.accepted else f"fix: {gap.fix}",
+        f"id: {gap.id}",
+    )
+
+
+def _coverage(audit: Audit) -> Block:
     facts = coverage.facts(audit, MOST_NAMES)
     width = max(len(fact.subject) for fact in facts)
     return [
@@ -89,7 +113,7 @@ def _coverage(audit: Audit) -> list[str]:
 
 
 def forced(run: Forced) -> str:
-    lines = [f"delayed: {words.pair(finding)}" for finding in run.findings[:MOST_RACES]]
+    lines = [f"delayed: {words.pair(finding)}" for finding in run.findings[:MOST_IN_FULL]]
     if run.left_out:
         lines.append(
             f"Not forced: {count(len(run.left_out), 'finding')} whose earlier call is no GPU "

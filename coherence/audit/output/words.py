@@ -2,25 +2,11 @@
 
 from typing import NamedTuple
 
-from coherence.audit.findings import Audit, Certainty, Doubt, Finding, Gap, Memory, Side
+from coherence.audit.findings import Audit, Finding, Gap, Memory, Side
 from coherence.audit.output import names
+from coherence.audit.output.reasons import DOUBTS, OUTCOMES
 from coherence.report.words import count
 
-DOUBTS: dict[Doubt, str] = {
-    "kernel-reads": "the kernel has a pointer into this allocation, but reads cannot be measured",
-    "unmeasured": "the kernel has a pointer into this allocation, but its writes were not measured",
-    "varies": "it was other launches from that line, with other arguments, that wrote these bytes",
-    "other-writer": "a receive, a window, a peer or a thread may have written these bytes instead",
-    "atomics": "both kernels may use atomics",
-    "flag": "a kernel then sets a word that the CPU may poll",
-    "threads": "another host thread takes part, and a mutex or an OpenMP barrier would not be seen",
-    "not-modelled": "a call between the two is not modelled, and may order them",
-    "unseen-wait": "a module that the recorder cannot see may wait between the two",
-    "visibility": "the write is done, and lacks only a promise that it is visible",
-    "disputed": "a disputed rule orders the two, and known runtimes keep it",
-    "datatype": "the MPI datatype was too large to map, so its gaps count too",
-    "no-overlap-seen": "the threads took turns in this run",
-}
 NO_LINES = "Some places have no file and line. To get them, build with -g; -O2 may stay."
 _UNFINISHED = {
     "read": "may not have read yet",
@@ -28,6 +14,13 @@ _UNFINISHED = {
     "free": "may already have freed",
     "allocate": "may not have allocated yet",
 }
+_PERHAPS_UNFINISHED = {"read": "may still be reading", "write": "may still be writing"}
+# The doubts with which it is not known that a kernel touches the bytes at all.
+_KERNEL_DOUBTS = {
+    "read": {"kernel-reads", "unmeasured"},
+    "write": {"unmeasured", "varies", "other-writer"},
+}
+_MPI = ("send", "receive", "collective", "one-sided")
 
 
 class Line(NamedTuple):
@@ -37,19 +30,18 @@ class Line(NamedTuple):
     what: str
 
 
-def of_certainty(audit: Audit, certainty: Certainty) -> list[Finding]:
-    return [finding for finding in audit.findings if finding.certainty == certainty]
-
-
 def headline(finding: Finding) -> str:
     earlier, later = finding.earlier, finding.later
     if finding.memory is None:
         return "two threads share a descriptor, so one may launch with the other's settings"
     other = "another kernel" if _actor(earlier) == _actor(later) == "a kernel" else _actor(earlier)
-    start = f"{_actor(later)} {_verb(later)} {count(finding.memory.size, 'byte')}"
+    does = _does(later, _verb(later), finding)
+    start = f"{_actor(later)} {does} {count(finding.memory.size, 'byte')} that {other}"
+    unsure = _is_unsure(earlier, finding)
     if "visibility" in finding.doubts:
-        return f"{start} that {other} wrote, and that may still be in the GPU's cache"
-    return f"{start} that {other} {_UNFINISHED[earlier.mode]}"
+        wrote = "may have written" if unsure else "wrote"
+        return f"{start} {wrote}, and that may still be in the GPU's cache"
+    return f"{start} {(_PERHAPS_UNFINISHED if unsure else _UNFINISHED)[earlier.mode]}"
 
 
 def lines(finding: Finding) -> list[Line]:
@@ -72,6 +64,18 @@ def lines(finding: Finding) -> list[Line]:
     return found
 
 
+def other_calls(finding: Finding) -> dict[str, list[str]]:
+    """The other lines that the same wait would order, under "earlier" and "later"."""
+
+    def distinct(*sides: Side) -> list[str]:
+        return list(dict.fromkeys(map(call_at, sides)))[1:]
+
+    return {
+        "earlier": distinct(finding.earlier, *finding.other_earlier),
+        "later": distinct(finding.later, *finding.other_later),
+    }
+
+
 def acceptance(named: Finding | Gap) -> str:
     """Empty unless `--known` names it."""
     if not (known := named.known):
@@ -82,7 +86,7 @@ def acceptance(named: Finding | Gap) -> str:
     return f"{state}{told and f' ({told})'}: {known.reason.rstrip('.')}."
 
 
-def notes(finding: Finding) -> list[str]:
+def details(finding: Finding) -> list[str]:
     found = [acceptance(finding)] if finding.known else []
     if finding.memory and not finding.memory.allocation:
         found.append(f"The bytes are {_position(finding.memory)}.")
@@ -94,15 +98,34 @@ def notes(finding: Finding) -> list[str]:
     return found
 
 
-def reason(finding: Finding) -> str:
-    """Why it is only `possible`."""
+def why(finding: Finding) -> str:
+    """Why it has its certainty, in sentences. Empty for a race that one run proved."""
+    experiment = finding.experiment
+    if experiment is None:
+        if finding.certainty == "race" or not finding.doubts:
+            return ""
+        lead = "Only a note" if finding.certainty == "note" else "Not certain"
+        return f"{lead}: {doubts(finding)}."
+    outcome = OUTCOMES[experiment.outcome]
+    if finding.certainty == "race":
+        evidence = experiment.evidence and f" Evidence: {experiment.evidence.rstrip('.')}."
+        return f"Proven by --confirm: {outcome.why}.{evidence}"
+    if finding.certainty == "cleared":
+        return f"Cleared by --confirm: {outcome.why} ({count(experiment.reversals, 'reversal')})."
+    return f"Not settled by --confirm: {outcome.why}. {outcome.advice}".rstrip()
+
+
+def doubts(finding: Finding) -> str:
     return "; ".join(DOUBTS[doubt] for doubt in finding.doubts)
 
 
 def pair(finding: Finding) -> str:
     """Both calls, in few words."""
-    sides = finding.earlier, finding.later
-    return ", then ".join(f"{_call(side)} at {names.where(side)}" for side in sides)
+    return f"{call_at(finding.earlier)}, then {call_at(finding.later)}"
+
+
+def call_at(side: Side) -> str:
+    return f"{_call(side)} at {names.where(side)}"
 
 
 def how_often(finding: Finding) -> str:
@@ -130,15 +153,36 @@ def _is_launch(side: Side) -> bool:
 
 
 def _call(side: Side) -> str:
+    if side.action == "file" and side.call.islower():  # a bare `read` would look like a verb
+        return f"{side.call}()"
     return "the CPU" if side.call == "CPU" else names.kernel(side.kernel, side.call)
 
 
 def _verb(side: Side) -> str:
     if side.action in ("send", "receive"):
-        return f"{side.action}s"
+        return side.action
+    if side.action == "file":
+        return "save" if side.mode == "read" else "overwrite"
     if side.action == "cpu" and side.mode == "read":  # a watchpoint for loads fires on stores too
-        return "accesses"
-    return f"{side.mode}s"
+        return "access"
+    return side.mode
+
+
+def _does(side: Side, verb: str, finding: Finding) -> str:
+    if _is_unsure(side, finding):
+        return f"may {verb}"
+    return f"{verb}es" if verb.endswith("s") else f"{verb}s"
+
+
+def _is_unsure(side: Side, finding: Finding) -> bool:
+    """Whether it is not known that this call uses the finding's bytes."""
+    if finding.certainty == "race":
+        return False
+    if side.action == "kernel":
+        return not _KERNEL_DOUBTS.get(side.mode, set()).isdisjoint(finding.doubts)
+    if side.action == "cpu":
+        return "string" in finding.doubts
+    return side.action in _MPI and "datatype" in finding.doubts
 
 
 def _deed(side: Side, finding: Finding) -> str:
@@ -151,9 +195,11 @@ def _deed(side: Side, finding: Finding) -> str:
     if finding.memory is None:
         return f"{who} {'sets' if side.action == 'set' else 'uses'} it"
     if side.action == "cpu":
-        return f"{who} {_verb(side)} at least one of them"
-    unsure = side.action == "kernel" and side.mode == "read" and "kernel-reads" in finding.doubts
-    return f"{who} may read them" if unsure else f"{who} {side.mode}s them"
+        return f"{who} {_does(side, _verb(side), finding)} at least one of them"
+    if side.action == "file":
+        what = "saves them to a file" if side.mode == "read" else "overwrites them from a file"
+        return f"{who} {what}"
+    return f"{who} {_does(side, side.mode, finding)} them"
 
 
 def _position(memory: Memory) -> str:

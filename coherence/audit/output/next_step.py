@@ -1,0 +1,69 @@
+"""What to do next, with the commands for it."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from coherence.audit import status
+from coherence.audit.findings import Audit
+from coherence.audit.folder import Folder
+from coherence.audit.redact import HIDDEN
+from coherence.errors import Exit
+from coherence.report.words import count
+
+
+class Paths(NamedTuple):
+    """The audit's own, as the user named them."""
+
+    folder: Folder = Folder(Path("DIR"))
+    known: Path | None = None
+    write_known: Path | None = None
+
+
+UNNAMED = Paths()
+
+
+def command(audit: Audit, *options: str | Path) -> str:
+    """A line for a shell. It says COMMAND where the stored one would not run as it did."""
+    stored = shlex.join(audit.command)
+    exact = stored and HIDDEN not in stored and stored.isprintable()
+    return f"coherence audit {shlex.join(map(str, options))} -- {stored if exact else 'COMMAND'}"
+
+
+def with_known(audit: Audit, paths: Paths, *options: str | Path) -> str:
+    """Without its --known, the next command would open again what the user has accepted."""
+    return command(audit, *options, *(("--known", paths.known) if paths.known else ()))
+
+
+def last_line(audit: Audit, paths: Paths) -> str:
+    match status.exit_code(audit):
+        case Exit.VIOLATION:
+            races = _the(len(status.open_findings(audit, "race")), "race")
+            return f"Next: fix {races}, and audit again."
+        case Exit.INCOMPLETE:
+            gaps = _the(len(status.open_gaps(audit)), "gap")
+            return f"Next: close {gaps} and audit again, or check by hand. {_accept(paths)}"
+        case Exit.UNDECIDED:
+            if testable := status.to_confirm(audit):
+                confirm = with_known(audit, paths, "--confirm", paths.folder.path)
+                return f"Next: test {count(len(testable), 'possible race')} with: {confirm}"
+            possible = _the(len(status.open_findings(audit, "possible")), "possible race")
+            return f"Next: check {possible} by hand, and fix what is wrong. {_accept(paths)}"
+    return f"Nothing is open, within the limits that {paths.folder.page} names."
+
+
+def _the(number: int, noun: str) -> str:
+    return f"the open {noun}" if number == 1 else f"the {number:,} open {noun}s"
+
+
+def _accept(paths: Paths) -> str:
+    if paths.write_known:
+        name = shlex.quote(str(paths.write_known))
+        other = paths.known not in (None, paths.write_known)  # --known takes one file
+        then = f"move the entry to {paths.known}" if other else f"pass --known {name}"
+        return f"To accept what is right, give its reason in {name}, and {then}."
+    name = shlex.quote(str(paths.known or "FILE"))
+    return (
+        f"To accept what is right, repeat this command with --write-known {name}, "
+        f"fill in the reasons, and pass --known {name}."
+    )

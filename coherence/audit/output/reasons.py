@@ -1,0 +1,79 @@
+"""The words for each doubt, and for each outcome of --confirm."""
+
+from typing import NamedTuple
+
+from coherence.audit.findings import Doubt, Outcome
+
+
+class Explanation(NamedTuple):
+    why: str
+    advice: str = ""  # a sentence, for a finding that stays open
+
+
+DOUBTS: dict[Doubt, str] = {
+    "kernel-reads": "the kernel can reach this allocation, and its reads cannot be measured",
+    "unmeasured": "the kernel can reach this allocation, and no sample saw it write these bytes",
+    "varies": "it was other launches from that line, with other arguments, that wrote these bytes",
+    "other-writer": "a receive, a window, a peer or a thread may have written these bytes instead",
+    "atomics": "both kernels may use atomics",
+    "flag": "a kernel then sets a word that the CPU may poll",
+    "polled": "the CPU first saw a kernel's flag change, and that flag may order the two",
+    "string": "the load is in a string function, which may read past the string's end and "
+    "ignore those bytes",
+    "threads": "only means that the audit cannot see, such as atomics, could order the two threads",
+    "not-modelled": "a call between the two is not modelled, and may order them",
+    "unseen-wait": "a module that the recorder cannot see may wait between the two",
+    "visibility": "the write is done, and lacks only a promise that it is visible",
+    "no-fence": "the event that was waited for was made without a system fence",
+    "disputed": "a disputed rule orders the two, and known runtimes keep it",
+    "datatype": "the MPI datatype was too large to map, so its gaps count too",
+    "no-overlap-seen": "the threads took turns in this run",
+}
+BY_HAND = "Check by hand whether both calls use these bytes."
+OUTCOMES: dict[Outcome, Explanation] = {
+    "differs": Explanation("the data changed with the order of the two calls, in two runs"),
+    "fails": Explanation("the application failed in only one order of the two calls, in two runs"),
+    "same": Explanation("the data was the same in both orders of the two calls"),
+    "not-reversed": Explanation(
+        "the two calls never ran in the other order, because of a wait or a late message",
+        "No rule promises that order, so check by hand whether both calls use these bytes.",
+    ),
+    "constant": Explanation(
+        "the data never changed, so a wrong order could not have shown",
+        "Audit and confirm a run in which these bytes change, such as one with more steps.",
+    ),
+    "noise": Explanation(
+        "memory that these calls can reach differs even between two runs in the same order",
+        "Make the run repeatable, with fixed seeds and no atomics on floats, or check by hand.",
+    ),
+    "other-calls": Explanation(
+        "the application does not make the same calls in each run",
+        "Make the run repeatable, with a fixed number of steps and fixed seeds, or check by hand.",
+    ),
+    "timeout": Explanation(
+        "a run of the experiment reached its time limit",
+        "Audit and confirm a shorter run, or check by hand.",
+    ),
+    "unfinished": Explanation(
+        "some GPU work waits for later calls, so the application cannot run one call at a time",
+        BY_HAND,
+    ),
+    "atomics": Explanation(
+        "both kernels write these bytes, and with atomics either order can be right",
+        "Check by hand that both use only atomics there.",
+    ),
+    "cpu": Explanation(
+        "one side is the CPU, and an experiment cannot clear its loads and stores", BY_HAND
+    ),
+    "no-experiment": Explanation(
+        "no delay can reverse these calls, as with a free or within one graph", BY_HAND
+    ),
+    "with-race": Explanation(
+        "reversing these calls also reverses a race, which explains the difference",
+        "Fix that race, then audit and confirm again.",
+    ),
+    "no-runs": Explanation(
+        "the runs were used up before this finding was settled",
+        "Run --confirm again, or give it more with --runs.",
+    ),
+}

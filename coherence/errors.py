@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 TRACEBACK = "COHERENCE_TRACEBACK"  # set it to see where an internal error happened
+INTERRUPTED = 130  # the exit code after Ctrl-C
 
 
 class Exit(IntEnum):

@@ -17,7 +17,6 @@ from coherence.audit.symbols import Symbols
 from coherence.audit.workers import replay_all
 from coherence.errors import NotReady
 
-
 Contract = Literal["hip", "cuda"] | None
 
 

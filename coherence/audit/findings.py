@@ -45,6 +45,7 @@ Doubt = Literal[
 Outcome = Literal[
     "differs",  # race: the data changed with the order, twice
     "fails",  # race: the application failed in one of the orders alone, twice
+    "reversed",  # race: the bytes are known, and the calls did run in the other order
     "same",  # cleared
     "not-reversed",  # a wait, or a message that did not arrive in time, kept the order
     "constant",  # the data never changed, so the experiment could not have failed
@@ -53,6 +54,8 @@ Outcome = Literal[
     "timeout",
     "unfinished",  # its GPU work does not finish by itself, so it cannot run in order
     "atomics",  # the order of two kernels that write the same bytes decides the data
+    "unstable",  # the difference began in memory that atomics or other ranks write
+    "spoilt",  # a trace reached its limit, a copy of the recorder's failed, or a receive was freed
     "cpu",  # one side is the CPU
     "no-experiment",  # no delay can reverse these calls, as with a free or within one graph
     "with-race",  # its reversal also reverses a race, which explains the difference
@@ -126,6 +129,15 @@ class KnownEntry(Struct, frozen=True):
     expired: bool  # it then excuses nothing
 
 
+class _Acceptable:
+    __slots__ = ()
+    known: KnownEntry | None
+
+    @property
+    def accepted(self) -> bool:
+        return self.known is not None and not self.known.expired
+
+
 class Experiment(Struct, frozen=True):
     outcome: Outcome
     reversals: int = 0  # how often the two calls really ran in the other order, over all ranks
@@ -140,12 +152,12 @@ class Verdict(Struct, frozen=True):
 
     @property
     def certainty(self) -> Certainty:
-        if self.experiment.outcome in ("differs", "fails"):
+        if self.experiment.outcome in ("differs", "fails", "reversed"):
             return "race"
         return "cleared" if self.experiment.outcome == "same" else "possible"
 
 
-class Finding(Struct, kw_only=True):
+class Finding(Struct, _Acceptable, kw_only=True):
     """One missing wait. `earlier` and `later` are the surest pair of calls that it leaves open."""
 
     id: str
@@ -164,22 +176,14 @@ class Finding(Struct, kw_only=True):
     experiment: Experiment | None = None
     known: KnownEntry | None = None
 
-    @property
-    def accepted(self) -> bool:
-        return self.known is not None and not self.known.expired
 
-
-class Gap(Struct):
+class Gap(Struct, _Acceptable):
     """A part of the run that was not seen."""
 
     id: str
     cause: str
     fix: str
     known: KnownEntry | None = None
-
-    @property
-    def accepted(self) -> bool:
-        return self.known is not None and not self.known.expired
 
 
 class KernelSite(Place, kw_only=True):

@@ -5,9 +5,12 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +20,16 @@ from coherence.audit.redact import redacted
 from coherence.errors import InputError, NotReady
 
 MB = 2**20
+GRACE_SECONDS = 10
 SEPARATORS = re.compile(r"[\s:]")  # of LD_PRELOAD, which has no quoting
+
+
+class Experiment(NamedTuple):
+    """A run of --confirm."""
+
+    plans: Path
+    limit: float  # seconds
+    log: Path
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Settings:
     trace_mb: int = 256  # for each rank
     watch_mb: int = 8
     delayed_sites: Sequence[str] = ()
+    experiment: Experiment | None = None
 
 
 def check_program(name: str) -> None:
@@ -53,8 +66,16 @@ def record(
         "COHERENCE_AUDIT_TRACE_BYTES": str(settings.trace_mb * MB),
         "COHERENCE_AUDIT_WATCH_BYTES": str(settings.watch_mb * MB),
         "COHERENCE_AUDIT_DELAY": ",".join(settings.delayed_sites),
+        "COHERENCE_AUDIT_PLANS": str(it.plans.resolve()) if (it := settings.experiment) else "",
     }
-    run.exit_code = _wait_for(command, os.environ | variables)
+    start = time.monotonic()
+    if settings.experiment:
+        # To load a kernel at its first launch, CUDA would wait for the gate.
+        environment = {"CUDA_MODULE_LOADING": "EAGER", **os.environ, **variables}
+        run.exit_code = _wait_within(command, environment, settings.experiment)
+    else:
+        run.exit_code = _wait_for(command, os.environ | variables)
+    run.seconds = round(time.monotonic() - start, 3)
     check_claim()
     folder.run.write_bytes(msgspec.json.encode(run))
     return run
@@ -74,14 +95,44 @@ def _reachable(library: Path, folder: Folder) -> Path:
     return library
 
 
-def _wait_for(command: list[str], environment: dict[str, str]) -> int:
-    """A signal ends the application, and the analysis still follows."""
+def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     try:
-        process = subprocess.Popen(command, env=environment)
+        return subprocess.Popen(command, **options)
     except OSError as error:
         raise InputError(
             f"cannot start {command[0]}: {error.strerror}. A script needs a first line with #!."
         ) from None
+
+
+def _wait_within(command: list[str], environment: dict[str, str], it: Experiment) -> int | None:
+    """None at the time limit. Then, and on Ctrl-C, all that the command has started is ended."""
+    with it.log.open("wb") as log:
+        stdin = subprocess.DEVNULL if os.isatty(0) else None
+        process = _start(
+            command, env=environment, stdin=stdin, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        return process.wait(it.limit)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        if process.returncode is None:
+            _end(process)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """A launcher gets some time to end its ranks."""
+    os.killpg(process.pid, signal.SIGTERM)
+    with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+        process.wait(GRACE_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _wait_for(command: list[str], environment: dict[str, str]) -> int:
+    """A signal ends the application, and the analysis still follows."""
+    process = _start(command, env=environment)
     # A terminal sends Ctrl-C to the application too.
     interrupt = signal.signal(signal.SIGINT, lambda *_: None)
     terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())

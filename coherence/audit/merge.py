@@ -18,7 +18,6 @@ from coherence.audit.findings import (
     Frame,
     KernelSite,
     Memory,
-    Place,
     Queue,
     Side,
     Verdict,
@@ -42,6 +41,8 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
             sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
             sites |= {it.queue.site for it in (pair.earlier, pair.later) if it.queue}
             sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
+        if report.instances:  # a difference may show at any call
+            sites |= report.sites.keys()
         for site in sites:
             yield from addresses_of(report.site(site), report.modules)
 
@@ -49,7 +50,7 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
 class Merger:
     def __init__(self, reports: Sequence[RankReport], symbols: Symbols, api: str) -> None:
         self.reports, self.api = reports, api
-        self._place = cache(
+        self.place = cache(
             lambda at, site, kernel=None: places.place(reports[at], symbols, site, kernel)
         )
         self._calls = cache(self._describe)
@@ -106,8 +107,8 @@ class Merger:
 
     def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
         name = self.reports[at].kernels.get(kernel) or None
-        calls = [(self._place(at, site, name), name)]
-        calls += [(self._place(at, graph), None)] if graph else []
+        calls = [(self.place(at, site, name), name)]
+        calls += [(self.place(at, graph), None)] if graph else []
         whole = [(it.call, list(map(_line, places.own_frames(it, name)))) for it, name in calls]
         return whole, [(call, frames[:1]) for call, frames in whole]
 
@@ -126,7 +127,7 @@ class Merger:
                 size=it.size,
                 offset=it.offset,
                 allocation_size=it.allocation_size,
-                allocation=self._place(at, it.allocation) if it.allocation else None,
+                allocation=self.place(at, it.allocation) if it.allocation else None,
             )
         times: dict[int, int] = {}
         for where, each in (found for stacks in as_sure for found in stacks.as_sure):
@@ -174,15 +175,15 @@ class Merger:
         kernel = report.kernels.get(doer.kernel) or None
         queue = doer.queue
         return Side(
-            **asdict(self._place(at, doer.site, kernel)),
+            **asdict(self.place(at, doer.site, kernel)),
             action=doer.action,
             mode=mode,
             blocking=doer.blocking,
             kernel=kernel,
             stream=Queue(queue.kind, queue.number, queue.device) if queue else None,
-            stream_created=self._place(at, queue.site) if queue and queue.site else None,
+            stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=doer.other_memory,
-            graph=self._place(at, doer.graph) if doer.graph else None,
+            graph=self.place(at, doer.graph) if doer.graph else None,
         )
 
     def _kernel_sites(self) -> list[KernelSite]:
@@ -190,7 +191,7 @@ class Merger:
         for at, report in enumerate(self.reports):
             for (site, number), launches in report.launches.items():
                 kernel = report.kernels.get(number) or None
-                place = self._place(at, site, kernel)
+                place = self.place(at, site, kernel)
                 new = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
                 it = found.setdefault((_digest(self._calls(at, site, number, 0)[0]), kernel), new)
                 it.launches += launches

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from coherence import __version__
-from coherence.errors import TRACEBACK, Exit, InputError, Refusal
+from coherence.errors import INTERRUPTED, TRACEBACK, Exit, InputError, Refusal
 from coherence.program import CaseError
 from coherence.site.launcher import say_once
 
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _output_failed(error)
         return _internal_error(error)
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
 
 
 def _parser(chosen: str) -> Parser:

@@ -17,9 +17,10 @@ from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
 from coherence.audit.replay.steps import Steps
 from coherence.audit.replay.threads import Threads
-from coherence.audit.replay.touches import Doer, Exact, Reach, Step, step
+from coherence.audit.replay.touches import Doer, Exact, Reach, Step, Touch, step
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r
+from coherence.oracle.agents import Use
 from coherence.oracle.disputes import DisputingEngine
 from coherence.program.effects import Effect, Mode, Op
 from coherence.program.handles import Request
@@ -107,7 +108,7 @@ class Replay:
                 self.report.note(record)
                 self.pairs.flags.blind = self.report.refused is not None
 
-    def _run(self, it: Step, request: Request | None = None) -> None:
+    def _run(self, it: Step, request: Request | None = None) -> list[tuple[Touch, Use]]:
         effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
         self.count += 1
         uses = self.engine.apply(self.count, effect, self.pairs.thread)
@@ -116,6 +117,7 @@ class Replay:
         for touch, use in accesses:
             if type(touch) is Reach:
                 self.pairs.flags.launched(touch, use)
+        return accesses
 
     def _apply(self, effect: Effect) -> None:
         self.count += 1

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from coherence.audit.confirm.instances import Instances
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.trace import records as r
 from coherence.audit.trace.records import End, Failed, Module, Site, Start, Unseen
@@ -31,10 +32,11 @@ class RankReport:
     written: dict[str, int] = field(default_factory=dict)  # each file's time before that
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
+    instances: dict[Pair, Instances] = field(default_factory=dict)  # for --confirm
+    exposed: set[str] = field(default_factory=set)  # to other ranks; by the keys of their sites
     watchpoints: int = 0
     refused: str | None = None
     forgotten: int = 0
-    delays: int = 0
 
     @property
     def rank(self) -> int:
@@ -48,8 +50,6 @@ class RankReport:
         match record:
             case r.Armed():
                 self.watchpoints += 1
-            case r.Delayed():
-                self.delays += 1
             case r.Module(number):
                 self.modules[number] = record
             case r.Site(number):

@@ -190,10 +190,10 @@ class About(Part, frozen=True):
 
 
 class Overtook(About, tag="overtook", frozen=True):
-    """It was made while the gate of that reversal was closed."""
+    """It was done while the gate of that reversal was closed."""
 
     reversal: int
-    by_request: bool  # its open request took the other order too
+    how: Literal["call", "receive", "send"]  # or its open request took the other order
 
 
 class Changed(About, tag="changed", frozen=True):
@@ -392,6 +392,7 @@ Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed | 
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
 OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled
+COUNTED = Work, Message, StartRequests, FileCall, OtherMpi  # by which --confirm knows the place
 Observation = Cpu | Probe | Table | Release | Acquire | ThreadEnd
 OfExperiment = Spoilt | Overtook | Changed | Sent | Received | Overwritten | MemoryDigest
 Record = Definition | Note | GpuCall | MpiCall | OtherCall | Observation | OfExperiment

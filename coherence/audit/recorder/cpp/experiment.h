@@ -164,7 +164,7 @@ class Experiment {
       record_sent(*message, message->sent);
       if (!it.open) land(*message);
     }
-    if (overtakes && done && gate->is_closed()) id.record("overtook", reversal, false);
+    if (overtakes && done && gate->is_closed()) id.record("overtook", reversal, "call");
     if (!gate && own.memory_before && *own.memory_before != digest_memory()) changed(id);
     own.memory_before.reset();
     if (gate && is_planned(id, Plan::OPEN)) end_reversal();
@@ -192,13 +192,13 @@ class Experiment {
     gate = nullptr;
     in_time &= finish_all();
     for (EarlyDelivery& it : early) {
-      if (in_time) it.message.call.record("overtook", reversal, true);
+      if (in_time) it.message.call.record("overtook", reversal, "receive");
       if (it.was_overwritten()) it.message.call.record("overwritten", it.message.sequence);
     }
     for (auto it = early.rbegin(); it != early.rend(); it++) it->take_back();
     for (Staged* it : sends) {
       record_sent(*it, digest(it->reads));
-      if (in_time) it->call.record("overtook", reversal, true);
+      if (in_time) it->call.record("overtook", reversal, "send");
     }
     overtaking.erase(first, last);
   }

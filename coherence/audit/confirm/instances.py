@@ -1,0 +1,69 @@
+"""The single occasions on which a pair of calls was unordered."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from coherence.audit.confirm.plan import CallId
+from coherence.audit.trace import records as r
+from coherence.program.effects import Mode
+
+How = Literal["call", "receive", "send"]
+
+
+class Moment(NamedTuple):
+    position: int  # among the rank's counted calls
+    call: CallId
+
+
+class Buffer(NamedTuple):
+    """The bytes of a transfer, by names that hold on each rank."""
+
+    mode: Mode
+    allocation: str
+    offset: int
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    """A gate in front of `hold` keeps `held` back until `other` is done, and opens after `end`."""
+
+    hold: Moment
+    held: Moment
+    other: Moment
+    end: Moment
+    how: How  # in which way the other call gets ahead: at once, or through its open request
+    lane: int  # the gate's stream
+    hold_number: int  # in the engine's count, as is
+    awaited: int  # the last work in that stream that `other` or the host needs by the end
+    transfer: tuple[CallId, Buffer] | None  # None for two kernels
+    last_end: float = float("inf")  # after this position, the request is no longer open
+
+
+@dataclass
+class Instances:
+    """Those of one pair on one rank."""
+
+    chosen: list[Instance] = field(default_factory=list)
+    allocations: set[str] = field(default_factory=set)  # that its calls can reach, by their sites
+    written: set[str] = field(default_factory=set)  # of those, what its kernels were seen to write
+    complete: bool = True  # False if some cannot be reversed at all
+
+
+def counted_calls(
+    records: Iterable[r.Record], sites: dict[int, r.Site]
+) -> Iterator[tuple[r.Record, CallId | None]]:
+    """Counts the calls as the recorder does. `sites` is filled on the way."""
+    counts: Counter[tuple[int, int]] = Counter()
+    for record in records:
+        if isinstance(record, r.Site):
+            sites[record.number] = record
+        if isinstance(record, r.COUNTED) and record.site in sites:
+            if isinstance(record, r.Message) and record.form == "persistent":
+                yield record, None
+                continue
+            counts[key := (record.thread, record.site)] += 1
+            yield record, CallId(record.thread, sites[record.site].key, counts[key])
+        else:
+            yield record, None

@@ -1,0 +1,178 @@
+"""What one run of --confirm recorded, and where two runs differ."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from coherence.audit.confirm.instances import counted_calls
+from coherence.audit.confirm.plan import CallId
+from coherence.audit.trace import records as r
+from coherence.audit.trace.read import records
+
+Kind = Literal["sent", "received", "overwritten", "memory"]
+
+
+class Where(NamedTuple):
+    """What a digest is of. The sites are keys."""
+
+    kind: Kind
+    call: CallId
+    place: int  # of a buffer; or which of its site's allocations
+    allocation: str = ""
+
+
+class Digest(NamedTuple):
+    where: Where
+    sequence: int
+    blocks: tuple[int, ...]
+    block_size: int
+    reversal: int  # the latest that had begun, or -1
+
+
+class Difference(NamedTuple):
+    rank: int
+    digest: Digest
+    block: int
+    same_calls: bool  # up to here
+
+    @property
+    def source(self) -> tuple[str, str, int]:
+        """The same in each step and on each rank."""
+        where = self.digest.where
+        return where.kind, where.allocation or where.call.site, self.block
+
+
+@dataclass
+class Rank:
+    digests: list[Digest] = field(default_factory=list)
+    calls: Counter[str] = field(default_factory=Counter)  # by site
+    overtook: set[tuple[CallId, int, str]] = field(default_factory=set)
+    changes: Counter[CallId] = field(default_factory=Counter)
+    spoilt: set[str] = field(default_factory=set)
+    failed: bool = True
+    _at_call: dict[CallId, list[Digest]] = field(default_factory=lambda: defaultdict(list))
+    _news: set[Where] | None = None
+
+    def changed(self, call: CallId) -> bool:
+        """If it started several receives, each of them."""
+        receives = sum(it.where.kind == "received" for it in self._at_call[call])
+        return self.changes[call] >= max(receives, 1)
+
+    def sent_news(self, call: CallId) -> bool:
+        if self._news is None:
+            self._news = set(_news(self.digests))
+        sent = [it.where for it in self._at_call[call] if it.where.kind == "sent"]
+        return bool(sent) and self._news.issuperset(sent)
+
+    def read(self, path: Path, holds: dict[CallId, int]) -> None:
+        """`holds` gives the reversal that begins at a call."""
+        sites: dict[int, r.Site] = {}
+        reversal, ended, failed = -1, False, False
+        for record, counted in counted_calls(records(path), sites):
+            if counted:
+                self.calls[counted.site] += 1
+                reversal = holds.get(counted, reversal)
+            elif isinstance(record, r.About):
+                call = CallId(record.thread, sites[record.site].key, record.nth)
+                if isinstance(record, r.Overtook):
+                    self.overtook.add((call, record.reversal, record.how))
+                elif isinstance(record, r.Changed):
+                    self.changes[call] += 1
+                elif isinstance(record, r.Digest):
+                    found = [
+                        Digest(where, record.sequence, blocks, size, reversal)
+                        for where, blocks, size in _digests(record, call, sites)
+                    ]
+                    self.digests += found
+                    self._at_call[call] += found
+            elif isinstance(record, r.Spoilt):
+                self.spoilt.add(record.why)
+            elif isinstance(record, r.End):
+                ended = True
+                self.spoilt |= {record.why} - {"exit"}
+            failed |= isinstance(record, r.Failed)
+        self.failed = failed or not ended
+
+
+@dataclass
+class Observed:
+    exit_code: int | None  # None if it reached its time limit
+    seconds: float
+    ranks: dict[int, Rank]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_code) or any(it.failed for it in self.ranks.values())
+
+    @property
+    def spoilt(self) -> set[str]:
+        return {why for it in self.ranks.values() for why in it.spoilt}
+
+    def differences(self, baseline: "Observed") -> Iterator[Difference]:
+        """Rank by rank, in the order of this run."""
+        for number, rank in self.ranks.items():
+            expected = {it.where: it for it in baseline.ranks[number].digests}
+            for it in rank.digests:
+                if old := expected.get(it.where):
+                    pairs = enumerate(zip(old.blocks, it.blocks, strict=False))
+                    blocks = [block for block, (a, b) in pairs if a != b]
+                    same = old.sequence == it.sequence
+                    yield from (Difference(number, it, block, same) for block in blocks)
+                elif it.where.kind == "overwritten":
+                    yield Difference(number, it, 0, True)
+
+    def other_calls(self, baseline: "Observed") -> set[str]:
+        """The sites that made more calls, or fewer."""
+        counts = ((it.calls, baseline.ranks[number].calls) for number, it in self.ranks.items())
+        return {site for ours, theirs in counts for site in (ours - theirs) + (theirs - ours)}
+
+
+@dataclass
+class Noise:
+    """What differs between runs in the same order: float atomics, addresses, clocks."""
+
+    sources: set[tuple[str, str, int]] = field(default_factory=set)
+    calls: set[str] = field(default_factory=set)
+    failure: bool = False
+
+    def learn(self, control: Observed, baseline: Observed) -> None:
+        self.sources.update(it.source for it in control.differences(baseline))
+        self.calls |= control.other_calls(baseline)
+        self.failure |= control.failed != baseline.failed
+
+    def reaches(self, allocations: set[str], sites: set[str]) -> bool:
+        return any(key in allocations or key in sites for _, key, _ in self.sources)
+
+
+def _digests(
+    record: r.Digest, call: CallId, sites: dict[int, r.Site]
+) -> Iterator[tuple[Where, tuple[int, ...], int]]:
+    match record:
+        case r.MemoryDigest():
+            for it in record.allocations:
+                yield Where("memory", call, it.nth, sites[it.site].key), it.blocks, it.block_size
+        case r.Sent():
+            yield Where("sent", call, record.place), (record.digest,), 0
+        case r.Received():
+            yield Where("received", call, record.place), (record.digest,), 0
+        case _:
+            yield Where("overwritten", call, 0), (), 0
+
+
+def _news(digests: list[Digest]) -> Iterator[Where]:
+    """Bytes that differ from what their site last sent from there; or, from a place that it uses
+    only once, from something else that it sent."""
+    by_site = defaultdict(list)
+    for it in digests:
+        if it.where.kind == "sent":
+            by_site[it.where.call.site].append(it)
+    for sent in by_site.values():
+        uses, varies = Counter(it.where.place for it in sent), len({it.blocks for it in sent}) > 1
+        last: dict[int, tuple[int, ...]] = {}
+        for it in sent:
+            place = it.where.place
+            if last.get(place, it.blocks) != it.blocks or (uses[place] == 1 and varies):
+                yield it.where
+            last[place] = it.blocks

@@ -1,0 +1,205 @@
+"""Replays a trace once more, to learn at which calls each pair can be reversed."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from coherence.audit.confirm.instances import (
+    Buffer,
+    How,
+    Instance,
+    Instances,
+    Moment,
+    counted_calls,
+)
+from coherence.audit.confirm.plan import CallId
+from coherence.audit.replay.pairs import Pair
+from coherence.audit.replay.pending import issued_in_order
+from coherence.audit.replay.rank import Replay
+from coherence.audit.replay.report import RankReport
+from coherence.audit.replay.touches import Exact, Reach, Step, Touch
+from coherence.audit.trace import records as r
+from coherence.oracle.agents import UNKNOWN, Use
+from coherence.oracle.clocks import NEVER
+from coherence.program.handles import Request
+
+ALWAYS, THEN_ONE_IN = 20, 10
+# A launch that is held must include the earlier ones of its line, since a scalar may choose the
+# buffer. It goes back so many instances of the pair, and so many launches, at most.
+INSTANCES_BACK, LAUNCHES_BACK = 4, 256
+
+
+@dataclass(slots=True)
+class Issued:
+    use: Use
+    moment: Moment
+    step: Step
+    request: Request | None
+
+
+@dataclass
+class Progress:
+    count: int = 0
+    recent: deque[int] = field(default_factory=lambda: deque(maxlen=INSTANCES_BACK + 1))
+    latest: list[Instance] = field(default_factory=list)  # if they are not among the chosen
+    steps: set[Touch] = field(default_factory=set)  # whose allocations are noted
+
+
+class Planner(Replay):
+    def __init__(self, report: RankReport, contract: str) -> None:
+        super().__init__(report, contract)
+        self.pairs.on_meeting = self._met
+        self._now = Moment(0, CallId(0, "0", 0))
+        self._step: tuple[Step, Request | None] | None = None
+        self._work: dict[object, deque[Issued]] = defaultdict(lambda: deque(maxlen=LAUNCHES_BACK))
+        self._open: dict[Request, list[Issued]] = {}
+        self._waiting: list[tuple[Instance, Use, Request]] = []
+        self._found: dict[Pair, Instances] = defaultdict(Instances)
+        self._progress: dict[Pair, Progress] = defaultdict(Progress)
+
+    def play(self, records: Iterable[r.Record]) -> None:
+        super().play(self._followed(records))
+        for pair, progress in self._progress.items():
+            self._found[pair].chosen += progress.latest
+        self.report.instances = {pair: self._found[pair] for pair in self.report.pairs}
+
+    def _followed(self, records: Iterable[r.Record]) -> Iterator[r.Record]:
+        for record, call in counted_calls(records, self.report.sites):
+            if call:
+                self._now = Moment(self._now.position + 1, call)
+            if isinstance(record, r.Expose):
+                self.report.exposed.add(self._key(self.memory.find(record.start).site))
+            yield record
+            if self._waiting:
+                self._waiting = [it for it in self._waiting if self._extend(*it, moved=bool(call))]
+
+    def _run(self, it: Step, request: Request | None = None) -> list[tuple[Touch, Use]]:
+        self._step = it, request
+        accesses = super()._run(it, request)
+        issued = [Issued(use, self._now, it, request) for _, use in accesses]
+        if request:
+            self._open[request] = issued
+        for (touch, use), each in zip(accesses, issued, strict=True):
+            if touch.doer.is_work:
+                self._work[_alike(touch, use)].append(each)
+        return accesses
+
+    def _wait(self, requests: list[Request]) -> None:
+        super()._wait(requests)
+        for request in requests:
+            self._open.pop(request, None)
+
+    def _extend(self, it: Instance, hold: Use, request: Request, moved: bool) -> bool:
+        """A receive gets as long as it can: the peer may need this rank's own sends first."""
+        thread = it.other.call.thread
+        host = self.engine.threads.get(thread)
+        if request not in self._open or not host:
+            it.last_end = self._now.position
+            return False
+        known = hold.seen_by(host.clock) != UNKNOWN or self.engine.would_order(hold, thread)
+        if it.how == "receive" and moved and not known and self._now.call.thread == thread:
+            it.end = self._now
+            it.awaited = max(it.awaited, host.clock.get(hold.actor.lane, (NEVER,))[0])
+        return True
+
+    def _met(self, pair: Pair, old: Touch, earlier: Use, new: Touch, later: Use) -> None:
+        assert self._step
+        found, progress = self._found[pair], self._progress[pair]
+        second = Issued(later, self._now, *self._step)
+        first = self._issued(old, earlier)
+        if not first or not self._can_be_reversed(first, second, (old, new)):
+            found.complete = False
+            return
+        for touch, each in ((old, first), (new, second)):
+            if touch not in progress.steps:
+                progress.steps.add(touch)
+                self._note_allocations(found, each.step)
+        if not progress.recent or progress.recent[-1] != self._now.position:
+            progress.recent.append(self._now.position)
+            progress.count += 1
+            progress.latest = []
+        instance = self._instance(first, second, old, new, progress)
+        (found.chosen if _is_chosen(progress.count) else progress.latest).append(instance)
+
+    def _issued(self, touch: Touch, use: Use) -> Issued | None:
+        among: Iterable[Issued] = (each for all_ in self._open.values() for each in all_)
+        if touch.doer.is_work:
+            among = reversed(self._work[_alike(touch, use)])
+        return next((it for it in among if it.use is use), None)
+
+    def _can_be_reversed(self, first: Issued, second: Issued, both: tuple[Touch, Touch]) -> bool:
+        if first.moment == second.moment or not issued_in_order(first.use, second.use):
+            return False  # within one graph, or in whichever order two threads come
+        if any(it.kind == "pageable" for it in both):
+            return False  # there are no digests of such memory
+        if first.request:
+            return both[1].doer.is_work and first.use.host is second.use.host
+        return True
+
+    def _instance(
+        self, first: Issued, second: Issued, old: Touch, new: Touch, progress: Progress
+    ) -> Instance:
+        if first.request:  # the GPU's work is the later call, and is held until the request is done
+            hold, held, other, passing = second, second, first, old
+        else:
+            hold, held, other, passing = (
+                self._earliest(old, first, second, progress),
+                first,
+                second,
+                new,
+            )
+        how: How = "call"
+        if other.request and (passing.mode == "write" or other is first):
+            how = "receive" if passing.mode == "write" else "send"
+        transfers = ((it, each) for it, each in ((old, first), (new, second)))
+        transfer = next(
+            (
+                (each.moment.call, self._buffer(it))
+                for it, each in transfers
+                if isinstance(it, Exact)
+            ),
+            None,
+        )
+        lane = hold.use.actor.lane
+        clock = second.use.issued if first.request else second.use.before
+        awaited = clock.get(lane, (NEVER,))[0]
+        it = Instance(
+            hold.moment, held.moment, other.moment, second.moment, how, id(lane), hold.use.call,
+            awaited, transfer,
+        )  # fmt: skip
+        if other.request and how != "call":
+            self._waiting.append((it, hold.use, other.request))
+        return it
+
+    def _earliest(self, old: Touch, first: Issued, second: Issued, progress: Progress) -> Issued:
+        since = progress.recent[0] if len(progress.recent) > INSTANCES_BACK else 0
+        found = first
+        for it in reversed(self._work[_alike(old, first.use)]):
+            if it.moment.position < since or it.use.seen_by(second.use.before) != UNKNOWN:
+                break
+            if it.moment < found.moment and it.use.host is first.use.host:
+                found = it
+        return found
+
+    def _note_allocations(self, found: Instances, step: Step) -> None:
+        for touch, _ in step.touches:
+            found.allocations |= {self._key(it.site) for it in touch.regions if it.site}
+            if isinstance(touch, Reach):
+                found.written |= {self._key(it.site) for it in touch.writes.regions}
+
+    def _buffer(self, touch: Exact) -> Buffer:
+        return Buffer(touch.mode, self._key(touch.region.site), touch.bytes[0] - touch.region.start)
+
+    def _key(self, site: int | None) -> str:
+        return self.report.site(site or 0).key
+
+
+def _alike(touch: Touch, use: Use) -> object:
+    what = touch.pointers if isinstance(touch, Reach) else touch.bytes
+    return use.actor.lane, touch.doer.site, touch.doer.graph, touch.mode, touch.kind, what
+
+
+def _is_chosen(count: int) -> bool:
+    """The one in ten moves on, so that it does not keep in step with the application's periods."""
+    tens, rest = divmod(count, THEN_ONE_IN)
+    return count <= ALWAYS or rest == tens % THEN_ONE_IN

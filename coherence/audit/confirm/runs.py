@@ -1,0 +1,78 @@
+"""Runs the application under a plan, within the number of runs and a time limit for each."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from coherence.audit import launch
+from coherence.audit.confirm import plan
+from coherence.audit.confirm.observed import Observed, Rank
+from coherence.audit.confirm.plan import Action, CallId, Row
+from coherence.audit.folder import Folder
+from coherence.audit.trace.read import records
+from coherence.audit.trace.records import Allocate, Launch, Start
+
+
+class NoRunsLeft(Exception):
+    pass
+
+
+class Runs:
+    def __init__(
+        self,
+        command: list[str],
+        folder: Folder,
+        settings: launch.Settings,
+        most: int,
+        check_claim: Callable[[], None],
+    ) -> None:
+        self.command, self.folder, self.settings = command, folder, settings
+        self.most, self.made, self.check_claim = most, 0, check_claim
+        self.allocations: dict[int, set[str]] = {}  # whose digests each rank takes
+        self._input = None
+        with suppress(OSError):  # each run must read the same input, if that is a file
+            self._input = os.lseek(0, 0, os.SEEK_CUR)
+
+    def run(self, purpose: str, rows: Mapping[int, Iterable[Row]], limit: float) -> Observed:
+        if self.made == self.most:
+            raise NoRunsLeft
+        self.made += 1
+        print(f"Run {self.made} of at most {self.most}: {purpose}.", file=sys.stderr, flush=True)
+        holds = self._write_plans(rows)
+        if self._input is not None:
+            os.lseek(0, self._input, os.SEEK_SET)
+        log = self.folder.path / f"run-{self.made}.log"
+        experiment = launch.Experiment(self.folder.path, limit, log)
+        settings = replace(self.settings, experiment=experiment)
+        run = launch.record(self.command, self.folder, settings, self.check_claim)
+        ranks = {number: Rank() for number in self.allocations}
+        for path in self.folder.trace_files():
+            if (number := _rank_of(path)) in ranks:
+                ranks[number].read(path, holds[number])
+        return Observed(run.exit_code, run.seconds or 0, ranks)
+
+    def _write_plans(self, rows: Mapping[int, Iterable[Row]]) -> dict[int, dict[CallId, int]]:
+        holds: dict[int, dict[CallId, int]] = defaultdict(dict)
+        for old in self.folder.path.glob("plan-*"):
+            old.unlink()
+        for rank, sites in self.allocations.items():
+            given = list(rows.get(rank, ()))
+            holds[rank] = {it.call: it.reversal for it in given if it.action is Action.HOLD}
+            given += (Row(CallId(0, site, 0), Action.DIGEST_ALLOCATION) for site in sites)
+            plan.write(self.folder.path, rank, given)
+        return holds
+
+
+def _rank_of(path: Path) -> int:
+    """-1 for a process that does not use the GPU."""
+    rank = -1
+    for record in records(path):
+        if isinstance(record, Start):
+            rank = record.rank
+        elif isinstance(record, Allocate | Launch):
+            return rank
+    return -1

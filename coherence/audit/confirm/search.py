@@ -1,0 +1,303 @@
+"""Decides which runs to make, and what their differences prove."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from coherence.audit.confirm import trials
+from coherence.audit.confirm.observed import Difference, Noise, Observed
+from coherence.audit.confirm.plan import Action, Row
+from coherence.audit.confirm.runs import NoRunsLeft, Runs
+from coherence.audit.confirm.schedule import Item, Reversal, Schedule, items_of, rows, schedule
+from coherence.audit.confirm.trials import Trial
+from coherence.audit.findings import Experiment, Outcome, Verdict
+from coherence.audit.replay.overlap import grade
+from coherence.report.words import count
+
+MOST_TURNS = 2
+SPARE_SECONDS = 20
+GATE_SECONDS = 1  # as in recorder/cpp/experiment.h
+
+
+@dataclass
+class Result:
+    """A run with reversals, held against the baseline. Noise is left out."""
+
+    planned: Schedule
+    run: Observed
+    differences: list[Difference]
+    failure: bool  # it failed and the baseline did not, or the reverse
+    other_calls: bool
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.differences) or self.failure or self.other_calls
+
+    @property
+    def firsts(self) -> list[Difference]:
+        """Each rank's first digest that differs, in all its allocations."""
+        first: dict[int, object] = {}
+        return [
+            it
+            for it in self.differences
+            if first.setdefault(it.rank, it.digest.where[:2]) == it.digest.where[:2]
+        ]
+
+    @property
+    def origins(self) -> list[Difference]:
+        """A rank whose first difference came in a message is not where it began."""
+        own = [it for it in self.firsts if it.digest.where.kind != "received"] or self.firsts
+        return sorted(own, key=lambda it: it.digest.reversal)
+
+    def reversal_before(self, it: Difference) -> Reversal | None:
+        number = it.digest.reversal
+        return self.planned[it.rank][number] if number >= 0 else None
+
+
+class Search:
+    """`races` are the trials of findings that are proven already. `unstable` are the allocations
+    whose data may rightly depend on the order: by atomics, or by other ranks' writes."""
+
+    def __init__(
+        self,
+        open_trials: list[Trial],
+        races: list[Trial],
+        unstable: set[str],
+        runs: Runs,
+        describe: Callable[[Difference], str],
+        settle: Callable[[str, Verdict], None],
+    ) -> None:
+        self.open: dict[str, list[Trial]] = defaultdict(list)
+        for trial in open_trials:
+            trial.todo = list(trial.instances.chosen)
+            self.open[trial.finding].append(trial)
+        self.races, self.unstable, self.runs = races, unstable, runs
+        self.describe, self._keep = describe, settle
+        self.noise = Noise()
+        self.unexplained: set[str] = set()  # findings that were reversed at a stray difference
+        self._in_order: dict[int, list[Row]] = defaultdict(list)
+        for trial in open_trials:
+            self._in_order[trial.rank] += trial.baseline_rows()
+
+    def search(self, limit: float, first_failed: bool) -> None:
+        """`limit` is for the first run, in seconds. `first_failed` is about the audit's own."""
+        self.baseline = self.runs.run("each GPU call is finished at once", self._in_order, limit)
+        if problem := _problem(self.baseline):
+            self._settle_all(list(self.open), problem)
+        self._settle_strays()
+        self.can_clear = first_failed or not self.baseline.failed
+        with suppress(NoRunsLeft):
+            while planned := schedule(self._due()):
+                self._round(planned)
+        self._conclude(list(self.open))
+
+    def _settle_strays(self) -> None:
+        """After a rebuild, or with another input, the planned calls do not come."""
+        for name, each in list(self.open.items()):
+            calls = ((it, self.baseline.ranks[it.rank].calls) for it in each)
+            if any(made[it.instances.chosen[0].hold.call.site] == 0 for it, made in calls):
+                self._settle(name, "other-calls")
+
+    def _due(self) -> list[Item]:
+        return [Item(it, each) for all_ in self.open.values() for it in all_ for each in it.todo]
+
+    def _round(self, planned: Schedule) -> None:
+        result = self._reverse(planned)
+        if result.differs:  # the control comes after it, so that a clock is seen to be noise
+            control = {
+                rank: [it for it in each if it.action is Action.DIGEST]
+                for rank, each in self._in_order.items()
+            }
+            again = self.runs.run("the first order again", control, self._limit({}))
+            self.noise.learn(again, self.baseline)
+            result = self._compare(planned, result.run)
+        if result.differs:
+            self._narrow(result)
+        else:
+            self._credit(result)
+        finished = (name for name, each in self.open.items() if not any(it.todo for it in each))
+        self._conclude([name for name in finished if name not in self.unexplained])
+
+    def _reverse(self, planned: Schedule) -> Result:
+        names = {item.trial.finding for item in items_of(planned)}
+        purpose = f"the other order, for {count(len(names), 'possible race')}"
+        plans = {rank: rows(reversals) for rank, reversals in planned.items()}
+        return self._compare(planned, self.runs.run(purpose, plans, self._limit(planned)))
+
+    def _limit(self, planned: Schedule) -> float:
+        gates = max(map(len, planned.values()), default=0)
+        return SPARE_SECONDS + 3 * self.baseline.seconds + GATE_SECONDS * gates
+
+    def _compare(self, planned: Schedule, run: Observed) -> Result:
+        noise, whole = self.noise, not _problem(run)
+        return Result(
+            planned,
+            run,
+            [it for it in run.differences(self.baseline) if it.source not in noise.sources],
+            whole and run.failed != self.baseline.failed and not noise.failure,
+            whole and bool(run.other_calls(self.baseline) - noise.calls),
+        )
+
+    # No difference
+
+    def _credit(self, result: Result) -> None:
+        items = items_of(result.planned)
+        if problem := _problem(result.run):
+            self._settle_all({item.trial.finding for item in items}, problem)
+            return
+        for rank, reversals in result.planned.items():
+            for number, reversal in enumerate(reversals):
+                for trial, it in reversal.items:
+                    if (it.other.call, number, it.how) in result.run.ranks[rank].overtook:
+                        trial.reversed.append(it)
+        tried = {item.instance for item in items}
+        for trial in dict.fromkeys(item.trial for item in items):
+            trial.todo = [it for it in trial.todo if it not in tried]
+            if trial.reversed and trial.bytes_are_known:
+                self._prove(trial, "reversed", len(trial.reversed), "")
+        for each in self.open.values():
+            for trial in each:
+                self._take_turns(trial)
+
+    def _take_turns(self, trial: Trial) -> None:
+        """If each rank waits for a message at its gate, none comes. So one rank at a time does."""
+        ranks, chosen = sorted(self.runs.allocations), trial.instances.chosen
+        while not trial.todo and trial.turn < MOST_TURNS:
+            if 2 * len(trial.reversed) >= len(chosen) or (trial.turn and trial.reversed):
+                return
+            trial.turn += 1
+            done = set(trial.reversed)
+            trial.todo = [
+                it
+                for it in chosen
+                if ranks[(it.hold.call.nth + trial.turn) % len(ranks)] == trial.rank
+                and it not in done
+            ]
+
+    def _conclude(self, names: Iterable[str]) -> None:
+        for name in names:
+            outcome = trials.outcome(self.open[name], self.baseline, self.noise)
+            if outcome == "same" and (name in self.unexplained or self.noise.failure):
+                outcome = "noise"
+            if outcome in ("same", "not-reversed") and not self.can_clear:
+                outcome = "other-calls"
+            self._settle(name, outcome)
+
+    # A difference
+
+    def _narrow(self, result: Result) -> None:
+        """Runs each suspect alone, until one gives that difference again."""
+        suspects = list(dict.fromkeys(it.trial.finding for it in self._suspects(result)))
+        if no_proof := self._no_proof(result):
+            self._settle_all(suspects, no_proof)
+            return
+        self.unexplained.update(suspects)
+        for name in suspects:
+            if name not in self.open:
+                continue
+            planned = [it for it in items_of(result.planned) if it.trial.finding == name]
+            alone = self._reverse(schedule(planned))
+            if alone.differs:
+                self._judge(name, result, alone)
+                self.unexplained.difference_update(suspects)
+                return
+            self._credit(alone)
+
+    def _suspects(self, result: Result) -> list[Item]:
+        """What was reversed just before the first difference, the likeliest first."""
+        found: list[Item] = []
+        for it in result.origins:
+            if reversal := result.reversal_before(it):
+                changed = {each.digest.where.allocation for each in result.firsts}
+                found += sorted(reversal.items, key=lambda item: _likelihood(item, it, changed))
+        return found or items_of(result.planned)
+
+    def _no_proof(self, result: Result) -> Outcome | None:
+        firsts = result.firsts
+        if any(it.digest.where.allocation in self.unstable for it in firsts):
+            return "unstable"
+        if result.failure:
+            return None
+        if not firsts or not all(it.same_calls for it in firsts):
+            return "other-calls"
+        return None if any(it.digest.reversal >= 0 for it in firsts) else "noise"
+
+    def _judge(self, name: str, result: Result, alone: Result) -> None:
+        again = {it.source for it in result.differences} & {it.source for it in alone.differences}
+        by_data = bool(again) and all(it.same_calls for it in alone.firsts)
+        if no_proof := self._no_proof(alone):
+            self._settle(name, no_proof)
+        elif not by_data and not (result.failure and alone.failure):
+            self._settle(name, "noise")
+        elif self._includes_a_race(alone):
+            self._settle(name, "with-race")
+        else:
+            reversals = sum(
+                len({it[1] for it in rank.overtook}) for rank in alone.run.ranks.values()
+            )
+            evidence = self.describe(alone.origins[0]) if by_data else _failure(alone.run)
+            trial = self._suspects(alone)[0].trial
+            self._prove(trial, "differs" if by_data else "fails", reversals, evidence)
+
+    def _includes_a_race(self, result: Result) -> bool:
+        """Holding a stream back reverses all pairs behind the gate."""
+        planned = [(rank, it) for rank, each in result.planned.items() for it in each]
+        before = [(it.rank, each) for it in result.origins if (each := result.reversal_before(it))]
+        return any(
+            reversal.covers(it)
+            for rank, reversal in before or planned
+            for race in self.races
+            if race.rank == rank
+            for it in race.instances.chosen
+        )
+
+    # Verdicts
+
+    def _prove(self, trial: Trial, outcome: Outcome, reversals: int, evidence: str) -> None:
+        if proven := self.open.pop(trial.finding, None):
+            self.races += [it for it in proven if it.stacks == trial.stacks]
+            self._keep(
+                trial.finding, Verdict(Experiment(outcome, reversals, evidence), trial.stacks)
+            )
+
+    def _settle(self, name: str, outcome: Outcome) -> None:
+        if settled := self.open.pop(name, None):
+            reversals = sum(len(it.reversed) for it in settled)
+            self._keep(name, Verdict(Experiment(outcome, reversals)))
+
+    def _settle_all(self, names: Iterable[str], outcome: Outcome) -> None:
+        for name in names:
+            self._settle(name, outcome)
+
+
+def _problem(run: Observed) -> Outcome | None:
+    if run.exit_code is None:
+        return "timeout"
+    if "unfinished" in run.spoilt:
+        return "unfinished"
+    return "spoilt" if run.spoilt else None
+
+
+def _likelihood(item: Item, first: Difference, changed: set[str]) -> tuple[object, ...]:
+    """A difference in a message points to its call, and one in memory to a kernel that writes there
+    and reads what the other call wrote. A short reversal lies within each longer one."""
+    trial, it = item
+    where = first.digest.where
+    call, buffer = it.transfer or (None, None)
+    if where.kind == "memory":
+        fits = (not buffer or buffer.mode == "write"), bool(changed & trial.instances.written)
+    else:
+        fits = (
+            call == where.call,
+            bool(buffer and (buffer.mode == "read") == (where.kind == "sent")),
+        )
+    span = max(it.held, it.other).position - it.held.position
+    return -sum(fits), grade(trial.pair.doubts), span, -it.held.position
+
+
+def _failure(run: Observed) -> str:
+    if not run.failed:
+        return "it failed when each GPU call was finished at once, and not in the other order"
+    how = f"exited with {run.exit_code}" if run.exit_code else "lost a rank"
+    return f"it {how} in the other order, and not when each GPU call was finished at once"

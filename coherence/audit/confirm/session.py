@@ -1,0 +1,175 @@
+"""One --confirm, from an audit's traces to its stored verdicts."""
+
+import os
+import signal
+import stat
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from coherence.audit import launch
+from coherence.audit.analysis import Analysis
+from coherence.audit.confirm.observed import Difference
+from coherence.audit.confirm.runs import Runs
+from coherence.audit.confirm.search import SPARE_SECONDS, Search
+from coherence.audit.confirm.trials import Trial
+from coherence.audit.findings import Experiment, Outcome, Verdict
+from coherence.audit.folder import Folder
+from coherence.audit.output import names
+from coherence.audit.replay.report import RankReport
+from coherence.errors import InputError
+from coherence.report import output
+from coherence.report.words import count, plain, some
+
+DEFAULT_RUNS = 12
+SLOWER = 10  # the most that a run may take with each call finished at once
+DIGEST_BYTES_A_SECOND = 1e8  # on a slow day
+UNKNOWN_SECONDS = 60  # for an audit that did not store its run time
+MOST_FILES = 5
+
+
+class Session:
+    """`analysis` must come from the `Planner`."""
+
+    def __init__(self, analysis: Analysis, folder: Folder, wanted: Collection[str]) -> None:
+        self.analysis, self.folder = analysis, folder
+        self.open: list[Trial] = []
+        self.untestable: dict[str, Outcome] = {}
+        self.races: list[Trial] = []
+        self.unstable = {key for report in analysis.reports for key in _unstable(report)}
+        traces = Counter(it.rank for it in analysis.reports if it.runtime_calls)
+        self.ranks = [rank for rank, number in traces.items() if number == 1]
+        for name in analysis.groups:
+            self._sort(name, list(self._trials(name)), name in wanted)
+
+    def confirm(
+        self, command: list[str], settings: launch.Settings, most_runs: int, overwrite: bool
+    ) -> bool:
+        """False if it was interrupted. What it has settled is kept either way."""
+        if self.open and not overwrite:
+            self._refuse_to_overwrite()
+        for name, outcome in self.untestable.items():
+            self._settle(name, Verdict(Experiment(outcome)))
+        if not self.open:
+            _say("No open finding can be tested, so the application is not run.")
+            return True
+        folder = self.folder.experiments
+        _say(
+            f"To test {count(len({it.finding for it in self.open}), 'possible race')}, the "
+            f"application runs up to {count(most_runs, 'time')}. Some of these runs may compute "
+            f"wrong results on purpose. Its output goes to {folder.path}/run-N.log."
+        )
+        terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with folder.claimed() as check_claim:
+                for old in folder.path.glob("run-*.log"):
+                    old.unlink()
+                self._search(Runs(command, folder, settings, most_runs, check_claim))
+        except KeyboardInterrupt:
+            _say("Stopped. What was settled is kept, and another --confirm goes on with the rest.")
+            return False
+        finally:
+            signal.signal(signal.SIGTERM, terminate)
+        return True
+
+    def _search(self, runs: Runs) -> None:
+        reachable = {key for it in self.open for key in it.instances.allocations} | self.unstable
+        runs.allocations = {rank: reachable - {""} for rank in self.ranks}
+        run, reports = self.analysis.run, self.analysis.reports
+        digests = Counter(it.rank for it in self.open for _ in set(it.baseline_rows()))
+        size = max(it.allocated_bytes for it in reports) * 2 * max(digests.values())
+        limit = SPARE_SECONDS + SLOWER * (run.seconds or UNKNOWN_SECONDS)
+        search = Search(self.open, self.races, self.unstable, runs, self._describe, self._settle)
+        failed = bool(run.exit_code) or any(it.failed for it in reports)
+        search.search(limit + size / DIGEST_BYTES_A_SECOND, failed)
+
+    def _trials(self, name: str) -> Iterator[Trial]:
+        for stacks in self.analysis.groups[name]:
+            for at, pair in stacks.as_sure:
+                report = self.analysis.reports[at]
+                yield Trial(name, stacks.id, report.rank, pair, report.instances[pair])
+
+    def _sort(self, name: str, trials: list[Trial], wanted: bool) -> None:
+        verdict = self.analysis.verdicts.get(name)
+        for it in trials:
+            if it.pair.certainty == "race" or (verdict and verdict.pair == it.stacks):
+                self.races.append(it)
+        if not wanted:
+            return
+        if outcome := next(filter(None, map(self._untestable, trials)), None):
+            self.untestable[name] = outcome
+        else:
+            self.open += trials
+
+    def _untestable(self, trial: Trial) -> Outcome | None:
+        can_hold = trial.instances.complete and trial.instances.chosen and trial.rank in self.ranks
+        return trial.pair.untestable or (None if can_hold else "no-experiment")
+
+    def _settle(self, name: str, verdict: Verdict) -> None:
+        self.analysis.verdicts[name] = verdict
+        output.save(self.folder.verdicts, msgspec.json.encode(self.analysis.verdicts).decode())
+
+    def _refuse_to_overwrite(self) -> None:
+        """A wrong checkpoint must not replace a good one."""
+        if self.analysis.run.seconds is None:
+            raise InputError(
+                "this audit does not tell which files the application writes, since it was cut "
+                "short or is from an older release. Audit again, or add --overwrite."
+            )
+        written = {
+            path
+            for report in self.analysis.reports
+            for path, before in report.written.items()
+            if _was_written(path, before)
+        }
+        if written:
+            raise InputError(
+                plain(f"the application wrote {some(sorted(written), MOST_FILES)}. ")
+                + "--confirm would write the same files again, perhaps with wrong results. "
+                "Move what you need to a safe place, and add --overwrite."
+            )
+
+    def _describe(self, it: Difference) -> str:
+        where = it.digest.where
+        call = f"call {where.call.nth:,} of {self._place(it.rank, where.call.site)}"
+        start = f"on rank {it.rank}"
+        if where.kind == "memory":
+            first = it.block * it.digest.block_size
+            return (
+                f"{start}, after {call}, the memory from {self._place(it.rank, where.allocation)} "
+                f"differs in the {it.digest.block_size:,} bytes from offset {first:,}"
+            )
+        if where.kind == "overwritten":
+            return f"{start}, the GPU wrote into the message of {call}"
+        return f"{start}, {call} {'read' if where.kind == 'sent' else 'received'} other bytes"
+
+    def _place(self, rank: int, key: str) -> str:
+        for at, report in enumerate(self.analysis.reports):
+            for site in report.sites.values() if report.rank == rank else ():
+                if site.key == key:
+                    return (
+                        f"{site.call} at {names.where(self.analysis.merger.place(at, site.number))}"
+                    )
+        return "a line that the audit did not reach"
+
+
+def _unstable(report: RankReport) -> Iterator[str]:
+    yield from report.exposed
+    for pair in report.pairs:
+        if "atomics" in pair.doubts and pair.bytes:
+            yield report.site(pair.bytes.allocation or 0).key
+
+
+def _was_written(path: str, before: int) -> bool:
+    """Fortran also opens its input for writing. A file that is gone cannot be lost."""
+    with suppress(OSError, ValueError):
+        now = os.stat(path)
+        return stat.S_ISREG(now.st_mode) and now.st_mtime_ns != before
+    return False
+
+
+def _say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)

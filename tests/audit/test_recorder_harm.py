@@ -11,7 +11,8 @@ import pytest
 from tools import need
 
 from coherence.audit.recorder.table import ROWS
-from coherence.audit.recorder.wrappers import OF_LIBC
+from coherence.audit.recorder.table.host import HOST_NAMES
+from coherence.audit.recorder.wrappers import OF_LIBC, VERSIONS
 
 PROGRAMS = Path(__file__).with_name("programs")
 UNNOTICED = (
@@ -153,4 +154,5 @@ def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
     library = max(Path(recorder_env["XDG_CACHE_HOME"]).glob("*/*.so"), key=os.path.getmtime)
     words = need("nm"), "--dynamic", "--defined-only", "--format=just-symbols", library
     exported = subprocess.check_output(words, text=True).split()
-    assert set(exported) == {*OF_LIBC, *(name.symbol for row in ROWS for name in row.names)}
+    names = {it.partition("@")[0] for it in exported} - set(VERSIONS.values())
+    assert names == {*OF_LIBC, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)}

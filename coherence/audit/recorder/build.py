@@ -25,7 +25,7 @@ STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
 MOVED = {
     "libdl.so.2": "dladdr dlerror dlopen dlvsym",
     "libpthread.so.0": "pthread_detach pthread_getcpuclockid "
-    "pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_mutex_trylock "
+    "pthread_getspecific pthread_key_create pthread_key_delete "
     "pthread_once pthread_setspecific pthread_sigmask",
 }
 FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CXX=/path/to/g++."

@@ -1,16 +1,23 @@
 """The recorder's C++ source: its parts, and a wrapper for each name in the table."""
 
+import platform
 from collections.abc import Iterator
 
 from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
 from coherence.audit.recorder.table.form import Row
+from coherence.audit.recorder.table.host import HOST_NAMES, LIBC, OPENMP, HostRow
 from coherence.audit.trace.records import HEADER
 from coherence.site.launcher import RANK, SIZE
 
 DELAY_MS = 20  # of --force
 PARTS = ("allocations", "launches", "messages", "ordering", "process", "rccl", "transfers")
+HOST_PARTS = ("files", "openmp")
 OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
+# x86-64 also has an older kind of condition variable, whose callers must pass the recorder by.
+CONDITIONS = ("pthread_cond_wait", "pthread_cond_timedwait")
+VERSIONS = dict.fromkeys(CONDITIONS, "GLIBC_2.3.2") if platform.machine() == "x86_64" else {}
+STD_NAMES = "_Z[!0-9N]*; _ZN[!8]*;"  # not _Z24hip... and _ZN8hip_impl..., which are wrappers
 # What a wrapper returns if no library has its function.
 MISSING = {"RUNTIME": 302, "LIBRARY": 2, "MPI": 16, "REGISTRATION": 0}
 
@@ -21,7 +28,10 @@ def source() -> str:
 
 def exports() -> str:
     """A version script. Without it, our copies of std's templates would replace the program's."""
-    names = [*OF_LIBC, *(name.symbol for row in ROWS for name in row.names)]
+    if VERSIONS:  # the other exports must have no version, so they cannot be listed
+        versioned = "".join(f"  {name};\n" for name in VERSIONS)
+        return f"{VERSIONS[CONDITIONS[0]]} {{\nglobal:\n{versioned}local: {STD_NAMES}\n}};\n"
+    names = [*OF_LIBC, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)]
     return "{\nglobal:\n" + "".join(f"  {name};\n" for name in names) + "local: *;\n};\n"
 
 
@@ -31,7 +41,8 @@ def _lines() -> Iterator[str]:
     yield f'#define INTERNAL_MODULES "{INTERNAL}"'
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
-    yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS))
+    yield "#define OPENMP_NAMES " + ", ".join(f'"{name}"' for name, _ in _named(OPENMP))
+    yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS, *HOST_PARTS))
     yield "namespace recorder {"
 
     names = sorted(name for row in ROWS for name in row.names)
@@ -55,7 +66,42 @@ def _lines() -> Iterator[str]:
     yield "Function* wrapped(const char* name) {"
     yield "  return look_up(std::begin(functions), std::end(functions), name);"
     yield "}"
+    yield from _libc_wrappers()
+    yield from _openmp_wrappers()
     yield "}  // namespace recorder"
+
+
+def _named(rows: tuple[HostRow, ...]) -> list[tuple[str, HostRow]]:
+    return [(name, row) for row in rows for name in row.names.split()]
+
+
+def _libc_wrappers() -> Iterator[str]:
+    yield "static Hidden hidden[] = {"
+    for name, _ in _named(LIBC):
+        shown = name.strip("_").removesuffix("_chk").replace("64", "")
+        version = f'"{VERSIONS[name]}"' if name in VERSIONS else "nullptr"
+        yield f'  {{{{"{name}", "{shown}", LIBRARY, NO_API, false}}, {version}}},'
+    yield "};"
+    yield "void find_hidden_functions() { find_all(std::begin(hidden), std::end(hidden)); }"
+    for index, (name, row) in enumerate(_named(LIBC)):
+        yield from _host_wrapper(name, row, f"Hidden& function = hidden[{index}];")
+
+
+def _openmp_wrappers() -> Iterator[str]:
+    for index, (name, row) in enumerate(_named(OPENMP)):
+        user = "body" if "body" in row.parameters else "caller"
+        yield from _host_wrapper(name, row, f"OpenMpFunction function({index}, Word({user}));")
+
+
+def _host_wrapper(name: str, row: HostRow, function: str) -> Iterator[str]:
+    head = f"EXPORT Word wrap_{name}({row.parameters})"
+    yield f'{head} asm("{name}");'
+    yield f"{head} {{"
+    yield "  [[maybe_unused]] void* caller = __builtin_return_address(0);"
+    yield f"  {function}"
+    yield f"  [[maybe_unused]] auto real = [&] {{ return function({row.arguments}); }};"
+    yield f"  {row.code}"
+    yield "}"
 
 
 def _body(number: int, row: Row) -> Iterator[str]:

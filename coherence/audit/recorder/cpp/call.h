@@ -68,7 +68,6 @@ inline void open_trace() {
   the<Trace>() = Trace();
   the<Sites>().clear();
   for (Module* it = known_modules; it; it = it->next) it->number = 0;
-  the<ThreadNumbers>().forget_all();
 
   state = the<Trace>().open(path + ".trace") ? RECORDING : OFF;
   if (state == OFF)
@@ -78,6 +77,7 @@ inline void open_trace() {
 
 // A pipe or a script can hide the exit code from the audit.
 inline void record_exit(int status, void*) {
+  record_kept_paths();
   if (status % 256) record("failed", "exit", uint8_t(status));
 }
 
@@ -93,6 +93,7 @@ inline void start_trace(Api api) {
   std::optional<const char*> name;
   if (process_api != NO_API) name = process_api == HIP ? "hip" : "cuda";
   record("start", settings.rank, settings.job_size, name, runtime);
+  record_kept_paths();
 }
 
 inline bool is_internal(void* caller) {
@@ -117,12 +118,13 @@ class Call {
     if (function.family == RUNTIME) look_for_bypasses();
     if (depth++ || state == OFF || function.family == REGISTRATION) return;
     if (process_api == NO_API && function.family == LIBRARY) return;
-    if (function.family != MPI && is_internal(caller)) return;
+    // A jump at the end of an OpenMP region returns to the recorder.
+    if (function.family != MPI && is_internal(caller) && !is_ours(caller)) return;
     if (state == WAITING || (process_api == NO_API && function.api != NO_API))
       start_trace(function.api);
     if (state != RECORDING) return;
     thread = &this_thread();
-    thread->watchpoints.collect(thread->number);
+    thread->begin_call();
   }
 
   ~Call() {

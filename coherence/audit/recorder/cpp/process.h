@@ -1,6 +1,9 @@
 // The C library's functions that the recorder needs to see, and the process's fork.
 #pragma once
 #include "endings.h"
+#include "hidden.h"
+#include "joins.h"
+#include "locks.h"
 
 namespace recorder {
 
@@ -49,26 +52,19 @@ inline void* look_up_for_caller(void* library, const char* name) {
   return function->found == found ? wrapper_of(*function) : found;
 }
 
-struct Task {
-  void* (*start)(void*);
-  void* data;
-};
-
-// A thread adds itself: by the time that its maker could, it may be gone.
-inline void* run_worker(void* given) {
-  auto [start, data] = *(Task*)given;
-  delete (Task*)given;
-  the<Workers>().add_this_thread();
-  return start(data);
-}
-
 // A child must not write to its parent's trace. It starts its own if the GPU is still free to use.
 __attribute__((constructor)) static void at_start() {
   the<Aborts>();
   is_ours(nullptr);  // its first call takes the loader's lock
+  find_hidden_functions();
+  // A signal handler, or the child of a fork, may be the first to ask for these.
+  the<Memory>();
+  the<Threads>();
+  note_allocator();
   the<Workers>().add_this_thread();
   auto in_child = [] {
     new (&the<std::recursive_mutex>()) std::recursive_mutex;
+    forget_other_threads();
     if (state == RECORDING) state = process_api == NO_API ? WAITING : OFF;
   };
   pthread_atfork([] { the<std::recursive_mutex>().lock(); },
@@ -109,10 +105,8 @@ EXPORT int pthread_create(pthread_t* made, const pthread_attr_t* how, void* (*st
   using namespace recorder;
   static auto real = next<decltype(&pthread_create)>("pthread_create");
   the<Aborts>();  // another library's constructor may run before ours
-  if (depth || state == OFF || is_internal(__builtin_return_address(0)))
-    return real(made, how, start, data);
-  auto* task = new Task{start, data};
-  int error = real(made, how, run_worker, task);
-  if (error) delete task;
-  return error;
+  void* caller = __builtin_return_address(0);
+  if (depth && role_of(caller) == OPENMP) several_threads = true;  // the application shares them
+  if (!by_application(caller)) return real(made, how, start, data);
+  return create_thread(real, made, how, start, data);
 }

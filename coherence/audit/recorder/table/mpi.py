@@ -373,6 +373,12 @@ OTHER = (
     _row("Barrier", "Handle comm", SEEN),
     _row("Finalize", "", OPEN),
     _row(
+        "File_open",
+        "Handle comm, char* path, int mode, Handle info, void* file",
+        "WrittenPath it(AT_FDCWD, written_by_mpi(path, mode));",
+        "it.keep();",
+    ),
+    _row(
         "Abort",
         "Handle comm, int code",
         'call.record("mpi"); record("failed", "MPI_Abort", uint8_t(code));',

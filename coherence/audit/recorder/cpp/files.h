@@ -1,0 +1,113 @@
+// Calls such as `write` and `fread`, on memory that the runtime allocated.
+#pragma once
+#include <sys/uio.h>
+
+#include <climits>
+
+#include "call.h"
+
+namespace recorder {
+
+enum FileDirection { FROM_FILE, TO_FILE };
+
+inline void record_file_call(Call& call, const std::vector<Block>& reads,
+                             const std::vector<Block>& writes) {
+  call.record("file", call.site().number, reads, writes);
+}
+
+// Addresses between two allocations. They hold until the next traced call begins or allocates.
+struct Gap {
+  Word start, end;
+  Key key;
+  size_t allocated;
+};
+
+inline thread_local Gap last_gap __attribute__((tls_model("initial-exec"))) = {};
+
+// Without the lock. False for nearly all of the application's other buffers.
+inline bool may_be_allocated(Word address) {
+  Memory& memory = the<Memory>();
+  auto read = [](auto& shared) { return __atomic_load_n(&shared, __ATOMIC_RELAXED); };
+  if (address < read(memory.lowest) || address >= read(memory.highest)) return false;
+  bool current = last_gap.key == latest_key && last_gap.allocated == read(memory.bytes);
+  return !current || address < last_gap.start || address >= last_gap.end;
+}
+
+inline bool is_allocated(Word address) {
+  Lock lock;
+  Memory& memory = the<Memory>();
+  if (memory.find(address)) return true;
+  auto after = memory.live.upper_bound(address);
+  Word start = after == memory.live.begin() ? 0 : std::prev(after)->second.end();
+  Word end = after == memory.live.end() ? ~Word(0) : after->first;
+  last_gap = {start, end, latest_key, memory.bytes};
+  return false;
+}
+
+// It lasts over the real call, so that fwrite's own memcpy is no hit.
+class FileCall {
+ public:
+  FileCall(Function& function, void* caller, FileDirection direction, const iovec* parts, int count)
+      : direction(direction), parts(parts), count(count) {
+    {
+      Unnoticed unnoticed;
+      // A handler may have interrupted malloc, which recording needs.
+      if (role_of(caller) == FOREIGN || in_signal_handler()) return;
+      auto known = [](const iovec& it) { return is_allocated(Word(it.iov_base)); };
+      if (std::none_of(parts, parts + count, known) || !from_application(caller)) return;
+    }
+    Undisturbed undisturbed;
+    call.emplace(function, caller);
+    if (*call && direction == FROM_FILE) call->may_write();
+  }
+
+  ~FileCall() {
+    if (!call) return;
+    Undisturbed undisturbed;
+    call.reset();
+  }
+
+  void moved(size_t bytes) {
+    if (!call || !*call) return;
+    Undisturbed undisturbed;
+    std::vector<Block> blocks;
+    for (const iovec* it = parts; it < parts + count && bytes; it++) {
+      Block block{Word(it->iov_base), std::min(bytes, it->iov_len)};
+      bytes -= block.size;
+      if (block.size && is_allocated(block.start)) blocks.push_back(used(block));
+    }
+    if (blocks.empty()) return;
+    if (direction == TO_FILE)
+      record_file_call(*call, blocks, {});
+    else
+      record_file_call(*call, {}, blocks);
+  }
+
+ private:
+  FileDirection direction;
+  const iovec* parts;
+  int count;
+  std::optional<Call> call;
+};
+
+// The real call returns how many items of `item` bytes it has moved.
+template <class Real>
+Word file_call(Function& function, void* caller, FileDirection direction, const iovec* parts,
+               int count, Real real, size_t item = 1) {
+  if (depth || state != RECORDING || !parts || count < 0 || count > IOV_MAX) return real();
+  auto suspect = [](const iovec& it) { return may_be_allocated(Word(it.iov_base)); };
+  if (std::none_of(parts, parts + count, suspect)) return real();
+  FileCall call(function, caller, direction, parts, count);
+  ssize_t items = real();
+  if (items > 0) call.moved(items * item);
+  return items;
+}
+
+template <class Real>
+Word file_call(Function& function, void* caller, FileDirection direction, void* buffer, Real real,
+               size_t item = 1) {
+  iovec whole{buffer, SIZE_MAX};
+  return file_call(function, caller, direction, &whole, 1, real, item);
+}
+
+}  // namespace recorder

@@ -1,0 +1,82 @@
+// Finds the OpenMP runtime that a module would call without the recorder. A process may hold
+// several, as Python's wheels bring their own, and a call that goes to another gives wrong results.
+#pragma once
+#include "bypass.h"
+
+namespace recorder {
+
+constexpr const char* OPENMP_FUNCTIONS[] = {OPENMP_NAMES};
+
+struct OpenMpRuntime {
+  Module* user;
+  Module* home;
+  void* functions[std::size(OPENMP_FUNCTIONS)];
+  int (*level)();
+  OpenMpRuntime* next;
+};
+
+inline std::atomic<OpenMpRuntime*> openmp_runtimes;
+
+// Where the loader has bound those of the module's OpenMP calls that have no wrapper.
+inline Module* bound_runtime(Module* user) {
+  using Search = std::pair<Module*, Module*>;
+  auto visit = [](dl_phdr_info* info, size_t, void* data) {
+    Search& search = *(Search*)data;
+    if (info->dlpi_addr != search.first->base) return 0;
+    Imports(*info).each([&](Text name, Word bound) {
+      if (!starts_with(name, "omp_") && !starts_with(name, "GOMP_") && !starts_with(name, "__kmpc"))
+        return;
+      Module* target = module_of(bound);
+      if (target && role_of(*target) == OPENMP) search.second = target;
+    });
+    return 1;
+  };
+  Search search{user, nullptr};
+  dl_iterate_phdr(visit, &search);
+  return search.second;
+}
+
+// The library stays loaded from now on.
+inline void* symbol_in(Module* module, const char* name) {
+  void* library = module ? dlopen(module->path.c_str(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  void* found = library ? real_dlsym()(library, name) : nullptr;
+  return found && !is_ours(found) ? found : nullptr;
+}
+
+// All functions at once: a worker must not need the loader, whose lock the main thread may hold.
+[[gnu::noinline]] inline OpenMpRuntime* add_openmp_runtime(Word code, OpenMpRuntime* of_team) {
+  constexpr const char* PROBE = "omp_get_level";
+  Unnoticed unnoticed;
+  Module* user = module_of(code);
+  Module* home = user ? bound_runtime(user) : nullptr;
+  auto* it = new OpenMpRuntime{};
+  if (of_team && home == of_team->home) {
+    *it = *of_team;
+  } else {
+    Module* global = module_of(next<Word>(PROBE));
+    if (!home) home = global;
+    if (!home) home = module_of(Word(symbol_in(user, PROBE)));
+    if (!home) home = of_team ? of_team->home : module_of(Word(find_symbol(PROBE)));
+    it->home = home;
+    it->level = (int (*)())symbol_in(home, PROBE);
+    for (size_t n = 0; n < std::size(OPENMP_FUNCTIONS); n++) {
+      // Another tool may wrap it too. RTLD_NEXT alone could give an old version of the function.
+      Module* first = home == global ? module_of(next<Word>(OPENMP_FUNCTIONS[n])) : home;
+      it->functions[n] = symbol_in(first, OPENMP_FUNCTIONS[n]);
+    }
+    dlerror();
+  }
+  it->user = user;
+  it->next = openmp_runtimes;
+  while (!openmp_runtimes.compare_exchange_weak(it->next, it)) continue;
+  return it;
+}
+
+inline OpenMpRuntime* openmp_runtime(Word code, OpenMpRuntime* of_team) {
+  if (of_team && is_ours((void*)code)) return of_team;  // a jump at the end of a region
+  for (OpenMpRuntime* it = openmp_runtimes; it; it = it->next)
+    if ((it->user && it->user->has(code)) || (it->home && it->home->has(code))) return it;
+  return add_openmp_runtime(code, of_team);
+}
+
+}  // namespace recorder

@@ -52,6 +52,13 @@ class Engine:
         host.clock = merged(host.clock, tick(host.lane, self._call, Visibility.SYSTEM))
         self.releases[key] = host.clock, host
 
+    def release_stream(self, stream: Stream, key: Hashable) -> Clock:
+        """For a host function, which comes after the stream's work so far."""
+        agent = self._stream(stream)
+        clock = released(agent.clock, stream.device, Visibility.SYSTEM)
+        self.releases[key] = clock, agent
+        return clock
+
     def acquire(self, thread: int, key: Hashable) -> None:
         """A thread begins with this call, and knows nothing if no one has released the key."""
         clock, source = self.releases.get(key, ({}, self.any_thread))
@@ -62,8 +69,10 @@ class Engine:
     def end(self, thread: int) -> None:
         """It orders nothing. A join is a release before it, and an acquire."""
         ended = self.threads.pop(thread)
-        self.any_thread.join(ended.clock, ended)
-        self._idle_lanes[ended.lane] = ended.clock.get(ended.lane, (self._call,))[0]
+        on_gpus = {lane: at for lane, at in ended.clock.items() if lane.device is not None}
+        self.any_thread.join(on_gpus, ended)
+        if ended.lane in ended.clock:
+            self._idle_lanes[ended.lane] = ended.clock[ended.lane][0]
 
     def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Use]:
         """`call` numbers the calls in the order of their issue; one may have several effects."""
@@ -224,8 +233,8 @@ class Engine:
 
     def _lane_after(self, clock: Clock) -> Lane:
         """A new thread goes on in the lane of one that it comes after, so clocks stay small."""
-        for lane, last in self._idle_lanes.items():
-            if lane in clock and clock[lane][0] >= last:
+        for lane, (known, _, _) in clock.items():
+            if known >= self._idle_lanes.get(lane, known + 1):
                 del self._idle_lanes[lane]
                 return lane
         return Lane(None)

@@ -12,9 +12,12 @@ from coherence.audit.replay.flags import Flags
 from coherence.audit.replay.memory import Region
 from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap
 from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
+from coherence.audit.trace.records import FIRST_RUNTIME_THREAD
 from coherence.oracle.agents import UNKNOWN, Use
+from coherence.oracle.clocks import Clock
 from coherence.oracle.contract import Rule
 from coherence.oracle.disputes import DisputingEngine
+from coherence.program import Stream
 from coherence.program.effects import Mode
 from coherence.program.handles import WORD
 
@@ -80,6 +83,8 @@ class Pairs:
         self.not_modelled = -1  # the latest call that may order work in an unknown way
         self.unfenced = -1  # the latest wait for an event that was made without a system fence
         self.unseen_since = math.inf  # the call after which a module may have waited unseen
+        # What the latest one in each stream comes after. It can tell the application in any way.
+        self.host_functions: dict[Stream, Clock] = {}
         self.flags = Flags()
         self.on_meeting: Callable[[Pair, Touch, Use, Touch, Use], None] | None = None
         self._cases: dict[tuple[object, ...], Case] = {}
@@ -142,14 +147,18 @@ class Pairs:
                 doubts.append("no-fence")
         elif rule and rule.name not in BROKEN:
             doubts.append("disputed")
-        elif self._done_for_another_thread(earlier, later):
+        elif self._threads_could_order(earlier, later):
             doubts.append("threads")
-        if self.not_modelled >= earlier.call:
+        signals = (earlier.seen_by(clock) != UNKNOWN for clock in self.host_functions.values())
+        if self.not_modelled >= earlier.call or (self.host_functions and any(signals)):
             doubts.append("not-modelled")
         return tuple(doubts), rule
 
-    def _done_for_another_thread(self, earlier: Use, later: Use) -> bool:
-        threads = *self.engine.threads.values(), self.engine.any_thread
+    def _threads_could_order(self, earlier: Use, later: Use) -> bool:
+        """If no thread has waited for the earlier call, none can pass that on."""
+        if self.thread >= FIRST_RUNTIME_THREAD:
+            return True  # a host function's calls may come before later work in its stream
+        threads = earlier.host, *self.engine.threads.values(), self.engine.any_thread
         return any(it is not later.host and earlier.seen_by(it.clock) != UNKNOWN for it in threads)
 
 

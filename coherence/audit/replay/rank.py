@@ -35,10 +35,10 @@ RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
 class Replay:
     def __init__(self, report: RankReport, contract: str) -> None:
         self.report, self.engine = report, DisputingEngine(contract)
-        self.threads = Threads(self.engine)
         self.memory, self.requests = AddressSpace(), Requests()
         self.queues, self.steps = Queues(self.engine), Steps(self.memory)
         self.pairs = Pairs(self.engine, self.steps.pointers.symbols)
+        self.threads = Threads(self.engine)
         self.pending = Pending(self.pairs.unordered)
         self.descriptors = Descriptors(self.pairs)
         self.count = 0  # of effects
@@ -127,14 +127,11 @@ class Replay:
         self._apply(Effect(Op.HOST))
         self.descriptors.add(call, self.count)
 
-    def _may_order(self) -> None:
-        self.pairs.not_modelled = self.count
-
     def _not_modelled(self, call: r.NotModelled) -> None:
         self.report.not_modelled[call.call] += 1
         self.graphs_edited |= "Graph" in call.call.replace("Graphics", "") or "Capture" in call.call
         if call.may_order:
-            self._may_order()
+            self.pairs.not_modelled = self.count
 
     # Work in streams
 
@@ -203,8 +200,9 @@ class Replay:
                 self._apply(Effect(op, order=live.stream, target=event))
         else:  # a host function can tell the application in any way that its stream has come so far
             self.report.not_modelled["host functions"] += 1
+            self.engine.release(call.thread, key := call.event or "never acquired")
             self._apply(Effect(Op.HOST_FUNCTION, order=live.stream))
-            self._may_order()
+            self.pairs.host_functions[live.stream] = self.engine.release_stream(live.stream, key)
 
     # Memory
 

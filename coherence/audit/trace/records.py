@@ -12,6 +12,7 @@ Number = Annotated[int, Meta(ge=0, le=2**31)]
 Size = Annotated[int, Meta(ge=0, le=2**57)]  # or an address
 Handle = int
 NULL_STREAM, PER_THREAD_STREAM = 0, 2
+FIRST_RUNTIME_THREAD = 1 << 30  # host functions run on those
 Kind = Literal[
     "device", "fine", "uncached", "pool", "managed", "pinned", "noncoherent", "registered"
 ]
@@ -320,7 +321,7 @@ class Order(Call, tag="order", frozen=True):
         "destroy_event",
     ]
     stream: Handle
-    event: Handle
+    event: Handle  # or the key that a host function acquires when it runs
 
 
 class Capture(Call, tag="capture", frozen=True):

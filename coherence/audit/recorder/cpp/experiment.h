@@ -32,7 +32,7 @@ inline Issued reading(const std::vector<Block>& blocks, std::optional<Stream> st
 class Experiment {
  public:
   void before(Call& call, std::optional<Stream> stream = {}) {
-    if (captures) return;
+    if (captures || call.thread->is_runtimes()) return;
     Exclusive exclusive;
     the<Copies>();
     CallId id = identify(call, 0);
@@ -244,6 +244,7 @@ class Experiment {
 
 // Each call that the analysis counts must come here, once it is in the trace.
 inline void after_work(Call& call, Issued it) {
+  if (call.thread->is_runtimes()) return;  // a host function may not wait for the GPU
   if (the<Settings>().confirming()) the<Experiment>().after(call, std::move(it));
 }
 

@@ -180,7 +180,7 @@ class Transfer {
 
   Call& call;
   const char* action;
-  bool confirming = the<Settings>().confirming();
+  bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
   std::shared_ptr<Staged> staged;
   Mpi::Status own_status;
   Text written_as;
@@ -235,7 +235,7 @@ class Requests {
   }
 
   Call& call;
-  bool confirming = the<Settings>().confirming();
+  bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
   std::vector<Handle> all;
   Messages staged;
 };

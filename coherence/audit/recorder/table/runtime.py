@@ -305,12 +305,15 @@ ORDERING = (
         "Word out, Event start, Event stop",
         after='ordered(call, "query_event", 0, start); ordered(call, "query_event", 0, stop);',
     ),
-    _order("LaunchHostFunc", "Stream stream, Word code, Word data", "host_function", "stream"),
-    _order(
-        "StreamAddCallback",
+    Row(
+        gpu("LaunchHostFunc", ON_STREAM),
+        "Stream stream, Word code, Word data",
+        "HostFunction(call, stream, code, data, false);",
+    ),
+    Row(
+        gpu("StreamAddCallback", ON_STREAM),
         "Stream stream, Word code, Word data, unsigned flags",
-        "host_function",
-        "stream",
+        "HostFunction(call, stream, code, data, true);",
     ),
 )
 

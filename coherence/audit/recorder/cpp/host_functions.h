@@ -1,0 +1,45 @@
+// A host function comes after its stream's earlier work, and can pass that on through a lock.
+#pragma once
+#include "call.h"
+#include "joins.h"
+
+namespace recorder {
+
+// Make it before the real call. It puts a function of its own in place of the application's.
+class HostFunction {
+ public:
+  HostFunction(Call& call, Stream stream, Word& code, Word& data, bool with_status) {
+    Key key = code && !captures ? ++latest_key : 0;  // in a graph it would run many times
+    call.record("order", "host_function", call.stream(stream), key);
+    if (!key) return;
+    data = Word(new Task{code, data, key});
+    code = with_status ? Word(run_callback) : Word(run_function);
+  }
+
+ private:
+  // Each one is a thread of its own in the trace: that the runtime runs them in turn is chance.
+  struct Task {
+    Word code, data;
+    Key key;
+
+    template <class... T>
+    void run(T... first) {
+      std::unique_ptr<Task> own(this);
+      bool traced = state == RECORDING && !depth && !current_thread && !position.number;
+      if (traced) {
+        Unnoticed unnoticed;
+        position.clock = {};
+        record("acquire", this_thread().number, key);
+        this_thread().begin_call();
+      }
+      ((void (*)(T..., Word))code)(first..., data);
+      Unnoticed unnoticed;
+      if (traced) end_in_trace();
+    }
+  };
+
+  static void run_function(Task* it) { it->run(); }
+  static void run_callback(Stream stream, int status, Task* it) { it->run(stream, status); }
+};
+
+}  // namespace recorder

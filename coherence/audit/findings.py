@@ -99,6 +99,7 @@ class Side(Place, kw_only=True):
     stream_created: Place | None = None
     caller: Frame | None = None  # tells it from other findings' calls at the same line
     graph: Place | None = None  # the launch, if this call was captured into a graph
+    host_function: Place | None = None  # its launch, if the call is made in a host function
     site: str = ""  # keys by which --force knows the call stack; none if it cannot delay the call
 
 

@@ -39,6 +39,7 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
         sites = {site for site, _ in report.launches}
         for pair in report.pairs:
             sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
+            sites |= {pair.earlier.host_function, pair.later.host_function}
             sites |= {it.queue.site for it in (pair.earlier, pair.later) if it.queue}
             sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
         if report.instances:  # a difference may show at any call
@@ -184,6 +185,7 @@ class Merger:
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=doer.other_memory,
             graph=self.place(at, doer.graph) if doer.graph else None,
+            host_function=self.place(at, doer.host_function) if doer.host_function else None,
         )
 
     def _kernel_sites(self) -> list[KernelSite]:

@@ -55,6 +55,7 @@ class Engine:
     def release_stream(self, stream: Stream, key: Hashable) -> Clock:
         """For a host function, which comes after the stream's work so far."""
         agent = self._stream(stream)
+        agent.clock = merged(agent.clock, tick(agent.lane, self._call, Visibility.DEVICE))
         clock = released(agent.clock, stream.device, Visibility.SYSTEM)
         self.releases[key] = clock, agent
         return clock

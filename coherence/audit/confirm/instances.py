@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from coherence.audit.confirm.plan import CallId
+from coherence.audit.replay.memory import AddressSpace
 from coherence.audit.trace import records as r
 from coherence.program.effects import Mode
 
@@ -15,6 +16,7 @@ How = Literal["call", "receive", "send"]
 class Moment(NamedTuple):
     position: int  # among the rank's counted calls
     call: CallId
+    buffers: int = 0  # a digest of them, which tells whether the nth call is still the same
 
 
 class Buffer(NamedTuple):
@@ -38,6 +40,8 @@ class Instance:
     hold_number: int  # in the engine's count, as is
     awaited: int  # the last work in that stream that `other` or the host needs by the end
     transfer: tuple[CallId, Buffer] | None  # None for two kernels
+    exchange: int = 0  # how many the rank has made by then; it is much the same on each rank
+    sends_first: bool = False  # its rank has sent something since, so its peer may have too
     last_end: float = float("inf")  # after this position, the request is no longer open
 
 
@@ -53,17 +57,40 @@ class Instances:
 
 def counted_calls(
     records: Iterable[r.Record], sites: dict[int, r.Site]
-) -> Iterator[tuple[r.Record, CallId | None]]:
+) -> Iterator[tuple[r.Record, Moment | None]]:
     """Counts the calls as the recorder does. `sites` is filled on the way."""
     counts: Counter[tuple[int, int]] = Counter()
+    memory, position = AddressSpace(), 0
     for record in records:
+        moment = None
         if isinstance(record, r.Site):
             sites[record.number] = record
-        if isinstance(record, r.COUNTED) and record.site in sites:
-            if isinstance(record, r.Message) and record.form == "persistent":
-                yield record, None
-                continue
+        elif isinstance(record, r.Allocate):
+            memory.allocate(record)
+        elif isinstance(record, r.Free) and memory.find(record.start) is not memory.rest:
+            memory.free(memory.find(record.start))
+        elif isinstance(record, r.COUNTED) and record.site in sites and not _prepares(record):
             counts[key := (record.thread, record.site)] += 1
-            yield record, CallId(record.thread, sites[record.site].key, counts[key])
-        else:
-            yield record, None
+            position += 1
+            call = CallId(record.thread, sites[record.site].key, counts[key])
+            homes = ((memory.find(it), it) for it in _addresses(record))
+            buffers = ((it.stop - it.start, at - it.start) for it, at in homes if it.site)
+            moment = Moment(position, call, hash(tuple(buffers)))
+        yield record, moment
+
+
+def _prepares(record: r.Record) -> bool:
+    return isinstance(record, r.Message) and record.form == "persistent"
+
+
+def _addresses(record: r.Record) -> Iterable[int]:
+    match record:
+        case r.Launch():
+            return record.pointers
+        case r.Memset():
+            return [record.dst.start]
+        case r.Copy():
+            return [it.start for it in (record.dst, record.src) if it]
+        case r.Message() | r.Rccl() | r.FileCall():
+            return [it.start for it in record.reads + record.writes]
+    return ()

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from coherence.audit.confirm.instances import counted_calls
+from coherence.audit.confirm.instances import Instance, Moment, counted_calls
 from coherence.audit.confirm.plan import CallId
 from coherence.audit.trace import records as r
 from coherence.audit.trace.read import records
@@ -48,12 +49,24 @@ class Difference(NamedTuple):
 class Rank:
     digests: list[Digest] = field(default_factory=list)
     calls: Counter[str] = field(default_factory=Counter)  # by site
+    moments: dict[CallId, Moment] = field(default_factory=dict)
     overtook: set[tuple[CallId, int, str]] = field(default_factory=set)
     changes: Counter[CallId] = field(default_factory=Counter)
     spoilt: set[str] = field(default_factory=set)
     failed: bool = True
     _at_call: dict[CallId, list[Digest]] = field(default_factory=lambda: defaultdict(list))
     _news: set[Where] | None = None
+
+    def repeats(self, it: Instance) -> bool:
+        """Whether this run made that instance's calls on the same buffers, in the same order."""
+        held, other = (self.moments.get(each.call) for each in (it.held, it.other))
+        if (
+            not held
+            or not other
+            or (held.buffers, other.buffers) != (it.held.buffers, it.other.buffers)
+        ):
+            return False
+        return (held < other) == (it.held < it.other)
 
     def changed(self, call: CallId) -> bool:
         """If it started several receives, each of them."""
@@ -72,8 +85,9 @@ class Rank:
         reversal, ended, failed = -1, False, False
         for record, counted in counted_calls(records(path), sites):
             if counted:
-                self.calls[counted.site] += 1
-                reversal = holds.get(counted, reversal)
+                self.calls[counted.call.site] += 1
+                self.moments[counted.call] = counted
+                reversal = holds.get(counted.call, reversal)
             elif isinstance(record, r.About):
                 call = CallId(record.thread, sites[record.site].key, record.nth)
                 if isinstance(record, r.Overtook):
@@ -135,10 +149,13 @@ class Noise:
 
     sources: set[tuple[str, str, int]] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
+    order: bool = False  # of the calls
     failure: bool = False
 
     def learn(self, control: Observed, baseline: Observed) -> None:
-        self.sources.update(it.source for it in control.differences(baseline))
+        for it in control.differences(baseline):
+            self.sources.add(it.source)
+            self.order |= not it.same_calls
         self.calls |= control.other_calls(baseline)
         self.failure |= control.failed != baseline.failed
 
@@ -162,17 +179,15 @@ def _digests(
 
 
 def _news(digests: list[Digest]) -> Iterator[Where]:
-    """Bytes that differ from what their site last sent from there; or, from a place that it uses
-    only once, from something else that it sent."""
-    by_site = defaultdict(list)
+    """Bytes that differ from what their site last sent from that place. The first must differ
+    from the second; or, if the place is used only once, from something else that the site sent."""
+    by_site: dict[str, dict[int, list[Digest]]] = defaultdict(lambda: defaultdict(list))
     for it in digests:
         if it.where.kind == "sent":
-            by_site[it.where.call.site].append(it)
-    for sent in by_site.values():
-        uses, varies = Counter(it.where.place for it in sent), len({it.blocks for it in sent}) > 1
-        last: dict[int, tuple[int, ...]] = {}
-        for it in sent:
-            place = it.where.place
-            if last.get(place, it.blocks) != it.blocks or (uses[place] == 1 and varies):
-                yield it.where
-            last[place] = it.blocks
+            by_site[it.where.call.site][it.where.place].append(it)
+    for places in by_site.values():
+        varies = len({it.blocks for sent in places.values() for it in sent}) > 1
+        for first, *rest in places.values():
+            if first.blocks != rest[0].blocks if rest else varies:
+                yield first.where
+            yield from (b.where for a, b in pairwise([first, *rest]) if a.blocks != b.blocks)

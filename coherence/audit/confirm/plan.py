@@ -15,6 +15,7 @@ class Action(IntEnum):
     DIGEST = 4  # the memory, after the call
     COMPARE = 5  # the memory before and after the call
     DIGEST_ALLOCATION = 6  # that memory includes what this site allocates
+    SUCCEED = 7  # after the call, a test of this receive, stream or event may succeed
 
 
 class CallId(NamedTuple):
@@ -28,9 +29,11 @@ class CallId(NamedTuple):
 class Row(NamedTuple):
     call: CallId
     action: Action
-    reversal: int = 0
+    number: int = 0  # of the reversal, or of what may succeed
 
 
 def write(folder: Path, rank: int, rows: Iterable[Row]) -> None:
-    words = ((call.thread, int(call.site, 16), call.nth, *rest) for call, *rest in set(rows))
+    words = (
+        (call.thread, int(call.site, 16), call.nth, *rest) for call, *rest in dict.fromkeys(rows)
+    )
     (folder / f"plan-{rank}").write_bytes(b"".join(struct.pack("<5Q", *it) for it in words))

@@ -13,6 +13,7 @@ from coherence.audit.confirm.instances import (
     counted_calls,
 )
 from coherence.audit.confirm.plan import CallId
+from coherence.audit.confirm.polls import Polls
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.replay.rank import Replay
@@ -50,6 +51,7 @@ class Planner(Replay):
         super().__init__(report, contract)
         self.pairs.on_meeting = self._met
         self._now = Moment(0, CallId(0, "0", 0))
+        self._last_send = self._last_work = self._exchanges = 0
         self._step: tuple[Step, Request | None] | None = None
         self._work: dict[object, deque[Issued]] = defaultdict(lambda: deque(maxlen=LAUNCHES_BACK))
         self._open: dict[Request, list[Issued]] = {}
@@ -64,14 +66,28 @@ class Planner(Replay):
         self.report.instances = {pair: self._found[pair] for pair in self.report.pairs}
 
     def _followed(self, records: Iterable[r.Record]) -> Iterator[r.Record]:
-        for record, call in counted_calls(records, self.report.sites):
-            if call:
-                self._now = Moment(self._now.position + 1, call)
+        polls = Polls()
+        self.report.polls = polls.rows
+        for record, moment in counted_calls(records, self.report.sites):
+            polls.add(record, moment and moment.call)
+            if moment:
+                self._now = moment
+                self._count_exchanges(record)
             if isinstance(record, r.Expose):
                 self.report.exposed.add(self._key(self.memory.find(record.start).site))
             yield record
             if self._waiting:
-                self._waiting = [it for it in self._waiting if self._extend(*it, moved=bool(call))]
+                self._waiting = [
+                    it for it in self._waiting if self._extend(*it, moved=bool(moment))
+                ]
+
+    def _count_exchanges(self, record: r.Record) -> None:
+        """An exchange is the sends that follow some GPU work."""
+        if isinstance(record, r.Work):
+            self._last_work = self._now.position
+        elif isinstance(record, r.StartRequests) or getattr(record, "reads", None):
+            self._exchanges += self._last_work > self._last_send
+            self._last_send = self._now.position
 
     def _run(self, it: Step, request: Request | None = None) -> list[tuple[Touch, Use]]:
         self._step = it, request
@@ -99,6 +115,7 @@ class Planner(Replay):
         known = hold.seen_by(host.clock) != UNKNOWN or self.engine.would_order(hold, thread)
         if it.how == "receive" and moved and not known and self._now.call.thread == thread:
             it.end = self._now
+            it.sends_first = self._last_send >= min(it.hold, it.other).position
             it.awaited = max(it.awaited, host.clock.get(hold.actor.lane, (NEVER,))[0])
         return True
 
@@ -165,7 +182,7 @@ class Planner(Replay):
         awaited = clock.get(lane, (NEVER,))[0]
         it = Instance(
             hold.moment, held.moment, other.moment, second.moment, how, id(lane), hold.use.call,
-            awaited, transfer,
+            awaited, transfer, self._exchanges,
         )  # fmt: skip
         if other.request and how != "call":
             self._waiting.append((it, hold.use, other.request))

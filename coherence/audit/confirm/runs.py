@@ -33,6 +33,7 @@ class Runs:
         self.command, self.folder, self.settings = command, folder, settings
         self.most, self.made, self.check_claim = most, 0, check_claim
         self.allocations: dict[int, set[str]] = {}  # whose digests each rank takes
+        self.polls: dict[int, list[Row]] = {}
         self._input = None
         with suppress(OSError):  # each run must read the same input, if that is a file
             self._input = os.lseek(0, 0, os.SEEK_CUR)
@@ -61,7 +62,8 @@ class Runs:
             old.unlink()
         for rank, sites in self.allocations.items():
             given = list(rows.get(rank, ()))
-            holds[rank] = {it.call: it.reversal for it in given if it.action is Action.HOLD}
+            holds[rank] = {it.call: it.number for it in given if it.action is Action.HOLD}
+            given += self.polls[rank]
             given += (Row(CallId(0, site, 0), Action.DIGEST_ALLOCATION) for site in sites)
             plan.write(self.folder.path, rank, given)
         return holds

@@ -70,7 +70,6 @@ class Search:
     ) -> None:
         self.open: dict[str, list[Trial]] = defaultdict(list)
         for trial in open_trials:
-            trial.todo = list(trial.instances.chosen)
             self.open[trial.finding].append(trial)
         self.races, self.unstable, self.runs = races, unstable, runs
         self.describe, self._keep = describe, settle
@@ -79,6 +78,10 @@ class Search:
         self._in_order: dict[int, list[Row]] = defaultdict(list)
         for trial in open_trials:
             self._in_order[trial.rank] += trial.baseline_rows()
+            if any(it.how == "receive" and not it.sends_first for it in trial.instances.chosen):
+                self._take_turns(trial)
+            else:
+                trial.todo = list(trial.instances.chosen)
 
     def search(self, limit: float, first_failed: bool) -> None:
         """`limit` is for the first run, in seconds. `first_failed` is about the audit's own."""
@@ -149,7 +152,9 @@ class Search:
         for rank, reversals in result.planned.items():
             for number, reversal in enumerate(reversals):
                 for trial, it in reversal.items:
-                    if (it.other.call, number, it.how) in result.run.ranks[rank].overtook:
+                    run, baseline = result.run.ranks[rank], self.baseline.ranks[rank]
+                    overtook = (it.other.call, number, it.how) in run.overtook
+                    if overtook and run.repeats(it) and baseline.repeats(it):
                         trial.reversed.append(it)
         tried = {item.instance for item in items}
         for trial in dict.fromkeys(item.trial for item in items):
@@ -171,8 +176,7 @@ class Search:
             trial.todo = [
                 it
                 for it in chosen
-                if ranks[(it.hold.call.nth + trial.turn) % len(ranks)] == trial.rank
-                and it not in done
+                if ranks[(it.exchange + trial.turn) % len(ranks)] == trial.rank and it not in done
             ]
 
     def _conclude(self, names: Iterable[str]) -> None:

@@ -78,6 +78,7 @@ class Session:
     def _search(self, runs: Runs) -> None:
         reachable = {key for it in self.open for key in it.instances.allocations} | self.unstable
         runs.allocations = {rank: reachable - {""} for rank in self.ranks}
+        runs.polls = {it.rank: it.polls for it in self.analysis.reports if it.runtime_calls}
         run, reports = self.analysis.run, self.analysis.reports
         digests = Counter(it.rank for it in self.open for _ in set(it.baseline_rows()))
         size = max(it.allocated_bytes for it in reports) * 2 * max(digests.values())

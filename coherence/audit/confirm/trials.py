@@ -52,12 +52,15 @@ def by_buffer(instances: Sequence[Instance]) -> dict[Buffer | str, list[Instance
 def outcome(trials: Sequence[Trial], baseline: Observed, noise: Noise) -> Outcome:
     """For the trials of one finding, when no run of theirs has differed."""
     if any(noise.reaches(it.instances.allocations, _sites(it)) for it in trials):
-        return "noise"
+        return "other-calls" if noise.order else "noise"
     by_stacks = defaultdict(list)
     for trial in trials:
         by_stacks[trial.stacks].append(trial)
     if not all(map(_mostly_reversed, by_stacks.values())):
-        return "no-runs" if any(it.todo for it in trials) else "not-reversed"
+        if any(it.todo for it in trials):
+            return "no-runs"
+        chosen = ((baseline.ranks[it.rank], each) for it in trials for each in it.instances.chosen)
+        return "not-reversed" if all(rank.repeats(it) for rank, it in chosen) else "other-calls"
     if not all(_alive(each, baseline) for each in by_stacks.values()):
         return "no-runs" if any(it.todo for it in trials) else "constant"
     return "same"

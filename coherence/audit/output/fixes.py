@@ -20,6 +20,14 @@ def _advice(finding: Finding, api: str) -> str:
     if earlier.mode == "free":
         on = f", on {names.stream(later.stream)}" if later.stream else ""
         return f"move the {earlier.call} at {first} behind {_issued(later)}{on}"
+    if later.host_function and earlier.stream:
+        return (
+            f"launch the host function at {names.where(later.host_function)} into "
+            f"{names.stream(earlier.stream)}, or let its stream wait for an event after {first}"
+        )
+    if earlier.host_function:
+        launch = names.where(earlier.host_function)
+        return f"wait for the stream of the host function at {launch} before {_issued(later)}"
     if earlier.stream:
         advice = _after_gpu_work(finding, earlier.stream, api)
     elif earlier.action == "one-sided" and not earlier.call.startswith(WITH_A_REQUEST):

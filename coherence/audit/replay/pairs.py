@@ -156,8 +156,8 @@ class Pairs:
 
     def _threads_could_order(self, earlier: Use, later: Use) -> bool:
         """If no thread has waited for the earlier call, none can pass that on."""
-        if self.thread >= FIRST_RUNTIME_THREAD:
-            return True  # a host function's calls may come before later work in its stream
+        if later.actor is later.host and self.thread >= FIRST_RUNTIME_THREAD:
+            return True  # a host function in a graph, whose place in the order is not known
         threads = earlier.host, *self.engine.threads.values(), self.engine.any_thread
         return any(it is not later.host and earlier.seen_by(it.clock) != UNKNOWN for it in threads)
 

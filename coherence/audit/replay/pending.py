@@ -65,7 +65,7 @@ class Backlog:
 class Pending:
     def __init__(self, unordered: Callable[[Touch, Use, Touch, Use], None]) -> None:
         self.unordered = unordered
-        self._backlogs: dict[Lane, Backlog] = {}
+        self._backlogs: dict[tuple[Lane, bool], Backlog] = {}
         # Requests finish in any order.
         self._requests: dict[Request, Accesses] = {}
         self._in_flight: dict[Region, dict[tuple[Touch, Use], None]] = {}
@@ -76,6 +76,22 @@ class Pending:
 
     def add(self, accesses: Accesses, request: Request | None) -> None:
         """They are those of one call."""
+        self._meet_all(accesses)
+        if request is None:
+            first = accesses[0][1]
+            self._keep(accesses, first.actor.lane, first.call)
+            return
+        self._requests[request] = accesses
+        for access in accesses:
+            for region in access[0].regions:
+                self._in_flight.setdefault(region, {})[access] = None
+
+    def add_late(self, accesses: Accesses, stream: Lane) -> None:
+        """A host function's. Later work of its stream may be here already."""
+        self._meet_all(accesses)
+        self._keep(accesses, stream, accesses[0][1].call, apart=True)
+
+    def _meet_all(self, accesses: Accesses) -> None:
         first = accesses[0][1]
         for backlog in self._backlogs.values():
             if (settled := backlog.settled(first)) < backlog.last:
@@ -85,13 +101,6 @@ class Pending:
             for touch, use in accesses:
                 for region in self._in_flight.keys() & touch.regions:
                     self._meet(self._in_flight[region], touch, use)
-        if request is None:
-            self._keep(accesses, first.actor.lane, first.call)
-            return
-        self._requests[request] = accesses
-        for access in accesses:
-            for region in access[0].regions:
-                self._in_flight.setdefault(region, {})[access] = None
 
     def completed(self, request: Request, waiter: Agent, call: int) -> None:
         accesses = self._requests.pop(request, ())
@@ -107,14 +116,17 @@ class Pending:
         for backlog in self._backlogs.values():
             backlog.by_region.pop(region, None)
 
-    def _keep(self, accesses: Accesses, lane: Lane, at: int) -> None:
-        backlog = self._backlogs.get(lane) or self._backlogs.setdefault(lane, Backlog(lane))
+    def _keep(self, accesses: Accesses, lane: Lane, at: int, apart: bool = False) -> None:
+        key = lane, apart
+        backlog = self._backlogs.get(key) or self._backlogs.setdefault(key, Backlog(lane))
         for touch, use in accesses:
             backlog.add(touch, use, at)
 
     def _meet(self, others: Iterable[tuple[Touch, Use]], touch: Touch, use: Use) -> None:
         for old, earlier in others:
             if old.mode == touch.mode == "read" or _apart(old, touch):
+                continue
+            if earlier.call > use.call and use.precedes(earlier):
                 continue
             if not (earlier.precedes(use) and issued_in_order(earlier, use)):
                 self.unordered(old, earlier, touch, use)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from coherence.audit.findings import Action, Doubt
 from coherence.audit.replay import ranges
 from coherence.audit.replay.descriptors import Descriptors
+from coherence.audit.replay.host_functions import HostFunction
 from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.pending import Pending
@@ -97,7 +98,7 @@ class Replay:
             case r.Release() | r.Acquire():
                 self.threads.add(record)
             case r.ThreadEnd(thread) if thread in self.engine.threads:
-                self.engine.end(thread)
+                self.threads.end(thread)
                 self.queues.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)
@@ -112,7 +113,11 @@ class Replay:
         effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
         self.count += 1
         uses = self.engine.apply(self.count, effect, self.pairs.thread)
-        if accesses := [(touch, uses[index]) for touch, index in it.touches]:
+        accesses = [(touch, uses[index]) for touch, index in it.touches]
+        function = self.threads.host_functions.get(self.pairs.thread)
+        if accesses and function and effect.order is None:
+            self.pending.add_late([function.adopt(*each) for each in accesses], function.lane)
+        elif accesses:
             self.pending.add(accesses, request)
         for touch, use in accesses:
             if type(touch) is Reach:
@@ -199,10 +204,11 @@ class Replay:
             if op is Op.RECORD or event in self.engine.events:
                 self._apply(Effect(op, order=live.stream, target=event))
         else:  # a host function can tell the application in any way that its stream has come so far
-            self.report.not_modelled["host functions"] += 1
             self.engine.release(call.thread, key := call.event or "never acquired")
             self._apply(Effect(Op.HOST_FUNCTION, order=live.stream))
             self.pairs.host_functions[live.stream] = self.engine.release_stream(live.stream, key)
+            launcher, lane = self.engine.threads[call.thread], self.engine.streams[live.stream].lane
+            self.threads.launched[call.event] = HostFunction(call.site, self.count, launcher, lane)
 
     # Memory
 

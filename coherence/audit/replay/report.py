@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coherence.audit.confirm.instances import Instances
+from coherence.audit.confirm.plan import Row
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.trace import records as r
 from coherence.audit.trace.records import End, Failed, Module, Site, Start, Unseen
@@ -33,6 +34,7 @@ class RankReport:
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
     instances: dict[Pair, Instances] = field(default_factory=dict)  # for --confirm
+    polls: list[Row] = field(default_factory=list)
     exposed: set[str] = field(default_factory=set)  # to other ranks; by the keys of their sites
     watchpoints: int = 0
     refused: str | None = None

@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 
-from coherence.audit.trace.records import FIRST_RUNTIME_THREAD, Acquire, Release
+from coherence.audit.replay.host_functions import HostFunction
+from coherence.audit.trace.records import Acquire, Release
 from coherence.oracle.disputes import DisputingEngine
 
 MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair `possible`.
@@ -11,15 +12,20 @@ MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair
 class Threads:
     def __init__(self, engine: DisputingEngine) -> None:
         self.engine = engine
+        self.launched: dict[int, HostFunction] = {}  # by the key that it will acquire
+        self.host_functions: dict[int, HostFunction] = {}  # by its thread, while it runs
         self._keys: dict[int, deque[int]] = defaultdict(deque)
 
     def begin(self, thread: int) -> None:
         """With no acquire, it comes after nothing."""
-        self._acquire(thread, None)
+        self.engine.acquire(thread, None)
 
     def add(self, record: Release | Acquire) -> None:
         if isinstance(record, Acquire):
-            self._acquire(record.thread, record.key)
+            self.engine.acquire(record.thread, record.key)
+            if function := self.launched.pop(record.key, None):
+                self.host_functions[record.thread] = function
+                self.engine.forget_release(record.key)
         elif record.thread in self.engine.threads:
             self.engine.release(record.thread, record.key)
             keys = self._keys[record.thread]
@@ -27,8 +33,6 @@ class Threads:
             if len(keys) > MOST_KEYS:
                 self.engine.forget_release(keys.popleft())
 
-    def _acquire(self, thread: int, key: int | None) -> None:
-        is_new = thread not in self.engine.threads
-        self.engine.acquire(thread, key)
-        if is_new and thread >= FIRST_RUNTIME_THREAD:
-            self.engine.forget_release(key)  # a host function's serves once
+    def end(self, thread: int) -> None:
+        self.engine.end(thread)
+        self.host_functions.pop(thread, None)

@@ -26,6 +26,7 @@ class Doer(NamedTuple):
     kernel: int = 0
     other_memory: str | None = None
     graph: int = 0  # the site of the launch, for a graph's node
+    host_function: int = 0  # the site of its launch, for a call in one
 
     @property
     def is_work(self) -> bool:

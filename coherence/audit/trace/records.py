@@ -322,6 +322,7 @@ class Order(Call, tag="order", frozen=True):
     ]
     stream: Handle
     event: Handle  # or the key that a host function acquires when it runs
+    site: Number = 0  # of a host function
 
 
 class Capture(Call, tag="capture", frozen=True):

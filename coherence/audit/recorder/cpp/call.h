@@ -176,9 +176,7 @@ class Call {
     return here.watching.due();
   }
 
-  // The CPU is likeliest to touch host memory, so that is watched far more often.
   void watch(const std::vector<Target>& targets, Word waited_by) {
-    constexpr uint64_t FIRST = 64, PART = 8;
     Site& here = site();
     bool tried = false, taken = false, any_likely = false;
     for (Target target : targets) {
@@ -189,10 +187,16 @@ class Call {
       tried = true, any_likely |= target.likely;
       taken |= thread->watchpoints.watch(target, here.watched);
     }
-    if (tried && !taken) return;
+    if (taken || !tried) watched(any_likely);
+  }
+
+  // The CPU is likeliest to touch host memory, so that is watched far more often.
+  void watched(bool likely) {
+    constexpr uint64_t FIRST = 64, PART = 8;
+    Site& here = site();
     here.watched++;
     Lock lock;
-    any_likely ? here.watching.taken(FIRST, PART) : here.watching.taken();
+    likely ? here.watching.taken(FIRST, PART) : here.watching.taken();
   }
 
   template <class... T>

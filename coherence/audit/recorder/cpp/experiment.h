@@ -4,6 +4,7 @@
 #include <list>
 
 #include "gates.h"
+#include "polls.h"
 #include "sampling.h"
 #include "staging.h"
 
@@ -51,6 +52,7 @@ class Experiment {
   void after(Call& call, Issued it) {
     Exclusive exclusive;
     CallId id = identify(call, 1);
+    the<Polls>().after(id);
     PerThread& own = threads[id.thread];
     own.sequence = mixed(own.sequence, id.site->key);
     for (Word pointer : it.pointers) own.sequence = mixed(own.sequence, place_of(pointer));

@@ -65,8 +65,7 @@ class FileCall {
   }
 
   void moved(size_t bytes) {
-    // What a host function itself reads and writes is not judged.
-    if (!call || !*call || call->thread->is_runtimes()) return;
+    if (!call || !*call) return;
     Undisturbed undisturbed;
     std::vector<Block> blocks;
     for (const iovec* it = parts; it < parts + count && bytes; it++) {

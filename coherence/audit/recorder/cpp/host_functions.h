@@ -1,4 +1,5 @@
-// A host function comes after its stream's earlier work, and can pass that on through a lock.
+// A host function comes after its stream's earlier work, and can pass that on through a lock. Its
+// own loads and stores are watched too.
 #pragma once
 #include "call.h"
 #include "joins.h"
@@ -10,9 +11,11 @@ class HostFunction {
  public:
   HostFunction(Call& call, Stream stream, Word& code, Word& data, bool with_status) {
     Key key = code && !captures ? ++latest_key : 0;  // in a graph it would run many times
-    call.record("order", "host_function", call.stream(stream), key);
+    call.record("order", "host_function", call.stream(stream), key, call.site().number);
     if (!key) return;
-    data = Word(new Task{code, data, key});
+    std::vector<Target> targets;
+    if (call.watching_is_due()) targets = call.thread->watchpoints.targets(), call.watched(true);
+    data = Word(new Task{code, data, key, targets});
     code = with_status ? Word(run_callback) : Word(run_function);
   }
 
@@ -21,6 +24,7 @@ class HostFunction {
   struct Task {
     Word code, data;
     Key key;
+    std::vector<Target> targets;  // what the thread that launched it was watching
 
     template <class... T>
     void run(T... first) {
@@ -31,9 +35,11 @@ class HostFunction {
         position.clock = {};
         record("acquire", this_thread().number, key);
         this_thread().begin_call();
+        for (Target& it : targets) this_thread().watchpoints.watch(it, 0);
       }
       ((void (*)(T..., Word))code)(first..., data);
       Unnoticed unnoticed;
+      if (traced && has_hits()) this_thread().begin_call();
       if (traced) end_in_trace();
     }
   };

@@ -66,6 +66,8 @@ struct Buffers {
   }
 };
 
+struct PersistentReceives : std::set<Handle> {};  // under --confirm
+
 // The table's rows say what a call reads and writes.
 class Transfer {
  public:
@@ -159,7 +161,10 @@ class Transfer {
   void end() {
     if (!confirming || written_as.empty()) return;
     if (staged) staged->request = handle;
+    bool receives = handle && !writes.blocks.empty();
+    if (receives && written_as == "pending") the<Polls>().posted(handle);
     if (written_as == "persistent") {
+      if (Lock lock; receives) the<PersistentReceives>().insert(handle);
       if (!staged) return;
       staged->persistent = true, staged->active = false;
       return the<Experiment>().prepared(staged);
@@ -208,18 +213,39 @@ class Requests {
     call.record("start_requests", call.site().number, all);
     the<Overlaps>().issued({});
     for (Handle handle : all) the<Overlaps>().posted(handle);
+    for (Handle handle : all)
+      if (Lock lock; confirming && the<PersistentReceives>().count(handle)) the<Polls>().posted(handle);
     after_work(call, {{}, {}, {}, staged, true});
   }
 
   void freed() {
     call.record("requests", "free", all);
     the<Overlaps>().waited(all);
-    if (confirming) the<Experiment>().freed(all[0]);
+    if (!confirming) return;
+    the<Experiment>().freed(all[0]);
+    the<Polls>().completed(all[0]);
+    Lock lock;
+    the<PersistentReceives>().erase(all[0]);
+  }
+
+  // Under --confirm, true if a test must say that nothing has arrived.
+  bool refused() {
+    if (Polls::are_steered(call)) due = the<Polls>().due_request(call, all);
+    return due == Polls::NONE;
+  }
+
+  // Of several requests, it leaves the real call only the one whose turn it is.
+  bool refused(int& count, void*& handles) {
+    if (refused() || due < 0) return due == Polls::NONE;
+    count = 1;
+    handles = (char*)handles + due * the<Mpi>().handle_size;
+    return false;
   }
 
   void completed() { complete(all); }
 
-  void completed(int count, const int* indices) {
+  void completed(int count, int* indices) {
+    if (due >= 0 && count == 1 && indices[0] == 0) indices[0] = due;
     std::vector<Handle> done;
     for (int n = 0; n < count; n++)
       if (size_t(indices[n]) < all.size()) done.push_back(all[indices[n]]);
@@ -230,13 +256,17 @@ class Requests {
   void complete(const std::vector<Handle>& done) {
     call.record("requests", "complete", done);
     waited(call, done);
-    for (Handle handle : done)
-      if (confirming) the<Experiment>().completed(call, handle);
+    if (!confirming) return;
+    for (Handle handle : done) {
+      the<Experiment>().completed(call, handle);
+      the<Polls>().completed(handle);
+    }
   }
 
   Call& call;
   bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
   std::vector<Handle> all;
+  int due = Polls::ANY;
   Messages staged;
 };
 

@@ -11,6 +11,7 @@ struct Mpi {
   bool open_mpi = find_symbol("ompi_mpi_comm_world"), known = open_mpi || is_mpich();
   using Status = std::array<int64_t, 8>;  // with room for either
 
+  size_t handle_size = open_mpi ? sizeof(Word) : sizeof(int);
   Word in_place = open_mpi ? 1 : -1, no_status = open_mpi ? 0 : 1;
   int no_process = open_mpi ? -2 : -1, any_source = open_mpi ? -1 : -2;
   int cartesian = open_mpi ? 1 : 2, graph = open_mpi ? 2 : 1;

@@ -1,6 +1,7 @@
 // Streams, events, waits and graphs.
 #pragma once
 #include "overlaps.h"
+#include "polls.h"
 #include "sampling.h"
 
 namespace recorder {
@@ -9,6 +10,7 @@ inline void stream_made(Call& call, Stream stream, unsigned flags) {
   constexpr unsigned NON_BLOCKING = 1;
   const char* kind = flags & NON_BLOCKING ? "nonblocking" : "blocking";
   call.record("stream", stream, kind, call.site().number);
+  if (Polls::are_steered(call)) the<Polls>().made(stream);
 }
 
 inline void event_made(Call& call, Event event, unsigned flags) {
@@ -18,6 +20,7 @@ inline void event_made(Call& call, Event event, unsigned flags) {
                         : flags & NO_FENCE  ? "none"
                                             : "default";
   call.record("event", event, release);
+  if (Polls::are_steered(call)) the<Polls>().made(event);
 }
 
 inline void ordered(Call& call, const char* how, Stream stream, Event event = 0) {

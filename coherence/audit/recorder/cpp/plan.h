@@ -25,16 +25,16 @@ class Plan {
     std::string path = settings.plans + "/plan-" + std::to_string(settings.rank);
     int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     struct {
-      uint64_t thread, site, nth, action, reversal;
+      uint64_t thread, site, nth, action, number;
     } row;
     while (read(file, &row, sizeof row) == sizeof row) {
       if (row.action == DIGEST_ALLOCATION) allocations.insert(row.site);
-      rows[{row.thread, row.site, row.nth, row.action}].push_back(row.reversal);
+      rows[{row.thread, row.site, row.nth, row.action}].push_back(row.number);
     }
     if (file >= 0) close(file);
   }
 
-  // The numbers of the reversals for which this call has that action.
+  // The numbers with which this call has that action.
   std::vector<uint64_t> of(const CallId& call, Action action) const {
     auto found = rows.find({call.thread, call.site->key, call.nth, action});
     return found == rows.end() ? std::vector<uint64_t>() : found->second;

@@ -64,6 +64,13 @@ class Watchpoints {
     for (Slot& slot : slots) slot.worth = 0;
   }
 
+  std::vector<Target> targets() const {
+    std::vector<Target> all;
+    for (const Slot& it : slots)
+      if (it.ring) all.push_back({{it.address, it.address, it.address}, it.loads_too});
+    return all;
+  }
+
   bool any_hit() const {
     return std::any_of(slots, slots + 4, [](const Slot& it) { return it.hit(); });
   }

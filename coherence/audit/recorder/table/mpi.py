@@ -321,6 +321,8 @@ ONE_SIDED = (
 KEEP_ONE = "Requests it(call); it.keep(1, request);"
 KEEP_ALL = "Requests it(call); it.keep(count, requests);"
 SEVERAL = "int count, void* requests"
+IN_TURN = "it.refused(count, requests)"
+UNDEFINED = -32766  # in MPICH and in Open MPI
 # After an error it is not known which requests are left, so all count as done.
 OR_FAILED = "if (status) it.completed();"
 REQUESTS = (
@@ -332,35 +334,41 @@ REQUESTS = (
     _row(
         "Waitany",
         f"{SEVERAL}, int* index, Word outcome",
-        KEEP_ALL,
+        f"{KEEP_ALL} {IN_TURN};",
         "it.completed(1, index);",
         OR_FAILED,
     ),
-    _row(
-        "Waitsome Testsome",
-        f"{SEVERAL}, int* done, int* indices, Word outcomes",
-        KEEP_ALL,
-        "it.completed(*done, indices);",
-        OR_FAILED,
+    *(
+        _row(
+            name,
+            f"{SEVERAL}, int* done, int* indices, Word outcomes",
+            f"{KEEP_ALL} {steering}",
+            "it.completed(*done, indices);",
+            OR_FAILED,
+        )
+        for name, steering in (
+            ("Waitsome", f"{IN_TURN};"),
+            ("Testsome", f"if ({IN_TURN}) return *done = 0;"),
+        )
     ),
     _row(
         "Test",
         "void* request, int* flag, Word outcome",
-        KEEP_ONE,
+        f"{KEEP_ONE} if (it.refused()) return *flag = 0;",
         "if (*flag) it.completed();",
         OR_FAILED,
     ),
     _row(
         "Testall",
         f"{SEVERAL}, int* flag, Word outcomes",
-        KEEP_ALL,
+        f"{KEEP_ALL} if (it.refused()) return *flag = 0;",
         "if (*flag) it.completed();",
         OR_FAILED,
     ),
     _row(
         "Testany",
         f"{SEVERAL}, int* index, int* flag, Word outcome",
-        KEEP_ALL,
+        f"{KEEP_ALL} if ({IN_TURN}) return *index = {UNDEFINED}, *flag = 0;",
         "if (*flag) it.completed(1, index);",
         OR_FAILED,
     ),

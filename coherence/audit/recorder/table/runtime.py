@@ -289,9 +289,13 @@ ORDERING = (
         after='ordered(call, flags ? "external" : "wait_event", stream, event);',
     ),
     _order("StreamSynchronize", "Stream stream", "sync_stream", "stream"),
-    _order("StreamQuery", "Stream stream", "query_stream", "stream"),
+    _order("StreamQuery", "Stream stream", "query_stream", "stream")._replace(
+        before='if (refuses_query(call, stream, "StreamSynchronize")) return NOT_READY;'
+    ),
     _order("EventSynchronize", "Event event", "sync_event", "0, event", suffix=""),
-    _order("EventQuery", "Event event", "query_event", "0, event", suffix=""),
+    _order("EventQuery", "Event event", "query_event", "0, event", suffix="")._replace(
+        before='if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
+    ),
     _order(
         "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize",
         "",

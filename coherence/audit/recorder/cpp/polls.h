@@ -1,0 +1,106 @@
+// Under --confirm, a test of a receive, a stream or an event succeeds where it did in the audit, and
+// not before. So a program that goes by the order of arrival makes the same calls in each run.
+// coherence/audit/confirm/polls.py numbers them in the same way.
+#pragma once
+#include "mpi_abi.h"
+#include "plan.h"
+
+namespace recorder {
+
+class Polls {
+ public:
+  static constexpr int NONE = -1, ANY = -2;
+
+  static bool are_steered(const Call& call) {
+    return the<Settings>().confirming() && !given_up && !call.thread->is_runtimes();
+  }
+
+  // A stream or an event.
+  void made(Word handle) {
+    Lock lock;
+    numbers[handle] = 2 * ++count_made + 1;
+  }
+
+  void posted(Handle receive) {
+    Lock lock;
+    open.insert(numbers[receive] = 2 * ++count_posted);
+  }
+
+  void completed(Handle request) {
+    Lock lock;
+    if (auto it = numbers.extract(request)) open.erase(it.mapped());
+  }
+
+  // A receive stays due, since one MPI_Waitsome of the audit's becomes several.
+  void after(const CallId& call) {
+    Lock lock;
+    PerThread& own = threads[call.thread];
+    auto is_over = [&](uint64_t number) { return !open.count(number); };
+    own.due.erase(std::remove_if(own.due.begin(), own.due.end(), is_over), own.due.end());
+    for (uint64_t number : the<Plan>().of(call, Plan::SUCCEED)) own.due.push_back(number);
+    own.refused_since.reset();
+  }
+
+  // False if the query must say "not ready".
+  bool allow_query(Call& call, Word handle, const char* wait) {
+    int index = first_due(call, {handle});
+    if (index >= 0) Symbol<int, Word>(runtime_name(wait))(handle);
+    return index != NONE;
+  }
+
+  // The index of the request whose turn it is, once that has arrived.
+  int due_request(Call& call, const std::vector<Handle>& requests) {
+    int index = first_due(call, requests), done = 0;
+    Mpi::Status status;
+    if (index == NONE)  // MPI makes progress only inside its calls
+      for (Handle request : requests) the<Mpi>().request_status(request, &done, &status);
+    if (index < 0) return index;
+    for (auto start = Time::now(); !done && Time::now() - start < PATIENCE;)
+      if (the<Mpi>().request_status(requests[index], &done, &status)) break;
+    return done ? index : give_up();
+  }
+
+ private:
+  using Time = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds PATIENCE{3};
+
+  struct PerThread {
+    std::vector<uint64_t> due;
+    std::optional<Time::time_point> refused_since;
+  };
+
+  int first_due(Call& call, const std::vector<Word>& handles) {
+    Lock lock;
+    auto own = threads.find(call.thread->number);
+    if (own == threads.end()) return ANY;  // the plan begins at a thread's first counted call
+    auto& [due, refused_since] = own->second;
+    std::map<uint64_t, int> indices;
+    for (size_t index = 0; index < handles.size(); index++)
+      if (numbers.count(handles[index])) indices[numbers[handles[index]]] = index;
+    if (indices.empty()) return ANY;
+    for (uint64_t number : due)
+      if (indices.count(number)) return indices[number];
+    if (!refused_since) refused_since = Time::now();
+    return Time::now() - *refused_since < PATIENCE ? NONE : give_up();
+  }
+
+  // This run has taken another way than the audit's.
+  static int give_up() {
+    given_up = true;
+    return ANY;
+  }
+
+  static inline std::atomic<bool> given_up{false};
+  std::map<uint32_t, PerThread> threads;
+  std::map<Word, uint64_t> numbers;
+  std::set<uint64_t> open;  // of receives
+  uint64_t count_made = 0, count_posted = 0;
+};
+
+constexpr Word NOT_READY = 600;
+
+inline bool refuses_query(Call& call, Word handle, const char* wait) {
+  return Polls::are_steered(call) && !the<Polls>().allow_query(call, handle, wait);
+}
+
+}  // namespace recorder

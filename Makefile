@@ -12,17 +12,23 @@ demo: $(VENV)/.demo
 	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
 		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
 
-# A halo code with one bug, over a stand-in for the HIP runtime. Exit code 1 means a race, or a failure.
+# A halo code over a stand-in for the HIP runtime. One run proves its bug, and --force makes it fail.
+# Without the bug its overlap is a possible race, which --confirm clears; with `unpack`, it proves one.
 BUG ?= memset
 STAND_IN = $(abspath build/stand-in)
-HALO = $(BIN)/mpiexec -n $(RANKS) build/halo_app --bug $(BUG)
+AUDIT = $(BIN)/coherence audit
+HALO = $(BIN)/mpiexec -n $(RANKS) build/halo_app
 demo-audit: $(VENV)/.demo
 	$(MAKE) --silent -C tests/audit/stand_in OUT=$(STAND_IN) hip
 	$(BIN)/mpicxx -std=c++17 -g -pthread -DWITH_BLASLT -Itests/audit/stand_in/include \
 		docs/examples/halo_app.cpp -L$(STAND_IN) -Wl,-rpath,$(STAND_IN) -lhipblaslt -lamdhip64 \
 		-o build/halo_app
-	$(BIN)/coherence audit --out build/audit -- $(HALO); test $$? = 1
-	test $(BUG) = descriptor || { $(BIN)/coherence audit --force build/audit -- $(HALO); test $$? = 1; }
+	$(AUDIT) --out build/audit -- $(HALO) --bug $(BUG); test $$? = 1
+	test $(BUG) = descriptor || { $(AUDIT) --force build/audit -- $(HALO) --bug $(BUG); test $$? = 1; }
+	$(AUDIT) --out build/audit-correct -- $(HALO); test $$? = 5
+	$(AUDIT) --confirm build/audit-correct -- $(HALO)
+	$(AUDIT) --out build/audit-unpack -- $(HALO) --bug unpack; test $$? -ge 4
+	$(AUDIT) --confirm build/audit-unpack -- $(HALO) --bug unpack; test $$? = 1
 
 # One file on each core at a time. A file stays in one worker, so that its fixtures are built once.
 # Each worker that needs Slurm starts its own, with a private network for its ports.

@@ -12,6 +12,7 @@ from coherence.audit.replay.pairs import Pair
 
 Found = tuple[int, Pair]  # with the index of its trace
 Kind = tuple[Certainty, bool]  # and whether --confirm cannot settle it
+RACE: Kind = "race", False
 
 
 @dataclass(eq=False)
@@ -19,7 +20,7 @@ class Stacks:
     """One pair of call stacks, as all ranks have met it."""
 
     id: str
-    lines: tuple[str, str]
+    lines: object  # equal for pairs that one wait in a wrapper of theirs would order
     found: list[Found] = field(default_factory=list)
 
     @cached_property
@@ -44,23 +45,22 @@ Group = list[Stacks]  # the first one's fix is the group's
 
 def by_missing_wait(all_stacks: Iterable[Stacks]) -> list[Group]:
     """Pretends that a wait stands before each group's later call, and adds the pairs that it would
-    order. So do pairs with the same two lines, since one wait in their wrapper orders them all."""
+    order. So do pairs that meet in the same wrapper."""
     groups: list[Group] = []
-    by_lines: dict[tuple[Kind, tuple[str, str]], Group] = {}
+    by_lines: dict[tuple[Kind, object], Group] = {}
     waits = Waits()
     for it in sorted(all_stacks, key=_order):
-        group = by_lines.get((it.kind, it.lines))
-        covering = waits.ordering(it, it.kind)
-        if not covering and it.certainty == "possible":
-            covering = waits.ordering(it, ("race", False))
-        group = covering or group
+        # A `possible` joins a race, whose fix orders it too.
+        kinds = [RACE, it.kind] if it.certainty == "possible" else [it.kind]
+        covering = next(filter(None, (waits.ordering(it, kind) for kind in kinds)), None)
+        alike = next(filter(None, (by_lines.get((kind, it.lines)) for kind in kinds)), None)
+        group = covering or alike
         if group is None:
             groups.append(group := [])
+        group.append(it)
         if not covering:
             waits.add(it, group)
-        group.append(it)
-        if group[0].kind == it.kind:
-            by_lines.setdefault((it.kind, it.lines), group)
+        by_lines.setdefault((group[0].kind, it.lines), group)
     return groups
 
 
@@ -72,7 +72,7 @@ class Waits:
         self._groups: dict[tuple[object, int], Group] = {}
 
     def add(self, stacks: Stacks, group: Group) -> None:
-        for key, _, later in _instances(stacks, stacks.kind):
+        for key, _, later in _instances(stacks, group[0].kind):
             insort(self._calls[key], later)
             self._groups.setdefault((key, later), group)
 

@@ -7,7 +7,7 @@ from functools import cache
 from operator import attrgetter
 from pathlib import PurePosixPath
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from coherence.audit import gaps, places
 from coherence.audit.findings import (
@@ -71,7 +71,7 @@ class Merger:
         sides = ([it.earlier, it.later, *it.other_earlier, *it.other_later] for it in found)
         _tell_apart([side for each in sides for side in each])
         for finding in found:
-            finding.fix = fix(finding, self.api)
+            finding.fix = fix(_for_all_callers(finding), self.api)
         return found
 
     def coverage(self) -> Coverage:
@@ -97,13 +97,17 @@ class Merger:
             ],
         )
 
-    def _names(self, at: int, pair: Pair) -> tuple[str, tuple[str, str]]:
-        """The id of its two stacks, and what its two calls are called by their own lines."""
+    def _names(self, at: int, pair: Pair) -> tuple[str, object]:
+        """The id of its two stacks, and what it shares with pairs in the same wrapper."""
         sides = [self._calls(at, it.site, it.kernel, it.graph) for it in (pair.earlier, pair.later)]
         (earlier, first_line), (later, second_line) = sides
         # One kernel that adds to a sum from several streams is one question, whoever launches it.
         one_sum = "atomics" in pair.doubts and first_line == second_line
-        lines = _digest(first_line), _digest(second_line)
+        lines = str(first_line), str(second_line)
+        kernel = self.reports[at].kernels.get(pair.earlier.kernel) or None
+        frame = self.place(at, pair.earlier.site, kernel).frame
+        if frame and frame.function and not pair.later.queue:  # one function may pack each side
+            lines = f"{frame.function} {pair.earlier.queue and pair.earlier.queue.number}", lines[1]
         return _digest(first_line + second_line if one_sum else earlier + later), lines
 
     def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
@@ -199,6 +203,14 @@ class Merger:
                 it.launches += launches
                 it.samples += report.samples[site, number]
         return list(found.values())
+
+
+def _for_all_callers(finding: Finding) -> Finding:
+    """If several stacks end in the later call's line, its fix belongs at that line."""
+    later = finding.later
+    if any((it.file, it.line) == (later.file, later.line) for it in finding.other_later):
+        return replace(finding, later=replace(later, caller=None))
+    return finding
 
 
 def _tell_apart(sides: list[Side]) -> None:

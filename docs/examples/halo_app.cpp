@@ -1,6 +1,6 @@
 // Heat diffusion on a periodic grid, one tile for each MPI rank: an application to audit.
 //
-//   halo_app [--steps N] [--pinned] [--bug memset|memset-cpu|copy|free|descriptor]
+//   halo_app [--steps N] [--pinned] [--bug memset|memset-cpu|copy|free|unpack|descriptor]
 //
 // It checks itself against the exact solution, and exits with 1 if it is wrong. Without --bug it is
 // ordered by both HIP's and CUDA's contract. Comments name the earlier and later call of each bug.
@@ -129,16 +129,17 @@ struct Solver {
   void exchange() {
     OK(GPU(StreamSynchronize)(edge));
     MPI_Request requests[8];
-    int sources[] = {down, up, right, left};
-    for (int side = 0; side < 4; side++)
-      MPI_Irecv(halo + side * N, N, MPI_DOUBLE, sources[side], side, grid, &requests[side]);
+    int from[] = {down, up, right, left};
+    for (int n = 0; n < 4; n++)
+      MPI_Irecv(halo + n * N, N, MPI_DOUBLE, from[n], n, grid, &requests[n]);  // unpack: earlier
     MPI_Isend(next + at(1, 1), N, MPI_DOUBLE, up, 0, grid, &requests[4]);
     MPI_Isend(next + at(N, 1), N, MPI_DOUBLE, down, 1, grid, &requests[5]);
     MPI_Isend(to_left, N, MPI_DOUBLE, left, 2, grid, &requests[6]);
     MPI_Isend(to_right, N, MPI_DOUBLE, right, 3, grid, &requests[7]);
     MPI_Status statuses[8];
+    if (bug != "unpack") MPI_Waitall(8, requests, statuses);
+    LAUNCH(unpack, 1, edge, next, halo);  // unpack: later
     MPI_Waitall(8, requests, statuses);
-    LAUNCH(unpack, 1, edge, next, halo);
   }
 
   // Sends the first column to the host through pool memory. The time step does not wait for it.
@@ -282,7 +283,7 @@ void keep_pool(int gpu) {
 }
 
 int main(int argc, char** argv) {
-  std::set<std::string> bugs = {"", "memset", "memset-cpu", "copy", "free"};
+  std::set<std::string> bugs = {"", "memset", "memset-cpu", "copy", "free", "unpack"};
 #ifdef WITH_BLASLT
   bugs.insert("descriptor");
 #endif
@@ -296,7 +297,7 @@ int main(int argc, char** argv) {
     else understood = false;
   }
   if (!understood || steps < 1 || !bugs.count(bug)) {
-    fprintf(stderr, "usage: %s [--steps N] [--pinned] [--bug memset|memset-cpu|copy|free]\n"
+    fprintf(stderr, "usage: %s [--steps N] [--pinned] [--bug memset|memset-cpu|copy|free|unpack]\n"
                     "A build with -DWITH_BLASLT also has --bug descriptor.\n", argv[0]);
     return 2;
   }

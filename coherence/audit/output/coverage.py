@@ -17,10 +17,9 @@ RUNTIMES = {
 LIMITS = (
     "Code that this run did not reach, with this input.",
     "The CPU's loads and stores to bytes that no watchpoint held.",
-    "What a host function itself reads and writes.",
     "Races between ranks: a one-sided call or an IPC peer against the target's own work.",
-    "Memory that a kernel reaches through a pointer that the audit never saw: memory from malloc, "
-    "or a table of pointers that changes after its samples.",
+    "Memory that a kernel reaches through a pointer that the audit never saw: one into memory "
+    "from malloc, or in a table that changes after its samples.",
     "A use after a free, which a memory checker finds.",
 )
 

@@ -62,7 +62,9 @@ def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
         return synchronize
     if later.mode == "free" and finding.memory and finding.memory.kind == "pool":
         return f"free it in its user's stream: {api}FreeAsync on {names.stream(source)} at {place}"
-    if target is None or later.blocking:
+    if target is None or any(
+        it.blocking or it.stream != target for it in (later, *finding.other_later)
+    ):
         return synchronize
     if in_one_graph(finding):
         return (
@@ -71,8 +73,9 @@ def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
         )
     if target == source:  # nothing that the GPU does can order them
         return synchronize
+    after = "" if finding.other_earlier else f" after {_issued(earlier)}"
     by_event = (
-        f"call {api}EventRecord(event, {_argument(source, api)}) after {_issued(earlier)} and "
+        f"call {api}EventRecord(event, {_argument(source, api)}){after} and "
         f"{api}StreamWaitEvent({_argument(target, api)}, event) before {place}"
     )
     if target.device == source.device:

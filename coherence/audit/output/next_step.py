@@ -35,6 +35,15 @@ def with_known(audit: Audit, paths: Paths, *options: str | Path) -> str:
     return command(audit, *options, *(("--known", paths.known) if paths.known else ()))
 
 
+def write_known(audit: Audit, paths: Paths) -> str:
+    """It needs no new run, and keeps what --confirm has settled."""
+    file = paths.write_known or paths.known or "known.toml"
+    words = ["--traces", paths.folder.path, "--write-known", file]
+    words += ["--api", audit.contract] if audit.contract != audit.api else []
+    words += ["--known", paths.known] if paths.known else []
+    return f"coherence audit {shlex.join(map(str, words))}"
+
+
 def last_line(audit: Audit, paths: Paths) -> str:
     match status.exit_code(audit):
         case Exit.VIOLATION:
@@ -42,28 +51,35 @@ def last_line(audit: Audit, paths: Paths) -> str:
             return f"Next: fix {races}, and audit again."
         case Exit.INCOMPLETE:
             gaps = _the(len(status.open_gaps(audit)), "gap")
-            return f"Next: close {gaps} and audit again, or check by hand. {_accept(paths)}"
+            if test := _test(audit, paths):  # a race may be why the application failed
+                return f"Next: close {gaps} or use --known, and {test}"
+            return f"Next: close {gaps} and audit again, or check by hand. {_accept(audit, paths)}"
         case Exit.UNDECIDED:
-            if testable := status.to_confirm(audit):
-                confirm = with_known(audit, paths, "--confirm", paths.folder.path)
-                return f"Next: test {count(len(testable), 'possible race')} with: {confirm}"
+            if test := _test(audit, paths):
+                return f"Next: {test}"
             possible = _the(len(status.open_findings(audit, "possible")), "possible race")
-            return f"Next: check {possible} by hand, and fix what is wrong. {_accept(paths)}"
+            return f"Next: check {possible} by hand, and fix what is wrong. {_accept(audit, paths)}"
     return f"Nothing is open, within the limits that {paths.folder.page} names."
+
+
+def _test(audit: Audit, paths: Paths) -> str:
+    if not (testable := status.to_confirm(audit)):
+        return ""
+    confirm = with_known(audit, paths, "--confirm", paths.folder.path)
+    return f"test {count(len(testable), 'possible race')} with: {confirm}"
 
 
 def _the(number: int, noun: str) -> str:
     return f"the open {noun}" if number == 1 else f"the {number:,} open {noun}s"
 
 
-def _accept(paths: Paths) -> str:
+def _accept(audit: Audit, paths: Paths) -> str:
     if paths.write_known:
         name = shlex.quote(str(paths.write_known))
         other = paths.known not in (None, paths.write_known)  # --known takes one file
         then = f"move the entry to {paths.known}" if other else f"pass --known {name}"
         return f"To accept what is right, give its reason in {name}, and {then}."
-    name = shlex.quote(str(paths.known or "FILE"))
     return (
-        f"To accept what is right, repeat this command with --write-known {name}, "
-        f"fill in the reasons, and pass --known {name}."
+        f"To accept what is right, run `{write_known(audit, paths)}`, fill in the reasons, and "
+        "pass that file with --known."
     )

@@ -29,6 +29,6 @@ def page(audit: Audit, paths: Paths = UNNAMED, cases: str = "cases.py") -> str:
         command=partial(next_step.command, audit),
         with_known=partial(next_step.with_known, audit, paths),
         folder=paths.folder.path,
-        known_file=paths.write_known or paths.known or "known.toml",
+        write_known=next_step.write_known(audit, paths),
         cases=shlex.quote(str(paths.folder.path / cases)),
     )

@@ -93,7 +93,7 @@ class Launched:
         if (regions := self.pointers.reach(arguments)) is not None:
             return regions
         self.reaches_all = True
-        return self.memory.live()
+        return self.memory.live() | {self.memory.rest}
 
     def _touches(
         self, doer: Doer, regions: Iterable[Region], arguments: tuple[int, ...]
@@ -102,6 +102,6 @@ class Launched:
         for region in regions:
             by_kind[region.kind].append(region)
         return [
-            Reach(doer, frozenset(alike), kind, arguments, self.writes, self.own)
+            Reach(doer, frozenset(alike), kind, arguments, self.writes, self.own, self.reaches_all)
             for kind, alike in sorted(by_kind.items(), key=lambda it: it[0])
         ]

@@ -50,8 +50,9 @@ def grade(doubts: Collection[Doubt]) -> tuple[int, int]:
 
 def _may_reach(kernel: Reach, other: Exact) -> bool:
     """A watchpoint speaks for the work that it was set for: a kernel's pointers and writes. And of
-    memory that the runtime did not allocate, only the byte at a pointer is known."""
-    if other.region.site is not None and (other.doer.action != "cpu" or not kernel.writes.samples):
+    memory that the runtime did not allocate, a kernel with other pointers shows only one byte."""
+    in_reach = other.region.site is not None or kernel.anything
+    if in_reach and (other.doer.action != "cpu" or not kernel.writes.samples):
         return True
     pointed_to = any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
     return pointed_to or bool(both(kernel.writes.changed, other.bytes))

@@ -37,7 +37,7 @@ class Pointers:
         self.symbols.discard(region)
 
     def reach(self, arguments: Iterable[int]) -> frozenset[Region] | None:
-        """None if it shows no pointer, and so may touch anything."""
+        """None if it shows no pointer to an allocation, and so may touch anything."""
         given = set(map(self.memory.find, arguments))
         found = given | self.symbols
         todo = list(found & self._tables.keys())
@@ -45,4 +45,5 @@ class Pointers:
             for targets in self._tables.get(todo.pop(), {}).values():
                 todo += (new := self.memory.live(targets) - found)
                 found |= new
-        return frozenset(found) if given or found != self.symbols else None
+        shows_one = given - {self.memory.rest} or found - given - self.symbols
+        return frozenset(found) if shows_one else None

@@ -60,6 +60,7 @@ class Reach:
     pointers: tuple[int, ...]
     writes: Writes
     own: Written | None = None  # if this very launch was sampled
+    anything: bool = False  # it shows no pointer to an allocation
     share: Ranges = (0, TOP)  # a sample is of a whole graph, and this part is this kernel's
     mode: ClassVar[Mode] = "write"
 

@@ -68,7 +68,7 @@ class Sampler {
       Lock lock;
       if (!due(site, alike(key), arguments, pointers)) return false;
     }
-    mutex.lock();
+    if (!take_turn()) return false;
     {
       Lock lock;
       Selection selection(pointers, site.samples == 1 || pointers.empty());
@@ -125,11 +125,19 @@ class Sampler {
     uint64_t doublings = 63 - __builtin_clzll(++site.launches);
     uint64_t most = in_full ? AT_FIRST + PER_DOUBLING * doublings : IF_ALONE;
     if (!(wanted || again) || site.samples >= most) return false;
-    if (site.launches < site.no_sample_before || captures || !snapshots.idle()) return false;
+    if (site.launches < site.no_sample_before || captures) return false;
     site.samples++;
     alike.generation = generation, alike.varied = varied;
     if (again) alike.schedule.taken();
     return true;
+  }
+
+  // Another thread's launch may last until this one has been made.
+  bool take_turn() {
+    constexpr int MOST_MILLISECONDS = 3000;
+    for (int waited = 0; waited < MOST_MILLISECONDS; waited++, usleep(1000))
+      if (mutex.try_lock()) return true;
+    return false;
   }
 
   // The CPU may touch such memory at any time.

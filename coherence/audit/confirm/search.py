@@ -159,6 +159,8 @@ class Search:
         tried = {item.instance for item in items}
         for trial in dict.fromkeys(item.trial for item in items):
             trial.todo = [it for it in trial.todo if it not in tried]
+            if not trial.reversed and not trial.turn:
+                trial.todo = []  # the rest would only wait as long
             if trial.reversed and trial.bytes_are_known:
                 self._prove(trial, "reversed", len(trial.reversed), "")
         for each in self.open.values():
@@ -168,6 +170,8 @@ class Search:
     def _take_turns(self, trial: Trial) -> None:
         """If each rank waits for a message at its gate, none comes. So one rank at a time does."""
         ranks, chosen = sorted(self.runs.allocations), trial.instances.chosen
+        if all(it.how != "receive" for it in chosen):
+            return
         while not trial.todo and trial.turn < MOST_TURNS:
             if 2 * len(trial.reversed) >= len(chosen) or (trial.turn and trial.reversed):
                 return

@@ -11,6 +11,7 @@ from coherence.audit.replay import ranges
 from coherence.audit.replay.flags import Flags
 from coherence.audit.replay.memory import Region
 from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap
+from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
 from coherence.audit.trace.records import FIRST_RUNTIME_THREAD
 from coherence.oracle.agents import UNKNOWN, Use
@@ -93,10 +94,10 @@ class Pairs:
     def unordered(self, old: Touch, earlier: Use, new: Touch, later: Use) -> None:
         if not self._may_meet(old, new):
             return
-        by_cpu = new.doer.action == "cpu" and isinstance(new, Exact) and new.mode == "read"
-        if by_cpu and isinstance(old, Reach) and isinstance(new, Exact):
+        by_cpu = new.doer.action == "cpu"
+        if by_cpu and isinstance(old, Reach) and isinstance(new, Exact) and new.mode == "read":
             self.flags.read_early(old, earlier, new.region, new.doer.site)
-        doubts, rule = self._doubts(earlier, later)
+        doubts, rule = self._doubts(earlier, later, by_cpu)
         readers = self.flags.readers(earlier, later)
         key = old.doer.site, old.doer.graph, new.doer.site, new.doer.graph, doubts, readers
         if not (case := self._cases.get(key)):
@@ -135,7 +136,9 @@ class Pairs:
         if could_wait and pair.calls[0][1] > self.unseen_since:
             pair.doubts += ("unseen-wait",)
 
-    def _doubts(self, earlier: Use, later: Use) -> tuple[tuple[Doubt, ...], Rule | None]:
+    def _doubts(
+        self, earlier: Use, later: Use, by_cpu: bool
+    ) -> tuple[tuple[Doubt, ...], Rule | None]:
         if earlier.precedes(later):
             return ("threads",), None
         doubts: list[Doubt] = []
@@ -147,17 +150,19 @@ class Pairs:
                 doubts.append("no-fence")
         elif rule and rule.name not in BROKEN:
             doubts.append("disputed")
-        elif self._threads_could_order(earlier, later):
+        elif self._threads_could_order(earlier, later, by_cpu):
             doubts.append("threads")
         signals = (earlier.seen_by(clock) != UNKNOWN for clock in self.host_functions.values())
         if self.not_modelled >= earlier.call or (self.host_functions and any(signals)):
             doubts.append("not-modelled")
         return tuple(doubts), rule
 
-    def _threads_could_order(self, earlier: Use, later: Use) -> bool:
+    def _threads_could_order(self, earlier: Use, later: Use, by_cpu: bool) -> bool:
         """If no thread has waited for the earlier call, none can pass that on."""
         if later.actor is later.host and self.thread >= FIRST_RUNTIME_THREAD:
             return True  # a host function in a graph, whose place in the order is not known
+        if by_cpu and not issued_in_order(earlier, later):
+            return True  # a hit is written down late, so it may have come before the other call
         threads = earlier.host, *self.engine.threads.values(), self.engine.any_thread
         return any(it is not later.host and earlier.seen_by(it.clock) != UNKNOWN for it in threads)
 

@@ -10,6 +10,8 @@ from coherence.audit.replay.ranges import Ranges, both, union, without
 from coherence.audit.trace.records import Sample
 from coherence.program.memory import MEMORY
 
+LONGEST_NUMBER = 8  # bytes; some of them may keep their value by chance
+
 
 class Written(NamedTuple):
     bytes: Ranges
@@ -62,8 +64,10 @@ class Writes:
         return own
 
     def steady(self) -> Written:
-        """What changed twice or more, and in every sample that watched it."""
-        return Written(without(self.twice, self.unchanged), self.coarse)
+        """What changed twice or more, and in every sample that watched it. Nothing if whole words
+        come and go: then a scalar or the data chooses the bytes, and no sample speaks for others."""
+        moves = max(ranges.sizes(both(self.changed, self.unchanged)), default=0) >= LONGEST_NUMBER
+        return Written(() if moves else without(self.twice, self.unchanged), self.coarse)
 
 
 def _others_could_write(sample: Sample, region: Region) -> bool:

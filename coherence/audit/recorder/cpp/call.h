@@ -185,6 +185,7 @@ class Call {
       target.likely = on_host && function.family != MPI;
       target.waited_by = waited_by;
       tried = true, any_likely |= target.likely;
+      if (target.likely && several_threads) the<SharedTargets>().add(thread->number, target);
       taken |= thread->watchpoints.watch(target, here.watched);
     }
     if (taken || !tried) watched(any_likely);

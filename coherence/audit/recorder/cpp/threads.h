@@ -30,12 +30,33 @@ struct OrderedWatchpoints : Watchpoints {
   }
 };
 
+// The latest targets in host memory. A thread may touch what another has issued, so each takes them.
+struct SharedTargets {
+  static constexpr size_t MOST = 2;
+  static inline std::atomic<uint64_t> count{0};
+  std::pair<uint32_t, Target> latest[MOST];  // with the thread that has issued the work
+
+  void add(uint32_t thread, const Target& target) {
+    Lock lock;
+    latest[count++ % MOST] = {thread, {target.bytes, target.written}};
+  }
+
+  std::vector<Target> since(uint64_t& taken, uint32_t thread) {
+    Lock lock;
+    std::vector<Target> found;
+    for (taken = std::max(taken, count - std::min<uint64_t>(count, MOST)); taken < count; taken++)
+      if (latest[taken % MOST].first != thread) found.push_back(latest[taken % MOST].second);
+    return found;
+  }
+};
+
 // A thread that has made a traced call.
 struct Thread {
   uint32_t number;
   int device = 0;
   Stacks stacks;
   OrderedWatchpoints watchpoints;
+  uint64_t shared_targets = 0;  // that it has taken
 
   size_t slot;
   Key key = 0;                   // of its latest call
@@ -47,6 +68,9 @@ struct Thread {
     if (unknown_caller) module_of(Word(unknown_caller.exchange(nullptr)));
     record_kept_paths();
     watchpoints.collect(number, name);
+    if (has_new_targets())
+      for (Target& it : the<SharedTargets>().since(shared_targets, number))
+        watchpoints.watch(it, shared_targets);
     key = ++latest_key;
     released = false;
     position.clock.set(slot, key);
@@ -57,6 +81,7 @@ struct Thread {
     named_clocks.merge_into(position.waiting_at, position.clock);
   }
 
+  bool has_new_targets() const { return shared_targets != SharedTargets::count; }
   bool is_runtimes() const { return number >= FIRST_RUNTIME_THREAD; }
 
   // Call it before another thread can see the key.
@@ -137,7 +162,8 @@ inline bool has_hits() { return current_thread && current_thread->watchpoints.an
 
 // Before a release or an acquire, so that a hit lies on the right side of it. This may allocate.
 inline void collect_hits() {
-  if (!ordering_threads() || !has_hits()) return;
+  if (!ordering_threads() || !current_thread) return;
+  if (!has_hits() && !current_thread->has_new_targets()) return;
   Unnoticed unnoticed;
   if (!in_signal_handler()) current_thread->begin_call();
 }

@@ -34,14 +34,27 @@ def memset_bug(audit, halo, mpich):
     return audit(*halo, "--bug", "memset", env=mpich.env)
 
 
-def test_the_correct_build_has_no_finding(audit, halo, mpich):
+def races(done):
+    return [it for it in done.found["findings"] if it["certainty"] == "race"]
+
+
+def test_the_correct_build_leaves_its_overlap_open_until_it_is_confirmed(
+    audit, halo, mpich, recorder_env
+):
     done = audit(*halo, env=mpich.env)
-    assert (done.code, done.found["findings"]) == (0, []), done.output
-    assert "[STAND-IN] No race in what was seen" in done.output
+    (it,) = done.found["findings"]
+    assert (done.code, it["certainty"]) == (5, "possible"), done.output
+    assert it["earlier"]["kernel"].startswith("update_interior(")
+    assert "no race" not in done.output.lower()
+    assert f"coherence audit --confirm {done.folder} -- " in done.output.splitlines()[-1]
     assert done.found["coverage"]["ranks"] == [0, 1]
+    words = "audit", "--confirm", done.folder, "--", *halo
+    confirmed = coherence(*words, env=mpich.env | recorder_env)
+    assert confirmed.returncode == 0, confirmed.stdout + confirmed.stderr
+    assert "[STAND-IN] No race in what was seen" in confirmed.stdout
 
 
-@pytest.mark.parametrize("bug", ["memset-cpu", "copy", "free", "descriptor"])
+@pytest.mark.parametrize("bug", ["memset-cpu", "copy", "free", "unpack", "descriptor"])
 def test_each_bug_is_found_with_its_lines(audit, halo, mpich, bug):
     done = audit(*halo, "--bug", bug, env=mpich.env)
     found = {(it["earlier"]["line"], it["later"]["line"]): it for it in done.found["findings"]}
@@ -49,18 +62,22 @@ def test_each_bug_is_found_with_its_lines(audit, halo, mpich, bug):
         assert "the system refused watchpoints" in done.output
         return
     it = found[line(f"// {bug}: earlier"), line(f"// {bug}: later")]
-    assert it["certainty"] == "race" or it["doubts"] == ["no-overlap-seen"]
+    if bug == "unpack":  # a kernel's reads cannot be measured
+        assert (it["certainty"], it["doubts"]) == ("possible", ["kernel-reads"])
+    else:
+        assert it["certainty"] == "race" or it["doubts"] == ["no-overlap-seen"]
 
 
 def test_a_race_gives_exit_code_1_a_page_and_a_case_that_is_exposed(memset_bug, tmp_path):
-    (it,) = memset_bug.found["findings"]
+    (it,) = races(memset_bug)
     lines = it["earlier"]["line"], it["later"]["line"]
     assert (memset_bug.code, *lines) == (1, line("// memset: earlier"), line("// memset: later"))
     assert it["ranks"] == [0, 1] and it["fix"] in memset_bug.output
     assert it["id"] in (memset_bug.folder / "audit.html").read_text()
     cases, out = memset_bug.folder / "cases.py", tmp_path / "run.jsonl"
     coherence("run", "--backend", "sim", "--cases", cases, "--out", out, ranks=2)
-    assert sorted(row["verdict"] for row in results(out).values()) == ["exposed", "pass"]
+    own = [row["verdict"] for name, row in results(out).items() if it["id"] in name]
+    assert sorted(own) == ["exposed", "pass"]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +99,10 @@ def test_ids_hold_from_run_to_run_and_lines_hold_without_the_program(
     audit, halo, mpich, memset_bug, tmp_path
 ):
     again = audit(*halo, "--bug", "memset", options=["--ranks", "1"], env=mpich.env)
-    (first,), (second,) = memset_bug.found["findings"], again.found["findings"]
+    (first,), (second,) = races(memset_bug), races(again)
     assert (second["id"], second["ranks"]) == (first["id"], [1])
+    ids = [[it["id"] for it in done.found["findings"]] for done in (memset_bug, again)]
+    assert ids[0] == ids[1]
     done = coherence("audit", "--traces", again.folder, "--out", tmp_path, env={"PATH": ""})
     assert done.returncode == 1
     assert json.loads((tmp_path / "findings.json").read_text()) == again.found

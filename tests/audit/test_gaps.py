@@ -56,7 +56,7 @@ def gaps(ran):
     page = (ran.folder / "audit.html").read_text()
     for gap in ran.found["gaps"]:
         assert f"gap: {gap['cause']}" in ran.output and gap["id"] in page
-    assert ran.code != 4 or "no race" not in f"{ran.output}{page}".lower()
+    assert ran.code not in (4, 5) or "no race" not in f"{ran.output}{page}".lower()
     return [gap["id"] for gap in ran.found["gaps"]]
 
 
@@ -121,7 +121,8 @@ def test_a_gap_can_be_accepted_by_its_id(audited, tmp_path):
     assert ran.code == 0 and "known gap: " in ran.output and "read by hand" in ran.output
     assert audited("gpu hsa exit", options=["--known", known]).code == 4
     ran = audited("gpu hsa memset copy", options=["--known", known])
-    assert (ran.code, gaps(ran)[1:]) == (4, [f"wait:{ran.found['findings'][0]['id']}"])
+    assert (ran.code, gaps(ran)) == (5, ["module:libsolver.so"])
+    assert [it["doubts"] for it in ran.found["findings"]] == [["unseen-wait"]]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,7 @@ def test_a_library_counts_although_its_name_is_like_a_runtimes(audited, name):
 @pytest.mark.parametrize(
     ("steps", "certainty", "earlier", "later"),
     [
-        ("gpu many_pointers", "possible", "hipModuleLaunchKernel", "MPI_Sendrecv"),
+        ("gpu many_pointers", "race", "hipModuleLaunchKernel", "MPI_Sendrecv"),
         ("gpu many_device_ranges", "race", "hipModuleLaunchKernel", "MPI_Sendrecv"),
         ("gpu many_host_ranges", "possible", "hipModuleLaunchKernel", "MPI_Sendrecv"),
         ("early_receive", "race", "hipMemcpyAsync", "MPI_Start"),
@@ -171,9 +172,10 @@ def test_force_sees_a_crash_behind_a_pipe(audit, program, recorder_env):
     assert done.returncode == 1 and "a rank failed" in done.stdout
 
 
-def test_the_watch_limit_is_a_gap_where_it_matters(audited):
+def test_the_watch_limit_can_cost_a_proof_but_no_finding(audited):
     ran = audited("init gpu many_device_ranges finalize", options=["--watch-limit", "1"])
-    assert (ran.code, gaps(ran)) == (4, ["watch-limit"])
+    assert (ran.code, gaps(ran)) == (5, [])
+    assert findings(ran) == [("possible", "hipModuleLaunchKernel", "MPI_Sendrecv")]
 
 
 def test_a_transfer_that_is_not_modelled_is_a_gap(audited):

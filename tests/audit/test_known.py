@@ -4,6 +4,7 @@ import json
 import resource
 import tomllib
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 from audit import made_up
@@ -21,12 +22,16 @@ GAP = Gap("no-mpi", "no MPI call was seen", "link it")
 BOTH = "--known", "k.toml", "--write-known", "k.toml"
 
 
+def analysing(found):
+    return lambda *_: SimpleNamespace(audit=lambda: found)
+
+
 @pytest.fixture
 def audit(tmp_path, monkeypatch, capfd):
     def run(entry, *ids, **changes):
         found = made_up.audit(*(made_up.finding(id=name) for name in ids), **changes)
         monkeypatch.setattr(command.launch, "record", lambda *_: None)
-        monkeypatch.setattr(command, "analyse", lambda *_: found)
+        monkeypatch.setattr(command, "analyse", analysing(found))
         monkeypatch.chdir(tmp_path)
         (tmp_path / "k.toml").write_text(f'[[known]]\nreason = "{REASON}"\nticket = "T-1"\n{entry}')
         return main(["audit", "--known", "k.toml", "--", "true"]), "".join(capfd.readouterr())
@@ -104,7 +109,7 @@ def run(tmp_path, monkeypatch, capfd):
     def run(found, *options):
         runs = []
         monkeypatch.setattr(command.launch, "record", lambda *_: runs.append(1))
-        monkeypatch.setattr(command, "analyse", lambda *_: found)
+        monkeypatch.setattr(command, "analyse", analysing(found))
         code = main(["audit", *options, "--", "true"])
         return code, "".join(capfd.readouterr()), bool(runs)
 

@@ -22,6 +22,7 @@ from audit.made_up import (
 from coherence.audit.findings import Doubt, Gap, KnownEntry, Outcome, Queue
 from coherence.audit.folder import Folder
 from coherence.audit.output import names, reasons, words
+from coherence.audit.output.coverage import LIMITS
 from coherence.audit.output.fixes import fix
 from coherence.audit.output.next_step import Paths
 from coherence.audit.output.page import page
@@ -31,6 +32,7 @@ from coherence.audit.status import exit_code
 PATHS = Paths(Folder(Path("my audit")))
 KNOWN = KnownEntry("read by hand", "", None, expired=False)
 GAP = Gap("no-mpi", "no MPI call was seen", "link it")
+WRITE_KNOWN = "coherence audit --traces 'my audit' --write-known known.toml"
 CONFIRM = "coherence audit --confirm 'my audit' -- srun -n 8 ./app 'my input.dat'"
 FWRITE = side("fwrite", "file", "read")
 IN_GRAPH = {"graph": made_up.launch(60)}
@@ -133,10 +135,10 @@ def test_what_samples_miss_is_no_partial_coverage():
     [
         ([finding(), possible()], [GAP], 1, "1 race, 1 gap in", "fix the open race, and audit"),
         ([possible()], [GAP], 4, "Incomplete: 1 gap", "close the open gap"),
-        ([finding(known=KNOWN)], [GAP], 4, "Incomplete: 1 race (1 acc", "--write-known FILE"),
+        ([finding(known=KNOWN)], [GAP], 4, "Incomplete: 1 race (1 acc", WRITE_KNOWN),
         ([possible()], [], 5, "Undecided: 1 possible race.", CONFIRM),
         ([possible("noise"), possible("no-runs")], [], 5, "Undecided: 2", CONFIRM),
-        ([possible("noise"), possible(known=KNOWN)], [], 5, "Undecided", "--write-known FILE"),
+        ([possible("noise"), possible(known=KNOWN)], [], 5, "Undecided", WRITE_KNOWN),
         ([finding(doubts=["atomics"])], [], 5, "Undecided", "by hand"),
         ([finding(later=made_up.cpu(), doubts=["flag"])], [], 5, "Undecided", "by hand"),
         ([made_up.descriptor(doubts=["no-overlap-seen"])], [], 5, "Undecided", "by hand"),
@@ -221,7 +223,7 @@ def test_every_doubt_and_every_outcome_has_its_words():
     assert set(reasons.DOUBTS) == set(get_args(Doubt))
     assert set(reasons.OUTCOMES) == set(get_args(Outcome))
     settled = {name for name, it in reasons.OUTCOMES.items() if not it.advice}
-    assert settled == {"differs", "fails", "same"}
+    assert settled == {"differs", "fails", "reversed", "same"}
 
 
 def test_kernels_are_named_without_their_parameters():
@@ -255,9 +257,9 @@ def test_the_page_in_chromium(tmp_path):
         tab.locator("#finding-b0 summary").click()
         assert "/src/app/main.cpp:12" in tab.inner_text("#finding-b0")
         force = "coherence audit --force 'my audit' -- srun -n 8 ./app 'my input.dat'"
-        for command in (force, CONFIRM, "--write-known known.toml"):
+        for command in (force, CONFIRM, WRITE_KNOWN):
             assert command in tab.inner_text("#next")
-        assert tab.locator("#limits li:visible").count() == 6
+        assert tab.locator("#limits li:visible").all_inner_texts() == list(LIMITS)
         assert tab.evaluate("document.documentElement.scrollWidth") <= 375
 
         tab.emulate_media(media="print")

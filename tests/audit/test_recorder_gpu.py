@@ -20,7 +20,7 @@ SCENARIOS = {
     )
 }
 EARLIER = [line_at(it.start()) for it in re.finditer(r";  // earlier", TEXT)]
-LATER = {line_at(it.start()): it[1] for it in re.finditer(r";  // later(?:: (\S+))?", TEXT)}
+LATER = {line_at(it.start()): it[1] for it in re.finditer(r";  // later(?:: (.+))?", TEXT)}
 
 
 @pytest.fixture(scope="module", params=["hip", "cuda"])
@@ -47,21 +47,27 @@ def test_a_scenario_gives_what_its_marks_say(found, scenario):
     marks = zip(
         (it for it in EARLIER if it in lines), (it for it in LATER if it in lines), strict=True
     )
-    expected = [
-        ("racy_forms", earlier, later, [LATER[later]] if LATER[later] else [])
-        for earlier, later in marks
-    ]
+    expected = [(earlier, later, LATER[later] or "race", 1) for earlier, later in marks]
     if scenario.startswith("cpu_") and found["coverage"]["watchpoints_refused"]:
+        pytest.skip("the system refuses watchpoints")
+    if scenario.startswith({"hip": "cuda_", "cuda": "hip_"}[found["api"]]):
         expected = []
     assert expected == [
         (
-            re.search(r"\w+_forms", str(it["earlier"]["stack"]))[0],
             line_in(lines, it["earlier"]),
             line_in(lines, it["later"]),
-            it["doubts"],
+            " ".join([it["certainty"], *it["doubts"]]),
+            len(it["pairs"]),
         )
         for it in findings_of(found, scenario)
     ]
+
+
+def test_each_finding_is_of_one_scenario_in_its_racy_form(found):
+    assert sum(len(findings_of(found, it)) for it in SCENARIOS) == len(found["findings"])
+    for it in found["findings"]:
+        assert "racy_forms" in str(it) and "correct_forms" not in str(it)
+        assert it["other_earlier"] == it["other_later"] == []
 
 
 def test_a_finding_names_the_kernel_and_its_line(found):

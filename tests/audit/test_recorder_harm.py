@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from launch import coherence
 from tools import need
 
 from coherence.audit.recorder.table import ROWS
@@ -77,7 +78,15 @@ def test_the_application_sees_the_same(both_runs, step):
 
 def test_its_output_is_the_same_and_it_has_no_race(both_runs):
     plain, ran = both_runs
-    assert ran.output.startswith(plain) and ran.code == 0, ran.output
+    assert ran.output.startswith(plain) and races(ran) == [], ran.output
+
+
+def test_only_the_stores_for_which_a_running_kernel_waits_stay_open(both_runs):
+    ran = both_runs[1]
+    if ran.found["coverage"]["watchpoints_refused"]:
+        pytest.skip("the system refuses watchpoints")
+    left = [(it["earlier"]["kernel"], it["later"]["call"]) for it in ran.found["findings"]]
+    assert (ran.code, left) == (5, [("wait_for(int volatile*)", "CPU")] * 2), ran.output
 
 
 def test_a_launch_from_a_constructor_is_measured_and_one_that_waits_is_not(both_runs):
@@ -117,6 +126,17 @@ def test_refused_watchpoints_are_reported(audit, awkward):
     ran = audit(awkward, "refuse_watchpoints", "early_read", "race")
     assert (races(ran), ran.found["exit_code"]) == ([RACE], 0)
     assert "the system refused watchpoints" in ran.output
+
+
+def test_refused_watchpoints_are_a_gap_that_can_be_accepted(audit, awkward, tmp_path):
+    ran = audit(awkward, "refuse_watchpoints", "early_read")
+    assert (ran.code, [it["id"] for it in ran.found["gaps"]]) == (4, ["watchpoints"]), ran.output
+    assert "Operation not permitted" in ran.found["gaps"][0]["cause"]
+    (known := tmp_path / "known.toml").write_text(
+        '[[known]]\nid = "watchpoints"\nreason = "read by hand"\n'
+    )
+    done = coherence("audit", "--traces", ran.folder, "--known", known)
+    assert done.returncode == 0 and "known gap: " in done.stdout, done.stdout
 
 
 def test_a_limit_ends_the_trace_and_not_the_job(audit, awkward):

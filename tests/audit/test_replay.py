@@ -1,16 +1,13 @@
 """What the analysis makes of a trace: which pairs it finds, and how sure it is."""
 
 import random
-import re
 
 import pytest
-from audit.tracing import Trace, block, sample
+from audit.tracing import Trace, block, found, sample
 
 from coherence import Program
-from coherence.audit.output import terminal
 from coherence.audit.replay import pending, ranges
-from coherence.audit.replay.rank import Replay
-from coherence.audit.replay.report import RankReport
+from coherence.audit.status import exit_code
 from coherence.audit.trace import records as r
 from coherence.oracle import analyse
 
@@ -20,19 +17,6 @@ PAGEABLE = 1 << 20
 @pytest.fixture
 def t():
     return Trace()
-
-
-@pytest.fixture
-def found(tmp_path):
-    """Each finding's two lines, with "race" or its doubts."""
-
-    def found(trace, contract=None):
-        return {
-            (it.earlier.line, it.later.line): " ".join(it.doubts) or it.certainty
-            for it in trace.audit(tmp_path, contract).findings
-        }
-
-    return found
 
 
 def test_a_finding_names_the_bytes_the_allocation_the_rule_and_the_fix(t, tmp_path):
@@ -50,20 +34,22 @@ def test_a_finding_names_the_bytes_the_allocation_the_rule_and_the_fix(t, tmp_pa
     ("api", "kind", "expected"),
     [
         ("hip", "device", {(1, 2): "race"}),
-        ("hip", "pinned", {(1, 2): "disputed"}),
+        ("hip", "pinned", {(1, 2): "note disputed"}),
         ("cuda", "device", {(1, 2): "race"}),
         ("cuda", "pinned", {}),
     ],
 )
-def test_a_blocking_memset_is_judged_by_the_chosen_contract(found, api, kind, expected):
+def test_a_blocking_memset_is_judged_by_the_chosen_contract(api, kind, expected):
     t = Trace("cuda")
     t.memset(a := t.alloc(kind), at=1)
     t.send(a, at=2)
     assert found(t, api) == expected
 
 
-@pytest.mark.parametrize(("release", "expected"), [("default", "visibility"), ("system", None)])
-def test_a_default_event_lacks_only_visibility_on_hip(t, found, tmp_path, release, expected):
+@pytest.mark.parametrize(
+    ("release", "expected"), [("default", "note visibility"), ("system", None)]
+)
+def test_a_default_event_lacks_only_visibility_on_hip(t, tmp_path, release, expected):
     a, s = t.alloc(), t.stream()
     t.memset(a, s, at=1)
     t.order("sync_event", event=t.record(s, release))
@@ -75,6 +61,16 @@ def test_a_default_event_lacks_only_visibility_on_hip(t, found, tmp_path, releas
     assert found(t, "cuda") == {}
 
 
+@pytest.mark.parametrize("release", ["device", "none"])
+def test_an_event_without_a_system_fence_leaves_the_pair_possible(t, tmp_path, release):
+    a, s = t.alloc(), t.stream()
+    t.memset(a, s, at=1)
+    t.order("sync_event", event=t.record(s, release))
+    t.send(a, at=2)
+    assert found(t) == {(1, 2): "possible visibility no-fence"}
+    assert exit_code(t.audit(tmp_path)) == 5
+
+
 def test_a_rule_that_runtimes_keep_outweighs_one_that_they_break(t, tmp_path):
     a, b = t.alloc(), t.alloc()
     t.memset(a, t.stream("blocking"), at=1)
@@ -82,21 +78,53 @@ def test_a_rule_that_runtimes_keep_outweighs_one_that_they_break(t, tmp_path):
     t.memset(b)
     t.send(a, at=2)
     (it,) = t.audit(tmp_path).findings
-    assert (it.certainty, it.rule.name) == ("possible", "null-sync")
+    assert (it.certainty, it.rule.name) == ("note", "null-sync")
 
 
 @pytest.mark.parametrize(
     ("api", "kind", "expected"),
-    [("hip", "device", None), ("hip", "pool", "race"), ("cuda", "device", "disputed")],
+    [("hip", "device", None), ("hip", "pool", "race"), ("cuda", "device", "note disputed")],
 )
-def test_a_free_while_in_use(found, api, kind, expected):
+def test_a_free_while_in_use(api, kind, expected):
     t = Trace(api)
     t.memset(a := t.alloc(kind), t.stream(), at=1)
     t.free(a, at=2)
     assert found(t).get((1, 2)) == expected
 
 
-def test_a_new_allocation_at_a_freed_address_has_no_past(t, found):
+NO_RULE = pytest.mark.xfail(strict=True, reason="no rule speaks of cudaFreeHost, so it is a race")
+
+
+@pytest.mark.parametrize("kind", ["device", pytest.param("pinned", marks=NO_RULE)])
+def test_a_closing_free_is_a_note_on_cuda(tmp_path, kind):
+    t = Trace("cuda")
+    t.launch(t.stream(), a := t.alloc(kind), sample=sample(a), at=1)
+    t.free(a, at=2)
+    assert found(t) == {(1, 2): "note disputed"}
+    assert exit_code(t.audit(tmp_path)) == 0
+
+
+@pytest.mark.parametrize(
+    ("api", "kind", "expected"),
+    [("cuda", "pageable", "note disputed"), ("hip", "pageable", None), ("cuda", "pinned", "race")],
+)
+@pytest.mark.parametrize("to_host", [True, False])
+def test_cudas_asynchronous_copy_with_pageable_memory_is_a_note(api, kind, expected, to_host):
+    t = Trace(api)
+    device, host = t.alloc(), PAGEABLE if kind == "pageable" else t.alloc(kind)
+    t.copy(*((host, device) if to_host else (device, host)), t.stream(), at=1)
+    (t.send if to_host else t.receive)(host, at=2)
+    assert found(t) == ({(1, 2): expected} if expected else {})
+
+
+def test_a_copy_from_pageable_memory_has_not_reached_the_gpu_on_return():
+    t = Trace("cuda")
+    t.copy(device := t.alloc(), PAGEABLE, t.stream(), at=1)
+    t.send(device, at=2)
+    assert found(t) == {(1, 2): "race"}
+
+
+def test_a_new_allocation_at_a_freed_address_has_no_past(t):
     s, other = t.stream(), t.stream()
     t.memset(a := t.alloc("pool", stream=s), s, at=1)
     t.free(a, s)
@@ -105,26 +133,30 @@ def test_a_new_allocation_at_a_freed_address_has_no_past(t, found):
     assert found(t) == {(99, 3): "race", (1, 3): "race"}
 
 
-def test_strided_buffers_meet_only_where_their_bytes_do(t, found):
+def test_strided_buffers_meet_only_where_their_bytes_do(t):
     a = t.alloc()
     t.records += [r.Layout(1, (0, 8, 64, 72)), r.Layout(2, ())]
     t.memset(block(a + 8, 56, rows=8, pitch=64), t.stream(), at=1)
     t.send(block(a, 72, rows=4, pitch=128, layout=1), at=2)
     t.send(block(a + 1, 72, layout=1), at=3)
     t.send(block(a, 72, layout=2), at=4)
-    assert found(t) == {(1, 3): "race", (1, 4): "datatype"}
+    assert found(t) == {(1, 3): "race", (1, 4): "possible datatype"}
 
 
-def test_the_interior_is_cleared_and_the_edge_is_not(t, found):
+def test_a_sample_proves_a_write_and_says_nothing_of_the_other_bytes(t):
     a = t.alloc()
     t.launch(t.stream(), a, sample=sample(a, changed=(64, 4032)), at=1)
     t.send(a, at=2)
     t.send(a + 32, at=3)
     t.receive(a, at=4)
-    assert found(t) == {(1, 3): "race", (1, 4): "kernel-reads"}
+    assert found(t) == {
+        (1, 2): "possible unmeasured",
+        (1, 3): "race",
+        (1, 4): "possible kernel-reads",
+    }
 
 
-def test_a_sample_speaks_for_launches_with_the_same_pointers_alone(t, found):
+def test_a_sample_speaks_for_launches_with_the_same_pointers_alone(t):
     a, b, s = t.alloc(), t.alloc(), t.stream()
     for _ in range(2):
         t.launch(s, a, sample=sample(a), at=1)
@@ -134,30 +166,80 @@ def test_a_sample_speaks_for_launches_with_the_same_pointers_alone(t, found):
     t.send(b, at=3)
     t.launch(s, a, at=1)
     t.send(a, at=4)
-    assert found(t) == {(1, 3): "unmeasured", (1, 4): "race"}
+    assert found(t) == {(1, 3): "possible unmeasured", (1, 4): "race"}
 
 
-def test_bytes_that_only_some_launches_write_are_no_race(t, found):
+def test_bytes_that_only_some_launches_write_are_no_race(t):
     a, s = t.alloc(), t.stream()
     for changed in [(0, 64), (64, 128)] * 2:
         t.launch(s, a, sample=sample(a, changed=changed), at=1)
     t.sync(s)
     t.launch(s, a, at=1)
     t.send(a, at=2)
-    assert found(t) == {(1, 2): "varies"}
+    assert found(t) == {(1, 2): "possible varies"}
 
 
-@pytest.mark.parametrize(("changed", "expected"), [((64, 128), None), ((0, 64), "unmeasured")])
-def test_a_later_sample_clears_a_guess(t, found, changed, expected):
+@pytest.mark.parametrize(
+    ("changed", "doubt"), [((), "unmeasured"), ((64, 128), "unmeasured"), ((0, 64), "varies")]
+)
+def test_one_later_sample_neither_clears_a_pair_nor_proves_it(t, changed, doubt):
     a, s = t.alloc(), t.stream()
     t.launch(s, a, at=1)
     t.send(a, at=2)
     t.launch(s, a, sample=sample(a, changed=changed), at=1)
-    assert found(t).get((1, 2)) == expected
+    assert found(t) == {(1, 2): f"possible {doubt}"}
+
+
+@pytest.mark.parametrize(
+    ("transfer", "doubt"), [(Trace.send, "unmeasured"), (Trace.receive, "kernel-reads")]
+)
+def test_no_number_of_samples_clears_a_pair(t, tmp_path, transfer, doubt):
+    a, s = t.alloc(), t.stream()
+    for _ in range(50):
+        t.launch(s, a, sample=sample(a, changed=()), at=1)
+        transfer(t, a, at=2)
+        t.sync(s)
+    assert found(t) == {(1, 2): f"possible {doubt}"}
+    assert exit_code(t.audit(tmp_path)) == 5
+
+
+def test_a_code_that_waits_needs_no_sample(t, tmp_path):
+    a, s = t.alloc(), t.stream()
+    for _ in range(3):
+        t.launch(s, a)
+        t.launch(s)
+        t.sync(s)
+        t.send(a)
+        t.receive(a)
+    audit = t.audit(tmp_path)
+    assert (audit.findings, exit_code(audit)) == ([], 0)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_block_in_a_pool_is_measured_like_an_allocation(t, waits):
+    pool, s = t.alloc(size=1 << 30), t.stream()
+    halo, other = pool + (1 << 29), pool + (1 << 28)
+    t.launch(s, halo, sample=sample(halo), at=1)
+    if waits:
+        t.sync(s)
+    t.send(halo, at=2)
+    t.send(other, at=3)
+    assert found(t) == ({} if waits else {(1, 2): "race", (1, 3): "possible unmeasured"})
+
+
+def test_a_coarse_piece_does_not_discredit_an_exact_one(t):
+    a, s = t.alloc(size=1 << 20), t.stream()
+    pieces = r.Change(a, 64, 0, (0, 1)), r.Change(a + 64, 1 << 16, 1023, (0, 1 << 16))
+    for sampled in (True, True, False):
+        t.launch(s, a, sample=r.Sample(pieces, 0, False, False) if sampled else None, at=1)
+        t.send(a, at=2 if sampled else 3)
+        t.send(a + 4096, at=4)
+        t.sync(s)
+    assert found(t) == {(1, 2): "race", (1, 3): "race", (1, 4): "possible unmeasured"}
 
 
 @pytest.mark.parametrize("writer", ["receive", "freed", "get", "window", "ipc", "call", "thread"])
-def test_bytes_that_something_else_could_write_are_no_race(t, found, writer):
+def test_bytes_that_something_else_could_write_are_no_race(t, writer):
     a = t.alloc("pinned")
     if writer in ("receive", "get"):
         t.message(writes=[a], form="pending", window=5 * (writer == "get"), at=9)
@@ -169,36 +251,23 @@ def test_bytes_that_something_else_could_write_are_no_race(t, found, writer):
     t.launch(t.stream(), a, sample=sample(a, **others), at=1)
     t.memset(a + 1024, t.stream(), at=8)
     t.cpu(a, at=2)
-    assert found(t)[1, 2] == "other-writer"
+    assert found(t)[1, 2].startswith("possible unmeasured")
     assert "race" not in {how for lines, how in found(t).items() if 1 in lines}
 
 
-def test_a_coarse_sample_is_sure_only_of_runs_longer_than_its_slack(t, found):
+def test_a_coarse_sample_is_sure_only_of_runs_longer_than_its_slack(t):
     a = t.alloc()
     t.launch(t.stream(), a, sample=sample(a, changed=(0, 4096), slack=63), at=1)
     t.send(block(a + 100, 63), at=2)
     t.send(block(a + 100, 64), at=3)
-    assert found(t) == {(1, 2): "unmeasured", (1, 3): "race"}
+    assert found(t) == {(1, 2): "possible unmeasured", (1, 3): "race"}
 
 
-def test_two_kernels_may_use_atomics_and_may_share_an_input(t, found):
+def test_two_kernels_may_use_atomics_and_may_share_an_input(t):
     norm, given = t.alloc(), t.alloc()
     for line in (1, 2):
         t.launch(t.stream(), norm, given, sample=sample(norm), at=line)
-    assert found(t) == {(1, 2): "atomics"}
-
-
-def test_a_kept_rule_is_one_finding_for_all_callers_of_a_wrapper_and_a_race_is_not(tmp_path):
-    t = Trace("cuda")
-    for caller in (10, 20, 30):
-        a = t.alloc()
-        t.memset(a, t.stream(), at=(1, caller))
-        t.send(a, at=(2, caller))
-        t.free(a, at=(3, caller))
-    findings = t.audit(tmp_path / "audit").findings
-    callers = [(it.later.line, it.later.caller and it.later.caller.line) for it in findings]
-    assert callers == [(2, 10), (2, 20), (2, 30), (3, None)]
-    assert (findings[-1].rule.name, findings[-1].times) == ("free-device", 3)
+    assert found(t) == {(1, 2): "possible atomics"}
 
 
 def test_stacks_that_race_once_and_rest_on_a_rule_once_are_one_race(tmp_path):
@@ -213,7 +282,7 @@ def test_stacks_that_race_once_and_rest_on_a_rule_once_are_one_race(tmp_path):
 
 
 @pytest.mark.parametrize("poll", ["seen", "none", "cannot be seen"])
-def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, found, poll):
+def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, poll):
     data, flag, s = t.alloc(), t.alloc("pinned"), t.stream()
     if poll == "cannot be seen":
         t.records.append(r.Refused(b"Permission denied"))
@@ -224,11 +293,73 @@ def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, found, 
         t.cpu(flag, at=4)
     t.send(block(data, 128), at=5)
     t.send(flag, at=6)
-    how = "race" if poll == "none" else "flag"
+    how = "race" if poll == "none" else "possible flag"
     assert found(t).items() >= {(1, 5): how, (2, 6): how, (3, 5): "race"}.items()
 
 
-def test_a_later_sample_takes_back_what_earlier_ones_promised(t, found):
+@pytest.mark.parametrize(
+    ("probes", "expected"),
+    [
+        ([], "possible flag"),
+        ([False], "possible flag"),  # a busy machine may have kept it from its second look
+        ([False, False], "race"),
+        ([False, False, True], "possible flag"),
+    ],
+)
+def test_a_read_that_probes_show_to_be_no_poll_is_a_race_and_excuses_nothing(t, probes, expected):
+    data, word, s = t.alloc(), t.alloc("pinned"), t.stream()
+    t.memset(data, s, at=1)
+    t.launch(s, word, sample=sample(word, changed=(0, 8)), at=2)
+    t.cpu(word, at=3)
+    t.send(data, at=4)
+    for polled in probes:
+        t.probe(polled, at=3)
+    assert found(t) == {(1, 4): expected, (2, 3): expected}
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "store"), [("pinned", 9, False), ("pinned", 8, True), ("device", 8, False)]
+)
+def test_only_a_load_of_a_lone_word_in_coherent_memory_can_be_a_poll(t, kind, size, store):
+    data, word, s = t.alloc(), t.alloc(kind), t.stream()
+    t.memset(data, s, at=1)
+    t.launch(s, word, sample=sample(word, changed=(0, size)), at=2)
+    t.cpu(word, store, at=3)
+    t.send(data, at=4)
+    assert found(t) == {(1, 4): "race", (2, 3): "race"}
+
+
+def test_a_polled_flag_says_nothing_of_another_stream(t):
+    data, flag = t.alloc(), t.alloc("pinned")
+    t.memset(data, t.stream(), at=1)
+    t.launch(t.stream(), flag, sample=sample(flag, changed=(0, 4)), at=2)
+    t.cpu(flag, at=3)
+    t.probe(True, at=3)
+    t.send(data, at=4)
+    assert found(t) == {(1, 4): "race", (2, 3): "possible flag"}
+
+
+@pytest.mark.parametrize(("in_string", "expected"), [(True, "note string"), (False, "race")])
+def test_a_load_in_a_string_function_is_a_note(t, in_string, expected):
+    t.memset(a := t.alloc("pinned"), t.stream(), at=1)
+    t.cpu(a, in_string_function=in_string, at=2)
+    assert found(t) == {(1, 2): expected}
+
+
+def test_a_file_call_has_exact_bytes(t):
+    device, out, given, s = t.alloc(), t.alloc("pinned"), t.alloc("pinned"), t.stream()
+    t.copy(out, device, s, at=1)
+    t.copy(device, given, s, at=2)
+    t.file(reads=[out + 63], at=3)
+    t.file(reads=[out + 64, given], at=4)
+    t.file(writes=[given + 63], at=5)
+    t.sync(s)
+    t.file(reads=[out], at=6)
+    t.file(writes=[given], at=7)
+    assert found(t) == {(1, 3): "race", (2, 5): "race"}
+
+
+def test_a_later_sample_takes_back_what_earlier_ones_promised(t):
     a, s = t.alloc(), t.stream()
     for _ in range(2):
         t.launch(s, a, sample=sample(a), at=1)
@@ -237,10 +368,10 @@ def test_a_later_sample_takes_back_what_earlier_ones_promised(t, found):
     t.send(a, at=2)
     assert found(t) == {(1, 2): "race"}
     t.launch(s, a, sample=sample(a, changed=(64, 128)), at=1)
-    assert found(t) == {(1, 2): "varies"}
+    assert found(t) == {(1, 2): "possible varies"}
 
 
-def test_samples_do_not_speak_for_other_allocations_at_that_address(t, found):
+def test_samples_do_not_speak_for_other_allocations_at_that_address(t):
     a, s = t.alloc(), t.stream()
     for _ in range(2):
         t.launch(s, a, sample=sample(a, changed=(0, 4096)), at=1)
@@ -250,54 +381,31 @@ def test_samples_do_not_speak_for_other_allocations_at_that_address(t, found):
     t.launch(s, a, at=1)
     t.send(neighbour, at=2)
     t.send(a, at=3)
-    assert found(t) == {(1, 3): "unmeasured"}
+    assert found(t) == {(1, 3): "possible unmeasured"}
 
 
-def test_arrays_in_one_arena_are_told_apart_by_their_pointers(t, found):
+def test_arrays_in_one_arena_are_told_apart_by_their_pointers(t):
     a = t.alloc()
     t.launch(t.stream(), a, sample=sample(a), at=1)
     t.launch(t.stream(), a, a + 1024, sample=sample(a, changed=(1024, 1088)), at=2)
-    assert found(t) == {(1, 2): "kernel-reads"}
+    assert found(t) == {(1, 2): "possible kernel-reads"}
 
 
-def test_a_kernel_on_memory_from_malloc_is_no_all_clear(t, found):
+def test_a_kernel_on_memory_from_malloc_is_no_all_clear(t):
     t.launch(t.stream(), PAGEABLE, sample=sample(t.alloc(), changed=()), at=1)
     t.send(PAGEABLE, at=2)
-    assert found(t) == {(1, 2): "unmeasured"}
-
-
-def test_a_new_thread_has_a_new_stream_of_its_own(t, found):
-    a, t.thread = t.alloc(), 1
-    t.memset(a, r.PER_THREAD_STREAM, at=1)
-    t.records.append(r.ThreadEnd(1))
-    t.memset(a, r.PER_THREAD_STREAM, at=2)
-    assert found(t) == {(1, 2): "threads"}
-
-
-def test_calls_in_a_wrapper_name_their_callers_and_a_stream_its_line(t, tmp_path):
-    a = t.alloc()
-    t.add(r.NewStream, 50, "nonblocking", t.site("StreamCreate", 9))
-    t.memset(a, 50, at=1)
-    for caller in (20, 30):
-        frames = (b"send", b"/src/comms.cpp", 2), (b"main", b"/src/app.cpp", caller)
-        t.records.append(r.Site(caller, "MPI_Send", "", (), frames))
-        t.add(r.Message, caller, "send", "done", (block(a),), (), 0, 0, 0)
-    said = terminal.text(t.audit(tmp_path))
-    assert all(f"before comms.cpp:2 (from app.cpp:{line})" in said for line in (20, 30))
-    assert re.search(r"app.cpp:9 +hipStreamCreate created stream 1", said)
+    assert found(t) == {(1, 2): "possible unmeasured"}
 
 
 @pytest.mark.parametrize(
     ("between", "expected"),
     [
-        (lambda t, s: t.add(r.NotModelled, "hipStreamWaitValue32", True), "not-modelled"),
-        (lambda t, s: t.order("host_function", s), "not-modelled"),
+        (lambda t, s: t.add(r.NotModelled, "hipStreamWaitValue32", True), "possible not-modelled"),
+        (lambda t, s: t.order("host_function", s), "possible not-modelled"),
         (lambda t, s: t.add(r.NotModelled, "MPI_Pack", False), "race"),
-        (lambda t, s: setattr(t, "thread", 1), "threads"),
-        (lambda t, s: [setattr(t, "thread", 1), t.sync(s), setattr(t, "thread", 0)], "threads"),
     ],
 )
-def test_what_may_order_a_pair_unseen_makes_it_possible(t, found, between, expected):
+def test_what_may_order_a_pair_unseen_makes_it_possible(t, between, expected):
     a, s = t.alloc(), t.stream()
     t.memset(a, s, at=1)
     between(t, s)
@@ -308,7 +416,7 @@ def test_what_may_order_a_pair_unseen_makes_it_possible(t, found, between, expec
     assert found(t) == {(1, 2): expected, (3, 4): "race"}
 
 
-def test_requests_end_at_their_own_wait_or_flush(t, found):
+def test_requests_end_at_their_own_wait_or_flush(t):
     a, s = t.alloc(), t.stream()
     prepared = t.send(a, form="persistent")
     t.memset(a, s)
@@ -330,7 +438,7 @@ def capture(t, stream, body):
     t.add(r.Graph, "destroy", 0, 7)
 
 
-def test_a_graph_runs_at_its_launch_and_its_kernel_is_named(t, found, tmp_path):
+def test_a_graph_runs_at_its_launch_and_its_kernel_is_named(t, tmp_path):
     a, s, other = t.alloc(), t.stream(), t.stream()
     capture(t, s, lambda: t.launch(s, a, at=1))
     t.send(a, at=2)
@@ -344,7 +452,7 @@ def test_a_graph_runs_at_its_launch_and_its_kernel_is_named(t, found, tmp_path):
 
 
 @pytest.mark.parametrize("forked_first", [True, False])
-def test_a_graphs_branches_race(t, found, forked_first):
+def test_a_graphs_branches_race(t, forked_first):
     a, s, branch = t.alloc(), t.stream(), t.stream()
 
     def body():
@@ -360,57 +468,19 @@ def test_a_graphs_branches_race(t, found, forked_first):
     assert found(t) == ({(1, 2): "race"} if forked_first else {})
 
 
-@pytest.mark.parametrize(
-    ("calls", "expected"),
-    [
-        ("0s 0u 1u 0u 1u", {}),
-        ("0s 1s 0u 1u", {(1, 2): "race"}),
-        ("0s 0u 1s 1u", {(1, 2): "no-overlap-seen"}),
-        ("0s 0u 0n 1s 1u", {}),
-    ],
-)
-def test_a_descriptor_races_where_a_set_falls_between_a_set_and_its_use(t, found, calls, expected):
-    t.alloc()
-    for thread, what in calls.split():
-        t.thread = int(thread)
-        what, line = {"s": ("set", 1), "u": ("use", 2), "n": ("new", 3)}[what]
-        t.add(r.Descriptor, t.site(what, line), what, 42)
-    assert found(t) == expected
-
-
 def test_what_is_dropped_past_the_limit_is_counted(t, tmp_path, monkeypatch):
     monkeypatch.setattr(pending, "MOST_PENDING", 256)
     a, s = t.alloc(), t.stream()
     for n in range(512):
         t.memset(block(a + n, 1), s)
-    assert t.audit(tmp_path).coverage.forgotten == 256
-
-
-def test_state_does_not_grow_with_streams_events_and_memory_of_each_step(tmp_path):
-    def held(steps):
-        t = Trace()
-        for _ in range(steps):
-            s, a = t.stream("blocking"), t.alloc()
-            t.memset(a, s)
-            event = t.record(s)
-            t.sync(s)
-            t.wait(t.send(a, form="pending"))
-            t.order("destroy_event", event=event)
-            t.order("destroy_stream", s)
-            t.free(a)
-        it = Replay(RankReport(tmp_path), "hip")
-        it.play(t.records)
-        engine = it.engine
-        return [
-            len(each)
-            for each in (engine.streams, engine.events, engine.requests, engine.threads[0].clock)
-        ]
-
-    assert held(10) == held(100)
+    t.send(block(a, 256))
+    audit = t.audit(tmp_path)
+    assert (audit.coverage.forgotten, audit.findings) == (256, [])
+    assert [it.id for it in audit.gaps] == ["pending-limit"]
 
 
 @pytest.mark.parametrize("api", ["hip", "cuda"])
-def test_random_programs_race_where_the_oracle_says(found, api):
+def test_random_programs_race_where_the_oracle_says(api):
     racy = 0
     for seed in range(150):
         draw, t, p = random.Random(seed), Trace(api), Program()

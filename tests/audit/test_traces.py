@@ -1,6 +1,5 @@
 """Traces that are cut, damaged, forged or of another format."""
 
-import json
 import random
 import shutil
 from pathlib import Path
@@ -9,7 +8,7 @@ import msgspec
 import pytest
 from audit.tracing import Trace, block, framed, sample
 
-from coherence.audit.analysis import summarize
+from coherence.audit.analysis import Analysis
 from coherence.audit.folder import Folder, Run
 from coherence.audit.output import cases, page, terminal
 from coherence.audit.replay.rank import replay
@@ -19,6 +18,11 @@ from coherence.cli import main
 from coherence.errors import InputError, Refusal
 
 SAMPLES = Path(__file__).with_name("samples")
+NEXT_HEADER = r.MAGIC + b"%d\n" % (r.FORMAT + 1)
+# What the traces of an older sample now give beside their stored findings. In the halo application,
+# the interior's kernels run beside the edge's and beside two sends, which samples used to clear.
+# The sends have no line, since that release did not look them up.
+ADDED = {1: [("possible", [148, 157, 179], ["MPI_Isend", "MPI_Isend", 141, 180])]}
 
 
 @pytest.fixture
@@ -38,6 +42,14 @@ def trace():
         t.copy(t.alloc("pool", stream=s), a, s)
         t.order("sync_event", event=t.record(s))
         t.cpu(a, at=4)
+    t.table(t.symbol(), a)
+    t.probe(True, at=4)
+    function = t.host_function(s, at=6)
+    with t.on(1, after=t.release()):
+        t.file(reads=[a], at=7)
+        t.end()
+    with t.running(function):
+        t.cpu(a, in_string_function=True, at=8)
     t.free(a)
     return t
 
@@ -87,7 +99,7 @@ def test_forged_records_give_an_audit_or_a_message(trace, tmp_path):
             records[at] = records[other] if draw.random() < 0.5 else changed(records[at], draw)
         path.write_bytes(framed(records))
         try:
-            audit = summarize([replay(path)], Run(), Folder(tmp_path), None)
+            audit = Analysis([replay(path)], Run(), Folder(tmp_path), None).audit()
         except Refusal:
             continue
         audits += 1
@@ -106,7 +118,7 @@ def test_forged_records_give_an_audit_or_a_message(trace, tmp_path):
         (lambda data: data[:10], 3, "no GPU call was observed"),
         (lambda data: data[:99] + b"?" + data[100:], 2, "has a wrong checksum"),
         (lambda data: data + data[len(r.HEADER) :], 2, "is damaged"),
-        (lambda data: data.replace(b"trace 2", b"trace 3", 1), 2, "Upgrade coherence"),
+        (lambda data: data.replace(r.HEADER, NEXT_HEADER, 1), 2, "Upgrade coherence"),
         (lambda data: b"\x1f\x8b" + data, 2, "does not begin as a trace does"),
     ],
 )
@@ -116,16 +128,72 @@ def test_the_command_says_what_is_wrong_with_a_trace(trace, tmp_path, capfd, cha
     assert said in "".join(capfd.readouterr())
 
 
+def copy_of(version, tmp_path):
+    """An analysis adds to its symbols.json."""
+    return shutil.copytree(SAMPLES / f"format-{version}", tmp_path / "copy")
+
+
+def analysed_again(copy, *options):
+    code = main(["audit", "--traces", str(copy), "--out", str(copy / "again"), *map(str, options)])
+    return code, Folder(copy / "again").read_findings()
+
+
 @pytest.mark.parametrize("version", range(1, r.FORMAT + 1))
 def test_a_stored_audit_of_each_format_opens_and_its_traces_give_the_same(tmp_path, version):
-    # A copy, since an analysis adds to its symbols.json.
-    copy = shutil.copytree(SAMPLES / f"format-{version}", tmp_path / "copy")
-    stored = Folder(copy).read_findings()
-    assert main(["audit", "--traces", str(copy), "--out", str(tmp_path / "again")]) == 1
-    again = json.loads((tmp_path / "again/findings.json").read_text())
-    assert [it["id"] for it in again["findings"]] == [it.id for it in stored.findings]
-    assert [(it["earlier"]["line"], it["later"]["line"]) for it in again["findings"]] == [
-        (it.earlier.line, it.later.line) for it in stored.findings
+    def brief(findings):
+        return [(it.id, it.certainty, it.earlier.line, it.later.line) for it in findings]
+
+    def places(*sides):
+        return [it.line or it.call for it in sorted(sides, key=lambda it: it.line or 0)]
+
+    stored = Folder(copy := copy_of(version, tmp_path)).read_findings()
+    assert all(it.earlier.line and it.id in terminal.text(stored) for it in stored.findings)
+    code, again = analysed_again(copy)
+    same, added = again.findings[: len(stored.findings)], again.findings[len(stored.findings) :]
+    assert (code, brief(same)) == (1, brief(stored.findings))
+    assert [it.id for it in again.gaps] == [it.id for it in stored.gaps]
+    assert ADDED.get(version, []) == [
+        (
+            it.certainty,
+            places(it.earlier, *it.other_earlier),
+            places(it.later, *it.other_later),
+        )
+        for it in added
     ]
-    assert [it["id"] for it in again["gaps"]] == [it.id for it in stored.gaps]
-    assert all(it.earlier.line for it in stored.findings)
+
+
+@pytest.mark.parametrize(("version", "code"), [(1, 5), (2, 0), (3, 0)])
+def test_the_ids_that_an_older_release_gave_are_still_accepted(tmp_path, capfd, version, code):
+    stored = Folder(copy := copy_of(version, tmp_path)).read_findings()
+    races = [it for it in stored.findings if it.certainty == "race"]
+    entries = (f'[[known]]\nid = "{it.id}"\nreason = "seen"\n' for it in races + stored.gaps)
+    (known := tmp_path / "known.toml").write_text("".join(entries))
+    ended, again = analysed_again(copy, "--known", known)
+    assert (ended, [it.id for it in again.findings if it.accepted]) == (
+        code,
+        [it.id for it in races],
+    )
+    assert "no finding has this id" not in "".join(capfd.readouterr())
+
+
+def test_stored_verdicts_settle_what_the_traces_leave_possible(tmp_path):
+    def settled(audit):
+        return {it.earlier.line: (it.certainty, it.experiment) for it in audit.findings}
+
+    stored = Folder(copy := copy_of(3, tmp_path)).read_findings()
+    assert stored.schema == 2 and settled(analysed_again(copy)[1]) == settled(stored)
+    assert {line: (how, it and it.outcome) for line, (how, it) in settled(stored).items()} == {
+        24: ("cleared", "same"),
+        30: ("race", "differs"),
+        39: ("note", None),
+        48: ("race", None),
+    }
+    (copy / "traces/verdicts.json").unlink()
+    unsettled = dict.fromkeys((24, 30), ("possible", None))
+    assert settled(analysed_again(copy)[1]) == settled(stored) | unsettled
+
+
+def test_the_newest_sample_has_the_records_that_its_format_added():
+    (path,) = SAMPLES.glob("format-3/traces/*.trace")
+    added = {r.Table, r.Release, r.Acquire, r.FileCall, r.Written}
+    assert added <= set(map(type, read.records(path)))

@@ -2,11 +2,14 @@
 
 import struct
 import zlib
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
-from coherence.audit.analysis import summarize
+from coherence.audit.analysis import Analysis
 from coherence.audit.folder import Folder, Run
 from coherence.audit.replay.rank import replay
 from coherence.audit.trace import records as r
@@ -46,7 +49,7 @@ class Trace:
         self.records.append(kind(self.thread, 0, *fields))
 
     def site(self, call, at):
-        call = call if call.startswith(("MPI", "CPU")) else self.api + call
+        call = call if call.startswith(("MPI", "CPU", "f")) else self.api + call
         if (call, at) not in self._sites:
             number = self._sites[call, at] = len(self._sites) + 1
             lines = at if isinstance(at, tuple) else (at,)
@@ -59,6 +62,14 @@ class Trace:
             start, self._top = self._top, self._top + 2 * size
         self.add(r.Allocate, self.site("Malloc", at), start, size, kind, stream)
         return start
+
+    def symbol(self, size=64):
+        start, self._top = self._top, self._top + 2 * size
+        self.add(r.Allocate, self.site("MemcpyToSymbol", 99), start, size, "device", None, True)
+        return start
+
+    def table(self, start, *pointers, uploaded=True):
+        self.records.append(r.Table(start, pointers, uploaded))
 
     def free(self, start, stream=None, at=0):
         self.add(r.Free, self.site("Free", at), start, stream)
@@ -109,9 +120,47 @@ class Trace:
     def wait(self, *requests):
         self.add(r.Requests, "complete", requests)
 
-    def cpu(self, address, store=False, at=0):
+    def cpu(self, address, store=False, in_string_function=False, at=0):
         site = self.site("CPU", at)
-        self.records.append(r.Cpu(self.thread, site, address, store))
+        self.records.append(r.Cpu(self.thread, site, address, store, in_string_function))
+
+    def probe(self, polled, at):
+        self.records.append(r.Probe(self.site("CPU", at), polled))
+
+    def file(self, reads=(), writes=(), at=0):
+        sides = tuple(map(_block, reads)), tuple(map(_block, writes))
+        self.add(r.FileCall, self.site("fread" if writes else "fwrite", at), *sides)
+
+    def release(self):
+        self.records.append(r.Release(self.thread, key := next(self._handles)))
+        return key
+
+    def acquire(self, key):
+        self.records.append(r.Acquire(self.thread, key))
+
+    def end(self):
+        self.records.append(r.ThreadEnd(self.thread))
+
+    @contextmanager
+    def on(self, thread, after=None):
+        """The calls inside are that thread's. It first acquires the key `after`."""
+        before, self.thread = self.thread, thread
+        if after:
+            self.acquire(after)
+        yield
+        self.thread = before
+
+    def host_function(self, stream, at=0):
+        """Gives the key for `running`."""
+        key = next(self._handles)
+        self.add(r.Order, "host_function", stream, key, self.site("LaunchHostFunc", at))
+        return key
+
+    @contextmanager
+    def running(self, key):
+        with self.on(r.FIRST_RUNTIME_THREAD + key, after=key):
+            yield
+            self.end()
 
     def data(self):
         return framed([*self.records, r.End("exit")])
@@ -121,9 +170,29 @@ class Trace:
         (path := traces / f"rank-{self.records[0].rank}.node.1.trace").write_bytes(self.data())
         return path
 
+    def analysis(self, folder, contract=None):
+        reports = [replay(self.save(folder), contract=contract)]
+        return Analysis(reports, Run(exit_code=0), Folder(folder), contract)
+
     def audit(self, folder, contract=None):
-        reports = [replay(self.save(folder), contract)]
-        return summarize(reports, Run(), Folder(folder), contract)
+        return self.analysis(folder, contract).audit()
+
+
+def each_pair(analysis):
+    """A finding for each unordered pair of call stacks, as if none were grouped."""
+    alone = {it.id: [it] for group in analysis.groups.values() for it in group}
+    return analysis.merger.findings(alone, {})
+
+
+def found(trace, contract=None):
+    """The two lines of each unordered pair, with its certainty and its doubts."""
+    with TemporaryDirectory() as folder:
+        pairs = each_pair(trace.analysis(Path(folder), contract))
+    by_lines = {
+        (it.earlier.line, it.later.line): " ".join([it.certainty, *it.doubts]) for it in pairs
+    }
+    assert len(by_lines) == len(pairs)
+    return by_lines
 
 
 def sample(start, size=4096, changed=(0, 64), slack=0, other_calls=False, other_threads=False):

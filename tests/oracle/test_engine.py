@@ -152,6 +152,99 @@ def test_the_count_notices_a_deep_history_and_a_log():
     assert held("hip", 20, explain=True)[1] > held("hip", 10, explain=True)[1]
 
 
+# Threads
+
+
+def between_threads(api, *steps):
+    """Each is a thread, and its effect or one of "release KEY", "acquire KEY" and "end"."""
+    (engine, history), found = detector(api), set()
+    for number, (thread, step) in enumerate(steps):
+        engine.acquire(thread, None)
+        if isinstance(step, str):
+            method, *key = step.split()
+            getattr(engine, method)(thread, *key)
+            continue
+        for met in map(history.add, engine.apply(number, step, thread)):
+            found |= {(use.call, number) for use, ordered in met.items() if not ordered}
+    return found
+
+
+WRITE, READ = host(write=PINNED), host(read=PINNED)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    ("steps", "racy"),
+    [
+        ([(0, "release a"), (1, "acquire a")], False),
+        ([], True),  # a new thread inherits nothing
+        ([(0, "release a")], True),
+        ([(0, "release a"), (1, "acquire b")], True),
+        ([(1, "acquire a"), (0, "release a")], True),
+        ([(0, "release a"), (2, "acquire a")], True),
+        ([(0, "release a"), (2, "acquire a"), (2, "release b"), (1, "acquire b")], False),
+        ([(0, "release a"), (2, "release b"), (2, "acquire a"), (1, "acquire b")], True),
+        ([(0, "release a"), (2, "acquire a"), (1, "acquire a")], False),
+    ],
+)
+def test_a_thread_comes_after_what_it_has_acquired_and_nothing_else(api, steps, racy):
+    found = between_threads(api, (0, WRITE), *steps, (1, READ))
+    assert found == ({(0, 1 + len(steps))} if racy else set())
+
+
+def test_a_release_does_not_cover_its_threads_later_calls():
+    steps = (0, host(write=PINNED2)), (0, "release a"), (0, WRITE), (1, "acquire a")
+    assert between_threads("hip", *steps, (1, host(read=PINNED2)), (1, READ)) == {(2, 5)}
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    ("steps", "racy"),
+    [
+        ([(0, sync(A)), (0, "release a"), (1, "acquire a")], False),
+        ([(0, "release a"), (1, "acquire a"), (1, sync(A))], False),
+        ([(0, "release a"), (1, "acquire a")], True),
+        ([(0, "release a"), (0, sync(A)), (1, "acquire a")], True),
+    ],
+)
+def test_a_release_passes_on_only_the_gpu_work_that_was_waited_for(api, steps, racy):
+    found = between_threads(api, (0, kernel(A, write=PINNED)), *steps, (1, READ))
+    assert found == ({(0, 1 + len(steps))} if racy else set())
+
+
+@pytest.mark.parametrize("reader", [0, 2])
+@pytest.mark.parametrize("joins", [True, False])
+def test_the_end_of_a_thread_orders_nothing(reader, joins):
+    ended = (1, WRITE), (1, "release exit"), (1, "end")
+    then = (reader, "acquire exit" if joins else "acquire other")
+    assert between_threads("hip", *ended, then, (reader, READ)) == (set() if joins else {(0, 4)})
+
+
+def test_a_thread_that_saw_only_a_part_of_an_ended_one_does_not_go_on_in_its_lane():
+    engine, _ = detector("hip")
+    engine.acquire(1, None)
+    lane = engine.threads[1].lane
+    for number, key in enumerate(("part", "all")):
+        engine.apply(number, WRITE, 1)
+        engine.release(1, key)
+    engine.end(1)
+    for thread, key in ((2, "part"), (3, "all"), (4, "all")):
+        engine.acquire(thread, key)
+    assert [engine.threads[it].lane is lane for it in (2, 3, 4)] == [False, True, False]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_streams_release_covers_its_work_so_far_and_no_other(api):
+    engine, _ = detector(api)
+    (before,) = engine.apply(0, kernel(A, write=DEVICE))
+    (beside,) = engine.apply(1, kernel(B, write=DEVICE2))
+    engine.release_stream(A, "function")
+    (after,) = engine.apply(2, kernel(A, write=PINNED))
+    engine.acquire(1, "function")
+    (inside,) = engine.apply(3, READ, 1)
+    assert [it.precedes(inside) for it in (before, beside, after)] == [True, False, False]
+
+
 # The orders that are no prefix of a stream
 
 

@@ -1,12 +1,16 @@
 // Kernels, copies, graphs and threads, on one rank. Each scenario runs racy, then correct.
 //
-// In the racy form, the lines marked `earlier` and `later` are one finding: a race, or a possible
-// race with the doubt that follows. A scenario with no marks has no finding in either form.
+// In the racy form, the lines marked `earlier` and `later` are one finding: a race, or else the
+// certainty and the doubts that follow. A scenario with no marks has no finding in either form. One
+// whose name begins with an API's has its finding there alone, and `cpu_` needs watchpoints.
 #include <mpi.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <cstdio>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #ifdef __NVCC__
@@ -14,12 +18,14 @@
 #include <nccl.h>
 #define GPU(name) cuda##name
 #define PER_THREAD(name) cuda##name##_ptsz
+#define NO_FENCE 0
 #define LAUNCH(kernel, on, ...) kernel<<<1, N, 0, on>>>(__VA_ARGS__)
 #else
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 #define GPU(name) hip##name
 #define PER_THREAD(name) hip##name##_spt
+#define NO_FENCE hipEventDisableSystemFence
 #define LAUNCH(kernel, on, ...) hipLaunchKernelGGL(kernel, 1, N, 0, on, __VA_ARGS__)
 #endif
 
@@ -33,12 +39,24 @@ constexpr auto ANY_WAY = GPU(MemcpyDefault);
 bool racy;
 Stream one, two;
 int *a, *b, *pinned;
+__constant__ int* in_constant_memory;
+int* unseen;  // as a variable that no call names
 
 __global__ void count_up(int* values) { values[threadIdx.x]++; }
 __global__ void count_up_through(int** table) { table[1][threadIdx.x]++; }
 __global__ void copy(int* to, const int* from) { to[threadIdx.x] += from[threadIdx.x] + 1; }
 __global__ void count_up_row(int* rows, int row, int step) { rows[row * N] += step + 1; }
 __global__ void add_up(int* sum) { atomicAdd(sum, 1); }
+__global__ void store(int* values, int value) { values[threadIdx.x] = value; }
+__global__ void set_word(int* word) { *word += threadIdx.x == 0; }
+__global__ void fill_table(int** table, int* entry) { table[1] = entry; }
+__global__ void copy_through(int** table) { ((int*)table)[N + threadIdx.x] = *table[1] + 1; }
+__global__ void copy_from_constant(int* to) { to[threadIdx.x] = *in_constant_memory + 1; }
+__global__ void store_unseen(int value) { unseen[threadIdx.x] = value; }
+
+__global__ void count_up_every_fourth(int* values, int count) {
+  for (int n = 4 * threadIdx.x; n < count; n += 4 * N) values[n]++;
+}
 
 template <class Body>
 __global__ void for_each(Body body) {
@@ -49,9 +67,17 @@ void wait_unless_racy(Stream stream) {
   if (!racy) GPU(StreamSynchronize)(stream);
 }
 
-void send(int* values) {
+void send(int* values, int n = N) {
   int sink[N];
-  MPI_Sendrecv(values, N, MPI_INT, 0, 0, sink, N, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+  MPI_Sendrecv(values, n, MPI_INT, 0, 0, sink, n, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+// Unlike `send`, it writes nothing, which a kernel that may touch anything could read.
+void broadcast(int* values) { MPI_Bcast(values, N, MPI_INT, 0, MPI_COMM_SELF); }
+
+void clear(int* values) {
+  GPU(Memset)(values, 0, BYTES);
+  GPU(DeviceSynchronize)();
 }
 
 // Scenarios
@@ -91,14 +117,94 @@ void pointer_in_a_table() {
   send(a);  // later
 }
 
+void read_through_an_uploaded_table() {
+  int* table[] = {nullptr, a};
+  GPU(Memcpy)(b, table, sizeof table, ANY_WAY);
+  GPU(DeviceSynchronize)();
+  LAUNCH(copy_through, one, (int**)b);  // earlier
+  send(pinned);
+  wait_unless_racy(one);
+  GPU(MemsetAsync)(a, 0, ROW, two);  // later: possible kernel-reads
+}
+
+void read_through_a_table_that_a_kernel_filled() {
+  LAUNCH(fill_table, one, (int**)b, a);
+  GPU(DeviceSynchronize)();
+  LAUNCH(copy_through, one, (int**)b);  // earlier
+  send(pinned);
+  wait_unless_racy(one);
+  GPU(MemsetAsync)(a, 0, ROW, two);  // later: possible kernel-reads
+}
+
+void read_through_constant_memory() {
+  GPU(MemcpyToSymbol)(in_constant_memory, &a, sizeof a);
+  GPU(DeviceSynchronize)();
+  LAUNCH(copy_from_constant, one, b);  // earlier
+  send(pinned);
+  wait_unless_racy(one);
+  GPU(MemsetAsync)(a, 0, ROW, two);  // later: possible kernel-reads
+}
+
+void no_pointer_and_a_write() {
+  clear(unseen = a);
+  LAUNCH(store_unseen, one, 1);  // earlier
+  wait_unless_racy(one);
+  send(a);  // later
+}
+
+void no_pointer_and_no_change() {
+  clear(unseen = a);
+  LAUNCH(store_unseen, one, 0);  // earlier
+  wait_unless_racy(one);
+  broadcast(a);  // later: possible unmeasured
+}
+
+void halo_that_stays_zero() {
+  clear(a);
+  for (int step = 0; step < 20; step++) {
+    LAUNCH(store, one, a, 0);  // earlier
+    wait_unless_racy(one);
+    send(a);  // later: possible unmeasured
+    GPU(StreamSynchronize)(one);
+  }
+}
+
+// It is right, which only --confirm can show.
 void interior_beside_the_edge() {
   for (int step = 0; step < 20; step++) {
-    LAUNCH(count_up, one, a);
-    LAUNCH(count_up, two, a + N);
-    GPU(StreamSynchronize)(one);
-    send(a);
+    LAUNCH(count_up, one, a);  // earlier
+    wait_unless_racy(one);
+    LAUNCH(count_up, two, a + N);  // later: possible kernel-reads
+    GPU(DeviceSynchronize)();
+    LAUNCH(count_up, two, a + N);  // earlier
+    wait_unless_racy(two);
+    send(a);  // later: possible unmeasured
     GPU(StreamSynchronize)(two);
   }
+}
+
+void block_in_a_pool() {
+  constexpr size_t COUNT = 16 << 20;
+  int* pool;
+  GPU(Malloc)(&pool, COUNT * sizeof(int));
+  LAUNCH(count_up, one, pool + COUNT / 3);  // earlier
+  wait_unless_racy(one);
+  send(pool + COUNT / 3);  // later
+  GPU(StreamSynchronize)(one);
+  GPU(Free)(pool);
+}
+
+// It changes more runs of bytes than a sample lists.
+void one_word_among_scattered_writes() {
+  constexpr int COUNT = 1 << 14;
+  int* values;
+  GPU(Malloc)(&values, COUNT * sizeof(int));
+  send(values + 400, 1);
+  LAUNCH(count_up_every_fourth, one, values, COUNT);  // earlier
+  wait_unless_racy(one);
+  send(values + 400, 1);  // later
+  GPU(StreamSynchronize)(one);
+  GPU(Free)(values);
 }
 
 void edge_of_a_large_array() {
@@ -118,13 +224,13 @@ void edge_of_a_large_array() {
 void kernel_that_reads() {
   LAUNCH(copy, one, a, (const int*)b);  // earlier
   wait_unless_racy(one);
-  GPU(MemsetAsync)(b, 0, ROW, two);  // later: kernel-reads
+  GPU(MemsetAsync)(b, 0, ROW, two);  // later: possible kernel-reads
 }
 
 void two_kernels_with_atomics() {
   LAUNCH(add_up, one, a);  // earlier
   wait_unless_racy(one);
-  LAUNCH(add_up, two, a);  // later: atomics
+  LAUNCH(add_up, two, a);  // later: possible atomics
 }
 
 void kernel_then_copy_on_another_stream() {
@@ -193,7 +299,42 @@ void host_function() {
   GPU(LaunchHostFunc)(one, [](void*) { reached = true; }, nullptr);
   while (!reached) usleep(100);
   wait_unless_racy(one);
-  send(a);  // later: not-modelled
+  send(a);  // later: possible threads not-modelled
+}
+
+void host_function_with_a_condition_variable() {
+  static std::mutex mutex;
+  static std::condition_variable changed;
+  static bool reached;
+  auto signal = [](void*) {
+    std::lock_guard<std::mutex> lock(mutex);
+    reached = true;
+    changed.notify_one();
+  };
+  std::unique_lock<std::mutex> lock(mutex);
+  reached = false;
+  GPU(MemsetAsync)(a, 1, ROW, one);
+  GPU(LaunchHostFunc)(one, signal, nullptr);
+  GPU(MemsetAsync)(b, 1, ROW, one);  // earlier
+  changed.wait(lock, [] { return reached; });
+  send(a);
+  wait_unless_racy(one);
+  send(b);  // later
+}
+
+void host_far_ahead_of_its_host_functions() {
+  static std::atomic<bool> all_issued;
+  all_issued = false;
+  auto hold = [](void*) {
+    while (!all_issued) usleep(100);
+  };
+  GPU(LaunchHostFunc)(one, hold, nullptr);
+  for (int step = 0; step < 20; step++) {
+    GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);
+    GPU(LaunchHostFunc)(one, [](void*) { pinned[0]++; }, nullptr);
+    GPU(MemcpyAsync)(a, pinned, ROW, ANY_WAY, one);
+  }
+  all_issued = true;
 }
 
 void rccl() {
@@ -255,8 +396,64 @@ void another_thread() {
   GPU(MemsetAsync)(a, 1, ROW, one);  // earlier
   wait_unless_racy(one);
   std::thread([] {
-    GPU(MemsetAsync)(a, 2, ROW, two);  // later: threads
+    GPU(MemsetAsync)(a, 2, ROW, two);  // later
   }).join();
+}
+
+void thread_that_signals_with_an_atomic() {
+  std::atomic<bool> done = false;
+  std::thread worker([&] {
+    GPU(MemsetAsync)(a, 1, ROW, one);  // earlier
+    GPU(StreamSynchronize)(one);
+    done = true;
+  });
+  while (!done) usleep(100);
+  if (!racy) worker.join();
+  send(a);  // later: possible threads
+  if (racy) worker.join();
+}
+
+void hip_event_without_a_system_fence() {
+  GPU(Event_t) event;
+  GPU(EventCreateWithFlags)(&event, NO_FENCE);
+  GPU(MemsetAsync)(a, 1, ROW, one);  // earlier
+  GPU(EventRecord)(event, one);
+  GPU(EventSynchronize)(event);
+  wait_unless_racy(one);
+  send(a);  // later: possible visibility no-fence
+  GPU(EventDestroy)(event);
+}
+
+void cuda_copy_to_pageable_memory() {
+  static int plain[N];
+  GPU(MemcpyAsync)(plain, a, ROW, ANY_WAY, one);  // earlier
+  wait_unless_racy(one);
+  send(plain);  // later: note disputed
+}
+
+void cuda_closing_free() {
+  int* values;
+  GPU(Malloc)(&values, ROW);
+  LAUNCH(count_up, one, values);  // earlier
+  wait_unless_racy(one);
+  GPU(Free)(values);  // later: note disputed
+}
+
+void file_written_from_a_pending_copy() {
+  FILE* file = tmpfile();
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
+  fwrite(pinned + N, 1, ROW, file);
+  wait_unless_racy(one);
+  fwrite(pinned, 1, ROW, file);  // later
+  fclose(file);
+}
+
+void file_read_into_a_source() {
+  FILE* file = fopen("/dev/zero", "r");
+  GPU(MemcpyAsync)(a, pinned, ROW, ANY_WAY, one);  // earlier
+  wait_unless_racy(one);
+  if (read(fileno(file), pinned, ROW) < 0) abort();  // later
+  fclose(file);
 }
 
 void cpu_reads_a_copy() {
@@ -270,6 +467,41 @@ void cpu_overwrites_a_source() {
   GPU(MemcpyAsync)(a, pinned, ROW, ANY_WAY, one);  // earlier
   wait_unless_racy(one);
   fill(pinned, 0, ROW);  // later
+}
+
+void cpu_copies_a_copy() {
+  void* (*volatile copy_bytes)(void*, const void*, size_t) = memcpy;
+  int own[N];
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
+  wait_unless_racy(one);
+  copy_bytes(own, pinned, ROW);  // later
+}
+
+void cpu_measures_a_string() {
+  size_t (*volatile length)(const char*) = strlen;
+  clear(a), clear(pinned);
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
+  wait_unless_racy(one);
+  length((char*)pinned);  // later: note string
+}
+
+void cpu_polls_a_flag() {
+  clear(pinned);
+  for (int step = 1; step <= 6; step++) {
+    LAUNCH(set_word, one, pinned);  // earlier
+    wait_unless_racy(one);
+    while (*(volatile int*)pinned < step) continue;  // later: possible flag
+    GPU(StreamSynchronize)(one);
+  }
+}
+
+void cpu_in_a_host_function_on_the_wrong_stream() {
+  auto look = [](void*) {
+    pinned[N] = pinned[0];  // later
+  };
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
+  GPU(LaunchHostFunc)(racy ? two : one, look, nullptr);
+  GPU(StreamSynchronize)(two);
 }
 
 void cpu_reads_a_source() {
@@ -288,7 +520,7 @@ void kernel_on_memory_from_malloc() {
   send(plain);
   LAUNCH(count_up, one, plain);  // earlier
   wait_unless_racy(one);
-  send(plain);  // later: unmeasured
+  broadcast(plain);  // later: possible unmeasured
 }
 
 void rows_that_a_scalar_selects() {
@@ -296,7 +528,7 @@ void rows_that_a_scalar_selects() {
   for (int row = 0; row < 2; row++) {
     for (int step = 0; step < 9; step++) LAUNCH(count_up_row, one, a, row, step);  // earlier
     if (row == 0) GPU(StreamSynchronize)(one);
-    if (racy) send(a);  // later: varies
+    if (racy) send(a);  // later: possible varies
     GPU(StreamSynchronize)(one);
   }
 }
@@ -306,11 +538,19 @@ void rows_that_a_scalar_selects() {
 void run_all() {
   for (auto scenario :
        {one_pack_for_several_buffers, pointer_in_an_argument, pointer_in_a_lambda,
-        pointer_in_a_table, interior_beside_the_edge, edge_of_a_large_array, kernel_that_reads,
-        two_kernels_with_atomics, kernel_then_copy_on_another_stream,
-        receive_that_is_written_asynchronously, graph, kernel_in_a_graph, host_function, rccl,
-        per_thread_stream, two_dimensions, streams_made_in_each_step, query_until_done,
-        free_into_a_pool, another_thread, cpu_reads_a_copy, cpu_overwrites_a_source,
+        pointer_in_a_table, read_through_an_uploaded_table,
+        read_through_a_table_that_a_kernel_filled, read_through_constant_memory,
+        no_pointer_and_a_write, no_pointer_and_no_change, halo_that_stays_zero,
+        interior_beside_the_edge, block_in_a_pool, one_word_among_scattered_writes,
+        edge_of_a_large_array, kernel_that_reads, two_kernels_with_atomics,
+        kernel_then_copy_on_another_stream, receive_that_is_written_asynchronously, graph,
+        kernel_in_a_graph, host_function, host_function_with_a_condition_variable,
+        host_far_ahead_of_its_host_functions, rccl, per_thread_stream, two_dimensions,
+        streams_made_in_each_step, query_until_done, free_into_a_pool, another_thread,
+        thread_that_signals_with_an_atomic, hip_event_without_a_system_fence,
+        cuda_copy_to_pageable_memory, cuda_closing_free, file_written_from_a_pending_copy,
+        file_read_into_a_source, cpu_reads_a_copy, cpu_overwrites_a_source, cpu_copies_a_copy,
+        cpu_measures_a_string, cpu_polls_a_flag, cpu_in_a_host_function_on_the_wrong_stream,
         cpu_reads_a_source, cpu_reads_what_a_kernel_writes, kernel_on_memory_from_malloc,
         rows_that_a_scalar_selects}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);

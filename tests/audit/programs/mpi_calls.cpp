@@ -33,6 +33,14 @@ void point_to_point() {
   memsets();  // send: reads a1+4 | writes b2+4
   if (rank == 0) MPI_Send(a + 1, 4, ints, 1, 0, world);
   if (rank == 1) MPI_Recv(b + 2, 4, ints, 0, 0, world, MPI_STATUS_IGNORE);
+  memsets();  // short-receive: reads a0+2 | writes b1+2
+  if (rank == 0) MPI_Send(a, 2, ints, 1, 0, world);
+  if (rank == 1) MPI_Recv(b + 1, 9, ints, 0, 0, world, MPI_STATUS_IGNORE);
+  memsets();  // short-sendrecv: reads a0+1, writes b0+1
+  MPI_Status status;
+  MPI_Sendrecv(a, 1, ints, other, 0, b, 9, ints, other, 0, world, &status);
+  memsets();  // empty-receive: nothing
+  MPI_Sendrecv(a, 0, ints, other, 0, b, 9, ints, other, 0, world, MPI_STATUS_IGNORE);
   memsets();  // immediate: reads a0+3, writes b0+5
   MPI_Irecv(b, 5, ints, other, 0, world, requests);
   MPI_Issend(a, 3, ints, other, 0, world, requests + 1);

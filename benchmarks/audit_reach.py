@@ -3,7 +3,8 @@
     python benchmarks/audit_reach.py FOLDER --target cuda           # on an NVIDIA GPU
     python benchmarks/audit_reach.py FOLDER --target stand-in       # with no GPU
 
-$LAUNCHER starts ranks (default: mpiexec -n). Programs that are built already are kept.
+$LAUNCHER starts ranks (default: mpiexec -n). Programs that are built already are kept. It lists
+the programs that need a look, and exits with 1 after a miss or a false race.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import permutations
 from pathlib import Path
 
@@ -21,41 +23,39 @@ from corpus import build, corpus, fits_one_nvidia_gpu
 
 from coherence.audit.recorder.build import recorder
 from coherence.audit.replay.pairs import BROKEN
-from coherence.program import Buffer
-from coherence.program.effects import MPI_TRANSFERS, Op
+from coherence.errors import Exit
+from coherence.oracle import Analysis
+from coherence.oracle.contract import Contract
+from coherence.oracle.disputes import DisputingEngine
+from coherence.program.effects import Op
 from coherence.program.handles import Handle, Module
 
-KERNELS = {Op.KERNEL, Op.PUBLISH, Op.CONSUME}
-# The recorder sees neither what these touch, nor what they order.
-UNSEEN = {Op.HOST_FUNCTION, Op.IPC_READ, Op.POLL_FLAG}
+RACE = "racy", "a race at the right lines"
+POSSIBLE = "racy", "only possible, at the right lines"
+OTHER_LINES = "racy", "open, but at other lines"
+RACY_GAP = "racy", "exit 4, with no open finding"
+NOTES = "racy", "exit 0: all its races are notes"
+LIMIT = "racy", "exit 0: in a stated limit"
+MISS = "racy", "exit 0: missed"
+CLEAN = "ordered", "exit 0"
+UNDECIDED = "ordered", "exit 5"
+ORDERED_GAP = "ordered", "exit 4"
+FALSE_RACE = "ordered", "a false race"
+ROWS = RACE, POSSIBLE, OTHER_LINES, RACY_GAP, NOTES, LIMIT, MISS
+ROWS += CLEAN, UNDECIDED, ORDERED_GAP, FALSE_RACE
+UNLISTED = RACE, POSSIBLE, NOTES, LIMIT, CLEAN
 
 
-def allows_race(program, conflict):
-    """Whether docs/audit.md lets this pair be more than `possible`."""
-    listing = program.listing
-    steps = [listing.steps[index] for index in conflict.pair]
-    ops = [{effect.op for effect in step.effects} for step in steps]
-    kernels = [bool(each & KERNELS) for each in ops]
-    between = listing.steps[conflict.first : conflict.second + 1]
-    # A sample cannot tell a kernel's writes from those of an open receive or collective.
-    accesses = [it for effect in steps[0].effects for it in effect.accesses]
-    received = conflict.accesses[0]._replace(mode="write") in accesses
-    rule = program.analysis.disputed(conflict)
-    return not (
-        conflict.finished
-        or (rule and rule.name not in BROKEN)
-        or not isinstance(conflict.place, Buffer)
-        or any(step.thread for step in between)
-        or all(kernels)
-        or any(it and a.mode == "read" for it, a in zip(kernels, conflict.accesses, strict=True))
-        or any(effect.op in UNSEEN for step in between for effect in step.effects)
-        or (ops[0] | ops[1]) & {Op.PUBLISH, Op.CONSUME}
-        or (kernels[1] and ops[0] & MPI_TRANSFERS and received)
-    )
+@cache
+def kept_rules(api):
+    """The contract, and what known runtimes keep beyond it."""
+    rules = DisputingEngine(api).generous.rules.values()
+    return Contract([it for it in rules if it.grade != "disputed" or it.name not in BROKEN])
 
 
 def is_step(side, program, index):
     """A watchpoint gives one frame, which may be a helper's. A graph may be named as a whole."""
+    side = side["host_function"] or side
     if side["call"] == "CPU":
         return program.listing.steps[index].verb in ("host_read", "host_write")
     launches = (at for at, steps in program.listing.kernels.items() if index == steps[-1])
@@ -64,32 +64,36 @@ def is_step(side, program, index):
 
 
 def names(finding, program, conflict):
-    sides = finding["earlier"], finding["later"]
+    earlier, later = ([finding[it], *finding[f"other_{it}"]] for it in ("earlier", "later"))
     return any(
-        all(map(is_step, sides, [program] * 2, pair)) for pair in permutations(conflict.pair)
+        any(is_step(it, program, first) for it in earlier)
+        and any(is_step(it, program, second) for it in later)
+        for first, second in permutations(conflict.pair)
     )
 
 
-def is_unseen(program, conflict):
-    """A host function's own loads and stores, another rank's reads, and a module's code."""
-    effects = (effect for at in conflict.pair for effect in program.listing.steps[at].effects)
-    return isinstance(conflict.place, Module | Handle) or any(it.op in UNSEEN for it in effects)
+def in_a_limit(program, conflict):
+    """Another rank's reads, a library handle's workspace, and a module's code."""
+    ops = {effect.op for at in conflict.pair for effect in program.listing.steps[at].effects}
+    return isinstance(conflict.place, Module | Handle) or Op.IPC_READ in ops
 
 
-def judge(program, findings):
-    races = [it for it in findings if it["certainty"] == "race"]
+def judge(program, code, findings):
     if program.analysis.ordered:
-        return "ordered", "false race" if races else "possible" if findings else "right"
+        by_code = {Exit.OK: CLEAN, Exit.VIOLATION: FALSE_RACE, Exit.UNDECIDED: UNDECIDED}
+        return by_code.get(code, ORDERED_GAP)
+    if code == Exit.OK:
+        kept = Analysis(program.listing, program.api, kept_rules(program.api))
+        if not (left := [it for it in kept.every if it.racy]):
+            return NOTES
+        return LIMIT if all(in_a_limit(program, it) for it in left) else MISS
     conflicts = [it for it in program.analysis.every if it.racy]
-    if any(allows_race(program, it) for it in conflicts):
-        group, found = "racy, may be a race", races
-    else:
-        group, found = "racy, possible at most", findings
-    if any(names(it, program, conflict) for it in found for conflict in conflicts):
-        return group, "right"
-    if all(is_unseen(program, it) for it in conflicts):
-        return group, "missed, cannot be seen"
-    return group, "other lines" if found else "only possible" if findings else "missed"
+    for certainty, row in (("race", RACE), ("possible", POSSIBLE)):
+        found = (it for it in findings if it["certainty"] == certainty)
+        if any(names(it, program, conflict) for it in found for conflict in conflicts):
+            return row
+    is_open = any(it["certainty"] in ("race", "possible") for it in findings)
+    return OTHER_LINES if is_open else RACY_GAP
 
 
 def audit(program, folder, target):
@@ -100,14 +104,24 @@ def audit(program, folder, target):
     launcher = shlex.split(os.environ.get("LAUNCHER", "mpiexec -n"))
     command = [*launcher, "2", executable] if program.ranks > 1 else [executable]
     words = sys.executable, "-m", "coherence", "audit", "--out", out, "--", "timeout", "60"
+    (out / "findings.json").unlink(missing_ok=True)
     done = subprocess.run([*words, *command], stdin=subprocess.DEVNULL, capture_output=True)
     (folder / f"{program.name}.txt").write_bytes(done.stdout + done.stderr)
     if not (out / "findings.json").exists():
-        return "left out", "no GPU call"
+        return (
+            "left out",
+            "no GPU call" if done.returncode == Exit.NOT_READY else "the audit failed",
+        )
     result = json.loads((out / "findings.json").read_text())
     if result["exit_code"] == 3:
         return "left out", "it cannot run here"
-    return judge(program, result["findings"])
+    code, findings = done.returncode, result["findings"]
+    lost_its_race = [it["id"] for it in result["gaps"]] == ["exit-code:1"]
+    if code == Exit.INCOMPLETE and lost_its_race and not program.analysis.ordered:
+        # That it computed wrong data is chance, and must not hide a miss.
+        is_open = any(it["certainty"] == "possible" for it in findings)
+        code = Exit.UNDECIDED if is_open else Exit.OK
+    return judge(program, code, findings)
 
 
 def main():
@@ -121,18 +135,18 @@ def main():
     args = parser.parse_args()
     api = args.api if args.target == "stand-in" else args.target
     keep = fits_one_nvidia_gpu if api == "cuda" else lambda program: True
-    programs, counts = corpus(args.count, args.seed, api, keep), Counter()
+    programs, counts = corpus(args.count, args.seed, api, keep), Counter(dict.fromkeys(ROWS, 0))
     recorder()
     with ThreadPoolExecutor(args.jobs) as pool:
         outcomes = pool.map(lambda it: audit(it, args.folder.resolve(), args.target), programs)
         for program, (group, outcome) in zip(programs, outcomes, strict=True):
             counts[group, outcome] += 1
-            if outcome != "right":
+            if (group, outcome) not in UNLISTED:
                 print(f"{group}: {outcome}: {program.name} {program.id}", flush=True)
     print(f"\n{api.upper()}, " + ("on the stand-in" if args.target == "stand-in" else "on a GPU"))
-    for (group, outcome), number in sorted(counts.items()):
-        print(f"{group:24} {outcome:24} {number:4}")
-    return int(bool(counts["ordered", "false race"]))
+    for (group, outcome), number in counts.items():
+        print(f"{group:9} {outcome:34} {number:4}")
+    return int(bool(counts[FALSE_RACE] or counts[MISS]))
 
 
 if __name__ == "__main__":

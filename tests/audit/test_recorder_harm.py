@@ -66,7 +66,12 @@ def traces(ran):
     return sorted(it.name.partition(".")[0] for it in (ran.folder / "traces").glob("*.trace"))
 
 
+def left_open(ran):
+    return [(it["earlier"]["kernel"], it["later"]["call"]) for it in ran.found["findings"]]
+
+
 RACE = "hipMemsetAsync", "hipMemcpyAsync"
+STORE_TO_A_WAITING_KERNEL = "wait_for(int volatile*)", "CPU"
 
 
 @pytest.mark.parametrize("step", UNNOTICED)
@@ -79,14 +84,15 @@ def test_the_application_sees_the_same(both_runs, step):
 def test_its_output_is_the_same_and_it_has_no_race(both_runs):
     plain, ran = both_runs
     assert ran.output.startswith(plain) and races(ran) == [], ran.output
+    assert set(left_open(ran)) <= {STORE_TO_A_WAITING_KERNEL}
+    assert ran.code == (5 if left_open(ran) else 0), ran.output
 
 
-def test_only_the_stores_for_which_a_running_kernel_waits_stay_open(both_runs):
-    ran = both_runs[1]
+def test_the_store_for_which_a_running_kernel_waits_stays_open(audit, awkward):
+    ran = audit(awkward, "kernel_waits_for_host")
     if ran.found["coverage"]["watchpoints_refused"]:
         pytest.skip("the system refuses watchpoints")
-    left = [(it["earlier"]["kernel"], it["later"]["call"]) for it in ran.found["findings"]]
-    assert (ran.code, left) == (5, [("wait_for(int volatile*)", "CPU")] * 2), ran.output
+    assert (ran.code, left_open(ran)) == (5, [STORE_TO_A_WAITING_KERNEL]), ran.output
 
 
 def test_a_launch_from_a_constructor_is_measured_and_one_that_waits_is_not(both_runs):

@@ -51,6 +51,7 @@ Outcome = Literal[
     "constant",  # the data never changed, so the experiment could not have failed
     "noise",  # memory that the calls can reach differs between two runs in the same order
     "other-calls",  # the program does not make the same calls in each run
+    "other-program",  # the command or the build is not the audit's
     "timeout",
     "unfinished",  # its GPU work does not finish by itself, so it cannot run in order
     "atomics",  # the order of two kernels that write the same bytes decides the data
@@ -58,7 +59,7 @@ Outcome = Literal[
     "spoilt",  # a trace reached its limit, a copy of the recorder's failed, or a receive was freed
     "cpu",  # one side is the CPU
     "no-experiment",  # no delay can reverse these calls, as with a free or within one graph
-    "with-race",  # its reversal also reverses a race, which explains the difference
+    "with-race",  # its reversal also reverses a race, or a pair that may be one
     "no-runs",  # --runs ran out
 ]
 

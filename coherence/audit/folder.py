@@ -20,6 +20,7 @@ from coherence.results.write import lock
 T = TypeVar("T")
 DEFAULT_RANKS = (0, 64)
 TRACE_NAME = re.compile(r"rank-\d+\..*\.\d+\+*\.trace")
+WRITTEN = "written.*"  # recorder/cpp/written.h has their form
 CASES_NAME = re.compile(r"cases(_\d+)?\.py")
 
 
@@ -98,6 +99,15 @@ class Folder:
         """Users may also have copied some traces into a folder of their own."""
         return self._own_traces() if self.traces.is_dir() else sorted(self.path.glob("*.trace"))
 
+    def opened_for_writing(self) -> dict[str, int]:
+        """Each such file of the command's, with its time before that, in nanoseconds."""
+        found: dict[str, int] = {}
+        for path in self.traces.glob(WRITTEN):
+            for before, name in re.findall(rb"(\d{1,20}) ([^\0]+)\0", path.read_bytes()):
+                file = os.fsdecode(name)
+                found[file] = min(int(before), found.get(file, int(before)))
+        return found
+
     def free_cases(self) -> Path:
         """cases.py, or the next name if the user has edited that file."""
         others = (self.path / f"cases_{number}.py" for number in count(2))
@@ -139,7 +149,7 @@ class Folder:
             named = (it for it in self.path.iterdir() if CASES_NAME.fullmatch(it.name))
             cases = filter(_is_unedited, named)
             made = self.findings, self.page, self.symbols, self.verdicts
-            for path in (*made, *cases, *self._own_traces()):
+            for path in (*made, *cases, *self._own_traces(), *self.traces.glob(WRITTEN)):
                 path.unlink(missing_ok=True)
         except OSError as error:
             raise self._unwritable(error) from None

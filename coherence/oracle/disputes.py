@@ -11,7 +11,7 @@ from coherence.program import Event, Stream
 from coherence.program.effects import Effect, Op
 
 EVENT_WAITS = (Op.SYNC_EVENT, Op.QUERY_EVENT)
-PAGEABLE_COPIES = ("async-copy-pageable", "async-copy-source")
+KEPT_BY_CUDA = ("async-copy-pageable", "async-copy-source", "free-host")
 
 
 class DisputingEngine(Engine):
@@ -100,7 +100,7 @@ class DisputingEngine(Engine):
 
 
 def _unpromised(api: str) -> list[Rule]:
-    """CUDA treats pageable memory as HIP does, but does not say so."""
+    """CUDA treats host memory as HIP does, but does not say so."""
     source = "CUDA promises nothing here, and known versions keep HIP's rule"
-    names = PAGEABLE_COPIES if api == "cuda" else ()
+    names = KEPT_BY_CUDA if api == "cuda" else ()
     return [Rule(name, contract("hip").rules[name].text, "disputed", source) for name in names]

@@ -12,6 +12,8 @@ from coherence.program.effects import COPIES, Access, Effect, Op, Place, Somewhe
 from coherence.program.handles import Request
 from coherence.program.memory import COARSE
 
+MOST_IDLE_LANES = 256
+
 
 class Launch(NamedTuple):
     stream: Agent
@@ -74,6 +76,8 @@ class Engine:
         self.any_thread.join(on_gpus, ended)
         if ended.lane in ended.clock:
             self._idle_lanes[ended.lane] = ended.clock[ended.lane][0]
+        if len(self._idle_lanes) > MOST_IDLE_LANES:
+            del self._idle_lanes[next(iter(self._idle_lanes))]
 
     def apply(self, call: int, effect: Effect, thread: int = 0) -> list[Use]:
         """`call` numbers the calls in the order of their issue; one may have several effects."""

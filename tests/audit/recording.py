@@ -24,4 +24,4 @@ def recorded(recorder_env, folder, *command, env=None, preload=""):
         command, env=environment, cwd=folder, capture_output=True, text=True, timeout=60
     )
     assert (ran.returncode, ran.stderr) == (0, "")
-    return ran.stdout, [it for path in sorted(traces.iterdir()) for it in records(path)]
+    return ran.stdout, [it for path in sorted(traces.glob("*.trace")) for it in records(path)]

@@ -24,10 +24,6 @@ SAMPLES = Path(__file__).with_name("samples")
 CONFIRM = "--confirm", "audit"
 
 
-def fault(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
-
-
 @dataclass
 class Ran:
     code: int
@@ -129,11 +125,11 @@ READERS = (
     "pool_block",
     "two_fields",
 )
-HARD = {
-    "scratch_row": "cleared: work behind the gate wipes out the difference before the digest",
-    "transform_and_back": "cleared: the gate holds the inverse too, so nothing runs in between",
-    "one_rank_reads": "cleared: when ranks take turns, each is reversed in half of its steps",
-}
+HARD = (
+    "scratch_row",  # work behind the gate wipes out the difference
+    "transform_and_back",  # one gate would hold the inverse too
+    "one_rank_reads",  # in the steps of one turn alone
+)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +156,6 @@ def test_a_read_through_constant_memory_is_proven(user, api):
     assert later in [it["line"] for it in (finding["later"], *finding["other_later"])]
 
 
-@fault("it blames the packing kernel, which can reach constant memory as each kernel can")
 def test_a_read_through_constant_memory_is_blamed_on_the_receive(user):
     check_proven(user.settle(user.shape("constant_memory")), "constant_memory")
 
@@ -172,10 +167,10 @@ def test_an_application_that_fails_in_the_other_order_proves_the_race(user, monk
     assert "Assertion" in Path("audit/confirm/run-2.log").read_text()
 
 
-@pytest.mark.parametrize("name", [pytest.param(it, marks=fault(HARD[it])) for it in HARD])
-def test_a_race_that_hides_from_one_reversal_is_not_cleared(user, name):
+@pytest.mark.parametrize("name", HARD)
+def test_a_race_that_hides_from_one_reversal_is_proven(user, name):
     ran = user.settle(user.shape(name))
-    assert ran.code in (1, 5), ran.output
+    assert ran.code == 1, ran.output
 
 
 def test_the_fixed_forms_need_one_run(user):
@@ -205,21 +200,13 @@ def test_correct_overlap_is_cleared(user, name, api):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=fault(reason))
-        for name, reason in {
-            "short_message": "the digest of a receive covers its whole buffer",
-            "atomic_deposit": "two kernels that both write are a race if no sample saw that",
-            "overlap_persistent": "MPI_Request_get_status ends a persistent request in MPICH 5.0.2",
-        }.items()
-    ],
+    ["short_message", "atomic_deposit", "overlap_persistent"],
 )
 def test_a_correct_program_has_no_race(user, name):
     ran = user.settle(user.shape(name))
     assert ran.code in (0, 5), ran.output
 
 
-@fault("the gate also reverses the pair with the CPU, and the difference is blamed on the overlap")
 def test_correct_overlap_is_not_blamed_for_an_open_pair_in_its_stream(user):
     ran = user.settle(user.shape("overlap_beside_cpu_store"))
     (overlap,) = (it for it in ran.findings if it["later"]["call"] == "MPI_Sendrecv")
@@ -298,7 +285,6 @@ def test_another_command_clears_nothing(user):
         check_not_cleared(user.confirm(other))
 
 
-@fault("the command is not held against the audit's")
 def test_other_arguments_with_the_same_calls_clear_nothing(user):
     user.audit(user.shape("optional_reader"))
     check_not_cleared(user.confirm(user.shape("optional_reader", "fixed")))
@@ -308,7 +294,7 @@ def test_other_arguments_with_the_same_calls_clear_nothing(user):
     "flag",
     [
         "-fstack-protector-all",
-        pytest.param("-DREADS=false", marks=fault("a rebuild is seen only if it moves the calls")),
+        "-DREADS=false",
     ],
 )
 def test_a_rebuilt_program_clears_nothing(user, stand_in, flag):
@@ -360,7 +346,6 @@ def test_written_files_are_named_and_nothing_runs_without_overwrite(user, tmp_pa
     assert result.stat().st_size == 256
 
 
-@fault("only the ranks' own files are noted, and not those of the script that starts them")
 def test_a_file_that_the_job_script_writes_is_named(user):
     ran = user.settle(["sh", "-c", f"{shlex.join(user.shape('overlap'))}; echo 42 > result.txt"])
     assert (ran.code, "result.txt" in ran.output) == (2, True), ran.output
@@ -407,7 +392,7 @@ def stuck_confirm(user):
     [
         "SIGINT",
         "SIGTERM",
-        pytest.param("SIGHUP", marks=fault("it kills the audit, and not the job in its session")),
+        "SIGHUP",
     ],
 )
 def test_a_signal_ends_the_ranks_and_keeps_what_was_settled(user, name):

@@ -143,3 +143,16 @@ def test_kernels_on_two_streams_are_open_if_they_share_an_allocation(t, writer):
         t.launch(t.stream(), shared, t.alloc(), sample=changes, at=line)
     t.launch(t.stream(), t.alloc(), at=3)
     assert found(t) == {(1, 2): "possible kernel-reads" if writer else OPEN}
+
+
+@pytest.mark.parametrize(
+    ("starts", "how"), [((0, 0, 0), "race"), ((0, 64, 128), "possible varies")]
+)
+def test_samples_speak_for_other_launches_only_if_the_writes_stay_in_place(t, starts, how):
+    a, s = t.alloc(), t.stream()
+    for start in starts:
+        t.launch(s, a, sample=sample(a, changed=(start, 256)), at=1)
+    t.sync(s)
+    t.launch(s, a, at=1)
+    t.send(a + 192, at=2)
+    assert found(t) == {(1, 2): how}

@@ -6,6 +6,7 @@ import sys
 import pytest
 from audit.recording import PROGRAMS, recorded
 
+from coherence.audit.folder import Folder
 from coherence.audit.trace import records as r
 
 
@@ -31,9 +32,9 @@ def file_calls(output, trace):
     return [(names[it.site], ranges(it.reads), ranges(it.writes)) for it in calls]
 
 
-def written(trace, folder):
-    found = (it for it in trace if isinstance(it, r.Written))
-    return [(os.fsdecode(it.path).removeprefix(f"{folder}/"), it.changed) for it in found]
+def written(folder):
+    found = Folder(folder).opened_for_writing().items()
+    return [(path.removeprefix(f"{folder}/"), before) for path, before in found]
 
 
 def test_each_call_has_the_bytes_that_it_moved(run, program):
@@ -59,9 +60,9 @@ def test_fwrites_own_copy_is_no_hit(run, program):
 
 
 def test_errno_is_the_calls_own(run, program, tmp_path):
-    output, trace = run(program, "errors")
+    output, _ = run(program, "errors")
     assert output.splitlines()[1] == "-1 1 -1 1 1"
-    assert written(trace, tmp_path) == [("data", 0)]
+    assert written(tmp_path) == [("data", 0)]
 
 
 def test_a_read_can_be_cancelled(run, program):
@@ -71,7 +72,7 @@ def test_a_read_can_be_cancelled(run, program):
 def test_a_signal_handler_may_write_and_its_file_is_named(run, program, tmp_path):
     output, trace = run(program, "handler")
     assert (output.split()[1], file_calls(output, trace)) == ("8", [])
-    assert written(trace, tmp_path) == [("data", 0)]
+    assert written(tmp_path) == [("data", 0)]
 
 
 def test_a_thread_that_blocks_signals_is_in_no_handler(run, program):
@@ -84,8 +85,8 @@ def test_each_written_file_is_named_once_with_its_old_time(run, program, mpich, 
         os.utime(tmp_path / name, ns=(0, 1_000_000_123))
     for name in ("sub", "__pycache__"):
         (tmp_path / name).mkdir()
-    _, trace = run(program, "opens", env=mpich.env)
-    assert written(trace, tmp_path) == [
+    run(program, "opens", env=mpich.env)
+    assert written(tmp_path) == [
         *((f"early{number}", 0) for number in range(2000)),
         *((name, 1_000_000_123) for name in ("old", "updated")),
         *((name, 0) for name in ("sub/at", "appended", "reopened", "stream", "renamed", "mpi")),
@@ -102,4 +103,4 @@ def test_python_is_the_application(run, stand_in, tmp_path):
     """
     output, trace = run(sys.executable, "-c", script, env=stand_in.env())
     assert file_calls(output, trace) == [("write", [(0, 64)], [])]
-    assert written(trace, tmp_path) == [("data", 0)]
+    assert written(tmp_path) == [("data", 0)]

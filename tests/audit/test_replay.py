@@ -92,10 +92,7 @@ def test_a_free_while_in_use(api, kind, expected):
     assert found(t).get((1, 2)) == expected
 
 
-NO_RULE = pytest.mark.xfail(strict=True, reason="no rule speaks of cudaFreeHost, so it is a race")
-
-
-@pytest.mark.parametrize("kind", ["device", pytest.param("pinned", marks=NO_RULE)])
+@pytest.mark.parametrize("kind", ["device", "pinned"])
 def test_a_closing_free_is_a_note_on_cuda(tmp_path, kind):
     t = Trace("cuda")
     t.launch(t.stream(), a := t.alloc(kind), sample=sample(a), at=1)

@@ -11,6 +11,7 @@ from coherence.audit.replay import pending, steps, threads
 from coherence.audit.replay.rank import Replay
 from coherence.audit.replay.report import RankReport
 from coherence.audit.trace import records as r
+from coherence.oracle import engine
 
 OPEN = "possible threads"
 
@@ -138,11 +139,7 @@ def test_a_key_that_is_forgotten_leaves_a_pair_possible(t, monkeypatch):
         ("0s 0u 0unlock 1lock 1s 1u 1unlock 0lock 0s 0u", {}),
         ("0s 0unlock 0u 1lock 1s 1u", {(1, 2): "possible no-overlap-seen"}),
         ("0s 0unlock 1lock 1s 0u 1u", {(1, 2): "race"}),
-        pytest.param(
-            "0s 0unlock 0u 0unlock 1lock 1s 1unlock 1u",
-            {(1, 2): "possible no-overlap-seen"},
-            marks=pytest.mark.xfail(strict=True, reason="a lock for each call passes for one lock"),
-        ),
+        ("0s 0unlock 0u 0unlock 1lock 1s 1unlock 1u", {(1, 2): "possible no-overlap-seen"}),
     ],
 )
 def test_a_descriptor_needs_a_lock_from_its_set_to_its_use(t, calls, expected):
@@ -298,22 +295,23 @@ def test_the_clocks_do_not_grow_with_the_steps(tmp_path, each_step):
     assert held(10) == held(100)
 
 
-def grows(each_step, reason):
-    return pytest.param(each_step, marks=pytest.mark.xfail(strict=True, reason=reason))
-
-
 @pytest.mark.parametrize(
     "each_step",
     [
         new_objects,
         a_host_function,
-        grows(a_thread, "the releases of a thread that has ended are never forgotten"),
-        grows(a_host_function_that_signals, "nor are those of a host function"),
-        grows(a_host_function_that_reads, "its lane stays idle, and is never used again"),
+        a_thread,
+        a_host_function_that_signals,
+        a_host_function_that_reads,
     ],
 )
 def test_the_whole_state_stays_within_its_limits(tmp_path, monkeypatch, each_step):
-    for module, limit in ((threads, "MOST_KEYS"), (pending, "MOST_PENDING"), (steps, "MOST_KEPT")):
+    for module, limit in (
+        (threads, "MOST_KEYS"),
+        (pending, "MOST_PENDING"),
+        (steps, "MOST_KEPT"),
+        (engine, "MOST_IDLE_LANES"),
+    ):
         monkeypatch.setattr(module, limit, 4)
 
     def entries(turns):

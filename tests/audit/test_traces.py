@@ -193,7 +193,12 @@ def test_stored_verdicts_settle_what_the_traces_leave_possible(tmp_path):
     assert settled(analysed_again(copy)[1]) == settled(stored) | unsettled
 
 
+def test_the_stored_list_of_written_files_opens():
+    (path,) = Folder(SAMPLES / "format-3").opened_for_writing()
+    assert path.startswith("/srv/sample/")
+
+
 def test_the_newest_sample_has_the_records_that_its_format_added():
     (path,) = SAMPLES.glob("format-3/traces/*.trace")
-    added = {r.Table, r.Release, r.Acquire, r.FileCall, r.Written}
+    added = {r.Table, r.Release, r.Acquire, r.FileCall}
     assert added <= set(map(type, read.records(path)))

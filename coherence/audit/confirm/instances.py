@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from coherence.audit.confirm.plan import CallId
@@ -40,9 +40,14 @@ class Instance:
     hold_number: int  # in the engine's count, as is
     awaited: int  # the last work in that stream that `other` or the host needs by the end
     transfer: tuple[CallId, Buffer] | None  # None for two kernels
+    held_number: int
     exchange: int = 0  # how many the rank has made by then; it is much the same on each rank
     sends_first: bool = False  # its rank has sent something since, so its peer may have too
+    own_gate: bool = False  # nothing earlier may be held with it, which might undo its effect
     last_end: float = float("inf")  # after this position, the request is no longer open
+
+    def with_own_gate(self) -> "Instance":
+        return replace(self, hold=self.held, hold_number=self.held_number, own_gate=True)
 
 
 @dataclass
@@ -50,8 +55,11 @@ class Instances:
     """Those of one pair on one rank."""
 
     chosen: list[Instance] = field(default_factory=list)
-    allocations: set[str] = field(default_factory=set)  # that its calls can reach, by their sites
+    allocations: set[str] = field(
+        default_factory=set
+    )  # that the held work can reach, by their sites
     written: set[str] = field(default_factory=set)  # of those, what its kernels were seen to write
+    large: set[str] = field(default_factory=set)  # those that samples watch only in part
     complete: bool = True  # False if some cannot be reversed at all
 
 

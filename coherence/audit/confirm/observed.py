@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from coherence.audit.confirm.instances import Instance, Moment, counted_calls
 from coherence.audit.confirm.plan import CallId
+from coherence.audit.replay import ranges
+from coherence.audit.replay.ranges import Ranges
 from coherence.audit.trace import records as r
 from coherence.audit.trace.read import records
 
@@ -52,6 +54,8 @@ class Rank:
     moments: dict[CallId, Moment] = field(default_factory=dict)
     overtook: set[tuple[CallId, int, str]] = field(default_factory=set)
     changes: Counter[CallId] = field(default_factory=Counter)
+    written: dict[CallId, dict[str, Ranges]] = field(default_factory=dict)  # roughly
+    builds: set[tuple[bytes, int, int]] = field(default_factory=set)
     spoilt: set[str] = field(default_factory=set)
     failed: bool = True
     _at_call: dict[CallId, list[Digest]] = field(default_factory=lambda: defaultdict(list))
@@ -94,6 +98,7 @@ class Rank:
                     self.overtook.add((call, record.reversal, record.how))
                 elif isinstance(record, r.Changed):
                     self.changes[call] += 1
+                    self.written[call] = {sites[it.site].key: _bytes(it) for it in record.where}
                 elif isinstance(record, r.Digest):
                     found = [
                         Digest(where, record.sequence, blocks, size, reversal)
@@ -101,6 +106,8 @@ class Rank:
                     ]
                     self.digests += found
                     self._at_call[call] += found
+            elif isinstance(record, r.Module):
+                self.builds.add((record.path, record.size, record.changed))
             elif isinstance(record, r.Spoilt):
                 self.spoilt.add(record.why)
             elif isinstance(record, r.End):
@@ -176,6 +183,11 @@ def _digests(
             yield Where("received", call, record.place), (record.digest,), 0
         case _:
             yield Where("overwritten", call, 0), (), 0
+
+
+def _bytes(changed: r.ChangedBlocks) -> Ranges:
+    blocks = ((edge + 7 * (at % 2)) // 8 for at, edge in enumerate(changed.edges))
+    return ranges.of([block * changed.block_size for block in blocks])
 
 
 def _news(digests: list[Digest]) -> Iterator[Where]:

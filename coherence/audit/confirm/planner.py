@@ -28,6 +28,8 @@ ALWAYS, THEN_ONE_IN = 20, 10
 # A launch that is held must include the earlier ones of its line, since a scalar may choose the
 # buffer. It goes back so many instances of the pair, and so many launches, at most.
 INSTANCES_BACK, LAUNCHES_BACK = 4, 256
+MOST_BEHIND = 1024  # calls behind one gate; a GPU's queue takes no more
+SAMPLED_WHOLE = 1 << 18  # bytes of an allocation, by default
 
 
 @dataclass(slots=True)
@@ -55,7 +57,8 @@ class Planner(Replay):
         self._step: tuple[Step, Request | None] | None = None
         self._work: dict[object, deque[Issued]] = defaultdict(lambda: deque(maxlen=LAUNCHES_BACK))
         self._open: dict[Request, list[Issued]] = {}
-        self._waiting: list[tuple[Instance, Use, Request]] = []
+        self._waiting: list[tuple[Instance, Use, Request, Pair]] = []
+        self._recent: deque[Issued] = deque(maxlen=MOST_BEHIND)
         self._found: dict[Pair, Instances] = defaultdict(Instances)
         self._progress: dict[Pair, Progress] = defaultdict(Progress)
 
@@ -98,6 +101,7 @@ class Planner(Replay):
         for (touch, use), each in zip(accesses, issued, strict=True):
             if touch.doer.is_work:
                 self._work[_alike(touch, use)].append(each)
+        self._recent += issued[:1]
         return accesses
 
     def _wait(self, requests: list[Request]) -> None:
@@ -105,7 +109,7 @@ class Planner(Replay):
         for request in requests:
             self._open.pop(request, None)
 
-    def _extend(self, it: Instance, hold: Use, request: Request, moved: bool) -> bool:
+    def _extend(self, it: Instance, hold: Use, request: Request, pair: Pair, moved: bool) -> bool:
         """A receive gets as long as it can: the peer may need this rank's own sends first."""
         thread = it.other.call.thread
         host = self.engine.threads.get(thread)
@@ -115,6 +119,10 @@ class Planner(Replay):
         known = hold.seen_by(host.clock) != UNKNOWN or self.engine.would_order(hold, thread)
         if it.how == "receive" and moved and not known and self._now.call.thread == thread:
             it.end = self._now
+            if self._recent and hold.seen_by(self._recent[-1].use.before) != UNKNOWN:
+                self._note_allocations(
+                    self._found[pair], self._progress[pair], [self._recent[-1].step]
+                )
             it.sends_first = self._last_send >= min(it.hold, it.other).position
             it.awaited = max(it.awaited, host.clock.get(hold.actor.lane, (NEVER,))[0])
         return True
@@ -124,24 +132,39 @@ class Planner(Replay):
         found, progress = self._found[pair], self._progress[pair]
         second = Issued(later, self._now, *self._step)
         first = self._issued(old, earlier)
-        if not first or not self._can_be_reversed(first, second, (old, new)):
-            found.complete = False
+        if first and first.use is not earlier:
+            return  # a later call like it stands for it
+        found.complete &= bool(first and self._can_be_reversed(first, second, (old, new)))
+        # The CPU's access cannot be planned, but another pair's reversal may include it.
+        if not first or (first.moment == second.moment and new.doer.action != "cpu"):
             return
-        for touch, each in ((old, first), (new, second)):
-            if touch not in progress.steps:
-                progress.steps.add(touch)
-                self._note_allocations(found, each.step)
+        self._note_allocations(found, progress, [first.step, second.step])
+        kernels = (it for it in (old, new) if isinstance(it, Reach))
+        found.written |= {self._key(each.site) for it in kernels for each in it.writes.regions}
         if not progress.recent or progress.recent[-1] != self._now.position:
             progress.recent.append(self._now.position)
             progress.count += 1
             progress.latest = []
-        instance = self._instance(first, second, old, new, progress)
+        instance, hold = self._instance(first, second, old, new, progress)
         (found.chosen if _is_chosen(progress.count) else progress.latest).append(instance)
+        if _is_chosen(progress.count):
+            self._note_allocations(found, progress, self._behind(hold))
+        request = first.request or second.request
+        if request and instance.how != "call":
+            self._waiting.append((instance, hold, request, pair))
+
+    def _behind(self, hold: Use) -> Iterator[Step]:
+        """Held work may carry a difference elsewhere, and then wipe out the first."""
+        for it in reversed(self._recent):
+            if it.use.call < hold.call:
+                return
+            if hold.seen_by(it.use.before) != UNKNOWN:
+                yield it.step
 
     def _issued(self, touch: Touch, use: Use) -> Issued | None:
-        among: Iterable[Issued] = (each for all_ in self._open.values() for each in all_)
+        among = (each for all_ in self._open.values() for each in all_)
         if touch.doer.is_work:
-            among = reversed(self._work[_alike(touch, use)])
+            return self._work[_alike(touch, use)][-1]
         return next((it for it in among if it.use is use), None)
 
     def _can_be_reversed(self, first: Issued, second: Issued, both: tuple[Touch, Touch]) -> bool:
@@ -155,7 +178,7 @@ class Planner(Replay):
 
     def _instance(
         self, first: Issued, second: Issued, old: Touch, new: Touch, progress: Progress
-    ) -> Instance:
+    ) -> tuple[Instance, Use]:
         if first.request:  # the GPU's work is the later call, and is held until the request is done
             hold, held, other, passing = second, second, first, old
         else:
@@ -182,11 +205,9 @@ class Planner(Replay):
         awaited = clock.get(lane, (NEVER,))[0]
         it = Instance(
             hold.moment, held.moment, other.moment, second.moment, how, id(lane), hold.use.call,
-            awaited, transfer, self._exchanges,
+            awaited, transfer, held.use.call, self._exchanges,
         )  # fmt: skip
-        if other.request and how != "call":
-            self._waiting.append((it, hold.use, other.request))
-        return it
+        return it, hold.use
 
     def _earliest(self, old: Touch, first: Issued, second: Issued, progress: Progress) -> Issued:
         since = progress.recent[0] if len(progress.recent) > INSTANCES_BACK else 0
@@ -198,11 +219,15 @@ class Planner(Replay):
                 found = it
         return found
 
-    def _note_allocations(self, found: Instances, step: Step) -> None:
-        for touch, _ in step.touches:
-            found.allocations |= {self._key(it.site) for it in touch.regions if it.site}
-            if isinstance(touch, Reach):
-                found.written |= {self._key(it.site) for it in touch.writes.regions}
+    def _note_allocations(
+        self, found: Instances, progress: Progress, steps: Iterable[Step]
+    ) -> None:
+        for touch in {touch for step in steps for touch, _ in step.touches} - progress.steps:
+            progress.steps.add(touch)
+            for region in (it for it in touch.regions if it.site):
+                found.allocations.add(self._key(region.site))
+                if region.stop - region.start > SAMPLED_WHOLE:
+                    found.large.add(self._key(region.site))
 
     def _buffer(self, touch: Exact) -> Buffer:
         return Buffer(touch.mode, self._key(touch.region.site), touch.bytes[0] - touch.region.start)
@@ -212,7 +237,7 @@ class Planner(Replay):
 
 
 def _alike(touch: Touch, use: Use) -> object:
-    what = touch.pointers if isinstance(touch, Reach) else touch.bytes
+    what = (touch.pointers, touch.regions) if isinstance(touch, Reach) else touch.bytes
     return use.actor.lane, touch.doer.site, touch.doer.graph, touch.mode, touch.kind, what
 
 

@@ -32,6 +32,8 @@ class Reversal:
         end = max(self.end, it.end)
         if it.lane != first.lane or it.awaited >= first.hold_number:
             return False
+        if it.own_gate and it.hold != first.hold:
+            return False
         if it.hold.position > first.end.position:  # or it could grow to the whole run
             return False
         if end.position > min(self.last_end, it.last_end):

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from coherence.audit.confirm import trials
 from coherence.audit.confirm.observed import Difference, Noise, Observed
@@ -15,9 +18,17 @@ from coherence.audit.findings import Experiment, Outcome, Verdict
 from coherence.audit.replay.overlap import grade
 from coherence.report.words import count
 
-MOST_TURNS = 2
+MOST_TURNS = 4
 SPARE_SECONDS = 20
 GATE_SECONDS = 1  # as in recorder/cpp/experiment.h
+
+
+class Audited(NamedTuple):
+    """The audit's own run. Another command or another build can prove a race, but clear none."""
+
+    failed: bool
+    same_command: bool
+    builds: set[tuple[bytes, int, int]]  # each module's path, size and time
 
 
 @dataclass
@@ -50,14 +61,18 @@ class Result:
         own = [it for it in self.firsts if it.digest.where.kind != "received"] or self.firsts
         return sorted(own, key=lambda it: it.digest.reversal)
 
+    @property
+    def reversals(self) -> int:
+        return sum(len({number for _, number, _ in it.overtook}) for it in self.run.ranks.values())
+
     def reversal_before(self, it: Difference) -> Reversal | None:
         number = it.digest.reversal
         return self.planned[it.rank][number] if number >= 0 else None
 
 
 class Search:
-    """`races` are the trials of findings that are proven already. `unstable` are the allocations
-    whose data may rightly depend on the order: by atomics, or by other ranks' writes."""
+    """`races` are the trials of findings that are proven, or that stay open. `unstable` are the
+    allocations whose data may rightly depend on the order: by atomics, or by others' writes."""
 
     def __init__(
         self,
@@ -76,31 +91,46 @@ class Search:
         self.noise = Noise()
         self.unexplained: set[str] = set()  # findings that were reversed at a stray difference
         self._in_order: dict[int, list[Row]] = defaultdict(list)
+        self._to_blame: dict[str, tuple[Verdict, list[list[Item]]]] = {}
+        offsets = {
+            name: at for at, name in enumerate(dict.fromkeys(it.stacks for it in open_trials))
+        }
         for trial in open_trials:
+            trial.add_own_gates(offsets[trial.stacks])
             self._in_order[trial.rank] += trial.baseline_rows()
             if any(it.how == "receive" and not it.sends_first for it in trial.instances.chosen):
                 self._take_turns(trial)
             else:
                 trial.todo = list(trial.instances.chosen)
 
-    def search(self, limit: float, first_failed: bool) -> None:
-        """`limit` is for the first run, in seconds. `first_failed` is about the audit's own."""
+    def search(self, limit: float, audited: Audited) -> None:
+        """`limit` is for the first run, in seconds."""
         self.baseline = self.runs.run("each GPU call is finished at once", self._in_order, limit)
         if problem := _problem(self.baseline):
             self._settle_all(list(self.open), problem)
+        self.no_clearing = self._cannot_clear(audited)
         self._settle_strays()
-        self.can_clear = first_failed or not self.baseline.failed
+        for trial in (it for each in self.open.values() for it in each):
+            self.unstable |= trial.shared_writes(self.baseline)
         with suppress(NoRunsLeft):
             while planned := schedule(self._due()):
                 self._round(planned)
+            self._find_pairs()
         self._conclude(list(self.open))
+
+    def _cannot_clear(self, audited: Audited) -> Outcome | None:
+        paths = {path for path, _, _ in audited.builds}
+        builds = {it for rank in self.baseline.ranks.values() for it in rank.builds}
+        if not audited.same_command or any(it[0] in paths for it in builds - audited.builds):
+            return "other-program"
+        return "other-calls" if self.baseline.failed and not audited.failed else None
 
     def _settle_strays(self) -> None:
         """After a rebuild, or with another input, the planned calls do not come."""
         for name, each in list(self.open.items()):
             calls = ((it, self.baseline.ranks[it.rank].calls) for it in each)
             if any(made[it.instances.chosen[0].hold.call.site] == 0 for it, made in calls):
-                self._settle(name, "other-calls")
+                self._settle(name, self.no_clearing or "other-calls")
 
     def _due(self) -> list[Item]:
         return [Item(it, each) for all_ in self.open.values() for it in all_ for each in it.todo]
@@ -172,9 +202,9 @@ class Search:
         ranks, chosen = sorted(self.runs.allocations), trial.instances.chosen
         if all(it.how != "receive" for it in chosen):
             return
-        while not trial.todo and trial.turn < MOST_TURNS:
-            if 2 * len(trial.reversed) >= len(chosen) or (trial.turn and trial.reversed):
-                return
+        if not trial.turn and 2 * len(trial.reversed) >= len(chosen):
+            return
+        while not trial.todo and trial.turn < min(len(ranks), MOST_TURNS):
             trial.turn += 1
             done = set(trial.reversed)
             trial.todo = [
@@ -188,8 +218,8 @@ class Search:
             outcome = trials.outcome(self.open[name], self.baseline, self.noise)
             if outcome == "same" and (name in self.unexplained or self.noise.failure):
                 outcome = "noise"
-            if outcome in ("same", "not-reversed") and not self.can_clear:
-                outcome = "other-calls"
+            if outcome in ("same", "not-reversed") and self.no_clearing:
+                outcome = self.no_clearing
             self._settle(name, outcome)
 
     # A difference
@@ -201,16 +231,34 @@ class Search:
             self._settle_all(suspects, no_proof)
             return
         self.unexplained.update(suspects)
-        for name in suspects:
-            if name not in self.open:
+        planned = items_of(result.planned)
+        for name in self._innermost_first(suspects, planned):
+            items = [it for it in planned if it.trial.finding == name]
+            items = items or [it for it in self._due() if it.trial.finding == name]
+            if name not in self.open or not items:
                 continue
-            planned = [it for it in items_of(result.planned) if it.trial.finding == name]
-            alone = self._reverse(schedule(planned))
+            alone = self._reverse(schedule(items))
+            if alone.differs and name not in suspects:  # it has not differed before
+                result, alone = alone, self._reverse(alone.planned)
             if alone.differs:
                 self._judge(name, result, alone)
                 self.unexplained.difference_update(suspects)
                 return
             self._credit(alone)
+
+    def _innermost_first(self, suspects: list[str], planned: list[Item]) -> list[str]:
+        """A suspect's reversal may include an open finding that is the real cause."""
+        latest = {it.trial.finding: it for it in planned if it.trial.finding in suspects}
+        inside = {
+            name: [
+                other
+                for other, each in self.open.items()
+                if other != name and any(_includes(item, trial) for trial in each)
+            ]
+            for name, item in latest.items()
+        }
+        all_ = dict.fromkeys([*suspects, *(other for each in inside.values() for other in each)])
+        return sorted(all_, key=lambda name: len(inside.get(name, ())))
 
     def _suspects(self, result: Result) -> list[Item]:
         """What was reversed just before the first difference, the likeliest first."""
@@ -240,13 +288,26 @@ class Search:
             self._settle(name, "noise")
         elif self._includes_a_race(alone):
             self._settle(name, "with-race")
+        elif not by_data and not alone.reversals:  # the delay alone made it fail
+            self._settle(name, "not-reversed")
         else:
-            reversals = sum(
-                len({it[1] for it in rank.overtook}) for rank in alone.run.ranks.values()
-            )
             evidence = self.describe(alone.origins[0]) if by_data else _failure(alone.run)
-            trial = self._suspects(alone)[0].trial
-            self._prove(trial, "differs" if by_data else "fails", reversals, evidence)
+            suspects = self._suspects(alone)
+            outcome: Outcome = "differs" if by_data else "fails"
+            verdict = self._prove(suspects[0].trial, outcome, alone.reversals, evidence)
+            pairs = dict.fromkeys(it.trial.stacks for it in suspects)
+            items = items_of(alone.planned)
+            each = [[it for it in items if it.trial.stacks == pair] for pair in pairs]
+            self._to_blame[name] = verdict, each
+
+    def _find_pairs(self) -> None:
+        """Runs that are left tell which of a race's pairs it is."""
+        for name, (verdict, pairs) in self._to_blame.items():
+            for items in pairs if pairs[1:] else ():
+                tight = (Item(trial, it.with_own_gate()) for trial, it in items)
+                if self._reverse(schedule(tight)).differs:
+                    self._keep(name, replace(verdict, pair=items[0].trial.stacks))
+                    break
 
     def _includes_a_race(self, result: Result) -> bool:
         """Holding a stream back reverses all pairs behind the gate."""
@@ -262,12 +323,12 @@ class Search:
 
     # Verdicts
 
-    def _prove(self, trial: Trial, outcome: Outcome, reversals: int, evidence: str) -> None:
+    def _prove(self, trial: Trial, outcome: Outcome, reversals: int, evidence: str) -> Verdict:
+        verdict = Verdict(Experiment(outcome, reversals, evidence), trial.stacks)
         if proven := self.open.pop(trial.finding, None):
             self.races += [it for it in proven if it.stacks == trial.stacks]
-            self._keep(
-                trial.finding, Verdict(Experiment(outcome, reversals, evidence), trial.stacks)
-            )
+            self._keep(trial.finding, verdict)
+        return verdict
 
     def _settle(self, name: str, outcome: Outcome) -> None:
         if settled := self.open.pop(name, None):
@@ -277,6 +338,11 @@ class Search:
     def _settle_all(self, names: Iterable[str], outcome: Outcome) -> None:
         for name in names:
             self._settle(name, outcome)
+
+
+def _includes(item: Item, trial: Trial) -> bool:
+    same_rank = trial.rank == item.trial.rank
+    return same_rank and any(map(Reversal([item]).covers, trial.instances.chosen))
 
 
 def _problem(run: Observed) -> Outcome | None:

@@ -14,11 +14,12 @@ from coherence.audit import launch
 from coherence.audit.analysis import Analysis
 from coherence.audit.confirm.observed import Difference
 from coherence.audit.confirm.runs import Runs
-from coherence.audit.confirm.search import SPARE_SECONDS, Search
+from coherence.audit.confirm.search import SPARE_SECONDS, Audited, Search
 from coherence.audit.confirm.trials import Trial
 from coherence.audit.findings import Experiment, Outcome, Verdict
 from coherence.audit.folder import Folder
 from coherence.audit.output import names
+from coherence.audit.redact import redacted
 from coherence.audit.replay.report import RankReport
 from coherence.errors import InputError
 from coherence.report import output
@@ -62,7 +63,11 @@ class Session:
             f"application runs up to {count(most_runs, 'time')}. Some of these runs may compute "
             f"wrong results on purpose. Its output goes to {folder.path}/run-N.log."
         )
-        terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # The job is in a session of its own, so no signal reaches it but ours.
+        endings = signal.SIGTERM, signal.SIGHUP
+        handlers = {it: signal.getsignal(it) for it in endings}
+        for it in (it for it in endings if handlers[it] is not signal.SIG_IGN):
+            signal.signal(it, signal.default_int_handler)
         try:
             with folder.claimed() as check_claim:
                 for old in folder.path.glob("run-*.log"):
@@ -72,7 +77,8 @@ class Session:
             _say("Stopped. What was settled is kept, and another --confirm goes on with the rest.")
             return False
         finally:
-            signal.signal(signal.SIGTERM, terminate)
+            for it, handler in handlers.items():
+                signal.signal(it, handler)
         return True
 
     def _search(self, runs: Runs) -> None:
@@ -85,7 +91,12 @@ class Session:
         limit = SPARE_SECONDS + SLOWER * (run.seconds or UNKNOWN_SECONDS)
         search = Search(self.open, self.races, self.unstable, runs, self._describe, self._settle)
         failed = bool(run.exit_code) or any(it.failed for it in reports)
-        search.search(limit + size / DIGEST_BYTES_A_SECOND, failed)
+        words = [os.fsencode(word).decode(errors="replace") for word in runs.command]
+        builds = {
+            (it.path, it.size, it.changed) for each in reports for it in each.modules.values()
+        }
+        audited = Audited(failed, redacted(words) == run.command, builds)
+        search.search(limit + size / DIGEST_BYTES_A_SECOND, audited)
 
     def _trials(self, name: str) -> Iterator[Trial]:
         for stacks in self.analysis.groups[name]:
@@ -95,15 +106,15 @@ class Session:
 
     def _sort(self, name: str, trials: list[Trial], wanted: bool) -> None:
         verdict = self.analysis.verdicts.get(name)
-        for it in trials:
-            if it.pair.certainty == "race" or (verdict and verdict.pair == it.stacks):
-                self.races.append(it)
-        if not wanted:
-            return
-        if outcome := next(filter(None, map(self._untestable, trials)), None):
-            self.untestable[name] = outcome
-        else:
+        untestable = next(filter(None, map(self._untestable, trials)), None)
+        if wanted and not untestable:
             self.open += trials
+            return
+        if wanted and untestable:
+            self.untestable[name] = untestable
+        if not verdict or verdict.certainty != "cleared":
+            racy = (it for it in trials if it.pair.certainty != "note")
+            self.races += (it for it in racy if "atomics" not in it.pair.doubts)
 
     def _untestable(self, trial: Trial) -> Outcome | None:
         can_hold = trial.instances.complete and trial.instances.chosen and trial.rank in self.ranks
@@ -120,15 +131,11 @@ class Session:
                 "this audit does not tell which files the application writes, since it was cut "
                 "short or is from an older release. Audit again, or add --overwrite."
             )
-        written = {
-            path
-            for report in self.analysis.reports
-            for path, before in report.written.items()
-            if _was_written(path, before)
-        }
+        opened = self.folder.opened_for_writing()
+        written = {path for path, before in opened.items() if _was_written(path, before)}
         if written:
             raise InputError(
-                plain(f"the application wrote {some(sorted(written), MOST_FILES)}. ")
+                plain(f"the command wrote {some(sorted(written), MOST_FILES)}. ")
                 + "--confirm would write the same files again, perhaps with wrong results. "
                 "Move what you need to a safe place, and add --overwrite."
             )
@@ -141,7 +148,7 @@ class Session:
             first = it.block * it.digest.block_size
             return (
                 f"{start}, after {call}, the memory from {self._place(it.rank, where.allocation)} "
-                f"differs in the {it.digest.block_size:,} bytes from offset {first:,}"
+                f"differs within {it.digest.block_size:,} bytes of offset {first:,}"
             )
         if where.kind == "overwritten":
             return f"{start}, the GPU wrote into the message of {call}"

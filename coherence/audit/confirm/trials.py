@@ -8,6 +8,7 @@ from coherence.audit.confirm.instances import Buffer, Instance, Instances
 from coherence.audit.confirm.observed import Noise, Observed
 from coherence.audit.confirm.plan import Action, CallId, Row
 from coherence.audit.findings import Outcome
+from coherence.audit.replay import ranges
 from coherence.audit.replay.overlap import GRADES
 from coherence.audit.replay.pairs import Pair
 
@@ -27,6 +28,29 @@ class Trial:
     def bytes_are_known(self) -> bool:
         """Then only the order was in doubt."""
         return not set(GRADES).intersection(self.pair.doubts)
+
+    @property
+    def is_begun_only(self) -> bool:
+        """One turn leaves out every other step, and an own gate stands for no other instance."""
+        return bool(self.todo) and (self.turn == 1 or any(it.own_gate for it in self.todo))
+
+    def add_own_gates(self, offset: int) -> None:
+        """A transform and its inverse behind one gate would hide a reader between them. So one
+        instance of each buffer gets its own. `offset` puts pairs into different steps."""
+        for alike in by_buffer(self.instances.chosen).values():
+            it = alike[-1 - offset % len(alike)]
+            own = it.with_own_gate()
+            if it.hold == it.held:
+                self.instances.chosen.remove(it)
+            self.instances.chosen.append(own)
+
+    def shared_writes(self, baseline: Observed) -> set[str]:
+        """Large allocations in which both kernels may write the same bytes, unseen by samples."""
+        written, found = baseline.ranks[self.rank].written, set()
+        for it in (it for it in self.instances.chosen if not it.transfer):
+            ours, theirs = written.get(it.held.call, {}), written.get(it.other.call, {})
+            found |= {key for key in ours if ranges.both(ours[key], theirs.get(key, ()))}
+        return found & self.instances.large
 
     def baseline_rows(self) -> Iterator[Row]:
         """Whether a call changes memory takes two digests, so a few instances answer for all."""
@@ -53,6 +77,8 @@ def outcome(trials: Sequence[Trial], baseline: Observed, noise: Noise) -> Outcom
     """For the trials of one finding, when no run of theirs has differed."""
     if any(noise.reaches(it.instances.allocations, _sites(it)) for it in trials):
         return "other-calls" if noise.order else "noise"
+    if any(it.is_begun_only for it in trials):
+        return "no-runs"
     by_stacks = defaultdict(list)
     for trial in trials:
         by_stacks[trial.stacks].append(trial)

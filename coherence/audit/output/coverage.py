@@ -17,6 +17,7 @@ RUNTIMES = {
 LIMITS = (
     "Code that this run did not reach, with this input.",
     "The CPU's loads and stores to bytes that no watchpoint held.",
+    "A host function's own loads and stores, unless a watchpoint held those bytes.",
     "Races between ranks: a one-sided call or an IPC peer against the target's own work.",
     "Memory that a kernel reaches through a pointer that the audit never saw: one into memory "
     "from malloc, or in a table that changes after its samples.",

@@ -42,7 +42,7 @@ def _advice(finding: Finding, api: str) -> str:
         return f"{advice}, once the thread of {first} has made that call"
     if "string" in finding.doubts:
         return f"if the string reaches these bytes, {advice}"
-    if "polled" in finding.doubts:
+    if "flag" in finding.doubts:
         return f"{advice}, or check that the kernel calls __threadfence_system() before its flag"
     return advice
 

@@ -50,6 +50,10 @@ OUTCOMES: dict[Outcome, Explanation] = {
         "the application does not make the same calls in each run",
         "Make the run repeatable, with a fixed number of steps and fixed seeds, or check by hand.",
     ),
+    "other-program": Explanation(
+        "--confirm was given another command or another build than the audit",
+        "Audit that one first, or confirm with the audit's own.",
+    ),
     "timeout": Explanation(
         "a run of the experiment reached its time limit",
         "Audit and confirm a shorter run, or check by hand.",
@@ -77,11 +81,11 @@ OUTCOMES: dict[Outcome, Explanation] = {
         "no delay can reverse these calls, as with a free or within one graph", BY_HAND
     ),
     "with-race": Explanation(
-        "reversing these calls also reverses a race, which explains the difference",
-        "Fix that race, then audit and confirm again.",
+        "reversing these calls also reverses another finding, which may explain the difference",
+        "Fix that one, then audit and confirm again.",
     ),
     "no-runs": Explanation(
         "the runs were used up before this finding was settled",
-        "Run --confirm again, or give it more with --runs.",
+        "Run --confirm again, or give it more with --runs: a proof takes at least 4.",
     ),
 }

@@ -1,5 +1,6 @@
 """A library's descriptor races where another thread's set falls between a set and its launch."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -14,15 +15,17 @@ class Shared:
     """All by thread."""
 
     unused: dict[int, Doer] = field(default_factory=dict)  # its set, until its launch
+    set_at: dict[int, int] = field(default_factory=dict)
     spoilt: dict[int, Doer] = field(default_factory=dict)  # another thread's set since then
     # Its set before its latest launch, and when that was.
-    rounds: dict[int, tuple[Doer, Lane, int]] = field(default_factory=dict)
+    rounds: dict[int, tuple[Doer, Lane, float]] = field(default_factory=dict)
     rivals: dict[int, set[Doer]] = field(default_factory=dict)  # rounds not ordered before its set
 
 
 class Descriptors:
     def __init__(self, pairs: Pairs) -> None:
         self.pairs = pairs
+        self.released_at: dict[int, int] = {}  # by thread
         self._live: dict[int, Shared] = defaultdict(Shared)
 
     def add(self, call: Descriptor, number: int) -> None:
@@ -32,6 +35,7 @@ class Descriptors:
             del self._live[call.descriptor]
         elif call.what == "set":
             setter = it.unused[thread] = Doer(call.site, "set")
+            it.set_at[thread] = number
             it.rivals[thread] = {
                 rival
                 for rival, lane, launch in it.rounds.values()
@@ -41,7 +45,9 @@ class Descriptors:
             it.spoilt |= {other: setter for other in it.unused if other != thread}
         elif thread in it.unused:
             user = Doer(call.site, "kernel", blocking=False)
-            it.rounds[thread] = it.unused.pop(thread), host.lane, number
+            # A lock that was dropped since the set kept the next thread out only by chance.
+            dropped = self.released_at.get(thread, NEVER) >= it.set_at[thread]
+            it.rounds[thread] = it.unused.pop(thread), host.lane, math.inf if dropped else number
             if intruder := it.spoilt.pop(thread, None):
                 self.pairs.descriptor(intruder, user, ())
                 return

@@ -48,14 +48,17 @@ def grade(doubts: Collection[Doubt]) -> tuple[int, int]:
     return max((GRADES.index(it) for it in doubts if it in GRADES), default=-1), len(doubts)
 
 
+def points_into(kernel: Reach, other: Exact) -> bool:
+    return any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
+
+
 def _may_reach(kernel: Reach, other: Exact) -> bool:
     """A watchpoint speaks for the work that it was set for: a kernel's pointers and writes. And of
     memory that the runtime did not allocate, a kernel with other pointers shows only one byte."""
     in_reach = other.region.site is not None or kernel.anything
     if in_reach and (other.doer.action != "cpu" or not kernel.writes.samples):
         return True
-    pointed_to = any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
-    return pointed_to or bool(both(kernel.writes.changed, other.bytes))
+    return points_into(kernel, other) or bool(both(kernel.writes.changed, other.bytes))
 
 
 def _with_kernel(kernel: Reach, other: Exact) -> Overlap:

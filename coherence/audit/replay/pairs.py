@@ -10,7 +10,7 @@ from coherence.audit.findings import Certainty, Doubt, Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.flags import Flags
 from coherence.audit.replay.memory import Region
-from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap
+from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap, points_into
 from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
 from coherence.audit.trace.records import FIRST_RUNTIME_THREAD
@@ -187,7 +187,13 @@ def _surest(meetings: Collection[tuple[Touch, Touch]]) -> tuple[Overlap, Touch, 
         judged.append((found := overlap(old, new), old, new))
         if found.doubts in ((), ("atomics",)):
             break
-    return min(judged, key=lambda it: grade(it[0].doubts))
+    return min(judged, key=lambda it: (grade(it[0].doubts), not _points_into(*it[1:])))
+
+
+def _points_into(old: Touch, new: Touch) -> bool:
+    """Whether one is a kernel with a pointer to the other's very bytes."""
+    kernel, other = (old, new) if isinstance(old, Reach) else (new, old)
+    return isinstance(kernel, Reach) and isinstance(other, Exact) and points_into(kernel, other)
 
 
 def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:

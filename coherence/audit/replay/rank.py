@@ -97,8 +97,11 @@ class Replay:
                 self.pairs.flags.probed(record)
             case r.Release() | r.Acquire():
                 self.threads.add(record)
+                if isinstance(record, r.Release):
+                    self.descriptors.released_at[record.thread] = self.count
             case r.ThreadEnd(thread) if thread in self.engine.threads:
                 self.threads.end(thread)
+                self.descriptors.released_at.pop(thread, None)
                 self.queues.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)

@@ -1,6 +1,5 @@
 """What the replay of one trace gives. Its sites are still addresses."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +29,6 @@ class RankReport:
     not_modelled: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, Unseen] = field(default_factory=dict)  # by the module's path
     unknown_mpi: str | None = None
-    written: dict[str, int] = field(default_factory=dict)  # each file's time before that
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
     instances: dict[Pair, Instances] = field(default_factory=dict)  # for --confirm
@@ -64,8 +62,6 @@ class RankReport:
                 self.unknown_mpi = text(library)
             case r.Refused(reason):
                 self.refused = text(reason)
-            case r.Written(path, changed):
-                self.written.setdefault(os.fsdecode(path), changed)
             case r.Failed():
                 self.failed = self.failed or record
             case r.Start():

@@ -65,7 +65,7 @@ class Writes:
 
     def steady(self) -> Written:
         """What changed twice or more, and in every sample that watched it. Nothing if whole words
-        come and go: then a scalar or the data chooses the bytes, and no sample speaks for others."""
+        come and go: then a scalar or the data chooses the bytes of each launch."""
         moves = max(ranges.sizes(both(self.changed, self.unchanged)), default=0) >= LONGEST_NUMBER
         return Written(() if moves else without(self.twice, self.unchanged), self.coarse)
 

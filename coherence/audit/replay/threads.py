@@ -1,12 +1,14 @@
 """The order between host threads, as the recorder observed it."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 
 from coherence.audit.replay.host_functions import HostFunction
 from coherence.audit.trace.records import Acquire, Release
 from coherence.oracle.disputes import DisputingEngine
 
 MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair `possible`.
+ENDED = -1  # all such threads count as one
 
 
 class Threads:
@@ -28,11 +30,15 @@ class Threads:
                 self.engine.forget_release(record.key)
         elif record.thread in self.engine.threads:
             self.engine.release(record.thread, record.key)
-            keys = self._keys[record.thread]
-            keys.append(record.key)
-            if len(keys) > MOST_KEYS:
-                self.engine.forget_release(keys.popleft())
+            self._keep(record.thread, [record.key])
 
     def end(self, thread: int) -> None:
         self.engine.end(thread)
         self.host_functions.pop(thread, None)
+        self._keep(ENDED, self._keys.pop(thread, ()))
+
+    def _keep(self, thread: int, new: Iterable[int]) -> None:
+        keys = self._keys[thread]
+        keys += new
+        while len(keys) > MOST_KEYS:
+            self.engine.forget_release(keys.popleft())

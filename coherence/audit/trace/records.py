@@ -122,13 +122,6 @@ class Delayed(Part, tag="delayed", frozen=True):
     site: Number
 
 
-class Written(Part, tag="written", frozen=True):
-    """The application opens a file in a way that lets it write, or renames another to it."""
-
-    path: bytes
-    changed: int  # the file's time before that, in nanoseconds; 0 if there was no such file
-
-
 # Threads
 
 
@@ -197,8 +190,16 @@ class Overtook(About, tag="overtook", frozen=True):
     how: Literal["call", "receive", "send"]  # or its open request took the other order
 
 
+class ChangedBlocks(Part, frozen=True):
+    site: Number  # of the allocation
+    block_size: Size
+    edges: tuple[Size, ...]  # of runs, in units of which each block has 8
+
+
 class Changed(About, tag="changed", frozen=True):
     """It changed some bytes."""
+
+    where: tuple[ChangedBlocks, ...] = ()  # not given for a receive
 
 
 class Digest(About, frozen=True):
@@ -390,7 +391,7 @@ class NotModelled(Call, tag="not_modelled", frozen=True):
 
 
 Definition = Module | Site | Kernel | Layout
-Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed | Written
+Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
 OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled

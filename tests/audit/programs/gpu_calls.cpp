@@ -462,6 +462,16 @@ void cpu_reads_a_copy() {
   [[maybe_unused]] volatile int seen = pinned[0];  // later
 }
 
+void cpu_reads_what_a_thread_has_issued() {
+  std::thread([] {
+    GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
+    wait_unless_racy(one);
+  }).join();
+  int sum = 0;
+  for (int n = 0; n < N; n++) sum += ((volatile int*)pinned)[n];  // later
+  [[maybe_unused]] volatile int seen = sum;
+}
+
 void cpu_overwrites_a_source() {
   void* (*volatile fill)(void*, int, size_t) = memset;
   GPU(MemcpyAsync)(a, pinned, ROW, ANY_WAY, one);  // earlier
@@ -551,8 +561,8 @@ void run_all() {
         cuda_copy_to_pageable_memory, cuda_closing_free, file_written_from_a_pending_copy,
         file_read_into_a_source, cpu_reads_a_copy, cpu_overwrites_a_source, cpu_copies_a_copy,
         cpu_measures_a_string, cpu_polls_a_flag, cpu_in_a_host_function_on_the_wrong_stream,
-        cpu_reads_a_source, cpu_reads_what_a_kernel_writes, kernel_on_memory_from_malloc,
-        rows_that_a_scalar_selects}) {
+        cpu_reads_a_source, cpu_reads_what_a_kernel_writes, cpu_reads_what_a_thread_has_issued,
+        kernel_on_memory_from_malloc, rows_that_a_scalar_selects}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();
     GPU(DeviceSynchronize)();

@@ -83,7 +83,6 @@ inline void open_trace() {
 
 // A pipe or a script can hide the exit code from the audit.
 inline void record_exit(int status, void*) {
-  record_kept_paths();
   if (status % 256) record("failed", "exit", uint8_t(status));
 }
 
@@ -99,7 +98,6 @@ inline void start_trace(Api api) {
   std::optional<const char*> name;
   if (process_api != NO_API) name = process_api == HIP ? "hip" : "cuda";
   record("start", settings.rank, settings.job_size, name, runtime);
-  record_kept_paths();
 }
 
 inline bool is_internal(void* caller) {

@@ -1,5 +1,6 @@
 // Digests of the application's data, which --confirm compares between runs.
 #pragma once
+#include "changes.h"
 #include "copies.h"
 #include "plan.h"
 
@@ -40,15 +41,15 @@ inline uint64_t digest(const std::vector<Block>& blocks) {
 }
 
 struct AllocationDigest {
-  static constexpr size_t MOST_BLOCKS = 32, SMALLEST_BLOCK = 256, CHUNK = 1 << 24;
+  static constexpr size_t SMALLEST_BLOCK = 64, CHUNK = 1 << 24;
 
   uint32_t site;
   uint64_t nth;
   size_t block_size;
   std::vector<uint64_t> blocks;
 
-  explicit AllocationDigest(const Allocation& it) : site(it.site->number), nth(it.nth) {
-    for (block_size = SMALLEST_BLOCK; block_size * MOST_BLOCKS < it.size;) block_size *= 2;
+  AllocationDigest(const Allocation& it, size_t most_blocks) : site(it.site->number), nth(it.nth) {
+    for (block_size = SMALLEST_BLOCK; block_size * most_blocks < it.size;) block_size *= 2;
     blocks.resize((it.size + block_size - 1) / block_size);
     static std::vector<char> bytes;
     for (size_t start = 0; start < it.size; start += CHUNK) {
@@ -62,12 +63,32 @@ struct AllocationDigest {
     }
   }
 
-  bool operator==(const AllocationDigest& other) const { return blocks == other.blocks; }
   void pack(Packer& out) const { out.array(site, nth, block_size, blocks); }
 };
 
+// The blocks of one allocation that differ. The edges count the bytes of its digests.
+struct ChangedBlocks {
+  uint32_t site;
+  size_t block_size;
+  std::vector<size_t> edges;
+
+  void pack(Packer& out) const { out.array(site, block_size, edges); }
+};
+
+inline std::vector<ChangedBlocks> changed_blocks(const std::vector<AllocationDigest>& before,
+                                                 const std::vector<AllocationDigest>& after) {
+  std::vector<ChangedBlocks> found;
+  for (size_t n = 0; n < before.size() && before.size() == after.size(); n++) {
+    const auto &old = before[n].blocks, &now = after[n].blocks;
+    if (old.size() != now.size() || old == now) continue;
+    Change change({0, old.size() * sizeof old[0]}, (char*)old.data(), (char*)now.data());
+    found.push_back({before[n].site, before[n].block_size, change.edges});
+  }
+  return found;
+}
+
 // Of all that the open pairs can reach. Call it with the sampler's mutex, which a free waits for.
-inline std::vector<AllocationDigest> digest_memory() {
+inline std::vector<AllocationDigest> digest_memory(size_t most_blocks) {
   std::vector<const Allocation*> chosen;
   {
     Lock lock;
@@ -75,7 +96,7 @@ inline std::vector<AllocationDigest> digest_memory() {
       if (it.readable && the<Plan>().allocations.count(it.site->key)) chosen.push_back(&it);
   }
   std::vector<AllocationDigest> all;
-  for (const Allocation* it : chosen) all.emplace_back(*it);
+  for (const Allocation* it : chosen) all.emplace_back(*it, most_blocks);
   return all;
 }
 

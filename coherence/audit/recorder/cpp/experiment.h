@@ -40,8 +40,8 @@ class Experiment {
     if (gate) gate->extend();
     PerThread& own = threads[id.thread];
     own.memory_before.reset();
-    if (!gate && plan.has(id, Plan::COMPARE) && changes[id.site] < ENOUGH_CHANGES && finish_all())
-      own.memory_before = digest_memory();
+    if (!gate && plan.has(id, Plan::COMPARE) && finish_all())
+      own.memory_before = digest_memory(FINE);
     std::vector<uint64_t> reversals = plan.of(id, Plan::HOLD);
     if (reversals.empty() || !stream || stalled || timeouts[id.site] >= MOST_TIMEOUTS) return;
     if (gate) gate->open();  // its end has not come
@@ -124,7 +124,7 @@ class Experiment {
   static constexpr Gate::Time GATE_LIMIT{1000};
   static constexpr std::chrono::seconds FINISH_LIMIT{10};
   static constexpr int MOST_TIMEOUTS = 2;  // in a row, at one site
-  static constexpr int ENOUGH_CHANGES = 8;
+  static constexpr size_t COARSE = 32, FINE = 1 << 20;  // the most blocks of an allocation
 
   struct Exclusive : std::lock_guard<std::mutex> {
     Exclusive() : lock_guard(the<Sampler>().mutex) {}
@@ -167,11 +167,14 @@ class Experiment {
       if (!it.open) land(*message);
     }
     if (overtakes && done && gate->is_closed()) id.record("overtook", reversal, "call");
-    if (!gate && own.memory_before && *own.memory_before != digest_memory()) changed(id);
+    if (!gate && own.memory_before) {
+      auto changes = changed_blocks(*own.memory_before, digest_memory(FINE));
+      if (!changes.empty()) id.record("changed", changes);
+    }
     own.memory_before.reset();
     if (gate && is_planned(id, Plan::OPEN)) end_reversal();
     if (!gate && plan.has(id, Plan::DIGEST) && finish_all())
-      id.record("memory", own.sequence, digest_memory());
+      id.record("memory", own.sequence, digest_memory(COARSE));
   }
 
   // Lets the open receives of this reversal land, runs the held work, and reads its open sends.
@@ -184,7 +187,7 @@ class Experiment {
       if (!message.active || !is_planned(message.call, Plan::OVERTAKE)) continue;
       if (is_planned(message.call, Plan::READ_LATE)) sends.push_back(&message);
       if (message.writes.empty() || message.call.thread != this_thread().number) continue;
-      while (gate->is_closed() && !message.has_arrived()) std::this_thread::yield();
+      while (gate->is_closed() && !the<Arrivals>().look(message.request)) std::this_thread::yield();
       if (gate->is_closed()) early.emplace_back(message);
     }
     for (EarlyDelivery& it : early) it.note_bytes();
@@ -219,11 +222,6 @@ class Experiment {
     if (received != old) message.call.record("changed");
   }
 
-  void changed(const CallId& id) {
-    changes[id.site]++;
-    id.record("changed");
-  }
-
   // False if some work does not finish by itself, as when a kernel waits for the CPU.
   bool finish_all() {
     if (stalled) return false;
@@ -240,7 +238,7 @@ class Experiment {
   std::shared_ptr<Gate> gate;
   uint64_t reversal = 0;  // that the gate belongs to
   Site* held = nullptr;
-  std::map<Site*, int> timeouts, changes;
+  std::map<Site*, int> timeouts;
   bool stalled = false;
 };
 

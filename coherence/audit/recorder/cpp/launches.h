@@ -153,8 +153,11 @@ class Launch {
     std::vector<Target> targets;
     for (Word pointer : pointers) {
       Lock lock;
-      if (Allocation* it = the<Memory>().find(pointer); it && it->on_host)
-        targets.push_back({{pointer + (it->end() - 1 - pointer) / 2, pointer, it->end() - 1}, true});
+      Allocation* it = the<Memory>().find(pointer);
+      if (!it || !it->on_host) continue;
+      Word last = it->end() - 1, middle = pointer + (last - pointer) / 2;
+      targets.push_back({{pointer, pointer, pointer}, true});
+      targets.push_back({{middle, last, middle}, true});
     }
     call.watch(targets, stream);
   }

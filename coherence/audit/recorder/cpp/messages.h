@@ -1,7 +1,7 @@
-// MPI's transfers, and the calls that complete them.
+// MPI's transfers.
 #pragma once
 #include "datatypes.h"
-#include "delays.h"
+#include "requests.h"
 
 namespace recorder {
 
@@ -65,8 +65,6 @@ struct Buffers {
       if (peers[n]) add(buffer, counts[n], the<Mpi>().at(types, n), 0, displacements[n]);
   }
 };
-
-struct PersistentReceives : std::set<Handle> {};  // under --confirm
 
 // The table's rows say what a call reads and writes.
 class Transfer {
@@ -133,10 +131,11 @@ class Transfer {
     int64_t bytes = 0;
     if (writes.blocks.size() != 1 || mpi.elements(status, mpi.byte, &bytes) || bytes < 0) return;
     Block& block = writes.blocks[0];
-    if (!bytes) return writes.blocks.clear();
-    if (block.layout) return;
+    if (bytes && block.layout) return;
     block.rows = std::min(block.rows, (bytes + block.size - 1) / block.size);
     block.size = std::min<size_t>(block.size, bytes);
+    if (!bytes) writes.blocks.clear();
+    if (staged) staged->shorten(writes.blocks);
   }
 
   void write(const char* form, const void* request = nullptr) {
@@ -191,83 +190,6 @@ class Transfer {
   Text written_as;
   Handle handle = 0, window = 0;
   int target = 0;
-};
-
-// Made before the real call, which sets the handles to MPI_REQUEST_NULL.
-class Requests {
- public:
-  explicit Requests(Call& call) : call(call) {}
-
-  void keep(int count, const void* handles) {
-    for (int n = 0; handles && n < count; n++) all.push_back(the<Mpi>().at(handles, n));
-  }
-
-  void keep(Handle handle) { all.push_back(the<Mpi>().clean(handle)); }
-
-  void starting() {
-    call.may_write();
-    if (confirming) staged = the<Experiment>().starting(all);
-  }
-
-  void started() {
-    call.record("start_requests", call.site().number, all);
-    the<Overlaps>().issued({});
-    for (Handle handle : all) the<Overlaps>().posted(handle);
-    for (Handle handle : all)
-      if (Lock lock; confirming && the<PersistentReceives>().count(handle)) the<Polls>().posted(handle);
-    after_work(call, {{}, {}, {}, staged, true});
-  }
-
-  void freed() {
-    call.record("requests", "free", all);
-    the<Overlaps>().waited(all);
-    if (!confirming) return;
-    the<Experiment>().freed(all[0]);
-    the<Polls>().completed(all[0]);
-    Lock lock;
-    the<PersistentReceives>().erase(all[0]);
-  }
-
-  // Under --confirm, true if a test must say that nothing has arrived.
-  bool refused() {
-    if (Polls::are_steered(call)) due = the<Polls>().due_request(call, all);
-    return due == Polls::NONE;
-  }
-
-  // Of several requests, it leaves the real call only the one whose turn it is.
-  bool refused(int& count, void*& handles) {
-    if (refused() || due < 0) return due == Polls::NONE;
-    count = 1;
-    handles = (char*)handles + due * the<Mpi>().handle_size;
-    return false;
-  }
-
-  void completed() { complete(all); }
-
-  void completed(int count, int* indices) {
-    if (due >= 0 && count == 1 && indices[0] == 0) indices[0] = due;
-    std::vector<Handle> done;
-    for (int n = 0; n < count; n++)
-      if (size_t(indices[n]) < all.size()) done.push_back(all[indices[n]]);
-    if (!done.empty()) complete(done);
-  }
-
- private:
-  void complete(const std::vector<Handle>& done) {
-    call.record("requests", "complete", done);
-    waited(call, done);
-    if (!confirming) return;
-    for (Handle handle : done) {
-      the<Experiment>().completed(call, handle);
-      the<Polls>().completed(handle);
-    }
-  }
-
-  Call& call;
-  bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
-  std::vector<Handle> all;
-  int due = Polls::ANY;
-  Messages staged;
 };
 
 inline void flushed(Call& call, Handle window, std::optional<int> target = {}, bool freed = false) {

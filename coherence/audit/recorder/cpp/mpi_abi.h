@@ -33,7 +33,15 @@ struct Mpi {
   Symbol<int, Handle, int64_t*, int64_t*> true_extent{"PMPI_Type_get_true_extent_x"};
   Symbol<int, const void*, int, int*, Word, int, Handle, Handle> unpack{"PMPI_Unpack"};
   Symbol<int, Word, Handle, int64_t*> elements{"PMPI_Get_elements_x"};
+  Symbol<int, int, int, Handle, int*, Word> probe{"PMPI_Iprobe"};
   Symbol<int, Handle, int*, Status*> request_status{"PMPI_Request_get_status"};
+
+  // MPI moves messages only inside its calls.
+  void make_progress() const {
+    constexpr int ANY_TAG = -1;
+    int found = 0;
+    probe(any_source, ANY_TAG, world, &found, no_status);
+  }
 
   Handle clean(Handle given) const { return open_mpi ? given : uint32_t(given); }
 

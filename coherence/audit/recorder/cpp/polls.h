@@ -2,7 +2,7 @@
 // not before. So a program that goes by the order of arrival makes the same calls in each run.
 // coherence/audit/confirm/polls.py numbers them in the same way.
 #pragma once
-#include "mpi_abi.h"
+#include "arrivals.h"
 #include "plan.h"
 
 namespace recorder {
@@ -50,14 +50,12 @@ class Polls {
 
   // The index of the request whose turn it is, once that has arrived.
   int due_request(Call& call, const std::vector<Handle>& requests) {
-    int index = first_due(call, requests), done = 0;
-    Mpi::Status status;
-    if (index == NONE)  // MPI makes progress only inside its calls
-      for (Handle request : requests) the<Mpi>().request_status(request, &done, &status);
+    int index = first_due(call, requests);
+    if (index == NONE) the<Mpi>().make_progress();
     if (index < 0) return index;
-    for (auto start = Time::now(); !done && Time::now() - start < PATIENCE;)
-      if (the<Mpi>().request_status(requests[index], &done, &status)) break;
-    return done ? index : give_up();
+    for (auto start = Time::now(); Time::now() - start < PATIENCE;)
+      if (the<Arrivals>().look(requests[index])) return index;
+    return give_up();
   }
 
  private:

@@ -1,8 +1,8 @@
 // Under --confirm, MPI works on host copies of GPU buffers. So the recorder decides when a message
 // is read and when it lands, and no wait inside MPI keeps the order.
 #pragma once
+#include "arrivals.h"
 #include "digests.h"
-#include "mpi_abi.h"
 
 namespace recorder {
 
@@ -45,10 +45,12 @@ class Staged {
       for (Block& block : it.written) the<Copies>().write(block, it.shift);
   }
 
-  bool has_arrived() const {
-    int done = 0;
-    Mpi::Status status;
-    return the<Mpi>().request_status(request, &done, &status) || done;
+  // A blocking receive writes only as much as has arrived.
+  void shorten(const std::vector<Block>& arrived) {
+    if (writes.size() != 1 || arrived.size() > 1) return;
+    for (Copy& it : copies)
+      if (!it.written.empty()) it.written = arrived;
+    writes = arrived;
   }
 
   std::vector<Block> reads, writes;

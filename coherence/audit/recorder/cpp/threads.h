@@ -66,7 +66,6 @@ struct Thread {
 
   void begin_call(Text name = {}) {
     if (unknown_caller) module_of(Word(unknown_caller.exchange(nullptr)));
-    record_kept_paths();
     watchpoints.collect(number, name);
     if (has_new_targets())
       for (Target& it : the<SharedTargets>().since(shared_targets, number))

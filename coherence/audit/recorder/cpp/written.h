@@ -1,5 +1,5 @@
-// Which files the application writes. A signal handler may open one, so a path waits in fixed
-// memory until it can be recorded.
+// Which files the command writes: the application, and also the shell that starts it. They go into
+// a list of their own, since such a process has no trace. A signal handler may open a file too.
 #pragma once
 #include <climits>
 
@@ -7,60 +7,32 @@
 
 namespace recorder {
 
-class KeptPaths {
- public:
-  // True if it was there. Once the table is crowded, a path may be recorded again.
-  bool seen(Text path, bool add) {
-    uint64_t hash = stable_hash(path) | 1;
-    for (size_t probe = 0; probe < PROBES; probe++) {
-      auto& entry = hashes[(hash / 2 + probe) % HASHES];
-      uint64_t found = entry;
-      if (!found && (!add || entry.compare_exchange_strong(found, hash))) return false;
-      if (found == hash) return true;
-    }
-    return false;
+// True if this process has listed it. Once the table is crowded, a path may be listed again.
+inline bool is_listed(Text path, bool add) {
+  constexpr size_t HASHES = 1 << 16, PROBES = 32;
+  static std::atomic<uint64_t> hashes[HASHES];
+  uint64_t hash = stable_hash(path) | 1;
+  for (size_t probe = 0; probe < PROBES; probe++) {
+    auto& entry = hashes[(hash / 2 + probe) % HASHES];
+    uint64_t found = entry;
+    if (!found && (!add || entry.compare_exchange_strong(found, hash))) return false;
+    if (found == hash) return true;
   }
+  return false;
+}
 
-  void keep(Text path, uint64_t changed) {
-    size_t start = text_used.fetch_add(path.size());
-    if (start + path.size() > sizeof text) return;
-    size_t number = count++;
-    if (number >= MOST) return;
-    path.copy(text + start, path.size());
-    kept[number].path = text + start;
-    kept[number].changed = changed;
-    kept[number].size = path.size();
-    waiting = true;
-  }
-
-  void record_all() {
-    if (!waiting) return;
-    waiting = false;
-    for (size_t n = 0; n < std::min<size_t>(count, MOST); n++)
-      if (size_t size = kept[n].size.exchange(0))
-        record("written", std::string(kept[n].path, size), kept[n].changed);
-  }
-
- private:
-  static constexpr size_t MOST = 4096, HASHES = 1 << 16, PROBES = 32;
-
-  struct Kept {
-    const char* path;
-    std::atomic<size_t> size;  // 0 until the rest is there, and once it is recorded
-    uint64_t changed;
-  };
-
-  std::atomic<uint64_t> hashes[HASHES];
-  Kept kept[MOST];
-  char text[MOST * 256];
-  std::atomic<size_t> count, text_used;
-  std::atomic<bool> waiting;
-};
-
-inline KeptPaths kept_paths;
-
-inline void record_kept_paths() {
-  if (state == RECORDING) kept_paths.record_all();
+// An entry is the file's old time in nanoseconds, a space, the path and a zero. Each node has its
+// own list, since a shared file system may mix up appends.
+inline void add_to_list(Text path, unsigned long long changed) {
+  const char* folder = getenv("COHERENCE_AUDIT_TRACES");
+  char host[256] = {}, text[PATH_MAX + 32];
+  gethostname(host, sizeof host - 1);
+  if (!folder || snprintf(text, sizeof text, "%s/written.%s", folder, host) >= PATH_MAX) return;
+  int list = syscall(SYS_openat, AT_FDCWD, text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (list < 0) return;
+  int size = snprintf(text, sizeof text, "%llu %.*s", changed, int(path.size()), path.data());
+  syscall(SYS_write, list, text, size + 1);
+  close(list);
 }
 
 // Make it before the call, while the file still has its old time.
@@ -71,7 +43,7 @@ class WrittenPath {
     if (!given || !*given || (*given != '/' && !start_at(folder)) || !append(given)) return;
     for (Text start : {"/dev/", "/proc/", "/sys/"})
       if (starts_with(path(), start)) return;
-    if (contains(path(), "/__pycache__/") || kept_paths.seen(path(), false)) return;
+    if (contains(path(), "/__pycache__/") || is_listed(path(), false)) return;
     struct stat file = {};
     syscall(SYS_newfstatat, folder, given, &file, 0);  // `stat` needs glibc 2.33
     changed = std::max<int64_t>(file.st_mtim.tv_sec * 1000000000ll + file.st_mtim.tv_nsec, 0);
@@ -80,12 +52,9 @@ class WrittenPath {
 
   // If the call has succeeded.
   void keep() {
-    if (!wanted || kept_paths.seen(path(), true)) return;
+    if (!wanted || is_listed(path(), true)) return;
     Unnoticed unnoticed;
-    bool safe = !in_signal_handler();
-    if (safe && state == RECORDING) return record("written", std::string(path()), changed);
-    kept_paths.keep(path(), changed);
-    if (safe) record_kept_paths();  // the trace may have begun meanwhile
+    add_to_list(path(), changed);
   }
 
  private:

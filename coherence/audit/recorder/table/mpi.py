@@ -329,13 +329,13 @@ REQUESTS = (
     _row("Start", "void* request", KEEP_ONE + " it.starting();", "it.started();"),
     _row("Startall", SEVERAL, KEEP_ALL + " it.starting();", "it.started();"),
     _row("Request_free", "void* request", KEEP_ONE, "it.freed();"),
-    _row("Wait", "void* request, Word outcome", KEEP_ONE, always="it.completed();"),
-    _row("Waitall", f"{SEVERAL}, Word outcomes", KEEP_ALL, always="it.completed();"),
+    _row("Wait", "void* request, Word outcome", KEEP_ONE, always="it.completed(outcome);"),
+    _row("Waitall", f"{SEVERAL}, Word outcomes", KEEP_ALL, always="it.completed(outcomes);"),
     _row(
         "Waitany",
         f"{SEVERAL}, int* index, Word outcome",
         f"{KEEP_ALL} {IN_TURN};",
-        "it.completed(1, index);",
+        "it.completed(1, index, outcome);",
         OR_FAILED,
     ),
     *(
@@ -343,7 +343,7 @@ REQUESTS = (
             name,
             f"{SEVERAL}, int* done, int* indices, Word outcomes",
             f"{KEEP_ALL} {steering}",
-            "it.completed(*done, indices);",
+            "it.completed(*done, indices, outcomes);",
             OR_FAILED,
         )
         for name, steering in (
@@ -355,21 +355,21 @@ REQUESTS = (
         "Test",
         "void* request, int* flag, Word outcome",
         f"{KEEP_ONE} if (it.refused()) return *flag = 0;",
-        "if (*flag) it.completed();",
+        "if (*flag) it.completed(outcome);",
         OR_FAILED,
     ),
     _row(
         "Testall",
         f"{SEVERAL}, int* flag, Word outcomes",
         f"{KEEP_ALL} if (it.refused()) return *flag = 0;",
-        "if (*flag) it.completed();",
+        "if (*flag) it.completed(outcomes);",
         OR_FAILED,
     ),
     _row(
         "Testany",
         f"{SEVERAL}, int* index, int* flag, Word outcome",
         f"{KEEP_ALL} if ({IN_TURN}) return *index = {UNDEFINED}, *flag = 0;",
-        "if (*flag) it.completed(1, index);",
+        "if (*flag) it.completed(1, index, outcome);",
         OR_FAILED,
     ),
     _row(

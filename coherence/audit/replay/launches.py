@@ -8,7 +8,7 @@ from coherence.audit.replay import ranges
 from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.queues import Graph, Live
 from coherence.audit.replay.reach import Pointers
-from coherence.audit.replay.samples import Writes, Written
+from coherence.audit.replay.samples import Measurement, Writes
 from coherence.audit.replay.touches import Doer, Exact, Reach, Step, step
 from coherence.audit.trace.records import Launch, Order, Work
 from coherence.program import Event, Stream
@@ -19,7 +19,7 @@ class Launched:
     """One launch, with what samples have shown of launches like it."""
 
     def __init__(
-        self, pointers: Pointers, call: Launch, live: Live, writes: Writes, own: Written | None
+        self, pointers: Pointers, call: Launch, live: Live, writes: Writes, own: Measurement | None
     ) -> None:
         self.pointers, self.call, self.live = pointers, call, live
         self.memory: AddressSpace = pointers.memory

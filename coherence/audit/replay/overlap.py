@@ -67,7 +67,7 @@ def _with_kernel(kernel: Reach, other: Exact) -> Overlap:
     for written in _sure(kernel):
         if written.proves(bytes_):
             return Overlap(other.region, both(written.bytes, bytes_), modes, other.doubts)
-    if Written(kernel.writes.changed, kernel.writes.coarse).proves(bytes_):
+    if kernel.writes.ever().proves(bytes_):
         return Overlap(other.region, both(kernel.writes.changed, bytes_), modes, ("varies",))
     if other.mode == "read":
         return Overlap(other.region, other.bytes, modes, ("unmeasured",))
@@ -101,8 +101,7 @@ def _common(old: Reach, new: Reach) -> frozenset[Region]:
 def _written_by_both(old: Reach, new: Reach, region: Region) -> Ranges:
     """Launches from one line often differ in an offset, so what some of them wrote is no sign."""
     first, second = (
-        _sure(it) if old.writes is new.writes else [Written(it.writes.changed, it.writes.coarse)]
-        for it in (old, new)
+        _sure(it) if old.writes is new.writes else [it.writes.ever()] for it in (old, new)
     )
     common = both(both(old.share, new.share), region.bounds)
     for one in first:
@@ -119,5 +118,5 @@ def _changed(kernel: Reach, region: Region) -> Ranges:
 
 def _sure(kernel: Reach) -> list[Written]:
     """Launches that show no pointer may differ in others, so each speaks for itself alone."""
-    own = [kernel.own] if kernel.own else []
+    own = [kernel.own.written] if kernel.own else []
     return [*own, kernel.writes.steady()] if kernel.pointers else own

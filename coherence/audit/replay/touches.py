@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from coherence.audit.findings import Action, Doubt, Queue
 from coherence.audit.replay.memory import TOP, Region
 from coherence.audit.replay.ranges import Ranges
-from coherence.audit.replay.samples import Writes, Written
+from coherence.audit.replay.samples import Measurement, Writes
 from coherence.program import Stream
 from coherence.program.effects import Access, Effect, Mode, Op
 
@@ -59,7 +59,7 @@ class Reach:
     kind: str
     pointers: tuple[int, ...]
     writes: Writes
-    own: Written | None = None  # if this very launch was sampled
+    own: Measurement | None = None  # if this very launch was sampled
     anything: bool = False  # it shows no pointer to an allocation
     share: Ranges = (0, TOP)  # a sample is of a whole graph, and this part is this kernel's
     mode: ClassVar[Mode] = "write"

@@ -16,14 +16,15 @@ inline void delay_if_forced(Call& call, Stream stream) {
 }
 
 // `kernel` is the site of a launch.
-inline void before_work(Call& call, Stream stream, Site* kernel = nullptr) {
+inline void before_work(Call& call, Stream stream, Site* kernel = nullptr,
+                        const std::vector<Word>& pointers = {}) {
   stream = call.stream(stream);
   call.may_write();
   uint64_t device = 1ull << call.thread->device % 64;
   if (!(devices_used & device)) devices_used |= device;
   if (captures) return;
   if (the<Settings>().measuring())
-    the<Overlaps>().issued(stream, kernel);
+    the<Overlaps>().issued(stream, kernel, pointers);
   else if (the<Settings>().confirming())
     the<Experiment>().before(call, stream);
   else

@@ -91,7 +91,7 @@ class Launch {
   void begin(Stream on) {
     stream = call.stream(on);
     Site& site = call.site();
-    before_work(call, on, &site);
+    before_work(call, on, &site, pointers);
     if (!the<Settings>().measuring()) return;
     Word names[] = {site.number, kernel_number, graph_handle};
     Text all((const char*)pointers.data(), pointers.size() * sizeof(Word));

@@ -150,7 +150,7 @@ class Transfer {
     Word waited_by = request ? handle : window;
     if (in_allocation(reads) || in_allocation(writes)) {
       the<Overlaps>().issued({});
-      if (written_as == "pending") the<Overlaps>().posted(waited_by);
+      if (written_as == "pending") the<Overlaps>().posted(waited_by, {reads.buffer, writes.buffer});
     }
     if (written_as == "pending")
       call.watch(first_of(writes.blocks), first_of(reads.blocks), waited_by);

@@ -8,9 +8,10 @@ namespace recorder {
 class Overlaps {
  public:
   // With no stream, the host makes the access. `kernel` is the site of a launch.
-  void issued(std::optional<Stream> stream, Site* kernel = nullptr) {
+  void issued(std::optional<Stream> stream, Site* kernel = nullptr,
+              const std::vector<Word>& pointers = {}) {
     Lock lock;
-    bool beside = !requests.empty();
+    bool beside = kernel && !kernel->overlaps && may_reach_a_request(pointers);
     for (auto& [other, sites] : unfinished) {
       if (other == stream) continue;
       beside = true;
@@ -22,9 +23,10 @@ class Overlaps {
     if (kernel && !(kernel->overlaps |= beside)) sites.insert(kernel);
   }
 
-  void posted(Word request) {
+  // `buffers` is empty if they are not known.
+  void posted(Word request, const std::vector<Word>& buffers = {}) {
     Lock lock;
-    requests.insert(request);
+    requests[request] = buffers;
   }
 
   // Of streams or of requests.
@@ -39,8 +41,23 @@ class Overlaps {
   }
 
  private:
+  bool may_reach_a_request(const std::vector<Word>& pointers) const {
+    constexpr size_t MOST_SEARCHED = 32;
+    if (requests.empty()) return false;
+    Memory& memory = the<Memory>();
+    if (pointers.empty() || !memory.symbols.empty() || requests.size() > MOST_SEARCHED) return true;
+    for (Word pointer : pointers) {
+      Allocation* home = memory.find(pointer);
+      if (!home || !home->pointers.empty()) return true;
+      auto inside = [&](Word buffer) { return buffer - home->start < home->size; };
+      for (auto& [request, buffers] : requests)
+        if (buffers.empty() || std::any_of(buffers.begin(), buffers.end(), inside)) return true;
+    }
+    return false;
+  }
+
   std::map<Stream, std::set<Site*>> unfinished;
-  std::set<Word> requests;
+  std::map<Word, std::vector<Word>> requests;
 };
 
 // Both only decide where samples and watchpoints are spent.

@@ -29,8 +29,8 @@ class Watchpoints {
     for (Slot& slot : slots) clear(slot);
   }
 
-  // Takes one of its bytes, by turns, and a second if a watchpoint is idle. False if all are in
-  // better use.
+  // Takes one of its bytes, by turns, and the others if watchpoints are idle. False if all four
+  // hold more important bytes.
   bool watch(Target target, uint64_t turn) {
     if (refused) return false;
     Watch wanted{target.bytes[turn % 3], target.written, 4 + 2 * target.written + 4 * target.likely,
@@ -45,10 +45,11 @@ class Watchpoints {
       static_cast<Watch&>(*chosen) = wanted;
     else
       arm(*chosen, wanted);
-    Word other = target.bytes[(turn + 1) % 3];
-    auto has_other = [&](Slot& it) { return it.address == other; };
-    if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
-      arm(idle, {other, target.written, 1, target.waited_by, armed});
+    for (Word other : {target.bytes[(turn + 1) % 3], target.bytes[(turn + 2) % 3]}) {
+      auto has_other = [&](Slot& it) { return it.address == other; };
+      if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
+        arm(idle, {other, target.written, 1, target.waited_by, armed});
+    }
     return true;
   }
 

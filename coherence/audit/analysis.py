@@ -9,6 +9,7 @@ from coherence import __version__
 from coherence.audit import gaps, silence
 from coherence.audit.findings import Audit, Verdict
 from coherence.audit.folder import Folder, Run, read_or
+from coherence.audit.known import mark_known
 from coherence.audit.merge import Merger, addresses
 from coherence.audit.redact import redacted
 from coherence.audit.replay.rank import Replay, replay
@@ -16,6 +17,7 @@ from coherence.audit.replay.report import RankReport
 from coherence.audit.symbols import Symbols
 from coherence.audit.workers import replay_all
 from coherence.errors import NotReady
+from coherence.results.known import Known
 
 Contract = Literal["hip", "cuda"] | None
 
@@ -34,13 +36,18 @@ class Analysis:
         symbols = Symbols(folder.symbols, addresses(self.reports))
         self.merger = Merger(self.reports, symbols, self.api)
         self.groups = self.merger.groups()
-        stored = read_or(folder.verdicts, dict[str, Verdict], {})
-        # Under another API's rules, the same calls may be a race already, or a note.
-        self.verdicts = {
-            name: stored[name]
-            for name, group in self.groups.items()
-            if name in stored and group[0].certainty == "possible"
-        }
+        self.verdicts = read_or(folder.verdicts, dict[str, Verdict], {})
+
+    def judged(self, known: Known) -> Audit:
+        """Entries for a race's own pairs must not also accept a `possible` that has joined it."""
+        audit = self.audit()
+        mark_known(audit, known)
+        for it in audit.findings:
+            by_pairs = it.accepted and not known.entry_for_finding(it.id, it.certainty)
+            if by_pairs and len(self.groups[it.id]) > len(it.pairs):
+                self.merger.set_apart(self.groups, it.id)
+                return self.judged(known)
+        return audit
 
     def audit(self) -> Audit:
         return Audit(

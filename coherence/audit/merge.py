@@ -65,6 +65,13 @@ class Merger:
                 by_id.setdefault(name, Stacks(name, lines)).found.append((at, pair))
         return {_id(group): group for group in by_missing_wait(by_id.values())}
 
+    def set_apart(self, groups: dict[str, Group], name: str) -> None:
+        """Makes findings of their own of the less sure pairs in that group."""
+        members = groups.pop(name)
+        sure = [it for it in members if it.certainty == members[0].certainty]
+        rest = by_missing_wait(it for it in members if it not in sure)
+        groups |= {_id(group): group for group in (sure, *rest)}
+
     def findings(self, groups: dict[str, Group], verdicts: Mapping[str, Verdict]) -> list[Finding]:
         found = [self._finding(name, group, verdicts.get(name)) for name, group in groups.items()]
         found.sort(key=lambda it: CERTAINTIES.index(it.certainty))
@@ -108,6 +115,8 @@ class Merger:
         frame = self.place(at, pair.earlier.site, kernel).frame
         if frame and frame.function and not pair.later.queue:  # one function may pack each side
             lines = f"{frame.function} {pair.earlier.queue and pair.earlier.queue.number}", lines[1]
+        if pair.either_order and later < earlier:
+            earlier, later = later, earlier
         return _digest(first_line + second_line if one_sum else earlier + later), lines
 
     def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
@@ -118,6 +127,8 @@ class Merger:
         return whole, [(call, frames[:1]) for call, frames in whole]
 
     def _finding(self, name: str, group: Group, verdict: Verdict | None) -> Finding:
+        if group[0].certainty != "possible":  # as under another API's rules
+            verdict = None
         lead = next((it for it in group if verdict and it.id == verdict.pair), group[0])
         at, pair = lead.surest
         as_sure = [it for it in group if it.certainty == lead.certainty]

@@ -124,7 +124,7 @@ def _audit(args: argparse.Namespace) -> int:
             check_writable(args.write_known)
         if command:
             launch.record(command, folder, settings, check_claim)
-        audit = analyse(source, args.api).audit()
+        audit = analyse(source, args.api).judged(known)
         check_claim()
         return _conclude(audit, known, Paths(folder, args.known, args.write_known))
 
@@ -138,8 +138,7 @@ def _confirm(
         if args.write_known:
             check_writable(args.write_known)
         analysis = analyse(folder, contract, Planner)
-        audit = analysis.audit()
-        mark_known(audit, known)
+        audit = analysis.judged(known)
         # What has been tried comes again only once nothing else is left.
         wanted = status.to_confirm(audit) or status.open_findings(audit, "possible")
         wanted += (it for it in status.open_findings(audit, "possible") if not it.experiment)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from audit import made_up
+from audit.tracing import Trace
 
 from coherence.audit.findings import Gap
 from coherence.audit.known import mark_known
@@ -23,7 +24,7 @@ BOTH = "--known", "k.toml", "--write-known", "k.toml"
 
 
 def analysing(found):
-    return lambda *_: SimpleNamespace(audit=lambda: found)
+    return lambda *_: SimpleNamespace(judged=lambda known: found)
 
 
 @pytest.fixture
@@ -189,3 +190,21 @@ def test_names_from_the_application_stay_text(tmp_path):
     write_known(made, path := tmp_path / "k.toml")
     assert ids(path) == [made_up.ODD.replace("\udc80", "?"), made.gaps[0].id]
     assert all(line.isprintable() for line in path.read_text("utf-8").split("\n"))
+
+
+def test_an_accepted_race_does_not_accept_a_possible_that_joins_it(tmp_path):
+    def judged(with_kernel, known):
+        t = Trace()
+        a, b, s = t.alloc(), t.alloc(), t.stream()
+        t.memset(a, s, at=1)
+        if with_kernel:
+            t.launch(s, b, at=2)
+        t.send(a, at=3)
+        t.receive(b, at=4)
+        mark_known(found := t.analysis(tmp_path).judged(known), known)
+        return found
+
+    (race,) = judged(False, Known()).findings
+    assert len(judged(True, Known()).findings) == 1
+    found = judged(True, Known([KnownFault(race.id, "seen")])).findings
+    assert [(it.certainty, it.accepted) for it in found] == [("race", True), ("possible", False)]

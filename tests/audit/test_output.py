@@ -62,7 +62,7 @@ FIXES = {
     "(stream 2) before halo.cpp:88, once the thread of halo.cpp:85": finding(doubts=["threads"]),
     "in place of hipEventDisableSystemFence": finding(doubts=["visibility", "no-fence"]),
     "if the string reaches these bytes, call": finding(later=made_up.cpu(), doubts=["string"]),
-    "calls __threadfence_system()": finding(later=made_up.cpu(), doubts=["polled"]),
+    "calls __threadfence_system()": finding(later=made_up.cpu(), doubts=["flag"]),
     "(stream 2) before halo.cpp:88": finding(later=FWRITE),
     "a barrier or a join of the threads": finding(made_up.cpu("write"), doubts=["threads"]),
     "after the graph launch at halo.cpp:60": finding(kernel(**IN_GRAPH), kernel("read", ONE)),

@@ -156,3 +156,41 @@ def test_samples_speak_for_other_launches_only_if_the_writes_stay_in_place(t, st
     t.launch(s, a, at=1)
     t.send(a + 192, at=2)
     assert found(t) == {(1, 2): how}
+
+
+def test_an_upload_replaces_only_the_entries_that_it_covers(t):
+    table, a, b, c = (t.alloc() for _ in range(4))
+    t.table(table, a, b, size=16)
+    t.table(table, c, size=8)
+    assert reached(t, [table], [a, b, c]) == [a, b, c]
+    t.table(table, a, size=16)
+    assert reached(t, [table], [a, b, c]) == [a]
+
+
+def test_a_kernel_reaches_a_symbol_that_is_named_only_later(t):
+    t.launch(t.stream(), t.alloc(), at=1)
+    t.copy(t.alloc("pinned"), t.symbol(), t.stream(), at=2)
+    assert found(t) == {(1, 2): OPEN}
+
+
+def test_a_sample_clears_no_access_of_the_cpu(t):
+    a = t.alloc("pinned")
+    t.launch(t.stream(), a, sample=sample(a, changed=(0, 64)), at=1)
+    t.cpu(a + 1024, store=True, at=2)
+    assert found(t) == {(1, 2): "possible kernel-reads"}
+
+
+def test_a_string_function_that_stores_is_a_race(t):
+    t.copy(t.alloc(), name := t.alloc("pinned"), t.stream(), at=1)
+    t.cpu(name, store=True, in_string_function=True, at=2)
+    assert found(t) == {(1, 2): "race"}
+
+
+@pytest.mark.parametrize(("polled", "how"), [(True, "possible flag"), (False, "race")])
+def test_a_flag_among_its_data_counts_once_a_probe_shows_the_poll(t, polled, how):
+    a = t.alloc("pinned")
+    t.launch(t.stream(), a, sample=sample(a, changed=(0, 68)), at=1)
+    t.cpu(a, at=3)
+    t.cpu(a + 64, at=2)
+    t.probe(polled, at=2)
+    assert found(t) == {(1, 2): how, (1, 3): how}

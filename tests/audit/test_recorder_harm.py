@@ -182,3 +182,14 @@ def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
     exported = subprocess.check_output(words, text=True).split()
     names = {it.partition("@")[0] for it in exported} - set(VERSIONS.values())
     assert names == {*OF_LIBC, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)}
+
+
+def test_the_search_for_pointers_stays_inside_a_packed_source(audit, tmp_path):
+    library, app = tmp_path / "libamdhip64.so", tmp_path / "app"
+    for words in (
+        ("-shared", "-fPIC", PROGRAMS / "idle_runtime.c", "-o", library),
+        (PROGRAMS / "packed_face.c", library, "-o", app),
+    ):
+        subprocess.run([need("gcc"), *words], check=True)
+    ran = audit(app)
+    assert (ran.code, ran.found["coverage"]["calls"]) == (0, 2), ran.output

@@ -6,7 +6,7 @@ import pytest
 from audit.tracing import Trace, block, found, sample
 
 from coherence import Program
-from coherence.audit.replay import pending, ranges
+from coherence.audit.replay import backlog, ranges
 from coherence.audit.status import exit_code
 from coherence.audit.trace import records as r
 from coherence.oracle import analyse
@@ -466,7 +466,7 @@ def test_a_graphs_branches_race(t, forked_first):
 
 
 def test_what_is_dropped_past_the_limit_is_counted(t, tmp_path, monkeypatch):
-    monkeypatch.setattr(pending, "MOST_PENDING", 256)
+    monkeypatch.setattr(backlog, "MOST_PENDING", 256)
     a, s = t.alloc(), t.stream()
     for n in range(512):
         t.memset(block(a + n, 1), s)

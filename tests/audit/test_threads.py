@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 import pytest
 from audit.tracing import Trace, found
 
-from coherence.audit.replay import pending, steps, threads
+from coherence.audit.replay import backlog, steps, threads
 from coherence.audit.replay.rank import Replay
 from coherence.audit.replay.report import RankReport
 from coherence.audit.trace import records as r
@@ -308,7 +308,7 @@ def test_the_clocks_do_not_grow_with_the_steps(tmp_path, each_step):
 def test_the_whole_state_stays_within_its_limits(tmp_path, monkeypatch, each_step):
     for module, limit in (
         (threads, "MOST_KEYS"),
-        (pending, "MOST_PENDING"),
+        (backlog, "MOST_PENDING"),
         (steps, "MOST_KEPT"),
         (engine, "MOST_IDLE_LANES"),
     ):
@@ -326,3 +326,15 @@ def test_the_whole_state_stays_within_its_limits(tmp_path, monkeypatch, each_ste
         return sum(len(each) for each in seen.values() if isinstance(each, dict | list | set))
 
     assert entries(400) - entries(100) < 100
+
+
+def test_the_id_does_not_depend_on_which_thread_came_first(tmp_path):
+    def ids(order):
+        t = Trace()
+        a = t.alloc()
+        for thread in order:
+            with t.on(thread):
+                t.memset(a, t.stream(), at=thread)
+        return [it.id for it in t.audit(tmp_path).findings]
+
+    assert ids([1, 2]) == ids([2, 1]) != []

@@ -68,8 +68,8 @@ class Trace:
         self.add(r.Allocate, self.site("MemcpyToSymbol", 99), start, size, "device", None, True)
         return start
 
-    def table(self, start, *pointers, uploaded=True):
-        self.records.append(r.Table(start, pointers, uploaded))
+    def table(self, start, *pointers, uploaded=True, size=64):
+        self.records.append(r.Table(start, pointers, uploaded, size))
 
     def free(self, start, stream=None, at=0):
         self.add(r.Free, self.site("Free", at), start, stream)

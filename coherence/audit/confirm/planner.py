@@ -52,6 +52,7 @@ class Planner(Replay):
     def __init__(self, report: RankReport, contract: str) -> None:
         super().__init__(report, contract)
         self.pairs.on_meeting = self._met
+        self.pending.most_alike = None  # each launch that a gate must hold
         self._now = Moment(0, CallId(0, "0", 0))
         self._last_send = self._last_work = self._exchanges = 0
         self._step: tuple[Step, Request | None] | None = None

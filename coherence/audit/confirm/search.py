@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,11 +10,11 @@ from msgspec.structs import replace
 from coherence.audit.confirm import trials
 from coherence.audit.confirm.observed import Difference, Noise, Observed
 from coherence.audit.confirm.plan import Action, Row
+from coherence.audit.confirm.result import Result
 from coherence.audit.confirm.runs import NoRunsLeft, Runs
 from coherence.audit.confirm.schedule import Item, Reversal, Schedule, items_of, rows, schedule
 from coherence.audit.confirm.trials import Trial
 from coherence.audit.findings import Experiment, Outcome, Verdict
-from coherence.audit.replay.overlap import grade
 from coherence.report.words import count
 
 MOST_TURNS = 4
@@ -29,45 +28,6 @@ class Audited(NamedTuple):
     failed: bool
     same_command: bool
     builds: set[tuple[bytes, int, int]]  # each module's path, size and time
-
-
-@dataclass
-class Result:
-    """A run with reversals, held against the baseline. Noise is left out."""
-
-    planned: Schedule
-    run: Observed
-    differences: list[Difference]
-    failure: bool  # it failed and the baseline did not, or the reverse
-    other_calls: bool
-
-    @property
-    def differs(self) -> bool:
-        return bool(self.differences) or self.failure or self.other_calls
-
-    @property
-    def firsts(self) -> list[Difference]:
-        """Each rank's first digest that differs, in all its allocations."""
-        first: dict[int, object] = {}
-        return [
-            it
-            for it in self.differences
-            if first.setdefault(it.rank, it.digest.where[:2]) == it.digest.where[:2]
-        ]
-
-    @property
-    def origins(self) -> list[Difference]:
-        """A rank whose first difference came in a message is not where it began."""
-        own = [it for it in self.firsts if it.digest.where.kind != "received"] or self.firsts
-        return sorted(own, key=lambda it: it.digest.reversal)
-
-    @property
-    def reversals(self) -> int:
-        return sum(len({number for _, number, _ in it.overtook}) for it in self.run.ranks.values())
-
-    def reversal_before(self, it: Difference) -> Reversal | None:
-        number = it.digest.reversal
-        return self.planned[it.rank][number] if number >= 0 else None
 
 
 class Search:
@@ -226,7 +186,7 @@ class Search:
 
     def _narrow(self, result: Result) -> None:
         """Runs each suspect alone, until one gives that difference again."""
-        suspects = list(dict.fromkeys(it.trial.finding for it in self._suspects(result)))
+        suspects = list(dict.fromkeys(it.trial.finding for it in result.suspects()))
         if no_proof := self._no_proof(result):
             self._settle_all(suspects, no_proof)
             return
@@ -260,15 +220,6 @@ class Search:
         all_ = dict.fromkeys([*suspects, *(other for each in inside.values() for other in each)])
         return sorted(all_, key=lambda name: len(inside.get(name, ())))
 
-    def _suspects(self, result: Result) -> list[Item]:
-        """What was reversed just before the first difference, the likeliest first."""
-        found: list[Item] = []
-        for it in result.origins:
-            if reversal := result.reversal_before(it):
-                changed = {each.digest.where.allocation for each in result.firsts}
-                found += sorted(reversal.items, key=lambda item: _likelihood(item, it, changed))
-        return found or items_of(result.planned)
-
     def _no_proof(self, result: Result) -> Outcome | None:
         firsts = result.firsts
         if any(it.digest.where.allocation in self.unstable for it in firsts):
@@ -286,13 +237,13 @@ class Search:
             self._settle(name, no_proof)
         elif not by_data and not (result.failure and alone.failure):
             self._settle(name, "noise")
-        elif self._includes_a_race(alone):
+        elif alone.includes(self.races):
             self._settle(name, "with-race")
         elif not by_data and not alone.reversals:  # the delay alone made it fail
             self._settle(name, "not-reversed")
         else:
             evidence = self.describe(alone.origins[0]) if by_data else _failure(alone.run)
-            suspects = self._suspects(alone)
+            suspects = alone.suspects()
             outcome: Outcome = "differs" if by_data else "fails"
             verdict = self._prove(suspects[0].trial, outcome, alone.reversals, evidence)
             pairs = dict.fromkeys(it.trial.stacks for it in suspects)
@@ -308,18 +259,6 @@ class Search:
                 if self._reverse(schedule(tight)).differs:
                     self._keep(name, replace(verdict, pair=items[0].trial.stacks))
                     break
-
-    def _includes_a_race(self, result: Result) -> bool:
-        """Holding a stream back reverses all pairs behind the gate."""
-        planned = [(rank, it) for rank, each in result.planned.items() for it in each]
-        before = [(it.rank, each) for it in result.origins if (each := result.reversal_before(it))]
-        return any(
-            reversal.covers(it)
-            for rank, reversal in before or planned
-            for race in self.races
-            if race.rank == rank
-            for it in race.instances.chosen
-        )
 
     # Verdicts
 
@@ -351,23 +290,6 @@ def _problem(run: Observed) -> Outcome | None:
     if "unfinished" in run.spoilt:
         return "unfinished"
     return "spoilt" if run.spoilt else None
-
-
-def _likelihood(item: Item, first: Difference, changed: set[str]) -> tuple[object, ...]:
-    """A difference in a message points to its call, and one in memory to a kernel that writes there
-    and reads what the other call wrote. A short reversal lies within each longer one."""
-    trial, it = item
-    where = first.digest.where
-    call, buffer = it.transfer or (None, None)
-    if where.kind == "memory":
-        fits = (not buffer or buffer.mode == "write"), bool(changed & trial.instances.written)
-    else:
-        fits = (
-            call == where.call,
-            bool(buffer and (buffer.mode == "read") == (where.kind == "sent")),
-        )
-    span = max(it.held, it.other).position - it.held.position
-    return -sum(fits), grade(trial.pair.doubts), span, -it.held.position
 
 
 def _failure(run: Observed) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from coherence.audit.replay import ranges
 from coherence.audit.replay.memory import AddressSpace, Region
@@ -102,6 +103,20 @@ class Launched:
         for region in regions:
             by_kind[region.kind].append(region)
         return [
-            Reach(doer, frozenset(alike), kind, arguments, self.writes, self.own, self.reaches_all)
+            Reach(
+                doer,
+                _shared(frozenset(alike)),
+                kind,
+                arguments,
+                self.writes,
+                self.own,
+                self.reaches_all,
+            )
             for kind, alike in sorted(by_kind.items(), key=lambda it: it[0])
         ]
+
+
+@lru_cache(maxsize=64)
+def _shared(regions: frozenset[Region]) -> frozenset[Region]:
+    """One copy for all launches that reach the same thousand patches."""
+    return regions

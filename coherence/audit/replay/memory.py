@@ -21,6 +21,7 @@ class Region:
     kind: str
     device: int = 0
     site: int | None = None  # None: all memory that the runtime did not allocate
+    symbol: bool = False  # constant memory or a `__device__` variable
     freed: bool = False
 
     @property
@@ -39,7 +40,12 @@ class AddressSpace:
     def allocate(self, call: Allocate) -> tuple[Region, list[Region]]:
         """Also gives the regions in its place, whose free was not seen."""
         region = Region(
-            call.start, call.start + max(call.size, 1), call.kind, call.device, call.site
+            call.start,
+            call.start + max(call.size, 1),
+            call.kind,
+            call.device,
+            call.site,
+            call.symbol,
         )
         stale = [old for old, _ in self.split((region.start, region.stop)) if old is not self.rest]
         for old in stale:

@@ -22,14 +22,14 @@ class Overlap(NamedTuple):
     doubts: tuple[Doubt, ...]
 
 
-def may_meet(old: Touch, new: Touch, symbols: Collection[Region]) -> bool:
+def may_meet(old: Touch, new: Touch) -> bool:
     """The two have an allocation in common."""
     if isinstance(old, Reach):
         if isinstance(new, Exact):
             return _may_reach(old, new)
         # Every kernel can reach every symbol, so that alone says nothing.
         written = old.writes.regions | new.writes.regions
-        return any(it not in symbols or it in written for it in _common(old, new))
+        return any(not it.symbol or it in written for it in _common(old, new))
     return _may_reach(new, old) if isinstance(new, Reach) else bool(both(old.bytes, new.bytes))
 
 
@@ -53,12 +53,8 @@ def points_into(kernel: Reach, other: Exact) -> bool:
 
 
 def _may_reach(kernel: Reach, other: Exact) -> bool:
-    """A watchpoint speaks for the work that it was set for: a kernel's pointers and writes. And of
-    memory that the runtime did not allocate, a kernel with other pointers shows only one byte."""
-    in_reach = other.region.site is not None or kernel.anything
-    if in_reach and (other.doer.action != "cpu" or not kernel.writes.samples):
-        return True
-    return points_into(kernel, other) or bool(both(kernel.writes.changed, other.bytes))
+    """Outside the runtime's allocations, a kernel with other pointers shows only one byte."""
+    return other.region.site is not None or kernel.anything or points_into(kernel, other)
 
 
 def _with_kernel(kernel: Reach, other: Exact) -> Overlap:

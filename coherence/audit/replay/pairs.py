@@ -9,7 +9,6 @@ from typing import NamedTuple
 from coherence.audit.findings import Certainty, Doubt, Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.flags import Flags
-from coherence.audit.replay.memory import Region
 from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap, points_into
 from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
@@ -46,6 +45,7 @@ class Pair:
     doubts: tuple[Doubt, ...] = ()
     rule: Rule | None = None
     times: int = 0
+    either_order: bool = False  # two threads make the calls, and either may be the first
     calls: list[tuple[int, int]] = field(default_factory=list)  # the first few, and the last
 
     @property
@@ -78,7 +78,7 @@ class Case:
 
 
 class Pairs:
-    def __init__(self, engine: DisputingEngine, symbols: Collection[Region]) -> None:
+    def __init__(self, engine: DisputingEngine) -> None:
         self.engine = engine
         self.thread = 0  # that makes the current call
         self.not_modelled = -1  # the latest call that may order work in an unknown way
@@ -89,7 +89,7 @@ class Pairs:
         self.flags = Flags()
         self.on_meeting: Callable[[Pair, Touch, Use, Touch, Use], None] | None = None
         self._cases: dict[tuple[object, ...], Case] = {}
-        self._may_meet = lru_cache(maxsize=4096)(lambda old, new: may_meet(old, new, symbols))
+        self._may_meet = lru_cache(maxsize=4096)(may_meet)
 
     def unordered(self, old: Touch, earlier: Use, new: Touch, later: Use) -> None:
         if not self._may_meet(old, new):
@@ -103,6 +103,7 @@ class Pairs:
         if not (case := self._cases.get(key)):
             pair = Pair(old.doer, new.doer, doubts=doubts, rule=rule)
             case = self._cases[key] = Case(pair, readers)
+        case.pair.either_order |= not issued_in_order(earlier, later)
         _count(case.pair, (earlier.call, later.call))
         if len(case.meetings) < MOST_MEETINGS or _sampled(old) or _sampled(new):
             case.meetings[old, new] = None
@@ -129,7 +130,8 @@ class Pairs:
         pair.earlier, pair.later, pair.modes = old.doer, new.doer, found.modes
         pair.bytes, pair.doubts = _bytes(old, new, found), found.doubts + pair.doubts
         pair.doubts += tuple(it for it in _own_doubts(old, new) if it not in pair.doubts)
-        if any(map(self.flags.may_poll, case.readers)):
+        in_mailbox = new.doer.action == "cpu" and self.flags.is_polled(found.region)
+        if in_mailbox or any(map(self.flags.may_poll, case.readers)):
             pair.doubts += ("flag",)
         # The driver can wait for GPU work. A module that is bound directly can also call MPI.
         could_wait = pair.earlier.queue is not None or self.unseen_since < 0

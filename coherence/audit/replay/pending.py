@@ -1,65 +1,17 @@
 """The accesses that may not be done yet, against which each new one is held."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
+from coherence.audit.replay.backlog import Backlog, ByRegion, known_of
 from coherence.audit.replay.memory import Region
-from coherence.audit.replay.touches import Exact, Touch
+from coherence.audit.replay.touches import Exact, Reach, Touch
 from coherence.oracle.agents import Agent, Use
-from coherence.oracle.clocks import NEVER, Lane
+from coherence.oracle.clocks import Lane
 from coherence.program.handles import Request
 
-MOST_PENDING = 4096  # in one allocation, of one stream or thread
-Entries = dict[Touch, tuple[Use, int]]  # the latest use of each, with its place in the lane
+MOST_ALIKE = 8
 Accesses = Sequence[tuple[Touch, Use]]
-
-
-class Backlog:
-    """The accesses of one stream or thread, the oldest first. They finish in that order."""
-
-    def __init__(self, lane: Lane) -> None:
-        self.lane, self.last, self.forgotten = lane, NEVER, 0
-        self.hosts: dict[Lane, int] = {}  # the latest call of each thread that has issued some
-        self.by_region: dict[Region, Entries] = {}
-        self._unsorted: Entries = {}  # a code that waits never needs them by allocation
-
-    def add(self, touch: Touch, use: Use, at: int) -> None:
-        self._unsorted.pop(touch, None)
-        self._unsorted[touch] = use, at
-        self.last, self.hosts[use.host.lane] = at, use.call
-        if len(self._unsorted) > MOST_PENDING:
-            self._sort(lambda it: not _done(it))
-
-    def settled(self, later: Use) -> int:
-        """All up to this place in the lane comes before `later`."""
-        done, _, visible = later.before.get(self.lane, (NEVER, NEVER, NEVER))
-        settled = done if later.cache == self.lane.device else visible
-        for host, last in self.hosts.items():
-            if host is not later.host.lane and (known := _known(host, later)) < last:
-                settled = min(settled, known)
-        return settled
-
-    def since(self, settled: int, regions: Iterable[Region]) -> dict[Touch, Use]:
-        if self._unsorted:
-            self._sort(lambda it: True)
-        found = {}
-        for region in self.by_region.keys() & regions:
-            for touch, (use, at) in reversed(self.by_region[region].items()):
-                if at <= settled:
-                    break
-                found[touch] = use
-        return found
-
-    def _sort(self, matters: Callable[[Use], bool]) -> None:
-        for touch, entry in self._unsorted.items():
-            for region in touch.regions if matters(entry[0]) else ():
-                if region.freed:
-                    continue
-                entries = self.by_region.setdefault(region, {})
-                entries.pop(touch, None)
-                entries[touch] = entry
-                if len(entries) > MOST_PENDING:
-                    self.forgotten += not _done(entries.pop(next(iter(entries)))[0])
-        self._unsorted.clear()
 
 
 class Pending:
@@ -68,7 +20,8 @@ class Pending:
         self._backlogs: dict[tuple[Lane, bool], Backlog] = {}
         # Requests finish in any order.
         self._requests: dict[Request, Accesses] = {}
-        self._in_flight: dict[Region, dict[tuple[Touch, Use], None]] = {}
+        self._in_flight = ByRegion()
+        self.most_alike: int | None = MOST_ALIKE  # of one call stack, to hold against a kernel
 
     @property
     def forgotten(self) -> int:
@@ -82,9 +35,9 @@ class Pending:
             self._keep(accesses, first.actor.lane, first.call)
             return
         self._requests[request] = accesses
-        for access in accesses:
-            for region in access[0].regions:
-                self._in_flight.setdefault(region, {})[access] = None
+        for touch, use in accesses:
+            for region in touch.regions:
+                self._in_flight.add((touch, use), region, (touch, use, math.inf))
 
     def add_late(self, accesses: Accesses, stream: Lane) -> None:
         """A host function's. Later work of its stream may be here already."""
@@ -93,28 +46,29 @@ class Pending:
 
     def _meet_all(self, accesses: Accesses) -> None:
         first = accesses[0][1]
-        for backlog in self._backlogs.values():
-            if (settled := backlog.settled(first)) < backlog.last:
-                for touch, use in accesses:
-                    self._meet(backlog.since(settled, touch.regions).items(), touch, use)
-        if self._in_flight:
-            for touch, use in accesses:
-                for region in self._in_flight.keys() & touch.regions:
-                    self._meet(self._in_flight[region], touch, use)
+        places: list[tuple[ByRegion, float]] = [
+            (backlog.sort(), settled)
+            for backlog in self._backlogs.values()
+            if (settled := backlog.settled(first)) < backlog.last
+        ]
+        if self._in_flight.regions:
+            places.append((self._in_flight, 0))
+        for touch, use in accesses if places else ():
+            most = None if type(touch) is Reach and touch.own else self.most_alike
+            for place, since in places:
+                self._meet(dict.fromkeys(place.near(touch, since, most)), touch, use)
 
     def completed(self, request: Request, waiter: Agent, call: int) -> None:
         accesses = self._requests.pop(request, ())
-        for access in accesses:
-            for region in self._in_flight.keys() & access[0].regions:
-                del self._in_flight[region][access]
-                if not self._in_flight[region]:
-                    del self._in_flight[region]
+        for touch, use in accesses:
+            for region in touch.regions:
+                self._in_flight.remove((touch, use), region, touch)
         self._keep(accesses, waiter.lane, call)
 
     def drop(self, region: Region) -> None:
-        self._in_flight.pop(region, None)
+        self._in_flight.regions.pop(region, None)
         for backlog in self._backlogs.values():
-            backlog.by_region.pop(region, None)
+            backlog.by_region.regions.pop(region, None)
 
     def _keep(self, accesses: Accesses, lane: Lane, at: int, apart: bool = False) -> None:
         key = lane, apart
@@ -134,19 +88,10 @@ class Pending:
 
 def issued_in_order(earlier: Use, later: Use) -> bool:
     """If not, two threads made the calls in this order by chance, or by means that are unseen."""
-    return earlier.host is later.host or _known(earlier.host.lane, later) >= earlier.call
-
-
-def _known(thread: Lane, later: Use) -> int:
-    return later.issued.get(thread, (NEVER,))[0]
+    return earlier.host is later.host or known_of(earlier.host.lane, later) >= earlier.call
 
 
 def _apart(old: Touch, new: Touch) -> bool:
     if type(old) is Exact and type(new) is Exact:
         return old.bytes[0] >= new.bytes[-1] or old.bytes[-1] <= new.bytes[0]
     return False
-
-
-def _done(use: Use) -> bool:
-    """Its own thread has waited for it."""
-    return use.seen_by(use.host.clock) >= use.needs

@@ -38,7 +38,7 @@ class Replay:
         self.report, self.engine = report, DisputingEngine(contract)
         self.memory, self.requests = AddressSpace(), Requests()
         self.queues, self.steps = Queues(self.engine), Steps(self.memory)
-        self.pairs = Pairs(self.engine, self.steps.pointers.symbols)
+        self.pairs = Pairs(self.engine)
         self.threads = Threads(self.engine)
         self.pending = Pending(self.pairs.unordered)
         self.descriptors = Descriptors(self.pairs)
@@ -255,7 +255,7 @@ class Replay:
         self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
         mode: Mode = "write" if hit.store else "read"
         byte = hit.address, hit.address + 1
-        doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function else ()
+        doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function and not hit.store else ()
         touch = Exact(Doer(hit.site, "cpu"), region, byte, mode, region.kind, doubts)
         self._run(step(Op.HOST, [touch]))
 

@@ -15,22 +15,25 @@ class Pointers:
         self.memory = memory
         self.version = 0
         self.symbols: set[Region] = set()
-        self._tables: dict[Region, dict[int | None, set[Region]]] = defaultdict(dict)
+        self._tables: dict[Region, dict[tuple[int, int], set[Region]]] = defaultdict(dict)
 
     def add_symbol(self, region: Region) -> None:
         self.symbols.add(region)
         self.version += 1
 
     def add_table(self, call: Table) -> None:
-        """An upload replaces the one before it. What samples find adds up."""
+        """An upload replaces the tables that it covers. What samples find adds up."""
         tables = self._tables[self.memory.find(call.start)]
-        targets = set(map(self.memory.find, call.pointers))
-        key = call.start if call.uploaded else None
-        if not call.uploaded:
-            targets |= self.memory.live(tables.get(key, ()))
-        if tables.get(key) != targets:
-            tables[key] = targets
-            self.version += 1
+        before, span = dict(tables), (call.start, call.start + call.size)
+        if call.uploaded:
+            for start, stop in before:
+                if span[0] <= start and stop <= span[1]:
+                    del tables[start, stop]
+        tables[span] = {
+            *map(self.memory.find, call.pointers),
+            *self.memory.live(tables.get(span, ())),
+        }
+        self.version += tables != before
 
     def freed(self, region: Region) -> None:
         self._tables.pop(region, None)

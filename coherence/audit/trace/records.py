@@ -164,6 +164,7 @@ class Table(Part, tag="table", frozen=True):
     start: Size
     pointers: tuple[Size, ...]
     uploaded: bool
+    size: Size = 0
 
 
 # Of a run of --confirm

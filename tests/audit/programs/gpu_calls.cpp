@@ -19,15 +19,16 @@
 #define GPU(name) cuda##name
 #define PER_THREAD(name) cuda##name##_ptsz
 #define NO_FENCE 0
-#define LAUNCH(kernel, on, ...) kernel<<<1, N, 0, on>>>(__VA_ARGS__)
+#define LAUNCH_ROWS(kernel, rows, on, ...) kernel<<<rows, N, 0, on>>>(__VA_ARGS__)
 #else
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 #define GPU(name) hip##name
 #define PER_THREAD(name) hip##name##_spt
 #define NO_FENCE hipEventDisableSystemFence
-#define LAUNCH(kernel, on, ...) hipLaunchKernelGGL(kernel, 1, N, 0, on, __VA_ARGS__)
+#define LAUNCH_ROWS(kernel, rows, on, ...) hipLaunchKernelGGL(kernel, rows, N, 0, on, __VA_ARGS__)
 #endif
+#define LAUNCH(kernel, on, ...) LAUNCH_ROWS(kernel, 1, on, __VA_ARGS__)
 
 using Stream = GPU(Stream_t);
 extern "C" int PER_THREAD(MemsetAsync)(void*, int, size_t, Stream);
@@ -514,6 +515,47 @@ void cpu_in_a_host_function_on_the_wrong_stream() {
   GPU(StreamSynchronize)(two);
 }
 
+void cpu_overwrites_what_it_has_downloaded() {
+  GPU(Event_t) event;
+  GPU(EventCreate)(&event);
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);
+  GPU(EventRecord)(event, one);
+  GPU(EventSynchronize)(event);
+  GPU(MemcpyAsync)(b, pinned, ROW, ANY_WAY, one);  // earlier
+  wait_unless_racy(one);
+  for (int n = 0; n < N; n++) ((volatile int*)pinned)[n] = n;  // later
+  GPU(EventDestroy)(event);
+}
+
+void cpu_reads_the_inside_of_a_large_array() {
+  constexpr size_t COUNT = 1 << 18;
+  int *large, sum = 0;
+  GPU(MallocHost)((void**)&large, COUNT * sizeof(int));
+  LAUNCH(count_up_row, one, large, int(COUNT / 4 / N), 0);  // earlier
+  wait_unless_racy(one);
+  for (size_t n = 0; n < COUNT; n++) sum += ((volatile int*)large)[n];  // later: possible flag
+  [[maybe_unused]] volatile int seen = sum;
+  GPU(StreamSynchronize)(one);
+  GPU(FreeHost)(large);
+}
+
+void query_whose_answer_is_ignored() {
+  LAUNCH(count_up, one, a);  // earlier
+  GPU(StreamQuery)(one);
+  wait_unless_racy(one);
+  send(a);  // later
+}
+
+__global__ void copy_from_one_based(int* to, const int* from) {
+  to[threadIdx.x] += from[threadIdx.x + 1] + 1;
+}
+
+void pointer_before_its_array() {
+  LAUNCH(copy_from_one_based, one, a, (const int*)b - 1);  // earlier
+  wait_unless_racy(one);
+  GPU(MemsetAsync)(b, 0, ROW, two);  // later: possible kernel-reads
+}
+
 void cpu_reads_a_source() {
   GPU(MemcpyAsync)(a, pinned, ROW, ANY_WAY, one);
   [[maybe_unused]] volatile int seen = pinned[0];
@@ -543,6 +585,17 @@ void rows_that_a_scalar_selects() {
   }
 }
 
+__global__ void count_up_blocks(int* rows) { rows[blockIdx.x * N + threadIdx.x]++; }
+
+void last_launch_with_a_smaller_grid() {
+  for (int rows : {2, 2, 2, 1}) {
+    LAUNCH_ROWS(count_up_blocks, rows, one, a);  // earlier
+    if (rows == 2) GPU(StreamSynchronize)(one);
+  }
+  wait_unless_racy(one);
+  send(a + N);  // later: possible varies
+}
+
 // The end of the scenarios
 
 void run_all() {
@@ -562,7 +615,9 @@ void run_all() {
         file_read_into_a_source, cpu_reads_a_copy, cpu_overwrites_a_source, cpu_copies_a_copy,
         cpu_measures_a_string, cpu_polls_a_flag, cpu_in_a_host_function_on_the_wrong_stream,
         cpu_reads_a_source, cpu_reads_what_a_kernel_writes, cpu_reads_what_a_thread_has_issued,
-        kernel_on_memory_from_malloc, rows_that_a_scalar_selects}) {
+        cpu_overwrites_what_it_has_downloaded, cpu_reads_the_inside_of_a_large_array,
+        query_whose_answer_is_ignored, pointer_before_its_array, kernel_on_memory_from_malloc,
+        rows_that_a_scalar_selects, last_launch_with_a_smaller_grid}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();
     GPU(DeviceSynchronize)();

@@ -36,6 +36,7 @@ inline void allocated(Call& call, Word start, size_t size, const char* kind,
 inline void freeing(Call& call, Word start, std::optional<Stream> stream = {}) {
   if (stream) stream = call.stream(*stream);
   uint32_t site = call.site().number;
+  call.thread->drained.clear();  // it may wait
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
   Lock lock;
   if (the<Memory>().remove(start)) call.record("free", site, start, stream);

@@ -12,6 +12,7 @@ class HostFunction {
   HostFunction(Call& call, Stream stream, Word& code, Word& data, bool with_status) {
     Key key = code && !captures ? ++latest_key : 0;  // in a graph it would run many times
     call.record("order", "host_function", call.stream(stream), key, call.site().number);
+    call.thread->drained.clear();  // it may tell the application that the stream is done
     if (!key) return;
     std::vector<Target> targets;
     if (call.watching_is_due()) targets = call.thread->watchpoints.targets(), call.watched(true);

@@ -27,7 +27,10 @@ struct ModuleLaunchConfig {
 // Made before the real call.
 class Launch {
  public:
-  explicit Launch(Call& call) : call(call) {}
+  // Another grid may write other bytes, as another argument may.
+  explicit Launch(Call& call, Dim3 grid = {}) : call(call) {
+    given.add((const char*)&grid, sizeof grid);
+  }
 
   void kernel(Word function, void** arguments, Stream on) {
     scan(the<Kernels>().find(call, function, false), arguments);
@@ -61,7 +64,7 @@ class Launch {
                   sample);
     if (sampled) sampler.mutex.unlock();
     if (!launched) return;
-    if (sample) remember(*sample);
+    if (sample) remember(*sample), call.thread->drained.insert(stream);
     if (sampled && !sample)
       watch_running_kernel();
     else if (call.watching_is_due() || sample || probe)
@@ -85,6 +88,7 @@ class Launch {
     for (size_t at = 0; at + sizeof(Word) <= size; at += sizeof(Word)) {
       Word word = memory.unaliased(load<Word>((const char*)bytes + at));
       if (memory.knows(word)) pointers.push_back(word);
+      if (Word start = memory.start_after(word)) pointers.push_back(start);
     }
   }
 
@@ -117,7 +121,8 @@ class Launch {
       if (edges.empty()) continue;
       Word middle = piece.start + edges[edges.size() / 4 * 2];
       Target target{{piece.start + edges[0], piece.start + edges.back() - 1, middle}, true};
-      if (edges.back() - edges[0] <= sizeof(Word)) target.sets_word = &call.site();
+      if (in_host_memory(piece.start) || edges.back() - edges[0] <= sizeof(Word))
+        target.launch = &call.site();
       (in_host_memory(piece.start) ? on_host : on_device).push_back(target);
     }
     on_host.insert(on_host.end(), on_device.begin(), on_device.end());
@@ -127,9 +132,10 @@ class Launch {
   }
 
   // What it was seen to write. At its other pointers into host memory, only a store is sure to
-  // conflict, but an allocation of one word is most likely a result.
+  // conflict. But one word alone is most likely a result, and samples may have missed the writes.
   void watch() {
     std::vector<Target> targets;
+    Site& site = call.site();
     {
       Lock lock;
       Memory& memory = the<Memory>();
@@ -139,12 +145,13 @@ class Launch {
         Allocation* home = memory.find(pointer);
         auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
         if (!home || !in_host_memory(pointer)) continue;
+        bool unmeasured = site.timeouts || home->size > the<Settings>().watch_limit / 2;
         if (std::none_of(targets.begin(), targets.end(), covers))
-          targets.push_back({{pointer, pointer, pointer}, home->size <= sizeof(Word)});
+          targets.push_back({{pointer, pointer, pointer}, home->size <= sizeof(Word) || unmeasured});
       }
     }
     for (Target& target : targets)
-      if (target.sets_word) target.probe = probe;
+      if (target.launch) target.probe = probe;
     call.watch(targets, stream);
   }
 
@@ -154,7 +161,7 @@ class Launch {
     for (Word pointer : pointers) {
       Lock lock;
       Allocation* it = the<Memory>().find(pointer);
-      if (!it || !it->on_host) continue;
+      if (!it) continue;
       Word last = it->end() - 1, middle = pointer + (last - pointer) / 2;
       targets.push_back({{pointer, pointer, pointer}, true});
       targets.push_back({{middle, last, middle}, true});

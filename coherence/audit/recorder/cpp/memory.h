@@ -38,7 +38,7 @@ struct Allocation : Range {
   uint64_t nth = 0;  // of that site
   std::set<Range> used;
   std::set<Word> pointers;  // that it holds
-  bool uploaded_pointers = false;
+  bool uploaded_symbol = false;
 };
 
 // Use it under the lock.
@@ -82,6 +82,18 @@ struct Memory {
     if (find(address)) return true;
     auto after = elsewhere.upper_bound(address);
     return after != elsewhere.begin() && address < std::prev(after)->second;
+  }
+
+  // Code that counts from 1, or from its ghost cells, passes an address before its array. Gives that
+  // array's start, or 0. The address may even lie at the end of the allocation before it.
+  Word start_after(Word address) {
+    constexpr Word FROM_A_GAP = 1 << 16, FROM_A_NEIGHBOUR = 16;
+    if (address + FROM_A_GAP < lowest || address >= highest) return 0;
+    auto after = live.upper_bound(address);
+    if (after == live.end() || after->first - address > FROM_A_GAP) return 0;
+    Allocation* before = after == live.begin() ? nullptr : &std::prev(after)->second;
+    if (!before || address > before->end()) return after->first;
+    return address > before->start && after->first - address <= FROM_A_NEIGHBOUR ? after->first : 0;
   }
 
   Word unaliased(Word address) const {

@@ -31,6 +31,17 @@ inline void ordered(Call& call, const char* how, Stream stream, Event event = 0)
     waited(call, {event ? event : call.stream(stream)});
   else if (Text(how) == "destroy_stream")
     the<Overlaps>().waited({stream});
+  else if (Text(how) == "record" && call.thread->drained.count(call.stream(stream)))
+    call.thread->drained.insert(event);
+}
+
+constexpr Word NOT_READY = 600;
+
+// A sample's wait must order nothing, and some programs ignore a query's answer. So after a sample
+// the first one says "not ready", as it might have without it.
+inline bool refuses_query(Call& call, Word handle, const char* wait) {
+  if (call.thread->drained.erase(handle)) return true;
+  return Polls::are_steered(call) && !the<Polls>().allow_query(call, handle, wait);
 }
 
 // A launch's own start and stop events.

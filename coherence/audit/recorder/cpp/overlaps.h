@@ -60,13 +60,14 @@ class Overlaps {
   std::map<Word, std::vector<Word>> requests;
 };
 
-// Both only decide where samples and watchpoints are spent.
 inline void waited(Call& call, const std::vector<Word>& handles) {
+  call.thread->drained.clear();
   the<Overlaps>().waited(handles);
   call.thread->watchpoints.waited(handles);
 }
 
 inline void waited_for_all(Call& call) {
+  call.thread->drained.clear();
   the<Overlaps>().waited_for_all();
   call.thread->watchpoints.waited_for_all();
 }

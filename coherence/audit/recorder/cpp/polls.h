@@ -95,10 +95,4 @@ class Polls {
   uint64_t count_made = 0, count_posted = 0;
 };
 
-constexpr Word NOT_READY = 600;
-
-inline bool refuses_query(Call& call, Word handle, const char* wait) {
-  return Polls::are_steered(call) && !the<Polls>().allow_query(call, handle, wait);
-}
-
 }  // namespace recorder

@@ -9,7 +9,8 @@ struct PersistentReceives : std::set<Handle> {};  // under --confirm
 // Made before the real call, which sets the handles to MPI_REQUEST_NULL.
 class Requests {
  public:
-  explicit Requests(Call& call) : call(call) {}
+  // A message may land during any of these calls, while another thread takes a sample.
+  explicit Requests(Call& call) : call(call) { call.may_write(); }
 
   void keep(int count, const void* handles) {
     for (int n = 0; handles && n < count; n++) all.push_back(the<Mpi>().at(handles, n));
@@ -18,7 +19,6 @@ class Requests {
   void keep(Handle handle) { all.push_back(the<Mpi>().clean(handle)); }
 
   void starting() {
-    call.may_write();
     if (confirming) staged = the<Experiment>().starting(all);
   }
 

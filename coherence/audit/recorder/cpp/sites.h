@@ -20,7 +20,7 @@ struct Site {
   uint64_t launches = 0, samples = 0, no_sample_before = 0, timeouts = 0, probes = 0;
   bool overlaps = false;                // with other work, perhaps
   bool writes = false;                  // a sample has seen a change
-  std::atomic<bool> read_early{false};  // the CPU has read a lone word that it writes
+  std::atomic<bool> read_early{false};  // the CPU may have read too early what it writes
 };
 
 using Sites = std::unordered_map<uint64_t, Site>;

@@ -10,20 +10,24 @@ inline void find_pointers(Range table, const char* bytes, bool uploaded) {
   Lock lock;
   Memory& memory = the<Memory>();
   Allocation* home = memory.find(table.start);
-  if (!home || (home->uploaded_pointers && !uploaded)) return;
+  // Constant memory keeps the tails of earlier uploads, whose pointers lead to whatever is there now.
+  if (!home || (!uploaded && home->uploaded_symbol)) return;
   std::map<Word, Word> found;  // one for each allocation
   size_t at = -table.start % sizeof(Word);
-  for (size_t last = at; at + sizeof(Word) <= table.size && at - last < LONGEST_STRETCH; at += 8) {
+  size_t last = at;
+  for (; at + sizeof(Word) <= table.size && at - last < LONGEST_STRETCH; at += 8) {
     Word word = memory.unaliased(load<Word>(bytes + at));
     if (Allocation* target = memory.find(word)) found.emplace(target->start, word), last = at;
   }
   if (found.empty()) return;
   std::vector<Word> pointers;
   for (auto [start, pointer] : found) pointers.push_back(pointer);
-  home->uploaded_pointers = uploaded;
+  auto& symbols = memory.symbols;
+  home->uploaded_symbol = uploaded && std::count(symbols.begin(), symbols.end(), home->start);
   if (home->pointers.size() > memory.live.size()) home->pointers.clear();
   home->pointers.insert(pointers.begin(), pointers.end());
-  record("table", table.start, pointers, uploaded);
+  // A sample's table ends at its last pointer, so that the next upload covers it.
+  record("table", table.start, pointers, uploaded, uploaded ? table.size : last + sizeof(Word));
 }
 
 // Constant memory or a `__device__` variable becomes an allocation when a call first names it.

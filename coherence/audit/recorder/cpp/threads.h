@@ -56,6 +56,7 @@ struct Thread {
   int device = 0;
   Stacks stacks;
   OrderedWatchpoints watchpoints;
+  std::set<Word> drained;       // streams and events whose work only a sample has waited for
   uint64_t shared_targets = 0;  // that it has taken
 
   size_t slot;

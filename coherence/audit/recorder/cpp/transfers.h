@@ -47,6 +47,8 @@ inline std::optional<const char*> unseen_kind(const std::optional<Block>& side) 
   return it.type == MANAGED ? "managed" : it.on_host ? "pinned" : "device";
 }
 
+inline bool is_one_run(const Block& it) { return it.hull().size == it.size; }
+
 inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
   size_t slice = in.pitch * in.height;
   Word start = in.start + at.x + at.y * in.pitch + at.z * slice;
@@ -72,7 +74,7 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
   std::optional<const char*> dst_kind = unseen_kind(dst), src_kind = unseen_kind(src);
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
               direction, peer, dst_kind, src_kind);
-  if (dst && src && !src_kind && src->rows == 1 && is_plain_host_memory(src->start) &&
+  if (dst && src && !src_kind && is_one_run(*src) && is_one_run(*dst) && is_plain_host_memory(src->start) &&
       (direction == HOST_TO_DEVICE || direction == BY_ADDRESS))
     find_pointers(dst->hull(), (const char*)src->start, true);
   // Watchpoints are few: spend them where work is pending.

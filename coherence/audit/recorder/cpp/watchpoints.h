@@ -19,7 +19,7 @@ struct Target {
   bool written;               // then any access conflicts, and otherwise a store alone
   bool likely = false;        // GPU work on host memory, which the CPU is likeliest to touch
   Word waited_by = 0;         // its stream or its request
-  Site* sets_word = nullptr;  // the launch, if it writes a lone word here, which may be a flag
+  Site* launch = nullptr;  // of a kernel that may set a flag here
   std::shared_ptr<Gate> probe = {};  // holds that launch back
 };
 
@@ -34,17 +34,19 @@ class Watchpoints {
   bool watch(Target target, uint64_t turn) {
     if (refused) return false;
     Watch wanted{target.bytes[turn % 3], target.written, 4 + 2 * target.written + 4 * target.likely,
-                 target.waited_by, ++armed, target.sets_word, target.probe};
-    Slot* chosen = &least_useful();
-    for (Slot& slot : slots)
-      if (slot.ring && slot.address == wanted.address) chosen = &slot;
-    bool same = chosen->address == wanted.address;
-    if (!same && chosen->worth + (turn > 0) > wanted.worth) return false;
-    if (same && chosen->worth > 0) wanted.loads_too |= chosen->loads_too;
-    if (same && chosen->loads_too == wanted.loads_too && !chosen->hit())
-      static_cast<Watch&>(*chosen) = wanted;
+                 target.waited_by, ++armed, target.launch, target.probe};
+    // A hit does not tell a load from a store, so stores to bytes that are watched already need a
+    // watchpoint of their own.
+    auto is_same = [&](Slot& it) {
+      return it.ring && it.address == wanted.address && it.loads_too == wanted.loads_too;
+    };
+    Slot* same = std::find_if(slots, slots + 4, is_same);
+    Slot& chosen = same < slots + 4 ? *same : least_useful();
+    if (&chosen != same && chosen.worth + (turn > 0) > wanted.worth) return false;
+    if (&chosen == same && !chosen.hit())
+      static_cast<Watch&>(chosen) = wanted;
     else
-      arm(*chosen, wanted);
+      arm(chosen, wanted);
     for (Word other : {target.bytes[(turn + 1) % 3], target.bytes[(turn + 2) % 3]}) {
       auto has_other = [&](Slot& it) { return it.address == other; };
       if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
@@ -83,7 +85,7 @@ class Watchpoints {
       std::vector<Hit> hits = hits_in(slot.ring);
       for (Hit& hit : hits) {
         record("cpu", thread, hit.site->number, slot.address, !slot.loads_too, hit.in_string);
-        if (slot.sets_word && slot.worth > 0) slot.sets_word->read_early = true;
+        if (slot.launch && slot.worth > 0) slot.launch->read_early = true;
         if (slot.probe) judge(hit, *slot.probe, next_call);
       }
       hits.empty() ? retry(slot) : clear(slot);
@@ -103,7 +105,7 @@ class Watchpoints {
     int worth = 0;
     Word waited_by = 0;
     uint64_t age = 0;
-    Site* sets_word = nullptr;
+    Site* launch = nullptr;
     std::shared_ptr<Gate> probe = {};
     int retries = 0;
   };
@@ -114,12 +116,12 @@ class Watchpoints {
     bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
   };
 
-  // A thread that has gone on while the gate is closed did not poll, unless it polls MPI or the
-  // runtime in the same loop.
+  // A poll looks again and again until the gate opens. A thread that has gone on before that did not
+  // poll, unless it polls MPI or the runtime in the same loop.
   static void judge(const Hit& hit, const Gate& gate, Text next_call) {
     bool asks = false;
     for (Text word : {"Test", "Query", "status"}) asks |= contains(next_call, word);
-    if (hit.repeated || (gate.is_closed() && !asks)) record("probe", hit.site->number, hit.repeated);
+    if (gate.is_closed() ? !asks : hit.repeated) record("probe", hit.site->number, !gate.is_closed());
   }
 
   Slot& least_useful() {

@@ -24,7 +24,10 @@ def _transfer(name: str, parameters: str, record: str) -> Iterator[Row]:
 
 
 def _launch(names: tuple[Name, ...], parameters: str, start: str, events: bool = False) -> Row:
-    before, always = f"Launch launch(call); launch.{start};", "launch.end(!status);"
+    grid = "config ? config->grid : Dim3()" if "config" in parameters else "{}"
+    if "Dim3 grid" in parameters or "extent0" in parameters:
+        grid = "grid" if "Dim3 grid" in parameters else "{extent0, extent1, extent2}"
+    before, always = f"Launch launch(call, {grid}); launch.{start};", "launch.end(!status);"
     if events:
         before = f"record_if_given(call, start, stream); {before}"
         always += " if (!status) record_if_given(call, stop, stream);"
@@ -260,6 +263,7 @@ KERNELS = (
 )
 
 MADE = "stream_made(call, *out, %s);"
+REFUSAL = 'if (refuses_query(call, %s, "%s")) return NOT_READY;'
 ORDERING = (
     Row(gpu("StreamCreate"), "Stream* out", after=MADE % 0),
     Row(gpu("StreamCreateWithFlags"), "Stream* out, unsigned flags", after=MADE % "flags"),
@@ -290,11 +294,11 @@ ORDERING = (
     ),
     _order("StreamSynchronize", "Stream stream", "sync_stream", "stream"),
     _order("StreamQuery", "Stream stream", "query_stream", "stream")._replace(
-        before='if (refuses_query(call, stream, "StreamSynchronize")) return NOT_READY;'
+        before=REFUSAL % ("call.stream(stream)", "StreamSynchronize")
     ),
     _order("EventSynchronize", "Event event", "sync_event", "0, event", suffix=""),
     _order("EventQuery", "Event event", "query_event", "0, event", suffix="")._replace(
-        before='if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
+        before=REFUSAL % ("event", "EventSynchronize")
     ),
     _order(
         "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize",

@@ -52,8 +52,8 @@ class Session:
         """False if it was interrupted. What it has settled is kept either way."""
         if self.open and not overwrite:
             self._refuse_to_overwrite()
-        for name, outcome in self.untestable.items():
-            self._settle(name, Verdict(Experiment(outcome)))
+        for name in self.untestable.keys() - {it.finding for it in self.open}:
+            self._settle(name, Verdict(Experiment(self.untestable[name])))
         if not self.open:
             _say("No open finding can be tested, so the application is not run.")
             return True
@@ -106,12 +106,12 @@ class Session:
 
     def _sort(self, name: str, trials: list[Trial], wanted: bool) -> None:
         verdict = self.analysis.verdicts.get(name)
-        untestable = next(filter(None, map(self._untestable, trials)), None)
-        if wanted and not untestable:
-            self.open += trials
+        testable = [it for it in trials if not self._untestable(it)]
+        if wanted and (why := next(filter(None, map(self._untestable, trials)), None)):
+            self.untestable[name] = why
+        if wanted and testable:  # they may prove it, even if they cannot clear it
+            self.open += testable
             return
-        if wanted and untestable:
-            self.untestable[name] = untestable
         if not verdict or verdict.certainty != "cleared":
             racy = (it for it in trials if it.pair.certainty != "note")
             self.races += (it for it in racy if "atomics" not in it.pair.doubts)
@@ -121,6 +121,8 @@ class Session:
         return trial.pair.untestable or (None if can_hold else "no-experiment")
 
     def _settle(self, name: str, verdict: Verdict) -> None:
+        if verdict.certainty == "cleared" and name in self.untestable:
+            verdict = Verdict(Experiment(self.untestable[name]))
         self.analysis.verdicts[name] = verdict
         output.save(self.folder.verdicts, msgspec.json.encode(self.analysis.verdicts).decode())
 

@@ -15,13 +15,21 @@ struct Sample {
   void pack(Packer& out) const { out.array(changes, unwatched, other_calls, other_threads); }
 };
 
+// Of the heap, a stack or a mapping, as Linux places them.
+inline bool is_address(Word word) { return word >> 46 == 1 || word >> 47 == 1; }
+
 // A launch's arguments, folded into a fixed number of words.
 struct Arguments {
   std::array<uint32_t, 64> words = {};
   size_t count = 0;
 
+  // Addresses are left out: a lambda carries the host's, and the others tell launches apart anyway.
   void add(const char* bytes, size_t size) {
     for (size_t at = 0; at < size; at += 4) {
+      if (at % 8 == 0 && at + 8 <= size && is_address(load<Word>(bytes + at))) {
+        at += 4, count += 2;
+        continue;
+      }
       uint32_t word = 0;
       memcpy(&word, bytes + at, std::min<size_t>(4, size - at));
       words[count++ % words.size()] += word;
@@ -121,7 +129,9 @@ class Sampler {
     uint64_t varied = alike.varied | arguments.differences(alike.first);
     bool in_full = site.overlaps || alike.on_host;
     bool again = in_full && alike.schedule.due();
-    bool wanted = alike.varied != varied || (in_full ? alike.generation != generation : !site.writes);
+    // Under HIP the CPU can read device memory, and watchpoints need a write that has been seen.
+    bool unmeasured = !site.samples || (process_api == HIP && !site.writes);
+    bool wanted = alike.varied != varied || (in_full ? alike.generation != generation : unmeasured);
     uint64_t doublings = 63 - __builtin_clzll(++site.launches);
     uint64_t most = in_full ? AT_FIRST + PER_DOUBLING * doublings : IF_ALONE;
     if (!(wanted || again) || site.samples >= most) return false;
@@ -142,7 +152,8 @@ class Sampler {
 
   // The CPU may touch such memory at any time.
   static bool any_on_host(const std::vector<Word>& pointers) {
-    return std::any_of(pointers.begin(), pointers.end(), in_host_memory);
+    auto on_host = [](Word it) { return is_allocated(it) && in_host_memory(it); };
+    return std::any_of(pointers.begin(), pointers.end(), on_host);
   }
 
   // A kernel that outlasts the wait is left alone for ever more launches.

@@ -48,7 +48,7 @@ def test_a_scenario_gives_what_its_marks_say(found, scenario):
         (it for it in EARLIER if it in lines), (it for it in LATER if it in lines), strict=True
     )
     expected = [(earlier, later, LATER[later] or "race", 1) for earlier, later in marks]
-    if scenario.startswith("cpu_") and found["coverage"]["watchpoints_refused"]:
+    if "cpu_" in scenario and found["coverage"]["watchpoints_refused"]:
         pytest.skip("the system refuses watchpoints")
     if scenario.startswith({"hip": "cuda_", "cuda": "hip_"}[found["api"]]):
         expected = []

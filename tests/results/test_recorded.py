@@ -35,7 +35,9 @@ def test_the_report_finds_the_change_in_ucx():
     assert "wrong data up to UCX 1.17.0, hidden by a wait from UCX 1.18.1" in done.stdout
 
 
-@pytest.mark.parametrize("bug", ["correct", "memset", "memset-cpu", "copy", "free", "descriptor"])
+@pytest.mark.parametrize(
+    "bug", ["correct", "memset", "memset-cpu", "copy", "free", "unpack", "descriptor"]
+)
 def test_each_stored_audit_names_the_lines_that_the_halo_code_marks(bug):
     audit = msgspec.json.decode((REPORTS / f"audit/{bug}.json").read_bytes(), type=Audit)
     source = (ROOT / "docs/examples/halo_app.cpp").read_text().splitlines()
@@ -43,4 +45,5 @@ def test_each_stored_audit_names_the_lines_that_the_halo_code_marks(bug):
         n for n, line in enumerate(source, 1) if re.search(f"// {bug}: (earlier|later)", line)
     ]
     assert audit.runtime == "real"
-    assert [side.line for it in audit.findings for side in (it.earlier, it.later)] == marked
+    races = (it for it in audit.findings if it.certainty == "race")
+    assert [side.line for it in races for side in (it.earlier, it.later)] == marked

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from coherence.audit.replay.memory import TOP, Region
 from coherence.audit.replay.touches import Exact, Reach, Touch
@@ -10,6 +10,7 @@ from coherence.oracle.agents import Use
 from coherence.oracle.clocks import NEVER, Lane
 
 MOST_PENDING = 4096  # in one allocation, from one call stack of one stream or thread
+FEW = 32
 # Each kernel is also kept under this, for a symbol that the application names only later.
 ANY_SYMBOL = Region(0, 0, "device")
 Entry = tuple[Touch, Use, float]  # with its place in the lane
@@ -52,9 +53,7 @@ class ByRegion:
         """Those past `settled` that may share its bytes. A kernel meets all in an allocation, so
         there the `most` latest of each call stack stand for the rest."""
         start, stop = _hull(touch)
-        regions: Iterable[Region] = touch.regions
-        if type(touch) is Exact and touch.region.symbol:
-            regions = touch.region, ANY_SYMBOL
+        regions = (*touch.regions, ANY_SYMBOL) if _is_symbol(touch) else touch.regions
         for region in self.regions.keys() & regions:
             for it in self.regions[region].values():
                 if it.start >= stop or it.stop <= start:
@@ -74,7 +73,7 @@ class Backlog:
     def __init__(self, lane: Lane) -> None:
         self.lane, self.last, self.forgotten = lane, NEVER, 0
         self.hosts: dict[Lane, int] = {}  # the latest call of each thread that has issued some
-        self.by_region = ByRegion()
+        self.by_region, self._sorted_last = ByRegion(), NEVER
         self._unsorted: dict[Touch, Entry] = {}  # a code that waits never needs them by allocation
 
     def add(self, touch: Touch, use: Use, at: int) -> None:
@@ -82,7 +81,7 @@ class Backlog:
         self._unsorted[touch] = touch, use, at
         self.last, self.hosts[use.host.lane] = at, use.call
         if len(self._unsorted) > MOST_PENDING:
-            self.sort(lambda it: not _done(it))
+            self._sort(lambda it: not _done(it))
 
     def settled(self, later: Use) -> int:
         """All up to this place in the lane comes before `later`."""
@@ -93,7 +92,17 @@ class Backlog:
                 settled = min(settled, known)
         return settled
 
-    def sort(self, matters: Callable[[Use], bool] = lambda use: True) -> ByRegion:
+    def near(self, touch: Touch, settled: float, most: int | None) -> Iterable[tuple[Touch, Use]]:
+        """As `ByRegion.near`. A few late entries are quicker to search than to sort."""
+        late = takewhile(lambda it: it[2] > settled, reversed(self._unsorted.values()))
+        few = list(islice(late, FEW + 1))
+        if len(few) <= FEW and self._sorted_last <= settled and not _is_symbol(touch):
+            regions = frozenset(touch.regions)
+            return [(old, use) for old, use, _ in few if not regions.isdisjoint(old.regions)]
+        self._sort(lambda use: True)
+        return self.by_region.near(touch, settled, most)
+
+    def _sort(self, matters: Callable[[Use], bool]) -> None:
         for entry in (it for it in self._unsorted.values() if matters(it[1])):
             touch = entry[0]
             for region in (*touch.regions, *[ANY_SYMBOL] * (type(touch) is Reach)):
@@ -104,12 +113,16 @@ class Backlog:
                     old, use, _ = entries.pop(next(iter(entries)))
                     self.forgotten += type(old) is Exact and not _done(use)
         self._unsorted.clear()
-        return self.by_region
+        self._sorted_last = self.last
 
 
 def known_of(thread: Lane, later: Use) -> int:
     """The latest of that thread's calls that `later` was issued after."""
     return later.issued.get(thread, (NEVER,))[0]
+
+
+def _is_symbol(touch: Touch) -> bool:
+    return type(touch) is Exact and touch.region.symbol
 
 
 def _hull(touch: Touch) -> tuple[int, int]:

@@ -46,8 +46,8 @@ class Pending:
 
     def _meet_all(self, accesses: Accesses) -> None:
         first = accesses[0][1]
-        places: list[tuple[ByRegion, float]] = [
-            (backlog.sort(), settled)
+        places: list[tuple[Backlog | ByRegion, float]] = [
+            (backlog, settled)
             for backlog in self._backlogs.values()
             if (settled := backlog.settled(first)) < backlog.last
         ]

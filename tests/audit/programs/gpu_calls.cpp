@@ -575,6 +575,14 @@ void kernel_on_memory_from_malloc() {
   broadcast(plain);  // later: possible unmeasured
 }
 
+// The stand-in's HIP packs all arguments into one buffer, where only known addresses count.
+void cuda_cpu_overwrites_a_variable_that_a_kernel_reads() {
+  static int* plain = (int*)calloc(1 << 20, sizeof(int)) + 1024;
+  LAUNCH(copy, one, a, (const int*)plain);  // earlier
+  wait_unless_racy(one);
+  *(volatile int*)plain = 1;  // later: possible kernel-reads
+}
+
 void rows_that_a_scalar_selects() {
   send(a);
   for (int row = 0; row < 2; row++) {
@@ -617,7 +625,8 @@ void run_all() {
         cpu_reads_a_source, cpu_reads_what_a_kernel_writes, cpu_reads_what_a_thread_has_issued,
         cpu_overwrites_what_it_has_downloaded, cpu_reads_the_inside_of_a_large_array,
         query_whose_answer_is_ignored, pointer_before_its_array, kernel_on_memory_from_malloc,
-        rows_that_a_scalar_selects, last_launch_with_a_smaller_grid}) {
+        rows_that_a_scalar_selects, last_launch_with_a_smaller_grid,
+        cuda_cpu_overwrites_a_variable_that_a_kernel_reads}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();
     GPU(DeviceSynchronize)();

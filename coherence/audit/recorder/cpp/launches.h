@@ -87,7 +87,8 @@ class Launch {
     Memory& memory = the<Memory>();
     for (size_t at = 0; at + sizeof(Word) <= size; at += sizeof(Word)) {
       Word word = memory.unaliased(load<Word>((const char*)bytes + at));
-      if (memory.knows(word)) pointers.push_back(word);
+      // An argument of its own counts even if it leads to memory from malloc, as on an APU.
+      if (memory.knows(word) || (size == sizeof(Word) && is_address(word))) pointers.push_back(word);
       if (Word start = memory.start_after(word)) pointers.push_back(start);
     }
   }
@@ -144,10 +145,10 @@ class Launch {
       for (Word pointer : pointers) {
         Allocation* home = memory.find(pointer);
         auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
-        if (!home || !in_host_memory(pointer)) continue;
-        bool unmeasured = site.timeouts || home->size > the<Settings>().watch_limit / 2;
-        if (std::none_of(targets.begin(), targets.end(), covers))
-          targets.push_back({{pointer, pointer, pointer}, home->size <= sizeof(Word) || unmeasured});
+        if (!in_host_memory(pointer) || std::any_of(targets.begin(), targets.end(), covers)) continue;
+        bool large = home && home->size > the<Settings>().watch_limit / 2;
+        bool loads_too = home && (home->size <= sizeof(Word) || large || site.timeouts);
+        targets.push_back({{pointer, pointer, pointer}, loads_too});
       }
     }
     for (Target& target : targets)

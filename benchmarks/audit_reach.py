@@ -75,7 +75,9 @@ def names(finding, program, conflict):
 def in_a_limit(program, conflict):
     """Another rank's reads, a host function's own, a handle's workspace, and a module's code."""
     ops = {effect.op for at in conflict.pair for effect in program.listing.steps[at].effects}
-    return isinstance(conflict.place, Module | Handle) or bool(ops & {Op.IPC_READ, Op.HOST_FUNCTION})
+    return isinstance(conflict.place, Module | Handle) or bool(
+        ops & {Op.IPC_READ, Op.HOST_FUNCTION}
+    )
 
 
 def judge(program, code, findings):

@@ -199,6 +199,8 @@ class Search:
                 continue
             alone = self._reverse(schedule(items))
             if alone.differs and name not in suspects:  # it has not differed before
+                suspects.append(name)
+                self.unexplained.add(name)
                 result, alone = alone, self._reverse(alone.planned)
             if alone.differs:
                 self._judge(name, result, alone)

@@ -16,7 +16,7 @@ import msgspec
 
 from coherence.audit.folder import DEFAULT_RANKS, Folder, Run
 from coherence.audit.recorder.build import recorder
-from coherence.audit.redact import redacted
+from coherence.audit.redact import stored_command
 from coherence.errors import InputError, NotReady
 
 MB = 2**20
@@ -55,8 +55,7 @@ def record(
 ) -> Run:
     library = recorder()
     folder.clear()
-    words = [os.fsencode(word).decode(errors="replace") for word in command]
-    run = Run(redacted(words), ranks=settings.ranks)
+    run = Run(stored_command(command), ranks=settings.ranks)
     ranks = settings.ranks or [DEFAULT_RANKS]
     folder.run.write_bytes(msgspec.json.encode(run))
     variables = {

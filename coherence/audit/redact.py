@@ -1,5 +1,6 @@
 """The application's command as it may be stored: people pass pages and traces on."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -17,6 +18,10 @@ _NAME = re.compile(
 )
 _VALUE_END = re.compile(r",\w+=|\s")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def stored_command(typed: Sequence[str]) -> list[str]:
+    return redacted([os.fsencode(word).decode(errors="replace") for word in typed])
 
 
 def redacted(command: Sequence[str]) -> list[str]:

@@ -32,6 +32,11 @@ def tick(lane: Lane, call: int, visibility: int) -> Clock:
     return {lane: (call, coherent, call if visibility >= Visibility.SYSTEM else NEVER)}
 
 
+def last_done(clock: Clock, lane: Lane) -> int:
+    """The lane's last call that the clock has as done, however far it is visible."""
+    return clock.get(lane, (NEVER,))[0]
+
+
 def merged(ours: Clock, theirs: Clock) -> Clock:
     """`ours` itself, if `theirs` adds nothing."""
     if not ours or not theirs or ours is theirs:

@@ -21,7 +21,7 @@ from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.touches import Exact, Reach, Step, Touch
 from coherence.audit.trace import records as r
 from coherence.oracle.agents import UNKNOWN, Use
-from coherence.oracle.clocks import NEVER
+from coherence.oracle.clocks import last_done
 from coherence.program.handles import Request
 
 ALWAYS, THEN_ONE_IN = 20, 10
@@ -125,7 +125,7 @@ class Planner(Replay):
                     self._found[pair], self._progress[pair], [self._recent[-1].step]
                 )
             it.sends_first = self._last_send >= min(it.hold, it.other).position
-            it.awaited = max(it.awaited, host.clock.get(hold.actor.lane, (NEVER,))[0])
+            it.awaited = max(it.awaited, last_done(host.clock, hold.actor.lane))
         return True
 
     def _met(self, pair: Pair, old: Touch, earlier: Use, new: Touch, later: Use) -> None:
@@ -203,7 +203,7 @@ class Planner(Replay):
         )
         lane = hold.use.actor.lane
         clock = second.use.issued if first.request else second.use.before
-        awaited = clock.get(lane, (NEVER,))[0]
+        awaited = last_done(clock, lane)
         it = Instance(
             hold.moment, held.moment, other.moment, second.moment, how, id(lane), hold.use.call,
             awaited, transfer, held.use.call, self._exchanges,

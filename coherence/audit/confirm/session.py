@@ -19,7 +19,7 @@ from coherence.audit.confirm.trials import Trial
 from coherence.audit.findings import Experiment, Outcome, Verdict
 from coherence.audit.folder import Folder
 from coherence.audit.output import names
-from coherence.audit.redact import redacted
+from coherence.audit.redact import stored_command
 from coherence.audit.replay.report import RankReport
 from coherence.errors import InputError
 from coherence.report import output
@@ -91,11 +91,10 @@ class Session:
         limit = SPARE_SECONDS + SLOWER * (run.seconds or UNKNOWN_SECONDS)
         search = Search(self.open, self.races, self.unstable, runs, self._describe, self._settle)
         failed = bool(run.exit_code) or any(it.failed for it in reports)
-        words = [os.fsencode(word).decode(errors="replace") for word in runs.command]
         builds = {
             (it.path, it.size, it.changed) for each in reports for it in each.modules.values()
         }
-        audited = Audited(failed, redacted(words) == run.command, builds)
+        audited = Audited(failed, stored_command(runs.command) == run.command, builds)
         search.search(limit + size / DIGEST_BYTES_A_SECOND, audited)
 
     def _trials(self, name: str) -> Iterator[Trial]:

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from coherence.audit.replay.memory import TOP, Region
 from coherence.audit.replay.touches import Exact, Reach, Touch
 from coherence.oracle.agents import Use
-from coherence.oracle.clocks import NEVER, Lane
+from coherence.oracle.clocks import NEVER, Lane, last_done
 
 MOST_PENDING = 4096  # in one allocation, from one call stack of one stream or thread
 FEW = 32
@@ -118,7 +118,7 @@ class Backlog:
 
 def known_of(thread: Lane, later: Use) -> int:
     """The latest of that thread's calls that `later` was issued after."""
-    return later.issued.get(thread, (NEVER,))[0]
+    return last_done(later.issued, thread)
 
 
 def _is_symbol(touch: Touch) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.touches import Doer
 from coherence.audit.trace.records import Descriptor
-from coherence.oracle.clocks import NEVER, Lane
+from coherence.oracle.clocks import NEVER, Lane, last_done
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Descriptors:
             it.rivals[thread] = {
                 rival
                 for rival, lane, launch in it.rounds.values()
-                if lane is not host.lane and host.clock.get(lane, (NEVER,))[0] < launch
+                if lane is not host.lane and last_done(host.clock, lane) < launch
             }
             it.spoilt.pop(thread, None)
             it.spoilt |= {other: setter for other in it.unused if other != thread}

@@ -254,6 +254,18 @@ def test_an_experiment_that_could_not_tell_settles_nothing(user, name, outcome, 
     assert "Not settled by --confirm" in ran.output and "Next: check" in ran.output
 
 
+@pytest.mark.parametrize(
+    ("name", "code", "verdict"),
+    [("overlap", 5, ("possible", "no-experiment")), ("kernel_before_wait", 1, ("race", "differs"))],
+)
+def test_a_part_of_a_finding_can_prove_it_but_not_clear_it(user, monkeypatch, name, code, verdict):
+    monkeypatch.setattr(
+        session.Session, "_untestable", lambda _, trial: "no-experiment" if trial.rank else None
+    )
+    ran = user.settle(user.shape(name))
+    assert (ran.code, ran.verdicts, ran.runs > 0) == (code, [verdict], True), ran.output
+
+
 def test_a_kernel_that_waits_for_the_cpu_settles_nothing(user):
     ran = user.settle(user.shape("kernel_waits_for_cpu"))
     assert (ran.code, ran.runs) == (5, 1), ran.output

@@ -76,6 +76,15 @@ def test_a_finding_names_the_kernel_and_its_line(found):
     assert finding["earlier"]["line"] in EARLIER
 
 
+@pytest.mark.parametrize(
+    "scenario", ["cpu_reads_a_copy", "cpu_in_a_host_function_before_an_upload"]
+)
+def test_a_watched_byte_stands_for_the_whole_copy(found, scenario):
+    if found["coverage"]["watchpoints_refused"]:
+        pytest.skip("the system refuses watchpoints")
+    assert [it["memory"]["size"] for it in findings_of(found, scenario)] == [64]
+
+
 def test_no_stack_holds_the_recorder(found):
     assert "recorder.so" not in str(found["findings"])
 

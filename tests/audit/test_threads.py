@@ -218,6 +218,25 @@ def test_what_a_host_function_writes_needs_a_wait_for_its_stream(t, waits):
     )
 
 
+@pytest.mark.parametrize("other_call", ["upload", "send"])
+@pytest.mark.parametrize("written_down", ["before", "after"])
+def test_a_host_function_keeps_its_place_however_late_its_hit_comes(t, other_call, written_down):
+    """It may have set an atomic flag for the other call, before it ended."""
+    device, host = t.alloc(), t.alloc("pinned")
+    function = t.host_function(t.stream(), at=1)
+
+    def store():
+        with t.running(function):
+            t.cpu(host, store=True, at=2)
+
+    def use():
+        t.copy(device, host, t.stream(), at=3) if other_call == "upload" else t.send(host, at=3)
+
+    for each in (store, use) if written_down == "before" else (use, store):
+        each()
+    assert found(t) == {(2, 3): "possible threads not-modelled"}
+
+
 # The state over a long loop
 
 

@@ -201,8 +201,10 @@ def _points_into(old: Touch, new: Touch) -> bool:
 def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:
     region, shared = found.region, found.bytes
     exact = [it for it in (old, new) if isinstance(it, Exact) and it.doer.action != "cpu"]
-    if new.doer.action == "cpu":  # a watchpoint has one byte, which stands for the range
-        written = old.bytes if isinstance(old, Exact) else old.writes.changed
+    if "cpu" in (old.doer.action, new.doer.action):
+        other = old if new.doer.action == "cpu" else new
+        # A watchpoint has one byte, which stands for the other call's range.
+        written = other.bytes if isinstance(other, Exact) else other.writes.changed
         shared = ranges.within(written, *region.bounds) or shared
     start, stop = shared[0], shared[-1]
     size = sum(ranges.sizes(shared))

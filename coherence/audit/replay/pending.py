@@ -80,9 +80,10 @@ class Pending:
         for old, earlier in others:
             if old.mode == touch.mode == "read" or _apart(old, touch):
                 continue
-            if earlier.call > use.call and use.precedes(earlier):
-                continue
-            if not (earlier.precedes(use) and issued_in_order(earlier, use)):
+            if earlier.call > use.call:  # a host function's access counts from its launch
+                if not use.precedes(earlier):
+                    self.unordered(touch, use, old, earlier)
+            elif not (earlier.precedes(use) and issued_in_order(earlier, use)):
                 self.unordered(old, earlier, touch, use)
 
 

@@ -351,6 +351,41 @@ void rccl() {
   ncclCommDestroy(comm);
 }
 
+void event_recorded_inside_an_rccl_group() {
+  ncclUniqueId id;
+  ncclComm_t comm;
+  GPU(Event_t) event;
+  ncclGetUniqueId(&id);
+  ncclCommInitRank(&comm, 1, id, 0);
+  GPU(EventCreate)(&event);
+  ncclGroupStart(), ncclGroupStart();
+  ncclSend(b, N, ncclInt, 0, comm, one);
+  ncclRecv(a, N, ncclInt, 0, comm, one);  // earlier
+  ncclGroupEnd();
+  GPU(EventRecord)(event, one);
+  ncclGroupEnd();
+  if (!racy) GPU(EventRecord)(event, one);
+  GPU(StreamWaitEvent)(two, event, 0);
+  GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, two);  // later
+  GPU(DeviceSynchronize)();
+  ncclCommDestroy(comm);
+}
+
+void wait_issued_inside_an_rccl_group() {
+  ncclUniqueId id;
+  ncclComm_t comm;
+  ncclGetUniqueId(&id);
+  ncclCommInitRank(&comm, 1, id, 0);
+  GPU(MemsetAsync)(b, 1, ROW, two);
+  ncclGroupStart();
+  ncclSend(b, N, ncclInt, 0, comm, one);
+  ncclRecv(a, N, ncclInt, 0, comm, one);
+  GPU(StreamSynchronize)(two);
+  ncclGroupEnd();
+  GPU(StreamSynchronize)(one);
+  ncclCommDestroy(comm);
+}
+
 void per_thread_stream() {
   PER_THREAD(MemsetAsync)(a, 1, ROW, nullptr);  // earlier
   std::thread([] { PER_THREAD(StreamSynchronize)(nullptr); }).join();
@@ -515,6 +550,23 @@ void cpu_in_a_host_function_on_the_wrong_stream() {
   GPU(StreamSynchronize)(two);
 }
 
+void cpu_in_a_host_function_before_an_upload() {
+  static int* rates;
+  auto compute = [](void*) {
+    for (int n = 0; n < N; n++) rates[n] = 1;  // earlier
+  };
+  GPU(MallocHost)((void**)&rates, ROW);
+  for (int step = 0; step < 8; step++) {
+    GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);
+    GPU(LaunchHostFunc)(one, compute, nullptr);
+    GPU(MemcpyAsync)(b, rates, ROW, ANY_WAY, racy ? two : one);  // later: possible threads not-modelled
+    GPU(DeviceSynchronize)();
+    for (int row = 1; row < 4; row++) GPU(MemcpyAsync)(pinned + row * N, a, ROW, ANY_WAY, one);
+    GPU(DeviceSynchronize)();
+  }
+  GPU(FreeHost)(rates);
+}
+
 void cpu_overwrites_what_it_has_downloaded() {
   GPU(Event_t) event;
   GPU(EventCreate)(&event);
@@ -626,6 +678,8 @@ void run_all() {
         cpu_overwrites_what_it_has_downloaded, cpu_reads_the_inside_of_a_large_array,
         query_whose_answer_is_ignored, pointer_before_its_array, kernel_on_memory_from_malloc,
         rows_that_a_scalar_selects, last_launch_with_a_smaller_grid,
+        event_recorded_inside_an_rccl_group, wait_issued_inside_an_rccl_group,
+        cpu_in_a_host_function_before_an_upload,
         cuda_cpu_overwrites_a_variable_that_a_kernel_reads}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();

@@ -144,6 +144,9 @@ class Call {
     return *known_site;
   }
 
+  // For a call that does what an earlier one has only prepared.
+  void stand_for(Site& earlier) { known_site = &earlier; }
+
   Stream stream(Stream given) const {
     if (given == LEGACY_STREAM) return NULL_STREAM;
     return given == NULL_STREAM && function.per_thread ? PER_THREAD_STREAM : given;

@@ -63,15 +63,13 @@ class Experiment {
     }
     if (captures) return;
     own.grouped.emplace_back(id, std::move(it));
-    if (!own.group_depth) finish_group(own);
+    if (!call.thread->rccl_groups) finish_group(own);
   }
 
   // RCCL launches the work of a group at its end.
-  void group(Call& call, int change) {
+  void group_ended(Call& call) {
     Exclusive exclusive;
-    PerThread& own = threads[call.thread->number];
-    own.group_depth += change;
-    if (!own.group_depth) finish_group(own);
+    finish_group(threads[call.thread->number]);
   }
 
   // Something that decides what the program does next, such as the peer of a message.
@@ -134,7 +132,6 @@ class Experiment {
     std::map<Site*, uint64_t> calls;
     uint64_t sequence = 0;  // a digest of its calls so far
     std::optional<std::vector<AllocationDigest>> memory_before;
-    int group_depth = 0;
     std::vector<std::pair<CallId, Issued>> grouped;
   };
 

@@ -15,17 +15,43 @@ class HostFunction {
     call.thread->drained.clear();  // it may tell the application that the stream is done
     if (!key) return;
     std::vector<Target> targets;
-    if (call.watching_is_due()) targets = call.thread->watchpoints.targets(), call.watched(true);
+    if (call.watching_is_due()) {
+      uint64_t turn = call.site().watched;
+      targets = turn % 2 ? host_memory(turn / 2) : call.thread->watchpoints.targets();
+      call.watched(true);
+    }
     data = Word(new Task{code, data, key, targets});
     code = with_status ? Word(run_callback) : Word(run_function);
   }
 
  private:
+  // Later work may use any of the runtime's host memory, so each range that transfers have used
+  // gets a turn: first for stores, then for loads too.
+  static std::vector<Target> host_memory(uint64_t turn) {
+    constexpr uint64_t WATCHPOINTS = 4;
+    Lock lock;
+    std::vector<Range> ranges;
+    for (auto& [start, it] : the<Memory>().live) {
+      if (!it.on_host && !it.managed) continue;
+      if (it.used.empty()) ranges.push_back(it);
+      ranges.insert(ranges.end(), it.used.begin(), it.used.end());
+    }
+    std::vector<Target> targets;
+    for (uint64_t n = turn * WATCHPOINTS; !ranges.empty() && targets.size() < WATCHPOINTS; n++) {
+      Range range = ranges[n % ranges.size()];
+      uint64_t round = n / ranges.size();
+      Word byte = range.start + (range.size - 1) * (round / 2 % 3) / 2;  // first, middle or last
+      bool loads_too = round % 2, likely = true;
+      targets.push_back({{byte, byte, byte}, loads_too, likely});
+    }
+    return targets;
+  }
+
   // Each one is a thread of its own in the trace: that the runtime runs them in turn is chance.
   struct Task {
     Word code, data;
     Key key;
-    std::vector<Target> targets;  // what the thread that launched it was watching
+    std::vector<Target> targets;  // for its own loads and stores
 
     template <class... T>
     void run(T... first) {

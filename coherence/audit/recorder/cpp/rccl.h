@@ -1,8 +1,24 @@
-// RCCL and NCCL.
+// RCCL and NCCL. The work of a group enters its streams at the group's end, and is recorded there.
 #pragma once
 #include "delays.h"
 
 namespace recorder {
+
+struct RcclWork {
+  Site* site;
+  int device;
+  Stream stream;
+  std::vector<Block> read, written;
+
+  void record(Call& call) const {
+    call.record("rccl", site->number, stream, read, written);
+    call.watch(first_of(written), first_of(read), stream);
+    after_work(call, reading(read, stream));
+  }
+};
+
+// By thread. Use it under the lock.
+using RcclGroups = std::map<uint32_t, std::vector<RcclWork>>;
 
 class Rccl {
  public:
@@ -17,9 +33,10 @@ class Rccl {
   void writes(Word buffer, size_t count) { add(written, buffer, count); }
 
   void queued(Stream stream) {
-    call.record("rccl", call.site().number, call.stream(stream), read, written);
-    call.watch(first_of(written), first_of(read), call.stream(stream));
-    after_work(call, reading(read, call.stream(stream)));
+    RcclWork work{&call.site(), call.thread->device, call.stream(stream), read, written};
+    if (!call.thread->rccl_groups) return work.record(call);
+    Lock lock;
+    the<RcclGroups>()[call.thread->number].push_back(work);
   }
 
   int ranks = 1, rank = 0;
@@ -34,8 +51,32 @@ class Rccl {
   std::vector<Block> read, written;
 };
 
-inline void rccl_group(Call& call, int change) {
-  if (the<Settings>().confirming()) the<Experiment>().group(call, change);
+inline void before_rccl_work(Call& call, Stream stream) {
+  if (!call.thread->rccl_groups) before_work(call, stream);
+}
+
+inline void before_rccl_group_end(Call& call) {
+  Thread& thread = *call.thread;
+  if (thread.rccl_groups != 1) return;
+  std::vector<RcclWork> grouped;
+  {
+    Lock lock;
+    if (auto own = the<RcclGroups>().extract(thread.number)) grouped = std::move(own.mapped());
+  }
+  int device = thread.device;
+  for (const RcclWork& work : grouped) {
+    call.stand_for(*work.site);
+    thread.device = work.device;
+    before_work(call, work.stream);
+    work.record(call);
+  }
+  thread.device = device;
+}
+
+// A group that began before the trace was never counted.
+inline void after_rccl_group_end(Call& call) {
+  if (!call.thread->rccl_groups || --call.thread->rccl_groups) return;
+  if (the<Settings>().confirming()) the<Experiment>().group_ended(call);
 }
 
 }  // namespace recorder

@@ -54,6 +54,7 @@ struct SharedTargets {
 struct Thread {
   uint32_t number;
   int device = 0;
+  int rccl_groups = 0;  // that are open
   Stacks stacks;
   OrderedWatchpoints watchpoints;
   std::set<Word> drained;       // streams and events whose work only a sample has waited for

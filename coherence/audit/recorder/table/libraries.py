@@ -15,7 +15,7 @@ def _rccl(names: str, parameters: str, reads: str, writes: str) -> Row:
     if writes:
         lines.append(f"it.writes({'dst' if 'dst' in parameters else 'buffer'}, {writes});")
     after = " ".join([*lines, "it.queued(stream);"])
-    before = "before_work(call, stream);"
+    before = "before_rccl_work(call, stream);"
     return Row(library(names), f"{parameters}, {ON}", before, after, family="LIBRARY")
 
 
@@ -50,15 +50,14 @@ ROWS = (
     _rccl("ncclBcast", f"{ONE_BUFFER}, int root", _at_root(EACH), "it.rank == root ? 0 : count"),
     _rccl("ncclSend", f"{ONE_BUFFER}, int peer", EACH, ""),
     _rccl("ncclRecv", f"{ONE_BUFFER}, int peer", "", EACH),
-    # The work of a group is launched here.
     Row(
         library("ncclGroupEnd"),
         "",
-        "call.may_write();",
-        always="rccl_group(call, -1);",
+        "before_rccl_group_end(call);",
+        always="after_rccl_group_end(call);",
         family="LIBRARY",
     ),
-    Row(library("ncclGroupStart"), "", after="rccl_group(call, 1);", family="LIBRARY"),
+    Row(library("ncclGroupStart"), "", after="call.thread->rccl_groups++;", family="LIBRARY"),
     _blaslt(
         "MatmulDescCreate", "Word* out, int compute, int scale", after=_descriptor("new", "*out")
     ),

@@ -498,6 +498,13 @@ void cpu_reads_a_copy() {
   [[maybe_unused]] volatile int seen = pinned[0];  // later
 }
 
+void cpu_reads_the_one_element_that_keeps_its_value() {
+  for (int n = 0; n < N; n++) pinned[n] = 5 + n;
+  LAUNCH(store, one, pinned, 5);  // earlier
+  wait_unless_racy(one);
+  pinned[2 * N] = pinned[0];  // later: possible unmeasured
+}
+
 void cpu_reads_what_a_thread_has_issued() {
   std::thread([] {
     GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
@@ -598,6 +605,13 @@ void query_whose_answer_is_ignored() {
   send(a);  // later
 }
 
+void poll_that_gives_up() {
+  LAUNCH(count_up, one, a);  // earlier
+  for (int tries = 0; tries < 3 && GPU(StreamQuery)(one); tries++) continue;
+  wait_unless_racy(one);
+  send(a);  // later
+}
+
 __global__ void copy_from_one_based(int* to, const int* from) {
   to[threadIdx.x] += from[threadIdx.x + 1] + 1;
 }
@@ -678,8 +692,8 @@ void run_all() {
         cpu_overwrites_what_it_has_downloaded, cpu_reads_the_inside_of_a_large_array,
         query_whose_answer_is_ignored, pointer_before_its_array, kernel_on_memory_from_malloc,
         rows_that_a_scalar_selects, last_launch_with_a_smaller_grid,
-        event_recorded_inside_an_rccl_group, wait_issued_inside_an_rccl_group,
-        cpu_in_a_host_function_before_an_upload,
+        event_recorded_inside_an_rccl_group, wait_issued_inside_an_rccl_group, poll_that_gives_up,
+        cpu_in_a_host_function_before_an_upload, cpu_reads_the_one_element_that_keeps_its_value,
         cuda_cpu_overwrites_a_variable_that_a_kernel_reads}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);
     scenario();

@@ -144,11 +144,15 @@ class Launch {
         if (memory.find(target.bytes[0])) targets.push_back(target);
       for (Word pointer : pointers) {
         Allocation* home = memory.find(pointer);
-        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
+        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(int); };
         if (!in_host_memory(pointer) || std::any_of(targets.begin(), targets.end(), covers)) continue;
         bool large = home && home->size > the<Settings>().watch_limit / 2;
         bool loads_too = home && (home->size <= sizeof(Word) || large || site.timeouts);
-        targets.push_back({{pointer, pointer, pointer}, loads_too});
+        // In an array that it writes, it may have stored the old value here. The last ones win.
+        auto beside = [&](Target& it) { return it.launch && memory.find(it.bytes[0]) == home; };
+        bool kept = home && std::any_of(targets.begin(), targets.end(), beside);
+        targets.insert(kept ? targets.begin() : targets.end(),
+                       {{pointer, pointer, pointer}, loads_too || kept});
       }
     }
     for (Target& target : targets)

@@ -37,10 +37,21 @@ inline void ordered(Call& call, const char* how, Stream stream, Event event = 0)
 
 constexpr Word NOT_READY = 600;
 
+inline bool first_refused_just_now(Site& site) {
+  auto now = std::chrono::steady_clock::now();
+  Lock lock;
+  if (!site.first_refusal) site.first_refusal = now;
+  return now - *site.first_refusal < std::chrono::milliseconds(DELAY_MS);
+}
+
 // A sample's wait must order nothing, and some programs ignore a query's answer. So after a sample
-// the first one says "not ready", as it might have without it.
+// the first one says "not ready", as it might have without it. A site's first poll hears that for
+// longer, in case it gives up.
 inline bool refuses_query(Call& call, Word handle, const char* wait) {
-  if (call.thread->drained.erase(handle)) return true;
+  if (call.thread->drained.count(handle)) {
+    if (!first_refused_just_now(call.site())) call.thread->drained.erase(handle);
+    return true;
+  }
   return Polls::are_steered(call) && !the<Polls>().allow_query(call, handle, wait);
 }
 

@@ -16,6 +16,7 @@ struct Site {
   Schedule watching;
   std::atomic<uint64_t> watched{0};
   uint64_t allocations = 0;
+  std::optional<std::chrono::steady_clock::time_point> first_refusal;  // of a query
   // Of a launch site.
   uint64_t launches = 0, samples = 0, no_sample_before = 0, timeouts = 0, probes = 0;
   bool overlaps = false;                // with other work, perhaps

@@ -85,6 +85,13 @@ def test_a_watched_byte_stands_for_the_whole_copy(found, scenario):
     assert [it["memory"]["size"] for it in findings_of(found, scenario)] == [64]
 
 
+def test_a_byte_that_was_not_seen_to_change_stands_for_itself(found):
+    if found["coverage"]["watchpoints_refused"]:
+        pytest.skip("the system refuses watchpoints")
+    (finding,) = findings_of(found, "cpu_reads_the_one_element_that_keeps_its_value")
+    assert (finding["memory"]["offset"], finding["memory"]["size"]) == (0, 4)
+
+
 def test_no_stack_holds_the_recorder(found):
     assert "recorder.so" not in str(found["findings"])
 

@@ -237,6 +237,18 @@ def test_a_host_function_keeps_its_place_however_late_its_hit_comes(t, other_cal
     assert found(t) == {(2, 3): "possible threads not-modelled"}
 
 
+def test_a_host_function_may_wait_for_later_work_through_a_lock(t):
+    device, host, other = t.alloc(), t.alloc("pinned"), t.stream()
+    function = t.host_function(t.stream(), at=1)
+    t.copy(device, host, other, at=2)
+    t.order("sync_event", 0, t.record(other))
+    key = t.release()
+    with t.running(function):
+        t.acquire(key)
+        t.cpu(host, store=True, at=3)
+    assert found(t) == {}
+
+
 # The state over a long loop
 
 

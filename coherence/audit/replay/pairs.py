@@ -205,7 +205,8 @@ def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:
         other = old if new.doer.action == "cpu" else new
         # A watchpoint has one byte, which stands for the other call's range.
         written = other.bytes if isinstance(other, Exact) else other.writes.changed
-        shared = ranges.within(written, *region.bounds) or shared
+        if not {"unmeasured", "kernel-reads"}.intersection(found.doubts):
+            shared = ranges.within(written, *region.bounds) or shared
     start, stop = shared[0], shared[-1]
     size = sum(ranges.sizes(shared))
     if "kernel" in (old.doer.action, new.doer.action) and 8 * size >= stop - start:

@@ -80,11 +80,12 @@ class Pending:
         for old, earlier in others:
             if old.mode == touch.mode == "read" or _apart(old, touch):
                 continue
-            if earlier.call > use.call:  # a host function's access counts from its launch
-                if not use.precedes(earlier):
-                    self.unordered(touch, use, old, earlier)
-            elif not (earlier.precedes(use) and issued_in_order(earlier, use)):
+            if earlier.precedes(use) and issued_in_order(earlier, use):
+                continue
+            if earlier.call <= use.call:
                 self.unordered(old, earlier, touch, use)
+            elif not use.precedes(earlier):  # a host function's access counts from its launch
+                self.unordered(touch, use, old, earlier)
 
 
 def issued_in_order(earlier: Use, later: Use) -> bool:

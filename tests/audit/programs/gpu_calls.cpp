@@ -81,6 +81,18 @@ void clear(int* values) {
   GPU(DeviceSynchronize)();
 }
 
+__global__ void count_up_inside(int* w, int* x, int* y, int* z) {
+  if (int n = threadIdx.x) w[n]++, x[n]++, y[n]++, z[n]++;
+}
+
+ncclComm_t communicator() {
+  ncclUniqueId id;
+  ncclComm_t comm;
+  ncclGetUniqueId(&id);
+  ncclCommInitRank(&comm, 1, id, 0);
+  return comm;
+}
+
 // Scenarios
 
 void one_pack_for_several_buffers() {
@@ -339,10 +351,7 @@ void host_far_ahead_of_its_host_functions() {
 }
 
 void rccl() {
-  ncclUniqueId id;
-  ncclComm_t comm;
-  ncclGetUniqueId(&id);
-  ncclCommInitRank(&comm, 1, id, 0);
+  ncclComm_t comm = communicator();
   ncclAllReduce(b, a, N, ncclInt, ncclSum, comm, one);  // earlier
   send(b), send(a + N);
   wait_unless_racy(one);
@@ -352,11 +361,8 @@ void rccl() {
 }
 
 void event_recorded_inside_an_rccl_group() {
-  ncclUniqueId id;
-  ncclComm_t comm;
+  ncclComm_t comm = communicator();
   GPU(Event_t) event;
-  ncclGetUniqueId(&id);
-  ncclCommInitRank(&comm, 1, id, 0);
   GPU(EventCreate)(&event);
   ncclGroupStart(), ncclGroupStart();
   ncclSend(b, N, ncclInt, 0, comm, one);
@@ -372,10 +378,7 @@ void event_recorded_inside_an_rccl_group() {
 }
 
 void wait_issued_inside_an_rccl_group() {
-  ncclUniqueId id;
-  ncclComm_t comm;
-  ncclGetUniqueId(&id);
-  ncclCommInitRank(&comm, 1, id, 0);
+  ncclComm_t comm = communicator();
   GPU(MemsetAsync)(b, 1, ROW, two);
   ncclGroupStart();
   ncclSend(b, N, ncclInt, 0, comm, one);
@@ -383,6 +386,32 @@ void wait_issued_inside_an_rccl_group() {
   GPU(StreamSynchronize)(two);
   ncclGroupEnd();
   GPU(StreamSynchronize)(one);
+  ncclCommDestroy(comm);
+}
+
+void rccl_after_a_group_that_was_only_simulated() {
+  ncclComm_t comm = communicator();
+  ncclGroupStart();
+  ncclAllReduce(a, b, N, ncclInt, ncclSum, comm, two);
+  ncclGroupSimulateEnd(nullptr);
+  ncclAllReduce(b, a, N, ncclInt, ncclSum, comm, one);  // earlier
+  wait_unless_racy(one);
+  send(a);  // later
+  GPU(StreamSynchronize)(one);
+  ncclCommDestroy(comm);
+}
+
+void free_inside_an_rccl_group() {
+  ncclComm_t comm = communicator();
+  int* block;
+  GPU(MallocAsync)(&block, ROW, one);
+  GPU(StreamSynchronize)(one);
+  ncclGroupStart();
+  ncclAllReduce(block, a, N, ncclInt, ncclSum, comm, one);  // earlier
+  if (racy) GPU(FreeAsync)(block, two);  // later
+  ncclGroupEnd();
+  if (!racy) GPU(FreeAsync)(block, one);
+  GPU(DeviceSynchronize)();
   ncclCommDestroy(comm);
 }
 
@@ -505,6 +534,35 @@ void cpu_reads_the_one_element_that_keeps_its_value() {
   pinned[2 * N] = pinned[0];  // later: possible unmeasured
 }
 
+void cpu_reads_the_inside_of_one_of_four_arrays() {
+  int* rows[4];
+  for (int*& row : rows) GPU(MallocHost)((void**)&row, ROW), memset(row, 0, ROW);
+  for (int step = 0; step < 8; step++) {
+    LAUNCH(count_up_inside, one, rows[0], rows[1], rows[2], rows[3]);  // earlier
+    if (step % 4 == 3) {
+      wait_unless_racy(one);
+      for (int n = 1; n < N; n++) pinned[0] += rows[3][n];  // later
+    }
+    GPU(StreamSynchronize)(one);
+  }
+  for (int* row : rows) GPU(FreeHost)(row);
+}
+
+void cpu_in_the_second_of_two_host_functions() {
+  auto look = [](void* row) {
+    for (int n = 0; n < N; n++) ((volatile int*)row)[n];  // later
+  };
+  int* others[4];
+  for (int*& other : others) GPU(MallocHost)((void**)&other, ROW);
+  for (int half = 0; half < 2; half++) {
+    Stream own = half ? two : one;
+    GPU(MemcpyAsync)(pinned + half * N, a, ROW, ANY_WAY, own);  // earlier
+    GPU(LaunchHostFunc)(racy ? one : own, look, pinned + half * N);
+  }
+  GPU(DeviceSynchronize)();
+  for (int* other : others) GPU(FreeHost)(other);
+}
+
 void cpu_reads_what_a_thread_has_issued() {
   std::thread([] {
     GPU(MemcpyAsync)(pinned, a, ROW, ANY_WAY, one);  // earlier
@@ -612,6 +670,19 @@ void poll_that_gives_up() {
   send(a);  // later
 }
 
+void poll_of_the_wrong_stream_that_falls_back_to_a_wait() {
+  for (int step = 0; step < 3; step++) {
+    LAUNCH(count_up, one, a);  // earlier
+    LAUNCH(count_up_row, two, b, 0, step);
+    int tries = 0;
+    while (GPU(StreamQuery)(two) && ++tries < 3) continue;
+    if (tries == 3) GPU(DeviceSynchronize)();
+    wait_unless_racy(one);
+    send(a);  // later
+    GPU(DeviceSynchronize)();
+  }
+}
+
 __global__ void copy_from_one_based(int* to, const int* from) {
   to[threadIdx.x] += from[threadIdx.x + 1] + 1;
 }
@@ -693,6 +764,9 @@ void run_all() {
         query_whose_answer_is_ignored, pointer_before_its_array, kernel_on_memory_from_malloc,
         rows_that_a_scalar_selects, last_launch_with_a_smaller_grid,
         event_recorded_inside_an_rccl_group, wait_issued_inside_an_rccl_group, poll_that_gives_up,
+        rccl_after_a_group_that_was_only_simulated, free_inside_an_rccl_group,
+        poll_of_the_wrong_stream_that_falls_back_to_a_wait,
+        cpu_reads_the_inside_of_one_of_four_arrays, cpu_in_the_second_of_two_host_functions,
         cpu_in_a_host_function_before_an_upload, cpu_reads_the_one_element_that_keeps_its_value,
         cuda_cpu_overwrites_a_variable_that_a_kernel_reads}) {
     GPU(Malloc)(&a, BYTES), GPU(Malloc)(&b, BYTES), GPU(MallocHost)((void**)&pinned, BYTES);

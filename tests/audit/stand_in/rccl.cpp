@@ -58,6 +58,7 @@ void complete(std::vector<Transfer> transfers) {
 
 thread_local int open_groups;
 thread_local std::map<Stream, std::vector<Transfer>> grouped;
+thread_local std::vector<std::pair<Stream, stand_in::Work>> grouped_collectives;
 
 ncclResult_t start(Stream stream, stand_in::Work work) {
   return stand_in::submit(stream, std::move(work)) ? ncclUnhandledCudaError : ncclSuccess;
@@ -105,7 +106,14 @@ ncclResult_t ncclGroupEnd() {
   if (--open_groups > 0) return ncclSuccess;
   for (auto& [stream, transfers] : std::exchange(grouped, {}))
     if (auto error = start(stream, std::bind(complete, transfers))) return error;
+  for (auto& [stream, work] : std::exchange(grouped_collectives, {}))
+    if (auto error = start(stream, work)) return error;
   return ncclSuccess;
+}
+
+ncclResult_t ncclGroupSimulateEnd(void*) {
+  if (open_groups == 1) grouped.clear(), grouped_collectives.clear();
+  return ncclGroupEnd();
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* out) {
@@ -149,11 +157,11 @@ ncclResult_t ncclRecv(void* dst, size_t count, ncclDataType_t type, int peer, nc
   return ncclGroupEnd();
 }
 
-// It is queued at once, also inside a group.
 ncclResult_t ncclAllReduce(const void* src, void* dst, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, Stream stream) {
   if (!comm || !comm->accepts(type, 0) || !COMBINE[type]) return ncclInvalidArgument;
-  return start(stream, [=, it = *comm, size = count * SIZES[type]] {
+  ncclGroupStart();
+  grouped_collectives.emplace_back(stream, [=, it = *comm, size = count * SIZES[type]] {
     std::vector<char> all(it.ranks * size);
     std::vector<Transfer> transfers;
     for (int peer = 0; peer < it.ranks; peer++) {
@@ -165,4 +173,5 @@ ncclResult_t ncclAllReduce(const void* src, void* dst, size_t count, ncclDataTyp
       COMBINE[type](all.data(), all.data() + peer * size, count, op);
     std::copy_n(all.data(), size, (char*)dst);
   });
+  return ncclGroupEnd();
 }

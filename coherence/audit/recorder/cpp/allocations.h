@@ -1,6 +1,6 @@
 // Allocations and frees.
 #pragma once
-#include "delays.h"
+#include "rccl.h"
 #include "sampling.h"
 
 namespace recorder {
@@ -35,6 +35,7 @@ inline void allocated(Call& call, Word start, size_t size, const char* kind,
 // Before the real call: after it, another thread may already have the address.
 inline void freeing(Call& call, Word start, std::optional<Stream> stream = {}) {
   if (stream) stream = call.stream(*stream);
+  record_rccl_group_before_free(call, start);
   uint32_t site = call.site().number;
   call.thread->drained.clear();  // it may wait
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);

@@ -144,8 +144,8 @@ class Call {
     return *known_site;
   }
 
-  // For a call that does what an earlier one has only prepared.
-  void stand_for(Site& earlier) { known_site = &earlier; }
+  // For a call that does what an earlier one has only prepared. Null gives it its own site.
+  void stand_for(Site* earlier) { known_site = earlier; }
 
   Stream stream(Stream given) const {
     if (given == LEGACY_STREAM) return NULL_STREAM;
@@ -183,7 +183,7 @@ class Call {
     for (Target target : targets) {
       bool on_host = in_host_memory(target.bytes[0]);
       if (!on_host && process_api == CUDA) continue;
-      target.likely = on_host && function.family != MPI;
+      target.likely = on_host && function.family != MPI && !target.spare;
       target.waited_by = waited_by;
       tried = true, any_likely |= target.likely;
       if (target.likely && several_threads) the<SharedTargets>().add(thread->number, target);

@@ -16,8 +16,10 @@ class HostFunction {
     if (!key) return;
     std::vector<Target> targets;
     if (call.watching_is_due()) {
-      uint64_t turn = call.site().watched;
-      targets = turn % 2 ? host_memory(turn / 2) : call.thread->watchpoints.targets();
+      // Half of the launches, in a pattern that keeps step with no loop.
+      bool explores = __builtin_parityll(call.site().watched);
+      targets = call.thread->watchpoints.targets(!explores);
+      if (explores) fill_with_host_memory(targets, call.site());
       call.watched(true);
     }
     data = Word(new Task{code, data, key, targets});
@@ -27,7 +29,7 @@ class HostFunction {
  private:
   // Later work may use any of the runtime's host memory, so each range that transfers have used
   // gets a turn: first for stores, then for loads too.
-  static std::vector<Target> host_memory(uint64_t turn) {
+  static void fill_with_host_memory(std::vector<Target>& targets, Site& site) {
     constexpr uint64_t WATCHPOINTS = 4;
     Lock lock;
     std::vector<Range> ranges;
@@ -36,15 +38,13 @@ class HostFunction {
       if (it.used.empty()) ranges.push_back(it);
       ranges.insert(ranges.end(), it.used.begin(), it.used.end());
     }
-    std::vector<Target> targets;
-    for (uint64_t n = turn * WATCHPOINTS; !ranges.empty() && targets.size() < WATCHPOINTS; n++) {
-      Range range = ranges[n % ranges.size()];
-      uint64_t round = n / ranges.size();
+    for (; !ranges.empty() && targets.size() < WATCHPOINTS; site.ranges_watched++) {
+      Range range = ranges[site.ranges_watched % ranges.size()];
+      uint64_t round = site.ranges_watched / ranges.size();
       Word byte = range.start + (range.size - 1) * (round / 2 % 3) / 2;  // first, middle or last
-      bool loads_too = round % 2, likely = true;
-      targets.push_back({{byte, byte, byte}, loads_too, likely});
+      targets.push_back({{byte, byte, byte}, round % 2 == 1});
     }
-    return targets;
+    for (Target& it : targets) it.likely = true;  // so that they displace what threads share
   }
 
   // Each one is a thread of its own in the trace: that the runtime runs them in turn is chance.

@@ -144,20 +144,30 @@ class Launch {
         if (memory.find(target.bytes[0])) targets.push_back(target);
       for (Word pointer : pointers) {
         Allocation* home = memory.find(pointer);
-        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(int); };
+        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
         if (!in_host_memory(pointer) || std::any_of(targets.begin(), targets.end(), covers)) continue;
         bool large = home && home->size > the<Settings>().watch_limit / 2;
         bool loads_too = home && (home->size <= sizeof(Word) || large || site.timeouts);
-        // In an array that it writes, it may have stored the old value here. The last ones win.
-        auto beside = [&](Target& it) { return it.launch && memory.find(it.bytes[0]) == home; };
-        bool kept = home && std::any_of(targets.begin(), targets.end(), beside);
-        targets.insert(kept ? targets.begin() : targets.end(),
-                       {{pointer, pointer, pointer}, loads_too || kept});
+        targets.push_back({{pointer, pointer, pointer}, loads_too});
       }
+      for (Word pointer : pointers)
+        if (may_have_kept_its_value(pointer, targets))
+          targets.emplace_back(Target{{pointer, pointer, pointer}, true}).spare = true;
     }
     for (Target& target : targets)
       if (target.launch) target.probe = probe;
     call.watch(targets, stream);
+  }
+
+  // The first element of an array in host memory, whose others the kernel was seen to write.
+  static bool may_have_kept_its_value(Word pointer, const std::vector<Target>& targets) {
+    Memory& memory = the<Memory>();
+    bool writes_there = false;
+    for (const Target& it : targets) {
+      if (it.written && it.bytes[0] - pointer < sizeof(int)) return false;
+      writes_there |= it.launch && memory.find(it.bytes[0]) == memory.find(pointer);
+    }
+    return writes_there && in_host_memory(pointer);
   }
 
   // Perhaps it waits for the CPU.

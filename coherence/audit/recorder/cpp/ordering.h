@@ -37,11 +37,12 @@ inline void ordered(Call& call, const char* how, Stream stream, Event event = 0)
 
 constexpr Word NOT_READY = 600;
 
-inline bool first_refused_just_now(Site& site) {
+inline bool in_first_poll(Site& site) {
   auto now = std::chrono::steady_clock::now();
   Lock lock;
-  if (!site.first_refusal) site.first_refusal = now;
-  return now - *site.first_refusal < std::chrono::milliseconds(DELAY_MS);
+  if (!site.first_refusal) site.first_refusal = {now, writes_begun};
+  auto [since, work] = *site.first_refusal;
+  return work == writes_begun && now - since < std::chrono::milliseconds(DELAY_MS);
 }
 
 // A sample's wait must order nothing, and some programs ignore a query's answer. So after a sample
@@ -49,7 +50,7 @@ inline bool first_refused_just_now(Site& site) {
 // longer, in case it gives up.
 inline bool refuses_query(Call& call, Word handle, const char* wait) {
   if (call.thread->drained.count(handle)) {
-    if (!first_refused_just_now(call.site())) call.thread->drained.erase(handle);
+    if (!in_first_poll(call.site())) call.thread->drained.erase(handle);
     return true;
   }
   return Polls::are_steered(call) && !the<Polls>().allow_query(call, handle, wait);

@@ -55,22 +55,36 @@ inline void before_rccl_work(Call& call, Stream stream) {
   if (!call.thread->rccl_groups) before_work(call, stream);
 }
 
-inline void before_rccl_group_end(Call& call) {
-  Thread& thread = *call.thread;
-  if (thread.rccl_groups != 1) return;
-  std::vector<RcclWork> grouped;
-  {
-    Lock lock;
-    if (auto own = the<RcclGroups>().extract(thread.number)) grouped = std::move(own.mapped());
-  }
-  int device = thread.device;
-  for (const RcclWork& work : grouped) {
-    call.stand_for(*work.site);
-    thread.device = work.device;
+inline std::vector<RcclWork> take_rccl_group(Call& call) {
+  Lock lock;
+  auto own = the<RcclGroups>().extract(call.thread->number);
+  return own ? std::move(own.mapped()) : std::vector<RcclWork>();
+}
+
+inline void record_rccl_group(Call& call) {
+  int own_device = call.thread->device;
+  for (const RcclWork& work : take_rccl_group(call)) {
+    call.stand_for(work.site);
+    call.thread->device = work.device;
     before_work(call, work.stream);
     work.record(call);
   }
-  thread.device = device;
+  call.stand_for(nullptr);
+  call.thread->device = own_device;
+}
+
+// Work that is recorded after the free of its buffer would meet nothing.
+inline void record_rccl_group_before_free(Call& call, Word start) {
+  if (!call.thread->rccl_groups) return;
+  bool uses_it = false;
+  {
+    Lock lock;
+    Memory& memory = the<Memory>();
+    for (const RcclWork& work : the<RcclGroups>()[call.thread->number])
+      for (auto& blocks : {work.read, work.written})
+        for (const Block& it : blocks) uses_it |= memory.find(it.start) == memory.find(start);
+  }
+  if (uses_it) record_rccl_group(call);
 }
 
 // A group that began before the trace was never counted.

@@ -16,7 +16,9 @@ struct Site {
   Schedule watching;
   std::atomic<uint64_t> watched{0};
   uint64_t allocations = 0;
-  std::optional<std::chrono::steady_clock::time_point> first_refusal;  // of a query
+  uint64_t ranges_watched = 0;  // for a host function
+  // Of a query: when it first said "not ready" for a sample, and how much work was issued by then.
+  std::optional<std::pair<std::chrono::steady_clock::time_point, uint64_t>> first_refusal;
   // Of a launch site.
   uint64_t launches = 0, samples = 0, no_sample_before = 0, timeouts = 0, probes = 0;
   bool overlaps = false;                // with other work, perhaps

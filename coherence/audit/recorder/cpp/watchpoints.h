@@ -21,6 +21,7 @@ struct Target {
   Word waited_by = 0;         // its stream or its request
   Site* launch = nullptr;  // of a kernel that may set a flag here
   std::shared_ptr<Gate> probe = {};  // holds that launch back
+  bool spare = false;                // only for a watchpoint that nothing else needs
 };
 
 class Watchpoints {
@@ -33,8 +34,9 @@ class Watchpoints {
   // hold more important bytes.
   bool watch(Target target, uint64_t turn) {
     if (refused) return false;
-    Watch wanted{target.bytes[turn % 3], target.written, 4 + 2 * target.written + 4 * target.likely,
-                 target.waited_by, ++armed, target.launch, target.probe};
+    int worth = target.spare ? SPARE : 4 + 2 * target.written + 4 * target.likely;
+    Watch wanted{target.bytes[turn % 3], target.written, worth, target.waited_by, ++armed,
+                 target.launch, target.probe};
     // A hit does not tell a load from a store, so stores to bytes that are watched already need a
     // watchpoint of their own.
     auto is_same = [&](Slot& it) {
@@ -50,7 +52,7 @@ class Watchpoints {
     for (Word other : {target.bytes[(turn + 1) % 3], target.bytes[(turn + 2) % 3]}) {
       auto has_other = [&](Slot& it) { return it.address == other; };
       if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
-        arm(idle, {other, target.written, 1, target.waited_by, armed});
+        arm(idle, {other, target.written, SPARE, target.waited_by, armed});
     }
     return true;
   }
@@ -67,10 +69,11 @@ class Watchpoints {
     for (Slot& slot : slots) slot.worth = 0;
   }
 
-  std::vector<Target> targets() const {
+  std::vector<Target> targets(bool spare_ones_too) const {
     std::vector<Target> all;
     for (const Slot& it : slots)
-      if (it.ring) all.push_back({{it.address, it.address, it.address}, it.loads_too});
+      if (it.ring && (spare_ones_too || it.worth > SPARE))
+        all.push_back({{it.address, it.address, it.address}, it.loads_too});
     return all;
   }
 
@@ -99,6 +102,8 @@ class Watchpoints {
   }
 
  private:
+  static constexpr int SPARE = 1;
+
   struct Watch {
     Word address = 0;
     bool loads_too = false;

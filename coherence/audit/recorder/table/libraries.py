@@ -23,6 +23,12 @@ def _at_root(count: str) -> str:
     return f"it.rank == root ? {count} : 0"
 
 
+def _group_end(name: str, parameters: str, if_outermost: str) -> Row:
+    before = f"if (call.thread->rccl_groups == 1) {if_outermost}(call);"
+    always = "after_rccl_group_end(call);"
+    return Row(library(name), parameters, before, always=always, family="LIBRARY")
+
+
 def _blaslt(name: str, parameters: str, before: str = "", after: str = "", always: str = "") -> Row:
     names = library(f"hipblasLt{name} cublasLt{name}")
     return Row(names, parameters, before, after, always, family="LIBRARY")
@@ -50,13 +56,8 @@ ROWS = (
     _rccl("ncclBcast", f"{ONE_BUFFER}, int root", _at_root(EACH), "it.rank == root ? 0 : count"),
     _rccl("ncclSend", f"{ONE_BUFFER}, int peer", EACH, ""),
     _rccl("ncclRecv", f"{ONE_BUFFER}, int peer", "", EACH),
-    Row(
-        library("ncclGroupEnd"),
-        "",
-        "before_rccl_group_end(call);",
-        always="after_rccl_group_end(call);",
-        family="LIBRARY",
-    ),
+    _group_end("ncclGroupEnd", "", "record_rccl_group"),
+    _group_end("ncclGroupSimulateEnd", "Word estimate", "take_rccl_group"),  # it launches nothing
     Row(library("ncclGroupStart"), "", after="call.thread->rccl_groups++;", family="LIBRARY"),
     _blaslt(
         "MatmulDescCreate", "Word* out, int compute, int scale", after=_descriptor("new", "*out")

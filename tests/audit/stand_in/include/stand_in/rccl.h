@@ -38,6 +38,7 @@ ncclResult_t ncclCommCount(ncclComm_t comm, int* count);
 ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank);
 ncclResult_t ncclGroupStart();
 ncclResult_t ncclGroupEnd();
+ncclResult_t ncclGroupSimulateEnd(void* estimate);
 ncclResult_t ncclAllReduce(const void* src, void* dst, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, STAND_IN(Stream_t) stream);
 ncclResult_t ncclSend(const void* src, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,

@@ -107,7 +107,7 @@ class Rank:
                     self.digests += found
                     self._at_call[call] += found
             elif isinstance(record, r.Module):
-                self.builds.add((record.path, record.size, record.changed))
+                self.builds.add(record.build)
             elif isinstance(record, r.Spoilt):
                 self.spoilt.add(record.why)
             elif isinstance(record, r.End):

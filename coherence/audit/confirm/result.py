@@ -49,9 +49,9 @@ class Result:
     def suspects(self) -> list[Item]:
         """What was reversed just before the first difference, the likeliest first."""
         found: list[Item] = []
+        changed = {it.digest.where.allocation for it in self.firsts}
         for it in self.origins:
             if reversal := self.reversal_before(it):
-                changed = {each.digest.where.allocation for each in self.firsts}
                 found += sorted(reversal.items, key=lambda item: _likelihood(item, it, changed))
         return found or items_of(self.planned)
 

@@ -91,9 +91,7 @@ class Session:
         limit = SPARE_SECONDS + SLOWER * (run.seconds or UNKNOWN_SECONDS)
         search = Search(self.open, self.races, self.unstable, runs, self._describe, self._settle)
         failed = bool(run.exit_code) or any(it.failed for it in reports)
-        builds = {
-            (it.path, it.size, it.changed) for each in reports for it in each.modules.values()
-        }
+        builds = {it.build for each in reports for it in each.modules.values()}
         audited = Audited(failed, stored_command(runs.command) == run.command, builds)
         search.search(limit + size / DIGEST_BYTES_A_SECOND, audited)
 

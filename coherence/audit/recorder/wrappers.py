@@ -21,8 +21,9 @@ PARTS = (
     "process",
     "rccl",
     "transfers",
+    "files",
+    "openmp",
 )
-HOST_PARTS = ("files", "openmp")
 OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
 # x86-64 also has an older kind of condition variable, whose callers must pass the recorder by.
 CONDITIONS = ("pthread_cond_wait", "pthread_cond_timedwait")
@@ -53,7 +54,7 @@ def _lines() -> Iterator[str]:
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
     yield "#define OPENMP_NAMES " + ", ".join(f'"{name}"' for name, _ in _named(OPENMP))
-    yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS, *HOST_PARTS))
+    yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS))
     yield "namespace recorder {"
 
     names = sorted(name for row in ROWS for name in row.names)

@@ -74,15 +74,15 @@ class Launched:
                 yield step(Op.KERNEL, with_share(touches, alone), branch)
             else:
                 yield transfers[index]
-        written = self.memory.live(self.writes.regions)
-        rest = {
-            it
-            for it in (written if known else self._reach(()))
-            if len(authors[it]) != 1 or not known
-        }
         if known:
             by_kernels = ranges.without(self.writes.changed, explained)
-            rest = {it for it in rest if ranges.within(by_kernels, *it.bounds)}
+            rest = frozenset(
+                it
+                for it in self.memory.live(self.writes.regions)
+                if len(authors[it]) != 1 and ranges.within(by_kernels, *it.bounds)
+            )
+        else:
+            rest = self._reach(())
         arguments = tuple(it for node, _ in graph.nodes for it in getattr(node, "pointers", ()))
         touches = self._touches(self._doer(self.call), rest, arguments)
         yield step(Op.KERNEL, with_share(touches, rest), self.live.stream)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from coherence.audit.replay import ranges
 from coherence.audit.replay.backlog import Backlog, ByRegion, known_of
 from coherence.audit.replay.memory import Region
 from coherence.audit.replay.touches import Exact, Reach, Touch
@@ -94,6 +95,4 @@ def issued_in_order(earlier: Use, later: Use) -> bool:
 
 
 def _apart(old: Touch, new: Touch) -> bool:
-    if type(old) is Exact and type(new) is Exact:
-        return old.bytes[0] >= new.bytes[-1] or old.bytes[-1] <= new.bytes[0]
-    return False
+    return type(old) is Exact and type(new) is Exact and ranges.apart(old.bytes, new.bytes)

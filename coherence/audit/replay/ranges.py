@@ -43,8 +43,12 @@ def within(ranges: Ranges, start: int, stop: int) -> Ranges:
     return (start,) * (first % 2) + ranges[first:last] + (stop,) * (last % 2)
 
 
+def apart(one: Ranges, other: Ranges) -> bool:
+    return not one or not other or one[-1] <= other[0] or other[-1] <= one[0]
+
+
 def both(one: Ranges, other: Ranges) -> Ranges:
-    if _apart(one, other):
+    if apart(one, other):
         return ()
     if len(one) == 2:
         return within(other, *one)
@@ -52,7 +56,7 @@ def both(one: Ranges, other: Ranges) -> Ranges:
 
 
 def without(one: Ranges, other: Ranges) -> Ranges:
-    if _apart(one, other):
+    if apart(one, other):
         return one
     if len(one) > 2:
         return _combined(one, other, lambda a, b: a & ~b)
@@ -72,10 +76,6 @@ def _of_few(edges: list[int]) -> Ranges:
         elif start < stop:
             joined += start, stop
     return tuple(joined)
-
-
-def _apart(one: Ranges, other: Ranges) -> bool:
-    return not one or not other or one[-1] <= other[0] or other[-1] <= one[0]
 
 
 def _combined(one: Ranges, other: Ranges, keep: Callable[[Mask, Mask], Mask]) -> Ranges:

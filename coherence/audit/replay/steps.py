@@ -47,9 +47,8 @@ class Steps:
 
     def of_transfer(self, call: Memset | Copy | Rccl, live: Live) -> Step:
         kept = self._known(call, (live,))
-        return (kept or self._keep(call, (live,), [self._transfer(call, live, live.stream)])).steps[
-            0
-        ]
+        kept = kept or self._keep(call, (live,), [self._transfer(call, live, live.stream)])
+        return kept.steps[0]
 
     def of_file_call(self, call: FileCall) -> Step:
         doer = Doer(call.site, "file")

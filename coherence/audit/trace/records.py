@@ -77,6 +77,10 @@ class Module(Part, tag="module", frozen=True):
     size: int
     changed: int  # the file's time, in seconds
 
+    @property
+    def build(self) -> tuple[bytes, int, int]:
+        return self.path, self.size, self.changed
+
 
 class Site(Part, tag="site", frozen=True):
     number: Number

@@ -39,7 +39,7 @@ inline std::atomic<uint64_t> writes_begun{0}, writes_ended{0};
 inline bool in_host_memory(Word address) {
   Lock lock;
   Allocation* home = the<Memory>().find(address);
-  return !home || home->on_host || home->managed;
+  return !home || home->is_for_the_cpu();
 }
 
 inline bool is_plain_host_memory(Word address) {
@@ -138,6 +138,9 @@ class Call {
   }
 
   explicit operator bool() const { return thread; }
+
+  // Under --confirm, but not in a host function, which may not wait for the GPU.
+  bool confirming() const { return the<Settings>().confirming() && !thread->is_runtimes(); }
 
   Site& site() {
     if (!known_site) known_site = &thread->stacks.site(function.shown, Word(caller), this);

@@ -35,9 +35,7 @@ class Deadline {
   int timer = -1;
 };
 
-inline bool has_last_hits() {
-  return !depth && state == RECORDING && current_thread && current_thread->watchpoints.any_hit();
-}
+inline bool has_last_hits() { return !depth && state == RECORDING && has_hits(); }
 
 inline void collect_last_hits() {
   Inside inside;

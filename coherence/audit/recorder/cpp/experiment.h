@@ -241,8 +241,7 @@ class Experiment {
 
 // Each call that the analysis counts must come here, once it is in the trace.
 inline void after_work(Call& call, Issued it) {
-  if (call.thread->is_runtimes()) return;  // a host function may not wait for the GPU
-  if (the<Settings>().confirming()) the<Experiment>().after(call, std::move(it));
+  if (call.confirming()) the<Experiment>().after(call, std::move(it));
 }
 
 }  // namespace recorder

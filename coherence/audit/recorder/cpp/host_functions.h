@@ -34,7 +34,7 @@ class HostFunction {
     Lock lock;
     std::vector<Range> ranges;
     for (auto& [start, it] : the<Memory>().live) {
-      if (!it.on_host && !it.managed) continue;
+      if (!it.is_for_the_cpu()) continue;
       if (it.used.empty()) ranges.push_back(it);
       ranges.insert(ranges.end(), it.used.begin(), it.used.end());
     }

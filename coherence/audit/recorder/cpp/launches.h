@@ -122,9 +122,9 @@ class Launch {
       if (edges.empty()) continue;
       Word middle = piece.start + edges[edges.size() / 4 * 2];
       Target target{{piece.start + edges[0], piece.start + edges.back() - 1, middle}, true};
-      if (in_host_memory(piece.start) || edges.back() - edges[0] <= sizeof(Word))
-        target.launch = &call.site();
-      (in_host_memory(piece.start) ? on_host : on_device).push_back(target);
+      bool in_host = in_host_memory(piece.start);
+      if (in_host || edges.back() - edges[0] <= sizeof(Word)) target.launch = &call.site();
+      (in_host ? on_host : on_device).push_back(target);
     }
     on_host.insert(on_host.end(), on_device.begin(), on_device.end());
     on_host.resize(std::min(on_host.size(), MOST));

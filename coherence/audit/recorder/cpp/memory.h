@@ -39,6 +39,8 @@ struct Allocation : Range {
   std::set<Range> used;
   std::set<Word> pointers;  // that it holds
   bool uploaded_symbol = false;
+
+  bool is_for_the_cpu() const { return on_host || managed; }
 };
 
 // Use it under the lock.

@@ -184,7 +184,7 @@ class Transfer {
 
   Call& call;
   const char* action;
-  bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
+  bool confirming = call.confirming();
   std::shared_ptr<Staged> staged;
   Mpi::Status own_status;
   Text written_as;

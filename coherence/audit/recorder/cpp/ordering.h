@@ -64,7 +64,7 @@ inline void record_if_given(Call& call, Event event, Stream stream) {
 // Any wait of the recorder's would spoil a capture.
 inline void capture_begins() {
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
-  the<Sampler>().snapshots.idle(true);
+  the<Sampler>().snapshots.wait_until_idle();
   captures++;
 }
 

@@ -11,9 +11,7 @@ class Polls {
  public:
   static constexpr int NONE = -1, ANY = -2;
 
-  static bool are_steered(const Call& call) {
-    return the<Settings>().confirming() && !given_up && !call.thread->is_runtimes();
-  }
+  static bool are_steered(const Call& call) { return call.confirming() && !given_up; }
 
   // A stream or an event.
   void made(Word handle) {

@@ -1,24 +1,16 @@
 // RCCL and NCCL. The work of a group enters its streams at the group's end, and is recorded there.
 #pragma once
+#include <utility>
+
 #include "delays.h"
 
 namespace recorder {
 
-struct RcclWork {
-  Site* site;
-  int device;
-  Stream stream;
-  std::vector<Block> read, written;
-
-  void record(Call& call) const {
-    call.record("rccl", site->number, stream, read, written);
-    call.watch(first_of(written), first_of(read), stream);
-    after_work(call, reading(read, stream));
-  }
-};
-
-// By thread. Use it under the lock.
-using RcclGroups = std::map<uint32_t, std::vector<RcclWork>>;
+inline void record_rccl(Call& call, const RcclWork& work) {
+  call.record("rccl", work.site->number, work.stream, work.read, work.written);
+  call.watch(first_of(work.written), first_of(work.read), work.stream);
+  after_work(call, reading(work.read, work.stream));
+}
 
 class Rccl {
  public:
@@ -34,9 +26,8 @@ class Rccl {
 
   void queued(Stream stream) {
     RcclWork work{&call.site(), call.thread->device, call.stream(stream), read, written};
-    if (!call.thread->rccl_groups) return work.record(call);
-    Lock lock;
-    the<RcclGroups>()[call.thread->number].push_back(work);
+    if (!call.thread->rccl_groups) return record_rccl(call, work);
+    call.thread->grouped.push_back(work);
   }
 
   int ranks = 1, rank = 0;
@@ -56,9 +47,7 @@ inline void before_rccl_work(Call& call, Stream stream) {
 }
 
 inline std::vector<RcclWork> take_rccl_group(Call& call) {
-  Lock lock;
-  auto own = the<RcclGroups>().extract(call.thread->number);
-  return own ? std::move(own.mapped()) : std::vector<RcclWork>();
+  return std::exchange(call.thread->grouped, {});
 }
 
 inline void record_rccl_group(Call& call) {
@@ -67,7 +56,7 @@ inline void record_rccl_group(Call& call) {
     call.stand_for(work.site);
     call.thread->device = work.device;
     before_work(call, work.stream);
-    work.record(call);
+    record_rccl(call, work);
   }
   call.stand_for(nullptr);
   call.thread->device = own_device;
@@ -80,7 +69,7 @@ inline void record_rccl_group_before_free(Call& call, Word start) {
   {
     Lock lock;
     Memory& memory = the<Memory>();
-    for (const RcclWork& work : the<RcclGroups>()[call.thread->number])
+    for (const RcclWork& work : call.thread->grouped)
       for (auto& blocks : {work.read, work.written})
         for (const Block& it : blocks) uses_it |= memory.find(it.start) == memory.find(start);
   }

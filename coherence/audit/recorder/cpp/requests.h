@@ -26,6 +26,7 @@ class Requests {
     call.record("start_requests", call.site().number, all);
     the<Overlaps>().issued({});
     for (Handle handle : all) the<Overlaps>().posted(handle);
+    if (!the<Settings>().confirming()) return;
     for (Handle handle : all) {
       Lock lock;
       if (the<PersistentReceives>().count(handle)) the<Polls>().posted(handle);
@@ -87,7 +88,7 @@ class Requests {
   }
 
   Call& call;
-  bool confirming = the<Settings>().confirming() && !call.thread->is_runtimes();
+  bool confirming = call.confirming();
   std::vector<Handle> all;
   int due = Polls::ANY;
   Messages staged;

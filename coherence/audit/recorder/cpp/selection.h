@@ -27,7 +27,7 @@ class Selection {
         add_whole({pointer, std::min(WINDOW, it->end() - pointer)});
     for (Allocation* it : near) add(*it);
     for (Allocation* it : near)  // the CPU may read any byte, and needs watchpoints where they change
-      if (it->on_host || it->managed) add_whole(*it);
+      if (it->is_for_the_cpu()) add_whole(*it);
     add_used(far);
     for (Allocation* it : far)
       if (it->size <= WINDOW) add(*it);

@@ -44,10 +44,10 @@ class Snapshots {
     return take({}, nothing, limit);
   }
 
-  // False while a wait that was given up is still going on.
-  bool idle(bool wait = false) {
+  // A wait that was given up may still be going on.
+  void wait_until_idle() {
     std::unique_lock<std::mutex> lock(mutex);
-    return wait ? changed.wait_for(lock, LIMIT, [&] { return !busy; }) : !busy;
+    changed.wait_for(lock, LIMIT, [&] { return !busy; });
   }
 
  private:

@@ -50,11 +50,20 @@ struct SharedTargets {
   }
 };
 
+// A call of RCCL's, which waits for the end of its group.
+struct RcclWork {
+  Site* site;
+  int device;
+  Stream stream;
+  std::vector<Block> read, written;
+};
+
 // A thread that has made a traced call.
 struct Thread {
   uint32_t number;
   int device = 0;
   int rccl_groups = 0;  // that are open
+  std::vector<RcclWork> grouped;
   Stacks stacks;
   OrderedWatchpoints watchpoints;
   std::set<Word> drained;       // streams and events whose work only a sample has waited for

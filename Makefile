@@ -19,8 +19,8 @@ STAND_IN = $(abspath build/stand-in)
 AUDIT = $(BIN)/coherence audit
 HALO = $(BIN)/mpiexec -n $(RANKS) build/halo_app
 demo-audit: $(VENV)/.demo
-	$(MAKE) --silent -C tests/audit/stand_in OUT=$(STAND_IN) hip
-	$(BIN)/mpicxx -std=c++17 -g -pthread -DWITH_BLASLT -Itests/audit/stand_in/include \
+	$(MAKE) --silent -C tests/stand_in OUT=$(STAND_IN) hip
+	$(BIN)/mpicxx -std=c++17 -g -pthread -DWITH_BLASLT -Itests/stand_in/include \
 		docs/examples/halo_app.cpp -L$(STAND_IN) -Wl,-rpath,$(STAND_IN) -lhipblaslt -lamdhip64 \
 		-o build/halo_app
 	$(AUDIT) --out build/audit -- $(HALO) --bug $(BUG); test $$? = 1

@@ -28,7 +28,7 @@ from coherence.oracle import Analysis, analyse
 from coherence.program import Listing, Variant
 from coherence.program.loading import Selection, catalogue
 
-STAND_IN = Path(__file__).resolve().parents[1] / "tests/audit/stand_in"
+STAND_IN = Path(__file__).resolve().parents[1] / "tests/stand_in"
 RUNTIME = {"hip": "amdhip64", "cuda": "cudart"}
 COMMON = "-std=c++17", "-g", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"
 FOR_STAND_IN = *COMMON, "-O0", "-pthread", f"-I{STAND_IN / 'include'}"

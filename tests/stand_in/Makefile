@@ -1,8 +1,8 @@
 # A GPU runtime on CPU threads, with the ABI of the real one:
 #
-#   make -C tests/audit/stand_in OUT=/some/folder [hip] [cuda]
-#   mpicxx -g -Itests/audit/stand_in/include app.cpp -L/some/folder -Wl,-rpath,/some/folder -lamdhip64
-OUT ?= ../../../build/stand-in
+#   make -C tests/stand_in OUT=/some/folder [hip] [cuda]
+#   mpicxx -g -Itests/stand_in/include app.cpp -L/some/folder -Wl,-rpath,/some/folder -lamdhip64
+OUT ?= ../../build/stand-in
 # -Bsymbolic keeps a library's calls of its own functions from a preloaded wrapper.
 BUILD = $(CXX) -std=c++17 -Wall -Wextra -Werror -shared -fPIC -pthread -Iinclude $< -o $@ \
 	-Wl,-Bsymbolic,-soname,$(@F),-rpath,'$$ORIGIN' -L$(OUT)

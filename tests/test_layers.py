@@ -11,6 +11,7 @@ import coherence
 
 MAY_IMPORT = {
     "errors": set(),
+    "facts": set(),
     "program": set(),
     "oracle": {"program"},
     "fuzz": {"program", "oracle"},
@@ -18,7 +19,7 @@ MAY_IMPORT = {
     "explanation": {"program", "oracle"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
     "gpu": {"errors"},
-    "results": {"errors"},
+    "results": {"errors", "facts"},
     "report": {"results", "errors"},
     "runner": {"program", "oracle", "fuzz", "gpu", "results", "site", "errors", "mpi4py"},
     "site": {"gpu", "results", "errors", "mpi4py"},

@@ -3,7 +3,7 @@
 from datetime import date
 
 from coherence.audit.findings import Audit, Finding, Gap, KnownEntry
-from coherence.report.known_faults import unmatched
+from coherence.report.decision.known_faults import unmatched
 from coherence.results.known import Known, KnownFault
 
 

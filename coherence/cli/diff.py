@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import Exit, InputError
-from coherence.report import acceptance, known_faults
-from coherence.report.terminal import difference
+from coherence.report.decision import acceptance, known_faults
+from coherence.report.formats.terminal import difference
 from coherence.report.words import OWN_BASELINE, plain
 from coherence.results.baselines import Baselines
 from coherence.results.collect import Gap, collect, read_baselines, unsearched

@@ -9,8 +9,11 @@ from rich.console import Console
 from coherence.cli import options
 from coherence.errors import Exit, InputError
 from coherence.program.cases import MAX_VARIANTS
-from coherence.report import acceptance, html, terminal, words
+from coherence.report import words
+from coherence.report.decision import acceptance
+from coherence.report.formats import terminal
 from coherence.report.matrix import Matrix
+from coherence.report.page import html
 from coherence.results.baselines import Baselines
 from coherence.results.columns import Column
 from coherence.results.read import read

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from coherence.errors import Exit, InputError
-from coherence.report import acceptance, known_faults, untested, words
-from coherence.report.acceptance import Acceptance
-from coherence.report.answers import Group
-from coherence.report.dissent import dissenters
-from coherence.report.findings import Finding, findings, runtimes
+from coherence.report import words
+from coherence.report.changes.findings import Finding, findings, runtimes
+from coherence.report.changes.history import Episode, episodes
+from coherence.report.coverage import untested
+from coherence.report.decision import acceptance, known_faults
+from coherence.report.decision.acceptance import Acceptance
+from coherence.report.decision.known_faults import KnownUse
 from coherence.report.grouping import grouped
-from coherence.report.history import Episode, episodes
-from coherence.report.known_faults import KnownUse
-from coherence.report.nodes import BROKEN, OddHosts, odd_hosts
+from coherence.report.hazards.answers import Group
+from coherence.report.hosts.dissent import dissenters
+from coherence.report.hosts.nodes import BROKEN, OddHosts, odd_hosts
 from coherence.results import timeline
 from coherence.results.baselines import Baselines
 from coherence.results.collect import Gap

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from coherence.errors import InputError
-from coherence.report.exports import as_csv, as_json
-from coherence.report.html import page
-from coherence.report.junit import as_junit
-from coherence.report.markdown import markdown
+from coherence.report.formats.exports import as_csv, as_json
+from coherence.report.formats.junit import as_junit
+from coherence.report.formats.markdown import markdown
+from coherence.report.formats.notice import notice
 from coherence.report.matrix import Matrix
-from coherence.report.notice import notice
+from coherence.report.page.html import page
 from coherence.results.read import holds_results
 
 FORMATS: dict[str, Callable[[Matrix], str]] = {

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from coherence.facts import Cause, Edit, StepFacts
+
 SCHEMA = 1
 CAP = 16  # the most ranks, hosts or GPUs that any list names, however large the job
 
@@ -179,6 +181,10 @@ class ConflictResult(Struct, kw_only=True):
     gated: Tally = Tally()
     discarded: Count = 0  # trials in which the gate ran out too soon to count
     gate_seconds: float = 0.0
+    modes: tuple[str, str] = ("", "")  # what each step does to the bytes: read, write or free
+    memory: str = ""  # their kind
+    by: int = 0  # the step that orders the two
+    invisible: bool = False  # a race in which the write has finished, but may still be in a cache
 
 
 class Share(Struct, frozen=True):
@@ -202,12 +208,16 @@ class Result(Line, tag="result", kw_only=True):
     source: str = ""  # the public report that the case comes from
     params: dict[str, str] = {}  # the variant's axes; "size" is in bytes
     steps: list[str] = []
+    step_facts: list[StepFacts] = []  # the same steps; kits before 0.2 stored none
     setup: list[str] = []  # the buffers and streams that the steps name
     conflicts: list[ConflictResult] = []
     twin_of: str | None = None  # set on derived twins alone
     controls: list[str] = []  # ids; a control may be a variant as written
     fix: str | None = None  # the id of the ordered twin
     advice: str = ""  # the fix in words
+    edits: list[Edit] = []  # the same fix
+    fix_failed: bool = False  # readers set it: the test that `fix` names did not pass
+    causes: list[Cause] = []  # of a violation; `reason` has them in words
     waited_in: str = ""  # masked: the call that waited
     disputed: bool = False  # the vendor's docs can be read either way
     every_version: bool = False  # the caller's own mistake: no runtime can mend it
@@ -238,6 +248,7 @@ class CallResult(Line, tag="call", kw_only=True):
     early: Count = 0
     reason: str = ""
     shares: dict[str, Share] = {}  # by behaviour
+    causes: list[Cause] = []  # of a violation
 
     @property
     def broken(self) -> bool:

@@ -8,10 +8,10 @@ from launch import ROOT
 from results.made_up import call, file, header, result, save
 
 from coherence.cli import main
-from coherence.report.html import page
+from coherence.report.formats.notice import notice
 from coherence.report.matrix import Matrix
-from coherence.report.notice import notice
 from coherence.report.output import FORMATS
+from coherence.report.page.html import page
 from coherence.results.columns import columns
 from coherence.results.known import Known, KnownFault
 from coherence.results.read import read

@@ -3,7 +3,7 @@ from results.made_up import call, file, header, result, simulated
 
 from coherence.report import words
 from coherence.report.matrix import Matrix
-from coherence.report.page_data import sweeps
+from coherence.report.page.page_data import sweeps
 from coherence.results.columns import Column
 from coherence.results.schema import Share, Tally
 

@@ -9,10 +9,10 @@ from results.made_up import call, file, header, result, simulated
 from rich.console import Console
 
 from coherence.errors import Exit
-from coherence.report.html import render
+from coherence.report.formats.terminal import summary
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
-from coherence.report.terminal import summary
+from coherence.report.page.html import render
 from coherence.results.collect import Gap
 from coherence.results.schema import Start
 

@@ -10,7 +10,7 @@ from launch import ROOT, coherence
 from results.made_up import file, header, result, save
 
 from coherence.cli import main
-from coherence.report.junit import as_junit
+from coherence.report.formats.junit import as_junit
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.results.columns import columns

@@ -6,9 +6,9 @@ from results.made_up import call, file, header, result
 
 from coherence.cli import main
 from coherence.errors import Exit
-from coherence.report.markdown import markdown
+from coherence.report.formats.markdown import markdown
+from coherence.report.formats.notice import AUDIT, notice
 from coherence.report.matrix import Matrix
-from coherence.report.notice import AUDIT, notice
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
 from coherence.results.read import read

@@ -12,9 +12,9 @@ from launch import ROOT, coherence
 from results.made_up import call, file, header, result
 
 from coherence.audit.output.page import page as audit_page
-from coherence.report.html import page as written
+from coherence.report.coverage.untested import LEFT_OUT
 from coherence.report.matrix import Matrix
-from coherence.report.untested import LEFT_OUT
+from coherence.report.page.html import page as written
 from coherence.results.columns import Column
 from coherence.results.known import Known, KnownFault
 from coherence.results.read import read

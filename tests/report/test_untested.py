@@ -9,10 +9,10 @@ from rich.console import Console
 
 from coherence.cli import main
 from coherence.program.loading import call_table, catalogue
-from coherence.report import untested
+from coherence.report.coverage import untested
+from coherence.report.formats.terminal import summary
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
-from coherence.report.terminal import summary
 from coherence.results.read import read
 
 NEW = ["shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels"]

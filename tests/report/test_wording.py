@@ -9,12 +9,13 @@ from launch import ROOT
 from results.made_up import file, header, result
 from rich.console import Console
 
-from coherence.report import headers, reasons, words
-from coherence.report.answers import answers
-from coherence.report.findings import other_differences
+from coherence.report import reasons, words
+from coherence.report.changes import headers
+from coherence.report.changes.findings import other_differences
+from coherence.report.formats.notice import notice
+from coherence.report.formats.terminal import difference, summary
+from coherence.report.hazards.answers import answers
 from coherence.report.matrix import Matrix
-from coherence.report.notice import notice
-from coherence.report.terminal import difference, summary
 from coherence.results.columns import Column
 from coherence.results.compare import compare
 from coherence.results.known import Known, KnownFault

@@ -8,7 +8,7 @@ from coherence.audit import status
 from coherence.audit.findings import Audit
 from coherence.audit.output import coverage, names, next_step, words
 from coherence.audit.output.next_step import UNNAMED, Paths
-from coherence.report.html import template
+from coherence.report.page.html import template
 
 MOST_NAMES = 50
 MOST_STACKS = 20  # of a finding's other calls, on each side

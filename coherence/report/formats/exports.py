@@ -5,7 +5,8 @@ import io
 
 import msgspec
 
-from coherence.report import known_faults, words
+from coherence.report import words
+from coherence.report.decision import known_faults
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.columns import Column

@@ -1,6 +1,6 @@
 """The words of the commands that run a stored row again."""
 
-from coherence.report.untested import FAMILIES
+from coherence.report.coverage.untested import FAMILIES
 from coherence.results.flags import launches, selection_flags, trial_flags
 from coherence.results.read import RunFile
 from coherence.results.rows import Row

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from coherence.report import headers, reasons, words
+from coherence.report import reasons, words
+from coherence.report.changes import headers
+from coherence.report.changes.history import by_host
+from coherence.report.changes.subjects import kin, subjects
 from coherence.report.grouping import grouped
-from coherence.report.history import by_host
-from coherence.report.subjects import kin, subjects
 from coherence.results.columns import Column
 from coherence.results.compare import KINDS, Change, Kind, judge
 from coherence.results.facets import version_key

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 import msgspec
 
-from coherence.report import headers, known_faults, patterns, reasons, rerun, words
+from coherence.report import patterns, reasons, words
+from coherence.report.changes import headers
+from coherence.report.decision import known_faults
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
+from coherence.report.page import rerun
 from coherence.results.columns import Column
 from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally

@@ -8,11 +8,14 @@ from importlib.resources import files as resources
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from coherence.report import headers, known_faults, untested, words
-from coherence.report.answers import answers, regressions, written
-from coherence.report.findings import other_differences
+from coherence.report import words
+from coherence.report.changes import headers
+from coherence.report.changes.findings import other_differences
+from coherence.report.coverage import untested
+from coherence.report.decision import known_faults
+from coherence.report.hazards.answers import answers, regressions, written
 from coherence.report.matrix import Matrix, Trouble
-from coherence.report.page_data import column_heads, page_data, sweeps
+from coherence.report.page.page_data import column_heads, page_data, sweeps
 from coherence.results.columns import Column
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, OUTCOMES, Key, Row, outcome

@@ -6,10 +6,12 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import acceptance, known_faults, reasons, selection, untested, words
-from coherence.report.answers import Pattern, answers, regressions
-from coherence.report.dissent import dissenters
+from coherence.report import reasons, words
+from coherence.report.coverage import selection, untested
+from coherence.report.decision import acceptance, known_faults
 from coherence.report.grouping import grouped
+from coherence.report.hazards.answers import Pattern, answers, regressions
+from coherence.report.hosts.dissent import dissenters
 from coherence.results.collect import Gap
 from coherence.results.columns import Column, as_column
 from coherence.results.compare import Change, Comparison, compare

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from coherence.errors import InputError
-from coherence.report import history, known_faults, untested, words
+from coherence.report import words
+from coherence.report.changes import history
+from coherence.report.coverage import untested
+from coherence.report.decision import known_faults
+from coherence.report.formats.markup import code, item, text
+from coherence.report.formats.snippet import snippet
 from coherence.report.grouping import grouped
-from coherence.report.markup import code, item, text
+from coherence.report.hazards.remedies import Remedy, culprit, remedies
 from coherence.report.matrix import Matrix
-from coherence.report.remedies import Remedy, culprit, remedies
-from coherence.report.snippet import snippet
 from coherence.results.baselines import nearest_baseline
 from coherence.results.columns import Column
 from coherence.results.compare import ABSENT, Comparison, compare

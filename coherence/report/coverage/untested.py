@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from coherence.report import selection, words
-from coherence.report.answers import Group, cases, written
+from coherence.report import words
+from coherence.report.coverage import selection
 from coherence.report.grouping import grouped
+from coherence.report.hazards.answers import Group, cases, written
 from coherence.results.columns import Column
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult

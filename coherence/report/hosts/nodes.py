@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coherence.report import words
-from coherence.report.dissent import by_chance
 from coherence.report.grouping import grouped
+from coherence.report.hosts.dissent import by_chance
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.hosts import host_of

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from coherence.report import known_faults, untested, words
-from coherence.report.findings import Finding, other_differences
-from coherence.report.markup import item, table, text
+from coherence.report import words
+from coherence.report.changes.findings import Finding, other_differences
+from coherence.report.coverage import untested
+from coherence.report.decision import known_faults
+from coherence.report.formats.markup import item, table, text
+from coherence.report.formats.notice import AUDIT
+from coherence.report.hazards.remedies import remedies
 from coherence.report.matrix import Matrix, Trouble
-from coherence.report.notice import AUDIT
-from coherence.report.remedies import remedies
 from coherence.results.columns import Column
 from coherence.results.rows import OUTCOMES, Key, outcome
 from coherence.results.schema import CallResult

@@ -3,7 +3,9 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from coherence.errors import Exit
-from coherence.report import acceptance, known_faults, untested, words
+from coherence.report import words
+from coherence.report.coverage import untested
+from coherence.report.decision import acceptance, known_faults
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.columns import Column

@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-from coherence.report.remedies import Remedy, culprit
+from coherence.report.hazards.remedies import Remedy, culprit
 
 MOST_LINES = 8
 # The stored steps leave out sizes and types. These are the common ones, with them put back.

@@ -1,0 +1,1 @@
+"""What changed from version to version, or from night to night."""

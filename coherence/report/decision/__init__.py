@@ -1,0 +1,1 @@
+"""Whether results are accepted, and which faults a site has excused."""

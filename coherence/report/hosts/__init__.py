@@ -1,0 +1,1 @@
+"""The hosts that behave unlike the rest."""

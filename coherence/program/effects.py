@@ -1,6 +1,9 @@
-"""A step's effects: who acts, on which bytes, and what ordering it asks for."""
+"""What each call does: who acts, on which bytes, and what ordering it asks for.
 
-from enum import IntEnum, auto
+A test's steps and the audit's replay both get their effects from the functions in this file.
+"""
+
+from enum import Enum, IntEnum, auto
 from typing import Literal, NamedTuple
 
 from coherence.program.handles import (
@@ -100,13 +103,26 @@ class Access(NamedTuple):
         return not (isinstance(self.place, Buffer) and self.pooled and self.place.keep)
 
 
+class ModuleLoad(NamedTuple):
+    module: Module
+    cache: str  # how the application's cache of modules is keyed: one of handles.CACHES
+
+
+class LastError(Enum):
+    """What a call does to the runtime's last error."""
+
+    SET = auto()
+    CLEAR = auto()
+    READ = auto()
+
+
 class Effect(NamedTuple):
     op: Op
     accesses: tuple[Access, ...] = ()
     order: Stream | Request | None = None  # in whose order it runs; None: the calling thread's
     cache: int | None = None  # the GPU through whose cache it goes; None: the CPU's view
     # What it records, waits for, frees or allocates; a number is a GPU, and a name is a lock.
-    target: Stream | Event | Request | Buffer | int | str | None = None
+    target: Stream | Event | Request | Buffer | int | str | ModuleLoad | LastError | None = None
     fence: bool = False  # a running kernel's access and its flag have a system fence between them
 
 
@@ -121,5 +137,60 @@ def touches(span: Span | None, mode: Mode) -> tuple[Access, ...]:
     return tuple(touch(piece, mode) for piece in span.pieces) if span else ()
 
 
-def on_gpu(op: Op, stream: Stream, *accesses: Access, target: Buffer | None = None) -> Effect:
-    return Effect(op, accesses, order=stream, cache=stream.device, target=target)
+def _on_gpu(op: Op, stream: Stream, accesses: tuple[Access, ...]) -> Effect:
+    return Effect(op, accesses, order=stream, cache=stream.device)
+
+
+def kernel(stream: Stream, *accesses: Access) -> Effect:
+    return _on_gpu(Op.KERNEL, stream, accesses)
+
+
+def memset(stream: Stream, *accesses: Access, blocking: bool) -> Effect:
+    return _on_gpu(Op.MEMSET if blocking else Op.MEMSET_ASYNC, stream, accesses)
+
+
+def copy(stream: Stream, *accesses: Access, blocking: bool, peer: bool, strided: bool) -> Effect:
+    op = Op.COPY if blocking else Op.COPY_2D_ASYNC if strided else Op.COPY_ASYNC
+    return _on_gpu(Op.PEER_COPY if peer else op, stream, accesses)
+
+
+def rccl(stream: Stream, *accesses: Access) -> Effect:
+    """A graph captures a collective as a kernel."""
+    return _on_gpu(Op.KERNEL if stream.kind == "graph" else Op.RCCL, stream, accesses)
+
+
+def lifetime(mode: Mode, target: Buffer | int, stream: Stream | None, *accesses: Access) -> Effect:
+    """An allocation or a free, in stream order if it has a stream."""
+    if stream is None:
+        return Effect(Op.FREE if mode == "free" else Op.ALLOCATE, accesses, target=target)
+    op = Op.FREE_ASYNC if mode == "free" else Op.ALLOCATE_ASYNC
+    return Effect(op, accesses, stream, stream.device, target)
+
+
+def host_function(stream: Stream, *accesses: Access) -> Effect:
+    return Effect(Op.HOST_FUNCTION, accesses, order=stream)
+
+
+def graph_launch(stream: Stream) -> Effect:
+    return Effect(Op.GRAPH, order=stream)
+
+
+def record(stream: Stream, event: Event) -> Effect:
+    return Effect(Op.RECORD, order=stream, target=event)
+
+
+def wait_event(stream: Stream, event: Event) -> Effect:
+    return Effect(Op.WAIT_EVENT, order=stream, target=event)
+
+
+def synchronize(target: Stream | Event | int, query: bool = False) -> Effect:
+    """The host waits for a stream, an event or a GPU, or a query reports that it is done."""
+    if isinstance(target, Stream):
+        return Effect(Op.QUERY_STREAM if query else Op.SYNC_STREAM, target=target)
+    if isinstance(target, Event):
+        return Effect(Op.QUERY_EVENT if query else Op.SYNC_EVENT, target=target)
+    return Effect(Op.SYNC_DEVICE, target=target)
+
+
+def mpi_wait(request: Request) -> Effect:
+    return Effect(Op.MPI_WAIT, target=request)

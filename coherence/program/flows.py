@@ -44,6 +44,7 @@ class Add(NamedTuple):
 
     dst: Span
     as_float: bool
+    unsafe: bool = False  # with the hardware's float atomics
 
 
 class Broadcast(NamedTuple):

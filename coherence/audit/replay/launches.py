@@ -12,8 +12,7 @@ from coherence.audit.replay.reach import Pointers
 from coherence.audit.replay.samples import Measurement, Writes
 from coherence.audit.replay.touches import Doer, Exact, Reach, Step, step
 from coherence.audit.trace.records import Launch, Order, Work
-from coherence.program import Event, Stream
-from coherence.program.effects import Effect, Op
+from coherence.program import Event, Stream, effects
 
 
 class Launched:
@@ -30,7 +29,7 @@ class Launched:
     def kernel(self) -> list[Step]:
         regions = self._reach(self.call.pointers) | self.memory.live(self.writes.regions)
         touches = self._touches(self._doer(self.call), regions, self.call.pointers)
-        return [step(Op.KERNEL, touches, self.live.stream)]
+        return [step(effects.kernel(self.live.stream), touches)]
 
     def graph(
         self, graph: Graph, known: bool, transfer: Callable[[Work, Live, Stream, int], Step]
@@ -63,15 +62,15 @@ class Launched:
             bounds = ranges.union(it.bounds for it in regions)
             return [replace(it, share=ranges.without(bounds, explained)) for it in touches]
 
-        yield Step(Effect(Op.GRAPH, order=self.live.stream))
+        yield Step(effects.graph_launch(self.live.stream))
         for index, (node, branch) in nodes.items():
             if isinstance(node, Order):
-                op = Op.RECORD if node.how == "record" else Op.WAIT_EVENT
-                yield Step(Effect(op, order=branch, target=Event(-1 - node.event % 2**64)))
+                effect = effects.record if node.how == "record" else effects.wait_event
+                yield Step(effect(branch, Event(-1 - node.event % 2**64)))
             elif isinstance(node, Launch):
                 touches = self._touches(self._doer(node, launch), reached[index], node.pointers)
                 alone = (it for it in reached[index] if authors[it] == [index])
-                yield step(Op.KERNEL, with_share(touches, alone), branch)
+                yield step(effects.kernel(branch), with_share(touches, alone))
             else:
                 yield transfers[index]
         if known:
@@ -85,7 +84,7 @@ class Launched:
             rest = self._reach(())
         arguments = tuple(it for node, _ in graph.nodes for it in getattr(node, "pointers", ()))
         touches = self._touches(self._doer(self.call), rest, arguments)
-        yield step(Op.KERNEL, with_share(touches, rest), self.live.stream)
+        yield step(effects.kernel(self.live.stream), with_share(touches, rest))
 
     def _doer(self, call: Launch, graph: int = 0) -> Doer:
         return Doer(call.site, "kernel", False, self.live.queue, call.kernel, graph=graph)
@@ -102,17 +101,10 @@ class Launched:
         by_kind = defaultdict(list)
         for region in regions:
             by_kind[region.kind].append(region)
+        measured = self.writes, self.own, self.reaches_all
         return [
-            Reach(
-                doer,
-                _shared(frozenset(alike)),
-                kind,
-                arguments,
-                self.writes,
-                self.own,
-                self.reaches_all,
-            )
-            for kind, alike in sorted(by_kind.items(), key=lambda it: it[0])
+            Reach(doer, _shared(frozenset(by_kind[kind])), kind, arguments, *measured)
+            for kind in sorted(by_kind)
         ]
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
-from coherence.audit.findings import Action, Doubt
+from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
 from coherence.audit.replay.descriptors import Descriptors
 from coherence.audit.replay.host_functions import HostFunction
@@ -23,12 +23,12 @@ from coherence.audit.trace import read
 from coherence.audit.trace import records as r
 from coherence.oracle.agents import Use
 from coherence.oracle.disputes import DisputingEngine
+from coherence.program import effects
 from coherence.program.effects import Effect, Mode, Op
 from coherence.program.handles import Request
 from coherence.program.memory import HOST_MEMORY
 
-ON_STREAMS = {"sync_stream": Op.SYNC_STREAM, "query_stream": Op.QUERY_STREAM}
-ON_EVENTS = {"sync_event": Op.SYNC_EVENT, "query_event": Op.QUERY_EVENT}
+INCOMPLETE_GRAPHS = "graphs with host functions, allocations or outside events"
 MPI_CALLS = get_args(r.MpiCall)
 RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
 
@@ -78,10 +78,8 @@ class Replay:
                 self.threads.begin(record.thread)
             counts[kind := type(record)] += 1
             calls[kind](record)
-        report.calls, report.mpi_calls = (
-            sum(counts.values()),
-            sum(map(counts.__getitem__, MPI_CALLS)),
-        )
+        report.calls = sum(counts.values())
+        report.mpi_calls = sum(counts[kind] for kind in MPI_CALLS)
         launched = sum(1 for _, kernel in report.launches if kernel)
         report.runtime_calls = sum(counts[kind] for kind in RUNTIME_CALLS) + launched
         report.pairs = self.pairs.found()
@@ -175,23 +173,22 @@ class Replay:
         if graph and (self.graphs_edited or not graph.whole):
             self.pairs.not_modelled = self.count + len(steps)
         if graph and not graph.whole:
-            self.report.not_modelled[
-                "graphs with host functions, allocations or outside events"
-            ] += 1
+            self.report.not_modelled[INCOMPLETE_GRAPHS] += 1
         for each in steps:
             self._run(each)
 
     def _order(self, call: r.Order) -> None:
         how, queues = call.how, self.queues
-        if how in ON_STREAMS:
-            self._apply(Effect(ON_STREAMS[how], target=queues.stream(call, call.stream).stream))
-        elif how in ON_EVENTS:
+        if how in ("sync_stream", "query_stream"):
+            stream = queues.stream(call, call.stream).stream
+            self._apply(effects.synchronize(stream, query=how == "query_stream"))
+        elif how in ("sync_event", "query_event"):
             if (event := queues.event(call, call.event)) in self.engine.events:
-                self._apply(Effect(ON_EVENTS[how], target=event))
+                self._apply(effects.synchronize(event, query=how == "query_event"))
                 if event.release in ("device", "none"):
                     self.pairs.unfenced = self.count
         elif how == "sync_device":
-            self._apply(Effect(Op.SYNC_DEVICE, target=call.device))
+            self._apply(effects.synchronize(call.device))
         elif how == "destroy_stream":
             queues.destroy_stream(call.stream)
         elif how == "destroy_event":
@@ -200,15 +197,14 @@ class Replay:
             self._in_stream(call, live)
 
     def _in_stream(self, call: r.Order, live: Live) -> None:
-        if call.how in ("record", "wait_event"):
-            op, event = Op.RECORD, self.queues.event(call, call.event)
-            if call.how == "wait_event":
-                op = Op.WAIT_EVENT
-            if op is Op.RECORD or event in self.engine.events:
-                self._apply(Effect(op, order=live.stream, target=event))
+        if call.how == "record":
+            self._apply(effects.record(live.stream, self.queues.event(call, call.event)))
+        elif call.how == "wait_event":
+            if (event := self.queues.event(call, call.event)) in self.engine.events:
+                self._apply(effects.wait_event(live.stream, event))
         else:  # a host function can tell the application in any way that its stream has come so far
             self.engine.release(call.thread, key := call.event or "never acquired")
-            self._apply(Effect(Op.HOST_FUNCTION, order=live.stream))
+            self._apply(effects.host_function(live.stream))
             self.pairs.host_functions[live.stream] = self.engine.release_stream(live.stream, key)
             launcher, lane = self.engine.threads[call.thread], self.engine.streams[live.stream].lane
             self.threads.launched[call.event] = HostFunction(call.site, self.count, launcher, lane)
@@ -222,12 +218,12 @@ class Replay:
         if call.symbol:
             self.steps.pointers.add_symbol(region)
         if call.stream is not None:
-            self._lifetime(call, region, "allocate", Op.ALLOCATE_ASYNC)
+            self._lifetime(call, region, "allocate")
 
     def _free(self, call: r.Free) -> None:
         if (region := self.memory.find(call.start)) is self.memory.rest:
             return
-        self._lifetime(call, region, "free", Op.FREE if call.stream is None else Op.FREE_ASYNC)
+        self._lifetime(call, region, "free")
         self.memory.free(region)
         self._forget(region)
 
@@ -237,18 +233,18 @@ class Replay:
         self.requests.freed(region)
         self.pairs.flags.freed(region)
 
-    def _lifetime(self, call: r.Allocate | r.Free, region: Region, mode: Mode, op: Op) -> None:
+    def _lifetime(
+        self, call: r.Allocate | r.Free, region: Region, mode: Literal["allocate", "free"]
+    ) -> None:
         live = None if call.stream is None else self.queues.stream(call, call.stream)
         if live and live.capture:
             live.capture.whole = False
             return
-        action: Action = "free" if isinstance(call, r.Free) else "allocate"
-        doer = Doer(call.site, action, not live, live.queue if live else None)
-        touch = Exact(doer, region, region.bounds, mode, region.kind)
-        effect, touches = step(op, [touch], live.stream if live else None)
+        doer = Doer(call.site, mode, not live, live.queue if live else None)
         # A free of host memory waits for the current GPU.
         device = call.device if region.kind in HOST_MEMORY else region.device
-        self._run(Step(effect._replace(target=device), touches))
+        effect = effects.lifetime(mode, device, live.stream if live else None)
+        self._run(step(effect, [Exact(doer, region, region.bounds, mode, region.kind)]))
 
     def _cpu(self, hit: r.Cpu) -> None:
         self.threads.begin(hit.thread)
@@ -257,7 +253,7 @@ class Replay:
         byte = hit.address, hit.address + 1
         doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function and not hit.store else ()
         touch = Exact(Doer(hit.site, "cpu"), region, byte, mode, region.kind, doubts)
-        self._run(step(Op.HOST, [touch]))
+        self._run(step(Effect(Op.HOST), [touch]))
 
     # MPI
 
@@ -287,7 +283,7 @@ class Replay:
 
     def _wait(self, requests: list[Request]) -> None:
         for request in requests:
-            self._apply(Effect(Op.MPI_WAIT, target=request))
+            self._apply(effects.mpi_wait(request))
             self.pending.completed(request, self.engine.threads[self.pairs.thread], self.count)
 
 

@@ -12,16 +12,12 @@ from coherence.audit.replay.reach import Pointers
 from coherence.audit.replay.samples import Writes
 from coherence.audit.replay.touches import Doer, Exact, Step, step
 from coherence.audit.trace.records import Block, Copy, FileCall, Launch, Memset, Message, Rccl, Work
-from coherence.program import Stream
-from coherence.program.effects import Access, Mode, Op
+from coherence.program import Stream, effects
+from coherence.program.effects import Access, Effect, Mode, Op
 
 MOST_KEPT = 1 << 12
 # By hipMemcpyKind: what its source and its target are, if nothing else tells.
-SIDES = {
-    1: ("pageable", "device"),
-    2: ("device", "pageable"),
-    3: ("device", "device"),
-}
+SIDES = {1: ("pageable", "device"), 2: ("device", "pageable"), 3: ("device", "device")}
 MPI_OPS = {"exchange": Op.SENDRECV, "collective": Op.COLLECTIVE, "one-sided": Op.ONE_SIDED}
 
 
@@ -53,7 +49,8 @@ class Steps:
     def of_file_call(self, call: FileCall) -> Step:
         doer = Doer(call.site, "file")
         touches = self._touches(doer, call.reads, "read", "pageable")
-        return step(Op.HOST, touches + self._touches(doer, call.writes, "write", "pageable"))
+        touches += self._touches(doer, call.writes, "write", "pageable")
+        return step(Effect(Op.HOST), touches)
 
     def of_launch(
         self, call: Launch, live: Live, graph: Graph | None, known: bool, shared: Ranges
@@ -124,28 +121,26 @@ class Steps:
 
     def _message(self, call: Message) -> Step:
         def side(blocks: Sequence[Block], mode: Mode, half: Action) -> list[Exact]:
-            action = half if call.action == "exchange" else call.action
-            return self._touches(
-                Doer(call.site, action, call.form == "done"), blocks, mode, "pageable"
-            )
+            doer = Doer(call.site, half if call.action == "exchange" else call.action, blocking)
+            return self._touches(doer, blocks, mode, "pageable")
 
+        blocking = call.form == "done"
         touches = side(call.reads, "read", "send") + side(call.writes, "write", "receive")
-        return step(MPI_OPS.get(call.action, Op.MESSAGE), touches)
+        return step(Effect(MPI_OPS.get(call.action, Op.MESSAGE)), touches)
 
     def _transfer(self, call: Work, live: Live, stream: Stream, graph: int = 0) -> Step:
         if isinstance(call, Copy):
-            return self._copy(
-                call, Doer(call.site, "copy", call.blocking, live.queue, graph=graph), stream
-            )
+            doer = Doer(call.site, "copy", call.blocking, live.queue, graph=graph)
+            return self._copy(call, doer, stream)
         if isinstance(call, Memset):
             doer = Doer(call.site, "memset", call.blocking, live.queue, graph=graph)
-            op = Op.MEMSET if call.blocking else Op.MEMSET_ASYNC
-            return step(op, self._touches(doer, [call.dst], "write", "device"), stream)
+            touches = self._touches(doer, [call.dst], "write", "device")
+            return step(effects.memset(stream, blocking=call.blocking), touches)
         assert isinstance(call, Rccl)
         doer = Doer(call.site, "rccl", False, live.queue, graph=graph)
         touches = self._touches(doer, call.reads, "read", "device")
         touches += self._touches(doer, call.writes, "write", "device")
-        return step(Op.KERNEL if graph else Op.RCCL, touches, stream)
+        return step(effects.rccl(stream), touches)
 
     def _copy(self, call: Copy, doer: Doer, stream: Stream) -> Step:
         def kind(block: Block | None, unseen: str) -> str:
@@ -159,10 +154,7 @@ class Steps:
             touches += self._touches(doer._replace(other_memory=dst), [call.src], "read", src)
         if call.dst:
             touches += self._touches(doer._replace(other_memory=src), [call.dst], "write", dst)
-        op = Op.COPY if call.blocking else Op.COPY_ASYNC
-        if call.peer:
-            op = Op.PEER_COPY
-        elif op is Op.COPY_ASYNC and any(it.pitch for it in (call.src, call.dst) if it):
-            op = Op.COPY_2D_ASYNC
         sides = Access.somewhere(src, "read"), Access.somewhere(dst, "write")
-        return step(op, touches, stream, also=sides)
+        strided = any(it.pitch for it in (call.src, call.dst) if it)
+        copy = effects.copy(stream, *sides, blocking=call.blocking, peer=call.peer, strided=strided)
+        return step(copy, touches)

@@ -8,8 +8,7 @@ from coherence.audit.findings import Action, Doubt, Queue
 from coherence.audit.replay.memory import TOP, Region
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.samples import Measurement, Writes
-from coherence.program import Stream
-from coherence.program.effects import Access, Effect, Mode, Op
+from coherence.program.effects import Access, Effect, Mode
 
 
 class Created(Queue, frozen=True):
@@ -73,11 +72,9 @@ class Step(NamedTuple):
     touches: tuple[tuple[Touch, int], ...] = ()  # each with the index of its access
 
 
-def step(
-    op: Op, touches: Sequence[Touch], stream: Stream | None = None, also: Sequence[Access] = ()
-) -> Step:
-    """The engine gets one access for each kind of memory and mode."""
+def step(effect: Effect, touches: Sequence[Touch]) -> Step:
+    """Adds one access to the effect for each kind of memory and mode. The engine needs no more."""
     each = [Access.somewhere(touch.kind, touch.mode) for touch in touches]
-    accesses = tuple(dict.fromkeys([*each, *also]))
-    effect = Effect(op, accesses, stream, stream.device if stream else None)
-    return Step(effect, tuple(zip(touches, map(accesses.index, each), strict=True)))
+    merged = tuple(dict.fromkeys([*each, *effect.accesses]))
+    indexed = tuple(zip(touches, map(merged.index, each), strict=True))
+    return Step(effect._replace(accesses=merged), indexed)

@@ -154,6 +154,10 @@ class Step(Content, ABC):
         """Non-blocking."""
         return None
 
+    def with_care(self, careful: bool) -> "Step":
+        """For a call that can be misused: its safe form, or the form with the mistake."""
+        return self
+
     def plainer(self) -> Iterator["Step"]:
         """What a failing random program may be shrunk to."""
         return iter(())

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+from coherence.program import effects
 from coherence.program.calls import Blocks, Bytes, Call, Summed, Word, kit, mpi
-from coherence.program.effects import Effect, Op, on_gpu, touches
+from coherence.program.effects import Effect, Op, touches
 from coherence.program.flows import Broadcast, Copy, Sum, Transpose
 from coherence.program.handles import Request, Span, Stream
 from coherence.program.steps.base import Postable, Step, Written, written
@@ -38,7 +39,7 @@ class Queueable(Exchange):
 
     def _effect(self, op: Op, request: Request | None = None) -> Effect:
         effect = super()._effect(op, request)
-        return on_gpu(Op.RCCL, self.stream, *effect.accesses) if self.stream else effect
+        return effects.rccl(self.stream, *effect.accesses) if self.stream else effect
 
     def on(self, stream: Stream) -> Step | None:
         return replace(self, stream=stream) if self.stream else None

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from coherence.program import effects
 from coherence.program.calls import Call, kit
-from coherence.program.effects import Effect, Op
+from coherence.program.effects import Effect
 from coherence.program.handles import Graph, Stream
 from coherence.program.steps.base import Movable
 
@@ -15,7 +16,7 @@ class LaunchGraph(Movable, stored_as="LaunchGraph"):
     verb = "launch_graph"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.GRAPH, order=self.stream),)
+        return (effects.graph_launch(self.stream),)
 
     def _flow(self) -> None:
         return None

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import ClassVar
 
+from coherence.program import effects
 from coherence.program.calls import Call, kit
-from coherence.program.effects import Access, Effect, Op, on_gpu, touch, touches
+from coherence.program.effects import Access, Effect, touch, touches
 from coherence.program.flows import Add, Copy, End, Fill, Part, Several
 from coherence.program.handles import WORD, Span, Stream
 from coherence.program.steps.base import Movable, Step, Written, written
@@ -59,7 +60,7 @@ class Kernel(Routine, stored_as="Kernel"):
     verb, in_threads, reads_into = "kernel", True, "pinned"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (on_gpu(Op.KERNEL, self.stream, *self._accesses),)
+        return (effects.kernel(self.stream, *self._accesses),)
 
     def _call(self) -> Call:
         return _launch(self.stream, self._flow())
@@ -73,7 +74,7 @@ class HostFunction(Routine, stored_as="HostFunction"):
     verb, reads_into = "host_function", "pageable"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.HOST_FUNCTION, self._accesses, order=self.stream),)
+        return (effects.host_function(self.stream, *self._accesses),)
 
     def _call(self) -> Call:
         flow = self._flow()
@@ -97,7 +98,7 @@ class Stencil(Movable, stored_as="Stencil"):
 
     def _effects(self) -> tuple[Effect, ...]:
         reads = (touch(each, "read") for each in self.inputs)
-        return (on_gpu(Op.KERNEL, self.stream, *reads, *touches(self.write, "write")),)
+        return (effects.kernel(self.stream, *reads, *touches(self.write, "write")),)
 
     def _flow(self) -> Several:
         *starts, size = accumulate((-(-s.size // WORD) * WORD for s in self.inputs), initial=0)
@@ -138,10 +139,10 @@ class AtomicAdd(Movable, stored_as="AtomicAdd"):
     verb = "atomic_add"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (on_gpu(Op.KERNEL, self.stream, touch(self.dst, "write")),)
+        return (effects.kernel(self.stream, touch(self.dst, "write")),)
 
     def _flow(self) -> Add:
-        return Add(self.dst, as_float=self.kind != "int")
+        return Add(self.dst, as_float=self.kind != "int", unsafe=self.kind == "unsafe_float")
 
     def _call(self) -> Call:
         kind = ATOMICS.index(self.kind)
@@ -149,6 +150,9 @@ class AtomicAdd(Movable, stored_as="AtomicAdd"):
 
     def plainer(self) -> Iterator[Step]:
         yield Kernel(self.stream, self.dst, stack=self.stack, key=self.key)
+
+    def with_care(self, careful: bool) -> Step:
+        return replace(self, kind="float" if careful else "unsafe_float")
 
     def name(self, api: str) -> str:
         return "unsafeAtomicAdd" if (self.kind, api) == ("unsafe_float", "hip") else "atomicAdd"

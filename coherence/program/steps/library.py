@@ -1,9 +1,10 @@
 """Steps on library state: descriptors, modules and the last error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from coherence.program import effects
 from coherence.program.calls import Call, kit
-from coherence.program.effects import Effect, Op, on_gpu, touch
+from coherence.program.effects import Effect, LastError, ModuleLoad, Op, touch
 from coherence.program.flows import End, Fill, Flow, Point, Tile
 from coherence.program.handles import WORD, Descriptor, Handle, Module, Span, Stream
 from coherence.program.steps.base import Movable, Step, Written
@@ -57,7 +58,7 @@ class Matmul(LibraryStep, Movable, stored_as="Matmul"):
     def _effects(self) -> tuple[Effect, ...]:
         queued = touch(self.handle, "write"), touch(self.bias, "read"), touch(self.out, "write")
         at_once = Effect(Op.HOST, (touch(self.descriptor, "read"),))
-        return at_once, on_gpu(Op.KERNEL, self.stream, *queued)
+        return at_once, effects.kernel(self.stream, *queued)
 
     def _flow(self) -> Tile:
         return Tile(self.out, self.bias, self.descriptor)
@@ -81,7 +82,11 @@ class LoadModule(LibraryStep, stored_as="LoadModule"):
     verb = "load_module"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.HOST),)
+        return (Effect(Op.HOST, target=ModuleLoad(self.module, self.cache)),)
+
+    def with_care(self, careful: bool) -> Step:
+        safe = "none" if self.cache == "none" else "content"
+        return replace(self, cache=safe if careful else "address")
 
     def _flow(self) -> None:
         return None
@@ -131,7 +136,7 @@ class Launch(LibraryStep, Movable, stored_as="Launch"):
 
     def _effects(self) -> tuple[Effect, ...]:
         accesses = touch(self.module, "read"), touch(self.write, "write")
-        return (on_gpu(Op.KERNEL, self.stream, *accesses),)
+        return (effects.kernel(self.stream, *accesses),)
 
     def _flow(self) -> Fill:
         return Fill(self.write, "module")
@@ -153,7 +158,10 @@ class BadCall(LibraryStep, stored_as="BadCall"):
     verb = "bad_call"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.HOST),)
+        return (Effect(Op.HOST, target=LastError.CLEAR if self.clear else LastError.SET),)
+
+    def with_care(self, careful: bool) -> Step:
+        return replace(self, clear=careful)
 
     def _flow(self) -> None:
         return None
@@ -174,7 +182,7 @@ class CheckError(LibraryStep, stored_as="CheckError"):
     verb = "check_error"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.HOST),)
+        return (Effect(Op.HOST, target=LastError.READ),)
 
     def _flow(self) -> Flow:
         """The word is stored only if the runtime reports no error."""

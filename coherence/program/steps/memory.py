@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
+from coherence.program import effects
 from coherence.program.calls import Call, Direction, Gpu, Word, kit, runtime
-from coherence.program.effects import Effect, Mode, Op, on_gpu, touch, touches
+from coherence.program.effects import Effect, Mode, Op, touch, touches
 from coherence.program.flows import Copy, End, Fill, Forget
 from coherence.program.handles import Buffer, Span, Stream
 from coherence.program.steps.base import Movable, Step, Written, written
@@ -18,9 +20,8 @@ class Memset(Movable, stored_as="Memset"):
     verb, in_threads = "memset", True
 
     def _effects(self) -> tuple[Effect, ...]:
-        op = Op.MEMSET_ASYNC if self.stream else Op.MEMSET
         queue = self.stream or Stream("null", self.dst.buffer.device)
-        return (on_gpu(op, queue, *touches(self.dst, "write")),)
+        return (effects.memset(queue, *touches(self.dst, "write"), blocking=not self.stream),)
 
     def _flow(self) -> Fill:
         return Fill(self.dst, "byte", self.value)
@@ -59,10 +60,9 @@ class Memcpy(Movable, stored_as="Memcpy"):
         return self.stream or Stream("null", side.buffer.device)
 
     def _effects(self) -> tuple[Effect, ...]:
-        queued = Op.COPY_2D_ASYNC if self.dst.block or self.src.block else Op.COPY_ASYNC
-        plain = queued if self.stream else Op.COPY
         accesses = *touches(self.src, "read"), *touches(self.dst, "write")
-        return (on_gpu(Op.PEER_COPY if self.peer else plain, self._queue, *accesses),)
+        form = {"blocking": not self.stream, "strided": bool(self.dst.block or self.src.block)}
+        return (effects.copy(self._queue, *accesses, peer=self.peer, **form),)
 
     def _flow(self) -> Copy:
         return Copy(self.dst, self.src)
@@ -123,12 +123,11 @@ class HostRead(Step, stored_as="HostRead"):
 class Lifetime(Step):
     buffer: Buffer
     stream: Stream | None = None
+    mode: ClassVar[Mode]
 
-    def _effect(self, mode: Mode, plain: Op, on_stream: Op) -> Effect:
-        access = touch(self.buffer.whole, mode)
-        if self.stream:
-            return on_gpu(on_stream, self.stream, access, target=self.buffer)
-        return Effect(plain, (access,), target=self.buffer)
+    def _effects(self) -> tuple[Effect, ...]:
+        access = touch(self.buffer.whole, self.mode)
+        return (effects.lifetime(self.mode, self.buffer, self.stream, access),)
 
     @property
     def shown(self) -> tuple[object, ...]:
@@ -137,10 +136,7 @@ class Lifetime(Step):
 
 @dataclass(frozen=True)
 class Free(Lifetime, stored_as="Free"):
-    verb = "free"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect("free", Op.FREE, Op.FREE_ASYNC),)
+    verb, mode = "free", "free"
 
     def _flow(self) -> None:
         return None
@@ -161,10 +157,7 @@ class Free(Lifetime, stored_as="Free"):
 
 @dataclass(frozen=True)
 class Reuse(Lifetime, stored_as="Reuse"):
-    verb = "reuse"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect("allocate", Op.ALLOCATE, Op.ALLOCATE_ASYNC),)
+    verb, mode = "reuse", "allocate"
 
     def _flow(self) -> Forget:
         return Forget(self.buffer.whole)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from coherence.program import effects
 from coherence.program.calls import (
     Bytes,
     Call,
@@ -117,7 +118,7 @@ class Wait(Step, stored_as="Wait"):
     verb = "wait"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.MPI_WAIT, target=self.request),)
+        return (effects.mpi_wait(self.request),)
 
     def _flow(self) -> None:
         return None
@@ -148,7 +149,7 @@ class WaitAll(Step, stored_as="WaitAll"):
     verb = "wait"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return tuple(Effect(Op.MPI_WAIT, target=request) for request in self.requests)
+        return tuple(map(effects.mpi_wait, self.requests))
 
     def _flow(self) -> None:
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from coherence.program import effects
 from coherence.program.calls import Call, kit, runtime
 from coherence.program.effects import Effect, Op
 from coherence.program.handles import Event, Stream
@@ -22,7 +23,7 @@ class Record(Ordering, stored_as="Record"):
     verb = "record"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.RECORD, order=self.stream, target=self.event),)
+        return (effects.record(self.stream, self.event),)
 
     def _call(self) -> Call:
         return runtime("EventRecord", self.event, self.stream, device=self.stream.device)
@@ -42,7 +43,7 @@ class WaitEvent(Ordering, stored_as="WaitEvent"):
     verb = "wait_event"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.WAIT_EVENT, order=self.stream, target=self.event),)
+        return (effects.wait_event(self.stream, self.event),)
 
     def _call(self) -> Call:
         return runtime("StreamWaitEvent", self.stream, self.event, 0, device=self.stream.device)
@@ -54,8 +55,7 @@ class Sync(Ordering, stored_as="Sync"):
     verb, in_threads = "sync", True
 
     def _effects(self) -> tuple[Effect, ...]:
-        op = Op.SYNC_STREAM if isinstance(self.target, Stream) else Op.SYNC_EVENT
-        return (Effect(op, target=self.target),)
+        return (effects.synchronize(self.target),)
 
     def _call(self) -> Call:
         function = "StreamSynchronize" if isinstance(self.target, Stream) else "EventSynchronize"
@@ -68,8 +68,7 @@ class Poll(Ordering, stored_as="Poll"):
     verb, in_threads = "poll", True
 
     def _effects(self) -> tuple[Effect, ...]:
-        op = Op.QUERY_STREAM if isinstance(self.target, Stream) else Op.QUERY_EVENT
-        return (Effect(op, target=self.target),)
+        return (effects.synchronize(self.target, query=True),)
 
     def _call(self) -> Call:
         function = "StreamQuery" if isinstance(self.target, Stream) else "EventQuery"
@@ -88,7 +87,7 @@ class SyncDevice(Ordering, stored_as="SyncDevice"):
     verb = "sync_device"
 
     def _effects(self) -> tuple[Effect, ...]:
-        return (Effect(Op.SYNC_DEVICE, target=self.device),)
+        return (effects.synchronize(self.device),)
 
     def _call(self) -> Call:
         return runtime("DeviceSynchronize", device=self.device)

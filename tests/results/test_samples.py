@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from results.released import h200
+
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.results import endings
@@ -30,3 +32,8 @@ def test_schema_1_with_a_fault_and_an_interruption_opens_whole():
     assert (file.finished, exit_code(file)) == (True, 4)
     assert [fault.text for fault in endings.faults(file)] == ["Segmentation fault"]
     assert endings.interruptions(file) == ["memset_send~fix"]
+
+
+def test_the_released_h200_run_opens_whole():
+    file = h200()
+    assert (file.finished, len(file.rows), exit_code(file)) == (True, 1419, 1)

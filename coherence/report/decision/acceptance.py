@@ -17,6 +17,12 @@ from coherence.results.upgrades import Choice
 
 
 @dataclass(frozen=True)
+class Decision:
+    accepted: bool
+    text: str  # one line, which is all that many will read
+
+
+@dataclass(frozen=True)
 class Acceptance:
     """One column against its baseline."""
 
@@ -41,7 +47,7 @@ def judged(comparison: Comparison, choice: Choice, *, in_sweep: bool) -> Accepta
     details = [*changes(found), *left_out(found)]
     if choice.refused:
         details.insert(0, passed_over(choice))
-    details.append(refusal(why for _, why in against) if against else decision(found))
+    details.append(refusal(why for _, why in against) if against else decision(found).text)
     sentence = overview(found, choice.why)
     return Acceptance(
         title(found.new), not code, sentence, details, found.old.name, choice.why, code
@@ -107,15 +113,14 @@ def _others(comparison: Comparison) -> str:
     return f"{said} with no bearing on the decision, such as {glossed(before)} to {glossed(after)}"
 
 
-def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> str:
-    """One line, which is all that many will read."""
+def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> Decision:
     against = [why for _, why in objections(comparison)]
     if gaps:
         against.append("a run is missing")
     if against:
-        return refusal(against)
+        return Decision(False, refusal(against))
     carried = " and ".join(_carried(comparison))
-    return f"Accepted{_extent(comparison)}{carried and f', with {carried}'}."
+    return Decision(True, f"Accepted{_extent(comparison)}{carried and f', with {carried}'}.")
 
 
 def own_decision(column: Column) -> str:

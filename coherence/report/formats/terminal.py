@@ -206,8 +206,8 @@ def _known_faults(console: Console, column: Column) -> None:
 
 
 def _decide(console: Console, comparison: Comparison, gaps: Sequence[Gap] = ()) -> None:
-    text = acceptance.decision(comparison, gaps)
-    _say(console, text, "bold red" if text.startswith("Not") else "bold green")
+    decision = acceptance.decision(comparison, gaps)
+    _say(console, decision.text, "bold green" if decision.accepted else "bold red")
 
 
 def _troubles(console: Console, heading: str, rows: list[Row], most: int) -> None:

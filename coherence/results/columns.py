@@ -21,6 +21,7 @@ from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
 from coherence.results.schema import Run
+from coherence.results.symptoms import Symptom, symptoms
 
 # `--anonymize` numbers the paths that it replaces in the order of their columns.
 _NUMBERED = re.compile(r"(?<![\d.])\d{1,3}(\.\d{1,3})+(?!\.?\d)|^path\d+$")
@@ -59,6 +60,10 @@ class Column:
     def named(self) -> dict[tuple[str, str], Row]:
         """By id and peers, which is how a row names its controls and its fix."""
         return {(key.id, key.peers): row for key, row in self.rows.items()}
+
+    @cached_property
+    def symptoms(self) -> list[Symptom]:
+        return symptoms(self.rows, self.run)
 
     @cached_property
     def entries(self) -> dict[Key, KnownFault]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from coherence.results.facets import COMPONENT, RUNTIME, stack_facets
-from coherence.results.rows import FAILURES, Row, outcome
-from coherence.results.schema import Result, Run
+from coherence.results.rows import FAILURES, Row, case_of, outcome
+from coherence.results.schema import Run
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,6 @@ class Known:
 
 
 NOTHING_KNOWN = Known()
-
-
-def case_of(row: Row) -> str:
-    return row.case if isinstance(row, Result) else row.id.partition("[")[0]
 
 
 def version_names(run: Run) -> list[str]:

@@ -31,5 +31,9 @@ def outcome(row: Row) -> str:
     return "violation" if row.broken else row.behaviour
 
 
+def case_of(row: Row) -> str:
+    return row.case if isinstance(row, Result) else row.id.partition("[")[0]
+
+
 def worst_row(rows: Iterable[Row]) -> Row:
     return max(rows, key=lambda row: SEVERITY[outcome(row)])

@@ -8,8 +8,8 @@ from typing import Literal
 from coherence.report import words
 from coherence.results import endings
 from coherence.results.columns import Column
-from coherence.results.known import Known, KnownFault, case_of
-from coherence.results.rows import FAILURES, Key, outcome
+from coherence.results.known import Known, KnownFault
+from coherence.results.rows import FAILURES, Key, case_of, outcome
 
 HEADING = "Known faults"
 State = Literal["expired", "accepted", "unmatched"]

@@ -1,0 +1,110 @@
+"""Gives each cause of a violation the name that it shares with the other tests of its bug."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from coherence.facts import Cause, StepFacts
+from coherence.results.rows import Key, Row, case_of, outcome
+from coherence.results.schema import Result, Run
+from coherence.results.vendor_bugs import VendorBug, vendor_bugs
+
+WRONG_DATA = "wrong-data"
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """One cause of one violation. Those with the same `bug` are one bug."""
+
+    key: Key
+    row: Row
+    cause: Cause | None  # None if the file stores none
+    name: str = ""  # a rule, "one-rule or another", "wrong-data" or "stray-write"; "" if unknown
+    vendor: VendorBug | None = None
+
+    @property
+    def call(self) -> str:
+        return self.cause.call if self.cause else ""
+
+    @property
+    def first(self) -> StepFacts | None:
+        """The step that was overtaken, or whose data was wrong."""
+        steps = self.row.step_facts if isinstance(self.row, Result) else []
+        number = self.cause.first if self.cause else 0
+        return steps[number - 1] if 0 < number <= len(steps) else None
+
+    @property
+    def memory(self) -> str:
+        return (self.first.writes or self.first.reads) if self.first else ""
+
+    @property
+    def bug(self) -> tuple[str, ...]:
+        if self.vendor:
+            return ("vendor", self.vendor.id)
+        if not self.cause:
+            reason = self.row.reason
+            return ("reason", reason) if reason else ("case", case_of(self.row))
+        if self.cause.kind in ("rule", "stray"):
+            return ("cause", self.name)
+        return (self.cause.kind, self.call.removesuffix("Async"))
+
+
+def symptoms(rows: Mapping[Key, Row], run: Run) -> list[Symptom]:
+    causes = [
+        (key, row, cause)
+        for key, row in rows.items()
+        if outcome(row) == "violation"
+        for cause in row.causes or (None,)
+    ]
+    rules = [frozenset(it.suspects) for *_, it in causes if it and it.kind == "rule"]
+    names = dict(_rule_names(rules))
+
+    def name(cause: Cause | None) -> str:
+        if cause and cause.kind == "rule":
+            return names.get(frozenset(cause.suspects), "")
+        return {"data": WRONG_DATA, "stray": "stray-write"}.get(cause.kind, "") if cause else ""
+
+    found = [Symptom(key, row, cause, name(cause)) for key, row, cause in causes]
+    for vendor in vendor_bugs().values():
+        if found and vendor.can_be_in(run):
+            found = _with_vendor(found, vendor)
+    return found
+
+
+def _rule_names(causes: list[frozenset[str]]) -> Iterator[tuple[frozenset[str], str]]:
+    """Names the fewest rules that explain all, and first those that some test has pinned."""
+    pinned = {rule for suspects in causes if len(suspects) == 1 for rule in suspects}
+    while counts := Counter(rule for suspects in causes for rule in sorted(suspects)):
+        rule = max(counts, key=lambda rule: (rule in pinned, counts[rule]))
+        explained = {suspects for suspects in causes if rule in suspects}
+        name = " or ".join(sorted(frozenset.intersection(*explained)))
+        yield from ((suspects, name) for suspects in explained)
+        causes = [suspects for suspects in causes if rule not in suspects]
+
+
+def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
+    """If the same cause also fails a test that the vendor's bug would pass, it is another bug.
+
+    A random program is no such test, as nobody has listed those that the bug fails.
+    """
+    fits = [not it.vendor and _looks_like(it, vendor) for it in found]
+    alike = {it.bug for it, fit in zip(found, fits, strict=True) if fit}
+    others = (it for it, fit in zip(found, fits, strict=True) if not fit)
+    if any(it.bug in alike and case_of(it.row) != "fuzz" for it in others):
+        return found
+    return [replace(it, vendor=vendor) if fit else it for it, fit in zip(found, fits, strict=True)]
+
+
+def _looks_like(it: Symptom, vendor: VendorBug) -> bool:
+    row = it.row
+    if not isinstance(row, Result):
+        return False
+    patterns = (re.escape(test).replace(r"\*", ".*") for test in vendor.tests)
+    listed = any(re.fullmatch(pattern, row.twin_of or row.id) for pattern in patterns)
+    if not it.cause:
+        step = row.steps[0] if row.steps else ""
+        return listed and row.reason in (text.format(step=step) for text in vendor.stored_reasons)
+    if it.name != vendor.cause or (vendor.calls and it.call not in vendor.calls):
+        return False
+    return it.memory in vendor.memory if vendor.memory else listed

@@ -6,20 +6,22 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from coherence.oracle import Analysis, Conflict, analyse, fix, loops
+from coherence.oracle import Analysis, Conflict, Fix, analyse, fix, loops
 from coherence.oracle.contract import contract
 from coherence.oracle.plan import Entry
+from coherence.oracle.step_facts import step_facts
 from coherence.program import Listing
 from coherence.program.loading import CALLS
 from coherence.program.mistakes import Stack
+from coherence.wording import fixes
 
-SHOWN_TURNS = 3
+SHOWN_ITERATIONS = 3
 LONG = 10  # steps; fewer are not worth folding
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of one variant. `str()` gives the text."""
+    """Of one test. `str()` gives the text."""
 
     id: str
     ordered: bool
@@ -51,12 +53,12 @@ def explanation(entry: Entry, api: str, since: str = "") -> Explanation:
     lines += [f"Ordered: {ordering}" for ordering in _orderings(analysis)]
     if entry.controls:
         lines.append(
-            "To show that this test can fail, a run also tries it with a safeguard removed:"
+            "To show that this test can fail, a run also tries it with a synchronization taken out:"
         )
         lines += [f"  {name}" for name in entry.controls]
     if not analysis.ordered:
         mended = fix(analysis)
-        advice = mended.advice
+        advice = _advice(analysis, mended)
         lines += [f"Fix: {advice}", *_numbered(mended.listing, api)]
     return Explanation(entry.id, analysis.ordered, races, advice, "\n".join(filter(None, lines)))
 
@@ -64,7 +66,10 @@ def explanation(entry: Entry, api: str, since: str = "") -> Explanation:
 def facts(entry: Entry, api: str, since: str = "") -> dict[str, Any]:
     """For JSON."""
     listing, analysis = entry.listing, analyse(entry.listing, api)
-    mended = None if analysis.ordered else fix(analysis)
+    fixed = None
+    if not analysis.ordered:
+        mended = fix(analysis)
+        fixed = {"advice": _advice(analysis, mended), "steps": mended.listing.describe(api)}
     return {
         **{key: getattr(entry, key) for key in ("id", "case", "family", "doc", "source")},
         "known_since": since,
@@ -78,8 +83,12 @@ def facts(entry: Entry, api: str, since: str = "") -> dict[str, Any]:
         "orderings": _orderings(analysis),
         "question": _question(entry, api) if entry.family == CALLS else None,
         "controls": entry.controls,
-        "fix": mended and {"advice": mended.advice, "steps": mended.listing.describe(api)},
+        "fix": fixed,
     }
+
+
+def _advice(analysis: Analysis, mended: Fix) -> str:
+    return fixes.advice(mended.edits, step_facts(analysis.listing, analysis.api), analysis.api)
 
 
 def _heading(entry: Entry, analysis: Analysis) -> str:
@@ -92,22 +101,22 @@ def _heading(entry: Entry, analysis: Analysis) -> str:
 
 
 def _setup(listing: Listing) -> list[str]:
-    """A loop can make an event or a buffer in every turn."""
+    """A loop can make an event or a buffer in every iteration."""
     lines = []
     for _, group in groupby(listing.setup(), lambda line: line.rpartition(": ")[2]):
         kin = list(group)
-        more = f"... and {len(kin) - SHOWN_TURNS} more like it"
-        lines += [*kin[:SHOWN_TURNS], more] if len(kin) > 2 * SHOWN_TURNS else kin
+        more = f"... and {len(kin) - SHOWN_ITERATIONS} more like it"
+        lines += [*kin[:SHOWN_ITERATIONS], more] if len(kin) > 2 * SHOWN_ITERATIONS else kin
     return lines
 
 
 def _numbered(listing: Listing, api: str) -> list[str]:
-    """A loop's first turns stand for the later ones."""
+    """A loop's first iterations stand for the later ones."""
     lines, numbers = [], range(len(listing.steps))
-    for later, group in groupby(numbers, lambda i: i > listing.sites[i][:SHOWN_TURNS][-1]):
+    for later, group in groupby(numbers, lambda i: i > listing.sites[i][:SHOWN_ITERATIONS][-1]):
         indices = list(group)
         if later and len(indices) > LONG:
-            lines.append(f"  {indices[0] + 1} to {indices[-1] + 1}. later turns of the same lines")
+            lines.append(f"  {indices[0] + 1} to {indices[-1] + 1}. the later iterations")
             continue
         for index in indices:
             step = listing.steps[index]
@@ -158,7 +167,7 @@ def _orderings(analysis: Analysis) -> list[str]:
 
 def _question(entry: Entry, api: str) -> str:
     (step,) = entry.listing.steps
-    asked = "This row is of the call table: does the call return while the GPU is still busy?"
+    asked = "This test is of the call table: does the call return while the GPU is still busy?"
     rule = contract(api, disputed=True).waits_by(step.effect)
     if rule is None:
         return f"{asked} It may."

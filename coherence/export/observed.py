@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 
 from coherence.export.commands import Machine
-from coherence.report import reasons
 from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import Row, outcome
@@ -74,7 +73,7 @@ def _variables(stack: Stack) -> Iterator[str]:
 def _outcome(row: Row) -> Iterator[str]:
     verdict = outcome(row)
     meaning = f" ({MEANINGS[verdict]})" if verdict in MEANINGS else ""
-    why = reasons.reason(row) if isinstance(row, Result) else reasons.reworded(row.reason)
+    why = row.reason
     yield f"Result: {verdict}{meaning}{why and f': {why}'}"
     if isinstance(row, CallResult):
         if row.trials:
@@ -88,7 +87,7 @@ def _outcome(row: Row) -> Iterator[str]:
     if seen := row.evidence:
         yield (
             f"First wrong value: rank {seen.rank} found {seen.found} and expected {seen.expected} "
-            f"in {reasons.with_names(seen.where, row.steps)}: {reasons.evidence(row)}"
+            f"in {seen.where}: {seen.text}"
         )
 
 

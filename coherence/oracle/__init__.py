@@ -2,7 +2,7 @@
 
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict
-from coherence.oracle.contract import APIS, Rule
+from coherence.oracle.contract import APIS
 from coherence.oracle.controls import Control, controls
 from coherence.oracle.fixes import Fix, fix
 from coherence.oracle.observers import lost_values, observers
@@ -10,7 +10,7 @@ from coherence.oracle.tags import Tags
 from coherence.oracle.values import Check, Origin, Term, Value, right_values
 
 __all__ = [
-    "APIS", "Analysis", "Check", "Conflict", "Control", "Fix", "Origin", "Rule", "Tags",
+    "APIS", "Analysis", "Check", "Conflict", "Control", "Fix", "Origin", "Tags",
     "Term", "Value",
     "analyse", "controls", "fix", "lost_values", "observers", "right_values",
 ]  # fmt: skip

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from coherence.facts import Rule
 from coherence.oracle.clocks import NEVER, Clock, Lane, Visibility, merged
-from coherence.oracle.contract import Promise, Rule
+from coherence.oracle.contract import Promise
 from coherence.oracle.triggers import Then
 from coherence.program.effects import DATA, Access
 

@@ -6,11 +6,14 @@ from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
 
+from msgspec import structs
+
+from coherence.facts import Rule
 from coherence.oracle import loops
 from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict, Gate
-from coherence.oracle.contract import Contract, Rule, contract
+from coherence.oracle.contract import Contract, contract
 from coherence.oracle.engine import Engine
 from coherence.oracle.history import History
 from coherence.oracle.misuse import misuses
@@ -318,6 +321,6 @@ def _covers(c: Use, a: Use, b: Use) -> bool:
 @cache
 def resting_on(rule: Rule, more: str, assumed: Rule) -> Rule:
     if rule.grade == "disputed":
-        return replace(rule, text=rule.text + more)
+        return structs.replace(rule, text=rule.text + more)
     source = f"{assumed.source}. For the ordering alone: {rule.source}"
-    return replace(rule, text=rule.text + more, grade=assumed.grade, source=source)
+    return structs.replace(rule, text=rule.text + more, grade=assumed.grade, source=source)

@@ -4,15 +4,16 @@ A kernel, an event, a wait for it and a graph are ordered only if each hands the
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec import structs
+
+from coherence.facts import Rule
 from coherence.oracle import edits
 from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
 from coherence.oracle.analysis import Analysis, analyse, resting_on
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict
-from coherence.oracle.contract import Rule
 from coherence.oracle.triggers import Then
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import Op
@@ -123,7 +124,7 @@ def _visibility(analysis: Analysis, a: Use, b: Use) -> Rule | None:
         return resting_on(rule, f", and {assumed.text}", assumed)
     if rule != cause.rule or cause.then is Then.SEES_EARLIER or step.op is Op.POLL_FLAG:
         return rule
-    return replace(rule, text=f"{rule.text}, and the writes are then visible")
+    return structs.replace(rule, text=f"{rule.text}, and the writes are then visible")
 
 
 def probes(analysis: Analysis, conflict: Conflict) -> Iterator[tuple[Analysis, Conflict]]:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from coherence.oracle.contract import Rule
+from coherence.facts import Rule
 from coherence.oracle.triggers import Then
 from coherence.program import Buffer, Listing, Span
 from coherence.program.effects import Access, Place

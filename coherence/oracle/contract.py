@@ -1,25 +1,17 @@
 """One API's rules, and which of them an effect sets off."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from coherence.facts import Rule
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.rules import ROWS
-from coherence.oracle.triggers import Grade, Situation, Then, situation
+from coherence.oracle.triggers import Situation, Then, situation
 from coherence.program.effects import Effect
 
 APIS = ("hip", "cuda")
 TRIGGERS = {row.name: row.triggers for row in ROWS}
-
-
-@dataclass(frozen=True)
-class Rule:
-    name: str
-    text: str
-    grade: Grade
-    source: str
 
 
 class Promise(NamedTuple):

@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable
 
+from coherence.facts import Rule
 from coherence.oracle.agents import UNKNOWN, Agent, Use
 from coherence.oracle.clocks import Clock, Visibility, released
-from coherence.oracle.contract import TRIGGERS, Contract, Promise, Rule, contract
+from coherence.oracle.contract import TRIGGERS, Contract, Promise, contract
 from coherence.oracle.engine import Engine
 from coherence.oracle.triggers import Then
 from coherence.program import Event, Stream

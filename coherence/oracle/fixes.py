@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, groupby
 
+from coherence.facts import Edit, stream_argument
 from coherence.oracle import edits, loops
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict
@@ -17,28 +19,28 @@ from coherence.program.handles import Descriptor, Request
 @dataclass(frozen=True)
 class Fix:
     listing: Listing
-    advice: str
+    edits: tuple[Edit, ...]
     analysis: Analysis | None = field(default=None, compare=False)  # of that listing
 
 
 def fix(analysis: Analysis) -> Fix:
-    """Mends the earliest race, in each turn of its loop, until none is left."""
+    """Mends the earliest race, in each iteration of its loop, until none is left."""
     listing, api = analysis.listing, analysis.api
     loops.check_work(listing, len(loops.by_lines(listing, analysis.races)) * len(listing.steps))
-    analysis, advice = analysis.keyed, []
+    analysis, made = analysis.keyed, list[Edit]()
     while not analysis.ordered:
         listing = analysis.listing
         if analysis.misuses:
-            change = Fix(*careful(listing, analysis.misuses[0], api))
+            mended, action = careful(listing, analysis.misuses[0])
+            change = Fix(mended, (Edit(action),))
         else:
             racy = analysis.races or [each for each in analysis.every if each.racy]
             races = loops.by_lines(listing, racy)[0]
             change = _ordered(listing, races if len(races) >= loops.LOOP else races[:1], api)
         assert change.listing.steps != listing.steps, "a fix must change the program"
-        advice.append(change.advice)
+        made += change.edits
         analysis = change.analysis or analyse(change.listing, api)
-    words = "; ".join(dict.fromkeys(advice))
-    return Fix(analysis.listing, f"{words[:1].upper()}{words[1:]}.", analysis)
+    return Fix(analysis.listing, tuple(dict.fromkeys(made)), analysis)
 
 
 def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
@@ -48,33 +50,33 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
     if race.gate == "thread":
         return _one_at_a_time(listing, races)
     later = any(each.first >= race.second for each in races) or (first.posts and races[1:])
-    likewise = ", and likewise in the later turns" if later else ""
-    when = f"before step {second.key + 1}{likewise}"
+    # A wait goes in front of a graph's launch, not of its node.
+    before = listing.steps[_place(listing, race)].key + 1
+    wait_edit = partial(Edit, before=before, repeated=bool(later))
 
-    def if_it_cures(mended: Listing, advice: str) -> Fix | None:
+    def if_it_cures(mended: Listing, edit: Edit) -> Fix | None:
         analysis = analyse(mended, api)
         again = analysis.between(*edits.positions(mended, (first.key, second.key)))
-        return Fix(mended, advice, analysis) if again and not again.racy else None
+        return Fix(mended, (edit,), analysis) if again and not again.racy else None
 
     block = listing.kernels.get(listing.group(race.second).start, range(0))
     by_the_kernel = first.op is Op.PUBLISH or second.op is Op.CONSUME
     if by_the_kernel and listing.completion(race.first) in block[:-1]:
         blocks = {listing.group(each.second) for each in races}
-        advice = "wait for the flag, with a __threadfence_system() between it and the data"
-        return if_it_cures(_fenced(listing, blocks), advice) or Fix(
-            edits.with_plain_kernels(listing, blocks),
-            "let the kernel end before the other access, or start after it: while it runs, only "
-            "the CPU's stores and loads of fine-grained memory are coherent with it",
+        return if_it_cures(_fenced(listing, blocks), Edit("fence")) or Fix(
+            edits.with_plain_kernels(listing, blocks), (Edit("end_kernel"),)
         )
     if first.posts:
         (wait,) = edits.waiting_for(listing.steps[listing.completion(race.first)], [first.posts])
-        return Fix(_waiting_sooner(listing, races), f"call {wait.describe(api)} {when}")
+        edit = wait_edit("wait_for_request", handle=f"{wait.name(api)} for {first.posts}")
+        return Fix(_waiting_sooner(listing, races), (edit,))
     source, target = _streams(listing, race)
     assert source, "a host step is ordered before all that follows it"
+    stream = stream_argument(source.kind, str(source), api)
     if race.finished:
         for event, released in _with_system_release(listing, race):
-            advice = f"create {event} with {api}EventReleaseToSystem{likewise}"
-            if found := if_it_cures(released, advice):
+            edit = Edit("release_to_system", handle=str(event), repeated=bool(later))
+            if found := if_it_cures(released, edit):
                 return found
     elif target and not second.thread and not race.unmaps:
         numbers = count(len(listing.named(Event)) + 1)
@@ -85,11 +87,16 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
             event = Event(next(numbers), producer.device, "system" if across else "default")
             return [steps.Record(producer, event), steps.WaitEvent(consumer, event)]
 
-        advice = f"record an event on {source}, and make {target} wait for it {when}"
-        if found := if_it_cures(_inserted(listing, races, by_event), advice):
+        waiter, across = (
+            stream_argument(target.kind, str(target), api),
+            source.device != target.device,
+        )
+        edit = wait_edit("wait_for_event", stream, waiter=waiter, across_gpus=across)
+        if found := if_it_cures(_inserted(listing, races, by_event), edit):
             return found
     synchronized = _inserted(listing, races, lambda producer, _: [steps.Sync(producer)])
-    return Fix(synchronized, f"call {steps.Sync(source).describe(api)} {when}")
+    gpu = 0 if source.number else source.device
+    return Fix(synchronized, (wait_edit("synchronize", stream, gpu),))
 
 
 def _place(listing: Listing, race: Conflict) -> int:
@@ -182,10 +189,9 @@ def _one_at_a_time(listing: Listing, races: loops.Group) -> Fix:
         return edits.changed(listing, new, without={index for group in groups for index in group})
 
     if isinstance(races[0].place, Descriptor) and (locked := with_groups(_locked)) != listing:
-        advice = "lock from setting the descriptor to the product, or give each thread its own"
-        return Fix(locked, advice)
+        return Fix(locked, (Edit("lock", handle="setting it"),))
     serial = with_groups(lambda group: [replace(step, thread=0) for step in group])
-    return Fix(serial, "join each thread before the next one starts")
+    return Fix(serial, (Edit("join"),))
 
 
 def _locked(group: list[steps.Step]) -> list[steps.Step]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from coherence.facts import Action
 from coherence.oracle import edits, loops
 from coherence.program import Listing
 from coherence.program.effects import LastError, ModuleLoad
@@ -36,21 +37,20 @@ def careless(listing: Listing, api: str) -> Iterator[Listing]:
             yield control
 
 
-def careful(listing: Listing, misuse: Misuse, api: str) -> tuple[Listing, str]:
-    """The program without that mistake, and the advice."""
+def careful(listing: Listing, misuse: Misuse) -> tuple[Listing, Action]:
+    """The program without that mistake, and what was changed."""
     cause = listing.steps[misuse.cause]
     if _is_dropped(cause):
         safe = (step.with_care(True) if _is_dropped(step) else step for step in listing.steps)
-        advice = "build without -munsafe-fp-atomics, or keep the floats in coarse-grained memory"
-        return edits.with_steps(listing, safe), advice
+        return edits.with_steps(listing, safe), "safe_atomics"
     if cause.effect.target is LastError.SET:
         in_loop = loops.same_line(listing, misuse.cause, 0, len(listing.steps))
         fixed = cause.with_care(True)
         cleared = {index: [replace(fixed, key=listing.steps[index].key)] for index in in_loop}
-        advice = f"call {api}GetLastError() as soon as a call has failed"
-        return edits.changed(listing, cleared, without=cleared), advice
-    advice = "key the cache by the image's content, or evict a module when its image is freed"
-    return edits.with_steps(listing, _with_care(listing, ModuleLoad, careful=True)), advice
+        return edits.changed(listing, cleared, without=cleared), "clear_error"
+    return edits.with_steps(
+        listing, _with_care(listing, ModuleLoad, careful=True)
+    ), "key_by_content"
 
 
 def _library_states(listing: Listing) -> list[type]:

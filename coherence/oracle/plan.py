@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from coherence.facts import Edit
 from coherence.oracle import Analysis, Conflict, Control, analyse, controls, fix
 from coherence.program import CaseError, Listing, Variant
 from coherence.program.loading import CALLS
@@ -36,7 +37,7 @@ class Entry:
     proofs: list[Proof] = field(default_factory=list)
     relied_on: Sequence[Conflict] = ()  # its races on which some pass rests
     fix: str | None = None
-    advice: str = ""
+    edits: tuple[Edit, ...] = ()  # the fix
 
     @property
     def controls(self) -> list[str]:
@@ -109,7 +110,7 @@ class _Planner:
         self.entries.append(entry)
         mended = fix(analysis)
         twin = self.by_hash.setdefault(mended.listing.hash, entry.twin("fix", mended.listing))
-        entry.fix, entry.advice = twin.id, mended.advice
+        entry.fix, entry.edits = twin.id, mended.edits
         if twin.twin_of:
             self.place(twin, mended.analysis if twin.listing is mended.listing else None)
 

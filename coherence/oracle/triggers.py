@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from enum import IntEnum, auto
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from coherence.facts import Grade
 from coherence.oracle.clocks import Visibility
 from coherence.program import Buffer, Event, Stream
 from coherence.program.effects import Effect, Op, Somewhere
-
-Grade = Literal["documented", "assumed", "disputed"]
 
 
 class Then(IntEnum):

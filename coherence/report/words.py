@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from coherence.report import patterns, reasons
 from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
@@ -13,6 +12,7 @@ from coherence.results.read import RunFile
 from coherence.results.rows import OUTCOMES, Row, outcome
 from coherence.results.schema import CallResult, Fault, Result, Run, Stalled, Tally
 from coherence.results.status import proves_nothing
+from coherence.wording import titles
 
 MEANINGS = {
     "violation": "Correct code gave wrong data, or a call did not wait as documented: a bug in the "
@@ -128,7 +128,7 @@ def how_often(rows: Sequence[Result]) -> str:
     natural = sum((row.natural for row in rows), Tally())
     if not gated.wrong:
         return f"wrong in {_share(natural)} ordinary trials"
-    what = patterns.delayed(rows[0])
+    what = titles.delayed(rows[0])
     forced = f"wrong in {percent(gated)} of the trials in which {what} was delayed"
     if gated.wrong == gated.trials:
         forced = f"wrong every time that {what} was delayed"
@@ -191,8 +191,8 @@ def pattern(rows: Sequence[Row]) -> str:
     first = rows[0]
     if isinstance(first, CallResult):
         return call_on(first.call, first.memory)
-    name = patterns.pattern(first)
-    return name and name + patterns.memory(row for row in rows if isinstance(row, Result))
+    name = titles.title(first)
+    return name and name + titles.memory(row for row in rows if isinstance(row, Result))
 
 
 def by_pattern(rows: Iterable[Row]) -> dict[str, list[Row]]:
@@ -203,18 +203,18 @@ def by_pattern(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def bare_pattern(row: Row) -> str:
-    return (patterns.pattern(row) or row.case) if isinstance(row, Result) else pattern([row])
+    return (titles.title(row) or row.case) if isinstance(row, Result) else pattern([row])
 
 
 def cause(row: Row) -> str:
     """Why the row has its outcome, in a line."""
     if isinstance(row, Result):
-        return reasons.reason(row) or reasons.evidence(row)
+        return row.reason or (row.evidence.text if row.evidence else "")
     if row.broken and not row.reason:
         return (
             f"{row.call} returned early in {row.early} of {row.trials} trials, though it must wait"
         )
-    return reasons.reworded(row.reason)
+    return row.reason
 
 
 def marks(column: Column) -> list[str]:

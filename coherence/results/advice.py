@@ -3,7 +3,7 @@
 A racy program runs before its fix, so its advice is written before anyone can know that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,6 @@ from coherence.results.rows import FAILURES, Row
 from coherence.results.schema import Result
 
 FAILING = ("violation", *FAILURES)
-NO_FIX = "None is known here."
 
 
 def checked(row: Result, fixed: Row | None) -> Result:
@@ -20,7 +19,8 @@ def checked(row: Result, fixed: Row | None) -> Result:
     if not isinstance(fixed, Result) or fixed.verdict not in FAILING or is_control:
         return row
     how = "gave wrong data" if fixed.verdict == "violation" else "did not finish"
-    return replace(row, advice=f"{NO_FIX} The corrected program, {fixed.id}, {how}.")
+    advice = f"None is known here: the same test with its fix {how}."
+    return replace(row, advice=advice, edits=[], fix_failed=True)
 
 
 def all_checked(results: Sequence[Result]) -> list[Result]:
@@ -28,5 +28,11 @@ def all_checked(results: Sequence[Result]) -> list[Result]:
     return [checked(row, failing.get(row.fix or "")) for row in results]
 
 
+def shared_fix(rows: Iterable[Row]) -> str:
+    """That of the first test, unless the fix of another has failed."""
+    results = [row for row in rows if isinstance(row, Result)]
+    return next(filter(fix_failed, results), results[0]).advice if results else ""
+
+
 def fix_failed(row: Row) -> bool:
-    return isinstance(row, Result) and row.advice.startswith(NO_FIX)
+    return isinstance(row, Result) and row.fix_failed

@@ -165,7 +165,7 @@ class Evidence(Struct, kw_only=True):
     where: str  # such as "buf0" or "what step 3 read"
     expected: str  # hexadecimal
     found: str
-    text: str  # such as "bytes 0-63 still hold the initial fill; step 2, memset, had not run"
+    text: str  # such as "bytes 0-63 hold the old contents; hipMemset had not run"
 
 
 class ConflictResult(Struct, kw_only=True):
@@ -183,7 +183,7 @@ class ConflictResult(Struct, kw_only=True):
     gate_seconds: float = 0.0
     modes: tuple[str, str] = ("", "")  # what each step does to the bytes: read, write or free
     memory: str = ""  # their kind
-    by: int = 0  # the step that orders the two
+    delay: str = ""  # what can be held back: stream, peer, collective, thread or none
     invisible: bool = False  # a race in which the write has finished, but may still be in a cache
 
 

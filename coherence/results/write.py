@@ -13,7 +13,8 @@ from coherence.errors import InputError
 from coherence.results.read import RunFile
 from coherence.results.schema import AnyLine, Run
 
-_ADVICE = re.compile(rb'"fix":("(?:[^"\\]|\\.)*"),"advice":("(?:[^"\\]|\\.)+")')
+_STRING = rb'"(?:[^"\\]|\\.)+"'
+_ADVICE = re.compile(rb'"fix":(%b),"advice":(%b(?:,"edits":\[[^]]*\])?)' % (_STRING, _STRING))
 
 
 class Journal:

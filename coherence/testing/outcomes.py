@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from coherence.program import Variant
-from coherence.report import reasons
 from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES
@@ -77,15 +76,15 @@ def _verdict(name: str, own: Result | None, file: RunFile, ending: str) -> tuple
 
 def _words(row: Result) -> str:
     if row.verdict == "skipped":
-        return reasons.reason(row) or MEANINGS[row.verdict]
+        return row.reason or MEANINGS[row.verdict]
     lines = [MEANINGS[row.verdict] + "."]
     if row.reason:
-        lines.append(f"Why: {reasons.reason(row).rstrip('.')}.")
+        lines.append(f"Why: {row.reason.rstrip('.')}.")
     if seen := row.evidence:
         lines.append(
             f"First wrong value: rank {seen.rank} found {seen.found} for {seen.expected} in "
-            f"{reasons.with_names(seen.where, row.steps)}: {reasons.evidence(row)}."
+            f"{seen.where}: {seen.text}."
         )
     if row.advice:
-        lines.append(f"Fix: {reasons.fix(row)}")
+        lines.append(f"Fix: {row.advice}")
     return "\n".join(lines)

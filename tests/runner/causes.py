@@ -4,8 +4,6 @@ A cause is the name of a rule; "A or B", if the test cannot tell two apart; or a
 marks a rule that is said to promise visibility too: the call did wait, as far as could be seen.
 """
 
-import re
-
 from coherence.oracle.rules import ROWS
 
 _QUIRKS = {
@@ -85,7 +83,7 @@ _QUIRKS = {
         "mpi-flush-leaves-get-pending",
     ],
 }
-# These break no ordering, so none may be blamed. A drain hides those with a question mark, so the
+# These break no ordering, so no rule may be named. A drain hides those with a question mark, so the
 # kit can say only which step's output was wrong.
 _STEPS = {
     "stale-host-write": "step 1, kernel",
@@ -159,8 +157,7 @@ FURTHER = {
         "memset_erases_sum[memory=device,offset=0,sync=stream]": "stream-sync visible"
     },
     "stale-host-write": {
-        "cpu_sets_flag[memory=pinned,fence=True,cached=True,writer=cpu]": "step 3, the CPU sets a "
-        "flag; the kernel sees it, __threadfence_system"
+        "cpu_sets_flag[memory=pinned,fence=True,cached=True,writer=cpu]": "step 3, running kernel"
     },
     "pinned-memset-2d-fills-one-row": {
         "each_wait[producer=memset_2d,size=64,sync=event]": "step 1, hipMemset2DAsync"
@@ -174,13 +171,17 @@ FURTHER = {
 }
 
 
-def cause(reason):
-    """A stored reason, as the tables have it."""
-    if step := re.match(r"the data was first wrong after (step [^(]*)\(.*\(documented\)$", reason):
-        return step[1]
-    if step := re.match(r"the output of (step [^(]*)\(.*the cause is not known$", reason):
-        return f"{step[1]}?"
-    for row in ROWS:
-        reason = reason.replace(row.text, row.name)
-    reason = re.sub(r", and (device-visible|the writes are then visible)", " visible", reason)
-    return re.sub(r"^broken: |either | \((documented|assumed)\)", "", reason)
+def cause(test):
+    """A stored violation's causes, as the tables have them."""
+    return "; ".join(_cause(each, test["step_facts"]) for each in test["causes"])
+
+
+def _cause(cause, steps):
+    if "rules" in cause:
+        plain = {row.name: row.text for row in ROWS}
+        return " or ".join(
+            rule["name"] + " visible" * (rule["text"] != plain.get(rule["name"], rule["text"]))
+            for rule in cause["rules"]
+        )
+    graph = "in the graph: " * ("branch" in steps[cause["first"] - 1])
+    return f"step {cause['first']}, {graph}{cause['call']}{'?' * (cause['kind'] == 'unknown')}"

@@ -195,7 +195,7 @@ def test_a_fault_gives_a_violation_that_names_its_cause(quirks, ranks, tmp_path)
         for row in broken:
             evidence = row["evidence"]
             assert row["ordered"] and evidence["expected"] != evidence["found"], quirk
-            found[quirk, row["id"]] = cause(row["reason"])
+            found[quirk, row["id"]] = cause(row)
             right[quirk, row["id"]] = further.get(row["id"], CAUSES[quirk])
         if quirk == "sync-early-on-one-rank":
             assert [row["saw"] for row in broken] == [[1]]

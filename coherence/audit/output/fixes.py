@@ -2,7 +2,9 @@
 
 from coherence.audit.findings import Finding, Queue, Side
 from coherence.audit.output import names
+from coherence.facts import Edit, stream_argument
 from coherence.report.words import plain
+from coherence.wording.fixes import change
 
 WITH_A_REQUEST = ("MPI_Rput", "MPI_Rget", "MPI_Raccumulate")  # the other one-sided calls have none
 
@@ -14,9 +16,13 @@ def fix(finding: Finding, api: str) -> str:
 def _advice(finding: Finding, api: str) -> str:
     earlier, later = finding.earlier, finding.later
     first, second = names.where(earlier), names.where(later)
+
+    def wait(call: str) -> str:
+        return change(Edit("wait_for_request", handle=call), api, _issued(later))
+
     if finding.memory is None:
         setter = first if earlier.action == "set" else second
-        return f"give each thread its own descriptor, or hold a lock from {setter} to the launch"
+        return change(Edit("lock", handle=setter), api)
     if earlier.mode == "free":
         on = f", on {names.stream(later.stream)}" if later.stream else ""
         return f"move the {earlier.call} at {first} behind {_issued(later)}{on}"
@@ -31,13 +37,13 @@ def _advice(finding: Finding, api: str) -> str:
     if earlier.stream:
         advice = _after_gpu_work(finding, earlier.stream, api)
     elif earlier.action == "one-sided" and not earlier.call.startswith(WITH_A_REQUEST):
-        advice = f"call MPI_Win_flush_local, or end the epoch of {first}, before {_issued(later)}"
+        advice = wait(f"MPI_Win_flush_local, or end the epoch of {first},")
     elif earlier.call.endswith("_begin"):
-        advice = f"call {earlier.call.removesuffix('_begin')}_end before {_issued(later)}"
+        advice = wait(f"{earlier.call.removesuffix('_begin')}_end")
     elif not earlier.blocking:
-        advice = f"call MPI_Wait on the request of {first} before {_issued(later)}"
+        advice = wait(f"MPI_Wait on the request of {first}")
     else:  # it is done on return, so only another thread can meet it
-        return f"put a barrier or a join of the threads between {first} and {_issued(later)}"
+        return change(Edit("join"), api, _issued(later), first)
     if "threads" in finding.doubts:
         return f"{advice}, once the thread of {first} has made that call"
     if "string" in finding.doubts:
@@ -50,12 +56,10 @@ def _advice(finding: Finding, api: str) -> str:
 def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
     earlier, later, target = finding.earlier, finding.later, finding.later.stream
     place = _issued(later)
-    synchronize = f"call {api}StreamSynchronize({_argument(source, api)}) before {place}"
+    synchronize = change(Edit("synchronize", _argument(source, api)), api, place)
     if "no-fence" in finding.doubts and api == "hip":
-        return (
-            f"{synchronize}, or make the event with hipEventReleaseToSystem in place of "
-            "hipEventDisableSystemFence"
-        )
+        release = change(Edit("release_to_system", handle="the event"), api)
+        return f"{synchronize}, or {release} in place of hipEventDisableSystemFence"
     if "visibility" in finding.doubts:
         if api == "hip":  # CUDA has no such flag
             return f"{synchronize}, or wait there for an event made with hipEventReleaseToSystem"
@@ -73,14 +77,12 @@ def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
         )
     if target == source:  # nothing that the GPU does can order them
         return synchronize
-    after = "" if finding.other_earlier else f" after {_issued(earlier)}"
-    by_event = (
-        f"call {api}EventRecord(event, {_argument(source, api)}){after} and "
-        f"{api}StreamWaitEvent({_argument(target, api)}, event) before {place}"
+    across = target.device != source.device
+    edit = Edit(
+        "wait_for_event", _argument(source, api), 0, _argument(target, api), across_gpus=across
     )
-    if target.device == source.device:
-        return f"{by_event}, or use one stream for both"
-    return f"{by_event}; make the event with hipEventReleaseToSystem" if api == "hip" else by_event
+    by_event = change(edit, api, place, "" if finding.other_earlier else _issued(earlier))
+    return by_event if across else f"{by_event}, or use one stream for both"
 
 
 def in_one_graph(finding: Finding) -> bool:
@@ -95,6 +97,4 @@ def _issued(side: Side) -> str:
 
 
 def _argument(queue: Queue, api: str) -> str:
-    if queue.kind == "null":
-        return "0"
-    return f"{api}StreamPerThread" if queue.kind == "per_thread" else names.stream(queue)
+    return stream_argument(queue.kind, names.stream(queue), api)

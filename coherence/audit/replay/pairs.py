@@ -13,9 +13,9 @@ from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap, po
 from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.replay.touches import Doer, Exact, Reach, Touch
 from coherence.audit.trace.records import FIRST_RUNTIME_THREAD
+from coherence.facts import Rule
 from coherence.oracle.agents import UNKNOWN, Use
 from coherence.oracle.clocks import Clock
-from coherence.oracle.contract import Rule
 from coherence.oracle.disputes import DisputingEngine
 from coherence.program import Stream
 from coherence.program.effects import Mode

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from coherence.report import reasons, words
+from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.changes.history import by_host
 from coherence.report.changes.subjects import kin, subjects
 from coherence.report.grouping import grouped
+from coherence.results.advice import shared_fix
 from coherence.results.columns import Column
 from coherence.results.compare import KINDS, Change, Kind, judge
 from coherence.results.facets import version_key
@@ -148,7 +149,7 @@ class Series:
         """Of the first pattern, as the columns with those names found it."""
         columns = [column for column in self.columns if column.name in names]
         rows = (column.rows[key] for column in columns for key in keys if key in column.rows)
-        return reasons.shared_fix(next(iter(words.by_pattern(rows).values()), []))
+        return shared_fix(next(iter(words.by_pattern(rows).values()), []))
 
     def _steps(self, key: Key, timeline: Timeline) -> Iterator[Step]:
         held = dict(timeline)

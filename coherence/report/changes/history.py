@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 
-from coherence.report import patterns, words
+from coherence.report import words
 from coherence.report.grouping import grouped
 from coherence.results.columns import Column
 from coherence.results.compare import judge
@@ -13,6 +13,7 @@ from coherence.results.hosts import host_of
 from coherence.results.rows import FAILURES, Key, Row, outcome
 from coherence.results.schema import Result
 from coherence.results.timeline import started
+from coherence.wording.steps import capital
 
 RACING = ("exposed", "returns early", "varies")
 SYMPTOMS = {
@@ -157,6 +158,6 @@ def _sentence(spell: tuple[str, str, str, str], rows: list[Row]) -> str:
     )
     end = f"Recovered in {recovered}." if recovered else "Has not recovered."
     return (
-        f"{patterns.capital(words.some(words.by_pattern(rows), 2, '; '))}: {SYMPTOMS[name]}. "
+        f"{capital(words.some(words.by_pattern(rows), 2, '; '))}: {SYMPTOMS[name]}. "
         f"{start} {end} ({words.count(len(rows), 'row')}, such as {rows[0].id})"
     )

@@ -8,9 +8,8 @@ from coherence.report.changes import history
 from coherence.report.coverage import untested
 from coherence.report.decision import known_faults
 from coherence.report.formats.markup import code, item, text
-from coherence.report.formats.snippet import snippet
 from coherence.report.grouping import grouped
-from coherence.report.hazards.remedies import Remedy, culprit, remedies
+from coherence.report.hazards.remedies import Remedy, remedies
 from coherence.report.matrix import Matrix
 from coherence.results.baselines import nearest_baseline
 from coherence.results.columns import Column
@@ -19,6 +18,8 @@ from coherence.results.facets import release, version_key
 from coherence.results.renamed import with_ids_of
 from coherence.results.rows import FAILURES, Key, outcome
 from coherence.results.schema import CallResult
+from coherence.wording.snippets import snippet
+from coherence.wording.titles import main_conflict
 
 AUDIT = "coherence audit -- srun -n 8 ./app"
 UNTESTED = (ABSENT, "skipped", *FAILURES)
@@ -137,7 +138,7 @@ def _pattern(remedy: Remedy) -> Iterator[str]:
     yield f"### {text(remedy.title)}"
     if row.doc and not row.doc.startswith(remedy.title[:20]):
         yield text(row.doc)
-    if lines := snippet(remedy):
+    if lines := snippet(row, main_conflict(row)):
         yield code(lines, "cpp")
     facts = [item(f"Tested with {words.some(row.setup, 6, '; ')}.")] if row.setup else []
     facts.append(item(f"It was {words.how_often(list(remedy.rows.values()))}."))
@@ -147,7 +148,7 @@ def _pattern(remedy: Remedy) -> Iterator[str]:
     if row.verdict == "violation":
         facts.append(item(f"{words.cause(row)} An audit does not report correct code."))
     else:
-        found_by = f"`{AUDIT}`" if culprit(row) else "by reading; the audit does not look for it."
+        found_by = f"`{AUDIT}`" if main_conflict(row) else "by reading; the audit cannot."
         facts.append(f"- **Find it:** {found_by}")
     facts.append(item(f"Seen in {words.count(len(remedy.rows), 'test')}, such as {row.id}."))
     yield "\n".join(facts)

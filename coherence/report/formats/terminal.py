@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from coherence.errors import InputError
-from coherence.report import reasons, words
+from coherence.report import words
 from coherence.report.coverage import selection, untested
 from coherence.report.decision import acceptance, known_faults
 from coherence.report.grouping import grouped
@@ -160,7 +160,7 @@ def _change(console: Console, change: Change) -> None:
     said = ": ".join(filter(None, [words.pattern([row]), cause]))
     name = f"[{change.key.id}]{words.between(change.key.peers)}"
     _say(console, "    " + " ".join(filter(None, [said, name])))
-    if change.after == "exposed" and isinstance(row, Result) and (fix := reasons.fix(row)):
+    if change.after == "exposed" and isinstance(row, Result) and (fix := row.advice):
         _say(console, f"      Fix: {fix}")
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from coherence.report import reasons, words
+from coherence.report import words
 from coherence.report.grouping import grouped
+from coherence.results.advice import shared_fix
 from coherence.results.columns import Column
 from coherence.results.compare import Change, Comparison
 from coherence.results.rows import FAILURES, Key, Row, outcome
@@ -63,7 +64,7 @@ def answers(column: Column) -> list[Answer]:
         ).items():
             results = [row for row in found if isinstance(row, Result)]
             said = "; ".join(filter(None, [detail(results), *words.notes(results)]))
-            fix = reasons.shared_fix(results)
+            fix = shared_fix(results)
             patterns.append(Pattern(title, said, fix, [keys[id(row)] for row in results]))
         return Answer(name, heading, patterns)
 
@@ -85,7 +86,7 @@ def regressions(comparison: Comparison) -> list[Pattern]:
         before, after = words.glossed(first.before), words.glossed(first.after)
         hosts = words.on_hosts(first.hosts)
         detail = f"was {before}, now {after}{hosts}: {(told or first.why).rstrip('.')}"
-        fix = reasons.shared_fix(one.row for one in changes) if first.after == "exposed" else ""
+        fix = shared_fix(one.row for one in changes) if first.after == "exposed" else ""
         return Pattern(title, detail, fix, [change.key for change in changes])
 
     def racing_twin(change: Change) -> bool:

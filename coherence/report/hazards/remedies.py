@@ -1,19 +1,16 @@
 """Rows that give wrong data, as the few patterns that a programmer must look for."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from coherence.report import patterns, reasons, words
+from coherence.report import words
 from coherence.report.grouping import grouped
 from coherence.results import advice
 from coherence.results.columns import Column
 from coherence.results.known import KnownFault
 from coherence.results.rows import Key
-from coherence.results.schema import ConflictResult, Result
-
-# What differs between variants that have the same fix: a stream's name, a step's number.
-_PARTICULARS = re.compile(r"\([^)]*\)|\b(null|per_thread|stream\d+)\b|\d+")
+from coherence.results.schema import Result
+from coherence.wording.steps import capital
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,14 @@ class Remedy:
     @property
     def title(self) -> str:
         """Such as "hipMemset, then MPI_Reduce, with no wait (device memory)"."""
-        return patterns.capital(words.pattern(list(self.rows.values())) or self.example.case)
+        return capital(words.pattern(list(self.rows.values())) or self.example.case)
 
     @property
     def other_fixes(self) -> list[str]:
         """For those of its rows that the example's fix does not mend."""
         kinds = grouped(self.rows.values(), _kind_of_fix)
         del kinds[_kind_of_fix(self.example)]
-        return [f"Fix for {row.id}: {reasons.fix(row)}" for row, *_ in kinds.values() if row.advice]
+        return [f"Fix for {row.id}: {row.advice}" for row, *_ in kinds.values() if row.advice]
 
     @property
     def fix(self) -> str:
@@ -44,7 +41,7 @@ class Remedy:
             return (
                 "None in your code, which is correct. The fault is in the runtime, driver or MPI."
             )
-        return reasons.fix(row) or "The kit knows no fix."
+        return row.advice or "The kit knows no fix."
 
     @property
     def line(self) -> str:
@@ -70,14 +67,9 @@ def remedies(column: Column, keys: Iterable[Key]) -> list[Remedy]:
     return sorted(found, key=lambda remedy: remedy.example.verdict != "violation")
 
 
-def culprit(row: Result) -> ConflictResult | None:
-    """The two steps that went wrong. None for a misuse of the API, which is no race."""
-    sound = (c for c in row.conflicts if 0 < c.first <= len(row.steps) >= c.second > 0)
-    return patterns.telling(one for one in sound if one.ordered == row.ordered)
-
-
-def _kind_of_fix(row: Result) -> str:
-    return advice.NO_FIX if advice.fix_failed(row) else _PARTICULARS.sub("", row.advice)
+def _kind_of_fix(row: Result) -> object:
+    """Whatever stream or step it names."""
+    return row.fix_failed or tuple(edit.action for edit in row.edits) or row.advice
 
 
 def _wrong(row: Result) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from coherence.report import patterns, reasons, words
+from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.decision import known_faults
 from coherence.report.grouping import grouped
@@ -13,6 +13,7 @@ from coherence.report.page import rerun
 from coherence.results.columns import Column
 from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally
+from coherence.wording.titles import delayed
 
 PLOTTED_SIZES = 4
 
@@ -137,8 +138,8 @@ def _cell(column: Column, key: Key, files: dict[int, int]) -> tuple[object, ...]
     return (
         row.verdict,
         _tallies(row.gated, row.natural),
-        (reasons.reason(row), *context),
-        (reasons.fix(row), row.waited_in, row.bound, conflicts, patterns.delayed(row)),
+        (row.reason, *context),
+        (row.advice, row.waited_in, row.bound, conflicts, delayed(row)),
         (tuple(row.made), tuple(row.saw), tuple(row.hosts)),
         _first_wrong_value(row),
     )
@@ -147,5 +148,5 @@ def _cell(column: Column, key: Key, files: dict[int, int]) -> tuple[object, ...]
 def _first_wrong_value(row: Result) -> tuple[object, ...] | None:
     if not (wrong := row.evidence):
         return None
-    where = reasons.with_names(wrong.where, row.steps)
-    return wrong.rank, wrong.host, where, wrong.expected, wrong.found, reasons.evidence(row)
+    where = wrong.where
+    return wrong.rank, wrong.host, where, wrong.expected, wrong.found, wrong.text

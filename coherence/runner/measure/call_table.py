@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from coherence.facts import Cause
 from coherence.oracle import analyse, schedule
 from coherence.oracle.contract import contract
 from coherence.oracle.plan import Entry
@@ -11,7 +12,7 @@ from coherence.results.schema import WRONG_DATA, Behaviour, CallResult, Share
 from coherence.runner.measure.forcing import GatedCounts
 from coherence.runner.measure.judge import Judge
 from coherence.runner.measure.trials import Budget, Measurement
-from coherence.runner.measure.verdicts import merged_shares
+from coherence.runner.measure.verdicts import NO_DELAYS, merged_shares
 
 ATTEMPTS = 5
 LONG_GATE = 0.02  # seconds; a repeat starts with a gate that outlasts a scheduler's time slices
@@ -51,7 +52,7 @@ def measured(judge: Judge, entry: Entry) -> CallResult:
     """Collective. A busy machine can stall any call, so an unclear result is measured again."""
     listing, api = entry.listing, judge.api
     if not judge.budget.gates:
-        return unmeasured(entry, api, "skipped", "gates are off")
+        return unmeasured(entry, api, "skipped", NO_DELAYS)
     if obstacle := judge.obstacle(analyse(listing, api)):
         return unmeasured(entry, api, *obstacle)
     target = schedule.in_front(listing)
@@ -70,7 +71,14 @@ def measured(judge: Judge, entry: Entry) -> CallResult:
         row: CallResult = judge.ranks.world.allreduce(mine, op=_merged)
         clear = row.shares.keys() in ({"waits"}, {"returns early"})
         if clear or row.behaviour in FAILED or len(attempts) == ATTEMPTS:
-            return row
+            return replace(row, causes=[_cause(row, entry, api)]) if row.broken else row
+
+
+def _cause(row: CallResult, entry: Entry, api: str) -> Cause:
+    rule = contract(api).waits_by(entry.listing.steps[0].effect)
+    if row.behaviour == "violation" or not rule:
+        return Cause("data", call=row.call)
+    return Cause("rule", (rule,), row.call)
 
 
 def _behaviour(last: Measurement, attempts: list[GatedCounts]) -> tuple[Behaviour, str]:

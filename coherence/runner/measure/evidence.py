@@ -1,29 +1,38 @@
 """Says where a wrong value came from."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coherence.facts import StepFacts
 from coherence.gpu import host
-from coherence.oracle import Origin, Tags, Term, Value
+from coherence.oracle import Analysis, Origin, Tags, Term, Value
+from coherence.oracle.step_facts import step_facts
 from coherence.oracle.values import SEPARATE_TERMS
-from coherence.program import Listing, flows
+from coherence.program import flows
 from coherence.results.schema import Evidence
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.rank.ranks import Ranks
+from coherence.wording.steps import the_step
 
-INITIAL = "the initial fill"
+OLD_CONTENTS = "the old contents"
 LOOK_BACK = 3  # trials
 SEARCHED = 1 << 25  # bytes; among many more, any word would be found by chance
 
 
 class Decoder:
-    def __init__(self, listing: Listing, ranks: Sequence[int], wrong: Mismatch) -> None:
+    def __init__(self, analysis: Analysis, ranks: Sequence[int], wrong: Mismatch) -> None:
         """`ranks` are the team's, as the world numbers them."""
-        self.listing, self.ranks, self.wrong = listing, ranks, wrong
-        self.tags, self.right = Tags(listing, len(ranks)), wrong.check.value
+        self.listing, self.api, self.ranks, self.wrong = (
+            analysis.listing,
+            analysis.api,
+            ranks,
+            wrong,
+        )
+        self.tags, self.right = Tags(self.listing, len(ranks)), wrong.check.value
         self.known = range(wrong.start, min(wrong.stop, wrong.start + 4))  # the bytes of `word`
         self.expected = self._word(self.right)
 
@@ -100,9 +109,7 @@ class Decoder:
             elif origin == Origin("step", -1 if late is None else late):
                 cause = "; it ran late, and erased a newer value"
             owner = f" on rank {self.ranks[rank]}" if len(self.ranks) > 1 else ""
-            what = self._origin(origin)
-            still = "still " if what.startswith(INITIAL) else ""
-            return f"{these} {still}hold {what}{owner}{cause}", [self.ranks[rank]]
+            return f"{these} hold {self._origin(origin)}{owner}{cause}", [self.ranks[rank]]
         if stale:
             origin, makers = stale
             whose = f"rank{'s' if len(makers) > 1 else ''} {', '.join(map(str, makers))}"
@@ -116,19 +123,23 @@ class Decoder:
         return None if index is None else self.listing.steps[index].call.function
 
     def _step(self, index: int) -> str:
-        return f"step {index + 1}, {self.listing.steps[index].verb},"
+        return the_step(self._facts, index + 1)
+
+    @cached_property
+    def _facts(self) -> list[StepFacts]:
+        return step_facts(self.listing, self.api)
 
     def _origin(self, origin: Origin) -> str:
         if origin.kind == "step":
             return f"what {self._step(origin.number)} wrote"
         if origin.kind == "stale":
-            return f"what another module's kernel wrote in step {origin.number + 1}"
+            return f"what another module's kernel wrote in place of {self._step(origin.number)}"
         buffer = self.listing.all_buffers[origin.number]
         index = buffer.end_of
         if index is not None and isinstance(flows.read(self.listing.steps[index].flow), flows.End):
-            return f"the message of step {index + 1}, sent"
+            return f"the message that was sent to {self._step(index)}"
         several = len(self.listing.buffers) > 1 or buffer.end_of is not None
-        return INITIAL + (f" of {buffer}" if several else "")
+        return OLD_CONTENTS + (f" of {buffer}" if several else "")
 
     @property
     def _origins(self) -> list[Origin]:

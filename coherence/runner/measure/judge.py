@@ -13,13 +13,14 @@ from coherence.gpu import Call
 from coherence.oracle import Analysis, Conflict, analyse, loops, schedule
 from coherence.oracle.plan import Entry, Proof
 from coherence.oracle.schedule import Target
+from coherence.oracle.step_facts import step_facts
 from coherence.program import Buffer, Listing
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.execute.running import GAVE_UP
 from coherence.runner.measure import verdicts
-from coherence.runner.measure.blame import Inquiry
+from coherence.runner.measure.causes import Inquiry
 from coherence.runner.measure.evidence import Decoder
 from coherence.runner.measure.forcing import GatedCounts
 from coherence.runner.measure.trials import Budget, Measurement, Pair, Trials
@@ -27,6 +28,7 @@ from coherence.runner.measure.verdicts import Outcome, RankVerdict
 from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import first_of
+from coherence.wording import causes, fixes
 
 Reached = Callable[[str], None]
 WARM_UP_ALONE = Budget(gated=0, natural=0, unseen=0, seconds=0)
@@ -56,7 +58,7 @@ class Judge:
         if result.verdict == "violation":
             self.reached = None  # the inquiry's programs number their steps otherwise
             inquiry = Inquiry(analysis, outcome.seen, self.ranks, self._drained, self._probed)
-            result.reason, result.evidence = inquiry.blame()
+            result.causes, result.evidence = inquiry.causes()
         if result.verdict == "unseen" and result.natural.trials:
             result.bound = min(1.0, 3 / result.natural.trials)
         result.seconds = round(time.perf_counter() - start, 4)
@@ -138,7 +140,7 @@ class Judge:
         if step.thread:
             return call()
         self._announce(f"step {index + 1}, {step.describe(self.api)}")
-        return bound.drained(index, call)  # or a GPU fault would be laid at a later step
+        return bound.drained(index, call)  # or a GPU fault would seem to be a later step's
 
     def _announce(self, step: str) -> None:
         assert self.reached
@@ -167,12 +169,12 @@ class Judge:
 
     def _control(self, proof: Proof) -> Outcome | str:
         if proof.control.listing is None:
-            return "no safe control exists: this ordering cannot be weakened"
+            return "this synchronization cannot be taken out safely, to show that the test can fail"
         analysis = analyse(proof.control.listing, self.api)
         if analysis.ordered:
-            return "the control that it names has no race"
+            return "the control that the case names has no race"
         if obstacle := self.obstacle(analysis):
-            return f"its control is {obstacle[0]}: {obstacle[1]}"
+            return verdicts.of_control(*obstacle)
         return self._try(analysis, (), proof.relied_on)
 
     def _measure_with(
@@ -220,7 +222,7 @@ class Judge:
             shares={conclusion.verdict: Share(1, [ranks.host])},
         )
         if seen.mismatches:
-            decoder = Decoder(analysis.listing, ranks.team(analysis.listing), seen.mismatches[0])
+            decoder = Decoder(analysis, ranks.team(analysis.listing), seen.mismatches[0])
             race = seen.behind or (analysis.races[0] if len(analysis.races) == 1 else None)
             late = race.first if race else decoder.writer
             result.evidence, result.made = decoder.evidence(ranks, late, seen.note)
@@ -254,14 +256,19 @@ def _conflict(analysis: Analysis, group: loops.Group, forced: GatedCounts) -> Co
         gated=forced.tally,
         discarded=forced.discarded,
         gate_seconds=round(forced.seconds, 6),
+        modes=(conflict.accesses[0].mode, conflict.accesses[1].mode),
+        memory=conflict.place.memory if isinstance(conflict.place, Buffer) else "",
+        delay=conflict.gate,
+        invisible=conflict.finished,
     )
 
 
 def _described(result: Result, entry: Entry, analysis: Analysis) -> Result:
     """Adds all that makes a results file explain itself."""
-    races = analysis.races
+    races, steps = analysis.races, step_facts(entry.listing, analysis.api)
     return replace(
         result,
+        reason=causes.reason(result.causes, steps) or result.reason,
         id=entry.id,
         case=entry.case,
         hash=entry.listing.hash,
@@ -271,11 +278,13 @@ def _described(result: Result, entry: Entry, analysis: Analysis) -> Result:
         source=entry.source,
         params=entry.params,
         steps=entry.listing.describe(analysis.api),
+        step_facts=steps,
         setup=entry.listing.setup(),
         twin_of=entry.twin_of,
         controls=entry.controls,
         fix=entry.fix,
-        advice=entry.advice,
+        advice=fixes.advice(entry.edits, steps, analysis.api),
+        edits=list(entry.edits),
         disputed=bool(races) and all(map(analysis.disputed, races)),
         every_version=any(misuse.every_version for misuse in analysis.misuses),
     )

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from coherence.oracle import Analysis, Conflict, Rule, lost_values
+from coherence.facts import Rule
+from coherence.oracle import Analysis, Conflict, lost_values
 from coherence.oracle.chains import chain
 from coherence.program import Span
 from coherence.runner.execute.checks import Mismatch
@@ -11,7 +12,7 @@ from coherence.runner.measure.evidence import Decoder
 from coherence.runner.measure.trials import Measurement, Pair
 from coherence.runner.rank.ranks import Ranks
 
-MOST_MISMATCHES = 4  # of a natural trial that are compared with each conflict
+MOST_MISMATCHES = 4  # of an ordinary trial that are compared with each conflict
 
 Found = dict[Pair, Mismatch]
 
@@ -19,8 +20,9 @@ Found = dict[Pair, Mismatch]
 class LostRace(NamedTuple):
     analysis: Analysis
     conflict: Conflict
-    overtaken: bool  # the later step was seen not to wait, so no cache is to blame
-    gate: float = 0.0  # seconds; 0 if it was lost in a natural trial
+    steps: Pair  # in the test itself, also where `analysis` is of a shorter program
+    overtaken: bool  # the later step was seen not to wait, so no cache is the cause
+    gate: float = 0.0  # seconds; 0 if it was lost in an ordinary trial
     certain: bool = False  # no other lost race leaves the same value
     wrong: Mismatch | None = None  # on this rank
 
@@ -50,7 +52,7 @@ def lost_races(
     def pooled(mine: Found, gate: float, certain: bool = False) -> list[LostRace]:
         pairs = world.allreduce(set(mine), op=set.union)
         return [
-            LostRace(analysis, c, c.pair in overtaken, gate, certain, mine.get(c.pair))
+            LostRace(analysis, c, c.pair, c.pair in overtaken, gate, certain, mine.get(c.pair))
             for c in late
             if c.pair in pairs
         ]
@@ -104,7 +106,7 @@ class _Values:
         """Whether losing that race would leave this value."""
         size, where = len(self.team), Span(wrong.check.span.buffer, wrong.start, wrong.start + 1)
         old = lost_values(self.analysis, conflict, size, wrong.trial % size, self.rank, where, stop)
-        return any(map(Decoder(self.analysis.listing, self.team, wrong).holds, old))
+        return any(map(Decoder(self.analysis, self.team, wrong).holds, old))
 
 
 def _nearest(conflicts: Iterable[Conflict]) -> list[Pair]:

@@ -20,10 +20,9 @@ PRECEDENCE = ("violation", "error", "exposed", "inconclusive", "unseen", "masked
 SHARED_QUEUE = "its streams share a hardware queue here, which orders them"
 ROOT_NEEDED = "no rank can enter the collective late, since a step before its wait needs them all"
 SAME_BYTES = "the write stores the bytes that were there, so no check can tell the two orders apart"
-COPIED_AT_ONCE = "MPI copies a message of this size at once, so no gate can force it"
-WITHOUT_CONTROL = (
-    "no synchronization can be taken out of it; each check was shown to reject other data"
-)
+COPIED_AT_ONCE = "MPI copies a message of this size at once, so no delay can force it"
+WITHOUT_CONTROL = "it has no synchronization to take out; each check was shown to reject wrong data"
+NO_DELAYS = "nothing was delayed (--no-gates)"
 T = TypeVar("T", int, str)
 
 
@@ -59,7 +58,7 @@ class Outcome:
         return bool(race and _sends(race) and forced and forced.counted and not forced.exposed)
 
     def rounds_to_repeat(self, race: Conflict | None) -> int:
-        """If no gate forced the race: the natural trials that show it again, 19 times in 20."""
+        """If no delay forced the race: the ordinary trials that show it again, 19 times in 20."""
         seen = self.seen
         if not seen.naturally_exposed or (race and race.pair in seen.gated):
             return 0
@@ -80,7 +79,9 @@ def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> RankVerdict:
     if waits and apart and not unforced and all(step is not None and step < last for step in waits):
         index = min(step for step in waits if step is not None)
         call = program[index].name(analysis.api)
-        return RankVerdict("masked", f"{call} (step {index + 1}) waited, though it need not", call)
+        return RankVerdict(
+            "masked", f"{call} (step {index + 1}) waited, which nothing promises", call
+        )
     if not analysis.races:
         return RankVerdict("unseen", "this runtime forgives the mistake")
     gated = [race for race in analysis.races if race.pair in seen.gated]
@@ -96,17 +97,17 @@ def _why_unseen(
 ) -> str:
     first = analysis.listing.steps[race.first]
     if analysis.listing.steps[race.second].op is Op.CONSUME and race.gate == "none":
-        return "only a cache could hide the write from the running kernel, which no gate can force"
+        return "only a cache could hide the write from the running kernel, which no delay can force"
     if race.finished:
-        return "the write has finished and only a cache could hide it, which no gate can force"
+        return "the write has finished and only a cache could hide it, which no delay can force"
     if not gates:
-        return "gates are off"
+        return NO_DELAYS
     if first.op is Op.ONE_SIDED:
         return "no peer can hold a one-sided operation back"
     if forced is None and analysis.listing.has_loop and not analysis.leaves_a_trace(race):
-        return "in these turns the write stores the bytes that were there, so no check can see it"
+        return "in these iterations the write changes no byte, so no check can see it"
     if forced is None:
-        return "no gate can force it: only steps that overlap in time could leave a wrong value"
+        return "no delay can force it: only steps that overlap in time could leave a wrong value"
     if forced.never_reused:
         return "the allocator never gave the address out again"
     if not apart:
@@ -116,10 +117,10 @@ def _why_unseen(
     if not forced.counted and race.gate == "collective":
         return ROOT_NEEDED
     if not forced.counted:
-        return "the gate always ran out before the later step had finished"
+        return "the delay always ended before the later step had finished"
     if _sends(race):
         return COPIED_AT_ONCE
-    return "the gate held, and yet the data was right: the earlier call had done its work at once"
+    return "the data was right in spite of the delay: the earlier call had done its work at once"
 
 
 def of_ordered(
@@ -142,14 +143,16 @@ def of_ordered(
             return RankVerdict("inconclusive", doubts[0][1])
         rest = "; ".join(f"{_ordering(analysis, each)}: {doubt}" for each, doubt in doubts)
         were = "was" if proven == 1 else "were"
-        reason = f"{proven} of {proven + len(doubts)} orderings {were} proven. Not proven: {rest}"
+        every = proven + len(doubts)
+        reason = f"{proven} of {every} synchronizations {were} shown to matter. Not shown: {rest}"
         return RankVerdict("inconclusive", reason)
     if controls:
         return RankVerdict("pass", "; ".join(copied))
     if seen.checks_can_fail:
         return RankVerdict("pass", WITHOUT_CONTROL)
     return RankVerdict(
-        "inconclusive", "it has no control, and leaves nothing that a check could reject"
+        "inconclusive",
+        "it has no synchronization to take out, and no data to check",
     )
 
 
@@ -164,18 +167,29 @@ def _doubt(
         if outcome.copied_at_once(control.race):
             verdict, reason = "unseen", COPIED_AT_ONCE
         elif verdict == "exposed" and _root_was_needed(control.race, outcome):
-            reason = f"but {ROOT_NEEDED}"
+            reason = ROOT_NEEDED
         elif verdict == "exposed":
-            reason = "but never behind the gate, so the gate has no proven power here"
-        return f"its control is {verdict}: {reason}"
+            reason = "never in a delayed trial, so the delay proves nothing here"
+        return of_control(verdict, reason)
     conflicts = control.alike or [control.conflict]
     gated = [seen.gated[c.pair] for c in conflicts if c and c.pair in seen.gated]
     if any(forced.never_reused for forced in gated):
         return "the allocator never gave the address out again"
     if not all(forced.counted for forced in gated):
-        return "the gate always ran out before the ordering step"
+        return "the delay always ended before the wait"
     shared = not seen.streams_apart and any(_among_streams(analysis, c) for c in conflicts if c)
     return SHARED_QUEUE if gated and shared else None
+
+
+def of_control(verdict: Verdict, reason: str) -> str:
+    """Why a control with this verdict proves nothing."""
+    lead = {
+        "masked": "it is right even without the synchronization, because",
+        "unseen": "it is right even without the synchronization:",
+        "exposed": "it goes wrong without the synchronization, but",
+        "skipped": "it cannot be tried without the synchronization:",
+    }
+    return f"{lead.get(verdict, f'its control ended as {verdict}:')} {reason}"
 
 
 def _among_streams(analysis: Analysis, conflict: Conflict) -> bool:
@@ -192,7 +206,7 @@ def _root_was_needed(race: Conflict | None, outcome: Outcome) -> bool:
 
 def _ordering(analysis: Analysis, control: Control) -> str:
     if not control.conflict:
-        return "a control of the whole program"
+        return "the control that the case names"
     first, second = (_step(analysis, index) for index in control.conflict.pair)
     return f"{first} before {second}"
 
@@ -202,7 +216,7 @@ def _copied(analysis: Analysis, control: Control) -> str:
     first, second = (_step(analysis, index) for index in control.conflict.pair)
     return (
         f"the data of {first} is copied at once: it arrived although {second} had overwritten it "
-        "while the peer held back, so that ordering cannot fail here"
+        "while the peer held back, so that wait cannot fail here"
     )
 
 

@@ -85,7 +85,7 @@ def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path, quirk, name, spar
 )
 def test_a_sound_call_is_not_blamed_alone(tmp_path, words, name, right):
     ran = run(tmp_path / "r.jsonl", "-k", name, *words, cases=CASES)
-    assert cause(ran.rows[name]["reason"]) == right
+    assert cause(ran.rows[name]) == right
     said = " ".join(ran.said.split())
     assert ("One of these 2 rules is broken" in said) == (" or " in right)
 

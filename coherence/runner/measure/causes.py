@@ -5,11 +5,16 @@ So the steps also run with the GPU drained after each, where no ordering of the 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from math import ceil
+from typing import Literal
 
-from coherence.oracle import Analysis, Conflict, Rule, edits
+from msgspec.structs import replace
+
+from coherence.facts import Cause, Rule
+from coherence.oracle import Analysis, Conflict, edits
 from coherence.oracle.chains import chain, probes
+from coherence.oracle.contract import contract
 from coherence.oracle.triggers import Then
 from coherence.program import Listing
 from coherence.program.effects import Op
@@ -17,7 +22,7 @@ from coherence.results.schema import Evidence
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure.evidence import Decoder
 from coherence.runner.measure.lost_races import LostRace, lost_races
-from coherence.runner.measure.trials import Measurement
+from coherence.runner.measure.trials import Measurement, Pair
 from coherence.runner.rank.ranks import Ranks, first_of
 
 OWN_DATA = Rule("own-data", "each call must give the data that it was asked for", "documented", "")
@@ -46,8 +51,8 @@ class Inquiry:
         whole = self.world.allreduce(seen.naturally_exposed, op=max) or stop == len(listing.steps)
         return listing if whole else edits.head(listing, stop)
 
-    def blame(self) -> tuple[str, Evidence | None]:
-        """The evidence calls a step late only if a wait is blamed for that."""
+    def causes(self) -> tuple[list[Cause], Evidence | None]:
+        """The evidence calls a step late only if the cause is a wait that failed."""
         lost = lost_races(self.analysis, self.seen, self.analysis.every, self.ranks)
         rounds = FEWEST_ROUNDS if any(race.overtaken for race in lost) else self._rounds_to_repeat()
         share = self._share_wrong(self.listing, rounds)
@@ -57,15 +62,32 @@ class Inquiry:
         if not lost:
             return self._without_a_lost_race(share, rounds), self._evidence(first_wrong)
         if lost[0].certain:
-            causes = self._causes(lost)
-            rules = [race.rules for race in causes]
+            races = self._fewest(lost)
+            causes = [self._broken(race.rules, race.steps, race.may_be_cached) for race in races]
         else:
-            causes = [*map(self._narrowed, {tuple(race.rules): race for race in lost}.values())]
-            rules = [[*dict.fromkeys(rule for race in causes for rule in race.rules)]]
+            races = [*map(self._narrowed, {tuple(race.rules): race for race in lost}.values())]
+            rules = [*dict.fromkeys(rule for race in races for rule in race.rules)]
+            causes = [self._broken(rules, races[0].steps, races[0].may_be_cached)]
         if not share and not lost[0].gate:  # a drain can hide a call's own fault too
-            return _broken([[*rules[0], OWN_DATA]]), self._evidence(first_wrong)
-        late = None if any(race.may_be_cached for race in causes) else lost[0].conflict.first
-        return _broken(rules), self._evidence(lost[0].wrong, late)
+            either = replace(causes[0], rules=(*causes[0].rules, OWN_DATA))
+            return [either], self._evidence(first_wrong)
+        late = None if any(race.may_be_cached for race in races) else lost[0].conflict.first
+        return causes, self._evidence(lost[0].wrong, late)
+
+    def _broken(self, rules: list[Rule], pair: Pair, may_be_cached: bool = False) -> Cause:
+        """With the step that the first of these rules is about, which should have waited."""
+        analysis, (first, second) = self.analysis, pair
+        steps, conflict = analysis.listing.steps, analysis.between(*pair)
+        likeliest = [conflict.by if conflict else second, first, *range(second, first, -1)]
+        promises = (
+            (index, rule.name)
+            for index in likeliest
+            for effect in steps[index].effects
+            for rule in contract(analysis.api).promise(effect).rules.values()
+        )
+        by = next((index for index, name in promises if name == rules[0].name), likeliest[0])
+        call = steps[by].name(analysis.api)
+        return Cause("rule", tuple(rules), call, first + 1, second + 1, by + 1, may_be_cached)
 
     def _survives_a_drain(self, race: LostRace, rounds: int) -> bool:
         """Draining the GPU cannot fix a graph's own order, or a message that is late."""
@@ -81,20 +103,21 @@ class Inquiry:
         parts = edits.head(listing, first + 1), alone
         return not any(self._share_wrong(part, rounds) for part in parts)
 
-    def _fences(self, rounds: int) -> list[Rule]:
-        """A drain cannot fix a fence either, but plain kernels in place of running ones can."""
+    def _fences(self, rounds: int) -> list[Cause]:
+        """Draining the GPU cannot fix a broken fence. Ending each running kernel first can."""
         listing, steps = self.listing, self.analysis.listing.steps
-        flagged = dict.fromkeys(
-            conflict.rule
+        flagged = {
+            conflict.rule: self._broken([conflict.rule], conflict.pair, may_be_cached=True)
             for conflict in self.analysis.conflicts
+            if conflict.rule
             if conflict.through is Then.AFTER_FLAG or steps[conflict.by].op is Op.POLL_FLAG
-        )
+        }
         plain = edits.with_plain_kernels(listing, listing.kernels.values())
-        return [*filter(None, flagged)] if flagged and not self._share_wrong(plain, rounds) else []
+        return [*flagged.values()] if flagged and not self._share_wrong(plain, rounds) else []
 
     # Which rules are broken
 
-    def _causes(self, lost: list[LostRace]) -> list[LostRace]:
+    def _fewest(self, lost: list[LostRace]) -> list[LostRace]:
         """A race whose rules include all those of another needs no cause of its own."""
 
         def explains(cause: LostRace, race: LostRace) -> bool:
@@ -127,26 +150,21 @@ class Inquiry:
 
     # Which step gave wrong data
 
-    def _without_a_lost_race(self, share: float, rounds: int) -> str:
+    def _without_a_lost_race(self, share: float, rounds: int) -> list[Cause]:
         """`share` of the trials are wrong even with the GPU drained."""
         if share and (fences := self._fences(rounds)):
-            return _broken([rule] for rule in fences)
+            return fences
         needed = ceil(EXPECTED_WRONG / share) if share else None
         exact = self._first_wrong_step(needed) if needed and needed <= MOST_ROUNDS else None
         for conflict in self.analysis.conflicts:  # a sum that is half done is no old value
             if conflict.second == exact and conflict.rule and self._late_message(conflict, rounds):
-                return _broken([[conflict.rule]])
+                return [self._broken([conflict.rule], conflict.pair)]
         index = self._earliest_writer() if exact is None else exact
         if index is None:
-            return f"bytes that no step writes have changed; {_promise(OWN_DATA)}"
-        step = f"step {index + 1}, {self.analysis.listing.steps[index].describe(self.analysis.api)}"
-        if exact is not None:
-            return f"the data was first wrong after {step}; {_promise(OWN_DATA)}"
-        drained = "also" if share else "but never"
-        return (
-            f"the output of {step}, was wrong, {drained} when the GPU was drained after each "
-            "step; the cause is not known"
-        )
+            return [Cause("stray")]
+        call = self.analysis.listing.steps[index].name(self.analysis.api)
+        kind: Literal["data", "unknown"] = "unknown" if exact is None else "data"
+        return [Cause(kind, call=call, first=index + 1, when_drained=bool(share))]
 
     def _first_wrong_step(self, rounds: int) -> int | None:
         """Exact even where later steps pass the wrong data on, or overwrite it."""
@@ -186,20 +204,9 @@ class Inquiry:
     def _evidence(self, wrong: Mismatch | None, late: int | None = None) -> Evidence | None:
         mine, listing = None, self.analysis.listing
         if wrong:
-            decoder = Decoder(listing, self.ranks.team(listing), wrong)
+            decoder = Decoder(self.analysis, self.ranks.team(listing), wrong)
             mine, _ = decoder.evidence(self.ranks, late, self.seen.note)
         return first_of(self.world, mine)
-
-
-def _promise(rule: Rule) -> str:
-    return f"{rule.text} ({rule.grade})"
-
-
-def _broken(causes: Iterable[list[Rule]]) -> str:
-    said = (
-        ("either " if rules[1:] else "") + " or ".join(map(_promise, rules)) for rules in causes
-    )
-    return f"broken: {'; '.join(said)}"
 
 
 def _last_writer(listing: Listing, wrong: Mismatch) -> int | None:

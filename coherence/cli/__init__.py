@@ -1,4 +1,7 @@
-"""The command line. Each command is a module with `configure(parser)` and `main(args)`."""
+"""The command line.
+
+Each command is a module with `configure(parser)` and `main(args)`. Its docstring is its `--help`.
+"""
 
 import argparse
 import errno
@@ -14,17 +17,30 @@ from coherence.errors import INTERRUPTED, TRACEBACK, Exit, InputError, Refusal
 from coherence.program import CaseError
 from coherence.site.launcher import say_once
 
+HELP = """Tests whether the CPU, the GPU and MPI see each other's data in the right order,
+and finds missing synchronization in applications.
+`coherence COMMAND --help` describes one command.
+
+Examples:
+  # Try the kit on a simulated GPU.
+  mpiexec -n 2 coherence run --backend sim --suite smoke
+  # Test a GPU node, with one rank for each GPU.
+  srun -n 8 coherence run
+  # Find missing synchronization in your own application.
+  coherence audit -- srun -n 8 ./app input.dat
+"""
 COMMANDS = {
-    "run": "force each race on this machine, and report",
-    "audit": "find the missing synchronization in an unmodified application",
-    "list": "show the variants, or the simulator's quirks",
-    "explain": "show a variant's steps, its races and its fix",
-    "export": "write a variant as a C++ reproducer",
-    "doctor": "check that this job is set up right",
-    "jobs": "write a job script for a version sweep",
-    "report": "make the version matrix from results",
-    "diff": "say what changed between two runs",
+    "run": "run the tests on this machine",
+    "audit": "find missing synchronization in an unmodified application",
+    "list": "list or search the tests",
+    "explain": "show a test's steps, its races and its fix",
+    "export": "write a test as a standalone C++ program",
+    "doctor": "check that this job is set up correctly",
+    "jobs": "write a batch script that tests several versions",
+    "report": "make a report from results files",
+    "diff": "compare new results with accepted ones",
 }
+KNOWN_HELP = "a file of known faults, which are still shown but do not change the exit code"
 UNDER_A_LAUNCHER = ("run", "doctor")
 OUTPUT_ERRORS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -33,12 +49,18 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\nSee `{self.prog} --help`.")
 
+    def describe(self, text: str) -> None:
+        """Shows the text above the flags and its examples below them, with their line breaks."""
+        self.description, heading, examples = text.partition("Examples:")
+        self.epilog = heading + examples
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else [*argv]  # `list` can be our module here
     chosen = words[0] if words else ""
     try:
-        args = _parser(chosen).parse_args(words)
+        args = parser_for(chosen).parse_args(words)
         code = int(args.main(args))
         sys.stdout.flush()  # a full disk must show here, and not as Python ends
         return code
@@ -46,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say_once(f"coherence: {error}", launched=chosen in UNDER_A_LAUNCHER)
         return int(error.code if isinstance(error, Refusal) else InputError.code)
     except MemoryError:
-        print("coherence: out of memory. Run this where there is more.", file=sys.stderr)
+        print("coherence: out of memory. Run this on a node with more.", file=sys.stderr)
         return int(Exit.NOT_READY)
     except Exception as error:  # left alone it would exit 1, which means a violation
         if isinstance(error, OSError) and error.errno in OUTPUT_ERRORS:
@@ -56,14 +78,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
-def _parser(chosen: str) -> Parser:
-    parser = Parser(prog="coherence", description="Forces CPU, GPU and MPI races.")
+def parser_for(chosen: str) -> Parser:
+    parser = Parser(prog="coherence")
+    parser.describe(HELP)
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name, help=summary)
         if name == chosen:  # the others stay unimported: `report` must work without MPI
             module = import_module(f"coherence.cli.{name}")
+            command.describe(module.__doc__ or summary)
             module.configure(command)
             command.set_defaults(main=module.main)
     return parser
@@ -73,7 +97,8 @@ def _output_failed(error: OSError) -> int:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if error.errno == errno.EPIPE:
         return 141
-    print(f"coherence: cannot write the output: {error.strerror}. Make room.", file=sys.stderr)
+    cause = f"cannot write the output: {error.strerror}"
+    print(f"coherence: {cause}. Free some space, or write elsewhere.", file=sys.stderr)
     return int(InputError.code)
 
 

@@ -1,4 +1,17 @@
-"""`coherence audit`: finds missing synchronization in an unmodified application."""
+"""Runs an unmodified application, and finds GPU, MPI and CPU accesses to the same
+memory that nothing synchronizes. It gives both source lines and the fix.
+
+It exits with 0 if it finds nothing, 1 for a race, 2 for bad input, 3 if it saw
+no GPU call, 4 if it missed part of the run, and 5 for a possible race.
+
+Examples:
+  # Audit a run. The launcher is part of the command.
+  coherence audit --out audit -- srun -n 8 ./app input.dat
+  # Prove or clear the possible races that it found.
+  coherence audit --confirm audit -- srun -n 8 ./app input.dat
+  # Make the races that it found happen in every run.
+  coherence audit --force audit -- srun -n 8 ./app input.dat
+"""
 
 import argparse
 import os
@@ -22,7 +35,7 @@ from coherence.audit.known import mark_known
 from coherence.audit.output import cases, page, terminal
 from coherence.audit.output.next_step import Paths
 from coherence.audit.write_known import check_writable, write_known
-from coherence.cli import options
+from coherence.cli import KNOWN_HELP, options
 from coherence.errors import INTERRUPTED, Exit, InputError
 from coherence.report import output
 from coherence.results.known import NOTHING_KNOWN, Known
@@ -36,62 +49,88 @@ LAST_RANK = 2**31 - 1
 def configure(parser: argparse.ArgumentParser) -> None:
     add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add(
-        "--out", type=Path, metavar="DIR", help="default: audit; an earlier audit there is replaced"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="the folder for traces and findings, which all nodes must share; an earlier audit "
+        "there is replaced (default: audit)",
     )
-    mode("--traces", type=Path, metavar="DIR", help="analyse the traces of an earlier audit again")
+    mode(
+        "--traces",
+        type=Path,
+        metavar="DIR",
+        help="analyse the traces of the audit in DIR again, without running the application",
+    )
     mode(
         "--force",
         type=Path,
         metavar="DIR",
-        help="run COMMAND with a delay in front of each earlier call in that audit's findings",
+        help="run COMMAND with delays that make the races of the audit in DIR happen; exit with "
+        "1 if the application then fails",
     )
     mode(
         "--confirm",
         type=Path,
         metavar="DIR",
-        help="settle that audit's possible races, by running COMMAND in two legal orders",
+        help="prove or clear the possible races of the audit in DIR, by running COMMAND with "
+        "the two calls of each in both orders",
     )
     add(
         "--runs",
         type=options.count,
         metavar="N",
-        help=f"the most that --confirm makes; default: {DEFAULT_RUNS}",
+        help=f"let --confirm run the application at most N times (default: {DEFAULT_RUNS})",
     )
     add(
         "--overwrite",
         action="store_true",
-        help="let --confirm write the application's files again, perhaps with wrong results",
+        help="let --confirm overwrite the application's output files, perhaps with wrong results",
     )
-    add("--api", choices=("hip", "cuda"), help="whose rules judge; default: the application's own")
-    add("--ranks", type=_ranks, metavar="LIST", help="such as 0-7,512 or all; default: 0-63")
+    add(
+        "--api",
+        choices=("hip", "cuda"),
+        help="judge by this vendor's ordering rules (default: those of the application's runtime)",
+    )
+    add(
+        "--ranks",
+        type=_ranks,
+        metavar="LIST",
+        help="the ranks to record, such as 0-7,512 or all (default: 0-63)",
+    )
     add(
         "--trace-limit",
         type=options.count,
         default=DEFAULTS.trace_mb,
         metavar="MB",
-        help="of each rank's trace; default: %(default)s",
+        help="stop recording a rank when its trace reaches this size (default: %(default)s)",
     )
     add(
         "--watch-limit",
         type=options.count,
         default=DEFAULTS.watch_mb,
         metavar="MB",
-        help="of the memory in which a kernel's writes are measured; default: %(default)s",
+        help="measure a kernel's writes in at most this much memory; each rank needs three times "
+        "as much pinned memory (default: %(default)s)",
     )
     add(
         "--known",
         type=Path,
         metavar="FILE.toml",
-        help="accepted findings and gaps: shown, but no failure",
+        help=KNOWN_HELP,
     )
     add(
         "--write-known",
         type=Path,
         metavar="FILE.toml",
-        help="add an entry for each open gap and possible race, for you to give reasons",
+        help="add an entry to this file of known faults for each possible race, and for each part "
+        "of the run that was missed; you then fill in the reasons",
     )
-    add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its launcher")
-    parser.epilog = "Example: coherence audit --out audit -- srun -n 8 ./app input.dat"
+    add(
+        "command",
+        nargs=argparse.REMAINDER,
+        metavar="-- COMMAND",
+        help="the application's command line, with its launcher",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -107,7 +146,7 @@ def main(args: argparse.Namespace) -> int:
 def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
-    known = _read_known(args)  # before the application takes its time
+    known = _read_known(args)  # refuses a bad file before the application runs
     settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
         forced = force(command, Folder.holding(args.force), settings)
@@ -139,7 +178,7 @@ def _confirm(
             check_writable(args.write_known)
         analysis = analyse(folder, contract, Planner)
         audit = analysis.judged(known)
-        # What has been tried comes again only once nothing else is left.
+        # A finding that was already tried is repeated only if no other is left.
         wanted = status.to_confirm(audit) or status.open_findings(audit, "possible")
         wanted += (it for it in status.open_findings(audit, "possible") if not it.experiment)
         session = Session(analysis, folder, {it.id for it in wanted})
@@ -170,7 +209,7 @@ def _conclude(audit: Audit, known: Known, paths: Paths) -> Exit:
 
 
 def _save(audit: Audit, paths: Paths) -> list[str]:
-    """Gives a remark if the cases are not in their usual file."""
+    """Returns a remark if the cases are not in their usual file."""
     folder = paths.folder
     path = folder.free_cases()
     output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
@@ -189,13 +228,15 @@ def _check(args: argparse.Namespace, command: list[str]) -> None:
     if args.force and (args.out or args.api or args.write_known):
         raise InputError("--force writes no findings, and takes no --out, --api or --write-known.")
     if args.confirm and (args.out or args.api or args.ranks):
-        raise InputError("--confirm goes on with an audit, and takes no --out, --api or --ranks.")
+        raise InputError(
+            "--confirm continues an earlier audit, and takes no --out, --api or --ranks."
+        )
     if not args.confirm and (args.runs or args.overwrite):
         raise InputError("--runs and --overwrite belong to --confirm DIR.")
     if args.runs == 1:
         raise InputError("--confirm compares two orders, so --runs must be 2 or more.")
     if args.force and args.known:
-        raise InputError("--force exits by the application's own result, and takes no --known.")
+        raise InputError("--force takes its exit code from the application, and takes no --known.")
     if not args.traces and not command:
         raise InputError("name the command to run, as in `coherence audit -- srun -n 8 ./app`.")
     if launcher_size() > 1:
@@ -216,7 +257,7 @@ def _ranks(text: str) -> list[tuple[int, int]]:
         given = re.fullmatch(r"\s*(\d{1,10})(?:-(\d{1,10}))?\s*", part)
         found.append(range(int(given[1]), int(given[2] or given[1]) + 1) if given else range(0))
     if not all(found):
-        raise argparse.ArgumentTypeError(f"{text!r} is no list of ranks, such as 0-7,512 or all")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks, such as 0-7,512 or all")
     return [(it.start, it.stop) for it in found]
 
 

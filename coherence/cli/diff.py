@@ -1,4 +1,13 @@
-"""coherence diff: what changed between two runs."""
+"""Compares new results with accepted ones, and prints what changed and whether the
+new results are accepted. It exits with 0 if they are, with 1 if a test got
+worse, and with 2, 3 or 4 if they cannot be judged.
+
+Examples:
+  # Judge a new ROCm against the one in production.
+  coherence diff rocm-6.2.4.jsonl rocm-6.4.1.jsonl
+  # Judge a folder of results, apart from the faults that you know.
+  coherence diff accepted reports/sweep-1234 --known known.toml
+"""
 
 import argparse
 import sys
@@ -7,6 +16,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from coherence.cli import KNOWN_HELP
 from coherence.errors import Exit, InputError
 from coherence.report.decision import acceptance, known_faults
 from coherence.report.formats.terminal import difference
@@ -21,10 +31,9 @@ from coherence.results.status import column_code, worst
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("old", type=Path, metavar="OLD", help="the accepted runs: a file or folder")
-    add("new", type=Path, metavar="NEW", help="the runs to judge: a file or folder")
-    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
-    parser.epilog = "Exits 1 on a change for the worse, and 4 if NEW is incomplete."
+    add("old", type=Path, metavar="OLD", help="the accepted results: a file or a folder")
+    add("new", type=Path, metavar="NEW", help="the results to judge: a file or a folder")
+    add("--known", type=Path, metavar="FILE.toml", help=KNOWN_HELP)
 
 
 def main(args: argparse.Namespace) -> int:

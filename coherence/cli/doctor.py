@@ -1,4 +1,11 @@
-"""`coherence doctor`: is this job set up right?"""
+"""Checks that a job is set up correctly, and prints a fix for each fault.
+Start it with the launcher and the modules that `coherence run` will have.
+It exits with 0 if the job is ready, and with 3 if it is not.
+
+Examples:
+  # Check a job that should have ROCm 6.2.4 and a GPU-aware MPI.
+  srun -n 8 coherence doctor --expect-rocm 6.2.4 --require device-mpi
+"""
 
 import argparse
 from textwrap import indent

@@ -1,4 +1,12 @@
-"""`coherence explain`: a program, each race in words, and the fix. Needs no GPU and no MPI."""
+"""Shows a test's steps, each race in it and the fix, or the rules that make it
+correct. It needs no GPU and no MPI.
+
+Examples:
+  # Explain one test. Quote its id, because of the brackets.
+  coherence explain 'memset_then_read[memory=device,offset=0,sync=none]'
+  # In CI, fail if one of your own cases lacks a synchronization.
+  coherence explain --cases halo.py --check
+"""
 
 import argparse
 import json
@@ -13,12 +21,16 @@ from coherence.program.loading import Selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    about = "any id of a results file, or a case; default: the default suite"
+    about = "a test's id, or a case's name (default: the default suite, or all of --cases)"
     parser.add_argument("id", nargs="?", metavar="ID", help=about)
     options.add_cases(parser)
     options.add_api(parser)
-    parser.add_argument("--check", action="store_true", help="exit 1 if any of them is racy")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="exit with 1 if any of the tests lacks a synchronization",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
 
 
 def main(args: argparse.Namespace) -> int:

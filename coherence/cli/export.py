@@ -1,4 +1,14 @@
-"""`coherence export`: a variant as one C++ file, on standard output. Needs no GPU and no MPI."""
+"""Prints a test as a standalone C++ program, to send to a vendor. The program's
+first lines say how to build and run it. Exporting needs no GPU and no MPI.
+
+Examples:
+  # Export a test, with the versions and the wrong value that a run recorded.
+  coherence export --results run.jsonl \\
+      'memset_then_read[memory=device,offset=0,sync=none]' > repro.cpp
+  # Export the shortest form of the same test with its fix.
+  coherence export --plain \\
+      'memset_then_read[memory=device,offset=0,sync=none]~fix' > fixed.cpp
+"""
 
 import argparse
 import sys
@@ -16,21 +26,22 @@ from coherence.results.rows import Row
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    about = "any id of a results file, such as a variant's, or ID~fix for its fixed form"
+    about = "a test's id, as `coherence list` and reports show it; ID~fix is the test with its fix"
     parser.add_argument("id", metavar="ID", help=about)
     parser.add_argument(
-        "--plain", action="store_true", help="only the steps, once, and one check; no delay"
+        "--plain",
+        action="store_true",
+        help="write a short program that runs the steps once, with no delay, and checks the result",
     )
     parser.add_argument(
         "--results",
         type=Path,
         metavar="FILE.jsonl",
-        help="put that run's versions, rate and first wrong value in the header",
+        help="add that run's versions, failure rate and first wrong value to the opening comment",
     )
     options.add_cases(parser)
-    options.add_api(parser)
-    parser.set_defaults(api=None)  # that of --results, else hip
-    parser.epilog = "The file's first lines say how to build it and run it."
+    options.add_api(parser, "that of --results, else hip")
+    parser.set_defaults(api=None)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -70,7 +81,9 @@ def _as_it_ran(args: argparse.Namespace) -> Subject:
     try:
         subject = _subject(args)
     except InputError as error:
-        raise InputError(f"{error}\n{file.path} has that row, but not its code. {remedy}") from None
+        raise InputError(
+            f"{error}\n{file.path} has a result for that test, but not its code. {remedy}"
+        ) from None
     for row in rows:
         if row.hash == subject.listing.hash:
             return replace(subject, observed=observed(file, row), machine=machine(run))

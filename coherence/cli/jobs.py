@@ -1,4 +1,15 @@
-"""coherence jobs: a job script for a version sweep."""
+"""Prints a batch script that runs the tests on several versions of ROCm, resumes
+after crashes and hangs, and ends with one report. The job's exit code is that
+of `coherence report --status`.
+
+Examples:
+  # Test two ROCm versions, each with its Cray programming environment (CPE).
+  coherence jobs --site lumi --account project_123 \\
+      --rocm 25.03:6.3.4,25.09:6.4.4 > sweep.sh
+  # Test one version with two values of a variable, in the full suite.
+  coherence jobs --site slurm --rocm 6.4.1 --sweep HSA_XNACK=0,1 \\
+      -- --suite full > sweep.sh
+"""
 
 import os
 import re
@@ -10,7 +21,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from coherence.cli import Parser, options, run
+from coherence.cli import KNOWN_HELP, Parser, options, run
 from coherence.errors import InputError
 from coherence.gpu.sim import quirks
 from coherence.jobscript import profile, script, sweep
@@ -24,34 +35,90 @@ OPTIONS_OF_JOBS = ("backend", "require", "baseline", "known")
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--site", required=True, help=f"{', '.join(profile.sites())}, or a profile's path")
-    add("--account", help="the project to charge")
+    add(
+        "--site",
+        required=True,
+        help=f"one of {', '.join(profile.sites())}, or the path of your own site profile",
+    )
+    add("--account", help="the project to charge (default: the one that you give to sbatch)")
     add(
         "--rocm",
         "--cuda",
         action="extend",
         nargs="+",
         default=[],
-        metavar="V",
-        help="versions or CPE:version pairs, as in 6.2.4,25.09:6.4.1 (default: the site's own)",
+        metavar="VERSIONS",
+        help="the versions to test, each alone or after its CPE, as in 6.2.4,25.09:6.4.1 "
+        "(default: the site's default modules)",
     )
-    add("--sweep", action="append", default=[], metavar="NAME=A,B", help="sweep a variable too")
+    add(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="test each version with each of these values of an environment variable; the value "
+        "`unset` removes the variable (repeatable)",
+    )
     add(
         "--module",
         action="append",
         default=[],
         metavar="NAME=V,V",
-        help="sweep a module too, as in cray-mpich=8.1.31,9.0.1",
+        help="test each version with each of these versions of another module, as in "
+        "cray-mpich=8.1.31,9.0.1 (repeatable)",
     )
-    add("--partition", "--queue", metavar="NAME", help="in place of the profile's")
-    add("--nodes", type=_count, default=1, help="2 or more adds a step across the network")
-    add("--time", type=_seconds, help="the job's limit: minutes, M:S or H:M:S")
-    add("--launches", type=_count, default=41, help="at most this many for a step (default: 41)")
-    add("--python", default=sys.executable, help="the Python with the kit (default: this one)")
-    add("--backend", choices=get_args(profile.Backend), help="in place of the profile's")
-    add("--require", type=_capabilities, help="in place of the profile's: a list, or `none`")
-    add("--baseline", metavar="FILE_OR_DIR", help="accepted results: fail if a row gets worse")
-    add("--known", metavar="FILE.toml", help="accepted faults, which do not fail the job")
+    add(
+        "--partition",
+        "--queue",
+        metavar="NAME",
+        help="the partition or queue (default: the site profile's)",
+    )
+    add(
+        "--nodes",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="with 2 or more nodes, the tests also run across the network (default: 1)",
+    )
+    add(
+        "--time",
+        type=_seconds,
+        help="the job's time limit, as minutes, M:S or H:M:S; set it here and not on sbatch "
+        "(default: 20 minutes for each configuration, or 40 on several nodes)",
+    )
+    add(
+        "--launches",
+        type=_count,
+        default=41,
+        metavar="N",
+        help="start each run at most N times; a test that always crashes or hangs takes two "
+        "more starts (default: 41)",
+    )
+    add(
+        "--python",
+        default=sys.executable,
+        metavar="PATH",
+        help="the Python that has the kit on the compute nodes (default: this one)",
+    )
+    add(
+        "--backend",
+        choices=get_args(profile.Backend),
+        help="the GPU runtime; sim is the simulator (default: the site profile's)",
+    )
+    add(
+        "--require",
+        type=_capabilities,
+        metavar="NAME,...",
+        help="what a node must have: host-access, device-mpi, both, or none (default: as in the "
+        "site profile)",
+    )
+    add(
+        "--baseline",
+        metavar="FILE_OR_DIR",
+        help="compare each version with these accepted results (default: with the version "
+        "before it)",
+    )
+    add("--known", metavar="FILE.toml", help=KNOWN_HELP)
     add("run_options", nargs="*", metavar="-- OPTION", help="more options for `coherence run`")
 
 
@@ -91,7 +158,7 @@ def main(args: Namespace) -> int:
 
 
 def _check_baseline(path: Path, backend: str) -> None:
-    """Else a bad one would be found only when the job has spent its time."""
+    """Refuses a bad baseline now, and not at the end of the job."""
     simulated = read_baselines(path)[0].run.simulated
     if simulated != (backend == "sim"):
         what = "simulated, and this job is not" if simulated else "real, and this job is simulated"
@@ -121,7 +188,7 @@ def _words(args: Namespace) -> list[str]:
 
 
 def _check_run_options(words: list[str], backend: str) -> bool:
-    """Finds a mistake now, not after the wait in the queue. True if the options choose rows."""
+    """Finds a mistake now, not after the wait in the queue. True if the options choose tests."""
     if not words:
         return False
     parser = Parser(prog="coherence run")
@@ -132,7 +199,7 @@ def _check_run_options(words: list[str], backend: str) -> bool:
     for key in sorted(given):
         option = f"--{key.replace('_', '-')}"
         if key in SET_BY_THE_SCRIPT:
-            raise InputError(f"the script decides {option} for each step. Leave it out.")
+            raise InputError(f"the script sets {option} for each run. Leave it out.")
         if key in OPTIONS_OF_JOBS:
             raise InputError(f"{option} is an option of `coherence jobs`. Put it before the `--`.")
     args = parser.parse_args(words)

@@ -1,4 +1,13 @@
-"""`coherence list`: the variants by family, those that a search finds, or the quirks."""
+"""Lists the tests by family, and says whether each is correct code (ordered) or
+lacks a synchronization (racy). It needs no GPU and no MPI.
+
+Examples:
+  # List the memset tests.
+  coherence list --family memset
+  # Find the cases about a call, or about an issue in a vendor's tracker.
+  coherence list --search hipMemset MPI_Reduce
+  coherence list --search 3869
+"""
 
 import argparse
 import json
@@ -16,7 +25,7 @@ from coherence.program.loading import CALLS
 from coherence.runner.job.choice import built_in, chosen
 from coherence.runner.job.progress import counted
 
-FOUND_SHOWN = 4  # variants of each case
+FOUND_SHOWN = 4  # tests of each case
 LEGEND = (
     "racy: the code lacks a synchronization or misuses the API, so it can go wrong. "
     "ordered: correct code."
@@ -31,10 +40,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="TEXT",
-        help="find cases of any suite by a call, an error, a report's number or other words",
+        help="show the cases, of any suite, that match all these words: a call, an error's "
+        "name, an issue's number or URL, or other words",
     )
-    parser.add_argument("--quirks", action="store_true", help="the simulator's quirks instead")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument(
+        "--quirks",
+        action="store_true",
+        help="list the behaviours and faults that --quirk can give the simulator",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     parser.set_defaults(suite=None)  # a search looks in all suites, unless one is named
 
 
@@ -90,29 +104,29 @@ def _print_families(variants: Sequence[Variant], args: argparse.Namespace) -> No
     for family, members in groupby(variants, lambda variant: variant.family):
         print(f"Family {family}")
         for _, group in groupby(members, lambda variant: variant.case):
-            kin = list(group)
+            tests = list(group)
             print()
-            _print_about(kin[0], args)
-            for variant in kin:
+            _print_about(tests[0], args)
+            for variant in tests:
                 print(_line(variant, args.api))
         print()
     print(LEGEND)
-    print(counted(len(variants), "variant"))
+    print(counted(len(variants), "test"))
 
 
 def _print_found(variants: Sequence[Variant], args: argparse.Namespace) -> None:
     cases = [list(group) for _, group in groupby(variants, lambda variant: variant.case)]
-    for kin in cases:
-        print(f"{kin[0].case}, of the family {kin[0].family}")
-        _print_about(kin[0], args)
-        for variant in kin[:FOUND_SHOWN]:
+    for tests in cases:
+        print(f"{tests[0].case}, of the family {tests[0].family}")
+        _print_about(tests[0], args)
+        for variant in tests[:FOUND_SHOWN]:
             warning = "  (can take a node down)" if variant.depth == "dangerous" else ""
             print(_line(variant, args.api) + warning)
-        if kin[FOUND_SHOWN:]:
-            print(f"    and {len(kin) - FOUND_SHOWN} more")
+        if tests[FOUND_SHOWN:]:
+            print(f"    and {len(tests) - FOUND_SHOWN} more")
         print()
     print(LEGEND)
-    print(f"{counted(len(cases), 'case')}, {counted(len(variants), 'variant')}")
+    print(f"{counted(len(cases), 'case')}, {counted(len(variants), 'test')}")
     words = ["coherence", "explain", variants[0].id, *(f"--cases={path}" for path in args.cases)]
     words += [] if args.api == "hip" else ["--api", args.api]
     print(f"For the steps and the fix: {shlex.join(words)}")

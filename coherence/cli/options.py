@@ -41,22 +41,40 @@ def requirements(text: str) -> list[str]:
 
 def add_machine(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the machine").add_argument
-    add("--backend", choices=BACKENDS, help="default: hip, else cuda; never sim")
-    add("--quirk", action="append", default=[], metavar="NAME", help="change the simulator")
+    add(
+        "--backend",
+        choices=BACKENDS,
+        help="the GPU runtime; sim is the simulator (default: hip if it loads, else cuda)",
+    )
+    add(
+        "--quirk",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="give the simulator this behaviour or fault; `coherence list --quirks` has the names "
+        "(repeatable)",
+    )
     add(
         "--require",
         type=requirements,
         action="extend",
         default=[],
         metavar="NAME,...",
-        help=f"refuse a machine without these: {', '.join(REQUIREMENTS)}",
+        help="exit with 3, and do not just skip tests, if the machine lacks one of these: "
+        "host-access (the CPU can read device memory), device-mpi (MPI takes device pointers), "
+        "multi-gpu (each rank sees two GPUs or more)",
     )
-    add("--expect-rocm", metavar="V", help="refuse any other ROCm version")
+    add(
+        "--expect-rocm",
+        metavar="VERSION",
+        help="exit with 3 unless this ROCm is loaded, such as 6.2.4, or 6.2 for any patch level",
+    )
     add(
         "--device-mpi",
         choices=DEVICE_MPI,
         default="auto",
-        help="where MPI takes device pointers: p2p is in sends and receives; auto asks it",
+        help="which MPI calls may be given device pointers: none, p2p (sends and receives) or "
+        "all; auto asks the MPI library (default: auto)",
     )
 
 
@@ -67,25 +85,33 @@ def add_cases(parser: "argparse._ActionsContainer") -> None:
         action="append",
         default=[],
         metavar="FILE.py",
-        help="your own cases, in place of the catalogue",
+        help="use the cases in this file in place of the built-in ones (repeatable)",
     )
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what to run")
+    group = parser.add_argument_group("which tests")
     add_cases(group)
     for flag, metavar, text in (
-        ("-k", "PATTERN", "keep the ids that contain this text"),
+        ("-k", "PATTERN", "keep only the tests whose id contains this text (repeatable)"),
         (
             "--exclude",
             "PATTERN",
-            "drop the ids that contain this text, and all use of a memory kind",
+            "drop the tests whose id contains this text; a memory kind, such as managed, drops "
+            "every test that uses it (repeatable)",
         ),
-        ("--family", "NAME", "keep this family"),
+        ("--family", "NAME", "keep only this family of cases, such as memset (repeatable)"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
-    group.add_argument("--suite", choices=SUITES, default="default", help="how deep to go")
-    group.add_argument("--dangerous", action="store_true", help="add what can take a node down")
+    group.add_argument(
+        "--suite",
+        choices=SUITES,
+        default="default",
+        help="each suite adds tests and trials to the one before it (default: default)",
+    )
+    group.add_argument(
+        "--dangerous", action="store_true", help="add the tests that can crash the job or the node"
+    )
 
 
 def selection(args: argparse.Namespace) -> Selection:
@@ -94,8 +120,13 @@ def selection(args: argparse.Namespace) -> Selection:
     )
 
 
-def add_api(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--api", choices=APIS, default="hip", help="whose calls and promises")
+def add_api(parser: argparse.ArgumentParser, default: str = "hip") -> None:
+    parser.add_argument(
+        "--api",
+        choices=APIS,
+        default="hip",
+        help=f"use this vendor's call names and ordering rules (default: {default})",
+    )
 
 
 def variants(args: argparse.Namespace) -> list[Variant]:
@@ -103,35 +134,32 @@ def variants(args: argparse.Namespace) -> list[Variant]:
 
 
 def since(args: argparse.Namespace, case: str) -> str:
-    """A user's case may have the name of one of the catalogue's."""
+    """Empty for a user's own case, even if it has the name of a built-in one."""
     return "" if args.cases else known_since(case)
 
 
 def matching(args: argparse.Namespace) -> list[Entry]:
-    """The row called `args.id`; or else every variant of the case of that name."""
+    """The test, control or fix with the id `args.id`, or every test of the case of that name."""
     name = args.id.partition("~")[0]
     every = from_files(args.cases) if args.cases else built_in([name])
     chosen = [v for v in every if v.id == name] or [v for v in every if v.case == name]
     if not chosen:
         close = get_close_matches(name, [variant.id for variant in every], n=1)
         hint = f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."
-        raise InputError(f"no variant is called {name!r}. {hint}")
+        raise InputError(f"no test is called {name!r}. {hint}")
     entries = plan(chosen, args.api)
     if name == args.id:
         return [entry for entry in entries if not entry.twin_of]
-    if twins := [entry for entry in entries if entry.id == args.id]:
-        return twins
+    if derived := [entry for entry in entries if entry.id == args.id]:
+        return derived
     known = ", ".join(entry.id for entry in entries if entry.twin_of) or "none"
     others = [api for api in APIS if any(entry.id == args.id for entry in plan(chosen, api))]
-    hint = f". It is one under --api {others[0]}." if others else ""
-    raise InputError(
-        f"no twin (the same steps with a synchronization added or removed) is called {args.id!r}; "
-        f"those of {name} are: {known}{hint}"
-    )
+    hint = f". That id exists with --api {others[0]}." if others else ""
+    raise InputError(f"no control or fix is called {args.id!r}; those of {name} are: {known}{hint}")
 
 
 def find(args: argparse.Namespace) -> Entry:
     first, *others = matching(args)
     if others:
-        raise InputError(f"{args.id} has {len(others) + 1} variants; name one, such as {first.id}")
+        raise InputError(f"{args.id} has {len(others) + 1} tests; name one, such as {first.id}")
     return first

@@ -1,10 +1,21 @@
-"""coherence report: the version matrix."""
+"""Makes one report from results files, with a column for each software stack.
+It needs no GPU and no MPI.
+
+Examples:
+  # Make the HTML page of a version sweep.
+  coherence report reports/sweep-1234 --out matrix.html
+  # Write a notice that tells your users what the upgrade changes.
+  coherence report new --baseline accepted --format notice --out notice.md
+  # In a nightly job, fail only on faults that are not known yet.
+  coherence report nightly --history --known known.toml --status --out ci.xml
+"""
 
 import argparse
 import gc
 import sys
 from pathlib import Path
 
+from coherence.cli import KNOWN_HELP
 from coherence.errors import Exit
 from coherence.report import output, words
 from coherence.report.matrix import Matrix
@@ -18,24 +29,50 @@ MOST_EPISODES = 5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", type=Path, metavar="FILE_OR_DIR", help="results, or folders of them")
+    add(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="FILE_OR_DIR",
+        help="results files, or folders of them",
+    )
     add(
         "--format",
         choices=output.FORMATS,
-        help="default: by the suffix of --out; else markdown on a terminal, and html elsewhere",
+        help="notice is a short text for a site's users (default: chosen by the suffix of --out; "
+        "without --out, markdown on a terminal and html elsewhere)",
     )
-    add("--out", type=Path, metavar="FILE", help="default: standard output")
-    add("--anonymize", action="store_true", help="replace hosts, users, accounts and paths")
-    add("--status", action="store_true", help="take the exit code from the results")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write the report to this file (default: standard output)",
+    )
+    add(
+        "--anonymize",
+        action="store_true",
+        help="replace the names of hosts, users and accounts, and paths, with placeholders",
+    )
+    add(
+        "--status",
+        action="store_true",
+        help="exit with 0 only if the results are accepted, and print why; without this flag, "
+        "any report that is written gives 0",
+    )
     add(
         "--baseline",
         type=Path,
         metavar="FILE_OR_DIR",
-        help="accepted runs, of one stack or several; with --status, exit 1 on a change for the "
-        "worse",
+        help="compare with these accepted results, of one software stack or several (default: "
+        "compare each version with the one before it)",
     )
-    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
-    add("--history", action="store_true", help="a column for each run, in order of time")
+    add("--known", type=Path, metavar="FILE.toml", help=KNOWN_HELP)
+    add(
+        "--history",
+        action="store_true",
+        help="give each run its own column, in order of time, and show when tests broke and "
+        "recovered",
+    )
 
 
 def main(args: argparse.Namespace) -> int:

@@ -1,4 +1,20 @@
-"""`coherence run`: the main job."""
+"""Runs the tests on this machine, and writes a results file and an HTML page.
+Start it with your MPI launcher, with one rank for each GPU.
+`python -m coherence.run` is the same command.
+
+It exits with 0 if there is no violation, 1 if there is one, 2 for bad input,
+3 if the job is not set up correctly, and 4 if the run is incomplete.
+
+Examples:
+  # Run the default suite on a GPU node.
+  srun -n 8 python -m coherence.run
+  # Run only the memset tests, and refuse a node that could not run them all.
+  srun -n 8 coherence run --family memset --require host-access,device-mpi
+  # Compare this run with results that you accepted earlier.
+  srun -n 8 coherence run --baseline accepted.jsonl --out new.jsonl
+  # Try the kit on a simulated GPU.
+  mpiexec -n 2 coherence run --backend sim --suite smoke
+"""
 
 import argparse
 import os
@@ -6,7 +22,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from coherence.cli import options
+from coherence.cli import KNOWN_HELP, options
 from coherence.errors import Exit, InputError
 from coherence.program.cases import MAX_VARIANTS
 from coherence.report import words
@@ -33,39 +49,69 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--trials",
         type=options.count,
         metavar="N",
-        help="N trials in which the GPU or a rank is delayed to force a race, and 10 N without",
+        help="run N delayed trials for each pair of steps that could race, and 10 times N "
+        "ordinary trials (default: set by --suite)",
     )
     add(
         "--no-gates",
         dest="gates",
         action="store_false",
-        help="delay nothing, as an ordinary test would",
+        help="run no delayed trials, to see what an ordinary test would find; such a run is "
+        "never accepted",
     )
-    add("--peers", choices=("node", "network"), default="node", help="where neighbours are")
+    add(
+        "--peers",
+        choices=("node", "network"),
+        default="node",
+        help="send messages between ranks of one node, or between nodes (default: node)",
+    )
     add(
         "--timeout",
         type=options.seconds,
         default=120.0,
         metavar="SECONDS",
-        help="for a variant, or each 500 steps of it",
+        help="end the job as hung if a test takes longer than this for each 500 of its steps "
+        "(default: 120)",
     )
-    add("--fuzz", type=options.count, metavar="N", help="run N random programs instead")
-    add("--seed", type=int, metavar="S", help="which random programs (default: 0)")
+    add(
+        "--fuzz",
+        type=options.count,
+        metavar="N",
+        help="run N random programs in place of the built-in cases",
+    )
+    add("--seed", type=int, metavar="S", help="the random seed of --fuzz (default: 0)")
     add("--fuzz-steps", choices=FUZZ_STEPS, help="what they are made of (default: basic)")
     add = parser.add_argument_group("the results").add_argument
     add(
-        "--out", type=Path, metavar="FILE.jsonl", help="default: reports/BACKEND-VERSION-TIME.jsonl"
+        "--out",
+        type=Path,
+        metavar="FILE.jsonl",
+        help="the results file, which must be new unless you give --resume; the page is written "
+        "beside it (default: reports/BACKEND-VERSION-TIME.jsonl)",
     )
-    add("--label", metavar="TEXT", help="the column's name; default: from what is loaded")
-    add("--resume", action="store_true", help="go on with --out after a crash or a time limit")
-    add("--baseline", type=Path, metavar="FILE_OR_DIR", help="exit 1 on a change for the worse")
-    add("--known", type=Path, metavar="FILE.toml", help="accepted faults: shown, but no failure")
+    add(
+        "--label",
+        metavar="TEXT",
+        help="the name of this run in reports (default: the loaded runtime and its version)",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="continue the run in --out after a crash or a time limit; repeat the other flags",
+    )
+    add(
+        "--baseline",
+        type=Path,
+        metavar="FILE_OR_DIR",
+        help="compare with these accepted results, and exit with 1 only if a test got worse",
+    )
+    add("--known", type=Path, metavar="FILE.toml", help=KNOWN_HELP)
 
 
 def check(args: argparse.Namespace) -> None:
     """Refuses flags that do not go together."""
     if args.fuzz and args.cases:
-        raise InputError("--fuzz and --cases each replace the catalogue; choose one")
+        raise InputError("--fuzz and --cases each replace the built-in cases; choose one")
     if args.fuzz and args.fuzz > MAX_VARIANTS:
         raise InputError(f"--fuzz takes at most {MAX_VARIANTS:,}; run again with another --seed")
     for flag, value in (("--seed", args.seed), ("--fuzz-steps", args.fuzz_steps)):

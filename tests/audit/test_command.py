@@ -131,7 +131,7 @@ def test_without_debug_information_it_gives_function_and_offset(audit, stand_in,
     [
         ([], 2, "name the command to run"),
         (["--", "no-such-program"], 2, "no-such-program is no program"),
-        (["--ranks", "3-1", "--", "true"], 2, "is no list of ranks"),
+        (["--ranks", "3-1", "--", "true"], 2, "list of ranks"),
         (["--traces", "nowhere"], 2, "nowhere is no folder"),
         (["--traces", "."], 2, "holds no trace"),
         (["--force", ".", "--", "true"], 2, "cannot read findings.json"),

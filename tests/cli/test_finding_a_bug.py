@@ -47,7 +47,7 @@ def test_a_search_leads_with_the_case(ran, text, family, first):
 def test_a_search_of_the_whole_catalogue_ends_in_a_command(ran):
     code, out, _ = ran("list", "--search", "hipErrorNotFound")
     assert code == 0 and out.splitlines()[-2:] == [
-        "1 case, 3 variants",
+        "1 case, 3 tests",
         "For the steps and the fix: coherence explain 'cached_module_lacks_kernel[cache=address]'",
     ]
 

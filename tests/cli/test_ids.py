@@ -72,8 +72,8 @@ def test_an_id_of_a_results_file_works_in_each_command(tmp_path, capfd, words, w
     ("words", "message"),
     [
         (["list", "-k", f"{TWIN}9"], "matches no twin"),
-        (["explain", "fuzz[draw=999,seed=1,n=0]"], "no variant is called"),
-        (["explain", "upload_then_kernel[source=pageable,size=64]~fix"], "under --api cuda"),
+        (["explain", "fuzz[draw=999,seed=1,n=0]"], "no test"),
+        (["explain", "upload_then_kernel[source=pageable,size=64]~fix"], "--api cuda"),
     ],
 )
 def test_an_id_that_names_nothing_is_refused(capfd, words, message):

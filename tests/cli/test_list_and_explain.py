@@ -38,7 +38,7 @@ def test_list_in_words(said):
         "    racy    memset_send\n\n"
         "racy: the code lacks a synchronization or misuses the API, so it can go wrong. "
         "ordered: correct code.\n"
-        "1 variant\n"
+        "1 test\n"
     )
 
 

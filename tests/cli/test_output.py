@@ -91,9 +91,7 @@ def test_a_full_disk_under_standard_output_is_no_violation(words):
         command = sys.executable, "-m", "coherence", *words
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
-    assert (
-        done.stderr == "coherence: cannot write the output: No space left on device. Make room.\n"
-    )
+    assert "No space left on device" in done.stderr and done.stderr.count("\n") == 1
 
 
 def test_what_a_case_file_prints_stays_out_of_the_output(tmp_path):

@@ -31,7 +31,7 @@ class BadSetting(Exception):
 
 
 class Profile(Struct, frozen=True, kw_only=True):
-    """docs/sites.md explains each key."""
+    """docs/reference.md explains each key."""
 
     name: str
     note: str = ""

@@ -1,6 +1,9 @@
 """The contract's rows: what each API promises, when it applies, and who says so.
 
-A row that an API lacks orders nothing there.
+A row that an API lacks orders nothing there. HIP's rows for copies, frees, the null stream, waits
+and releases were also read against ROCm/clr (hip_memory.cpp at 003129d, HIP 7.18), but not against
+the tags from 6.3 to 7.2, nor ROCm 10's coalescing of events. A pool there seems to trust a wait for
+an event that was recorded before the free, so a random program could break `pool-reuse`.
 """
 
 from coherence.oracle.clocks import Visibility
@@ -61,7 +64,7 @@ ROWS = (
         hip=("documented", f"{HIP_API}, hipStreamWaitEvent"),
         cuda=("documented", f"{CUDA_API}, cudaStreamWaitEvent"),
     ),
-    Row(
+    Row(  # not on HIP, whose reference for hipStreamWaitEvent denies it
         "null-wait-event",
         "a wait for an event counts as work under the null stream's rule",
         [When({Op.WAIT_EVENT}, Then.AFTER_PARTNERS)],

@@ -1,4 +1,4 @@
-"""Explain and run a case from Python. docs/pytest.md has examples."""
+"""Explain and run a case from Python. docs/write-a-test.md has examples."""
 
 from coherence.explanation import Explanation
 from coherence.testing.functions import explain, run

@@ -24,7 +24,7 @@ MEANINGS = {
 
 @dataclass(frozen=True)
 class VariantResult:
-    """`row` and `run` are lines of a results file, as docs/results.md describes them."""
+    """`row` and `run` are lines of a results file, as docs/reference.md describes them."""
 
     id: str
     verdict: Verdict

@@ -5,13 +5,11 @@ import re
 from functools import cache
 
 import pytest
-from launch import ROOT
 from runner.running import CASES
 
 from coherence.cli import main
-from coherence.program.loading import call_table, catalogue, known_since
+from coherence.program.loading import call_table, catalogue
 from coherence.program.search import Query
-from mpi_cases._since import KNOWN_SINCE
 
 OURS = "--cases", str(CASES)
 
@@ -83,12 +81,6 @@ def test_explain_says_since_when_but_not_of_a_users_namesake(ran, tmp_path):
     mine = tmp_path / "memset.py"
     mine.write_text(CASES.read_text().replace("memset_send", "memset_then_read"))
     assert "Known since" not in ran("explain", "--cases", str(mine))[1]
-
-
-def test_the_hazard_pages_say_since_when_in_the_same_words():
-    for case in (case for cases in KNOWN_SINCE.values() for case in cases):
-        page = (ROOT / f"docs/hazards/{shipped()[case].family}.md").read_text()
-        assert re.search(rf"^- .*`{case}`.*: {re.escape(known_since(case))}$", page, re.M), case
 
 
 def test_check_exits_with_1_on_a_racy_case(ran):

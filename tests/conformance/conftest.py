@@ -33,7 +33,7 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section("known bugs in this HIP runtime")
         for bug, tests in bugs.items():
             terminalreporter.line(f"{tests} xfailed: {bug}")
-        terminalreporter.line("`coherence run` reports them as violations. See docs/hip.md.")
+        terminalreporter.line("`coherence run` reports them as violations. See docs/hazards.md.")
 
 
 class Gate:

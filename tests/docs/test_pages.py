@@ -1,4 +1,4 @@
-"""What the README and the pages under docs/ name must exist: files, cases, variants and flags."""
+"""What the README and the pages under docs/ name must exist: files, cases, tests and flags."""
 
 import argparse
 import re
@@ -14,8 +14,8 @@ from coherence.cli import COMMANDS
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.program.loading import call_table, catalogue, from_files
 
-PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "reports/README.md")]
-PAGES += sorted((ROOT / "docs").rglob("*.md"))
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "reports/README.md"]
 SHIPPED = catalogue() + call_table()
 VARIANTS = SHIPPED + from_files(sorted((ROOT / "docs/examples").glob("*.py")))
 CASES = {variant.case for variant in VARIANTS}
@@ -23,8 +23,7 @@ FAMILIES = sorted({variant.family for variant in SHIPPED})
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
 # Named alone in a page, and used nowhere in the source.
-OF_OTHER_TOOLS = {"--no-cache-dir", "--runxfail"}
-INSTRUCTIONS = {"global_atomic_add"}  # of AMD's GPUs, and shaped like a case's name
+OF_OTHER_TOOLS = {"--dist"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -57,13 +56,17 @@ def flags(command):
     return set(parser._option_string_actions)
 
 
-@cache
-def source_words():
-    """Tells the names of fields and of other tools' flags from cases and flags that are gone."""
+def source_files():
     files = [ROOT / "Makefile", ROOT / "pyproject.toml"]
     for folder in ("coherence", "pytest_coherence", "mpi_cases", "jobs", "benchmarks", ".ci"):
         files += [path for path in (ROOT / folder).rglob("*") if path.suffix != ".pyc"]
-    text = "\n".join(path.read_text() for path in files if path.is_file())
+    return [path for path in files if path.is_file()]
+
+
+@cache
+def source_words():
+    """Tells the names of fields and of other tools' flags from cases and flags that are gone."""
+    text = "\n".join(path.read_text() for path in source_files())
     return {*re.findall(r"\w+", text), *FLAG.findall(text)}
 
 
@@ -92,7 +95,7 @@ def test_variant_ids_exist(page):
 @each_page
 def test_case_names_exist(page):
     names = {span for span in spans(page) if re.fullmatch(r"[a-z]+(_[a-z]+)+", span)}
-    assert not names - CASES - INSTRUCTIONS - source_words()
+    assert not names - CASES - source_words()
 
 
 @each_page
@@ -121,10 +124,30 @@ def test_commands_select_what_exists(page):
             assert re.split(r"[\[~]", words[0])[0] in CASES
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_each_family_has_a_page_with_its_cases(family):
-    text = (ROOT / f"docs/hazards/{family}.md").read_text()
-    table = text.partition("| case | shows |")[2].partition("\n\n")[0]
-    listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE)))
-    assert set(listed) == {variant.case for variant in SHIPPED if variant.family == family}
-    assert f"]({family}.md)" in (ROOT / "docs/hazards/README.md").read_text()
+def test_the_paths_for_developers_exist():
+    for span in spans(ROOT / "docs/developing.md"):
+        if re.fullmatch(r"(\w+/)+(\w+(\.\w+)*)?", span):
+            found = [*ROOT.glob(span), *(ROOT / "coherence").rglob(span)]
+            assert found or "NAME" in span, span
+
+
+def test_each_family_has_a_section_among_the_hazards():
+    text = (ROOT / "docs/hazards.md").read_text()
+    assert sorted(re.findall(r"^## .* \(`(.*)`\)$", text, re.MULTILINE)) == FAMILIES
+
+
+def test_the_source_names_only_pages_that_exist():
+    for path in source_files():
+        for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text()):
+            assert (ROOT / name).exists(), path
+
+
+def test_the_manual_stays_within_its_length():
+    """Counted as `wc -w` does. To add something, cut something."""
+    words = {page.name: len(page.read_text().split()) for page in MANUAL}
+    assert sum(words.values()) <= 16_500, words
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = MANUAL
+    assert [page for page in others if f"](docs/{page.name})" not in readme.read_text()] == []

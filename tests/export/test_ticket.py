@@ -58,8 +58,7 @@ def code(text):
 def test_the_header_has_the_versions_the_rate_and_the_first_wrong_value(export):
     text = export(MEMSET, "--results", RECORDED)
     assert re.search(r"CUDA 13\.0, NVIDIA H200.*Open MPI 4\.1\.6, UCX 1\.15\.0", header(text))
-    manual = (ROOT / "docs/reproducers.md").read_text().split("```cpp\n")[1].partition("```")[0]
-    assert "4 of 4" in manual and "0x1f17e377" in manual and manual in text
+    assert all(fact in header(text) for fact in ("4 of 4", "0 of 20", "0x1f17e377", "0x66666666"))
     assert "cudaMemset(" in text and "SIMULATED" not in text and "ROCm 5.4.0" not in text
 
 

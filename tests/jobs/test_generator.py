@@ -166,9 +166,10 @@ def test_the_manuals_examples_take_their_versions_from_the_ready_scripts():
         assert set(versions.split(",")) <= set(ready.split(",")), site
 
 
-def test_each_install_for_a_cluster_takes_the_hip_python_of_the_readmes_oldest_rocm():
+def test_each_install_for_a_cluster_takes_the_hip_python_of_the_manuals_oldest_rocm():
     readme = (JOBS.parent / "README.md").read_text()
-    swept = re.search(r"coherence jobs .*--rocm (\S+)", readme)[1]
+    upgrade = (JOBS.parent / "docs/upgrade.md").read_text()
+    swept = re.search(r"coherence jobs .*--rocm (\S+)", upgrade)[1]
     oldest = min(tuple(map(int, pair.version.split(".")[:2])) for pair in parse_pairs([swept]))
     for page in readme, (JOBS.parent / "docs/install.md").read_text():
         commands = re.findall(r"pip (?:wheel --wheel-dir|install --no-cache-dir) [^`\n]*", page)

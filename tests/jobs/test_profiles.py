@@ -133,7 +133,8 @@ def test_what_is_no_profile(jobs, tmp_path):
 
 
 def test_the_manual_has_every_key_and_a_profile_that_works(script, tmp_path):
-    manual = (ROOT / "docs/sites.md").read_text()
-    assert [key for key in Profile.__struct_fields__ if f"`{key}`" not in manual] == []
-    (tmp_path / "mine.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [key for key in Profile.__struct_fields__ if f"`{key}`" not in reference] == []
+    manual = (ROOT / "docs/upgrade.md").read_text()
+    (tmp_path / "mine.toml").write_text(manual.split("```toml")[-1].split("```")[0])
     assert "#SBATCH --partition=dev-g\n" in script("--site", tmp_path / "mine.toml").read_text()

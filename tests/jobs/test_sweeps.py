@@ -70,11 +70,6 @@ def test_each_cell_runs_in_its_own_image(sweep, tmp_path):
         assert f"--label\nrocm-{version}\n--expect-rocm\n{version}\n" in rank["ARGS"]
 
 
-def test_the_manual_shows_the_example():
-    shown = (JOBS.parent / "docs/sites.md").read_text().split("```toml\n")[2].partition("```")[0]
-    assert set(shown.splitlines()) < set(EXAMPLE.read_text().splitlines())
-
-
 @pytest.mark.parametrize(
     "typed",
     [["ucx=1.17, 1.18"], ["ucx/1.17,1.18"], ["ucx/1.17 ucx/1.18"], ["ucx=1.17", "ucx=1.18"]],

@@ -1,4 +1,4 @@
-"""docs/model.md lists the rules that the code holds. A failure prints the table to put there."""
+"""The manual lists each rule that is assumed or disputed. A failure prints the table for it."""
 
 from launch import ROOT
 
@@ -7,15 +7,15 @@ from coherence.oracle.contract import contract
 from coherence.oracle.rules import ROWS
 from coherence.program.memory import COARSE
 
-PAGE = ROOT / "docs" / "model.md"
+PAGE = ROOT / "docs" / "how-it-works.md"
 
 
 def rows():
     tables = [contract(api, disputed=True).rules for api in APIS]
     for name, text, *_ in ROWS:
-        rules = (each.get(name) for each in tables)
-        cells = (f"**{rule.grade}**: {rule.source}" if rule else "-" for rule in rules)
-        yield f"| `{name}` | {text} | {' | '.join(cells)} |"
+        grades = [rules[name].grade if name in rules else "-" for rules in tables]
+        if {"assumed", "disputed"} & set(grades):
+            yield f"| `{name}` | {text} | {' | '.join(grades)} |"
 
 
 def test_the_table_of_rules_is_the_codes():
@@ -25,4 +25,4 @@ def test_the_table_of_rules_is_the_codes():
 
 
 def test_the_coarse_kinds_are_the_codes():
-    assert f"Coarse-grained: {', '.join(f'`{kind}`' for kind in COARSE)}." in PAGE.read_text()
+    assert ", ".join(f"`{kind}`" for kind in COARSE) in PAGE.read_text()

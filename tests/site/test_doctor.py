@@ -33,7 +33,7 @@ def test_a_sound_job_is_ready_and_the_manual_has_every_check():
     assert {"launcher", "GPU", "gate", "streams", "multi-gpu"} <= set(levels)
     assert "3 ranks" in done.stdout
     assert done.stdout.endswith("Ready, on the simulator.\n")
-    manual = Path(ROOT, "docs/doctor.md").read_text()
+    manual = Path(ROOT, "docs/install.md").read_text()
     assert [name for name in levels if f"`{name}`" not in manual] == []
 
 

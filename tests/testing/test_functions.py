@@ -16,7 +16,8 @@ from coherence.testing.outcomes import judged
 
 
 def test_the_manuals_example_runs(monkeypatch, capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytest.md").read_text(), re.S)
+    page = (ROOT / "docs/write-a-test.md").read_text()
+    example = re.findall(r"```python\n(.*?)```", page, re.S)[-1]
     monkeypatch.syspath_prepend(ROOT / "docs/examples")
     exec(example, {})
     out = capsys.readouterr().out

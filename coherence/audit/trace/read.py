@@ -1,4 +1,16 @@
-"""Reads one trace as a stream, however it was cut short."""
+"""Reads one trace as a stream, however it was cut short.
+
+`rank-RANK.HOST.PID.trace` begins with the line `coherence-trace FORMAT`. Frames follow:
+
+- A head of 4 bytes, little-endian. With bit 31 clear, it is the body's length. With it set, bits
+  16 to 24 are the length, and bits 0 to 15 a slot that keeps the record. A length of 0 repeats
+  that slot's record.
+- 4 bytes with the CRC-32 of all heads and bodies so far.
+- The body: a MessagePack array, as in records.py.
+
+A trace with no `end` record was cut short, and may end in zeros. A wrong checksum with more data
+behind it is damage.
+"""
 
 import re
 import struct

@@ -40,6 +40,7 @@ class Program(GpuSteps, GraphSteps, MpiSteps, BlockSteps, LibrarySteps):
         self.controls.append(other.build())
 
     def build(self) -> Listing:
+        """Checks and freezes the program. The kit calls it when the case returns."""
         self._built = True
         if complaint := next(iter(self._unentered.values()), None):
             raise CaseError(complaint)

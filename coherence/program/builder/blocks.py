@@ -22,6 +22,7 @@ class BlockSteps(Draft):
         return self._block("thread", self._in_thread())
 
     def lock(self, name: str = "mutex") -> AbstractContextManager[None]:
+        """Inside a thread: the block's steps hold the lock of that name."""
         return self._block("lock", self._locked(name))
 
     def running_kernel(

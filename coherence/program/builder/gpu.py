@@ -107,9 +107,11 @@ class GpuSteps(Draft):
         self._add(steps.AtomicAdd(self._own(stream, Stream), self._own(buf, Span), kind))
 
     def host_write(self, buf: Span) -> None:
+        """Plain CPU stores."""
         self._add(steps.HostWrite(self._own(buf, Span)))
 
     def host_read(self, buf: Span) -> None:
+        """Plain CPU loads."""
         self._add(steps.HostRead(self._own(buf, Span)))
 
     def free(self, buf: Span, stream: Stream | None = None) -> None:
@@ -171,12 +173,15 @@ class GpuSteps(Draft):
         return event
 
     def wait_event(self, stream: Stream, event: Event) -> None:
+        """hipStreamWaitEvent."""
         self._add(steps.WaitEvent(self._own(stream, Stream), self._own(event, Event)))
 
     def sync(self, x: Stream | Event) -> None:
+        """hipStreamSynchronize or hipEventSynchronize."""
         self._add(steps.Sync(self._waitable(x)))
 
     def sync_device(self, device: int = 0) -> None:
+        """hipDeviceSynchronize."""
         self._add(steps.SyncDevice(self._device(device)))
 
     def _routine(

@@ -33,6 +33,7 @@ class GraphSteps(Draft):
         return self._block("capture", self._capturing(stream))
 
     def launch_graph(self, graph: Graph, stream: Stream) -> None:
+        """hipGraphLaunch. A graph has one executable for each stream that launches it."""
         require(self._own(graph, Graph) in self._graphs, "launch a graph after its `with` block")
         same = graph.device == self._own(stream, Stream).device
         require(same, f"{graph} and {stream} are on different GPUs")

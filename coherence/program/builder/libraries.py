@@ -13,6 +13,7 @@ class LibrarySteps(Draft):
         self._handles: dict[Stream, Handle] = {}
 
     def descriptor(self) -> Descriptor:
+        """A hipBLASLt or cuBLASLt product descriptor."""
         return self._keep(Descriptor(self._counts[Descriptor]))
 
     def handle(self, device: int = 0) -> Handle:
@@ -20,6 +21,7 @@ class LibrarySteps(Draft):
         return self._keep(Handle(self._counts[Handle], self._device(device)))
 
     def set_bias(self, descriptor: Descriptor, bias: Span) -> None:
+        """Sets the descriptor's bias pointer. The bias is in pinned memory, and never written."""
         known = self._biases.get(self._own(descriptor, Descriptor), self._own(bias, Span))
         require(bias.size == known.size, f"every bias of {descriptor} needs {known.size} bytes")
         require(bias.buffer.memory == "pinned", "keep a bias in pinned memory: any GPU may read it")
@@ -45,7 +47,10 @@ class LibrarySteps(Draft):
         self._add(steps.Matmul(stream, descriptor, handle, bias, out))
 
     def load_module(self, name: int = 0, body: int = 0, cache: str = "none") -> Module:
-        """Loads one of four images (two kernel names, two bodies), each from the same address."""
+        """Loads one of four images (two kernel names, two bodies), each from the same address.
+
+        `name` and `body` are each 0 or 1. `cache` is "none", "address", "content" or "evicting".
+        """
         image = one_of(name, (0, 1), "kernel name"), one_of(body, (0, 1), "kernel body")
         module = self._keep(Module(self._counts[Module], *image))
         self._add(steps.LoadModule(module, one_of(cache, CACHES, "cache")))

@@ -22,7 +22,10 @@ class MpiSteps(Draft):
     # Messages
 
     def send(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> None:
-        """To the next or the "previous" rank, which checks what arrives."""
+        """To the next or the "previous" rank, which checks what arrives.
+
+        The peer's buffer is in the same kind of memory, unless `peer_memory` names another.
+        """
         self._add(self._send(buf, peer_memory, to))
 
     def recv(self, buf: Span, *, peer_memory: str | None = None, source: str = "previous") -> None:
@@ -30,11 +33,13 @@ class MpiSteps(Draft):
         self._add(self._recv(buf, peer_memory, source))
 
     def isend(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
+        """As `send`, with a request to `wait` for."""
         return self._post(self._send(buf, peer_memory, to))
 
     def irecv(
         self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
     ) -> Request:
+        """As `recv`, with a request to `wait` for."""
         return self._post(self._recv(buf, peer_memory, source))
 
     def send_init(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
@@ -44,9 +49,11 @@ class MpiSteps(Draft):
     def recv_init(
         self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
     ) -> Request:
+        """As `send_init`, for a receive."""
         return self._prepare(self._recv(buf, peer_memory, source))
 
     def start(self, request: Request) -> None:
+        """MPI_Start."""
         persistent = isinstance(request, Request) and request.persistent
         require(persistent, "start takes a request from p.send_init() or p.recv_init()")
         step = self._prepared[self._own(request, Request)]
@@ -91,6 +98,7 @@ class MpiSteps(Draft):
         self._add(steps.Allreduce(*self._summed(send, recv), self._rccl(stream, send, recv)))
 
     def iallreduce(self, send: Span, recv: Span) -> Request:
+        """As `allreduce`, with a request to `wait` for."""
         return self._post(steps.Allreduce(*self._summed(send, recv)))
 
     def alltoall(self, send: Span, recv: Span) -> None:
@@ -98,6 +106,7 @@ class MpiSteps(Draft):
         self._add(steps.Alltoall(*self._pair(send, recv)))
 
     def ialltoall(self, send: Span, recv: Span) -> Request:
+        """As `alltoall`, with a request to `wait` for."""
         return self._post(steps.Alltoall(*self._pair(send, recv)))
 
     def alltoallv(self, send: Span, recv: Span) -> None:
@@ -111,12 +120,15 @@ class MpiSteps(Draft):
         self._add(steps.Allgather(send, recv))
 
     def bcast(self, buf: Span) -> None:
+        """MPI_Bcast; the root rotates."""
         self._add(steps.Bcast(self._own(buf, Span, strided=True)))
 
     def ibcast(self, buf: Span) -> Request:
+        """As `bcast`, with a request to `wait` for."""
         return self._post(steps.Bcast(self._own(buf, Span, strided=True)))
 
     def barrier(self) -> None:
+        """MPI_Barrier. It orders none of a rank's accesses, and its own wait is not tested."""
         self._add(steps.Barrier())
 
     def ipc_read(self, buf: Span, after: Event | None = None) -> None:

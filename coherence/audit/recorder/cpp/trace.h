@@ -1,4 +1,4 @@
-// The trace file; docs/audit-internals.md has its format. It is a shared mapping, so all that was
+// The trace file; audit/trace/read.py has its format. It is a shared mapping, so all that was
 // written survives a crash or a kill.
 #pragma once
 #include <fcntl.h>

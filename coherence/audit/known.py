@@ -43,6 +43,8 @@ def _mark(entries: list[KnownFault]) -> KnownEntry:
 
 
 def _why_unused(entry: KnownFault, it: Finding | Gap | None, known: Known) -> str:
+    if not entry.id:
+        return "an audit's findings are accepted only by id"
     if it is None:
         return "no finding has this id"
     verdict = _verdict(it)

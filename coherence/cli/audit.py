@@ -14,7 +14,6 @@ Examples:
 """
 
 import argparse
-import os
 import re
 import shlex
 import sys
@@ -34,12 +33,12 @@ from coherence.audit.force import force
 from coherence.audit.known import mark_known
 from coherence.audit.output import cases, page, terminal
 from coherence.audit.output.next_step import Paths
-from coherence.audit.write_known import check_writable, write_known
+from coherence.audit.write_known import write_known
 from coherence.cli import KNOWN_HELP, options
 from coherence.errors import INTERRUPTED, Exit, InputError
 from coherence.report import output
-from coherence.results.known import NOTHING_KNOWN, Known
-from coherence.results.known_file import read_known
+from coherence.report.decision.new_entries import check_writable, read_before_writing
+from coherence.results.known import Known
 from coherence.site.launcher import launcher_rank, launcher_size
 
 DEFAULTS = launch.Settings()
@@ -146,7 +145,7 @@ def main(args: argparse.Namespace) -> int:
 def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
-    known = _read_known(args)  # refuses a bad file before the application runs
+    known = read_before_writing(args.known, args.write_known)  # before the application runs
     settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
         forced = force(command, Folder.holding(args.force), settings)
@@ -187,13 +186,6 @@ def _confirm(
         check_claim()
         code = _conclude(analysis.audit(), known, Paths(folder, args.known, args.write_known))
     return code if whole else INTERRUPTED
-
-
-def _read_known(args: argparse.Namespace) -> Known:
-    """The first run with one file for --known and --write-known has no such file yet."""
-    both = args.known and args.write_known
-    same = both and os.path.realpath(args.known) == os.path.realpath(args.write_known)
-    return NOTHING_KNOWN if same and not args.known.exists() else read_known(args.known)
 
 
 def _conclude(audit: Audit, known: Known, paths: Paths) -> Exit:

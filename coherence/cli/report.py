@@ -16,13 +16,14 @@ import sys
 from pathlib import Path
 
 from coherence.cli import KNOWN_HELP
-from coherence.errors import Exit
+from coherence.errors import Exit, InputError
 from coherence.report import output, words
+from coherence.report.decision.new_entries import check_writable, read_before_writing
+from coherence.report.decision.write_known import write_known
 from coherence.report.matrix import Matrix
 from coherence.results.anonymize import Anonymizer
 from coherence.results.collect import collect, read_baselines, unsearched
 from coherence.results.columns import columns
-from coherence.results.known_file import read_known
 
 MOST_EPISODES = 5
 
@@ -73,12 +74,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="give each run its own column, in order of time, and show when tests broke and "
         "recovered",
     )
+    add(
+        "--write-known",
+        type=Path,
+        metavar="FILE.toml",
+        help="add to this file the fewest known faults that cover these results; you then give "
+        "each its reason",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.write_known:
+        if args.anonymize:
+            raise InputError("--write-known needs the real ids. Run it without --anonymize.")
+        check_writable(args.write_known)
     if args.out:
         output.protect_results(args.out)
         output.protect_known(args.out, args.known)
+        output.protect_known(args.out, args.write_known)
         chosen = args.format or output.format_for(args.out)
     else:
         chosen = args.format or ("markdown" if sys.stdout.isatty() else "html")
@@ -100,10 +113,14 @@ def main(args: argparse.Namespace) -> int:
         told += [odd.sentence for odd in matrix.odd_hosts if odd.broken]
         told += words.indented([one.sentence for one in matrix.episodes], MOST_EPISODES)
         told += [matrix.headline, f"Wrote {args.out}"]
+    elif args.write_known and not args.format:
+        told += known  # the entries are what was asked for
     else:
         told += known
         sys.stdout.buffer.write(output.encode(text))
         sys.stdout.flush()
+    if args.write_known:
+        told.append(write_known(matrix, args.write_known))
     if args.status:
         told += matrix.decisions
     for line in told:
@@ -112,7 +129,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _matrix(args: argparse.Namespace, show_baselines: bool) -> Matrix:
-    known = read_known(args.known)
+    known = read_before_writing(args.known, args.write_known)
     files, gaps = collect(args.paths)
     baselines = read_baselines(args.baseline, files) if args.baseline else []
     if args.anonymize:

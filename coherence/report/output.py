@@ -56,7 +56,7 @@ def protect_results(path: Path) -> None:
 def protect_known(path: Path, known: Path | None) -> None:
     if known and os.path.realpath(path) == os.path.realpath(known):
         raise InputError(
-            f"--out {path} names the --known file. Choose another name, such as report.html."
+            f"--out {path} names the file of known faults. Choose another, such as report.html."
         )
 
 

@@ -30,25 +30,25 @@ def bugs(column: Column) -> list[Bug]:
     groups: dict[tuple[str, ...], list[Symptom]] = defaultdict(list)
     for symptom in column.symptoms:
         groups[symptom.bug].append(symptom)
-    found = [_bug(sorted(group, key=_clearest_first), column) for group in groups.values()]
+    found = [_bug(sorted(group, key=clearest_first), column) for group in groups.values()]
     return sorted(found, key=lambda bug: (bug.known is not None, -len(bug.keys)))
 
 
 def _bug(group: list[Symptom], column: Column) -> Bug:
     example = group[0]
-    entries = [column.excused.get(it.key) for it in group]
+    entries = [column.known.entry_for_symptom(it, column.run) for it in group]
     return Bug(
         keys=list(dict.fromkeys(it.key for it in group)),
         example=example.row,
         cause=example.cause,
         name=example.name,
         vendor=example.vendor,
-        known=entries[0] if all(entries) else None,
+        known=entries[0] if all(entry and not entry.expired for entry in entries) else None,
         symptoms=group,
     )
 
 
-def _clearest_first(it: Symptom) -> tuple[int, ...]:
+def clearest_first(it: Symptom) -> tuple[int, ...]:
     suspects = sum(len(cause.suspects) for cause in it.row.causes)
     if not isinstance(it.row, Result):
         return (suspects, 2)

@@ -63,14 +63,31 @@ class Column:
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
-        return symptoms(self.rows, self.run)
+        """Of every run, since a test may fail for another cause in each."""
+        broken = [(key, row) for key, row in self.rows.items() if outcome(row) == "violation"]
+        keys = {key for key, _ in broken}
+        for file in self.files if broken else ():
+            for row in file.lines:
+                if isinstance(row, Row) and outcome(row) == "violation":
+                    broken.append((Key(row.id, row.hash, file.run.peers), row))
+        return symptoms([(key, row) for key, row in broken if key in keys], self.run)
 
     @cached_property
     def entries(self) -> dict[Key, KnownFault]:
-        """The entry of `--known` that names each row, if any. It may have expired."""
+        """The entry of `--known` that names each test, if any. It may have expired.
+
+        A violation needs an entry for each of its causes.
+        """
         if not self.known.entries:
             return {}
-        found = {key: self.known.entry_for(row, self.run) for key, row in self.rows.items()}
+        by_cause: dict[Key, list[KnownFault | None]] = defaultdict(list)
+        for symptom in self.symptoms:
+            by_cause[symptom.key].append(self.known.entry_for_symptom(symptom, self.run))
+        found = {}
+        for key, row in self.rows.items():
+            each = by_cause.get(key) or [self.known.entry_for(row, self.run)]
+            expired = (entry for entry in each if entry and entry.expired)
+            found[key] = next(expired, each[0] if all(each) else None)
         return {key: entry for key, entry in found.items() if entry}
 
     @cached_property

@@ -1,19 +1,27 @@
-"""Faults that a site has accepted for now, and which rows each entry names."""
+"""Faults that a site has accepted for now, and which tests each entry names."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 from coherence.results.facets import COMPONENT, RUNTIME, stack_facets
 from coherence.results.rows import FAILURES, Row, case_of, outcome
 from coherence.results.schema import Run
+from coherence.results.symptoms import Symptom
+
+Verdict = Literal[
+    "violation", "crashed", "hung", "error",
+    "exposed", "returns early", "varies", "inconclusive", "skipped",
+    "race", "possible",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class KnownFault:
-    """One `[[known]]` table."""
+    """One `[[known]]` table. It has one of `id`, `cause` and `vendor_bug`."""
 
-    id: str  # a row's or a finding's whole id, or a case's name
+    id: str  # a test's or a finding's whole id, or a case's name
     reason: str
     verdict: str = "violation"
     versions: tuple[str, ...] = ()  # none means all
@@ -21,6 +29,24 @@ class KnownFault:
     until: date | None = None  # the last day on which it holds
     expired: bool = False
     line: int = 0  # in its file
+    cause: str = ""  # a symptom's name
+    facts: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the values that each may have
+    vendor_bug: str = ""
+
+    @property
+    def subject(self) -> str:
+        return self.id or self.cause or self.vendor_bug
+
+    def names(self, symptom: Symptom) -> bool:
+        """By its cause or its vendor bug."""
+        if self.vendor_bug:
+            return symptom.vendor is not None and symptom.vendor.id == self.vendor_bug
+        return bool(self.cause) and self.cause == symptom.name and not self.beyond(symptom)
+
+    def beyond(self, symptom: Symptom) -> list[tuple[str, str]]:
+        """The symptom's facts that this entry does not list."""
+        found = symptom.facts
+        return [(key, found[key]) for key, listed in self.facts if found[key] not in ("", *listed)]
 
     def holds_on(self, run: Run) -> bool:
         if not self.versions:
@@ -38,23 +64,27 @@ class Known:
         for entry in self.entries:
             self._by_id.setdefault(entry.id, []).append(entry)
 
-    def naming(self, row: Row) -> list[KnownFault]:
-        """Whatever their verdict and versions; those with the whole id come first."""
-        names = dict.fromkeys((row.id, case_of(row)))
-        return [entry for name in names for entry in self._by_id.get(name, ())]
-
-    def fitting(self, row: Row, run: Run, verdict: str = "") -> list[KnownFault]:
-        """`verdict` replaces the row's own, for a crash that a retry has covered up."""
+    def fitting(
+        self, row: Row, run: Run, verdict: str = "", symptom: Symptom | None = None
+    ) -> list[KnownFault]:
+        """`verdict` replaces the test's own, for a crash that a retry has covered up."""
         verdict = verdict or outcome(row)
         # The worst rank gives the verdict, and must not hide that another rank failed.
         if any(name in FAILURES and name != verdict for name in row.shares):
             return []
-        found = [one for one in self.naming(row) if one.verdict == verdict and one.holds_on(run)]
-        # An entry for the whole case must not outlast the date that was set for this row.
+        names = dict.fromkeys((row.id, case_of(row)))
+        named = [entry for name in names for entry in self._by_id.get(name, ()) if name]
+        if symptom:
+            named += [entry for entry in self._by_id.get("", ()) if entry.names(symptom)]
+        found = [one for one in named if one.verdict == verdict and one.holds_on(run)]
+        # A wider entry must not outlast the date that was set for this test.
         return [one for one in found if one.id == row.id] or found
 
     def entry_for(self, row: Row, run: Run, verdict: str = "") -> KnownFault | None:
         return _best(self.fitting(row, run, verdict))
+
+    def entry_for_symptom(self, symptom: Symptom, run: Run) -> KnownFault | None:
+        return _best(self.fitting(symptom.row, run, symptom=symptom))
 
     def excuses(self, row: Row, run: Run, verdict: str = "") -> bool:
         entry = self.entry_for(row, run, verdict)

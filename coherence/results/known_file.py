@@ -1,60 +1,81 @@
 """Reads the file of `--known`. Whatever is unclear is refused, since a guess could hide a fault."""
 
 import re
-import tomllib
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import date, datetime
-from difflib import get_close_matches
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, Any, get_args
+
+import msgspec
+from msgspec import Meta
 
 from coherence.errors import InputError
-from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
-from coherence.results.rows import FAILURES
+from coherence.results.known import NOTHING_KNOWN, Known, KnownFault, Verdict
+from coherence.results.symptoms import FACTS
+from coherence.results.vendor_bugs import vendor_bugs
 
 MAX_BYTES = 2**20
-KEYS = ("id", "reason", "verdict", "versions", "ticket", "until")
-VERDICTS = (
-    "violation", *FAILURES, "exposed", "returns early", "varies", "inconclusive", "skipped",
-    "race", "possible",
-)  # fmt: skip
 _HEADER = re.compile(r"""\s*\[\[\s*["']?known["']?\s*\]\]""")
+_BEGIN = "Begin each entry with [[known]], in double brackets"
+
+_Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+_Version = Annotated[str, Meta(pattern=r"^\s*[^<>=,*\s][^<>=,*]*(\.\*)?\s*$")]
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    """A `[[known]]` table, in each form that people type."""
+
+    id: str = ""
+    cause: str = ""
+    vendor_bug: str = ""
+    calls: _Names = ()
+    after: _Names = ()
+    memory: _Names = ()
+    streams: _Names = ()
+    reason: str = ""
+    verdict: Verdict = "violation"
+    versions: Annotated[tuple[_Version, ...], Meta(min_length=1)] | _Version = ()
+    ticket: str | int = ""
+    until: Any = None  # msgspec has no union of a date and a time
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    known: list[dict[str, Any]] = []
+
+
+_HOW = {
+    **dict.fromkeys(("id", "cause", "vendor_bug", "reason", "ticket"), "Give one text, in quotes."),
+    **dict.fromkeys(FACTS, "Give a list of names in quotes, as --write-known does."),
+    "verdict": f"Use one of: {', '.join(get_args(Verdict))}.",
+    "versions": 'List each in quotes, as in ["6.3.3", "6.4.*"], or leave the key out to mean all.',
+    "until": "Write the date as year-month-day, such as 2027-03-31.",
+}
 
 
 def read_known(path: Path | None, today: date | None = None) -> Known:
     if path is None:
         return NOTHING_KNOWN
-    return Known(table.entry(today or date.today()) for table in _tables(path, _load(path)))
+    entries = list(_entries(path, _load(path), today or date.today()))
+    for entry in entries:
+        if not entry.reason:
+            raise InputError(
+                f"{path}, line {entry.line}: this entry has no reason. "
+                'Say why it is accepted, in reason = "...".'
+            )
+    return Known(entries)
 
 
-def ids_before_append(path: Path) -> set[str]:
-    """Also of entries that are not filled in yet. Refuses a file that can take no more entries."""
+def entries_before_append(path: Path) -> list[KnownFault]:
+    """Also those that have no reason yet. Refuses a file that can take no more entries."""
     text = _load(path)
-    tables = _tables(path, text)
+    entries = list(_entries(path, text, date.today()))
     try:
-        tomllib.loads(f"{text}\n[[known]]")
-    except ValueError:
+        msgspec.toml.decode(f"{text}\n[[known]]")
+    except msgspec.DecodeError:
         raise InputError(
-            f"{path} has its entries in one list, so none can be added. Begin each with [[known]]."
+            f"{path} has its entries in one list, so none can be added. {_BEGIN}."
         ) from None
-    return {str(table.values.get("id", "")).strip() for table in tables}
-
-
-def _tables(path: Path, text: str) -> list["_Table"]:
-    lines = text.split("\n")
-    document = _parse(path, text, lines)
-    whole = _Table(path, document, lines, 0, len(lines))
-    for key in document:
-        if key != "known":
-            whole.refuse(key, f"{key!r} is not in an entry. Begin each entry with [[known]].")
-    tables = document.get("known", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        whole.refuse("known", "begin each entry with [[known]], in double brackets.")
-    starts = [at for at, line in enumerate(lines) if _HEADER.match(line)]
-    spans = list(zip(starts, [*starts[1:], len(lines)], strict=False))
-    if len(spans) != len(tables):  # inline tables, or a header inside a string
-        spans = [(0, len(lines))] * len(tables)
-    return [_Table(path, table, lines, *span) for table, span in zip(tables, spans, strict=True)]
+    return entries
 
 
 def _load(path: Path) -> str:
@@ -72,96 +93,63 @@ def _load(path: Path) -> str:
     return text
 
 
-def _parse(path: Path, text: str, lines: list[str]) -> dict[str, object]:
+def _entries(path: Path, text: str, today: date) -> Iterator[KnownFault]:
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        place = re.search(r"at line (\d+)", str(error))
-        shown = f" The line is {lines[int(place[1]) - 1][:200]!r}." if place else ""
+        tables = msgspec.toml.decode(text, type=_File).known
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} is no file of known faults: {error}. {_BEGIN}.") from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}.{shown} Begin each entry with [[known]], put text "
-            "in straight quotes, and write a date as 2027-03-31."
+            f"{path} is not valid TOML: {error}. {_BEGIN}, put text in straight quotes, and write "
+            "a date as 2027-03-31."
         ) from None
+    # The decoder keeps no positions.
+    lines = [at for at, line in enumerate(text.split("\n"), 1) if _HEADER.match(line)]
+    if len(lines) != len(tables):  # inline tables, or a header inside a string
+        lines = [1] * len(tables)
+    for table, line in zip(tables, lines, strict=True):
+        try:
+            yield _fault(msgspec.convert(table, _Entry), line, today)
+        except (msgspec.ValidationError, InputError) as error:
+            how = next((how for key, how in _HOW.items() if f"`$.{key}" in str(error)), "")
+            how = how or f"The keys are: {', '.join(_HOW)}."
+            said = error if isinstance(error, InputError) else f"{error}. {how}"
+            raise InputError(f"{path}, in the entry at line {line}: {said}") from None
 
 
-class _Table:
-    """A table and its lines: tomllib keeps no positions, so keys are looked up in the text."""
-
-    def __init__(
-        self, path: Path, values: dict[str, object], lines: list[str], start: int, stop: int
-    ) -> None:
-        self.path, self.values, self.lines = path, values, lines
-        self.span = range(start, stop)
-
-    def refuse(self, key: str, why: str) -> NoReturn:
-        word = re.compile(rf"""(^|^\s*\[+|[{{,])\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
-        found = (at for at in self.span if word.search(self.lines[at].partition("#")[0]))
-        raise InputError(f"{self.path}, line {next(found, self.span.start) + 1}: {why}")
-
-    def entry(self, today: date) -> KnownFault:
-        for key in self.values:
-            if key not in KEYS:
-                self.refuse(key, f"unknown key {key!r}. {_choices(key, KEYS)}")
-        name, reason = self._text("id"), self._text("reason")
-        for key, value in (("id", name), ("reason", reason)):
-            if not value:
-                self.refuse(key, f'this entry has no {key}. Add {key} = "...".')
-        verdict = self._text("verdict") if "verdict" in self.values else "violation"
-        if verdict not in VERDICTS:
-            self.refuse("verdict", f"cannot accept {verdict!r}. {_choices(verdict, VERDICTS)}")
-        until = self._until()
-        return KnownFault(
-            id=name,
-            reason=reason,
-            verdict=verdict,
-            versions=self._versions(),
-            ticket=self._text("ticket"),
-            until=until,
-            expired=until is not None and until < today,
-            line=self.span.start + 1,
+def _fault(entry: _Entry, line: int, today: date) -> KnownFault:
+    name, cause, vendor = (it.strip() for it in (entry.id, entry.cause, entry.vendor_bug))
+    facts = tuple((key, names) for key in FACTS if (names := getattr(entry, key)))
+    if sum(map(bool, (name, cause, vendor))) != 1:
+        raise InputError("give it exactly one of id, cause and vendor_bug.")
+    if vendor and vendor not in vendor_bugs():
+        raise InputError(f"unknown vendor_bug {vendor!r}. Use one of: {', '.join(vendor_bugs())}.")
+    if cause and not entry.calls:
+        raise InputError(
+            "another call can break the same rule, so a cause needs calls = [...]. "
+            "`coherence report RESULTS --write-known FILE` writes such an entry."
         )
-
-    def _text(self, key: str) -> str:
-        value = self.values.get(key, "")
-        if key == "ticket" and type(value) is int and 0 <= value < 2**63:
-            return str(value)
-        if not isinstance(value, str):
-            self.refuse(key, f"{key} must be one text, in quotes.")
-        return " ".join(value.split()) if key == "reason" else value.strip()
-
-    def _versions(self) -> tuple[str, ...]:
-        if "versions" not in self.values:
-            return ()
-        value = self.values["versions"]
-        given = value if isinstance(value, list) else [value]
-        # As a number, 6.10 would be 6.1.
-        names = tuple(name.strip() if isinstance(name, str) else "" for name in given)
-        if not names or not all(names):
-            self.refuse(
-                "versions",
-                'versions must list versions in quotes, such as ["6.3.3", "6.4.*"]. '
-                "Leave the key out to mean all.",
-            )
-        for name in names:
-            if re.search(r"[<>=,*]", name.removesuffix(".*")):
-                self.refuse(
-                    "versions",
-                    f'{name!r} is not one version. List each, as in ["6.3.3", "6.4.*"].',
-                )
-        return names
-
-    def _until(self) -> date | None:
-        value = self.values.get("until")
-        if isinstance(value, str):
-            with suppress(ValueError):
-                value = datetime.fromisoformat(value.strip())
-        if isinstance(value, datetime):
-            return value.date()
-        if value is not None and not isinstance(value, date):
-            self.refuse("until", "until must be a date as year-month-day, such as 2027-03-31.")
-        return value
-
-
-def _choices(given: str, allowed: tuple[str, ...]) -> str:
-    close = get_close_matches(given.lower(), allowed, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(allowed)}."
+    if facts and not cause:
+        raise InputError(f"`{facts[0][0]}` narrows only a cause. Leave it out.")
+    if entry.verdict != "violation" and not name:
+        raise InputError(f"only a violation has a cause. Accept {entry.verdict!r} by id.")
+    versions = (entry.versions,) if isinstance(entry.versions, str) else entry.versions
+    try:
+        until = (
+            None if entry.until is None else datetime.fromisoformat(str(entry.until).strip()).date()
+        )
+    except ValueError:
+        raise InputError(f"`until` is {entry.until!r}. {_HOW['until']}") from None
+    return KnownFault(
+        id=name,
+        reason=" ".join(entry.reason.split()),
+        verdict=entry.verdict,
+        versions=tuple(version.strip() for version in versions),
+        ticket=str(entry.ticket).strip(),
+        until=until,
+        expired=until is not None and until < today,
+        line=line,
+        cause=cause,
+        facts=facts,
+        vendor_bug=vendor,
+    )

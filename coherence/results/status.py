@@ -9,7 +9,7 @@ from coherence.results.compare import Comparison, compare
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
-from coherence.results.schema import CAP, Fault, Result, Stalled
+from coherence.results.schema import CAP, Fault, Stalled
 
 Objections = Iterator[tuple[Exit, str]]
 
@@ -80,7 +80,8 @@ def proves_nothing(file: RunFile, known: Known = NOTHING_KNOWN) -> str | None:
     """Why a broken runtime could have given these very results."""
     if not file.run.gates:
         return "nothing was delayed (--no-gates), so no race was forced"
-    verdicts = {row.verdict for row in file.results if not _known_violation(row, file, known)}
+    excused = {key.id for key in Column.of(file, known=known).excused} if known.entries else ()
+    verdicts = {r.verdict for r in file.results if r.verdict != "violation" or r.id not in excused}
     # A pass with a reason and no control had no synchronization to take out.
     passed = (row for row in file.results if row.verdict == "pass")
     proven = any(row.controls or not row.reason for row in passed)
@@ -107,10 +108,6 @@ def excuses_fault(known: Known, file: RunFile, fault: Fault | Stalled) -> bool:
     """Only an entry that names the row, and says "crashed" or "hung", does."""
     hit = endings.struck(file, fault) if known.entries else None
     return hit is not None and known.excuses(hit[0], file.run, hit[1])
-
-
-def _known_violation(row: Result, file: RunFile, known: Known) -> bool:
-    return row.verdict == "violation" and known.excuses(row, file.run)
 
 
 def _violations(column: Column) -> Objections:

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from coherence.facts import Cause, StepFacts
-from coherence.results.rows import Key, Row, case_of, outcome
+from coherence.facts import Cause
+from coherence.results.rows import Key, Row, case_of
 from coherence.results.schema import Result, Run
 from coherence.results.vendor_bugs import VendorBug, vendor_bugs
 
 WRONG_DATA = "wrong-data"
+FACTS = ("calls", "after", "memory", "streams")  # the keys by which a known fault narrows a cause
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,16 @@ class Symptom:
         return self.cause.call if self.cause else ""
 
     @property
-    def first(self) -> StepFacts | None:
-        """The step that was overtaken, or whose data was wrong."""
+    def facts(self) -> dict[str, str]:
+        """The call at fault; and of the step that was overtaken or wrong, its call, memory and
+        kind of stream. A fact that the file lacks is empty."""
         steps = self.row.step_facts if isinstance(self.row, Result) else []
-        number = self.cause.first if self.cause else 0
-        return steps[number - 1] if 0 < number <= len(steps) else None
-
-    @property
-    def memory(self) -> str:
-        return (self.first.writes or self.first.reads) if self.first else ""
+        if not self.cause or not 0 < self.cause.first <= len(steps):
+            return dict.fromkeys(FACTS, "") | {"calls": self.call}
+        step = steps[self.cause.first - 1]
+        after = step.call if self.cause.kind == "rule" else ""
+        found = self.call, after, step.writes or step.reads, step.stream_kind
+        return dict(zip(FACTS, found, strict=True))
 
     @property
     def bug(self) -> tuple[str, ...]:
@@ -50,13 +52,9 @@ class Symptom:
         return (self.cause.kind, self.call.removesuffix("Async"))
 
 
-def symptoms(rows: Mapping[Key, Row], run: Run) -> list[Symptom]:
-    causes = [
-        (key, row, cause)
-        for key, row in rows.items()
-        if outcome(row) == "violation"
-        for cause in row.causes or (None,)
-    ]
+def symptoms(violations: list[tuple[Key, Row]], run: Run) -> list[Symptom]:
+    distinct = {(key, row.reason, *row.causes): (key, row) for key, row in violations}
+    causes = [(key, row, it) for key, row in distinct.values() for it in row.causes or (None,)]
     rules = [frozenset(it.suspects) for *_, it in causes if it and it.kind == "rule"]
     names = dict(_rule_names(rules))
 
@@ -107,4 +105,4 @@ def _looks_like(it: Symptom, vendor: VendorBug) -> bool:
         return listed and row.reason in (text.format(step=step) for text in vendor.stored_reasons)
     if it.name != vendor.cause or (vendor.calls and it.call not in vendor.calls):
         return False
-    return it.memory in vendor.memory if vendor.memory else listed
+    return it.facts["memory"] in vendor.memory if vendor.memory else listed

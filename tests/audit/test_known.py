@@ -58,7 +58,7 @@ def test_an_accepted_race_stays_visible_with_its_ticket(audit, tmp_path):
         ('id = "aa"\nverdict = "possible"', ["aa"], {}, 1, 'needs verdict = "race"'),
         ('id = "aa"\nversions = ["6.2"]', ["aa"], {}, 1, "records no version"),
         ('id = "aa"', ["aa"], {"gaps": made_up.typical().gaps}, 4, "known race"),
-        ('ids = "aa"', ["aa"], {}, 2, "line 4: unknown key"),
+        ('ids = "aa"', ["aa"], {}, 2, "`ids`"),
     ],
 )
 def test_an_entry_excuses_one_finding_and_no_more(audit, entry, ids, changes, code, message):
@@ -157,7 +157,7 @@ def test_with_nothing_open_no_file_is_made(run, tmp_path):
     ("name", "text", "message"),
     [
         ("k.toml", "my notes", "is not valid TOML"),
-        ("k.toml", "[project]", "is not in an entry"),
+        ("k.toml", "[project]", "`project`"),
         ("k.toml", 'known = [{id = "a", reason = "b"}]', "none can be added"),
         ("nowhere/k.toml", "", "No such file or directory"),
         ("k.toml/k.toml", "", "Not a directory"),

@@ -116,7 +116,7 @@ def test_an_entry_that_matches_nothing_says_why():
         KnownFault("a", "", versions=("7",)),
     ]
     said = [use.sentence for use in Matrix([made("violation")], known=Known(entries)).known_faults]
-    for sentence, why in zip(said, ["rows are pass", "nearest is good", "version 7"], strict=True):
+    for sentence, why in zip(said, ["are pass", "nearest is good", "version 7"], strict=True):
         assert why in sentence
 
 

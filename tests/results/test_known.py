@@ -72,30 +72,39 @@ def test_an_entry_holds_through_its_last_day(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
+    ("old", "new", "parts"),
     [
-        ("until", "untill", "line 7: unknown key 'untill'. Did you mean 'until'?"),
-        ('reason = "Another"', 'Reason = "x"', "line 11: unknown key 'Reason'"),
-        ('reason = "Another"', "", "line 9: this entry has no reason"),
-        ('"b"', '""', "line 10: this entry has no id"),
-        ('"b"', '["b"]', "line 10: id must be one text"),
-        ('"b"', "“b”", "line 10, column 6"),
-        ("2027-03-31", '"01/02/2027"', "line 7: until must be a date"),
-        ("2027-03-31", '""', "line 7: until must be a date"),
-        ('["6.2.4", "6.3.*"]', "[6.10]", "line 5: versions must list versions in quotes"),
-        ('["6.2.4", "6.3.*"]', "[]", "line 5: versions must list"),
-        ('"6.3.*"', '">=6.3"', "line 5: '>=6.3' is not one version"),
-        ('ticket = "T-1"', 'verdict = "crash"', "line 6: cannot accept 'crash'"),
-        ('[[known]]\nid = "b"', '[[knwon]]\nid = "b"', "line 9: 'knwon' is not in an entry"),
-        (TEXT, '[known]\nid = "b"', "line 1: begin each entry with [[known]]"),
-        (TEXT, "a = " + "[" * 5000, "not valid TOML"),
+        ("until", "untill", ["line 2", "untill", "until."]),
+        ('reason = "Another"', 'Reason = "x"', ["line 9", "Reason"]),
+        ('reason = "Another"', "", ["line 9", "reason ="]),
+        ('"Another"', '" "', ["line 9", "reason ="]),
+        ('"b"', '""', ["line 9", "id, cause"]),
+        ('"b"', '["b"]', ["line 9", "$.id", "quotes"]),
+        ('"b"', "“b”", ["line 10, column 6", "straight"]),
+        ("2027-03-31", '"01/02/2027"', ["line 2", "01/02/2027", "year-month-day"]),
+        ("2027-03-31", '""', ["line 2", "until"]),
+        ("2027-03-31", "2027", ["line 2", "until"]),
+        ('["6.2.4", "6.3.*"]', "[6.10]", ["line 2", "versions", "quotes"]),
+        ('["6.2.4", "6.3.*"]', "[]", ["line 2", "versions"]),
+        ('"6.3.*"', '">=6.3"', ["line 2", "versions[1]", "6.4.*"]),
+        ('ticket = "T-1"', 'verdict = "crash"', ["line 2", "'crash'", "crashed"]),
+        ('ticket = "T-1"', "expired = false", ["line 2", "expired"]),
+        ('id = "b"', 'cause = "stream-sync"', ["line 9", "calls", "--write-known"]),
+        ('id = "b"', 'cause = "a"\ncalls = "b"', ["line 9", "$.calls", "list"]),
+        ('id = "b"', 'cause = "a"\ncalls = ["b"]\nverdict = "hung"', ["line 9", "hung", "id"]),
+        ('id = "b"', 'id = "b"\ncause = "a"\ncalls = ["b"]', ["line 9", "exactly one"]),
+        ('id = "b"', 'id = "b"\nmemory = ["pinned"]', ["line 9", "memory", "cause"]),
+        ('id = "b"', 'vendor_bug = "upload"', ["line 9", "cuda-small-upload"]),
+        ('[[known]]\nid = "b"', '[[knwon]]\nid = "b"', ["knwon", "[[known]]"]),
+        (TEXT, '[known]\nid = "b"', ["[[known]]"]),
+        (TEXT, "a = " + "[" * 5000, ["TOML"]),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value)[:20],
 )
-def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
+def test_a_mistake_is_named_with_its_line(tmp_path, old, new, parts):
     with pytest.raises(InputError) as error:
         read(tmp_path, TEXT.replace(old, new))
-    assert message in str(error.value)
+    assert [part for part in parts if part not in str(error.value)] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

@@ -43,7 +43,7 @@ FIXES = {
     "(stream 2) before halo.cpp:90": finding(later=side("c", "copy", "read", 90, stream=NULL)),
     "call hipEventRecord(event, stream 2) after halo.cpp:85 and hipStreamWaitEvent(stream 1, "
     "event) before halo.cpp:90, or use one stream": finding(later=kernel("read", ONE, 90)),
-    "; make the event with hipEventReleaseToSystem": finding(
+    ", and create the event with hipEventReleaseToSystem": finding(
         later=kernel("read", Queue("nonblocking", 3, 1))
     ),
     "call MPI_Wait on the request of halo.cpp:88 before halo.cpp:90": finding(
@@ -64,7 +64,7 @@ FIXES = {
     "if the string reaches these bytes, call": finding(later=made_up.cpu(), doubts=["string"]),
     "calls __threadfence_system()": finding(later=made_up.cpu(), doubts=["flag"]),
     "(stream 2) before halo.cpp:88": finding(later=FWRITE),
-    "a barrier or a join of the threads": finding(made_up.cpu("write"), doubts=["threads"]),
+    "a barrier or a join of the two threads": finding(made_up.cpu("write"), doubts=["threads"]),
     "after the graph launch at halo.cpp:60": finding(kernel(**IN_GRAPH), kernel("read", ONE)),
     "before the graph launch at halo.cpp:60": finding(made_up.isend(), kernel(**IN_GRAPH)),
     "in the capture, call hipEventRecord after halo.cpp:85": finding(

@@ -7,6 +7,7 @@ from oracle.samples import built
 from runner import loops as cases
 
 from coherence import CaseError
+from coherence.facts import Edit
 from coherence.oracle import APIS, analyse, controls, fix, loops, schedule
 from coherence.program import Listing
 from coherence.program.validity import check_whole
@@ -88,7 +89,7 @@ def test_one_wait_mends_the_races_of_a_whole_earlier_loop():
 
     mended = fix(analyse(built(body), "hip"))
     assert len(mended.listing.steps) == 101
-    assert mended.advice == "Call hipStreamSynchronize(stream1) before step 51."
+    assert mended.edits == (Edit("synchronize", "stream1", before=51),)
 
 
 def test_an_overwritten_conflict_that_cannot_be_weakened_vetoes_nothing():
@@ -136,9 +137,7 @@ def test_a_fix_mends_every_turn_and_is_told_once():
     assert loops.turns(analysis.listing, races) == "turns 1 to 299 of 300"
     mended = fix(analysis)
     assert len(mended.listing.calling("StreamSynchronize")) == 299
-    assert mended.advice == (
-        "Call hipStreamSynchronize(stream1) before step 3, and likewise in the later turns."
-    )
+    assert mended.edits == (Edit("synchronize", "stream1", before=3, repeated=True),)
 
 
 @pytest.mark.parametrize(

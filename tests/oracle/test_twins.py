@@ -7,6 +7,7 @@ from oracle.samples import built, drawn, with_all_steps, with_libraries
 from oracle.schedules import races
 from runner import applications
 
+from coherence.facts import Edit
 from coherence.oracle import APIS, analyse, controls, edits, fix, observers
 from coherence.program.validity import check_whole
 from mpi_cases import graphs
@@ -33,7 +34,7 @@ def test_every_fix_is_ordered_and_does_the_same_work(api):
         check_whole(mended.listing)
         assert analyse(mended.listing, api).ordered
         assert work(mended.listing) == work(listing)
-        assert mended.advice.endswith(".")
+        assert mended.edits
         if listing in drawn(1200):
             assert not races(mended.listing, api)
 
@@ -85,17 +86,22 @@ def handover(p, wait=None, consumer="send"):
 
 
 @pytest.mark.parametrize(
-    ("consumer", "before", "after", "advice"),
+    ("consumer", "before", "after", "edit"),
     [
-        ("send", None, "sync", "Call hipStreamSynchronize(stream1) before step 2."),
-        ("send", "default", "system", "Create event1 with hipEventReleaseToSystem."),
-        ("kernel", None, "wait_event", "make stream2 wait for it before step 2."),
+        ("send", None, "sync", Edit("synchronize", "stream1", before=2)),
+        ("send", "default", "system", Edit("release_to_system", handle="event1")),
+        (
+            "kernel",
+            None,
+            "wait_event",
+            Edit("wait_for_event", "stream1", 0, "stream2", before=2),
+        ),
     ],
 )
-def test_twins_equal_the_programs_that_one_would_write(consumer, before, after, advice):
+def test_twins_equal_the_programs_that_one_would_write(consumer, before, after, edit):
     mended = fix(analyse(built(handover, before, consumer), "hip"))
     assert mended.listing.hash == built(handover, after, consumer).hash
-    assert mended.advice.endswith(advice)
+    assert mended.edits == (edit,)
     [control] = controls(analyse(mended.listing, "hip"))
     assert control.listing.hash == built(handover, None, consumer).hash
 
@@ -149,7 +155,7 @@ def test_a_record_that_orders_by_itself_stays_in_every_twin():
         p.host_read(result)
 
     mended = fix(analyse(built(body, []), "hip"))
-    assert mended.advice == "Call hipStreamSynchronize(stream2) before step 4."
+    assert mended.edits == (Edit("synchronize", "stream2", before=4),)
     assert mended.listing.hash == built(body, ["stream"]).hash
     unawaited = edits.spliced(built(body, ["event", "stream"]), 3, 1)
     assert unawaited.hash == mended.listing.hash

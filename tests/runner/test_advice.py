@@ -33,10 +33,10 @@ def test_a_run_neither_stores_nor_prints_a_fix_that_failed(tmp_path):
     ran = run(tmp_path / "r.jsonl", "--quirk", "memset-2d-ignores-pitch", cases=cases)
     assert (ran.verdicts["rows"], ran.verdicts["rows~fix"]) == ("exposed", "violation")
     assert FAILING not in ran.out.read_text() and ran.rows["rows"]["fix"] == "rows~fix"
-    assert ran.rows["kernel"]["advice"] == "Call hipStreamSynchronize(null) before step 2."
+    assert "edits" not in ran.rows["rows"] and ran.rows["kernel"]["edits"][0]["stream"] == "0"
     said = " ".join(ran.said.split())
     assert FAILING not in said
-    assert f"Fix: {NO_FIX}. The corrected program, rows~fix, gave wrong data." in said
+    assert NO_FIX in said
 
 
 def stored(name, verdict, fixed):

@@ -6,7 +6,6 @@ from runner.causes import cause
 from runner.running import HERE, keep, run
 
 CASES = HERE / "suspects.py"
-SYNC = "broken: a stream synchronization waits for the stream's work"
 WAITS = """
 from coherence import case
 
@@ -26,32 +25,31 @@ def restarted(p):
 @pytest.mark.parametrize(
     ("fault", "every", "name", "step"),
     [
-        ("short-send", 1, "sent", "step 3, MPI_Send(buf0)"),
-        ("short-send", 5, "sent", "step 3, MPI_Send(buf0)"),
-        ("lost-receive", 1, "received", "step 3, MPI_Recv(buf0)"),
-        ("lost-receive", 13, "received", "step 3, MPI_Recv(buf0)"),
-        ("lost-receive", 1, "passed_on", "step 3, MPI_Recv(buf0)"),
-        ("wrong-sum", 1, "summed", "step 3, MPI_Allreduce(buf0, buf1)"),
+        ("short-send", 1, "sent", "step 3, MPI_Send"),
+        ("short-send", 5, "sent", "step 3, MPI_Send"),
+        ("lost-receive", 1, "received", "step 3, MPI_Recv"),
+        ("lost-receive", 13, "received", "step 3, MPI_Recv"),
+        ("lost-receive", 1, "passed_on", "step 3, MPI_Recv"),
+        ("wrong-sum", 1, "summed", "step 3, MPI_Allreduce"),
     ],
 )
-def test_a_fault_in_mpi_is_laid_at_its_call(tmp_path, fault, every, name, step):
+def test_a_fault_in_mpi_is_traced_to_its_call(tmp_path, fault, every, name, step):
     through = HERE / "faulty_mpi.py", fault, every
     ran = run(tmp_path / "r.jsonl", "-k", name, cases=CASES, through=through, ranks=2, trials=4)
     row = ran.rows[name]
     assert (ran.code, row["verdict"]) == (1, "violation")
-    assert row["reason"].startswith(f"the data was first wrong after {step};")
+    assert cause(row) == step
     assert "had not" not in row["evidence"]["text"] and "late" not in row["evidence"]["text"]
 
 
 @pytest.mark.parametrize(
     "quirk", ["stream-sync-returns-early", "sync-early-on-one-rank", "stream-sync-skips-flush"]
 )
-def test_a_broken_synchronization_is_blamed_in_the_same_programs(tmp_path, quirk):
+def test_a_broken_synchronization_is_the_cause_in_the_same_programs(tmp_path, quirk):
     names = "sent", "received", "summed"
     ran = run(tmp_path / "r.jsonl", *keep(*names), "--quirk", quirk, cases=CASES, ranks=2)
     for row in map(ran.rows.get, names):
-        assert row["verdict"] == "violation" and row["reason"].startswith(SYNC)
-        assert row["reason"].endswith("(assumed)" if "flush" in quirk else "work (documented)")
+        assert cause(row) == "stream-sync" + " visible" * ("flush" in quirk)
         late = any(words in row["evidence"]["text"] for words in ("had not run", "ran late"))
         assert late == ("flush" not in quirk)  # a write that a cache hides has run
 
@@ -66,7 +64,7 @@ def test_a_broken_synchronization_is_blamed_in_the_same_programs(tmp_path, quirk
 def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path, quirk, name, spared):
     (cases := tmp_path / "waits.py").write_text(WAITS)
     rows = run(tmp_path / "r.jsonl", "--quirk", quirk, cases=cases, ranks=2).rows
-    assert rows[name]["reason"].startswith("broken: a request is done with its buffer")
+    assert cause(rows[name]) == "mpi-wait"
     assert rows[spared]["verdict"] == "pass"
 
 
@@ -79,15 +77,14 @@ def test_a_wait_that_returns_early_breaks_mpi_s_rule(tmp_path, quirk, name, spar
         (
             ["--no-gates", "--quirk", "lazy", "--quirk", "stream-sync-returns-early"],
             "sent",
-            "stream-sync visible or each call must give the data that it was asked for",
+            "stream-sync visible or own-data",
         ),
     ],
 )
-def test_a_sound_call_is_not_blamed_alone(tmp_path, words, name, right):
+def test_a_sound_call_is_never_the_only_suspect(tmp_path, words, name, right):
     ran = run(tmp_path / "r.jsonl", "-k", name, *words, cases=CASES)
     assert cause(ran.rows[name]) == right
-    said = " ".join(ran.said.split())
-    assert ("One of these 2 rules is broken" in said) == (" or " in right)
+    assert ("cannot tell which" in ran.rows[name]["reason"]) == (" or " in right)
 
 
 def test_wrong_data_in_the_call_table_is_a_violation(tmp_path):

@@ -86,7 +86,7 @@ def test_a_send_that_is_copied_at_once_is_listed(ran):
 
 
 def test_an_inconclusive_says_how_many_orderings_were_proven(ran):
-    assert ran.rows["half_proven"]["reason"].startswith("1 of 2 orderings was proven. Not proven:")
+    assert ran.rows["half_proven"]["reason"].startswith("1 of 2 synchronizations")
 
 
 def test_a_loop_is_gated_in_its_first_a_middle_and_its_last_turn(ran):

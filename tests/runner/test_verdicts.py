@@ -76,7 +76,7 @@ def test_without_gates_the_races_go_unseen(tmp_path):
     ran = run(tmp_path / "r.jsonl", *keep(*MEMSETS), "--no-gates", ranks=2)
     assert ran.code == 0 and set(ran.verdicts.values()) == {"unseen", "inconclusive"}
     for row in map(ran.rows.get, MEMSETS):
-        assert (row["verdict"], row["reason"]) == ("unseen", "gates are off")
+        assert (row["verdict"], row["reason"]) == ("unseen", "nothing was delayed (--no-gates)")
         assert row["bound"] == pytest.approx(3 / row["natural"]["trials"])
 
 
@@ -97,7 +97,7 @@ def test_a_violation_fails_the_run_unless_the_baseline_has_it_too(tmp_path, usua
 
     first = broken("first.jsonl")
     assert (first.code, first.verdicts["synced_read"]) == (1, "violation")
-    assert "(documented)" in first.rows["synced_read"]["reason"] and "BROKEN" in first.said
+    assert first.rows["synced_read"]["causes"][0]["rules"][0]["grade"] == "documented"
     assert broken("known.jsonl", "--baseline", first.out).code == 0
     assert broken("new.jsonl", "--baseline", usual.out).code == 1
 

@@ -31,10 +31,8 @@ def usual(tmp_path_factory):
 def test_a_stale_message_names_its_sender(usual):
     row = usual.rows["memset_send"]
     evidence = row["evidence"]
-    assert evidence["text"] == (
-        "bytes 0-63 still hold the initial fill on rank 2; step 1, memset, had not run"
-    )
-    assert evidence["rank"] == 0 and "step 2, send" in evidence["where"]
+    assert evidence["text"] == ("bytes 0-63 hold the old contents on rank 2; hipMemset had not run")
+    assert evidence["rank"] == 0 and "MPI_Send" in evidence["where"]
     assert re.fullmatch(r"0x(..)\1\1\1", evidence["expected"])
     assert evidence["found"] != evidence["expected"]
     assert row["made"] == row["saw"] == [0, 1, 2]
@@ -43,8 +41,8 @@ def test_a_stale_message_names_its_sender(usual):
 def test_a_stale_sum_names_those_who_gave_to_it_and_shows_on_the_root_alone(usual):
     row = usual.rows["memset_reduce"]
     assert row["evidence"]["text"] == (
-        "bytes 0-39 hold a sum with the initial fill of buf0 from ranks 0, 1, 2; "
-        "step 1, memset, had not run"
+        "bytes 0-39 hold a sum with the old contents of buf0 from ranks 0, 1, 2; "
+        "hipMemset had not run"
     )
     assert row["gated"] == {"trials": 3, "wrong": 3}  # each rank is the root once
     assert row["made"] == row["saw"] == [0, 1, 2]
@@ -52,7 +50,7 @@ def test_a_stale_sum_names_those_who_gave_to_it_and_shows_on_the_root_alone(usua
 
 def test_a_late_memset_is_seen_to_erase_the_sum(usual):
     text = usual.rows["erased_sum"]["evidence"]["text"]
-    assert text.startswith("bytes 0-39 hold what step 1, memset, wrote on rank 0; ")
+    assert text.startswith("bytes 0-39 hold what hipMemset wrote on rank 0; ")
     assert text.endswith("it ran late, and erased a newer value")
 
 

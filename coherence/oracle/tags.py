@@ -119,17 +119,14 @@ def _others(listing: Listing) -> Iterator[tuple[Origin, str]]:
 
 
 def stored(value: Value | None, slots: dict[Origin, int]) -> object:
-    """Equal for two values that are the same bytes, or words of the same writes.
-
-    A check does tell those apart, but no twin rests on it: twins' ids and hashes are released.
-    """
+    """Equal for two values that are the same bytes."""
     if value is None:
         return None
     constant, terms = 0, []
     for term in value.terms:
         slot = slots.get(term.origin)
         if slot is None:
-            terms.append(term._replace(moved=None))
+            terms.append(term)
         elif slot < CHOSEN:
             terms.append(term._replace(origin=Origin("step", -1 - slot)))
         else:

@@ -30,12 +30,6 @@ def call_table() -> list[Variant]:
     return _family(CALLS)
 
 
-def withdrawn() -> dict[str, str]:
-    """The ids that an earlier release had in its default suite, and why this one has not."""
-    reasons: dict[str, str] = import_module("mpi_cases").WITHDRAWN
-    return reasons
-
-
 def known_since(case: str) -> str:
     """For a case of the catalogue: the version and its source, if any source names one."""
     facts: dict[str, tuple[str, ...]] = import_module("mpi_cases._since").KNOWN_SINCE
@@ -127,7 +121,6 @@ class Selection:
             # A whole id or a case's name, as a results file gives them, needs no --suite.
             name = pattern.partition("~")[0]
             found = found or [v.id for v in kin if name in (v.id, v.case) and v.depth in SUITES]
-            found = found or [v.id for v in kin if v.id in withdrawn() and _matches(pattern, v)]
             if not found:
                 raise CaseError(f"-k {pattern!r} matches nothing. {_hint(name, variants)}")
             wanted.update(found)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from coherence.errors import InputError
@@ -9,6 +10,7 @@ from coherence.results.columns import Column
 from coherence.results.consensus import consensus
 from coherence.results.facets import differences, facets
 from coherence.results.hosts import hosts_of, separate_runs
+from coherence.results.missing import Missing
 from coherence.results.read import RunFile
 from coherence.results.renamed import with_ids_of
 from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome
@@ -18,7 +20,8 @@ Kind = Literal["worse", "better", "neutral", "noise"]
 KINDS: tuple[Kind, ...] = ("worse", "better", "neutral", "noise")
 ABSENT = "not run"
 UNTESTED = "no longer tested"
-WITHDRAWN = "withdrawn by the kit"
+HELD_BACK = "the kit skips it here, as it could end the job"
+EDITED = "its case file now gives another program"
 
 RARE = 0.01  # a rate below this comes and goes with the load on the node
 CHANCE = 0.01
@@ -37,28 +40,50 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How much of the baseline was compared. Controls, fixes and calls count as tests."""
+
+    tested: int  # by the baseline
+    lost: list[Key]  # those of them that the new run lacks or skips
+
+    @property
+    def compared(self) -> int:
+        return self.tested - len(self.lost)
+
+
+@dataclass(frozen=True)
 class Comparison:
     old: Column
     new: Column
     changes: list[Change]
-    compared: int
     rewritten: list[Key]  # the same id, but another program
     added: list[Key]
+    dropped: list[Key]  # the kit no longer runs their programs
     unreached: list[Key]  # an unfinished run did not get to them
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        old, new = self.old.rows, self.new.rows
+        tested = [key for key, row in old.items() if outcome(row) != "skipped"]
+        # A baseline of several runs may also hold an earlier program of a test.
+        shared = {(key.id, key.peers) for key in tested if key in new}
+        tested = [key for key in tested if key in new or (key.id, key.peers) not in shared]
+        lost = [key for key in tested if key not in new or outcome(new[key]) == "skipped"]
+        return Coverage(len(tested), lost)
 
     @property
     def worse(self) -> list[Change]:
-        """Those that no known fault excuses."""
+        """The changes for the worse that no known fault excuses."""
         return [one for one in self.changes if one.kind == "worse" and not one.excused]
 
 
 def stack_differences(a: Run, b: Run) -> list[str]:
-    """Paths, and variables of one job or rank, are left out."""
+    """Ignores paths, and variables that belong to one job or rank."""
     return differences(facets(a), facets(b))
 
 
 def check_baseline(run: Run, baseline: Run) -> None:
-    """Refuses what can be told from the first lines alone, so before any GPU work."""
+    """Needs only the files' first lines, so a run can be refused before any GPU work."""
     if run.simulated != baseline.simulated:
         simulated, real = (run, baseline) if run.simulated else (baseline, run)
         raise InputError(
@@ -71,36 +96,56 @@ def compare(old: Column, new: Column) -> Comparison:
     """Raises InputError if the two cannot be compared at all."""
     check_baseline(new.run, old.run)
     old = with_ids_of(new, consensus(old))
-    withdrawn = {name: why for file in new.files for name, why in file.run.withdrawn.items()}
     shared = [key for key in new.rows if key in old.rows]
     if not shared and (new.finished or not old.rows):
         raise InputError(
-            f'"{old.name}" and "{new.name}" share no row with the same id, program and --peers, '
-            "so nothing can be compared. Run both with the same cases, kit and --peers."
+            f'"{old.name}" and "{new.name}" share no test with the same program and --peers, '
+            "so nothing can be compared. Run both with the same cases and --peers. "
+            "If a new release of the kit has changed the programs, store a new baseline."
         )
-    changes = list(_changes(old, new))
     unshared = [key for key in new.rows if key not in old.rows]
     rewritten = [key for key in unshared if (key.id, key.peers) in old.named]
     added = [key for key in unshared if (key.id, key.peers) not in old.named]
-    unreached: list[Key] = []
-    for key, row in old.rows.items():
-        if (key.id, key.peers) in new.named or outcome(row) == "skipped":
-            continue
-        if key.id in withdrawn:
-            why = f"{WITHDRAWN}: {withdrawn[key.id]}"
-            changes.append(Change(key, row, outcome(row), ABSENT, "neutral", why))
-        elif not new.finished:
-            unreached.append(key)
-        elif not (isinstance(row, Result) and row.twin_of):  # a twin goes with its variant
-            changes.append(Change(key, row, outcome(row), ABSENT, "worse", UNTESTED))
-    changes = [_excuse(change, new) for change in changes]
+    lacking, dropped, unreached = _lacking(old, new)
+    changes = [_excuse(change, new) for change in (*_changes(old, new), *lacking)]
     changes = list(({one.key: one for one in changes} | _worse_by_host(old, new)).values())
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.after != "violation"))
-    return Comparison(old, new, changes, len(shared), rewritten, added, unreached)
+    return Comparison(old, new, changes, rewritten, added, dropped, unreached)
+
+
+def _lacking(old: Column, new: Column) -> tuple[list[Change], list[Key], list[Key]]:
+    """Sorts what only the baseline tested: changes for the worse, dropped, and unreached."""
+    missing, shared = (
+        Missing(old, new),
+        {(key.id, key.peers) for key in old.rows if key in new.rows},
+    )
+    worse: list[Change] = []
+    dropped: list[Key] = []
+    unreached: list[Key] = []
+    derived: dict[Key, str] = {}
+    for key, row in old.rows.items():
+        if (key.id, key.peers) in shared or outcome(row) == "skipped":
+            continue
+        parent = row.twin_of if isinstance(row, Result) else None
+        if (key.id, key.peers) in new.named:
+            if not parent and missing.changed_by_the_user(key):
+                worse.append(Change(key, row, outcome(row), ABSENT, "worse", EDITED))
+        elif not new.finished:
+            unreached.append(key)
+        elif parent:
+            derived[key] = parent
+        elif missing.dropped_by_the_kit(key, row):
+            dropped.append(key)
+        else:
+            worse.append(Change(key, row, outcome(row), ABSENT, "worse", UNTESTED))
+    # A control or a fix goes with the test that it was derived from.
+    left_out = {(change.key.id, change.key.peers) for change in worse}
+    dropped += [key for key, parent in derived.items() if (parent, key.peers) not in left_out]
+    return worse, dropped, unreached
 
 
 def _changes(old: Column, new: Column) -> Iterator[Change]:
-    """In the rows that `new` has."""
+    """The changes in the tests that `new` has."""
     for key, row in new.rows.items():
         earlier = old.named.get((key.id, key.peers))
         if key in old.rows:
@@ -113,14 +158,16 @@ def _changes(old: Column, new: Column) -> Iterator[Change]:
 
 
 def _worse_by_host(old: Column, new: Column) -> dict[Key, Change]:
-    """In the merged column, what one node ran covers up what another skipped."""
+    """Judges each node alone: in the merged column, one node's result hides another's skip."""
     groups = separate_runs(new.files)
     found: dict[Key, list[Change]] = {}
     for hosts, files in groups.items() if len(groups) > 1 else ():
         own = Column.of(*files, known=new.known)
         never_ran = _skipped_before(files, old)
         for change in _changes(old, own):
-            as_before = change.after == "skipped" and change.key in never_ran
+            as_before = (
+                change.after == "skipped" and (change.key.hash, change.key.peers) in never_ran
+            )
             if change.kind == "worse" and not as_before and change.key not in own.excused:
                 found.setdefault(change.key, []).append(replace(change, hosts=hosts))
     worse = {}
@@ -132,11 +179,11 @@ def _worse_by_host(old: Column, new: Column) -> dict[Key, Change]:
     return worse
 
 
-def _skipped_before(files: list[RunFile], old: Column) -> set[Key]:
-    """What the baseline's own runs on the same hosts skipped."""
+def _skipped_before(files: list[RunFile], old: Column) -> set[tuple[str, str]]:
+    """The hash and peers of what the baseline's own runs on the same hosts skipped."""
     hosts = {host for file in files for host in hosts_of(file)}
     return {
-        Key(row.id, row.hash, file.run.peers)
+        (row.hash, file.run.peers)
         for file in old.files
         if not hosts.isdisjoint(hosts_of(file))
         for row in file.rows
@@ -152,7 +199,7 @@ def _excuse(change: Change, new: Column) -> Change:
 
 
 def judge(key: Key, old: Column, new: Column) -> Change | None:
-    """The change in a row that both columns hold."""
+    """The change in a test that both columns hold."""
     before, after = outcome(old.rows[key]), outcome(new.rows[key])
     if before == after:
         return None
@@ -196,12 +243,12 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
 
 def _weigh_skip(row: Row) -> tuple[Kind, str]:
     if isinstance(row, Result) and row.withdrawn:
-        return "neutral", WITHDRAWN
+        return "neutral", HELD_BACK
     return "worse", UNTESTED
 
 
 def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
-    """Between `pass` and `inconclusive` it is the controls that changed."""
+    """Judges a change between `pass` and `inconclusive` by the test's controls."""
     lost = outcome(new.rows[key]) == "inconclusive"
     strong, weak = (old, new) if lost else (new, old)
     row = weak.rows[key]
@@ -232,7 +279,7 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
         )
     if causes and causes <= {"masked", "rare"}:
         return "neutral", "it is now right even without its synchronization, so it proves nothing"
-    return "worse", "the test lost its proof that it could fail"
+    return "worse", "the test is no longer shown able to fail"
 
 
 def _rare(a: Result, b: Result) -> bool:

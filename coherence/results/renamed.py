@@ -1,39 +1,56 @@
-"""Pairs the rows of two runs that are the same test under two ids."""
+"""Finds a baseline's tests in a later run by their programs' hashes, whatever their ids."""
 
-import re
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
 from coherence.results.columns import Column
-from coherence.results.rows import Key, Row
+from coherence.results.rows import Key, Row, program
 from coherence.results.schema import Result
-
-# What a random program's id says of the machine that drew it.
-_DRAW = re.compile(r"((draw|without)=[^,]*,)+(?=seed=-?\d+,n=\d+\])")
 
 
 def with_ids_of(new: Column, old: Column) -> Column:
-    """`old`, with the ids that `new` has for the same twins and the same random programs.
+    """`old`, with each program under every id that `new` has for it."""
+    keys: dict[object, list[Key]] = {}
+    for key, row in new.rows.items():
+        keys.setdefault(program(key, row), []).append(key)
+    drawn = {_draw(row): key.id for key, row in new.rows.items() if _draw(row)}
+    moved = {
+        key: keys.get(program(key, row)) or [key._replace(id=drawn.get(_draw(row), key.id))]
+        for key, row in old.rows.items()
+    }
+    ids = {(key.id, key.peers): [one.id for one in found] for key, found in moved.items()}
 
-    A twin that several variants share is named after the first of them in the run.
-    """
-    twins = {(key.hash, key.peers): key.id for key, row in new.rows.items() if _is_twin(row)}
-    drawn = {_DRAW.sub("", key.id): key.id for key in new.rows}
-    ids: dict[tuple[str, str], str] = {}
-    for key, row in old.rows.items():
-        same_twin = twins.get((key.hash, key.peers)) if _is_twin(row) else None
-        ids[key.id, key.peers] = same_twin or drawn.get(_DRAW.sub("", key.id), key.id)
+    def translated(key: Key) -> Row:
+        row = old.rows[key]
+        if not isinstance(row, Result) or not row.controls:
+            return row
+        controls = [one for name in row.controls for one in ids.get((name, key.peers), [name])]
+        return msgspec.structs.replace(row, controls=controls)
 
-    rows: dict[Key, Row] = {}
-    for key, row in old.rows.items():
-        if isinstance(row, Result) and row.controls:
-            controls = [ids.get((name, key.peers), name) for name in row.controls]
-            row = msgspec.structs.replace(row, controls=controls)
-        renamed = key._replace(id=ids[key.id, key.peers])
-        rows[key if key in new.rows else renamed] = row
+    def likeness(was: Key, now: Key) -> tuple[bool, bool]:
+        """Two tests with one program can differ in their controls, and so in their verdicts."""
+        return was == now, now in new.rows and _controls(old, was) == _controls(new, now)
+
+    sources: dict[Key, list[Key]] = {}
+    for was, found in moved.items():
+        for now in found:
+            sources.setdefault(now, []).append(was)
+    # An id may now stand for two programs. `Column.named` gives the last, so the shared one.
+    order = sorted(sources, key=new.rows.__contains__)
+    rows = {now: translated(max(sources[now], key=partial(likeness, now=now))) for now in order}
     return replace(old, rows=rows)
 
 
-def _is_twin(row: Row) -> bool:
-    return isinstance(row, Result) and row.twin_of is not None
+def _controls(column: Column, key: Key) -> set[str]:
+    row = column.rows[key]
+    names = row.controls if isinstance(row, Result) else []
+    return {found.hash for name in names if (found := column.named.get((name, key.peers)))}
+
+
+def _draw(row: Row) -> tuple[str | None, ...]:
+    """A random program's seed and number. The rest of its id depends on the machine."""
+    if isinstance(row, Result) and row.case == "fuzz" and "n" in row.params and not row.twin_of:
+        return row.params.get("seed"), row.params["n"]
+    return ()

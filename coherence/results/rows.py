@@ -18,11 +18,16 @@ SEVERITY = {name: len(OUTCOMES) - place for place, name in enumerate(OUTCOMES)}
 
 
 class Key(NamedTuple):
-    """Two results can be compared only if all three agree."""
+    """Names a test within a column. Two runs are compared by `program`."""
 
     id: str
     hash: str
     peers: str
+
+
+def program(key: Key, row: Row) -> tuple[str, str, type]:
+    """Equal for two results that can be compared, whatever their ids."""
+    return key.hash, key.peers, type(row)
 
 
 def outcome(row: Row) -> str:

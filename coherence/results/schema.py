@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from coherence.facts import Cause, Edit, StepFacts
 
@@ -89,7 +89,9 @@ class Run(Line, tag="run", kw_only=True):
     flags: Flags | None = None  # None if they were not recorded, which is not the same as none
     catalogue: str = ""  # a hash of the plan; --resume needs the same one
     planned: Count = 0  # how many result and call lines a finished file has
-    withdrawn: dict[str, str] = {}  # by id: why the kit has taken a row out of this suite
+    # The hashes of the kit's tests that --exclude, or the lack of --dangerous, took out.
+    excluded: list[str] | None = None
+    withdrawn: dict[str, str] | UnsetType = UNSET  # kit 0.1 alone: ids that had left the suite
     gates: bool = True
     quirks: list[str] = []
     capabilities: dict[str, bool] = {}  # host-access, device-mpi, multi-gpu

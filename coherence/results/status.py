@@ -13,6 +13,8 @@ from coherence.results.schema import CAP, Fault, Stalled
 
 Objections = Iterator[tuple[Exit, str]]
 
+LEAST_COVERAGE = 80  # percent of what the baseline tested
+
 _EXPIRED = "the entry for a known fault has expired"
 _WORST_FIRST = (
     Exit.VIOLATION,
@@ -31,7 +33,7 @@ def worst(codes: Iterable[Exit]) -> Exit:
 def exit_code(
     file: RunFile, baseline: RunFile | Column | None = None, known: Known = NOTHING_KNOWN
 ) -> Exit:
-    """Of `run`. With no baseline it accepts nothing, so it may prove nothing and still exit 0."""
+    """The exit code of `run`. With no baseline, a run that proves nothing still exits with 0."""
     column = Column.of(file, known=known)
     if baseline:
         return column_code(column, as_column(baseline))
@@ -49,7 +51,7 @@ def column_code(column: Column, baseline: Column | None = None) -> Exit:
 
 
 def own_objections(column: Column) -> Objections:
-    """With no baseline."""
+    """The objections that need no baseline."""
     yield from _violations(column)
     yield from _of_files(column)
 
@@ -64,12 +66,31 @@ def objections(comparison: Comparison) -> Objections:
     if not any(file.tested for file in old.files):
         yield Exit.BAD_INPUT, "the baseline tested nothing"
     if comparison.added and not old.finished:
-        yield Exit.INCOMPLETE, "the baseline is unfinished, and lacks rows of this run"
+        yield Exit.INCOMPLETE, "the baseline is unfinished, and lacks tests of this run"
+    coverage = comparison.coverage
+    if new.finished and 100 * coverage.compared < LEAST_COVERAGE * coverage.tested:
+        yield Exit.BAD_INPUT, _too_few(comparison)
     yield from run_objections(comparison)
 
 
+def _too_few(comparison: Comparison) -> str:
+    coverage = comparison.coverage
+    worse, lost = {change.key for change in comparison.worse}, set(coverage.lost)
+    if worse & lost:
+        advice = "run the baseline's tests, with its flags, on a machine that can run them"
+    elif lost <= comparison.new.rows.keys():
+        advice = "add --dangerous to run the skipped tests, or store a new baseline"
+    else:
+        advice = "run the release of the kit that made the baseline, or store a new baseline"
+    return (
+        f"only {coverage.compared:,} of the baseline's {coverage.tested:,} tests were compared "
+        f"({100 * coverage.compared // coverage.tested}%, and {LEAST_COVERAGE}% are needed), "
+        f"so {advice}"
+    )
+
+
 def run_objections(comparison: Comparison) -> Objections:
-    """To how the new run went, whatever its verdicts."""
+    """Objections to how the new run went, whatever its verdicts."""
     old, new = comparison.old, comparison.new
     yield from _of_files(new)
     if new.finished and _lost_its_peers(old, new):
@@ -105,7 +126,7 @@ def _lost_its_peers(old: Column, new: Column) -> bool:
 
 
 def excuses_fault(known: Known, file: RunFile, fault: Fault | Stalled) -> bool:
-    """Only an entry that names the row, and says "crashed" or "hung", does."""
+    """Only an entry that names the test, and says "crashed" or "hung", excuses the fault."""
     hit = endings.struck(file, fault) if known.entries else None
     return hit is not None and known.excuses(hit[0], file.run, hit[1])
 
@@ -113,7 +134,7 @@ def excuses_fault(known: Known, file: RunFile, fault: Fault | Stalled) -> bool:
 def _violations(column: Column) -> Objections:
     rows = (row for key, row in column.rows.items() if key not in column.excused)
     if any(outcome(row) == "violation" for row in rows):
-        yield Exit.VIOLATION, "a row is a violation"
+        yield Exit.VIOLATION, "a test is a violation"
     if any(entry.expired and entry.verdict == "violation" for entry in column.entries.values()):
         yield Exit.VIOLATION, _EXPIRED
 
@@ -128,11 +149,11 @@ def _of_files(column: Column) -> Objections:
 def _shortfalls(file: RunFile, known: Known) -> Objections:
     if not all(excuses_fault(known, file, fault) for fault in endings.faults(file)):
         yield Exit.INCOMPLETE, "a rank crashed or hung during the run"
-    # Every line counts: an accepted violation must not cover up a second result of its row.
+    # Every line counts: an accepted violation must not hide a second result of its test.
     stored = (line for line in file.lines if isinstance(line, Row))
     if not file.finished:
         yield Exit.INCOMPLETE, "the run is unfinished"
     elif any(outcome(row) in FAILURES and not known.excuses(row, file.run) for row in stored):
-        yield Exit.INCOMPLETE, "a row crashed, hung or gave an error"
+        yield Exit.INCOMPLETE, "a test crashed, hung or gave an error"
     elif all(outcome(row) in ("skipped", *FAILURES) for row in file.results or file.rows):
         yield Exit.NOT_READY, "a run tested nothing"

@@ -21,7 +21,7 @@ from coherence.results.facets import (
     version_key,
 )
 from coherence.results.hosts import hosts_of
-from coherence.results.rows import outcome
+from coherence.results.rows import outcome, program
 from coherence.results.status import run_objections
 from coherence.results.timeline import UNDATED, started
 
@@ -81,6 +81,10 @@ class _Stack:
     def times(self) -> list[datetime]:
         return [time for time in map(started, self.column.files) if time != UNDATED]
 
+    @cached_property
+    def programs(self) -> set[object]:
+        return {program(key, row) for key, row in self.column.rows.items()}
+
     def same_release(self, other: "_Stack") -> bool:
         return (self.series, self.release) == (other.series, other.release)
 
@@ -118,8 +122,8 @@ class _Stack:
     def newer_libraries(self, other: "_Stack") -> int:
         return sum(own > other.libraries.get(name, own) for name, own in self.libraries.items())
 
-    def shares_rows(self, other: "_Stack") -> bool:
-        return not self.column.rows.keys().isdisjoint(other.column.rows)
+    def shares_tests(self, other: "_Stack") -> bool:
+        return not self.programs.isdisjoint(other.programs)
 
 
 class Upgrades:
@@ -211,7 +215,7 @@ class Upgrades:
         def serves(old: _Stack, new: _Stack) -> bool:
             useful = self._any_settings or _is_useful(old)
             # On one release, labels may also name the parts of a suite.
-            return useful and (old.release != new.release or new.shares_rows(old))
+            return useful and (old.release != new.release or new.shares_tests(old))
 
         return {
             id(new.column): [
@@ -267,7 +271,7 @@ def _first_time(stack: _Stack) -> datetime:
 def _nearest(new: _Stack, older: list[_Stack]) -> list[_Stack]:
     def of_another_release(old: _Stack) -> tuple[object, ...]:
         closeness = -len(new.other_settings(old)), -old.newer_libraries(new)
-        return new.shares_rows(old), old.release, *closeness, old.label == new.label, old.place
+        return new.shares_tests(old), old.release, *closeness, old.label == new.label, old.place
 
     def of_this_release(old: _Stack) -> tuple[object, ...]:
         in_order_of_time = label_series(old.label) != label_series(new.label)

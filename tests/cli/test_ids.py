@@ -4,7 +4,6 @@ import json
 from functools import cache
 
 import pytest
-from launch import ROOT
 from runner.running import run
 
 from coherence.cli import main
@@ -31,17 +30,6 @@ def alone(name, api):
 def test_a_twin_s_id_does_not_depend_on_what_else_runs(api, suite):
     twins = [e for e in plan(Selection(suite=suite).apply([*CATALOGUE.values()]), api) if e.twin_of]
     assert twins and [e.id for e in twins if alone(e.id, api) != e.listing.hash] == []
-
-
-def test_each_id_of_stored_results_names_the_program_that_ran():
-    rows = read(ROOT / "reports/h200/2-ranks.jsonl").results
-    assert len(rows) > 500 and [row.id for row in rows if alone(row.id, "cuda") != row.hash] == []
-
-
-def test_released_ids_keep_their_programs():
-    text = (ROOT / "tests/cli/released-hashes.txt").read_text()
-    rows = [line.split() for line in text.splitlines()]
-    assert len(rows) > 500 and [name for hash_, name in rows if alone(name, "cuda") != hash_] == []
 
 
 @pytest.mark.parametrize(

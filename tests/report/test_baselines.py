@@ -127,7 +127,7 @@ def test_programs_get_names_that_tell_the_stacks_apart():
     matrix = judged([old], [new], show_baselines=False)
     assert json.loads(FORMATS["json"](matrix))["headline"].startswith("Accepted: CUDA 13.0, UCX")
     assert "Against CUDA 13.0, UCX 1.17.0" in FORMATS["junit"](matrix)
-    assert matrix.decisions[0].startswith("CUDA 13.0, UCX 1.18.1: Accepted on 116 of 173 rows (57")
+    assert matrix.decisions[0].startswith("CUDA 13.0, UCX 1.18.1: Accepted on 116 of 173 tests (57")
     assert "Skipped: 57 rows (48 listed by cause, and 9 cross-checks)" in matrix.caveats
     assert "116 rows that could be compared (57 more skipped)" in Matrix([old, new]).unchanged
 

@@ -71,15 +71,15 @@ def test_a_lone_rank_does_not_vouch_for_several(command, old, new, code):
         (
             [GOOD],
             [GOOD, *(result(f"more{n}", "pass") for n in range(8))],
-            "Accepted on 1 of 9 rows (8 not tested by the baseline).",
+            "Accepted on 1 of 9 tests (8 not tested by the baseline).",
         ),
         (
             [GOOD, BROKEN[0], result("racy", "skipped")],
             [GOOD, BROKEN[0], result("racy", "skipped")],
-            "Accepted on 2 of 3 rows (1 skipped), with 1 violation that the baseline has too.",
+            "Accepted on 2 of 3 tests (1 skipped), with 1 violation that the baseline has too.",
         ),
         ([GOOD], [Start("good"), GOOD], "Accepted, with 1 interruption with no recorded fault."),
-        ([GOOD], [GOOD, GOOD], "Accepted, with 1 row stored more than once."),
+        ([GOOD], [GOOD, GOOD], "Accepted, with 1 test stored more than once."),
     ],
 )
 def test_the_accepted_line_says_what_it_carries(command, old, new, line):
@@ -110,13 +110,14 @@ def test_a_twin_is_compared_by_its_program_whatever_its_id(command):
     old = file(GOOD, twin("good~control", "1", "masked"), twin("good~control2", "2", "exposed"))
     new = file(GOOD, twin("good~control", "2", "exposed"), twin("good~control2", "1", "exposed"))
     code, out, _ = command("diff old.jsonl new.jsonl", old=old, new=new)
-    assert code == 1 and "1 change for the worse, 0 other changes, 3 rows compared" in out
+    assert code == 1 and "1 change for the worse, 0 other changes, 3 tests compared" in out
 
 
-def test_a_random_program_is_compared_whatever_its_id_says_of_the_draw(command):
-    old = file(GOOD, result("fuzz", "masked", {"seed": 1, "n": 4}))
-    new = file(GOOD, result("fuzz", "masked", {"draw": 2, "seed": 1, "n": 4}))
-    assert command("diff old.jsonl new.jsonl", old=old, new=new)[1].endswith("\nAccepted.\n")
+def test_a_random_program_that_was_drawn_again_is_not_compared(command):
+    good = [result(f"good{n}", "pass") for n in range(4)]
+    old = file(*good, result("fuzz", "masked", {"seed": 1, "n": 4}))
+    new = file(*good, result("fuzz", "masked", {"draw": 2, "seed": 1, "n": 4}))
+    assert command("diff old.jsonl new.jsonl", old=old, new=new)[0] == 0
 
 
 @pytest.mark.parametrize(

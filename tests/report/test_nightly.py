@@ -60,7 +60,7 @@ def test_a_known_fault_is_shown_and_does_not_fail_until_it_expires(run, command)
     assert run(command)[0] == 1
     code, said = run(f"{command} --known k.toml")
     assert (code, "ticket T-1" in said, "Matches nothing: gone (line 5" in said) == (0, True, True)
-    assert "with 1 row excused as known faults" in said
+    assert "with 1 test excused as known faults" in said
     code, said = run(f"{command} --known expired.toml")
     assert (code, "expired after 2020-01-01" in said) == (1, True)
     assert run(f"{command} --known nowhere.toml")[0] == 2

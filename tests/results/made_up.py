@@ -1,5 +1,6 @@
 """Results for tests, built from the schema. None of them is a measurement."""
 
+from hashlib import sha256
 from pathlib import Path
 
 from coherence.results.read import RunFile
@@ -19,12 +20,18 @@ def simulated(**fields):
     return header(None, "simulator", backend="sim", simulated=True, **fields)
 
 
+def hash_of(name):
+    """Runs are compared by hash, so each made-up test needs its own."""
+    return sha256(name.encode()).hexdigest()[:16]
+
+
 def result(case, verdict, params=None, **fields):
     params = {axis: str(value) for axis, value in (params or {}).items()}
     axes = ",".join(f"{axis}={value}" for axis, value in params.items())
+    name = fields.get("id", f"{case}[{axes}]" if axes else case)
     defaults = {
-        "id": f"{case}[{axes}]" if axes else case,
-        "hash": "0",
+        "id": name,
+        "hash": hash_of(name),
         "ordered": verdict in ("pass", "inconclusive", "violation"),
         "gated": Tally(160, 160 if verdict in ("exposed", "violation") else 0),
         "natural": Tally(1600, 0),
@@ -34,9 +41,10 @@ def result(case, verdict, params=None, **fields):
 
 
 def call(behaviour, promise="disputed", memory="device", offset=0, size=64):
+    name = f"call_memset[memory={memory},offset={offset},size={size}]"
     return CallResult(
-        id=f"call_memset[memory={memory},offset={offset},size={size}]",
-        hash="0",
+        id=name,
+        hash=hash_of(name),
         call="hipMemset",
         memory=memory,
         offset=offset,

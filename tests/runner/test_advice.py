@@ -1,7 +1,6 @@
 """No output recommends a fix that the same run shows failing, and one bug hides no other test."""
 
 import pytest
-from launch import coherence, lines
 from results.made_up import file, header, result, save
 from runner.running import keep, run
 
@@ -25,7 +24,6 @@ def kernel(p):
 """
 FAILING = "Call hipStreamSynchronize(stream1)"
 NO_FIX = "None is known here"
-OLD_ROWS = "each_wait[producer=memset_2d"
 
 
 def test_a_run_neither_stores_nor_prints_a_fix_that_failed(tmp_path):
@@ -125,13 +123,3 @@ def test_each_wait_is_tested_for_each_memset_where_the_cpu_fills_pinned_memory(t
         *((sync, "pass") for sync in ("stream", "device", "event", "wait_event")),
         *((sync, "pass") for sync in ("poll_event", "poll_stream")),
     }
-
-
-def test_a_baseline_with_the_rows_on_pinned_memory_still_accepts_a_run(tmp_path):
-    shared = "each_wait[producer=copy_2d,size=64,sync=stream]"
-    old = run(tmp_path / "old.jsonl", *keep(OLD_ROWS, shared), cases=None, trials=1)
-    new = run(tmp_path / "new.jsonl", "-k", shared, cases=None, trials=1)
-    gone = {row["id"] for row in lines(old.out, "result")} - set(new.rows)
-    assert len([name for name in gone if "~" not in name]) == 7
-    done = coherence("diff", old.out, new.out)
-    assert done.returncode == 0 and "withdrawn by the kit" in done.stdout

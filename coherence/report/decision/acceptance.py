@@ -79,7 +79,7 @@ def passed_over(choice: Choice) -> str:
 
 
 def named(comparison: Comparison) -> Comparison:
-    """With names that tell its two columns apart."""
+    """The same comparison, with names that tell its two columns apart."""
     old, new = told_apart(comparison.old, comparison.new)
     return replace(comparison, old=old, new=new)
 
@@ -94,11 +94,11 @@ def overview(comparison: Comparison, choice: str = "") -> str:
     known = _known_violations(comparison)
     old, new = comparison.old, comparison.new
     name = f"baseline {title(old)}" if old.name == new.name else title(old)
-    skipped = sum(outcome(row) == "skipped" for key, row in new.rows.items() if key in old.rows)
+    coverage = comparison.coverage
+    share = f"{coverage.compared:,} of the baseline's " if coverage.lost else ""
     return (
         f"Against {name}{choice and f' ({choice})'}: {verdict}, {_others(comparison)}, "
-        f"{count(comparison.compared, 'row')} compared"
-        + (f" ({skipped:,} of them skipped)." if skipped else ".")
+        f"{share}{count(coverage.tested, 'test')} compared."
         + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
 
@@ -124,15 +124,15 @@ def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> Decision:
 
 
 def own_decision(column: Column) -> str:
-    """With no baseline. Empty if nothing speaks against the column, and nothing is excused."""
+    """The decision with no baseline. Empty if there is no objection and no known fault."""
     if against := [why for _, why in own_objections(column)]:
         return refusal(against)
     rows = excused_rows(column)
-    return f"Accepted, with {count(rows, 'row')} excused as known faults." if rows else ""
+    return f"Accepted, with {count(rows, 'test')} excused as known faults." if rows else ""
 
 
 def excused_rows(column: Column) -> int:
-    """Also those that crashed or hung, and passed when they were tried again."""
+    """Also counts the tests that crashed or hung, and passed when they were tried again."""
     if not column.known.entries:
         return 0
     return len(
@@ -157,20 +157,23 @@ def _extent(comparison: Comparison) -> str:
         return ""
     rest = {"skipped": len(new) - len(ran), "not tested by the baseline": len(ran) - judged}
     why = ", ".join(f"{number:,} {what}" for what, number in rest.items() if number)
-    return f" on {judged:,} of {count(len(new), 'row')} ({why})"
+    return f" on {judged:,} of {count(len(new), 'test')} ({why})"
 
 
 def _carried(comparison: Comparison) -> list[str]:
-    files = comparison.new.files
+    files, old = comparison.new.files, comparison.old.rows
+    lost = [outcome(old[key]) for key in comparison.coverage.lost]
     carried = [
-        (excused_rows(comparison.new), "row", "excused as known faults"),
+        (len(lost), "test", "of the baseline not compared"),
+        (lost.count("violation"), "violation", "of the baseline not tested again"),
+        (excused_rows(comparison.new), "test", "excused as known faults"),
         (_known_violations(comparison), "violation", "that the baseline has too"),
         (
             sum(len(endings.interruptions(file)) for file in files),
             "interruption",
             "with no recorded fault",
         ),
-        (sum(file.doubled for file in files), "row", "stored more than once"),
+        (sum(file.doubled for file in files), "test", "stored more than once"),
     ]
     return [f"{count(number, noun)} {what}" for number, noun, what in carried if number]
 
@@ -189,7 +192,7 @@ def transition(change: Change) -> str:
 
 def changes(comparison: Comparison) -> list[str]:
     return [
-        f"{found[0].kind}, {count(len(found), 'row')}: {text} "
+        f"{found[0].kind}, {count(len(found), 'test')}: {text} "
         f"({some(by_pattern(change.row for change in found), 2, '; ')})"
         for text, found in grouped(comparison.changes, transition).items()
     ]
@@ -197,12 +200,13 @@ def changes(comparison: Comparison) -> list[str]:
 
 def left_out(comparison: Comparison) -> list[str]:
     reasons = {
-        "the program has changed": comparison.rewritten,
+        "their programs have changed": comparison.rewritten,
         "the baseline lacks them": comparison.added,
+        "the kit no longer runs their programs": comparison.dropped,
         "the unfinished run did not get to them": comparison.unreached,
     }
     return [
-        f"{count(len(keys), 'row')} not compared, because {why}: {some((k.id for k in keys), 2)}"
+        f"{count(len(keys), 'test')} not compared, because {why}: {some((k.id for k in keys), 2)}"
         for why, keys in reasons.items()
         if keys
     ]

@@ -36,6 +36,13 @@ def chosen(selection: Selection, variants: Sequence[Variant]) -> list[Variant]:
     return with_twins(selection.keep, kept, APIS)
 
 
+def excluded(selection: Selection, kept: Sequence[Variant]) -> list[str]:
+    """The hashes of the kit's tests that --exclude, or the lack of --dangerous, takes out."""
+    every, ids = built_in(selection.keep), {variant.id for variant in kept}
+    wider = (replace(selection, exclude=(), dangerous=on) for on in {selection.dangerous, True})
+    return sorted({v.listing.hash for one in wider for v in one.apply(every) if v.id not in ids})
+
+
 def with_twins(
     patterns: Sequence[str], variants: Sequence[Variant], apis: Sequence[str]
 ) -> list[Variant]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from coherence.errors import InputError
 from coherence.oracle.plan import Entry
 from coherence.program import Variant
-from coherence.program.loading import Selection, from_files, withdrawn
+from coherence.program.loading import Selection, from_files
 from coherence.results.collect import read_baselines
 from coherence.results.columns import Column, columns
 from coherence.results.known import NOTHING_KNOWN, Known
@@ -71,14 +71,14 @@ class Inputs:
     variants: list[Variant] = field(default_factory=list)
     baselines: list[Column] = field(default_factory=list)
     earlier: RunFile | None = None  # the run to go on with
-    withdrawn: dict[str, str] = field(default_factory=dict)
+    excluded: list[str] | None = None  # as in `Run`
     known: Known = NOTHING_KNOWN
 
     @classmethod
     def read(cls, options: Options) -> "Inputs":
         baselines, known = _baselines(options), read_known(options.known)
         variants = _variants(options)
-        return cls(variants, baselines, _earlier(options), _withdrawn(options, variants), known)
+        return cls(variants, baselines, _earlier(options), _excluded(options, variants), known)
 
 
 def _text(words: Iterable[str]) -> list[str]:
@@ -117,11 +117,10 @@ def _variants(options: Options) -> list[Variant]:
     return choice.chosen(selection, every)
 
 
-def _withdrawn(options: Options, variants: list[Variant]) -> dict[str, str]:
-    if options.cases or options.fuzz is not None or options.selection.suite != "default":
-        return {}
-    planned = {variant.id for variant in variants}
-    return {name: why for name, why in withdrawn().items() if name not in planned}
+def _excluded(options: Options, variants: list[Variant]) -> list[str] | None:
+    if options.entries or options.cases or options.fuzz is not None:
+        return None
+    return choice.excluded(options.selection, variants)
 
 
 def _earlier(options: Options) -> RunFile | None:

@@ -163,7 +163,7 @@ class Session:
             gates=options.gates,
             catalogue=fingerprint(entries),
             planned=len(entries),
-            withdrawn=ranks.from_leader(lambda: self.inputs.withdrawn),
+            excluded=ranks.from_leader(lambda: self.inputs.excluded),
         )
         journal = ranks.together(lambda: self._open(run) if ranks.leader else None)
         self.faults.expect_progress(None)

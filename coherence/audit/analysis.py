@@ -38,18 +38,21 @@ class Analysis:
         self.groups = self.merger.groups()
         self.verdicts = read_or(folder.verdicts, dict[str, Verdict], {})
 
-    def judged(self, known: Known) -> Audit:
-        """Entries for a race's own pairs must not also accept a `possible` that has joined it."""
+    def judged(self, known: Known) -> tuple[Audit, list[str]]:
+        """The audit with its known faults marked, and a remark for each unused entry.
+
+        Entries for a race's own pairs must not also accept a possible race in the same group."""
         audit = self.audit()
-        mark_known(audit, known)
+        remarks = mark_known(audit, known)
         for it in audit.findings:
             by_pairs = it.accepted and not known.entry_for_finding(it.id, it.certainty)
             if by_pairs and len(self.groups[it.id]) > len(it.pairs):
                 self.merger.set_apart(self.groups, it.id)
                 return self.judged(known)
-        return audit
+        return audit, remarks
 
     def audit(self) -> Audit:
+        coverage = self.merger.coverage()
         return Audit(
             version=__version__,
             command=redacted(self.run.command),
@@ -57,19 +60,17 @@ class Analysis:
             api=self.api,
             contract=self.contract or self.api,
             runtime=next((it.runtime for it in self._starts if it.runtime != "real"), "real"),
-            coverage=self.merger.coverage(),
+            coverage=coverage,
             findings=self.merger.findings(self.groups, self.verdicts),
-            gaps=gaps.find(self.reports, self.run),
+            gaps=gaps.find(self.reports, self.run, coverage),
         )
 
 
 def analyse(folder: Folder, contract: Contract = None, player: type[Replay] = Replay) -> Analysis:
     run = read_or(folder.run, Run, Run())
+    play = partial(replay, contract=contract, player=player)
     try:
-        reports = replay_all(
-            folder.trace_files(), partial(replay, contract=contract, player=player)
-        )
-        return Analysis(reports, run, folder, contract)
+        return Analysis(replay_all(folder.trace_files(), play), run, folder, contract)
     except (EOFError, MemoryError, OSError) as error:
         if isinstance(error, OSError) and error.errno != errno.ENOMEM:
             raise

@@ -23,6 +23,7 @@ Action = Literal[
     "allocate",
     "set",  # of a descriptor's attribute
 ]
+MPI_ACTIONS = ("send", "receive", "collective", "one-sided")
 # Why one run does not prove a race.
 Doubt = Literal[
     "kernel-reads",  # the kernel has a pointer into the allocation; reads cannot be measured
@@ -104,7 +105,7 @@ class Side(Place, kw_only=True):
     site: str = ""  # keys by which --force knows the call stack; none if it cannot delay the call
 
 
-class Memory(Struct, kw_only=True):
+class Memory(Struct):
     """The bytes that both calls touch."""
 
     kind: str  # as in a case's `alloc`

@@ -6,7 +6,6 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -35,64 +34,26 @@ class _Versioned(msgspec.Struct):
     schema: int
 
 
-@dataclass(frozen=True)
 class Folder:
-    path: Path
-
-    @property
-    def traces(self) -> Path:
-        return self.path / "traces"
-
-    @property
-    def forced(self) -> "Folder":
-        return Folder(self.path / "forced")
-
-    @property
-    def experiments(self) -> "Folder":
-        return Folder(self.path / "confirm")
-
-    @property
-    def verdicts(self) -> Path:
-        return self.traces / "verdicts.json"
-
-    @property
-    def run(self) -> Path:
-        return self.traces / "run.json"
-
-    @property
-    def symbols(self) -> Path:
-        return self.traces / "symbols.json"
-
-    @property
-    def recorder(self) -> Path:
-        return self.traces / "recorder.so"
-
-    @property
-    def marker(self) -> Path:
-        return self.path / ".audit.lock"
-
-    @property
-    def findings(self) -> Path:
-        return self.path / "findings.json"
-
-    @property
-    def page(self) -> Path:
-        return self.path / "audit.html"
-
-    @property
-    def cases(self) -> Path:
-        return self.path / "cases.py"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.marker = path / ".audit.lock"
+        self.findings = path / "findings.json"
+        self.page = path / "audit.html"
+        self.cases = path / "cases.py"
+        self.traces = path / "traces"
+        self.run = self.traces / "run.json"
+        self.verdicts = self.traces / "verdicts.json"
+        self.symbols = self.traces / "symbols.json"
+        self.recorder = self.traces / "recorder.so"
 
     @classmethod
     def holding(cls, path: Path) -> "Folder":
         """Users also name its traces or its findings."""
-        inside = path.name == "findings.json" or (
-            path.name == "traces" and not (path / "traces").exists()
-        )
-        if not (folder := cls(path.parent if inside else path)).path.is_dir():
-            raise InputError(
-                f"{path} is no folder. Name the one that `coherence audit --out` made."
-            )
+        is_traces = path.name == "traces" and not (path / "traces").exists()
+        folder = cls(path.parent if is_traces or path.name == "findings.json" else path)
+        if not folder.path.is_dir():
+            raise InputError(f"{path} is not a folder. Name the --out folder of an audit.")
         return folder
 
     def trace_files(self) -> list[Path]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from coherence.audit import launch
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.folder import Folder
-from coherence.audit.trace.read import records
-from coherence.audit.trace.records import Delayed, End, Failed
+from coherence.audit.trace.read import rank_failed, records
+from coherence.audit.trace.records import Delayed
 from coherence.errors import InputError, NotReady
 
 
@@ -28,10 +28,11 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
         why = "no finding's earlier call is GPU work" if audit.findings else "it has no findings"
         raise InputError(f"there is nothing to delay in {folder.findings}: {why}.")
     sites = sorted({site for it in chosen for site in it.earlier.site.split()})
-    with folder.forced.claimed() as check_claim:
+    forced = Folder(folder.path / "forced")
+    with forced.claimed() as check_claim:
         delayed = replace(settings, delayed_sites=sites)
-        run = launch.record(command, folder.forced, delayed, check_claim)
-        kinds = [Counter(map(type, records(path))) for path in folder.forced.trace_files()]
+        run = launch.record(command, forced, delayed, check_claim)
+        kinds = [Counter(map(type, records(path))) for path in forced.trace_files()]
     delays = sum(it[Delayed] for it in kinds)
     if not delays:
         raise NotReady(
@@ -40,8 +41,8 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
         )
     left_out = [it for it in audit.findings if it not in chosen]
     # A pipe can hide a rank's failure from the command's exit code.
-    rank_failed = any(it[Failed] or (it and not it[End]) for it in kinds)
-    return Forced(chosen, left_out, delays, run.exit_code or 0, rank_failed, audit.runtime)
+    failed = any(map(rank_failed, kinds))
+    return Forced(chosen, left_out, delays, run.exit_code or 0, failed, audit.runtime)
 
 
 def choose(audit: Audit) -> list[Finding]:

@@ -4,9 +4,8 @@ import re
 import signal
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 
-from coherence.audit.findings import Gap
+from coherence.audit.findings import Coverage, Gap
 from coherence.audit.folder import DEFAULT_RANKS, Run
 from coherence.audit.output import names
 from coherence.audit.replay import ranges
@@ -34,15 +33,15 @@ ENDINGS = {
 }
 
 
-def find(reports: Sequence[RankReport], run: Run) -> list[Gap]:
+def find(reports: Sequence[RankReport], run: Run, seen: Coverage) -> list[Gap]:
     return [
         *_failures(reports, run),
         *modules(reports),
         *traces(reports),
         *_ranks(reports, run),
-        *_calls(reports),
-        *_mpi(reports, run),
-        *_limits(reports),
+        *_calls(seen),
+        *_mpi(seen, run),
+        *_limits(seen),
     ]
 
 
@@ -67,7 +66,7 @@ def _failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
 
 
 def modules(reports: Sequence[RankReport]) -> Iterator[Gap]:
-    unseen = {_file(path): it for report in reports for path, it in report.unseen.items()}
+    unseen = {name: it for report in reports for name, it in report.unseen.items()}
     for name, it in sorted(unseen.items()):
         how, fix = _way_past(it)
         versionless = re.sub(r"\.so\..*", ".so", name)
@@ -133,17 +132,14 @@ def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
     return ranges.union(missing)
 
 
-def _calls(reports: Sequence[RankReport]) -> Iterator[Gap]:
-    made = sum((it.not_modelled for it in reports), Counter[str]())
-    for call in sorted(filter(MOVES_DATA.search, made)):
+def _calls(seen: Coverage) -> Iterator[Gap]:
+    for call in sorted(filter(MOVES_DATA.search, seen.not_modelled)):
         yield Gap(f"call:{call}", f"the bytes that {call} touches were not recorded", BY_HAND)
 
 
-def _mpi(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
-    if any(it.mpi_calls for it in reports):
-        return
-    size = max((it.start.job_size or 0 for it in reports if it.start), default=0)
-    if size > 1 or (not size and LAUNCHER.search(" ".join(run.command))):
+def _mpi(seen: Coverage, run: Run) -> Iterator[Gap]:
+    parallel = seen.job_size > 1 if seen.job_size else LAUNCHER.search(" ".join(run.command))
+    if parallel and not seen.mpi_calls:
         yield Gap(
             "no-mpi",
             "the command starts a parallel job, but no MPI call was seen",
@@ -152,11 +148,11 @@ def _mpi(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
         )
 
 
-def _limits(reports: Sequence[RankReport]) -> Iterator[Gap]:
-    if forgotten := sum(it.forgotten for it in reports):
+def _limits(seen: Coverage) -> Iterator[Gap]:
+    if forgotten := seen.forgotten:
         cause = f"the analysis dropped {forgotten:,} pending accesses, past its limit"
         yield Gap("pending-limit", cause, "audit a run with fewer calls between two waits")
-    if (refused := next((it.refused for it in reports if it.refused), None)) is not None:
+    if (refused := seen.watchpoints_refused) is not None:
         yield Gap(
             "watchpoints",
             f"the system refused hardware watchpoints ({refused}), so the CPU's own loads and "
@@ -164,10 +160,6 @@ def _limits(reports: Sequence[RankReport]) -> Iterator[Gap]:
             "ask for kernel.perf_event_paranoid at 2 or less, and run without a debugger; or check "
             "by hand where the CPU touches GPU or pinned memory, and accept this gap with --known",
         )
-
-
-def _file(path: str) -> str:
-    return PurePosixPath(path).name
 
 
 def _signal(number: int) -> str:

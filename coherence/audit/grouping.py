@@ -88,7 +88,7 @@ class Waits:
 def _instances(stacks: Stacks, kind: Kind) -> Iterator[tuple[object, int, int]]:
     for at, pair in stacks.as_sure:
         for earlier, later in pair.calls:
-            yield (kind, at, pair.earlier.queue), earlier, later
+            yield (kind, at, pair.earlier.stream), earlier, later
 
 
 def _order(stacks: Stacks) -> tuple[object, ...]:

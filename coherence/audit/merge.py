@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
 from pathlib import PurePosixPath
@@ -17,7 +17,6 @@ from coherence.audit.findings import (
     Finding,
     Frame,
     KernelSite,
-    Memory,
     Queue,
     Side,
     Verdict,
@@ -38,10 +37,9 @@ def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
     for report in reports:
         sites = {site for site, _ in report.launches}
         for pair in report.pairs:
-            sites |= {pair.earlier.site, pair.earlier.graph, pair.later.site, pair.later.graph}
-            sites |= {pair.earlier.host_function, pair.later.host_function}
-            sites |= {it.queue.site for it in (pair.earlier, pair.later) if it.queue}
-            sites.add(pair.bytes.allocation or 0 if pair.bytes else 0)
+            sites.add(pair.allocation)
+            for it in (pair.earlier, pair.later):
+                sites |= {it.site, it.graph, it.host_function, it.stream.site if it.stream else 0}
         if report.instances:  # a difference may show at any call
             sites |= report.sites.keys()
         for site in sites:
@@ -93,7 +91,7 @@ class Merger:
             allocated_bytes=max(it.allocated_bytes for it in reports),
             unwatched_bytes=max(it.unwatched_bytes for it in reports),
             not_modelled=dict(sum((it.not_modelled for it in reports), Counter[str]())),
-            unseen=sorted({PurePosixPath(path).name for it in reports for path in it.unseen}),
+            unseen=sorted({name for it in reports for name in it.unseen}),
             watchpoints=sum(it.watchpoints for it in reports),
             watchpoints_refused=next((it.refused for it in reports if it.refused), None),
             forgotten=sum(it.forgotten for it in reports),
@@ -111,16 +109,17 @@ class Merger:
         # One kernel that adds to a sum from several streams is one question, whoever launches it.
         one_sum = "atomics" in pair.doubts and first_line == second_line
         lines = str(first_line), str(second_line)
-        kernel = self.reports[at].kernels.get(pair.earlier.kernel) or None
+        kernel = self.reports[at].kernel(pair.earlier.kernel)
         frame = self.place(at, pair.earlier.site, kernel).frame
-        if frame and frame.function and not pair.later.queue:  # one function may pack each side
-            lines = f"{frame.function} {pair.earlier.queue and pair.earlier.queue.number}", lines[1]
+        if frame and frame.function and not pair.later.stream:  # one function may pack each side
+            stream = pair.earlier.stream
+            lines = f"{frame.function} {stream and stream.number}", lines[1]
         if pair.either_order and later < earlier:
             earlier, later = later, earlier
         return _digest(first_line + second_line if one_sum else earlier + later), lines
 
     def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
-        name = self.reports[at].kernels.get(kernel) or None
+        name = self.reports[at].kernel(kernel)
         calls = [(self.place(at, site, name), name)]
         calls += [(self.place(at, graph), None)] if graph else []
         whole = [(it.call, list(map(_line, places.own_frames(it, name)))) for it, name in calls]
@@ -132,19 +131,8 @@ class Merger:
         lead = next((it for it in group if verdict and it.id == verdict.pair), group[0])
         at, pair = lead.surest
         as_sure = [it for it in group if it.certainty == lead.certainty]
-        earlier, later = (
-            self._sides(lead, group, as_sure, attrgetter(side), index)
-            for index, side in enumerate(("earlier", "later"))
-        )
-        memory = None
-        if it := pair.bytes:
-            memory = Memory(
-                kind=it.kind,
-                size=it.size,
-                offset=it.offset,
-                allocation_size=it.allocation_size,
-                allocation=self.place(at, it.allocation) if it.allocation else None,
-            )
+        earlier, later = (self._sides([lead, *group], as_sure, index) for index in (0, 1))
+        allocation = self.place(at, pair.allocation) if pair.allocation else None
         times: dict[int, int] = {}
         for where, each in (found for stacks in as_sure for found in stacks.as_sure):
             rank = self.reports[where].rank
@@ -154,7 +142,7 @@ class Merger:
             certainty=verdict.certainty if verdict else lead.certainty,
             earlier=earlier[0],
             later=later[0],
-            memory=memory,
+            memory=pair.memory and replace(pair.memory, allocation=allocation),
             ranks=sorted(times),
             times=sum(times.values()),
             doubts=list(pair.doubts),
@@ -165,17 +153,13 @@ class Merger:
             experiment=verdict.experiment if verdict else None,
         )
 
-    def _sides(
-        self,
-        lead: Stacks,
-        group: Group,
-        as_sure: Group,
-        doer_of: Callable[[Pair], Doer],
-        index: int,
-    ) -> list[Side]:
-        """Each call stack once, and the lead's first. --force delays all that it stands for."""
+    def _sides(self, group: Group, as_sure: Group, index: int) -> list[Side]:
+        """The group's earlier (0) or later (1) calls, with each call stack once.
+
+        The first also gets the keys of all the call stacks that --force must delay."""
+        doer_of = attrgetter(("earlier", "later")[index])
         found: dict[str, Side] = {}
-        for at, pair in (it.surest for it in (lead, *group)):
+        for at, pair in (it.surest for it in group):
             doer = doer_of(pair)
             stack = str(self._calls(at, doer.site, doer.kernel, doer.graph)[0])
             if stack not in found:
@@ -187,9 +171,7 @@ class Merger:
         return sides
 
     def _side(self, at: int, doer: Doer, mode: Mode) -> Side:
-        report = self.reports[at]
-        kernel = report.kernels.get(doer.kernel) or None
-        queue = doer.queue
+        kernel, queue = self.reports[at].kernel(doer.kernel), doer.stream
         return Side(
             **asdict(self.place(at, doer.site, kernel)),
             action=doer.action,
@@ -207,7 +189,7 @@ class Merger:
         found: dict[tuple[str, str | None], KernelSite] = {}
         for at, report in enumerate(self.reports):
             for (site, number), launches in report.launches.items():
-                kernel = report.kernels.get(number) or None
+                kernel = report.kernel(number)
                 place = self.place(at, site, kernel)
                 new = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
                 it = found.setdefault((_digest(self._calls(at, site, number, 0)[0]), kernel), new)

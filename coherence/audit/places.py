@@ -37,13 +37,9 @@ def place(report: RankReport, symbols: Symbols, number: int, kernel: str | None 
 
 def is_own(frame: Frame, kernel: str | None) -> bool:
     """On the host, a kernel's name belongs to the stub that launches it."""
-    if (
-        _in_library(frame)
-        or NOT_OWN_FUNCTION.search(_bare(frame.function))
-        or _is_stub(frame, kernel)
-    ):
+    if _in_library(frame) or NOT_OWN_FUNCTION.search(_bare(frame.function)):
         return False
-    return not (frame.file and NOT_OWN_FILE.search(frame.file))
+    return not _is_stub(frame, kernel) and not NOT_OWN_FILE.search(frame.file or "")
 
 
 def _in_library(frame: Frame) -> bool:

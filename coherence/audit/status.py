@@ -1,9 +1,10 @@
 """What an audit leaves open, and the exit code for that."""
 
-from coherence.audit.findings import Audit, Certainty, Finding, Gap
-from coherence.errors import Exit
+from collections.abc import Collection
 
-NOT_REVERSIBLE = ("cpu", "free", "allocate", "set")
+from coherence.audit.findings import Audit, Certainty, Doubt, Finding, Gap, Outcome, Side
+from coherence.audit.replay.touches import Doer
+from coherence.errors import Exit
 
 
 def exit_code(audit: Audit) -> Exit:
@@ -33,12 +34,19 @@ def to_confirm(audit: Audit) -> list[Finding]:
     return [
         finding
         for finding in open_findings(audit, "possible")
-        if can_be_tested(finding)
+        if not untestable(finding.earlier, finding.later, finding.doubts)
         and (finding.experiment is None or finding.experiment.outcome == "no-runs")
     ]
 
 
-def can_be_tested(finding: Finding) -> bool:
-    """Kernels that use atomics may give other data in another order, and still be right."""
-    actions = finding.earlier.action, finding.later.action
-    return "atomics" not in finding.doubts and not any(it in NOT_REVERSIBLE for it in actions)
+def untestable(
+    earlier: Side | Doer, later: Side | Doer, doubts: Collection[Doubt]
+) -> Outcome | None:
+    """Why --confirm cannot settle this pair of calls, or None if it can try."""
+    actions = {earlier.action, later.action}
+    if "cpu" in actions:
+        return "cpu"
+    if "atomics" in doubts:  # they may rightly give other data in another order
+        return "atomics"
+    can_delay = (earlier.stream or later.stream) and not actions & {"free", "allocate", "set"}
+    return None if can_delay and "no-fence" not in doubts else "no-experiment"

@@ -75,11 +75,8 @@ def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
         file = os.stat(module.path)
     except (OSError, ValueError):
         return {}
-    if (
-        not offsets
-        or not tool
-        or (file.st_size, int(file.st_mtime)) != (module.size, module.changed)
-    ):
+    rebuilt = (file.st_size, int(file.st_mtime)) != (module.size, module.changed)
+    if rebuilt or not offsets or not tool:
         return {}
     done = subprocess.run(
         [tool, "-a", "-f", "-i", "-C", "-e", module.path],
@@ -87,17 +84,15 @@ def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
         capture_output=True,
     )
     blocks = re.split(r"^0x[0-9a-f]+\n", text(done.stdout), flags=re.MULTILINE)[1:]
-    return {
-        offset: _lines(block.split("\n")) for offset, block in zip(offsets, blocks, strict=False)
-    }
+    return dict(zip(offsets, map(_lines, blocks), strict=False))
 
 
-def _lines(said: list[str]) -> list[Line]:
+def _lines(block: str) -> list[Line]:
+    said = block.split("\n")
     found: list[Line] = []
     for function, place in zip(said[::2], said[1::2], strict=False):
         name = "" if function == "??" else function
         where = re.fullmatch(r"(.+):([1-9]\d*)( \(discriminator \d+\))?", place)
-        found.append(
-            (name, os.path.normpath(where[1]), int(where[2])) if where else (name, None, None)
-        )
+        file, line = (os.path.normpath(where[1]), int(where[2])) if where else (None, None)
+        found.append((name, file, line))
     return found

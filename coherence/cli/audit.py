@@ -30,7 +30,6 @@ from coherence.audit.confirm.session import DEFAULT_RUNS, Session
 from coherence.audit.findings import Audit
 from coherence.audit.folder import Folder, with_checksum
 from coherence.audit.force import force
-from coherence.audit.known import mark_known
 from coherence.audit.output import cases, page, terminal
 from coherence.audit.output.next_step import Paths
 from coherence.audit.write_known import write_known
@@ -162,9 +161,9 @@ def _audit(args: argparse.Namespace) -> int:
             check_writable(args.write_known)
         if command:
             launch.record(command, folder, settings, check_claim)
-        audit = analyse(source, args.api).judged(known)
+        audit, remarks = analyse(source, args.api).judged(known)
         check_claim()
-        return _conclude(audit, known, Paths(folder, args.known, args.write_known))
+        return _conclude(audit, remarks, Paths(folder, args.known, args.write_known))
 
 
 def _confirm(
@@ -176,7 +175,7 @@ def _confirm(
         if args.write_known:
             check_writable(args.write_known)
         analysis = analyse(folder, contract, Planner)
-        audit = analysis.judged(known)
+        audit, _ = analysis.judged(known)
         # A finding that was already tried is repeated only if no other is left.
         wanted = status.to_confirm(audit) or status.open_findings(audit, "possible")
         wanted += (it for it in status.open_findings(audit, "possible") if not it.experiment)
@@ -184,13 +183,12 @@ def _confirm(
         settings = replace(settings, ranks=analysis.run.ranks)
         whole = session.confirm(command, settings, args.runs or DEFAULT_RUNS, args.overwrite)
         check_claim()
-        code = _conclude(analysis.audit(), known, Paths(folder, args.known, args.write_known))
+        code = _conclude(*analysis.judged(known), Paths(folder, args.known, args.write_known))
     return code if whole else INTERRUPTED
 
 
-def _conclude(audit: Audit, known: Known, paths: Paths) -> Exit:
-    """Marks what is known, saves the files, and prints. The caller has claimed the folder."""
-    remarks = mark_known(audit, known)
+def _conclude(audit: Audit, remarks: list[str], paths: Paths) -> Exit:
+    """Saves the files, and prints. The caller has claimed the folder."""
     try:
         remarks += _save(audit, paths)
         if paths.write_known:

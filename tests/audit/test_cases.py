@@ -40,7 +40,6 @@ def shapes():
         yield kernel(mode)
         yield made_up.cpu(mode)
         yield side("fwrite" if mode == "read" else "fread", "file", mode)
-        yield side("hipLaunchHostFunc", "cpu", mode, blocking=False, stream=ONE)
         yield side("MPI_Put", "one-sided", mode, blocking=False)
         yield side("ncclSend", "rccl", mode, blocking=False, stream=ONE)
         yield side("ncclAllReduce", "rccl", mode, blocking=False, stream=ONE)

@@ -201,7 +201,7 @@ def test_an_accepted_race_does_not_accept_a_possible_that_joins_it(tmp_path):
             t.launch(s, b, at=2)
         t.send(a, at=3)
         t.receive(b, at=4)
-        mark_known(found := t.analysis(tmp_path).judged(known), known)
+        found, _ = t.analysis(tmp_path).judged(known)
         return found
 
     (race,) = judged(False, Known()).findings

@@ -55,9 +55,7 @@ class Instances:
     """Those of one pair on one rank."""
 
     chosen: list[Instance] = field(default_factory=list)
-    allocations: set[str] = field(
-        default_factory=set
-    )  # that the held work can reach, by their sites
+    allocations: set[str] = field(default_factory=set)  # that the held work can reach
     written: set[str] = field(default_factory=set)  # of those, what its kernels were seen to write
     large: set[str] = field(default_factory=set)  # those that samples watch only in part
     complete: bool = True  # False if some cannot be reversed at all

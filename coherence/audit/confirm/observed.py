@@ -12,7 +12,7 @@ from coherence.audit.confirm.plan import CallId
 from coherence.audit.replay import ranges
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.trace import records as r
-from coherence.audit.trace.read import records
+from coherence.audit.trace.read import rank_failed, records
 
 Kind = Literal["sent", "received", "overwritten", "memory"]
 
@@ -64,13 +64,10 @@ class Rank:
     def repeats(self, it: Instance) -> bool:
         """Whether this run made that instance's calls on the same buffers, in the same order."""
         held, other = (self.moments.get(each.call) for each in (it.held, it.other))
-        if (
-            not held
-            or not other
-            or (held.buffers, other.buffers) != (it.held.buffers, it.other.buffers)
-        ):
+        if not held or not other:
             return False
-        return (held < other) == (it.held < it.other)
+        same_buffers = (held.buffers, other.buffers) == (it.held.buffers, it.other.buffers)
+        return same_buffers and (held < other) == (it.held < it.other)
 
     def changed(self, call: CallId) -> bool:
         """If it started several receives, each of them."""
@@ -86,8 +83,9 @@ class Rank:
     def read(self, path: Path, holds: dict[CallId, int]) -> None:
         """`holds` gives the reversal that begins at a call."""
         sites: dict[int, r.Site] = {}
-        reversal, ended, failed = -1, False, False
+        reversal, seen = -1, set[type]()
         for record, counted in counted_calls(records(path), sites):
+            seen.add(type(record))
             if counted:
                 self.calls[counted.call.site] += 1
                 self.moments[counted.call] = counted
@@ -111,10 +109,8 @@ class Rank:
             elif isinstance(record, r.Spoilt):
                 self.spoilt.add(record.why)
             elif isinstance(record, r.End):
-                ended = True
                 self.spoilt |= {record.why} - {"exit"}
-            failed |= isinstance(record, r.Failed)
-        self.failed = failed or not ended
+        self.failed = rank_failed(seen)
 
 
 @dataclass

@@ -33,7 +33,5 @@ class Row(NamedTuple):
 
 
 def write(folder: Path, rank: int, rows: Iterable[Row]) -> None:
-    words = (
-        (call.thread, int(call.site, 16), call.nth, *rest) for call, *rest in dict.fromkeys(rows)
-    )
+    words = [(it.thread, int(it.site, 16), it.nth, *rest) for it, *rest in dict.fromkeys(rows)]
     (folder / f"plan-{rank}").write_bytes(b"".join(struct.pack("<5Q", *it) for it in words))

@@ -81,9 +81,8 @@ class Planner(Replay):
                 self.report.exposed.add(self._key(self.memory.find(record.start).site))
             yield record
             if self._waiting:
-                self._waiting = [
-                    it for it in self._waiting if self._extend(*it, moved=bool(moment))
-                ]
+                moved = bool(moment)
+                self._waiting = [it for it in self._waiting if self._extend(*it, moved)]
 
     def _count_exchanges(self, record: r.Record) -> None:
         """An exchange is the sends that follow some GPU work."""
@@ -121,9 +120,7 @@ class Planner(Replay):
         if it.how == "receive" and moved and not known and self._now.call.thread == thread:
             it.end = self._now
             if self._recent and hold.seen_by(self._recent[-1].use.before) != UNKNOWN:
-                self._note_allocations(
-                    self._found[pair], self._progress[pair], [self._recent[-1].step]
-                )
+                self._note_allocations(pair, [self._recent[-1].step])
             it.sends_first = self._last_send >= min(it.hold, it.other).position
             it.awaited = max(it.awaited, last_done(host.clock, hold.actor.lane))
         return True
@@ -139,7 +136,7 @@ class Planner(Replay):
         # The CPU's access cannot be planned, but another pair's reversal may include it.
         if not first or (first.moment == second.moment and new.doer.action != "cpu"):
             return
-        self._note_allocations(found, progress, [first.step, second.step])
+        self._note_allocations(pair, [first.step, second.step])
         kernels = (it for it in (old, new) if isinstance(it, Reach))
         found.written |= {self._key(each.site) for it in kernels for each in it.writes.regions}
         if not progress.recent or progress.recent[-1] != self._now.position:
@@ -149,7 +146,7 @@ class Planner(Replay):
         instance, hold = self._instance(first, second, old, new, progress)
         (found.chosen if _is_chosen(progress.count) else progress.latest).append(instance)
         if _is_chosen(progress.count):
-            self._note_allocations(found, progress, self._behind(hold))
+            self._note_allocations(pair, self._behind(hold))
         request = first.request or second.request
         if request and instance.how != "call":
             self._waiting.append((instance, hold, request, pair))
@@ -183,24 +180,16 @@ class Planner(Replay):
         if first.request:  # the GPU's work is the later call, and is held until the request is done
             hold, held, other, passing = second, second, first, old
         else:
-            hold, held, other, passing = (
-                self._earliest(old, first, second, progress),
-                first,
-                second,
-                new,
-            )
+            hold = self._earliest(old, first, second, progress)
+            held, other, passing = first, second, new
         how: How = "call"
         if other.request and (passing.mode == "write" or other is first):
             how = "receive" if passing.mode == "write" else "send"
-        transfers = ((it, each) for it, each in ((old, first), (new, second)))
-        transfer = next(
-            (
-                (each.moment.call, self._buffer(it))
-                for it, each in transfers
-                if isinstance(it, Exact)
-            ),
-            None,
-        )
+        transfer = None
+        if isinstance(old, Exact):
+            transfer = first.moment.call, self._buffer(old)
+        elif isinstance(new, Exact):
+            transfer = second.moment.call, self._buffer(new)
         lane = hold.use.actor.lane
         clock = second.use.issued if first.request else second.use.before
         awaited = last_done(clock, lane)
@@ -220,9 +209,8 @@ class Planner(Replay):
                 found = it
         return found
 
-    def _note_allocations(
-        self, found: Instances, progress: Progress, steps: Iterable[Step]
-    ) -> None:
+    def _note_allocations(self, pair: Pair, steps: Iterable[Step]) -> None:
+        found, progress = self._found[pair], self._progress[pair]
         for touch in {touch for step in steps for touch, _ in step.touches} - progress.steps:
             progress.steps.add(touch)
             for region in (it for it in touch.regions if it.site):

@@ -77,9 +77,7 @@ def _likelihood(item: Item, first: Difference, changed: set[str]) -> tuple[objec
     if where.kind == "memory":
         fits = (not buffer or buffer.mode == "write"), bool(changed & trial.instances.written)
     else:
-        fits = (
-            call == where.call,
-            bool(buffer and (buffer.mode == "read") == (where.kind == "sent")),
-        )
+        same_direction = bool(buffer and (buffer.mode == "read") == (where.kind == "sent"))
+        fits = call == where.call, same_direction
     span = max(it.held, it.other).position - it.held.position
     return -sum(fits), grade(trial.pair.doubts), span, -it.held.position

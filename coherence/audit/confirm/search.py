@@ -52,9 +52,8 @@ class Search:
         self.unexplained: set[str] = set()  # findings that were reversed at a stray difference
         self._in_order: dict[int, list[Row]] = defaultdict(list)
         self._to_blame: dict[str, tuple[Verdict, list[list[Item]]]] = {}
-        offsets = {
-            name: at for at, name in enumerate(dict.fromkeys(it.stacks for it in open_trials))
-        }
+        pairs = list(dict.fromkeys(it.stacks for it in open_trials))
+        offsets = {name: at for at, name in enumerate(pairs)}
         for trial in open_trials:
             trial.add_own_gates(offsets[trial.stacks])
             self._in_order[trial.rank] += trial.baseline_rows()
@@ -98,10 +97,7 @@ class Search:
     def _round(self, planned: Schedule) -> None:
         result = self._reverse(planned)
         if result.differs:  # the control comes after it, so that a clock is seen to be noise
-            control = {
-                rank: [it for it in each if it.action is Action.DIGEST]
-                for rank, each in self._in_order.items()
-            }
+            control = {rank: _digests_only(each) for rank, each in self._in_order.items()}
             again = self.runs.run("the first order again", control, self._limit({}))
             self.noise.learn(again, self.baseline)
             result = self._compare(planned, result.run)
@@ -279,6 +275,10 @@ class Search:
     def _settle_all(self, names: Iterable[str], outcome: Outcome) -> None:
         for name in names:
             self._settle(name, outcome)
+
+
+def _digests_only(plan: list[Row]) -> list[Row]:
+    return [it for it in plan if it.action is Action.DIGEST]
 
 
 def _includes(item: Item, trial: Trial) -> bool:

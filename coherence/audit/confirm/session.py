@@ -57,7 +57,7 @@ class Session:
         if not self.open:
             _say("No open finding can be tested, so the application is not run.")
             return True
-        folder = self.folder.experiments
+        folder = Folder(self.folder.path / "confirm")
         _say(
             f"To test {count(len({it.finding for it in self.open}), 'possible race')}, the "
             f"application runs up to {count(most_runs, 'time')}. Some of these runs may compute "
@@ -157,17 +157,16 @@ class Session:
         for at, report in enumerate(self.analysis.reports):
             for site in report.sites.values() if report.rank == rank else ():
                 if site.key == key:
-                    return (
-                        f"{site.call} at {names.where(self.analysis.merger.place(at, site.number))}"
-                    )
+                    place = self.analysis.merger.place(at, site.number)
+                    return f"{site.call} at {names.where(place)}"
         return "a line that the audit did not reach"
 
 
 def _unstable(report: RankReport) -> Iterator[str]:
     yield from report.exposed
     for pair in report.pairs:
-        if "atomics" in pair.doubts and pair.bytes:
-            yield report.site(pair.bytes.allocation or 0).key
+        if "atomics" in pair.doubts and pair.memory:
+            yield report.site(pair.allocation).key
 
 
 def _was_written(path: str, before: int) -> bool:

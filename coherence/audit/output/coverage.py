@@ -82,12 +82,9 @@ def site(kernel: KernelSite) -> str:
 
 def _ranks(seen: Coverage) -> Fact:
     traced, calls = names.ranks(seen.ranks), count(seen.calls, "call")
-    if seen.job_size is None:
-        return Fact(
-            "traced", f"{traced}, in a job of unknown size; {calls}", partial=not seen.calls
-        )
-    partial = len(seen.ranks) < seen.job_size or not seen.calls
-    return Fact("traced", f"{traced} of {seen.job_size:,}; {calls}", partial=partial)
+    job = ", in a job of unknown size" if seen.job_size is None else f" of {seen.job_size:,}"
+    partial = len(seen.ranks) < (seen.job_size or 0) or not seen.calls
+    return Fact("traced", f"{traced}{job}; {calls}", partial=partial)
 
 
 def _kernels(seen: Coverage) -> Fact:

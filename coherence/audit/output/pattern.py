@@ -3,13 +3,12 @@
 No text of the application's gets into the code: only numbers, and words from this file.
 """
 
-from coherence.audit.findings import Finding, Memory, Queue, Side
+from coherence.audit.findings import MPI_ACTIONS, Finding, Memory, Queue, Side
 from coherence.audit.output.extent import extent
 from coherence.audit.output.fixes import in_one_graph
 from coherence.program.handles import STREAMS
 from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY, MEMORY
 
-MPI = ("send", "receive", "collective", "one-sided")
 SMALLEST_EXCHANGE = 64  # a word for each of a ring's 16 ranks
 NULL = Queue("null", 0, 0)
 # For each disputed rule that a blocking call sets off: its action, and the kinds of memory that it
@@ -142,13 +141,9 @@ class Pattern:
 
     def _call(self, side: Side, name: str) -> list[str]:
         if side.action == "file":
-            self.notes.append(
-                f"An access by the CPU stands for the {name} call, which uses a file."
-            )
-        if side.action in MPI:
+            self.notes.append(f"The {name} call uses a file. A CPU access replaces it here.")
+        if side.action in MPI_ACTIONS:
             return [self._mpi(side, name)]
-        if side.action == "cpu" and side.stream:
-            return [f"p.host_function({self._stream(name)}, {_use(side)}=buf)"]
         if side.action in ("cpu", "file"):
             return [f"p.host_{_use(side)}(buf)"]
         if side.action in ("free", "allocate"):
@@ -156,8 +151,6 @@ class Pattern:
         if side.action == "rccl":
             step = "sendrecv" if side.call.endswith(("Send", "Recv")) else "allreduce"
             return [f"p.{step}({_send_and_receive(side)}, {self._stream(name)})"]
-        if side.action == "set":
-            raise NoCase("a descriptor's attribute has no bytes in a case")
         if side.action != "kernel" and side.blocking:
             if (side.stream or NULL).kind == "null" and self._on_home(side):
                 return [self._work(side, name, None)]
@@ -178,9 +171,8 @@ class Pattern:
         axis = f"{name}_{'to' if side.mode == 'read' else 'from'}"
         self.axes[axis] = [_known(side.other_memory or "device")]
         other = f"p.alloc({axis}, size)"
-        return (
-            f"p.memcpy({other}, buf{on})" if side.mode == "read" else f"p.memcpy(buf, {other}{on})"
-        )
+        buffers = f"{other}, buf" if side.mode == "read" else f"buf, {other}"
+        return f"p.memcpy({buffers}{on})"
 
     def _lifetime(self, side: Side, name: str) -> list[str]:
         if self._kind != "pool":
@@ -198,27 +190,20 @@ class Pattern:
             ]
         # The damage shows when the memory's next owner writes it.
         if stream:
-            return [
-                f"p.free(whole, {stream})",
-                f"p.kernel({stream}, write=p.reuse(whole, {stream}))",
-            ]
-        return [
-            "p.free(whole)",
-            'owner = p.stream("nonblocking")',
-            "p.kernel(owner, write=p.reuse(whole, owner))",
-        ]
+            reuse = f"p.kernel({stream}, write=p.reuse(whole, {stream}))"
+            return [f"p.free(whole, {stream})", reuse]
+        reuse = "p.kernel(owner, write=p.reuse(whole, owner))"
+        return ["p.free(whole)", 'owner = p.stream("nonblocking")', reuse]
 
     def _mpi(self, side: Side, name: str) -> str:
         # A case's threads make no MPI call. An open request is in flight just as such a call is.
         posted = not side.blocking or (name == "first" and "threads" in self.finding.doubts)
         if side.action == "one-sided":
             call, posted = f"{'put' if side.mode == 'read' else 'get'}(buf)", True
+        elif side.action == "collective":
+            call = "i" * posted + self._collective(side, posted)
         else:
-            if side.action == "collective":
-                call = self._collective(side, posted)
-            else:
-                call = "send(buf)" if side.action == "send" else "recv(buf)"
-            call = f"i{call}" if posted else call
+            call = "i" * posted + ("send(buf)" if side.action == "send" else "recv(buf)")
         if not posted:
             return f"p.{call}"
         self._waits.append(f"p.wait({name}_request)")
@@ -299,11 +284,7 @@ class Pattern:
         if (self.finding.earlier.stream or NULL).kind != "nonblocking":
             return [call]
         # The null stream knows of such a stream's work only through an event.
-        return [
-            'linked = p.stream("blocking")',
-            "p.wait_event(linked, p.record(first))",
-            call,
-        ]
+        return ['linked = p.stream("blocking")', "p.wait_event(linked, p.record(first))", call]
 
     def _scratch(self, kind: str) -> str:
         self.axes["scratch"] = [kind]

@@ -31,10 +31,9 @@ def text(audit: Audit, paths: Paths = UNNAMED, remarks: Sequence[str] = ()) -> s
 
     blocks = first(MOST_IN_FULL, status.of_certainty(audit, "race"), _in_full, "race")
     possible = status.open_findings(audit, "possible")
-    if status.open_findings(audit, "race"):
-        blocks += first(MOST_BRIEF, possible, _brief, "possible race")
-    else:
-        blocks += first(MOST_IN_FULL, possible, _in_full, "possible race")
+    has_races = status.open_findings(audit, "race")
+    most, show = (MOST_BRIEF, _brief) if has_races else (MOST_IN_FULL, _in_full)
+    blocks += first(most, possible, show, "possible race")
     blocks += first(MOST_GAPS, sorted(audit.gaps, key=lambda gap: gap.accepted), _gap, "gap")
     accepted = [it for it in status.of_certainty(audit, "possible") if it.accepted]
     blocks += [

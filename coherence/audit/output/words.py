@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from coherence.audit.findings import Audit, Finding, Gap, Memory, Side
+from coherence.audit.findings import MPI_ACTIONS, Audit, Finding, Gap, Memory, Side
 from coherence.audit.output import names
 from coherence.audit.output.reasons import DOUBTS, OUTCOMES
 from coherence.report.words import count
@@ -20,7 +20,6 @@ _KERNEL_DOUBTS = {
     "read": {"kernel-reads", "unmeasured"},
     "write": {"unmeasured", "varies", "other-writer"},
 }
-_MPI = ("send", "receive", "collective", "one-sided")
 
 
 class Line(NamedTuple):
@@ -54,9 +53,8 @@ def lines(finding: Finding) -> list[Line]:
     streams = {it.stream: it.stream_created for it in (finding.earlier, finding.later)}
     for stream, created in streams.items():
         if stream and created:
-            found.append(
-                Line(names.where(created), f"{created.call} created {names.stream(stream)}")
-            )
+            what = f"{created.call} created {names.stream(stream)}"
+            found.append(Line(names.where(created), what))
     memory = finding.memory
     if memory and memory.allocation:
         what = f"{memory.allocation.call} allocated them: {_position(memory)}"
@@ -182,7 +180,7 @@ def _is_unsure(side: Side, finding: Finding) -> bool:
         return not _KERNEL_DOUBTS.get(side.mode, set()).isdisjoint(finding.doubts)
     if side.action == "cpu":
         return "string" in finding.doubts
-    return side.action in _MPI and "datatype" in finding.doubts
+    return side.action in MPI_ACTIONS and "datatype" in finding.doubts
 
 
 def _deed(side: Side, finding: Finding) -> str:

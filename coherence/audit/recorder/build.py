@@ -33,13 +33,8 @@ FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CX
 
 def recorder() -> Path:
     text = source()
-    parts = [
-        text,
-        *FLAGS,
-        *LINK,
-        *MOVED.values(),
-        *(path.read_text() for path in sorted(CPP.iterdir())),
-    ]
+    headers = (path.read_text() for path in sorted(CPP.iterdir()))
+    parts = [text, *FLAGS, *LINK, *MOVED.values(), *headers]
     parts += [platform.machine(), *platform.libc_ver(), os.environ.get("CXX", "")]
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coherence"
@@ -48,7 +43,7 @@ def recorder() -> Path:
         try:
             cache.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cache) as folder:
-                compile_to(Path(folder), text).replace(library)
+                _compile(Path(folder), text).replace(library)
         except OSError as error:
             raise NotReady(
                 f"cannot keep the recorder in {cache}: {error.strerror}.",
@@ -57,18 +52,17 @@ def recorder() -> Path:
     return library
 
 
-def compile_to(folder: Path, text: str, flags: tuple[str, ...] = ()) -> Path:
+def _compile(folder: Path, text: str) -> Path:
     compiler = _compiler()
     print(f"Compiling the recorder with {compiler[0]}, once.", file=sys.stderr, flush=True)
     main, compiled, library = (folder / f"recorder.{suffix}" for suffix in ("cpp", "o", "so"))
     main.write_text(text)
-    _check(_run(*compiler, *FLAGS, *flags, f"-I{CPP}", "-c", main, "-o", compiled))
+    _check(_run(*compiler, *FLAGS, f"-I{CPP}", "-c", main, "-o", compiled))
     for name, functions in MOVED.items():
         stub = folder / f"{name}.cpp"
         stub.write_text("".join(f'extern "C" void {it}() {{}}\n' for it in functions.split()))
-        _check(
-            _run(*compiler, *LINK, "-nostdlib", f"-Wl,-soname,{name}", stub, "-o", folder / name)
-        )
+        soname = f"-Wl,-soname,{name}"
+        _check(_run(*compiler, *LINK, "-nostdlib", soname, stub, "-o", folder / name))
     (script := folder / "exports").write_text(exports())
     link = [*compiler, *FLAGS, *LINK, "-Xlinker", f"--version-script={script}", str(compiled)]
     link += [*(str(folder / name) for name in MOVED), "-o", str(library)]

@@ -59,9 +59,8 @@ class ByRegion:
                 if it.start >= stop or it.stop <= start:
                     continue
                 with_kernel = TOP in (stop, it.stop) and region.site is not None
-                for old, use, at in islice(
-                    reversed(it.entries.values()), most if with_kernel else None
-                ):
+                latest = islice(reversed(it.entries.values()), most if with_kernel else None)
+                for old, use, at in latest:
                     if at <= settled:
                         break
                     yield old, use

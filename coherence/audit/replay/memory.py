@@ -39,14 +39,8 @@ class AddressSpace:
 
     def allocate(self, call: Allocate) -> tuple[Region, list[Region]]:
         """Also gives the regions in its place, whose free was not seen."""
-        region = Region(
-            call.start,
-            call.start + max(call.size, 1),
-            call.kind,
-            call.device,
-            call.site,
-            call.symbol,
-        )
+        stop = call.start + max(call.size, 1)
+        region = Region(call.start, stop, call.kind, call.device, call.site, call.symbol)
         stale = [old for old, _ in self.split((region.start, region.stop)) if old is not self.rest]
         for old in stale:
             self.free(old)

@@ -75,11 +75,8 @@ def _two_kernels(old: Reach, new: Reach) -> Overlap:
     for region in regions:
         if shared := _written_by_both(old, new, region):
             return Overlap(region, shared, ("write", "write"), ("atomics",))
-    writers: list[tuple[Reach, tuple[Mode, Mode]]] = [
-        (old, ("write", "read")),
-        (new, ("read", "write")),
-    ]
-    for writer, modes in writers:
+    for writer in (old, new):
+        modes: tuple[Mode, Mode] = ("write", "read") if writer is old else ("read", "write")
         for region in regions:
             if written := _changed(writer, region):
                 return Overlap(region, written, modes, ("kernel-reads",))

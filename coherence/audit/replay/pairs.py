@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
-from coherence.audit.findings import Certainty, Doubt, Outcome
+from coherence.audit import status
+from coherence.audit.findings import Certainty, Doubt, Memory, Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.flags import Flags
 from coherence.audit.replay.overlap import Overlap, grade, may_meet, overlap, points_into
@@ -28,20 +28,13 @@ MOST_MEETINGS = 64  # of a pair, beside those with a sample
 MOST_CALLS = 8
 
 
-class Bytes(NamedTuple):
-    kind: str
-    size: int
-    offset: int
-    allocation_size: int | None
-    allocation: int | None  # its site
-
-
 @dataclass(eq=False, slots=True)
 class Pair:
     earlier: Doer
     later: Doer
     modes: tuple[Mode, Mode] = ("write", "read")
-    bytes: Bytes | None = None  # None for a descriptor
+    memory: Memory | None = None  # None for a descriptor
+    allocation: int = 0  # the site that allocated it
     doubts: tuple[Doubt, ...] = ()
     rule: Rule | None = None
     times: int = 0
@@ -56,16 +49,7 @@ class Pair:
 
     @property
     def untestable(self) -> Outcome | None:
-        """Why no experiment can settle it."""
-        actions = {self.earlier.action, self.later.action}
-        if "cpu" in actions:
-            return "cpu"
-        if "atomics" in self.doubts:
-            return "atomics"
-        on_gpu = self.earlier.is_work or self.later.is_work
-        if not on_gpu or actions & {"free", "allocate", "set"} or "no-fence" in self.doubts:
-            return "no-experiment"
-        return None
+        return status.untestable(self.earlier, self.later, self.doubts)
 
 
 @dataclass(slots=True)
@@ -128,13 +112,14 @@ class Pairs:
         pair = case.pair
         found, old, new = _surest(case.meetings)
         pair.earlier, pair.later, pair.modes = old.doer, new.doer, found.modes
-        pair.bytes, pair.doubts = _bytes(old, new, found), found.doubts + pair.doubts
+        pair.memory, pair.allocation = _memory(old, new, found), found.region.site or 0
+        pair.doubts = found.doubts + pair.doubts
         pair.doubts += tuple(it for it in _own_doubts(old, new) if it not in pair.doubts)
         in_mailbox = new.doer.action == "cpu" and self.flags.is_polled(found.region)
         if in_mailbox or any(map(self.flags.may_poll, case.readers)):
             pair.doubts += ("flag",)
         # The driver can wait for GPU work. A module that is bound directly can also call MPI.
-        could_wait = pair.earlier.queue is not None or self.unseen_since < 0
+        could_wait = pair.earlier.stream is not None or self.unseen_since < 0
         if could_wait and pair.calls[0][1] > self.unseen_since:
             pair.doubts += ("unseen-wait",)
 
@@ -198,7 +183,7 @@ def _points_into(old: Touch, new: Touch) -> bool:
     return isinstance(kernel, Reach) and isinstance(other, Exact) and points_into(kernel, other)
 
 
-def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:
+def _memory(old: Touch, new: Touch, found: Overlap) -> Memory:
     region, shared = found.region, found.bytes
     exact = [it for it in (old, new) if isinstance(it, Exact) and it.doer.action != "cpu"]
     if "cpu" in (old.doer.action, new.doer.action):
@@ -215,5 +200,5 @@ def _bytes(old: Touch, new: Touch, found: Overlap) -> Bytes:
         start, stop = max(start - start % WORD, low), min(stop + -stop % WORD, high)
         size = stop - start
     if region.site is None:
-        return Bytes(exact[0].kind if exact else old.kind, size, 0, None, None)
-    return Bytes(region.kind, size, start - region.start, region.stop - region.start, region.site)
+        return Memory(exact[0].kind if exact else old.kind, size, 0, None, None)
+    return Memory(region.kind, size, start - region.start, region.stop - region.start, None)

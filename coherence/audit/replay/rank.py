@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
 from coherence.audit.replay.descriptors import Descriptors
-from coherence.audit.replay.host_functions import HostFunction
 from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.pending import Pending
@@ -17,7 +16,7 @@ from coherence.audit.replay.queues import Graph, Live, Queues
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
 from coherence.audit.replay.steps import Steps
-from coherence.audit.replay.threads import Threads
+from coherence.audit.replay.threads import HostFunction, Threads
 from coherence.audit.replay.touches import Doer, Exact, Reach, Step, Touch, step
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r

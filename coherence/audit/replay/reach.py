@@ -29,10 +29,8 @@ class Pointers:
             for start, stop in before:
                 if span[0] <= start and stop <= span[1]:
                     del tables[start, stop]
-        tables[span] = {
-            *map(self.memory.find, call.pointers),
-            *self.memory.live(tables.get(span, ())),
-        }
+        kept = self.memory.live(tables.get(span, ()))
+        tables[span] = {*map(self.memory.find, call.pointers), *kept}
         self.version += tables != before
 
     def freed(self, region: Region) -> None:

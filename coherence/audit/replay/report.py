@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from coherence.audit.confirm.instances import Instances
 from coherence.audit.confirm.plan import Row
@@ -27,7 +27,7 @@ class RankReport:
     launches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by site and kernel
     samples: Counter[tuple[int, int]] = field(default_factory=Counter)
     not_modelled: Counter[str] = field(default_factory=Counter)
-    unseen: dict[str, Unseen] = field(default_factory=dict)  # by the module's path
+    unseen: dict[str, Unseen] = field(default_factory=dict)  # by the module's file name
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
@@ -57,7 +57,7 @@ class RankReport:
             case r.Kernel(number, name):
                 self.kernels[number] = text(name)
             case r.Unseen(module):
-                self.unseen.setdefault(text(module), record)
+                self.unseen.setdefault(PurePosixPath(text(module)).name, record)
             case r.UnknownMpi(library):
                 self.unknown_mpi = text(library)
             case r.Refused(reason):
@@ -68,6 +68,9 @@ class RankReport:
                 self.start = record
             case r.End():
                 self.end = record
+
+    def kernel(self, number: int) -> str | None:
+        return self.kernels.get(number) or None
 
     def site(self, number: int) -> Site:
         """The recorder defines each before its use, so only a forged trace lacks one."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from coherence.audit.replay import ranges
 from coherence.audit.replay.memory import Region
@@ -60,14 +61,8 @@ class Requests:
 
     def open_to_others(self) -> Ranges:
         """A network card can fill a receive's buffer with no MPI call in progress."""
-        every = (
-            it
-            for table in (self._by_handle, self._by_window)
-            for each in table.values()
-            for it in each
-        )
-        exposed = (part for each in self._exposed.values() for part in each)
-        return ranges.union([*_written(every), *exposed])
+        every = chain(*self._by_handle.values(), *self._by_window.values())
+        return ranges.union([*_written(every), *chain(*self._exposed.values())])
 
     def _close(self, it: Open) -> Request:
         for table, key in ((self._by_handle, it.call.request), (self._by_window, it.call.window)):

@@ -2,13 +2,32 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from coherence.audit.replay.host_functions import HostFunction
+from coherence.audit.replay.touches import Exact, Touch
 from coherence.audit.trace.records import Acquire, Release
+from coherence.oracle.agents import Agent, Use
+from coherence.oracle.clocks import Lane
 from coherence.oracle.disputes import DisputingEngine
 
 MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair `possible`.
 ENDED = -1  # all such threads count as one
+
+
+@dataclass(frozen=True, slots=True)
+class HostFunction:
+    """It runs on one of the runtime's threads, but its accesses are ordered in its stream."""
+
+    site: int
+    call: int  # of its launch
+    launcher: Agent
+    lane: Lane  # of its stream
+
+    def adopt(self, touch: Touch, use: Use) -> tuple[Touch, Use]:
+        """The host may have run far ahead, so the access counts as made by the launch."""
+        assert isinstance(touch, Exact)
+        use.call, use.host, use.epochs[self.lane] = self.call, self.launcher, self.call
+        return replace(touch, doer=touch.doer._replace(host_function=self.site)), use
 
 
 class Threads:

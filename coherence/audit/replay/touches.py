@@ -21,7 +21,7 @@ class Doer(NamedTuple):
     site: int
     action: Action
     blocking: bool = True
-    queue: Created | None = None
+    stream: Created | None = None
     kernel: int = 0
     other_memory: str | None = None
     graph: int = 0  # the site of the launch, for a graph's node
@@ -30,7 +30,7 @@ class Doer(NamedTuple):
     @property
     def is_work(self) -> bool:
         """A gate in its stream can hold it back."""
-        return self.queue is not None and self.action not in ("allocate", "free")
+        return self.stream is not None and self.action not in ("allocate", "free")
 
 
 @dataclass(eq=False, slots=True)

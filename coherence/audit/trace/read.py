@@ -15,13 +15,13 @@ behind it is damage.
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from coherence.audit.trace.records import FORMAT, HEADER, MAGIC, End, Record, Start
+from coherence.audit.trace.records import FORMAT, HEADER, MAGIC, End, Failed, Record, Start
 from coherence.errors import InputError
 
 CHUNK = 1 << 20
@@ -29,16 +29,6 @@ LONGEST_RECORD = 1 << 26
 REPEATABLE = 1 << 31
 _FRAME = struct.Struct("<II")
 _RECORDS = msgspec.msgpack.Decoder(Record)
-
-
-class Damaged(InputError):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(
-            f"{path} is damaged: {cause}. Copy it again, or move it away to analyse the others."
-        )
-
-    def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
-        return InputError, self.args
 
 
 def records(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Record]:
@@ -49,6 +39,16 @@ def records(path: Path, progress: Callable[[int], None] = lambda size: None) -> 
                 yield from _in_order(path, _frames(path, file, progress))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def rank_failed(seen: Collection[type]) -> bool:
+    """Whether a trace with these types of record shows a nonzero exit, an abort or a crash."""
+    return Failed in seen or (Start in seen and End not in seen)
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    fix = "Copy it again, or move it away to analyse the others."
+    return InputError(f"{path} is damaged: {cause}. {fix}")
 
 
 def _has_header(path: Path, file: BinaryIO) -> bool:
@@ -63,7 +63,7 @@ def _has_header(path: Path, file: BinaryIO) -> bool:
             f"{path} has trace format {int(version[1])}, and this version of coherence reads up "
             f"to {FORMAT}. Upgrade coherence."
         )
-    raise Damaged(path, "it does not begin as a trace does")
+    raise _damaged(path, "it does not begin as a trace does")
 
 
 def _in_order(path: Path, found: Iterator[Record]) -> Iterator[Record]:
@@ -71,12 +71,12 @@ def _in_order(path: Path, found: Iterator[Record]) -> Iterator[Record]:
     if first is None:
         return
     if not isinstance(first, Start):
-        raise Damaged(path, "its first record does not name its rank")
+        raise _damaged(path, "its first record does not name its rank")
     yield first
     for record in found:
         yield record
         if type(record) is End and next(found, None) is not None:
-            raise Damaged(path, "it goes on after its end")
+            raise _damaged(path, "it goes on after its end")
 
 
 def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iterator[Record]:
@@ -90,7 +90,7 @@ def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iter
             head, expected = _FRAME.unpack_from(data, at)
             size = head >> 16 & 0x1FF if head & REPEATABLE else head
             if size > LONGEST_RECORD:
-                raise Damaged(path, f"the record at byte {offset + at:,} is too long")
+                raise _damaged(path, f"the record at byte {offset + at:,} is too long")
             if at + (needed := 8 + size) > len(data):
                 break
             body = data[at + 8 : at + needed]
@@ -99,11 +99,11 @@ def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iter
                 # A kill can tear the last record; zeros follow it.
                 if not data[at + needed :].strip(b"\0") and _only_zeros(file):
                     return
-                raise Damaged(path, f"the record at byte {offset + at:,} has a wrong checksum")
+                raise _damaged(path, f"the record at byte {offset + at:,} has a wrong checksum")
             try:
                 record = _RECORDS.decode(body) if size else slots[head & 0xFFFF]
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
-                raise Damaged(path, f"it has a record that format {FORMAT} does not know") from None
+                raise _damaged(path, f"it has a record that format {FORMAT} lacks") from None
             if size and head & REPEATABLE:
                 slots[head & 0xFFFF] = record
             at += needed

@@ -22,7 +22,7 @@ from pathlib import Path
 from corpus import build, corpus, fits_one_nvidia_gpu
 
 from coherence.audit.recorder.build import recorder
-from coherence.audit.replay.pairs import BROKEN
+from coherence.audit.replay.pairs import BROKEN_RULES
 from coherence.errors import Exit
 from coherence.oracle import Analysis
 from coherence.oracle.contract import Contract
@@ -50,7 +50,7 @@ UNLISTED = RACE, POSSIBLE, NOTES, LIMIT, CLEAN
 def kept_rules(api):
     """The contract, and what known runtimes keep beyond it."""
     rules = DisputingEngine(api).generous.rules.values()
-    return Contract([it for it in rules if it.grade != "disputed" or it.name not in BROKEN])
+    return Contract([it for it in rules if it.grade != "disputed" or it.name not in BROKEN_RULES])
 
 
 def is_step(side, program, index):

@@ -1,4 +1,4 @@
-"""From a folder of traces to an audit."""
+"""Analyses a folder of traces."""
 
 import errno
 import shlex
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from coherence import __version__
-from coherence.audit import gaps, silence
+from coherence.audit import gaps, no_calls
 from coherence.audit.findings import Audit, Verdict
 from coherence.audit.folder import Folder, Run, read_or
 from coherence.audit.known import mark_known
@@ -28,7 +28,7 @@ class Analysis:
     def __init__(
         self, reports: list[RankReport], run: Run, folder: Folder, contract: Contract
     ) -> None:
-        silence.refuse(reports, run)
+        no_calls.require_gpu_calls(reports, run)
         self.reports = sorted(reports, key=lambda it: (it.rank, it.path))
         self.run, self.contract = run, contract
         self._starts = [it.start for it in self.reports if it.start and it.runtime_calls]
@@ -47,7 +47,7 @@ class Analysis:
         for it in audit.findings:
             by_pairs = it.accepted and not known.entry_for_finding(it.id, it.certainty)
             if by_pairs and len(self.groups[it.id]) > len(it.pairs):
-                self.merger.set_apart(self.groups, it.id)
+                self.merger.split_off_possible(self.groups, it.id)
                 return self.judged(known)
         return audit, remarks
 

@@ -11,7 +11,7 @@ CERTAINTIES: tuple[Certainty, ...] = get_args(Certainty)
 Action = Literal[
     "memset",
     "copy",
-    "kernel",  # also a graph whose nodes are not known, and a BLASLt product's work
+    "kernel",  # also a graph with unknown nodes, and a BLASLt matrix product
     "rccl",
     "send",
     "receive",
@@ -27,7 +27,7 @@ MPI_ACTIONS = ("send", "receive", "collective", "one-sided")
 # Why one run does not prove a race.
 Doubt = Literal[
     "kernel-reads",  # the kernel has a pointer into the allocation; reads cannot be measured
-    "unmeasured",  # it has such a pointer, and its writes to these bytes were not measured
+    "unmeasured",  # it has such a pointer, and no sample saw it write these bytes
     "varies",  # other launches from its call stack wrote these bytes, with other arguments
     "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
     "atomics",  # two kernels write them
@@ -35,17 +35,17 @@ Doubt = Literal[
     "string",  # the CPU's load is in a string function, and may lie past the string's end
     "threads",  # host threads could order them by means that are not seen, such as atomics
     "not-modelled",  # a call between the two may order them
-    "unseen-wait",  # a module that passes the recorder by may wait between the two
+    "unseen-wait",  # a module that bypasses the recorder may wait between the two
     "visibility",  # the write is done, but may still be in the GPU's cache
-    "no-fence",  # and the event that was waited for was made without a system fence
+    "no-fence",  # also, the awaited event was created without a system fence
     "disputed",  # a disputed rule orders them, and known runtimes keep it
     "datatype",  # the MPI datatype was too large to map, so its gaps count too
-    "no-overlap-seen",  # threads share a descriptor, but took turns in this run
+    "no-overlap-seen",  # threads share a descriptor, but did not overlap in this run
 ]
-# What --confirm made of a `possible`.
+# The outcome of --confirm for a possible race.
 Outcome = Literal[
     "differs",  # race: the data changed with the order, twice
-    "fails",  # race: the application failed in one of the orders alone, twice
+    "fails",  # race: the application failed in only one of the orders, twice
     "reversed",  # race: the bytes are known, and the calls did run in the other order
     "same",  # cleared
     "not-reversed",  # a wait, or a message that did not arrive in time, kept the order
@@ -54,10 +54,10 @@ Outcome = Literal[
     "other-calls",  # the program does not make the same calls in each run
     "other-program",  # the command or the build is not the audit's
     "timeout",
-    "unfinished",  # its GPU work does not finish by itself, so it cannot run in order
+    "unfinished",  # some GPU work waits for later calls, so calls cannot be synchronized
     "atomics",  # the order of two kernels that write the same bytes decides the data
     "unstable",  # the difference began in memory that atomics or other ranks write
-    "spoilt",  # a trace reached its limit, a copy of the recorder's failed, or a receive was freed
+    "spoilt",  # a trace hit its limit, a recorder's copy failed, or a receive was freed
     "cpu",  # one side is the CPU
     "no-experiment",  # no delay can reverse these calls, as with a free or within one graph
     "with-race",  # its reversal also reverses a race, or a pair that may be one
@@ -79,7 +79,7 @@ class Place(Struct, kw_only=True):
     call: str  # such as hipMemset; "CPU" for a load or a store
     file: str | None  # of `frame`
     line: int | None
-    frame: Frame | None  # the first that is the application's own
+    frame: Frame | None  # the innermost frame of the application's own code
     stack: list[Frame]  # the innermost first
 
 
@@ -99,10 +99,10 @@ class Side(Place, kw_only=True):
     stream: Queue | None = None  # None for the CPU, MPI and a plain free
     other_memory: str | None = None  # for a copy: the kind of memory at its other end
     stream_created: Place | None = None
-    caller: Frame | None = None  # tells it from other findings' calls at the same line
+    caller: Frame | None = None  # set if other findings have a call at the same line
     graph: Place | None = None  # the launch, if this call was captured into a graph
     host_function: Place | None = None  # its launch, if the call is made in a host function
-    site: str = ""  # keys by which --force knows the call stack; none if it cannot delay the call
+    site: str = ""  # the keys of the call stacks that --force delays; empty if it cannot
 
 
 class Memory(Struct):
@@ -110,13 +110,13 @@ class Memory(Struct):
 
     kind: str  # as in a case's `alloc`
     size: int
-    offset: int  # of the first, in the allocation; 0 if that is not known
+    offset: int  # of the first byte in the allocation; 0 if unknown
     allocation_size: int | None  # None for memory that the GPU runtime did not allocate
     allocation: Place | None
 
 
 class Disputed(Struct, frozen=True):
-    """A rule that would order the two calls, but that the vendor's pages do not settle."""
+    """A rule that would order the two calls, but that the vendor's documentation leaves unclear."""
 
     name: str
     text: str
@@ -129,7 +129,7 @@ class KnownEntry(Struct, frozen=True):
     reason: str
     ticket: str
     until: str | None  # a date
-    expired: bool  # it then excuses nothing
+    expired: bool  # an expired entry accepts nothing
 
 
 class _Acceptable:
@@ -148,7 +148,7 @@ class Experiment(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    """What --confirm keeps of a finding, beside the traces."""
+    """The result of --confirm for one finding, stored beside the traces."""
 
     experiment: Experiment
     pair: str = ""  # for a race: the id of the pair that was reversed at the first difference
@@ -161,7 +161,7 @@ class Verdict(Struct, frozen=True):
 
 
 class Finding(Struct, _Acceptable, kw_only=True):
-    """One missing wait. `earlier` and `later` are the surest pair of calls that it leaves open."""
+    """One missing wait. `earlier` and `later` are the most certain of its unordered pairs."""
 
     id: str
     certainty: Certainty
@@ -175,7 +175,7 @@ class Finding(Struct, _Acceptable, kw_only=True):
     fix: str = ""
     other_earlier: list[Side] = []  # the other call stacks that the same wait would order
     other_later: list[Side] = []
-    pairs: list[str] = []  # the id of each of its pairs of call stacks that is as sure as itself
+    pairs: list[str] = []  # the ids of its pairs of call stacks that have its certainty
     experiment: Experiment | None = None
     known: KnownEntry | None = None
 
@@ -199,14 +199,14 @@ class Coverage(Struct, kw_only=True):
     """What was seen, and what was not."""
 
     ranks: list[int]  # that were traced
-    job_size: int | None  # by the launcher's word
+    job_size: int | None  # as the launcher reports it
     calls: int
-    mpi_calls: int  # among them
+    mpi_calls: int  # included in `calls`
     kernels: list[KernelSite]
     allocated_bytes: int  # the most that a rank held at once
     unwatched_bytes: int  # the most that a sample of a kernel's writes left out
     not_modelled: dict[str, int]  # each such call, and how often it was made
-    unseen: list[str]  # modules that reach the GPU past the recorder
+    unseen: list[str]  # modules that use the GPU without going through the recorder
     watchpoints: int  # how many were set
     watchpoints_refused: str | None  # the system's reason
     forgotten: int  # accesses that were dropped while pending, past the history's limit

@@ -1,4 +1,4 @@
-"""The files of one audit. It replaces no file that it did not write, and none that was edited."""
+"""The files of one audit. No file is replaced that the user wrote or edited."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ from coherence.results.write import lock
 T = TypeVar("T")
 DEFAULT_RANKS = (0, 64)
 TRACE_NAME = re.compile(r"rank-\d+\..*\.\d+\+*\.trace")
-WRITTEN = "written.*"  # recorder/cpp/written.h has their form
+WRITTEN = "written.*"  # recorder/cpp/written.h describes their format
 CASES_NAME = re.compile(r"cases(_\d+)?\.py")
 
 
@@ -27,7 +27,7 @@ class Run(msgspec.Struct):
     command: list[str] = []
     exit_code: int | None = None  # None while it runs, and if the job was killed
     ranks: list[tuple[int, int]] | None = None  # the start and the end of each range of --ranks
-    seconds: float | None = None  # None if the run is of a release that did not note written files
+    seconds: float | None = None  # None while it runs, and in releases that listed no written files
 
 
 class _Versioned(msgspec.Struct):
@@ -48,8 +48,8 @@ class Folder:
         self.recorder = self.traces / "recorder.so"
 
     @classmethod
-    def holding(cls, path: Path) -> "Folder":
-        """Users also name its traces or its findings."""
+    def existing(cls, path: Path) -> "Folder":
+        """Finds an audit's folder. The path may also name its traces or its findings.json."""
         is_traces = path.name == "traces" and not (path / "traces").exists()
         folder = cls(path.parent if is_traces or path.name == "findings.json" else path)
         if not folder.path.is_dir():
@@ -61,7 +61,7 @@ class Folder:
         return self._own_traces() if self.traces.is_dir() else sorted(self.path.glob("*.trace"))
 
     def opened_for_writing(self) -> dict[str, int]:
-        """Each such file of the command's, with its time before that, in nanoseconds."""
+        """The files that the command opened for writing, each with its earlier mtime in ns."""
         found: dict[str, int] = {}
         for path in self.traces.glob(WRITTEN):
             for before, name in re.findall(rb"(\d{1,20}) ([^\0]+)\0", path.read_bytes()):
@@ -69,7 +69,7 @@ class Folder:
                 found[file] = min(int(before), found.get(file, int(before)))
         return found
 
-    def free_cases(self) -> Path:
+    def cases_to_write(self) -> Path:
         """cases.py, or the next name if the user has edited that file."""
         others = (self.path / f"cases_{number}.py" for number in count(2))
         path = self.cases
@@ -79,8 +79,8 @@ class Folder:
 
     @contextmanager
     def claimed(self) -> Iterator[Callable[[], None]]:
-        """Keeps other audits out. Some file systems lock nothing, or only within a node, so this
-        also gives a function that fails if another audit has taken the folder since."""
+        """Locks the folder against other audits. Some file systems lock nothing, or only within a
+        node, so this also yields a function that raises if another audit has taken the folder."""
         self._refuse_foreign_files()
         token = uuid.uuid4().bytes
         try:
@@ -93,13 +93,13 @@ class Folder:
         def check() -> None:
             if self.marker.read_bytes() != token:
                 raise InputError(
-                    f"another audit has used {self.path} meanwhile, so this one has no result. "
+                    f"another audit has since used {self.path}, so this one has no result. "
                     "Give each audit its own --out."
                 )
 
         try:
             os.pwrite(descriptor, token, 0)
-            os.fsync(descriptor)  # for the other nodes to see
+            os.fsync(descriptor)  # so that other nodes see it
             yield check
         finally:
             os.close(descriptor)
@@ -144,7 +144,7 @@ class Folder:
         for path in (self.findings, self.page, self.cases, self.run, self.symbols, self.recorder):
             if path.exists() and not was_audit:
                 raise InputError(
-                    f"{path} is from no audit, and would be lost. Choose another --out."
+                    f"{path} was not written by an audit, and would be lost. Choose another --out."
                 )
 
     def _unwritable(self, error: OSError) -> InputError:
@@ -152,7 +152,7 @@ class Folder:
 
 
 def with_checksum(cases: str) -> str:
-    """Its last line tells a later audit whether the user has edited the file."""
+    """Appends a checksum, by which a later audit can tell whether the user has edited the file."""
     checksum = hashlib.sha256(cases.encode()).hexdigest()[:16]
     return f"{cases}# The next audit replaces this file, unless you edit it. Checksum: {checksum}\n"
 
@@ -163,7 +163,7 @@ def _is_unedited(path: Path) -> bool:
 
 
 def read_or(path: Path, kind: type[T], default: T) -> T:
-    """For a file that an analysis can do without."""
+    """Reads a JSON file that the analysis can do without."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError):

@@ -12,7 +12,7 @@ from coherence.audit.trace.records import Delayed
 from coherence.errors import InputError, NotReady
 
 
-class Forced(NamedTuple):
+class ForcedRun(NamedTuple):
     findings: list[Finding]
     left_out: list[Finding]
     delays: int
@@ -21,7 +21,7 @@ class Forced(NamedTuple):
     runtime: str
 
 
-def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forced:
+def force(command: list[str], folder: Folder, settings: launch.Settings) -> ForcedRun:
     audit = folder.read_findings()
     chosen = choose(audit)
     if not chosen:
@@ -36,25 +36,26 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
     delays = sum(it[Delayed] for it in kinds)
     if not delays:
         raise NotReady(
-            "no call was delayed, so this run says nothing: none had a finding's call stack.",
-            fix="Use the build and the input of the audit. After a rebuild, audit again.",
+            "no call was delayed, because none had the call stack of a finding.",
+            fix="Use the same build and input as the audit. After a rebuild, audit again.",
         )
     left_out = [it for it in audit.findings if it not in chosen]
     # A pipe can hide a rank's failure from the command's exit code.
     failed = any(map(rank_failed, kinds))
-    return Forced(chosen, left_out, delays, run.exit_code or 0, failed, audit.runtime)
+    return ForcedRun(chosen, left_out, delays, run.exit_code or 0, failed, audit.runtime)
 
 
 def choose(audit: Audit) -> list[Finding]:
-    """Races come first. A delay in front of one finding's later call would hide that one."""
+    """Chooses the findings to delay, races first. A delay before a finding's later call hides
+    it."""
     chosen = []
     delayed: set[str] = set()
-    prompt: set[str] = set()
+    undelayed: set[str] = set()
     for finding in (it for it in audit.findings if it.certainty != "cleared"):
         earlier = set(finding.earlier.site.split())
         later = set(finding.later.site.split()) - earlier
-        if earlier and not earlier & prompt and not later & delayed:
+        if earlier and not earlier & undelayed and not later & delayed:
             chosen.append(finding)
             delayed |= earlier
-            prompt |= later
+            undelayed |= later
     return chosen

@@ -10,7 +10,7 @@ from coherence.audit.folder import DEFAULT_RANKS, Run
 from coherence.audit.output import names
 from coherence.audit.replay import ranges
 from coherence.audit.replay.report import RankReport, text
-from coherence.audit.trace.records import Unseen
+from coherence.audit.trace.records import UntracedModule
 from coherence.report.words import count
 
 BY_HAND = "check the waits around its calls by hand, and accept this gap with --known"
@@ -18,7 +18,7 @@ SHARED_RUNTIME = (
     "link it again with the shared runtime: `nvcc -cudart shared`, or in CMake "
     "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"
 )
-# Of the calls that are not modelled. A copy between peers lacks only its order.
+# The calls that are a gap if they are not modelled. A peer copy's bytes are recorded.
 MOVES_DATA = re.compile(r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|^nccl|^MPI_")
 LAUNCHER = re.compile(r"\b(srun|mpiexec|mpirun|aprun|jsrun|flux run)\b")
 ENDINGS = {
@@ -26,10 +26,10 @@ ENDINGS = {
     "disk": ("full-disk", "ends where the disk or the quota was full", "make room in --out"),
     "cut": (
         "cut-trace",
-        "is cut short, as by a crash or a kill",
+        "is truncated, probably by a crash or a kill",
         "let the job run to its end; if you copied the traces, copy them again",
     ),
-    "empty": ("empty-trace", "is empty, as when the disk is full", "make room in --out"),
+    "empty": ("empty-trace", "is empty, probably because the disk is full", "make room in --out"),
 }
 
 
@@ -48,7 +48,7 @@ def find(reports: Sequence[RankReport], run: Run, seen: Coverage) -> list[Gap]:
 def _failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
     """A pipe or a script can hide a rank's failure from the command's exit code."""
     unreached = "so some of its code may not have run"
-    fix = "see its output for the cause, and audit a run that ends well"
+    fix = "see its output for the cause, and audit a run that succeeds"
     failed = next((it for it in reports if it.failed), None)
     if code := run.exit_code:
         how = f"exited with {code}" if code > 0 else f"was killed by {_signal(-code)}"
@@ -68,9 +68,9 @@ def _failures(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
 def modules(reports: Sequence[RankReport]) -> Iterator[Gap]:
     unseen = {name: it for report in reports for name, it in report.unseen.items()}
     for name, it in sorted(unseen.items()):
-        how, fix = _way_past(it)
+        how, fix = _how_it_bypasses(it)
         versionless = re.sub(r"\.so\..*", ".so", name)
-        yield Gap(f"module:{versionless}", f"{name} reaches the GPU past the recorder{how}", fix)
+        yield Gap(f"module:{versionless}", f"{name} uses the GPU without being traced{how}", fix)
 
 
 def traces(reports: Sequence[RankReport]) -> Iterator[Gap]:
@@ -83,42 +83,43 @@ def traces(reports: Sequence[RankReport]) -> Iterator[Gap]:
             yield Gap(name, f"{cut[0]} {what}{more}", fix)
 
 
-def _way_past(it: Unseen) -> tuple[str, str]:
-    function = text(it.function)
-    if it.how == "binding":
+def _how_it_bypasses(module: UntracedModule) -> tuple[str, str]:
+    function = text(module.function)
+    if module.how == "binding":
         fix = "load it without RTLD_DEEPBIND, or name it in LD_PRELOAD"
         return f": the loader bound its {function} directly, as under RTLD_DEEPBIND", fix
-    if it.how == "unwrapped":
+    if module.how == "unwrapped":
         return f", through {function}, which has no wrapper", BY_HAND
     if function == "hsa_init":
         return ", through HSA, as OpenMP offload does", BY_HAND
     if "EntryPoint" in function or function.startswith("hip"):
         return f", through the functions that it gets from {function}", BY_HAND
-    fix = f"if it holds a static CUDA runtime, {SHARED_RUNTIME}; otherwise {BY_HAND}"
+    fix = f"if it contains a static CUDA runtime, {SHARED_RUNTIME}; otherwise {BY_HAND}"
     return ", through the driver, as a static runtime, cuBLAS and OpenMP offload do", fix
 
 
 def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
     chosen = ranges.of([edge for span in run.ranks or [DEFAULT_RANKS] for edge in span])
     untraced = _without_trace(reports)
-    if lost := ranges.both(untraced, chosen):
+    if lost := ranges.intersect(untraced, chosen):
         yield Gap(
             f"ranks:{','.join(names.spans(lost))}",
             f"there is no trace of {names.ranks_in(lost)}",
             "check that --out has room and is on a file system that all nodes share, and that "
             "LD_PRELOAD reaches each rank; or leave those ranks out with --ranks",
         )
-    if run.ranks is None and (rest := ranges.without(untraced, chosen)):
+    if run.ranks is None and (rest := ranges.subtract(untraced, chosen)):
         yield Gap(
             "default-ranks",
             f"{names.ranks_in(rest)} did not record: by default, only the first "
             f"{DEFAULT_RANKS[1]} do",
-            "add --ranks all, or name the ranks that stand for the others",
+            "add --ranks all, or name a representative set of ranks",
         )
 
 
 def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
-    """A command may start several jobs. Each MPI job of one size adds a trace to each rank."""
+    """The ranks that lack a trace. A command may start several jobs, which each trace every
+    rank."""
     jobs = defaultdict(list)
     for report in reports:
         if report.start and report.start.job_size:
@@ -128,7 +129,7 @@ def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
         with_mpi = Counter(it.rank for it in found if it.mpi_calls)
         most = max(with_mpi.values(), default=0)
         traced = ranges.of_numbers(it.rank for it in found if with_mpi[it.rank] == most)
-        missing.append(ranges.without((0, size), traced))
+        missing.append(ranges.subtract((0, size), traced))
     return ranges.union(missing)
 
 

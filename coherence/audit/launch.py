@@ -21,7 +21,7 @@ from coherence.errors import InputError, NotReady
 
 MB = 2**20
 GRACE_SECONDS = 10
-SEPARATORS = re.compile(r"[\s:]")  # of LD_PRELOAD, which has no quoting
+SEPARATORS = re.compile(r"[\s:]")  # LD_PRELOAD splits at these, and has no quoting
 
 
 class Experiment(NamedTuple):
@@ -47,7 +47,7 @@ def check_program(name: str) -> None:
         fix = "Give its path, or load its module."
         if here.is_file():
             fix = f"Write ./{here}." if os.access(here, os.X_OK) else f"Run `chmod +x {here}`."
-        raise InputError(f"{name} is no program that can be run. {fix}")
+        raise InputError(f"{name} is not a program that can be run. {fix}")
 
 
 def record(
@@ -56,22 +56,22 @@ def record(
     library = recorder()
     folder.clear()
     run = Run(stored_command(command), ranks=settings.ranks)
-    ranks = settings.ranks or [DEFAULT_RANKS]
+    ranks, experiment = settings.ranks or [DEFAULT_RANKS], settings.experiment
     folder.run.write_bytes(msgspec.json.encode(run))
     variables = {
-        "LD_PRELOAD": f"{_reachable(library, folder)} {os.environ.get('LD_PRELOAD', '')}".strip(),
+        "LD_PRELOAD": f"{_preload_path(library, folder)} {os.getenv('LD_PRELOAD', '')}".strip(),
         "COHERENCE_AUDIT_TRACES": str(folder.traces.resolve()),
         "COHERENCE_AUDIT_RANKS": ",".join(f"{start}-{stop - 1}" for start, stop in ranks),
         "COHERENCE_AUDIT_TRACE_BYTES": str(settings.trace_mb * MB),
         "COHERENCE_AUDIT_WATCH_BYTES": str(settings.watch_mb * MB),
         "COHERENCE_AUDIT_DELAY": ",".join(settings.delayed_sites),
-        "COHERENCE_AUDIT_PLANS": str(it.plans.resolve()) if (it := settings.experiment) else "",
+        "COHERENCE_AUDIT_PLANS": str(experiment.plans.resolve()) if experiment else "",
     }
     start = time.monotonic()
-    if settings.experiment:
-        # To load a kernel at its first launch, CUDA would wait for the gate.
+    if experiment:
+        # With lazy loading, a kernel's first launch would block until the delay ends.
         environment = {"CUDA_MODULE_LOADING": "EAGER", **os.environ, **variables}
-        run.exit_code = _wait_within(command, environment, settings.experiment)
+        run.exit_code = _wait_within(command, environment, experiment)
     else:
         run.exit_code = _wait_for(command, os.environ | variables)
     run.seconds = round(time.monotonic() - start, 3)
@@ -80,8 +80,8 @@ def record(
     return run
 
 
-def _reachable(library: Path, folder: Folder) -> Path:
-    """Compute nodes must see the folder, but may not see the user's home."""
+def _preload_path(library: Path, folder: Folder) -> Path:
+    """Copies the recorder into the audit's folder, since compute nodes may not see the home."""
     copy = folder.traces.resolve() / folder.recorder.name
     if not SEPARATORS.search(str(copy)):
         copy.unlink(missing_ok=True)  # a job may still have the old one mapped
@@ -103,15 +103,15 @@ def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         ) from None
 
 
-def _wait_within(command: list[str], environment: dict[str, str], it: Experiment) -> int | None:
-    """None at the time limit. Then, and on Ctrl-C, all that the command has started is ended."""
-    with it.log.open("wb") as log:
+def _wait_within(command: list[str], env: dict[str, str], experiment: Experiment) -> int | None:
+    """Returns None at the time limit. Then, and on Ctrl-C, it kills all the command's processes."""
+    with experiment.log.open("wb") as log:
         stdin = subprocess.DEVNULL if os.isatty(0) else None
         process = _start(
-            command, env=environment, stdin=stdin, stdout=log, stderr=log, start_new_session=True
+            command, env=env, stdin=stdin, stdout=log, stderr=log, start_new_session=True
         )
     try:
-        return process.wait(it.limit)
+        return process.wait(experiment.limit)
     except subprocess.TimeoutExpired:
         return None
     finally:
@@ -120,7 +120,7 @@ def _wait_within(command: list[str], environment: dict[str, str], it: Experiment
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """A launcher gets some time to end its ranks."""
+    """Gives the launcher time to end its ranks, and then kills what is left."""
     os.killpg(process.pid, signal.SIGTERM)
     with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
         process.wait(GRACE_SECONDS)
@@ -130,7 +130,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def _wait_for(command: list[str], environment: dict[str, str]) -> int:
-    """A signal ends the application, and the analysis still follows."""
+    """SIGINT and SIGTERM end only the application, so that its traces are still analysed."""
     process = _start(command, env=environment)
     # A terminal sends Ctrl-C to the application too.
     interrupt = signal.signal(signal.SIGINT, lambda *_: None)

@@ -1,4 +1,4 @@
-"""All ranks' pairs as findings, with files and lines."""
+"""Merges all ranks' pairs into findings, with files and lines."""
 
 import hashlib
 from collections import Counter
@@ -21,19 +21,19 @@ from coherence.audit.findings import (
     Side,
     Verdict,
 )
-from coherence.audit.grouping import Group, Stacks, by_missing_wait
+from coherence.audit.grouping import Group, StackPair, by_missing_wait
 from coherence.audit.output.fixes import fix
+from coherence.audit.replay.accesses import Call
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
-from coherence.audit.replay.touches import Doer
 from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
 
-Parts = list[tuple[str, list[tuple[str, int]]]]  # calls, each with the files and lines of its stack
+Stacks = list[tuple[str, list[tuple[str, int]]]]  # calls, each with its stack's files and lines
 
 
 def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
-    """Those that `Merger` will ask for."""
+    """Yields every address whose line `Merger` will need."""
     for report in reports:
         sites = {site for site, _ in report.launches}
         for pair in report.pairs:
@@ -52,19 +52,19 @@ class Merger:
         self.place = cache(
             lambda at, site, kernel=None: places.place(reports[at], symbols, site, kernel)
         )
-        self._calls = cache(self._describe)
+        self._calls = cache(self._call_stacks)
 
     def groups(self) -> dict[str, Group]:
-        """By the id of the finding that each one makes."""
-        by_id: dict[str, Stacks] = {}
+        """Returns the groups of pairs, by the id of the finding that each becomes."""
+        by_id: dict[str, StackPair] = {}
         for at, report in enumerate(self.reports):
             for pair in report.pairs:
                 name, lines = self._names(at, pair)
-                by_id.setdefault(name, Stacks(name, lines)).found.append((at, pair))
+                by_id.setdefault(name, StackPair(name, lines)).found.append((at, pair))
         return {_id(group): group for group in by_missing_wait(by_id.values())}
 
-    def set_apart(self, groups: dict[str, Group], name: str) -> None:
-        """Makes findings of their own of the less sure pairs in that group."""
+    def split_off_possible(self, groups: dict[str, Group], name: str) -> None:
+        """Moves the less certain pairs of that group into findings of their own."""
         members = groups.pop(name)
         sure = [it for it in members if it.certainty == members[0].certainty]
         rest = by_missing_wait(it for it in members if it not in sure)
@@ -74,7 +74,7 @@ class Merger:
         found = [self._finding(name, group, verdicts.get(name)) for name, group in groups.items()]
         found.sort(key=lambda it: CERTAINTIES.index(it.certainty))
         sides = ([it.earlier, it.later, *it.other_earlier, *it.other_later] for it in found)
-        _tell_apart([side for each in sides for side in each])
+        _add_callers([side for each in sides for side in each])
         for finding in found:
             finding.fix = fix(_for_all_callers(finding), self.api)
         return found
@@ -103,10 +103,11 @@ class Merger:
         )
 
     def _names(self, at: int, pair: Pair) -> tuple[str, object]:
-        """The id of its two stacks, and what it shares with pairs in the same wrapper."""
+        """Returns the id of the pair of call stacks, and its key for grouping by wrapper
+        function."""
         sides = [self._calls(at, it.site, it.kernel, it.graph) for it in (pair.earlier, pair.later)]
         (earlier, first_line), (later, second_line) = sides
-        # One kernel that adds to a sum from several streams is one question, whoever launches it.
+        # A kernel that adds to one sum from several streams is one finding, whatever its callers.
         one_sum = "atomics" in pair.doubts and first_line == second_line
         lines = str(first_line), str(second_line)
         kernel = self.reports[at].kernel(pair.earlier.kernel)
@@ -118,7 +119,7 @@ class Merger:
             earlier, later = later, earlier
         return _digest(first_line + second_line if one_sum else earlier + later), lines
 
-    def _describe(self, at: int, site: int, kernel: int, graph: int) -> tuple[Parts, Parts]:
+    def _call_stacks(self, at: int, site: int, kernel: int, graph: int) -> tuple[Stacks, Stacks]:
         name = self.reports[at].kernel(kernel)
         calls = [(self.place(at, site, name), name)]
         calls += [(self.place(at, graph), None)] if graph else []
@@ -126,15 +127,15 @@ class Merger:
         return whole, [(call, frames[:1]) for call, frames in whole]
 
     def _finding(self, name: str, group: Group, verdict: Verdict | None) -> Finding:
-        if group[0].certainty != "possible":  # as under another API's rules
+        if group[0].certainty != "possible":  # it was confirmed under another API's rules
             verdict = None
         lead = next((it for it in group if verdict and it.id == verdict.pair), group[0])
-        at, pair = lead.surest
-        as_sure = [it for it in group if it.certainty == lead.certainty]
-        earlier, later = (self._sides([lead, *group], as_sure, index) for index in (0, 1))
+        at, pair = lead.best
+        as_certain = [it for it in group if it.certainty == lead.certainty]
+        earlier, later = (self._sides([lead, *group], as_certain, index) for index in (0, 1))
         allocation = self.place(at, pair.allocation) if pair.allocation else None
         times: dict[int, int] = {}
-        for where, each in (found for stacks in as_sure for found in stacks.as_sure):
+        for where, each in (found for stacks in as_certain for found in stacks.as_certain):
             rank = self.reports[where].rank
             times[rank] = max(times.get(rank, 0), each.times)
         return Finding(
@@ -149,40 +150,40 @@ class Merger:
             rule=Disputed(rule.name, rule.text, rule.source) if (rule := pair.rule) else None,
             other_earlier=earlier[1:],
             other_later=later[1:],
-            pairs=[it.id for it in as_sure],
+            pairs=[it.id for it in as_certain],
             experiment=verdict.experiment if verdict else None,
         )
 
-    def _sides(self, group: Group, as_sure: Group, index: int) -> list[Side]:
+    def _sides(self, group: Group, as_certain: Group, index: int) -> list[Side]:
         """The group's earlier (0) or later (1) calls, with each call stack once.
 
         The first also gets the keys of all the call stacks that --force must delay."""
-        doer_of = attrgetter(("earlier", "later")[index])
+        call_of = attrgetter(("earlier", "later")[index])
         found: dict[str, Side] = {}
-        for at, pair in (it.surest for it in group):
-            doer = doer_of(pair)
-            stack = str(self._calls(at, doer.site, doer.kernel, doer.graph)[0])
+        for at, pair in (it.best for it in group):
+            call = call_of(pair)
+            stack = str(self._calls(at, call.site, call.kernel, call.graph)[0])
             if stack not in found:
-                found[stack] = self._side(at, doer, pair.modes[index])
+                found[stack] = self._side(at, call, pair.modes[index])
         sides = list(found.values())
-        doers = ((at, doer_of(pair)) for it in as_sure for at, pair in it.as_sure)
-        keys = {self.reports[at].site(it.graph or it.site).key for at, it in doers if it.is_work}
+        calls = ((at, call_of(pair)) for it in as_certain for at, pair in it.as_certain)
+        keys = {self.reports[at].site(it.graph or it.site).key for at, it in calls if it.in_stream}
         sides[0].site = " ".join(sorted(keys))
         return sides
 
-    def _side(self, at: int, doer: Doer, mode: Mode) -> Side:
-        kernel, queue = self.reports[at].kernel(doer.kernel), doer.stream
+    def _side(self, at: int, call: Call, mode: Mode) -> Side:
+        kernel, queue = self.reports[at].kernel(call.kernel), call.stream
         return Side(
-            **asdict(self.place(at, doer.site, kernel)),
-            action=doer.action,
+            **asdict(self.place(at, call.site, kernel)),
+            action=call.action,
             mode=mode,
-            blocking=doer.blocking,
+            blocking=call.blocking,
             kernel=kernel,
             stream=Queue(queue.kind, queue.number, queue.device) if queue else None,
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
-            other_memory=doer.other_memory,
-            graph=self.place(at, doer.graph) if doer.graph else None,
-            host_function=self.place(at, doer.host_function) if doer.host_function else None,
+            other_memory=call.other_memory,
+            graph=self.place(at, call.graph) if call.graph else None,
+            host_function=self.place(at, call.host_function) if call.host_function else None,
         )
 
     def _kernel_sites(self) -> list[KernelSite]:
@@ -206,8 +207,8 @@ def _for_all_callers(finding: Finding) -> Finding:
     return finding
 
 
-def _tell_apart(sides: list[Side]) -> None:
-    """A call in a wrapper needs the first caller at which its stacks part."""
+def _add_callers(sides: list[Side]) -> None:
+    """For calls at the same line, names the first caller in which their call stacks differ."""
     at_line: dict[tuple[str | None, int | None], list[Side]] = {}
     for side in sides:
         at_line.setdefault((side.file, side.line), []).append(side)
@@ -223,11 +224,12 @@ def _line(frame: Frame) -> tuple[str, int]:
     return PurePosixPath(frame.file or frame.module).name, frame.line or frame.offset
 
 
-def _digest(parts: Parts | list[str]) -> str:
-    """The same in each run, and also after a rebuild if there is debug information."""
+def _digest(parts: Stacks | list[str]) -> str:
+    """The result is the same in each run, and after a rebuild if there is debug information."""
     return hashlib.sha256(str(parts).encode()).hexdigest()[:10]
 
 
 def _id(group: Group) -> str:
-    """It changes with each new pair, which an entry of --known must not excuse unseen."""
+    """The id changes when a pair joins, so that an old entry of --known cannot accept a new
+    pair."""
     return group[0].id if len(group) == 1 else _digest(sorted(it.id for it in group))

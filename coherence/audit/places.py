@@ -1,4 +1,4 @@
-"""A call site as a developer knows it: the first line of its stack that is the application's."""
+"""Finds the line of a call site: the innermost frame that is the application's own code."""
 
 import re
 from functools import cache
@@ -36,7 +36,7 @@ def place(report: RankReport, symbols: Symbols, number: int, kernel: str | None 
 
 
 def is_own(frame: Frame, kernel: str | None) -> bool:
-    """On the host, a kernel's name belongs to the stub that launches it."""
+    """On the host, a frame with the kernel's name is the compiler's launch stub."""
     if _in_library(frame) or NOT_OWN_FUNCTION.search(_bare(frame.function)):
         return False
     return not _is_stub(frame, kernel) and not NOT_OWN_FILE.search(frame.file or "")
@@ -49,7 +49,7 @@ def _in_library(frame: Frame) -> bool:
 def _is_stub(frame: Frame, kernel: str | None) -> bool:
     if not kernel or not frame.function:
         return False
-    # Debug information may give an inlined function's own name alone.
+    # For an inlined function, debug information may give only the unqualified name.
     return frame.function == kernel or (
         "(" not in frame.function and _bare(frame.function) == _bare(kernel).rpartition("::")[2]
     )
@@ -57,7 +57,7 @@ def _is_stub(frame: Frame, kernel: str | None) -> bool:
 
 @cache
 def _bare(function: str) -> str:
-    """Without its return type, its template arguments and its parameters."""
+    """The function's name, without its return type, template arguments and parameters."""
     found = 1
     while found:
         function, found = re.subn(r"<[^<>]*>|\([^()]*\)", "", function)
@@ -65,5 +65,5 @@ def _bare(function: str) -> str:
 
 
 def own_frames(call: Place, kernel: str | None) -> list[Frame]:
-    """All, if the application is itself installed as a library."""
+    """The application's own frames, or all frames if it is itself installed as a library."""
     return [it for it in call.stack if is_own(it, kernel)] or call.stack

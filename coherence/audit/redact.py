@@ -1,4 +1,4 @@
-"""The application's command as it may be stored: people pass pages and traces on."""
+"""Removes private values from the application's command, since users share pages and traces."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from coherence.results.variables import SECRET, stored_value
 
 HIDDEN = "(hidden)"
-# All that comes before a value. Also inside a word, as in `--export=ALL,A=1` and `sh -c "A=1 app"`.
+# Matches the name before a value, also inside a word: `--export=ALL,A=1` or `sh -c "A=1 app"`.
 _NAME = re.compile(
     r"""(?<![\w.-])(?:
         (?:-[a-zA-Z](?=[A-Z_]))?(?P<variable>\w+)=
@@ -29,7 +29,7 @@ def redacted(command: Sequence[str]) -> list[str]:
 
 
 def _word(word: str, before: Sequence[str]) -> str:
-    """Hides all from the first private value on, since only a shell knows where that ends."""
+    """Hides the word from its first private value on, since only a shell knows where that ends."""
     line = " ".join([*before, word])
     start = len(line) - len(word)
     script = bool(before and re.fullmatch(r"-\w*c", before[-1]))
@@ -41,7 +41,7 @@ def _word(word: str, before: Sequence[str]) -> str:
 
 
 def _is_private(name: re.Match[str], whole: bool) -> bool:
-    """A variable follows the rule of results. An option's value is private if its name says so."""
+    """Variables follow the same rule as in results files. An option is judged by its name alone."""
     if option := name["option"]:
         return stored_value(option.replace("-", "_"), "") == SECRET
     rest = name.string[name.end() :]

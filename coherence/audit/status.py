@@ -1,9 +1,9 @@
-"""What an audit leaves open, and the exit code for that."""
+"""Which findings and gaps are still open, and the exit code that follows."""
 
 from collections.abc import Collection
 
 from coherence.audit.findings import Audit, Certainty, Doubt, Finding, Gap, Outcome, Side
-from coherence.audit.replay.touches import Doer
+from coherence.audit.replay.accesses import Call
 from coherence.errors import Exit
 
 
@@ -40,7 +40,7 @@ def to_confirm(audit: Audit) -> list[Finding]:
 
 
 def untestable(
-    earlier: Side | Doer, later: Side | Doer, doubts: Collection[Doubt]
+    earlier: Side | Call, later: Side | Call, doubts: Collection[Doubt]
 ) -> Outcome | None:
     """Why --confirm cannot settle this pair of calls, or None if it can try."""
     actions = {earlier.action, later.action}

@@ -1,4 +1,4 @@
-"""Turns addresses into functions, files and lines, and keeps them for an analysis elsewhere."""
+"""Turns addresses into functions, files and lines, and caches them beside the traces."""
 
 import os
 import re
@@ -14,7 +14,7 @@ import msgspec
 from coherence.audit.findings import Frame
 from coherence.audit.folder import read_or
 from coherence.audit.replay.report import text
-from coherence.audit.tail_calls import Callee, Code
+from coherence.audit.tail_calls import Callee, MachineCode
 from coherence.audit.trace.records import Module, Site
 
 TOOLS = ("llvm-addr2line", "addr2line")  # an old binutils cannot read ROCm's DWARF 5
@@ -40,7 +40,7 @@ class Symbols:
         for module, calls in missing.items():
             self._add(module, calls)
         if missing:
-            with suppress(OSError):  # traces may be another user's
+            with suppress(OSError):  # the folder may belong to another user
                 cache.write_bytes(msgspec.json.encode(self._table))
 
     def frames(self, module: Module, offset: int, callee: Callee | None) -> list[Frame]:
@@ -49,17 +49,19 @@ class Symbols:
         return [Frame(*line, text(module.path), offset) for line in lines]
 
     def _add(self, module: Module, calls: set[tuple[int, Callee | None]]) -> None:
-        """A call's lines begin with those of the tail calls behind it."""
+        """Looks up each call, and prepends the frames of the tail calls that followed it."""
         found = _look_up(module, sorted({offset for offset, _ in calls}))
         jumps: dict[tuple[int, Callee | None], list[int]] = {}
         if any(file for lines in found.values() for _, file, _ in lines):
             with open(module.path, "rb") as file:
-                code = Code(file)
+                code = MachineCode(file)
                 jumps = {(at, callee): code.jumps(at, callee) for at, callee in calls if callee}
-        hidden = _look_up(module, sorted({at for each in jumps.values() for at in each}))
+        of_jumps = _look_up(module, sorted({at for each in jumps.values() for at in each}))
         for offset, callee in (call for call in calls if call[0] in found):
-            behind = (line for at in jumps.get((offset, callee), ()) for line in hidden.get(at, ()))
-            lines = [*(line for line in behind if line[1]), *found[offset]]
+            inner = (
+                line for at in jumps.get((offset, callee), ()) for line in of_jumps.get(at, ())
+            )
+            lines = [*(line for line in inner if line[1]), *found[offset]]
             self._table.setdefault(_key(module, callee), {})[offset] = lines
 
 
@@ -69,7 +71,7 @@ def _key(module: Module, callee: Callee | None) -> str:
 
 
 def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
-    """Nothing if the file has been rebuilt since, for its lines would be wrong."""
+    """Returns nothing if the file has been rebuilt since the run, as its lines would be wrong."""
     tool = next(filter(None, map(shutil.which, TOOLS)), None)
     try:
         file = os.stat(module.path)
@@ -88,9 +90,9 @@ def _look_up(module: Module, offsets: list[int]) -> dict[int, list[Line]]:
 
 
 def _lines(block: str) -> list[Line]:
-    said = block.split("\n")
+    output = block.split("\n")
     found: list[Line] = []
-    for function, place in zip(said[::2], said[1::2], strict=False):
+    for function, place in zip(output[::2], output[1::2], strict=False):
         name = "" if function == "??" else function
         where = re.fullmatch(r"(.+):([1-9]\d*)( \(discriminator \d+\))?", place)
         file, line = (os.path.normpath(where[1]), int(where[2])) if where else (None, None)

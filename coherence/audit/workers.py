@@ -16,15 +16,15 @@ from rich.progress import Progress
 
 from coherence.audit.replay.report import RankReport
 
-MOST_WORKERS = 16  # a login node is shared
-QUIET = 30.0  # seconds that a batch log may go without a line
-Replayer = Callable[[Path, Callable[[int], None]], RankReport]  # it tells its progress in bytes
+MAX_WORKERS = 16  # a login node is shared
+LOG_INTERVAL = 30.0  # seconds between two lines of progress in a batch log
+Replayer = Callable[[Path, Callable[[int], None]], RankReport]  # the callback takes bytes read
 
 
 def replay_all(paths: list[Path], replay: Replayer) -> list[RankReport]:
     """Raises EOFError if a worker is killed."""
     context = multiprocessing.get_context("fork")
-    workers = min(len(paths), len(os.sched_getaffinity(0)), MOST_WORKERS)
+    workers = min(len(paths), len(os.sched_getaffinity(0)), MAX_WORKERS)
     readers = []
     try:
         for number in range(workers):
@@ -41,7 +41,7 @@ def replay_all(paths: list[Path], replay: Replayer) -> list[RankReport]:
 
 
 def _work(paths: list[Path], replay: Replayer, send: Callable[[object], None]) -> None:
-    """Sends each number of bytes that it has read, and then its reports or its error."""
+    """Sends its progress in bytes, and then its reports or its error."""
     try:
         send([replay(path, send) for path in paths])
     except (Exception, KeyboardInterrupt) as error:
@@ -52,7 +52,7 @@ def _work(paths: list[Path], replay: Replayer, send: Callable[[object], None]) -
 def _gather(readers: list[Connection], paths: list[Path]) -> list[RankReport]:
     total = sum(path.stat().st_size for path in paths if path.exists()) or 1
     reports: list[RankReport] = []
-    console, said, done = Console(stderr=True), time.monotonic(), 0
+    console, last_logged, done = Console(stderr=True), time.monotonic(), 0
     hidden = not console.is_interactive
     with Progress(console=console, transient=True, auto_refresh=False, disable=hidden) as bar:
         task = bar.add_task(f"Analysing {len(paths)} traces", total=total)
@@ -68,7 +68,7 @@ def _gather(readers: list[Connection], paths: list[Path]) -> list[RankReport]:
                         reports += found
                         readers.remove(reader)
             bar.update(task, completed=done, refresh=True)
-            if hidden and time.monotonic() - said > QUIET:
+            if hidden and time.monotonic() - last_logged > LOG_INTERVAL:
                 console.print(f"Analysing the traces: {done / total:.0%}")
-                said = time.monotonic()
+                last_logged = time.monotonic()
     return reports

@@ -147,12 +147,12 @@ def _audit(args: argparse.Namespace) -> int:
     known = read_before_writing(args.known, args.write_known)  # before the application runs
     settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
     if args.force:
-        forced = force(command, Folder.holding(args.force), settings)
+        forced = force(command, Folder.existing(args.force), settings)
         _say(terminal.forced(forced))
         return Exit.VIOLATION if forced.exit_code or forced.rank_failed else Exit.OK
     if args.confirm:
         return _confirm(args, command, known, settings)
-    source = Folder.holding(args.traces) if args.traces else Folder(args.out or Path("audit"))
+    source = Folder.existing(args.traces) if args.traces else Folder(args.out or Path("audit"))
     if args.traces and not source.trace_files() and not source.run.exists():
         raise InputError(f"{args.traces} holds no trace. Name the --out folder of an audit.")
     folder = Folder(args.out or source.path)
@@ -169,7 +169,7 @@ def _audit(args: argparse.Namespace) -> int:
 def _confirm(
     args: argparse.Namespace, command: list[str], known: Known, settings: launch.Settings
 ) -> int:
-    folder = Folder.holding(args.confirm)
+    folder = Folder.existing(args.confirm)
     contract = folder.read_findings().contract
     with folder.claimed() as check_claim:
         if args.write_known:
@@ -201,7 +201,7 @@ def _conclude(audit: Audit, remarks: list[str], paths: Paths) -> Exit:
 def _save(audit: Audit, paths: Paths) -> list[str]:
     """Returns a remark if the cases are not in their usual file."""
     folder = paths.folder
-    path = folder.free_cases()
+    path = folder.cases_to_write()
     output.save(folder.findings, msgspec.json.format(msgspec.json.encode(audit)).decode() + "\n")
     output.save(folder.page, page.page(audit, paths, path.name))
     output.save(path, with_checksum(cases.cases(audit)))

@@ -15,7 +15,7 @@ from coherence.program.memory import COARSE
 MOST_IDLE_LANES = 256
 
 
-class Launch(NamedTuple):
+class GraphLaunch(NamedTuple):
     stream: Agent
     start: Clock
     branches: dict[Stream, Agent]
@@ -41,7 +41,7 @@ class Engine:
         self.requests: dict[Request, list[Use]] = {}
         self.pooled: dict[Place, Clock] = {}  # what came before each free into a pool
         self.flagged: Clock = {}  # what the flag of the latest running kernel vouches for
-        self._launch: Launch | None = None  # the latest; a graph's nodes follow their launch
+        self._launch: GraphLaunch | None = None  # the latest; a graph's nodes follow their launch
         self._branch_lanes: dict[tuple[Stream, Lane], Lane] = {}
         self._side_lanes: dict[tuple[Lane, int | None, int], Lane] = {}
         self.releases: dict[Hashable, tuple[Clock, Agent]] = {}
@@ -96,7 +96,7 @@ class Engine:
         if Then.REPLACES in promise.rules and isinstance(event := effect.target, Event):
             self.events[event] = released(actor.clock, event.device, promise.visibility)
         elif effect.op is Op.GRAPH:
-            self._launch = Launch(actor, actor.clock, {})
+            self._launch = GraphLaunch(actor, actor.clock, {})
         elif effect.op is Op.PUBLISH and effect.cache is not None:
             vouches = Then.RELEASES in promise.rules
             self.flagged = (

@@ -11,7 +11,7 @@ from launch import coherence, results
 from msgspec.structs import replace
 
 from coherence.audit.findings import Queue
-from coherence.audit.output.cases import MOST_CASES, cases
+from coherence.audit.output.cases import MAX_CASES, cases
 from coherence.oracle import APIS, analyse
 from coherence.oracle.contract import contract
 from coherence.oracle.plan import plan
@@ -261,7 +261,7 @@ def test_with_nothing_to_run_the_file_loads_and_says_so(load):
 
 def test_findings_past_the_limit_are_counted():
     unknown = finding(memory=memory("texture"))
-    assert "2 findings." in cases(audit(*[unknown] * (MOST_CASES + 2)))
+    assert "2 findings." in cases(audit(*[unknown] * (MAX_CASES + 2)))
 
 
 def test_the_simulator_exposes_the_races_and_passes_their_fixes(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from audit.tracing import Trace
 from launch import ROOT, coherence, results
 
-from coherence.audit import silence
+from coherence.audit import no_calls
 from coherence.audit.findings import Frame
 from coherence.audit.folder import Run
 from coherence.audit.places import is_own
@@ -179,7 +179,7 @@ def test_a_static_runtime_is_named(tmp_path):
     (program := tmp_path / "app").write_bytes(b"\x7fELF cudaErrorInsufficientDriver")
     os.chmod(program, 0o755)
     with pytest.raises(NotReady, match=r"(?s)app holds a static CUDA runtime.*-cudart shared"):
-        silence.refuse([], Run(["srun", str(program)], 0))
+        no_calls.require_gpu_calls([], Run(["srun", str(program)], 0))
 
 
 @pytest.mark.parametrize(

@@ -278,7 +278,7 @@ def test_a_run_that_times_out_settles_nothing(user, monkeypatch, run):
     command = user.shape_or("overlap", f"[ -e audit/confirm/run-{run}.log ]", "exec sleep 600")
     user.audit(command)
     if run == 1:
-        monkeypatch.setattr(session, "SLOWER", 1)
+        monkeypatch.setattr(session, "MAX_SLOWDOWN", 1)
     monkeypatch.setattr(session if run == 1 else search, "SPARE_SECONDS", 0)
     monkeypatch.setattr(search, "GATE_SECONDS", 0)
     ran = user.confirm(command)

@@ -24,7 +24,7 @@ BOTH = "--known", "k.toml", "--write-known", "k.toml"
 
 
 def analysing(found):
-    return lambda *_: SimpleNamespace(judged=lambda known: found)
+    return lambda *_: SimpleNamespace(judged=lambda known: (found, mark_known(found, known)))
 
 
 @pytest.fixture

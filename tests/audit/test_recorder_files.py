@@ -56,7 +56,7 @@ def test_each_call_has_the_bytes_that_it_moved(run, program):
 def test_fwrites_own_copy_is_no_hit(run, program):
     output, trace = run(program, "own_copy")
     assert file_calls(output, trace) == [("fwrite", [(0, 64)], [])]
-    assert not [it for it in trace if isinstance(it, r.Cpu)]
+    assert not [it for it in trace if isinstance(it, r.CpuAccess)]
 
 
 def test_errno_is_the_calls_own(run, program, tmp_path):

@@ -13,7 +13,7 @@ from tools import need
 
 from coherence.audit.recorder.table import ROWS
 from coherence.audit.recorder.table.host import HOST_NAMES
-from coherence.audit.recorder.wrappers import OF_LIBC, VERSIONS
+from coherence.audit.recorder.wrappers import IN_HEADERS, VERSIONS
 
 PROGRAMS = Path(__file__).with_name("programs")
 UNNOTICED = (
@@ -181,7 +181,7 @@ def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
     words = need("nm"), "--dynamic", "--defined-only", "--format=just-symbols", library
     exported = subprocess.check_output(words, text=True).split()
     names = {it.partition("@")[0] for it in exported} - set(VERSIONS.values())
-    assert names == {*OF_LIBC, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)}
+    assert names == {*IN_HEADERS, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)}
 
 
 def test_the_search_for_pointers_stays_inside_a_packed_source(audit, tmp_path):

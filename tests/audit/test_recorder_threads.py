@@ -80,9 +80,9 @@ def test_it_orders_nothing(run, program, case):
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_hit_lies_on_its_side_of_an_unlock(run, program, when):
     _, trace = run(program, f"hit_{when}_unlock")
-    if any(isinstance(it, r.Refused) for it in trace):
+    if any(isinstance(it, r.NoWatchpoints) for it in trace):
         pytest.skip("the system refuses watchpoints")
-    assert ordered(trace, lambda it: isinstance(it, r.Cpu)) == (when == "before")
+    assert ordered(trace, lambda it: isinstance(it, r.CpuAccess)) == (when == "before")
 
 
 def test_one_thread_writes_nothing(run, program):

@@ -6,7 +6,7 @@ import pytest
 from audit.tracing import Trace, block, found, sample
 
 from coherence import Program
-from coherence.audit.replay import backlog, ranges
+from coherence.audit.replay import history, ranges
 from coherence.audit.status import exit_code
 from coherence.audit.trace import records as r
 from coherence.oracle import analyse
@@ -282,7 +282,7 @@ def test_stacks_that_race_once_and_rest_on_a_rule_once_are_one_race(tmp_path):
 def test_a_word_is_a_flag_for_its_streams_work_if_the_cpu_may_poll_it(t, poll):
     data, flag, s = t.alloc(), t.alloc("pinned"), t.stream()
     if poll == "cannot be seen":
-        t.records.append(r.Refused(b"Permission denied"))
+        t.records.append(r.NoWatchpoints(b"Permission denied"))
     t.memset(data, s, at=1)
     t.launch(s, flag, sample=sample(flag, changed=(0, 1)), at=2)
     t.memset(data + 64, s, at=3)
@@ -466,7 +466,7 @@ def test_a_graphs_branches_race(t, forked_first):
 
 
 def test_what_is_dropped_past_the_limit_is_counted(t, tmp_path, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_PENDING", 256)
+    monkeypatch.setattr(history, "MAX_PENDING", 256)
     a, s = t.alloc(), t.stream()
     for n in range(512):
         t.memset(block(a + n, 1), s)
@@ -531,6 +531,6 @@ def test_sets_of_bytes_behave_as_sets():
         ]
         a, b = map(ranges.of, given)
         x, y = map(members, given)
-        results = ranges.union([a, b]), ranges.both(a, b), ranges.without(a, b), a
+        results = ranges.union([a, b]), ranges.intersect(a, b), ranges.subtract(a, b), a
         assert [members(it) for it in results] == [x | y, x & y, x - y, x]
         assert all(list(it) == sorted(set(it)) for it in results)

@@ -11,7 +11,7 @@ from tools import missing, need
 
 from coherence.audit.recorder.build import CPP
 from coherence.audit.recorder.table import ROWS
-from coherence.audit.recorder.table.form import ANY
+from coherence.audit.recorder.table.rows import ANY
 from coherence.audit.recorder.wrappers import source
 
 BY_SYMBOL = {name.symbol: row for row in ROWS for name in row.names}

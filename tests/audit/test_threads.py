@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 import pytest
 from audit.tracing import Trace, found
 
-from coherence.audit.replay import backlog, steps, threads
+from coherence.audit.replay import history, operations, threads
 from coherence.audit.replay.rank import Replay
 from coherence.audit.replay.report import RankReport
 from coherence.audit.trace import records as r
@@ -120,7 +120,7 @@ def test_a_new_thread_has_a_new_stream_of_its_own(t):
 
 
 def test_a_key_that_is_forgotten_leaves_a_pair_possible(t, monkeypatch):
-    monkeypatch.setattr(threads, "MOST_KEYS", 2)
+    monkeypatch.setattr(threads, "MAX_KEYS", 2)
     t.receive(a := t.alloc(), at=1)
     keys = [t.release() for _ in range(3)]
     for thread, key in enumerate(keys, 2):
@@ -338,9 +338,9 @@ def test_the_clocks_do_not_grow_with_the_steps(tmp_path, each_step):
 )
 def test_the_whole_state_stays_within_its_limits(tmp_path, monkeypatch, each_step):
     for module, limit in (
-        (threads, "MOST_KEYS"),
-        (backlog, "MOST_PENDING"),
-        (steps, "MOST_KEPT"),
+        (threads, "MAX_KEYS"),
+        (history, "MAX_PENDING"),
+        (operations, "MAX_CACHED"),
         (engine, "MOST_IDLE_LANES"),
     ):
         monkeypatch.setattr(module, limit, 4)

@@ -122,7 +122,7 @@ class Trace:
 
     def cpu(self, address, store=False, in_string_function=False, at=0):
         site = self.site("CPU", at)
-        self.records.append(r.Cpu(self.thread, site, address, store, in_string_function))
+        self.records.append(r.CpuAccess(self.thread, site, address, store, in_string_function))
 
     def probe(self, polled, at):
         self.records.append(r.Probe(self.site("CPU", at), polled))

@@ -273,7 +273,7 @@ class Machine:
                 else:
                     setting.setting = None  # now it matters who set the descriptor last
                 self.submit(stream, accesses=_touches(bias, out) + _touches(write=handle))
-            case steps.Launch(stream, module, write):
+            case steps.ModuleKernel(stream, module, write):
                 self.submit(stream, accesses=_touches(module, write))
             case steps.UnloadModule(module):
                 self.host(accesses=(_access(module, "free"),))

@@ -92,7 +92,7 @@ def interpret(listing, ranks, root, tag, flat):
                 fill(dst, tags(*own))
             case steps.ReleaseKernel(_, _, src) if src:
                 store(end, load(src))
-            case steps.Launch():
+            case steps.ModuleKernel():
                 fill(step.write, tags(*own), slope=0)
             case steps.CheckError():
                 fill(end, tags(*own))

@@ -1,4 +1,4 @@
-"""The single occasions on which a pair of calls was unordered."""
+"""An instance is one occasion on which a pair of calls was unordered."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,17 @@ from coherence.audit.replay.memory import AddressSpace
 from coherence.audit.trace import records as r
 from coherence.program.effects import Mode
 
-How = Literal["call", "receive", "send"]
+Overtaking = Literal["call", "receive", "send"]
 
 
-class Moment(NamedTuple):
-    position: int  # among the rank's counted calls
+class CallPosition(NamedTuple):
+    position: int  # its index among the calls that --confirm counts on this rank
     call: CallId
-    buffers: int = 0  # a digest of them, which tells whether the nth call is still the same
+    buffers: int = 0  # a hash of its buffers, to check that another run makes the same call
 
 
 class Buffer(NamedTuple):
-    """The bytes of a transfer, by names that hold on each rank."""
+    """Identifies a transfer's buffer in a way that is the same on every rank."""
 
     mode: Mode
     allocation: str
@@ -29,21 +29,21 @@ class Buffer(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Instance:
-    """A gate in front of `hold` keeps `held` back until `other` is done, and opens after `end`."""
+    """A delay before `hold` keeps `held` back until `other` is done. It ends after `end`."""
 
-    hold: Moment
-    held: Moment
-    other: Moment
-    end: Moment
-    how: How  # in which way the other call gets ahead: at once, or through its open request
-    lane: int  # the gate's stream
-    hold_number: int  # in the engine's count, as is
-    awaited: int  # the last work in that stream that `other` or the host needs by the end
+    hold: CallPosition
+    held: CallPosition
+    other: CallPosition
+    end: CallPosition
+    how: Overtaking  # whether `other` overtakes as a call, or as an open MPI request
+    lane: int  # the delayed stream
+    hold_number: int  # the engine's number for `hold`
+    awaited: int  # the last work in that stream that `other` or the host needs before `end`
     transfer: tuple[CallId, Buffer] | None  # None for two kernels
     held_number: int
-    exchange: int = 0  # how many the rank has made by then; it is much the same on each rank
-    sends_first: bool = False  # its rank has sent something since, so its peer may have too
-    own_gate: bool = False  # nothing earlier may be held with it, which might undo its effect
+    exchange: int = 0  # how many exchanges the rank has made; similar on all ranks
+    sends_first: bool = False  # this rank has sent since then, so its peer may have too
+    own_gate: bool = False  # delay no earlier work with it, since that might undo its effect
     last_end: float = float("inf")  # after this position, the request is no longer open
 
     def with_own_gate(self) -> "Instance":
@@ -52,19 +52,19 @@ class Instance:
 
 @dataclass
 class Instances:
-    """Those of one pair on one rank."""
+    """The instances of one pair on one rank."""
 
     chosen: list[Instance] = field(default_factory=list)
-    allocations: set[str] = field(default_factory=set)  # that the held work can reach
-    written: set[str] = field(default_factory=set)  # of those, what its kernels were seen to write
-    large: set[str] = field(default_factory=set)  # those that samples watch only in part
-    complete: bool = True  # False if some cannot be reversed at all
+    allocations: set[str] = field(default_factory=set)  # sites that the delayed work can reach
+    written: set[str] = field(default_factory=set)  # those that its kernels were seen to write
+    large: set[str] = field(default_factory=set)  # those too large for a sample to cover
+    complete: bool = True  # False if some instances cannot be reversed
 
 
 def counted_calls(
     records: Iterable[r.Record], sites: dict[int, r.Site]
-) -> Iterator[tuple[r.Record, Moment | None]]:
-    """Counts the calls as the recorder does. `sites` is filled on the way."""
+) -> Iterator[tuple[r.Record, CallPosition | None]]:
+    """Numbers the calls as the recorder does. It also fills `sites`."""
     counts: Counter[tuple[int, int]] = Counter()
     memory, position = AddressSpace(), 0
     for record in records:
@@ -73,7 +73,7 @@ def counted_calls(
             sites[record.number] = record
         elif isinstance(record, r.Allocate):
             memory.allocate(record)
-        elif isinstance(record, r.Free) and memory.find(record.start) is not memory.rest:
+        elif isinstance(record, r.Free) and memory.is_allocated(record.start):
             memory.free(memory.find(record.start))
         elif isinstance(record, r.COUNTED) and record.site in sites and not _prepares(record):
             counts[key := (record.thread, record.site)] += 1
@@ -81,7 +81,7 @@ def counted_calls(
             call = CallId(record.thread, sites[record.site].key, counts[key])
             homes = ((memory.find(it), it) for it in _addresses(record))
             buffers = ((it.stop - it.start, at - it.start) for it, at in homes if it.site)
-            moment = Moment(position, call, hash(tuple(buffers)))
+            moment = CallPosition(position, call, hash(tuple(buffers)))
         yield record, moment
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from coherence.audit.confirm.instances import Instance, Moment, counted_calls
+from coherence.audit.confirm.instances import CallPosition, Instance, counted_calls
 from coherence.audit.confirm.plan import CallId
 from coherence.audit.replay import ranges
 from coherence.audit.replay.ranges import Ranges
@@ -17,71 +17,72 @@ from coherence.audit.trace.read import rank_failed, records
 Kind = Literal["sent", "received", "overwritten", "memory"]
 
 
-class Where(NamedTuple):
-    """What a digest is of. The sites are keys."""
+class DigestKey(NamedTuple):
+    """Identifies the data that a digest covers, in a way that is the same in each run."""
 
     kind: Kind
     call: CallId
-    place: int  # of a buffer; or which of its site's allocations
+    place: int  # identifies the buffer, or which of its site's allocations this is
     allocation: str = ""
 
 
 class Digest(NamedTuple):
-    where: Where
+    where: DigestKey
     sequence: int
     blocks: tuple[int, ...]
     block_size: int
-    reversal: int  # the latest that had begun, or -1
+    reversal: int  # the number of the latest reversal that had begun, or -1
 
 
 class Difference(NamedTuple):
     rank: int
     digest: Digest
     block: int
-    same_calls: bool  # up to here
+    same_calls: bool  # both runs made the same calls up to this point
 
     @property
     def source(self) -> tuple[str, str, int]:
-        """The same in each step and on each rank."""
+        """Identifies what differs, in a way that is the same in each iteration and on each rank."""
         where = self.digest.where
         return where.kind, where.allocation or where.call.site, self.block
 
 
 @dataclass
-class Rank:
+class RankData:
     digests: list[Digest] = field(default_factory=list)
     calls: Counter[str] = field(default_factory=Counter)  # by site
-    moments: dict[CallId, Moment] = field(default_factory=dict)
+    moments: dict[CallId, CallPosition] = field(default_factory=dict)
     overtook: set[tuple[CallId, int, str]] = field(default_factory=set)
     changes: Counter[CallId] = field(default_factory=Counter)
-    written: dict[CallId, dict[str, Ranges]] = field(default_factory=dict)  # roughly
+    written: dict[CallId, dict[str, Ranges]] = field(default_factory=dict)  # in whole blocks
     builds: set[tuple[bytes, int, int]] = field(default_factory=set)
-    spoilt: set[str] = field(default_factory=set)
+    invalid: set[str] = field(default_factory=set)
     failed: bool = True
     _at_call: dict[CallId, list[Digest]] = field(default_factory=lambda: defaultdict(list))
-    _news: set[Where] | None = None
+    _changed_sends: set[DigestKey] | None = None
 
-    def repeats(self, it: Instance) -> bool:
+    def repeats(self, instance: Instance) -> bool:
         """Whether this run made that instance's calls on the same buffers, in the same order."""
-        held, other = (self.moments.get(each.call) for each in (it.held, it.other))
+        held, other = (self.moments.get(each.call) for each in (instance.held, instance.other))
         if not held or not other:
             return False
-        same_buffers = (held.buffers, other.buffers) == (it.held.buffers, it.other.buffers)
-        return same_buffers and (held < other) == (it.held < it.other)
+        same_buffers = held.buffers == instance.held.buffers
+        same_buffers &= other.buffers == instance.other.buffers
+        return same_buffers and (held < other) == (instance.held < instance.other)
 
     def changed(self, call: CallId) -> bool:
-        """If it started several receives, each of them."""
+        """Whether the call changed memory. If it started several receives, each one must have."""
         receives = sum(it.where.kind == "received" for it in self._at_call[call])
         return self.changes[call] >= max(receives, 1)
 
-    def sent_news(self, call: CallId) -> bool:
-        if self._news is None:
-            self._news = set(_news(self.digests))
+    def sent_new_data(self, call: CallId) -> bool:
+        if self._changed_sends is None:
+            self._changed_sends = set(_changed_sends(self.digests))
         sent = [it.where for it in self._at_call[call] if it.where.kind == "sent"]
-        return bool(sent) and self._news.issuperset(sent)
+        return bool(sent) and self._changed_sends.issuperset(sent)
 
     def read(self, path: Path, holds: dict[CallId, int]) -> None:
-        """`holds` gives the reversal that begins at a call."""
+        """Reads a trace. `holds` has the number of the reversal that begins at each call."""
         sites: dict[int, r.Site] = {}
         reversal, seen = -1, set[type]()
         for record, counted in counted_calls(records(path), sites):
@@ -90,7 +91,7 @@ class Rank:
                 self.calls[counted.call.site] += 1
                 self.moments[counted.call] = counted
                 reversal = holds.get(counted.call, reversal)
-            elif isinstance(record, r.About):
+            elif isinstance(record, r.ExperimentRecord):
                 call = CallId(record.thread, sites[record.site].key, record.nth)
                 if isinstance(record, r.Overtook):
                     self.overtook.add((call, record.reversal, record.how))
@@ -106,29 +107,29 @@ class Rank:
                     self._at_call[call] += found
             elif isinstance(record, r.Module):
                 self.builds.add(record.build)
-            elif isinstance(record, r.Spoilt):
-                self.spoilt.add(record.why)
+            elif isinstance(record, r.InvalidRun):
+                self.invalid.add(record.why)
             elif isinstance(record, r.End):
-                self.spoilt |= {record.why} - {"exit"}
+                self.invalid |= {record.why} - {"exit"}
         self.failed = rank_failed(seen)
 
 
 @dataclass
-class Observed:
+class RunData:
     exit_code: int | None  # None if it reached its time limit
     seconds: float
-    ranks: dict[int, Rank]
+    ranks: dict[int, RankData]
 
     @property
     def failed(self) -> bool:
         return bool(self.exit_code) or any(it.failed for it in self.ranks.values())
 
     @property
-    def spoilt(self) -> set[str]:
-        return {why for it in self.ranks.values() for why in it.spoilt}
+    def invalid(self) -> set[str]:
+        return {why for it in self.ranks.values() for why in it.invalid}
 
-    def differences(self, baseline: "Observed") -> Iterator[Difference]:
-        """Rank by rank, in the order of this run."""
+    def differences(self, baseline: "RunData") -> Iterator[Difference]:
+        """Yields the differences rank by rank, in the order of this run's calls."""
         for number, rank in self.ranks.items():
             expected = {it.where: it for it in baseline.ranks[number].digests}
             for it in rank.digests:
@@ -140,22 +141,22 @@ class Observed:
                 elif it.where.kind == "overwritten":
                     yield Difference(number, it, 0, True)
 
-    def other_calls(self, baseline: "Observed") -> set[str]:
-        """The sites that made more calls, or fewer."""
+    def other_calls(self, baseline: "RunData") -> set[str]:
+        """The call sites that made a different number of calls in the two runs."""
         counts = ((it.calls, baseline.ranks[number].calls) for number, it in self.ranks.items())
         return {site for ours, theirs in counts for site in (ours - theirs) + (theirs - ours)}
 
 
 @dataclass
 class Noise:
-    """What differs between runs in the same order: float atomics, addresses, clocks."""
+    """What differs even between runs in the same order: float atomics, addresses and clocks."""
 
     sources: set[tuple[str, str, int]] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
-    order: bool = False  # of the calls
+    order: bool = False  # the order of the calls differs
     failure: bool = False
 
-    def learn(self, control: Observed, baseline: Observed) -> None:
+    def learn(self, control: RunData, baseline: RunData) -> None:
         for it in control.differences(baseline):
             self.sources.add(it.source)
             self.order |= not it.same_calls
@@ -168,17 +169,18 @@ class Noise:
 
 def _digests(
     record: r.Digest, call: CallId, sites: dict[int, r.Site]
-) -> Iterator[tuple[Where, tuple[int, ...], int]]:
+) -> Iterator[tuple[DigestKey, tuple[int, ...], int]]:
     match record:
         case r.MemoryDigest():
             for it in record.allocations:
-                yield Where("memory", call, it.nth, sites[it.site].key), it.blocks, it.block_size
+                key = DigestKey("memory", call, it.nth, sites[it.site].key)
+                yield key, it.blocks, it.block_size
         case r.Sent():
-            yield Where("sent", call, record.place), (record.digest,), 0
+            yield DigestKey("sent", call, record.place), (record.digest,), 0
         case r.Received():
-            yield Where("received", call, record.place), (record.digest,), 0
+            yield DigestKey("received", call, record.place), (record.digest,), 0
         case _:
-            yield Where("overwritten", call, 0), (), 0
+            yield DigestKey("overwritten", call, 0), (), 0
 
 
 def _bytes(changed: r.ChangedBlocks) -> Ranges:
@@ -186,9 +188,10 @@ def _bytes(changed: r.ChangedBlocks) -> Ranges:
     return ranges.of([block * changed.block_size for block in blocks])
 
 
-def _news(digests: list[Digest]) -> Iterator[Where]:
-    """Bytes that differ from what their site last sent from that place. The first must differ
-    from the second; or, if the place is used only once, from something else that the site sent."""
+def _changed_sends(digests: list[Digest]) -> Iterator[DigestKey]:
+    """Yields the sends whose data differs from the previous send of that site and buffer.
+
+    A buffer's first send is compared with its second, or else with the site's other sends."""
     by_site: dict[str, dict[int, list[Digest]]] = defaultdict(lambda: defaultdict(list))
     for it in digests:
         if it.where.kind == "sent":

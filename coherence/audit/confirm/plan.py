@@ -1,4 +1,4 @@
-"""What each rank's recorder is to do in one run. recorder/cpp/plan.h reads the file."""
+"""Writes the plan of one run for each rank. recorder/cpp/plan.h reads the file."""
 
 import struct
 from collections.abc import Iterable
@@ -8,28 +8,28 @@ from typing import NamedTuple
 
 
 class Action(IntEnum):
-    HOLD = 0  # close a gate in front of the call
-    OVERTAKE = 1  # the call must be done before the gate opens
-    READ_LATE = 2  # it is an open send: read its buffer again once the held work is done
-    OPEN = 3  # the gate, after the call
-    DIGEST = 4  # the memory, after the call
-    COMPARE = 5  # the memory before and after the call
-    DIGEST_ALLOCATION = 6  # that memory includes what this site allocates
-    SUCCEED = 7  # after the call, a test of this receive, stream or event may succeed
+    HOLD = 0  # delay the stream before this call
+    OVERTAKE = 1  # this call must finish before the delay ends
+    READ_LATE = 2  # an open send: read its buffer again when the delayed work is done
+    OPEN = 3  # end the delay after this call
+    DIGEST = 4  # take a digest of memory after this call
+    COMPARE = 5  # compare memory before and after this call
+    DIGEST_ALLOCATION = 6  # include this site's allocations in the digests
+    SUCCEED = 7  # after this call, a test of that receive, stream or event may succeed
 
 
 class CallId(NamedTuple):
-    """A call as each run knows it: the nth of its thread from one site."""
+    """Identifies a call in every run: it is the nth call of its thread from one site."""
 
     thread: int
-    site: str  # its key
+    site: str  # the site's key
     nth: int
 
 
 class Row(NamedTuple):
     call: CallId
     action: Action
-    number: int = 0  # of the reversal, or of what may succeed
+    number: int = 0  # the reversal, or for SUCCEED the receive, stream or event
 
 
 def write(folder: Path, rank: int, rows: Iterable[Row]) -> None:

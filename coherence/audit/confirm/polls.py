@@ -1,7 +1,6 @@
-"""Where each test of a receive, a stream or an event succeeded in the audit.
+"""Finds where each test of a receive, a stream or an event succeeded in the original run.
 
-recorder/cpp/polls.h makes it succeed there again, and numbers them in the same way.
-"""
+recorder/cpp/polls.h makes it succeed at the same point, and numbers the handles in the same way."""
 
 from collections.abc import Iterator
 
@@ -21,12 +20,12 @@ class Polls:
     def add(self, record: r.Record, call: CallId | None) -> None:
         if call:
             self._latest[call.thread] = call
-        if isinstance(record, r.Call) and record.thread < r.FIRST_RUNTIME_THREAD:
+        if isinstance(record, r.CallRecord) and record.thread < r.FIRST_RUNTIME_THREAD:
             succeeded, latest = list(self._succeeded(record)), self._latest.get(record.thread)
             if latest:
                 self.rows += (Row(latest, Action.SUCCEED, number) for number in succeeded)
 
-    def _succeeded(self, record: r.Call) -> Iterator[int]:
+    def _succeeded(self, record: r.CallRecord) -> Iterator[int]:
         match record:
             case r.NewStream(stream=handle) | r.NewEvent(event=handle):
                 self._made += 1

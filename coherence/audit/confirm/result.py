@@ -1,21 +1,21 @@
-"""A run with reversals: where it first differs, and what was reversed there."""
+"""Compares a run that has reversals with the baseline, and names the suspect pairs."""
 
 from dataclasses import dataclass
 
-from coherence.audit.confirm.observed import Difference, Observed
-from coherence.audit.confirm.schedule import Item, Reversal, Schedule, items_of
-from coherence.audit.confirm.trials import Trial
-from coherence.audit.replay.overlap import grade
+from coherence.audit.confirm.observed import Difference, RunData
+from coherence.audit.confirm.pairs import RankPair
+from coherence.audit.confirm.schedule import Planned, Reversal, Schedule, items_of
+from coherence.audit.replay.overlap import uncertainty
 
 
 @dataclass
-class Result:
-    """A run with reversals, held against the baseline. Noise is left out."""
+class Comparison:
+    """The differences between one run and the baseline, without the known noise."""
 
     planned: Schedule
-    run: Observed
+    run: RunData
     differences: list[Difference]
-    failure: bool  # it failed and the baseline did not, or the reverse
+    failure: bool  # exactly one of the two runs failed
     other_calls: bool
 
     @property
@@ -23,8 +23,8 @@ class Result:
         return bool(self.differences) or self.failure or self.other_calls
 
     @property
-    def firsts(self) -> list[Difference]:
-        """Each rank's first digest that differs, in all its allocations."""
+    def earliest(self) -> list[Difference]:
+        """The differences at the first call on each rank that has any."""
         first: dict[int, object] = {}
         return [
             it
@@ -34,29 +34,31 @@ class Result:
 
     @property
     def origins(self) -> list[Difference]:
-        """A rank whose first difference came in a message is not where it began."""
-        own = [it for it in self.firsts if it.digest.where.kind != "received"] or self.firsts
+        """Where the difference began. That is not on a rank that first got it in a message."""
+        own = [it for it in self.earliest if it.digest.where.kind != "received"] or self.earliest
         return sorted(own, key=lambda it: it.digest.reversal)
 
     @property
     def reversals(self) -> int:
         return sum(len({number for _, number, _ in it.overtook}) for it in self.run.ranks.values())
 
-    def reversal_before(self, it: Difference) -> Reversal | None:
-        number = it.digest.reversal
-        return self.planned[it.rank][number] if number >= 0 else None
+    def reversal_before(self, difference: Difference) -> Reversal | None:
+        number = difference.digest.reversal
+        return self.planned[difference.rank][number] if number >= 0 else None
 
-    def suspects(self) -> list[Item]:
-        """What was reversed just before the first difference, the likeliest first."""
-        found: list[Item] = []
-        changed = {it.digest.where.allocation for it in self.firsts}
+    def suspects(self) -> list[Planned]:
+        """The instances that were reversed just before the first difference, the likeliest
+        first."""
+        found: list[Planned] = []
+        changed = {it.digest.where.allocation for it in self.earliest}
         for it in self.origins:
             if reversal := self.reversal_before(it):
                 found += sorted(reversal.items, key=lambda item: _likelihood(item, it, changed))
         return found or items_of(self.planned)
 
-    def includes(self, races: list[Trial]) -> bool:
-        """Holding a stream back reverses all pairs behind the gate."""
+    def includes(self, races: list[RankPair]) -> bool:
+        """Whether the run also reversed one of these races: a delay reverses all pairs behind
+        it."""
         planned = [(rank, it) for rank, each in self.planned.items() for it in each]
         before = [(it.rank, each) for it in self.origins if (each := self.reversal_before(it))]
         return any(
@@ -68,16 +70,16 @@ class Result:
         )
 
 
-def _likelihood(item: Item, first: Difference, changed: set[str]) -> tuple[object, ...]:
-    """A difference in a message points to its call, and one in memory to a kernel that writes there
-    and reads what the other call wrote. A short reversal lies within each longer one."""
-    trial, it = item
+def _likelihood(item: Planned, first: Difference, changed: set[str]) -> tuple[object, ...]:
+    """A sort key. A difference in a message points to that call, and one in memory to a kernel that
+    writes there. Short reversals come first, since longer ones contain them."""
+    pair, instance = item
     where = first.digest.where
-    call, buffer = it.transfer or (None, None)
+    call, buffer = instance.transfer or (None, None)
     if where.kind == "memory":
-        fits = (not buffer or buffer.mode == "write"), bool(changed & trial.instances.written)
+        fits = (not buffer or buffer.mode == "write"), bool(changed & pair.instances.written)
     else:
         same_direction = bool(buffer and (buffer.mode == "read") == (where.kind == "sent"))
         fits = call == where.call, same_direction
-    span = max(it.held, it.other).position - it.held.position
-    return -sum(fits), grade(trial.pair.doubts), span, -it.held.position
+    span = max(instance.held, instance.other).position - instance.held.position
+    return -sum(fits), uncertainty(pair.calls.doubts), span, -instance.held.position

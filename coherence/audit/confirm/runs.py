@@ -1,4 +1,4 @@
-"""Runs the application under a plan, within the number of runs and a time limit for each."""
+"""Runs the application with a plan, and limits the number of runs and the time of each."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from coherence.audit import launch
 from coherence.audit.confirm import plan
-from coherence.audit.confirm.observed import Observed, Rank
+from coherence.audit.confirm.observed import RankData, RunData
 from coherence.audit.confirm.plan import Action, CallId, Row
 from coherence.audit.folder import Folder
 from coherence.audit.trace.read import records
@@ -32,13 +32,13 @@ class Runs:
     ) -> None:
         self.command, self.folder, self.settings = command, folder, settings
         self.most, self.made, self.check_claim = most, 0, check_claim
-        self.allocations: dict[int, set[str]] = {}  # whose digests each rank takes
+        self.allocations: dict[int, set[str]] = {}  # by rank: the sites to take digests of
         self.polls: dict[int, list[Row]] = {}
         self._input = None
-        with suppress(OSError):  # each run must read the same input, if that is a file
+        with suppress(OSError):  # if stdin is a file, each run must read it from the same offset
             self._input = os.lseek(0, 0, os.SEEK_CUR)
 
-    def run(self, purpose: str, rows: Mapping[int, Iterable[Row]], limit: float) -> Observed:
+    def run(self, purpose: str, rows: Mapping[int, Iterable[Row]], limit: float) -> RunData:
         if self.made == self.most:
             raise NoRunsLeft
         self.made += 1
@@ -50,11 +50,11 @@ class Runs:
         experiment = launch.Experiment(self.folder.path, limit, log)
         settings = replace(self.settings, experiment=experiment)
         run = launch.record(self.command, self.folder, settings, self.check_claim)
-        ranks = {number: Rank() for number in self.allocations}
+        ranks = {number: RankData() for number in self.allocations}
         for path in self.folder.trace_files():
             if (number := _rank_of(path)) in ranks:
                 ranks[number].read(path, holds[number])
-        return Observed(run.exit_code, run.seconds or 0, ranks)
+        return RunData(run.exit_code, run.seconds or 0, ranks)
 
     def _write_plans(self, rows: Mapping[int, Iterable[Row]]) -> dict[int, dict[CallId, int]]:
         holds: dict[int, dict[CallId, int]] = defaultdict(dict)
@@ -70,7 +70,7 @@ class Runs:
 
 
 def _rank_of(path: Path) -> int:
-    """-1 for a process that does not use the GPU."""
+    """Returns -1 for a process that does not use the GPU."""
     rank = -1
     for record in records(path):
         if isinstance(record, Start):

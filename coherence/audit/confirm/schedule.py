@@ -1,4 +1,4 @@
-"""Fits many instances into one run. A rank has one gate at a time, which several may share."""
+"""Fits many instances into one run. A rank has one delay at a time, which instances may share."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from coherence.audit.confirm.instances import Instance
+from coherence.audit.confirm.pairs import RankPair
 from coherence.audit.confirm.plan import Action, Row
-from coherence.audit.confirm.trials import Trial
 
 
-class Item(NamedTuple):
-    trial: Trial
+class Planned(NamedTuple):
+    pair: RankPair
     instance: Instance
 
 
 @dataclass
 class Reversal:
-    items: list[Item]
+    items: list[Planned]
 
     @property
     def first(self) -> Instance:
@@ -26,37 +26,37 @@ class Reversal:
     def __post_init__(self) -> None:
         self.end, self.last_end = self.first.end, self.first.last_end
 
-    def take(self, item: Item) -> bool:
-        """True if this gate holds that instance's work too, and not its other call."""
-        first, it = self.first, item.instance
-        end = max(self.end, it.end)
-        if it.lane != first.lane or it.awaited >= first.hold_number:
+    def take(self, item: Planned) -> bool:
+        """Adds the instance, if this delay holds its work back and lets its other call run."""
+        first, new = self.first, item.instance
+        end = max(self.end, new.end)
+        if new.lane != first.lane or new.awaited >= first.hold_number:
             return False
-        if it.own_gate and it.hold != first.hold:
+        if new.own_gate and new.hold != first.hold:
             return False
-        if it.hold.position > first.end.position:  # or it could grow to the whole run
+        if new.hold.position > first.end.position:  # otherwise one delay could span the whole run
             return False
-        if end.position > min(self.last_end, it.last_end):
+        if end.position > min(self.last_end, new.last_end):
             return False
         self.items.append(item)
-        self.end, self.last_end = end, min(self.last_end, it.last_end)
+        self.end, self.last_end = end, min(self.last_end, new.last_end)
         return True
 
-    def covers(self, it: Instance) -> bool:
-        """Whether it reverses that instance, planned or not."""
+    def covers(self, instance: Instance) -> bool:
+        """Whether this delay reverses that instance, whether planned or not."""
         first = self.first
-        behind_gate = it.lane == first.lane and it.held.position >= first.hold.position
-        return behind_gate and max(it.held, it.other).position <= self.end.position
+        behind_gate = instance.lane == first.lane and instance.held.position >= first.hold.position
+        return behind_gate and max(instance.held, instance.other).position <= self.end.position
 
 
 Schedule = dict[int, list[Reversal]]  # by rank; a reversal's number is its index
 
 
-def schedule(items: Iterable[Item]) -> Schedule:
-    """What does not fit is left for another run."""
+def schedule(items: Iterable[Planned]) -> Schedule:
+    """Instances that do not fit are left for another run."""
     found: Schedule = defaultdict(list)
     for item in sorted(items, key=lambda it: (it.instance.hold, it.instance.end)):
-        reversals = found[item.trial.rank]
+        reversals = found[item.pair.rank]
         if not reversals or item.instance.hold.position > reversals[-1].end.position:
             reversals.append(Reversal([item]))
         else:
@@ -64,7 +64,7 @@ def schedule(items: Iterable[Item]) -> Schedule:
     return dict(found)
 
 
-def items_of(planned: Schedule) -> list[Item]:
+def items_of(planned: Schedule) -> list[Planned]:
     return [item for reversals in planned.values() for it in reversals for item in it.items]
 
 

@@ -1,4 +1,4 @@
-"""One --confirm, from an audit's traces to its stored verdicts."""
+"""Runs one --confirm, from an audit's traces to its stored verdicts."""
 
 import os
 import signal
@@ -13,9 +13,9 @@ import msgspec
 from coherence.audit import launch
 from coherence.audit.analysis import Analysis
 from coherence.audit.confirm.observed import Difference
+from coherence.audit.confirm.pairs import RankPair
 from coherence.audit.confirm.runs import Runs
-from coherence.audit.confirm.search import SPARE_SECONDS, Audited, Search
-from coherence.audit.confirm.trials import Trial
+from coherence.audit.confirm.search import SPARE_SECONDS, OriginalRun, Search
 from coherence.audit.findings import Experiment, Outcome, Verdict
 from coherence.audit.folder import Folder
 from coherence.audit.output import names
@@ -26,10 +26,10 @@ from coherence.report import output
 from coherence.report.words import count, plain, some
 
 DEFAULT_RUNS = 12
-SLOWER = 10  # the most that a run may take with each call finished at once
-DIGEST_BYTES_A_SECOND = 1e8  # on a slow day
+MAX_SLOWDOWN = 10  # the most that a run may slow down when every GPU call is synchronized
+DIGEST_BYTES_A_SECOND = 1e8  # a low estimate, for the time limit
 UNKNOWN_SECONDS = 60  # for an audit that did not store its run time
-MOST_FILES = 5
+MAX_FILES = 5
 
 
 class Session:
@@ -37,19 +37,19 @@ class Session:
 
     def __init__(self, analysis: Analysis, folder: Folder, wanted: Collection[str]) -> None:
         self.analysis, self.folder = analysis, folder
-        self.open: list[Trial] = []
+        self.open: list[RankPair] = []
         self.untestable: dict[str, Outcome] = {}
-        self.races: list[Trial] = []
+        self.races: list[RankPair] = []
         self.unstable = {key for report in analysis.reports for key in _unstable(report)}
         traces = Counter(it.rank for it in analysis.reports if it.runtime_calls)
         self.ranks = [rank for rank, number in traces.items() if number == 1]
         for name in analysis.groups:
-            self._sort(name, list(self._trials(name)), name in wanted)
+            self._classify(name, list(self._rank_pairs(name)), name in wanted)
 
     def confirm(
         self, command: list[str], settings: launch.Settings, most_runs: int, overwrite: bool
     ) -> bool:
-        """False if it was interrupted. What it has settled is kept either way."""
+        """Returns False if it was interrupted. The verdicts reached so far are kept either way."""
         if self.open and not overwrite:
             self._refuse_to_overwrite()
         for name in self.untestable.keys() - {it.finding for it in self.open}:
@@ -63,7 +63,7 @@ class Session:
             f"application runs up to {count(most_runs, 'time')}. Some of these runs may compute "
             f"wrong results on purpose. Its output goes to {folder.path}/run-N.log."
         )
-        # The job is in a session of its own, so no signal reaches it but ours.
+        # The job has its own session, so it gets no signal unless this process passes it on.
         endings = signal.SIGTERM, signal.SIGHUP
         handlers = {it: signal.getsignal(it) for it in endings}
         for it in (it for it in endings if handlers[it] is not signal.SIG_IGN):
@@ -74,7 +74,7 @@ class Session:
                     old.unlink()
                 self._search(Runs(command, folder, settings, most_runs, check_claim))
         except KeyboardInterrupt:
-            _say("Stopped. What was settled is kept, and another --confirm goes on with the rest.")
+            _say("Stopped. The verdicts so far are kept. Run --confirm again to test the rest.")
             return False
         finally:
             for it, handler in handlers.items():
@@ -88,34 +88,34 @@ class Session:
         run, reports = self.analysis.run, self.analysis.reports
         digests = Counter(it.rank for it in self.open for _ in set(it.baseline_rows()))
         size = max(it.allocated_bytes for it in reports) * 2 * max(digests.values())
-        limit = SPARE_SECONDS + SLOWER * (run.seconds or UNKNOWN_SECONDS)
+        limit = SPARE_SECONDS + MAX_SLOWDOWN * (run.seconds or UNKNOWN_SECONDS)
         search = Search(self.open, self.races, self.unstable, runs, self._describe, self._settle)
         failed = bool(run.exit_code) or any(it.failed for it in reports)
         builds = {it.build for each in reports for it in each.modules.values()}
-        audited = Audited(failed, stored_command(runs.command) == run.command, builds)
+        audited = OriginalRun(failed, stored_command(runs.command) == run.command, builds)
         search.search(limit + size / DIGEST_BYTES_A_SECOND, audited)
 
-    def _trials(self, name: str) -> Iterator[Trial]:
+    def _rank_pairs(self, name: str) -> Iterator[RankPair]:
         for stacks in self.analysis.groups[name]:
-            for at, pair in stacks.as_sure:
+            for at, pair in stacks.as_certain:
                 report = self.analysis.reports[at]
-                yield Trial(name, stacks.id, report.rank, pair, report.instances[pair])
+                yield RankPair(name, stacks.id, report.rank, pair, report.instances[pair])
 
-    def _sort(self, name: str, trials: list[Trial], wanted: bool) -> None:
+    def _classify(self, name: str, pairs: list[RankPair], wanted: bool) -> None:
         verdict = self.analysis.verdicts.get(name)
-        testable = [it for it in trials if not self._untestable(it)]
-        if wanted and (why := next(filter(None, map(self._untestable, trials)), None)):
+        testable = [it for it in pairs if not self._untestable(it)]
+        if wanted and (why := next(filter(None, map(self._untestable, pairs)), None)):
             self.untestable[name] = why
-        if wanted and testable:  # they may prove it, even if they cannot clear it
+        if wanted and testable:  # these pairs can prove the finding, even if they cannot clear it
             self.open += testable
             return
         if not verdict or verdict.certainty != "cleared":
-            racy = (it for it in trials if it.pair.certainty != "note")
-            self.races += (it for it in racy if "atomics" not in it.pair.doubts)
+            racy = (it for it in pairs if it.calls.certainty != "note")
+            self.races += (it for it in racy if "atomics" not in it.calls.doubts)
 
-    def _untestable(self, trial: Trial) -> Outcome | None:
-        can_hold = trial.instances.complete and trial.instances.chosen and trial.rank in self.ranks
-        return trial.pair.untestable or (None if can_hold else "no-experiment")
+    def _untestable(self, pair: RankPair) -> Outcome | None:
+        can_hold = pair.instances.complete and pair.instances.chosen and pair.rank in self.ranks
+        return pair.calls.untestable or (None if can_hold else "no-experiment")
 
     def _settle(self, name: str, verdict: Verdict) -> None:
         if verdict.certainty == "cleared" and name in self.untestable:
@@ -124,30 +124,29 @@ class Session:
         output.save(self.folder.verdicts, msgspec.json.encode(self.analysis.verdicts).decode())
 
     def _refuse_to_overwrite(self) -> None:
-        """A wrong checkpoint must not replace a good one."""
+        """Runs with wrong results must not replace a good checkpoint."""
         if self.analysis.run.seconds is None:
             raise InputError(
-                "this audit does not tell which files the application writes, since it was cut "
-                "short or is from an older release. Audit again, or add --overwrite."
+                "this audit did not record which files the application writes: it was interrupted, "
+                "or is from an older release. Audit again, or add --overwrite."
             )
         opened = self.folder.opened_for_writing()
         written = {path for path, before in opened.items() if _was_written(path, before)}
         if written:
             raise InputError(
-                plain(f"the command wrote {some(sorted(written), MOST_FILES)}. ")
+                plain(f"the command wrote {some(sorted(written), MAX_FILES)}. ")
                 + "--confirm would write the same files again, perhaps with wrong results. "
                 "Move what you need to a safe place, and add --overwrite."
             )
 
-    def _describe(self, it: Difference) -> str:
-        where = it.digest.where
-        call = f"call {where.call.nth:,} of {self._place(it.rank, where.call.site)}"
-        start = f"on rank {it.rank}"
+    def _describe(self, difference: Difference) -> str:
+        where, rank, size = difference.digest.where, difference.rank, difference.digest.block_size
+        call = f"call {where.call.nth:,} of {self._place(rank, where.call.site)}"
+        start = f"on rank {rank}"
         if where.kind == "memory":
-            first = it.block * it.digest.block_size
             return (
-                f"{start}, after {call}, the memory from {self._place(it.rank, where.allocation)} "
-                f"differs within {it.digest.block_size:,} bytes of offset {first:,}"
+                f"{start}, after {call}, the memory from {self._place(rank, where.allocation)} "
+                f"differs within {size:,} bytes of offset {difference.block * size:,}"
             )
         if where.kind == "overwritten":
             return f"{start}, the GPU wrote into the message of {call}"
@@ -170,7 +169,7 @@ def _unstable(report: RankReport) -> Iterator[str]:
 
 
 def _was_written(path: str, before: int) -> bool:
-    """Fortran also opens its input for writing. A file that is gone cannot be lost."""
+    """Checks the file's time, since Fortran also opens its input files for writing."""
     with suppress(OSError, ValueError):
         now = os.stat(path)
         return stat.S_ISREG(now.st_mode) and now.st_mtime_ns != before

@@ -1,1 +1,1 @@
-"""What a developer acts on: each finding's fix, the terminal's text, the page and cases.py."""
+"""The audit's output: the fix for each finding, the terminal's text, the page and cases.py."""

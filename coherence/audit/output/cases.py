@@ -1,4 +1,4 @@
-"""The source of cases.py, which takes an application's findings to a sweep over versions."""
+"""Writes cases.py, with which a user can test an application's findings on other versions."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from coherence.oracle import Analysis, analyse
 from coherence.program import CaseError, Program
 from coherence.report.words import count, plain
 
-MOST_CASES = 1000
+MAX_CASES = 1000
 WIDTH = 92
 HEADER = '''"""The findings of `coherence audit`, each as a short case.
 
@@ -32,20 +32,22 @@ def nothing_to_run(p: Program) -> None:
 
 
 def cases(audit: Audit) -> str:
-    """Always ASCII, and always a file that the kit loads."""
+    """The text is always ASCII, and always a valid case file."""
     blocks = [HEADER]
     if caveats := coverage.caveats(audit):
         blocks[0] += "\n\n" + _comment(" ".join(caveats))
     taken: set[str] = set()
     findings = [it for it in audit.findings if it.certainty != "cleared"]
-    for finding in findings[:MOST_CASES]:
+    for finding in findings[:MAX_CASES]:
         try:
             pattern = _racy_pattern(finding, audit.contract)
         except NoCase as why:
-            blocks.append(_comment(f"{finding.id} is no case: {why}. It is {words.pair(finding)}."))
+            blocks.append(
+                _comment(f"{finding.id} has no case: {why}. It is {words.pair(finding)}.")
+            )
         else:
             blocks.append(_case(_name(finding.id, taken), pattern))
-    if rest := findings[MOST_CASES:]:
+    if rest := findings[MAX_CASES:]:
         blocks.append(_comment(f"Left out, to keep a run short: {count(len(rest), 'finding')}."))
     if not taken:
         reason = "No finding can be a case" if findings else "The audit has no findings to test"
@@ -54,7 +56,7 @@ def cases(audit: Audit) -> str:
 
 
 def _racy_pattern(finding: Finding, contract: str) -> Pattern:
-    """On one thread if that keeps the race, since such a case can be gated on the GPU."""
+    """Prefers one thread if that keeps the race, since a GPU delay can then force it."""
     try:
         return _checked(Pattern(finding), contract)
     except NoCase:
@@ -64,17 +66,17 @@ def _racy_pattern(finding: Finding, contract: str) -> Pattern:
 
 
 def _checked(pattern: Pattern, contract: str) -> Pattern:
-    """The builder and the oracle have the last word on what is valid, and on what races."""
+    """Builds and analyses the case, and keeps only the parameter values with which it races."""
     scope: dict[str, Any] = {"Program": Program}
     exec(_function("body", pattern, docstring=""), scope)
-    variants = [dict(zip(pattern.axes, v, strict=True)) for v in product(*pattern.axes.values())]
-    analyses = [(values, _analysed(scope["body"], values, contract)) for values in variants]
+    tests = [dict(zip(pattern.axes, v, strict=True)) for v in product(*pattern.axes.values())]
+    analyses = [(values, _analysed(scope["body"], values, contract)) for values in tests]
     racy = [values for values, analysis in analyses if not analysis.ordered]
     if not racy:
-        raise NoCase("its two calls alone are ordered, so the race needs more of the application")
+        raise NoCase("its two calls alone do not race; other calls of the application are involved")
     pattern.axes = {axis: list(dict.fromkeys(v[axis] for v in racy)) for axis in pattern.axes}
     if any(analysis.can_fault for _, analysis in analyses):
-        pattern.notes.append("It can take the GPU down, so it runs only with --dangerous.")
+        pattern.notes.append("It can crash the GPU, so it runs only with --dangerous.")
     return pattern
 
 
@@ -84,7 +86,7 @@ def _analysed(body: Callable[..., None], values: Mapping[str, object], contract:
         body(program, **values)
         return analyse(program.build(), contract)
     except CaseError as error:
-        raise NoCase(f"a case has its limits ({str(error).partition(': ')[2]})") from None
+        raise NoCase(f"a case cannot express it ({str(error).partition(': ')[2]})") from None
 
 
 def _name(finding_id: str, taken: set[str]) -> str:
@@ -110,7 +112,7 @@ def _docstring(pattern: Pattern) -> str:
     finding = pattern.finding
     remarks = list(pattern.notes)
     if finding.rule:
-        remarks.insert(0, f"It rests on the disputed rule {finding.rule.name}.")
+        remarks.insert(0, f"It depends on the disputed rule {finding.rule.name}.")
     if finding.certainty != "race":
         kind = "a note" if finding.certainty == "note" else "possible"
         remarks.insert(0, f"In the application it is only {kind}: {words.doubts(finding)}.")
@@ -128,6 +130,6 @@ def _comment(text: str) -> str:
 
 
 def _escaped(text: str) -> list[str]:
-    """Lines that can end neither a string nor a comment."""
+    """Wraps the text, escaped so that it cannot end a string or a comment."""
     lines = textwrap.wrap(plain(text), WIDTH, break_long_words=False, break_on_hyphens=False)
     return [line.encode("unicode_escape").decode().replace('"', '\\"') for line in lines]

@@ -1,4 +1,4 @@
-"""What the audit saw and what it did not, so that finding nothing is never a silent all-clear."""
+"""Describes what the audit saw and what it did not, so that no finding does not imply no race."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,11 +13,11 @@ RUNTIMES = {
     "stand-in": "The application ran on a stand-in for the GPU runtime, not on a GPU.",
     "emulator": "The application ran on an emulator, not on a GPU.",
 }
-# What no run can see, and so gives no gap.
+# What no audit can see. These limits are not reported as gaps.
 LIMITS = (
     "Code that this run did not reach, with this input.",
-    "The CPU's loads and stores to bytes that no watchpoint held.",
-    "A host function's own loads and stores, unless a watchpoint held those bytes.",
+    "The CPU's loads and stores to bytes that had no watchpoint.",
+    "A host function's own loads and stores, unless those bytes had a watchpoint.",
     "Races between ranks: a one-sided call or an IPC peer against the target's own work.",
     "Memory that a kernel reaches through a pointer that the audit never saw: one into memory "
     "from malloc, or in a table that changes after its samples.",
@@ -57,7 +57,7 @@ def _counted(found: Sequence[Finding | Gap], noun: str, meaning: str = "") -> st
 
 
 def caveats(audit: Audit) -> list[str]:
-    """What changes the meaning of the whole audit."""
+    """Notices that apply to the whole audit."""
     found = []
     if audit.runtime != "real":
         found.append(RUNTIMES[audit.runtime])
@@ -72,7 +72,7 @@ def facts(audit: Audit, most: int) -> list[Fact]:
     seen = audit.coverage
     found = [_ranks(seen), _kernels(seen), _watchpoints(seen), _not_modelled(seen, most)]
     if not seen.mpi_calls:
-        found.append(Fact("MPI", "no call was seen; an MPI that is linked statically cannot be"))
+        found.append(Fact("MPI", "no call was seen; a statically linked MPI cannot be traced"))
     return found
 
 
@@ -88,7 +88,7 @@ def _ranks(seen: Coverage) -> Fact:
 
 
 def _kernels(seen: Coverage) -> Fact:
-    """Never partial: what the samples miss stays `possible`."""
+    """This is never marked partial, since what the samples miss is reported as a possible race."""
     if not seen.kernels:
         return Fact("kernels", "no launch was seen")
     launches = sum(kernel.launches for kernel in seen.kernels)

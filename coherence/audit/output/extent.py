@@ -1,4 +1,4 @@
-"""A finding's bytes, fitted to what a case may allocate."""
+"""Fits a finding's byte range into the size that a case may allocate."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Extent(NamedTuple):
 
 
 def extent(memory: Memory, whole_words: bool) -> Extent:
-    """A runtime may choose its path by whether an offset is zero, and by its alignment."""
+    """Keeps the offset's alignment, and whether it is zero: a runtime's path may depend on both."""
     offset, size = max(memory.offset, 0), min(max(memory.size, 1), LARGEST)
     rest = max((memory.allocation_size or 0) - offset - memory.size, 0)
     if offset > MARGIN:

@@ -1,4 +1,4 @@
-"""What the application's places, kernels, streams and ranks are called in a sentence."""
+"""Short names for the application's source lines, kernels, streams and ranks."""
 
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -8,7 +8,7 @@ from coherence.audit.replay import ranges
 from coherence.report.words import some
 
 LONGEST = 80  # a kernel of Kokkos or RAJA has a name of thousands of characters
-MOST_RANGES = 8
+MAX_RANGES = 8
 
 
 def where(place: Place) -> str:
@@ -60,7 +60,7 @@ def ranks(numbers: Iterable[int]) -> str:
 def ranks_in(edges: ranges.Ranges) -> str:
     if not edges:
         return "no rank"
-    return f"{'rank' if ranges.sizes(edges) == [1] else 'ranks'} {some(spans(edges), MOST_RANGES)}"
+    return f"{'rank' if ranges.sizes(edges) == [1] else 'ranks'} {some(spans(edges), MAX_RANGES)}"
 
 
 def spans(edges: ranges.Ranges) -> list[str]:

@@ -13,7 +13,7 @@ from coherence.report.words import count
 
 
 class Paths(NamedTuple):
-    """The audit's own, as the user named them."""
+    """The audit's paths, as the user typed them."""
 
     folder: Folder = Folder(Path("DIR"))
     known: Path | None = None
@@ -24,19 +24,19 @@ UNNAMED = Paths()
 
 
 def command(audit: Audit, *options: str | Path) -> str:
-    """A line for a shell. It says COMMAND where the stored one would not run as it did."""
+    """A shell command. It says COMMAND if the stored command is redacted or not printable."""
     stored = shlex.join(audit.command)
     exact = stored and HIDDEN not in stored and stored.isprintable()
     return f"coherence audit {shlex.join(map(str, options))} -- {stored if exact else 'COMMAND'}"
 
 
 def with_known(audit: Audit, paths: Paths, *options: str | Path) -> str:
-    """Without its --known, the next command would open again what the user has accepted."""
+    """Repeats --known, without which the next command would reopen the accepted findings."""
     return command(audit, *options, *(("--known", paths.known) if paths.known else ()))
 
 
 def write_known(audit: Audit, paths: Paths) -> str:
-    """It needs no new run, and keeps what --confirm has settled."""
+    """This command needs no new run, and keeps the verdicts of --confirm."""
     file = paths.write_known or paths.known or "known.toml"
     words = ["--traces", paths.folder.path, "--write-known", file]
     words += ["--api", audit.contract] if audit.contract != audit.api else []
@@ -78,8 +78,8 @@ def _accept(audit: Audit, paths: Paths) -> str:
         name = shlex.quote(str(paths.write_known))
         other = paths.known not in (None, paths.write_known)  # --known takes one file
         then = f"move the entry to {paths.known}" if other else f"pass --known {name}"
-        return f"To accept what is right, give its reason in {name}, and {then}."
+        return f"To accept what is harmless, give its reason in {name}, and {then}."
     return (
-        f"To accept what is right, run `{write_known(audit, paths)}`, fill in the reasons, and "
+        f"To accept what is harmless, run `{write_known(audit, paths)}`, fill in the reasons, and "
         "pass that file with --known."
     )

@@ -10,8 +10,8 @@ from coherence.audit.output import coverage, names, next_step, words
 from coherence.audit.output.next_step import UNNAMED, Paths
 from coherence.report.page.html import template
 
-MOST_NAMES = 50
-MOST_STACKS = 20  # of a finding's other calls, on each side
+MAX_NAMES = 50
+MAX_STACKS = 20  # of a finding's other calls, on each side
 
 
 def page(audit: Audit, paths: Paths = UNNAMED, cases: str = "cases.py") -> str:
@@ -23,8 +23,8 @@ def page(audit: Audit, paths: Paths = UNNAMED, cases: str = "cases.py") -> str:
         words=words,
         names=names,
         coverage=coverage,
-        facts=coverage.facts(audit, MOST_NAMES),
-        most_stacks=MOST_STACKS,
+        facts=coverage.facts(audit, MAX_NAMES),
+        most_stacks=MAX_STACKS,
         audited=shlex.join(audit.command),
         command=partial(next_step.command, audit),
         with_known=partial(next_step.with_known, audit, paths),

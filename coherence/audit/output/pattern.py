@@ -1,7 +1,6 @@
-"""A finding as the body of a case.
+"""Turns a finding into the body of a case.
 
-No text of the application's gets into the code: only numbers, and words from this file.
-"""
+No text from the application gets into the code: only numbers, and words from this file."""
 
 from coherence.audit.findings import MPI_ACTIONS, Finding, Memory, Queue, Side
 from coherence.audit.output.extent import extent
@@ -11,8 +10,8 @@ from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY, MEMORY
 
 SMALLEST_EXCHANGE = 64  # a word for each of a ring's 16 ranks
 NULL = Queue("null", 0, 0)
-# For each disputed rule that a blocking call sets off: its action, and the kinds of memory that it
-# writes and reads. The first kind serves if the call is not the finding's own.
+# For each disputed rule about a blocking call: its action, and the kinds of memory that it writes
+# and reads. The first kind is used if that call is not one of the finding's two.
 OFF_HOST = (*DEVICE_MEMORY, "managed")
 BLOCKING_RULES = {
     "memset-device": ("memset", DEVICE_MEMORY, None),
@@ -23,7 +22,7 @@ BLOCKING_RULES = {
 
 
 class NoCase(Exception):
-    """The message says why."""
+    """The finding cannot be written as a case. The message says why."""
 
 
 class Pattern:
@@ -63,12 +62,12 @@ class Pattern:
         on_a_stream = (s.stream and s.mode in ("free", "allocate") for s in self._sides)
         if kind != "pool" and any(on_a_stream):
             kind = "pool"
-            self.notes.append("The case takes pool memory, as it frees no other kind on a stream.")
+            self.notes.append("The case uses pool memory, the only kind that it frees in a stream.")
         if MEMORY[kind].hip_only:
             self.notes.append(f"CUDA has no {kind} memory, so the case is skipped there.")
         sums = any(side.action in ("collective", "rccl") for side in self._sides)
         offset, size, tail, notes = extent(memory, whole_words=sums)
-        # As axes they are in the id, where `--exclude managed` can find them.
+        # As parameters, these appear in the test's id, where `--exclude managed` can match them.
         self.axes |= {"memory": [kind], "offset": [offset], "size": [size]}
         self.notes += notes
         self._kind, self._size = kind, size
@@ -86,7 +85,7 @@ class Pattern:
             two_threads = "threads" in self.finding.doubts or first != second
             if two_threads and first.device == second.device:
                 second = Queue("blocking", 0, second.device)
-                self.notes.append("A blocking stream stands for the other thread's own stream.")
+                self.notes.append("A blocking stream replaces the other thread's default stream.")
         for name, queue in (("first", first), ("second", second)):
             if queue is None:
                 continue
@@ -180,7 +179,7 @@ class Pattern:
                 raise NoCase("a case cannot race with a plain allocation")
             return ["p.free(whole)"]
         stream = self._streams.get(name)
-        if name == "first":  # a case allocates on a stream only by reusing
+        if name == "first":  # a case can allocate on a stream only with `reuse`
             stream = self._stream(name)
             return [
                 f"p.free(whole, {stream})",
@@ -196,7 +195,7 @@ class Pattern:
         return ["p.free(whole)", 'owner = p.stream("nonblocking")', reuse]
 
     def _mpi(self, side: Side, name: str) -> str:
-        # A case's threads make no MPI call. An open request is in flight just as such a call is.
+        # A case's threads cannot call MPI, so an open request replaces another thread's MPI call.
         posted = not side.blocking or (name == "first" and "threads" in self.finding.doubts)
         if side.action == "one-sided":
             call, posted = f"{'put' if side.mode == 'read' else 'get'}(buf)", True
@@ -219,7 +218,7 @@ class Pattern:
             steps += ["alltoall"] if posted else ["alltoall", "alltoallv", "allgather"]
         if called in steps:
             return f"{called}({_send_and_receive(side)})"
-        self.notes.append(f"An allreduce stands for {side.call}.")
+        self.notes.append(f"An allreduce replaces {side.call}.")
         return f"allreduce({_send_and_receive(side)})"
 
     # What the application relies on to order them

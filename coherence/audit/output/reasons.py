@@ -13,20 +13,20 @@ class Explanation(NamedTuple):
 DOUBTS: dict[Doubt, str] = {
     "kernel-reads": "the kernel can reach this allocation, and its reads cannot be measured",
     "unmeasured": "the kernel can reach this allocation, and no sample saw it write these bytes",
-    "varies": "it was other launches from that line, with other arguments, that wrote these bytes",
+    "varies": "these bytes were written by other launches from that line, with other arguments",
     "other-writer": "a receive, a window, a peer or a thread may have written these bytes instead",
     "atomics": "both kernels may use atomics",
     "flag": "a kernel then sets a word that the CPU may poll",
     "string": "the load is in a string function, which may read past the string's end and "
     "ignore those bytes",
-    "threads": "only means that the audit cannot see, such as atomics, could order the two threads",
+    "threads": "the two threads may be ordered by something that is not traced, such as atomics",
     "not-modelled": "a call between the two is not modelled, and may order them",
-    "unseen-wait": "a module that the recorder cannot see may wait between the two",
-    "visibility": "the write is done, and lacks only a promise that it is visible",
-    "no-fence": "the event that was waited for was made without a system fence",
-    "disputed": "a disputed rule orders the two, and known runtimes keep it",
+    "unseen-wait": "a module that is not traced may wait between the two calls",
+    "visibility": "the write has finished, but nothing guarantees that it is visible",
+    "no-fence": "the awaited event was created without a system fence",
+    "disputed": "a disputed rule orders the two calls, and no runtime is known to break it",
     "datatype": "the MPI datatype was too large to map, so its gaps count too",
-    "no-overlap-seen": "the threads took turns in this run",
+    "no-overlap-seen": "the threads did not overlap in this run",
 }
 BY_HAND = "Check by hand whether both calls use these bytes."
 OUTCOMES: dict[Outcome, Explanation] = {
@@ -36,7 +36,7 @@ OUTCOMES: dict[Outcome, Explanation] = {
     "same": Explanation("the data was the same in both orders of the two calls"),
     "not-reversed": Explanation(
         "the two calls never ran in the other order, because of a wait or a late message",
-        "No rule promises that order, so check by hand whether both calls use these bytes.",
+        "No rule guarantees that order, so check by hand whether both calls use these bytes.",
     ),
     "constant": Explanation(
         "the data never changed, so a wrong order could not have shown",
@@ -52,7 +52,7 @@ OUTCOMES: dict[Outcome, Explanation] = {
     ),
     "other-program": Explanation(
         "--confirm was given another command or another build than the audit",
-        "Audit that one first, or confirm with the audit's own.",
+        "Audit that command first, or confirm with the audit's command and build.",
     ),
     "timeout": Explanation(
         "a run of the experiment reached its time limit",
@@ -75,17 +75,17 @@ OUTCOMES: dict[Outcome, Explanation] = {
         "Raise --trace-limit if the run is long, or check by hand.",
     ),
     "cpu": Explanation(
-        "one side is the CPU, and an experiment cannot clear its loads and stores", BY_HAND
+        "one side is the CPU, and --confirm cannot reorder its loads and stores", BY_HAND
     ),
     "no-experiment": Explanation(
-        "no delay can reverse these calls, as with a free or within one graph", BY_HAND
+        "no delay can reverse these calls (for example a free, or two nodes of one graph)", BY_HAND
     ),
     "with-race": Explanation(
         "reversing these calls also reverses another finding, which may explain the difference",
         "Fix that one, then audit and confirm again.",
     ),
     "no-runs": Explanation(
-        "the runs were used up before this finding was settled",
+        "the limit of --runs was reached before this finding was settled",
         "Run --confirm again, or give it more with --runs: a proof takes at least 4.",
     ),
 }

@@ -1,22 +1,22 @@
-"""An audit for the terminal. What gives the exit code is in full, and the next step is last."""
+"""An audit as terminal text. Findings that decide the exit code are shown in full."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from coherence.audit import status
 from coherence.audit.findings import Audit, Finding, Gap
-from coherence.audit.force import Forced
+from coherence.audit.force import ForcedRun
 from coherence.audit.output import coverage, names, words
 from coherence.audit.output.next_step import UNNAMED, Paths, last_line
 from coherence.report.words import count, plain
 
 T = TypeVar("T")
 Block = list[str]
-MOST_IN_FULL = 20
-MOST_BRIEF = 5
-MOST_LINES = 3
-MOST_GAPS = 8
-MOST_NAMES = 3
+MAX_IN_FULL = 20
+MAX_BRIEF = 5
+MAX_LINES = 3
+MAX_GAPS = 8
+MAX_NAMES = 3
 
 
 def text(audit: Audit, paths: Paths = UNNAMED, remarks: Sequence[str] = ()) -> str:
@@ -27,14 +27,14 @@ def text(audit: Audit, paths: Paths = UNNAMED, remarks: Sequence[str] = ()) -> s
         return blocks
 
     def one_line_each(found: Sequence[Finding], noun: str) -> Block:
-        return [line for block in first(MOST_LINES, found, _one_line, noun) for line in block]
+        return [line for block in first(MAX_LINES, found, _one_line, noun) for line in block]
 
-    blocks = first(MOST_IN_FULL, status.of_certainty(audit, "race"), _in_full, "race")
+    blocks = first(MAX_IN_FULL, status.of_certainty(audit, "race"), _in_full, "race")
     possible = status.open_findings(audit, "possible")
     has_races = status.open_findings(audit, "race")
-    most, show = (MOST_BRIEF, _brief) if has_races else (MOST_IN_FULL, _in_full)
+    most, show = (MAX_BRIEF, _brief) if has_races else (MAX_IN_FULL, _in_full)
     blocks += first(most, possible, show, "possible race")
-    blocks += first(MOST_GAPS, sorted(audit.gaps, key=lambda gap: gap.accepted), _gap, "gap")
+    blocks += first(MAX_GAPS, sorted(audit.gaps, key=lambda gap: gap.accepted), _gap, "gap")
     accepted = [it for it in status.of_certainty(audit, "possible") if it.accepted]
     blocks += [
         one_line_each(accepted, "known possible race"),
@@ -64,8 +64,8 @@ def _in_full(finding: Finding) -> Block:
 def _other_calls(finding: Finding) -> Block:
     lines = []
     for when, calls in words.other_calls(finding).items():
-        lines += [f"also {when}: {call}" for call in calls[:MOST_LINES]]
-        if rest := calls[MOST_LINES:]:
+        lines += [f"also {when}: {call}" for call in calls[:MAX_LINES]]
+        if rest := calls[MAX_LINES:]:
             lines[-1] += f", and {len(rest):,} more"
     return lines
 
@@ -103,7 +103,7 @@ def _gap(gap: Gap) -> Block:
 
 
 def _coverage(audit: Audit) -> Block:
-    facts = coverage.facts(audit, MOST_NAMES)
+    facts = coverage.facts(audit, MAX_NAMES)
     width = max(len(fact.subject) for fact in facts)
     return [
         _mark(audit.runtime) + " ".join([coverage.verdict(audit), *coverage.caveats(audit)]),
@@ -111,11 +111,11 @@ def _coverage(audit: Audit) -> Block:
     ]
 
 
-def forced(run: Forced) -> str:
-    lines = [f"delayed: {words.pair(finding)}" for finding in run.findings[:MOST_IN_FULL]]
+def forced(run: ForcedRun) -> str:
+    lines = [f"delayed: {words.pair(finding)}" for finding in run.findings[:MAX_IN_FULL]]
     if run.left_out:
         lines.append(
-            f"Not forced: {count(len(run.left_out), 'finding')} whose earlier call is no GPU "
+            f"Not forced: {count(len(run.left_out), 'finding')} whose earlier call is not GPU "
             "work, or whose delay would hide another. Fix these first, and audit again."
         )
     if run.exit_code:

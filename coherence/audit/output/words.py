@@ -1,4 +1,4 @@
-"""The sentences about a finding that the terminal, the page and cases.py share."""
+"""The sentences about a finding, shared by the terminal, the page and cases.py."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _UNFINISHED = {
     "allocate": "may not have allocated yet",
 }
 _PERHAPS_UNFINISHED = {"read": "may still be reading", "write": "may still be writing"}
-# The doubts with which it is not known that a kernel touches the bytes at all.
+# With these doubts, it is not known that a kernel accesses the bytes at all.
 _KERNEL_DOUBTS = {
     "read": {"kernel-reads", "unmeasured"},
     "write": {"unmeasured", "varies", "other-writer"},
@@ -33,9 +33,10 @@ def headline(finding: Finding) -> str:
     earlier, later = finding.earlier, finding.later
     if finding.memory is None:
         return "two threads share a descriptor, so one may launch with the other's settings"
-    other = "another kernel" if _actor(earlier) == _actor(later) == "a kernel" else _actor(earlier)
-    does = _does(later, _verb(later), finding)
-    start = f"{_actor(later)} {does} {count(finding.memory.size, 'byte')} that {other}"
+    first, second = _subject(earlier), _subject(later)
+    other = "another kernel" if first == second == "a kernel" else first
+    does = _conjugated(later, _verb(later), finding)
+    start = f"{second} {does} {count(finding.memory.size, 'byte')} that {other}"
     unsure = _is_unsure(earlier, finding)
     if "visibility" in finding.doubts:
         wrote = "may have written" if unsure else "wrote"
@@ -47,7 +48,7 @@ def lines(finding: Finding) -> list[Line]:
     """Both calls, their graph launches, their streams, and the allocation."""
     found = []
     for side in (finding.earlier, finding.later):
-        found.append(Line(names.where(side), _deed(side, finding)))
+        found.append(Line(names.where(side), _access_text(side, finding)))
         if side.graph:
             found.append(Line(names.where(side.graph), f"{side.graph.call} runs that in a graph"))
     streams = {it.stream: it.stream_created for it in (finding.earlier, finding.later)}
@@ -75,13 +76,13 @@ def other_calls(finding: Finding) -> dict[str, list[str]]:
 
 
 def acceptance(named: Finding | Gap) -> str:
-    """Empty unless `--known` names it."""
+    """Describes the entry of --known that names it, or is empty."""
     if not (known := named.known):
         return ""
     facts = [known.ticket and f"ticket {known.ticket}", known.until and f"until {known.until}"]
-    told = ", ".join(filter(None, facts))
+    detail = f" ({', '.join(filter(None, facts))})" if any(facts) else ""
     state = "Its entry as a known fault has expired" if known.expired else "Accepted as known"
-    return f"{state}{told and f' ({told})'}: {known.reason.rstrip('.')}."
+    return f"{state}{detail}: {known.reason.rstrip('.')}."
 
 
 def details(finding: Finding) -> list[str]:
@@ -90,14 +91,14 @@ def details(finding: Finding) -> list[str]:
         found.append(f"The bytes are {_position(finding.memory)}.")
     if rule := finding.rule:
         found.append(
-            f"This rests on the disputed rule {rule.name}: the code is right only if {rule.text} "
+            f"This depends on the disputed rule {rule.name}: the code is right only if {rule.text} "
             f"({rule.source})."
         )
     return found
 
 
 def why(finding: Finding) -> str:
-    """Why it has its certainty, in sentences. Empty for a race that one run proved."""
+    """Explains the finding's certainty. It is empty for a race that one run proved."""
     experiment = finding.experiment
     if experiment is None:
         if finding.certainty == "race" or not finding.doubts:
@@ -136,17 +137,17 @@ def lacks_lines(audit: Audit) -> bool:
 
 
 def capital(text: str) -> str:
-    """For the start of a sentence. A call such as hipMemset keeps its spelling."""
+    """Capitalizes a sentence, unless it starts with a name such as hipMemset."""
     first = text.partition(" ")[0]
     return text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
 
 
-def _actor(side: Side) -> str:
+def _subject(side: Side) -> str:
     return "a kernel" if side.action == "kernel" and _is_launch(side) else _call(side)
 
 
 def _is_launch(side: Side) -> bool:
-    """A library's product and a whole graph are better known by their calls."""
+    """A library's matrix product and a whole graph are named by their calls, not as "a kernel"."""
     return bool(side.kernel) or ("Launch" in side.call and "Graph" not in side.call)
 
 
@@ -166,7 +167,7 @@ def _verb(side: Side) -> str:
     return side.mode
 
 
-def _does(side: Side, verb: str, finding: Finding) -> str:
+def _conjugated(side: Side, verb: str, finding: Finding) -> str:
     if _is_unsure(side, finding):
         return f"may {verb}"
     return f"{verb}es" if verb.endswith("s") else f"{verb}s"
@@ -183,7 +184,7 @@ def _is_unsure(side: Side, finding: Finding) -> bool:
     return side.action in MPI_ACTIONS and "datatype" in finding.doubts
 
 
-def _deed(side: Side, finding: Finding) -> str:
+def _access_text(side: Side, finding: Finding) -> str:
     who = _call(side)
     if side.stream:
         who += f" on {names.stream(side.stream)}"
@@ -193,11 +194,11 @@ def _deed(side: Side, finding: Finding) -> str:
     if finding.memory is None:
         return f"{who} {'sets' if side.action == 'set' else 'uses'} it"
     if side.action == "cpu":
-        return f"{who} {_does(side, _verb(side), finding)} at least one of them"
+        return f"{who} {_conjugated(side, _verb(side), finding)} at least one of them"
     if side.action == "file":
         what = "saves them to a file" if side.mode == "read" else "overwrites them from a file"
         return f"{who} {what}"
-    return f"{who} {_does(side, side.mode, finding)} them"
+    return f"{who} {_conjugated(side, side.mode, finding)} them"
 
 
 def _position(memory: Memory) -> str:

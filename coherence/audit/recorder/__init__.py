@@ -1,1 +1,1 @@
-"""The library that is preloaded into the application. It writes down calls, and holds no rule."""
+"""The library that is preloaded into the application. It records calls, and judges nothing."""

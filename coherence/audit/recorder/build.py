@@ -18,11 +18,11 @@ COMPILERS = ("g++", "c++", "clang++")
 FLAGS = ("-std=c++17", "-O1", "-fPIC", "-pthread", "-fvisibility=hidden")
 # CXX may be a wrapper that adds MPI or a GPU runtime.
 LINK = ("-shared", "-Wl,--as-needed,--gc-sections")
-# With a C++ library of its own, it cannot force an older one on the application.
+# With a static C++ library, the recorder cannot force an older one on the application.
 STATIC = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
 # glibc 2.34 moved these into libc, with new versions. Linked against stubs that have no versions,
 # the recorder also finds them in a container with an older glibc.
-MOVED = {
+MOVED_TO_LIBC = {
     "libdl.so.2": "dladdr dlerror dlopen dlvsym",
     "libpthread.so.0": "pthread_detach pthread_getcpuclockid "
     "pthread_getspecific pthread_key_create pthread_key_delete "
@@ -34,7 +34,7 @@ FIX = "Load a compiler for C++17, such as `module load gcc`, or name one with CX
 def recorder() -> Path:
     text = source()
     headers = (path.read_text() for path in sorted(CPP.iterdir()))
-    parts = [text, *FLAGS, *LINK, *MOVED.values(), *headers]
+    parts = [text, *FLAGS, *LINK, *MOVED_TO_LIBC.values(), *headers]
     parts += [platform.machine(), *platform.libc_ver(), os.environ.get("CXX", "")]
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coherence"
@@ -46,7 +46,7 @@ def recorder() -> Path:
                 _compile(Path(folder), text).replace(library)
         except OSError as error:
             raise NotReady(
-                f"cannot keep the recorder in {cache}: {error.strerror}.",
+                f"cannot store the recorder in {cache}: {error.strerror}.",
                 fix="Set XDG_CACHE_HOME to a folder in which you can write.",
             ) from None
     return library
@@ -58,14 +58,14 @@ def _compile(folder: Path, text: str) -> Path:
     main, compiled, library = (folder / f"recorder.{suffix}" for suffix in ("cpp", "o", "so"))
     main.write_text(text)
     _check(_run(*compiler, *FLAGS, f"-I{CPP}", "-c", main, "-o", compiled))
-    for name, functions in MOVED.items():
+    for name, functions in MOVED_TO_LIBC.items():
         stub = folder / f"{name}.cpp"
         stub.write_text("".join(f'extern "C" void {it}() {{}}\n' for it in functions.split()))
         soname = f"-Wl,-soname,{name}"
         _check(_run(*compiler, *LINK, "-nostdlib", soname, stub, "-o", folder / name))
     (script := folder / "exports").write_text(exports())
     link = [*compiler, *FLAGS, *LINK, "-Xlinker", f"--version-script={script}", str(compiled)]
-    link += [*(str(folder / name) for name in MOVED), "-o", str(library)]
+    link += [*(str(folder / name) for name in MOVED_TO_LIBC), "-o", str(library)]
     if _run(*link, *STATIC).returncode:  # some systems have no libstdc++.a
         _check(_run(*link))
     return library
@@ -73,15 +73,15 @@ def _compile(folder: Path, text: str) -> Path:
 
 def _check(done: subprocess.CompletedProcess[str]) -> None:
     if done.returncode:
-        said = "\n".join(done.stdout.strip().splitlines()[:12])
-        raise NotReady(f"{done.args[0]} could not build the recorder:\n{said}", fix=FIX)
+        output = "\n".join(done.stdout.strip().splitlines()[:12])
+        raise NotReady(f"{done.args[0]} could not build the recorder:\n{output}", fix=FIX)
 
 
 def _compiler() -> list[str]:
-    """Not Cray's CC by default: it would link MPI and the GPU runtime into the launcher too."""
+    """Cray's CC is no default, since it would link MPI and the GPU runtime into the recorder."""
     if given := shlex.split(os.environ.get("CXX", "")):
         if not shutil.which(given[0]):
-            raise NotReady(f"CXX names {given[0]}, which is no program.", fix=FIX)
+            raise NotReady(f"CXX names {given[0]}, which is not a program.", fix=FIX)
         return given
     if found := next(filter(shutil.which, COMPILERS), None):
         return [found]

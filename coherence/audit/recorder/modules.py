@@ -2,7 +2,7 @@
 
 
 def _files(stems: str) -> str:
-    """A whole name, so that an application's libmpi_halo.so is its own. A wheel adds a digest."""
+    """Matches whole names, so an application's libmpi_halo.so does not match. Wheels add a hash."""
     return f"^({'|'.join(stems.split())})([-.][0-9a-f]+)*[.]so"
 
 
@@ -16,12 +16,12 @@ _UNDER_MPI = """
     libuc[cmpst](_.*)? libxpmem libcxi(utils)? libpsm(2|_infinipath) libibverbs libmlx5.* libyaksa
     libhwloc hwloc_.*
 """
-# hipBLASLt is not among them: its C++ interface has no wrapper, so its launches must count.
-# NVIDIA's compilers open the driver for its cache, and run nothing.
+# hipBLASLt is not listed: its C++ interface has no wrapper, so its launches must be recorded.
+# NVIDIA's compiler libraries are listed: they open the driver only for its cache.
 _RUNTIME = """
     libamdhip64 libhsa(kmt|-.*) librccl(-.*)? librocprof.* libroctracer.* librocjitsu.*
     libcuda(rt)? libnccl(-.*)? libcublasLt libcupti libnvidia-.* libnvrtc.* libnvJitLink
 """
 MPI = _files(_MPI)
-# Their GPU calls, and their waits above all, are not the application's.
+# GPU calls from these libraries are not the application's, so their waits order nothing.
 INTERNAL = _files(_MPI + _UNDER_MPI + _RUNTIME)

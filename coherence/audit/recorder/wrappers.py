@@ -1,4 +1,4 @@
-"""The recorder's C++ source: its parts, and a wrapper for each name in the table."""
+"""Generates the recorder's main C++ file: its headers, and a wrapper for each row of the table."""
 
 import platform
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from coherence.audit.confirm.plan import Action
 from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
-from coherence.audit.recorder.table.form import Row
 from coherence.audit.recorder.table.host import HOST_NAMES, LIBC, OPENMP, HostRow
+from coherence.audit.recorder.table.rows import Row
 from coherence.audit.trace.records import HEADER
 from coherence.site.launcher import RANK, SIZE
 
-DELAY_MS = 20  # of --force, and of a probe
+DELAY_MS = 20  # the length of a delay of --force, and of a probe
 PARTS = (
     "allocations",
     "host_functions",
@@ -24,8 +24,8 @@ PARTS = (
     "files",
     "openmp",
 )
-OF_LIBC = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
-# x86-64 also has an older kind of condition variable, whose callers must pass the recorder by.
+IN_HEADERS = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
+# x86-64 also has an older ABI for condition variables, whose callers must bypass the recorder.
 CONDITIONS = ("pthread_cond_wait", "pthread_cond_timedwait")
 VERSIONS = dict.fromkeys(CONDITIONS, "GLIBC_2.3.2") if platform.machine() == "x86_64" else {}
 STD_NAMES = "_Z[!0-9N]*; _ZN[!8]*;"  # not _Z24hip... and _ZN8hip_impl..., which are wrappers
@@ -38,11 +38,11 @@ def source() -> str:
 
 
 def exports() -> str:
-    """A version script. Without it, our copies of std's templates would replace the program's."""
+    """The linker's version script. It keeps the recorder's std templates from replacing others."""
     if VERSIONS:  # the other exports must have no version, so they cannot be listed
         versioned = "".join(f"  {name};\n" for name in VERSIONS)
         return f"{VERSIONS[CONDITIONS[0]]} {{\nglobal:\n{versioned}local: {STD_NAMES}\n}};\n"
-    names = [*OF_LIBC, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)]
+    names = [*IN_HEADERS, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)]
     return "{\nglobal:\n" + "".join(f"  {name};\n" for name in names) + "local: *;\n};\n"
 
 
@@ -119,7 +119,7 @@ def _host_wrapper(name: str, row: HostRow, function: str) -> Iterator[str]:
 def _body(number: int, row: Row) -> Iterator[str]:
     parameters = "".join(f", {kind} {name}" for kind, name in row.typed)
     forward = f"real({', '.join(name for _, name in row.typed)})"
-    # A large-count row follows its int form.
+    # The row of a large-count function comes right after the row of its int form.
     fallback = row.fallback.replace("PREVIOUS(", f"body{number - 1}(int_form(function), caller, ")
     skipped = {
         "REGISTRATION": "state == OFF || !the<Settings>().chosen",

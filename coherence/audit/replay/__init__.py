@@ -1,1 +1,1 @@
-"""Plays one rank's trace through the oracle's engine, and collects the unordered pairs."""
+"""Replays one rank's trace through the oracle's engine, and collects the unordered pairs."""

@@ -1,55 +1,56 @@
-"""A library's descriptor races where another thread's set falls between a set and its launch."""
+"""Finds races on a library's descriptor: a thread sets it between another's set and launch."""
 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from coherence.audit.replay.accesses import Call
 from coherence.audit.replay.pairs import Pairs
-from coherence.audit.replay.touches import Doer
 from coherence.audit.trace.records import Descriptor
 from coherence.oracle.clocks import NEVER, Lane, last_done
 
 
 @dataclass
-class Shared:
-    """All by thread."""
+class DescriptorState:
+    """Each field is keyed by thread."""
 
-    unused: dict[int, Doer] = field(default_factory=dict)  # its set, until its launch
+    pending: dict[int, Call] = field(default_factory=dict)  # a set with no launch yet
     set_at: dict[int, int] = field(default_factory=dict)
-    spoilt: dict[int, Doer] = field(default_factory=dict)  # another thread's set since then
-    # Its set before its latest launch, and when that was.
-    rounds: dict[int, tuple[Doer, Lane, float]] = field(default_factory=dict)
-    rivals: dict[int, set[Doer]] = field(default_factory=dict)  # rounds not ordered before its set
+    overwritten_by: dict[int, Call] = field(default_factory=dict)  # another thread's later set
+    # The set that the thread's latest launch used, the thread's lane, and the launch's number.
+    last_uses: dict[int, tuple[Call, Lane, float]] = field(default_factory=dict)
+    unordered_sets: dict[int, set[Call]] = field(default_factory=dict)
 
 
 class Descriptors:
     def __init__(self, pairs: Pairs) -> None:
         self.pairs = pairs
         self.released_at: dict[int, int] = {}  # by thread
-        self._live: dict[int, Shared] = defaultdict(Shared)
+        self._live: dict[int, DescriptorState] = defaultdict(DescriptorState)
 
-    def add(self, call: Descriptor, number: int) -> None:
-        it, thread = self._live[call.descriptor], call.thread
+    def add(self, record: Descriptor, number: int) -> None:
+        state, thread = self._live[record.descriptor], record.thread
         host = self.pairs.engine.threads[thread]
-        if call.what == "new":
-            del self._live[call.descriptor]
-        elif call.what == "set":
-            setter = it.unused[thread] = Doer(call.site, "set")
-            it.set_at[thread] = number
-            it.rivals[thread] = {
-                rival
-                for rival, lane, launch in it.rounds.values()
+        if record.what == "new":
+            del self._live[record.descriptor]
+        elif record.what == "set":
+            setter = state.pending[thread] = Call(record.site, "set")
+            state.set_at[thread] = number
+            state.unordered_sets[thread] = {
+                other_set
+                for other_set, lane, launch in state.last_uses.values()
                 if lane is not host.lane and last_done(host.clock, lane) < launch
             }
-            it.spoilt.pop(thread, None)
-            it.spoilt |= {other: setter for other in it.unused if other != thread}
-        elif thread in it.unused:
-            user = Doer(call.site, "kernel", blocking=False)
-            # A lock that was dropped since the set kept the next thread out only by chance.
-            dropped = self.released_at.get(thread, NEVER) >= it.set_at[thread]
-            it.rounds[thread] = it.unused.pop(thread), host.lane, math.inf if dropped else number
-            if intruder := it.spoilt.pop(thread, None):
-                self.pairs.descriptor(intruder, user, ())
+            state.overwritten_by.pop(thread, None)
+            state.overwritten_by |= {other: setter for other in state.pending if other != thread}
+        elif thread in state.pending:
+            user = Call(record.site, "kernel", blocking=False)
+            # If the thread released a lock after its set, only chance kept other threads out.
+            dropped = self.released_at.get(thread, NEVER) >= state.set_at[thread]
+            ordered_after = math.inf if dropped else number
+            state.last_uses[thread] = state.pending.pop(thread), host.lane, ordered_after
+            if other_setter := state.overwritten_by.pop(thread, None):
+                self.pairs.descriptor(other_setter, user, ())
                 return
-            for setter in it.rivals[thread]:
+            for setter in state.unordered_sets[thread]:
                 self.pairs.descriptor(setter, user, ("no-overlap-seen",))

@@ -1,18 +1,18 @@
-"""Whether two accesses meet in memory, and how sure that is."""
+"""Whether two accesses overlap in memory, and how certain that is."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
+from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess
 from coherence.audit.replay.memory import Region
-from coherence.audit.replay.ranges import Ranges, both
-from coherence.audit.replay.samples import Written
-from coherence.audit.replay.touches import Exact, Reach, Touch
+from coherence.audit.replay.ranges import Ranges, intersect
+from coherence.audit.replay.samples import WrittenBytes
 from coherence.program.effects import Mode
 
-# From the surest. A measurement is worth more than a pointer.
-GRADES: tuple[Doubt, ...] = ("datatype", "atomics", "varies", "kernel-reads", "unmeasured")
+# Doubts about which bytes a call accesses, from the weakest doubt to the strongest.
+BYTE_DOUBTS: tuple[Doubt, ...] = ("datatype", "atomics", "varies", "kernel-reads", "unmeasured")
 
 
 class Overlap(NamedTuple):
@@ -22,55 +22,58 @@ class Overlap(NamedTuple):
     doubts: tuple[Doubt, ...]
 
 
-def may_meet(old: Touch, new: Touch) -> bool:
-    """The two have an allocation in common."""
-    if isinstance(old, Reach):
-        if isinstance(new, Exact):
+def may_overlap(old: MemoryAccess, new: MemoryAccess) -> bool:
+    """A quick filter for two accesses that have an allocation in common."""
+    if isinstance(old, KernelAccess):
+        if isinstance(new, ExactAccess):
             return _may_reach(old, new)
-        # Every kernel can reach every symbol, so that alone says nothing.
+        # Every kernel can reach every symbol, so a symbol counts only if one of them writes it.
         written = old.writes.regions | new.writes.regions
         return any(not it.symbol or it in written for it in _common(old, new))
-    return _may_reach(new, old) if isinstance(new, Reach) else bool(both(old.bytes, new.bytes))
+    if isinstance(new, KernelAccess):
+        return _may_reach(new, old)
+    return bool(intersect(old.bytes, new.bytes))
 
 
-def overlap(old: Touch, new: Touch) -> Overlap:
-    """Call it once all samples are known, since a later one can take a proof back."""
-    if isinstance(old, Reach):
-        return _two_kernels(old, new) if isinstance(new, Reach) else _with_kernel(old, new)
-    if isinstance(new, Reach):
+def overlap(old: MemoryAccess, new: MemoryAccess) -> Overlap:
+    """Call this after the whole trace is read, since a later sample can change the answer."""
+    if isinstance(old, KernelAccess):
+        return _two_kernels(old, new) if isinstance(new, KernelAccess) else _with_kernel(old, new)
+    if isinstance(new, KernelAccess):
         found = _with_kernel(new, old)
         return found._replace(modes=found.modes[::-1])
     doubts = tuple(dict.fromkeys(old.doubts + new.doubts))
-    return Overlap(old.region, both(old.bytes, new.bytes), (old.mode, new.mode), doubts)
+    return Overlap(old.region, intersect(old.bytes, new.bytes), (old.mode, new.mode), doubts)
 
 
-def grade(doubts: Collection[Doubt]) -> tuple[int, int]:
-    return max((GRADES.index(it) for it in doubts if it in GRADES), default=-1), len(doubts)
+def uncertainty(doubts: Collection[Doubt]) -> tuple[int, int]:
+    strongest = max((BYTE_DOUBTS.index(it) for it in doubts if it in BYTE_DOUBTS), default=-1)
+    return strongest, len(doubts)
 
 
-def points_into(kernel: Reach, other: Exact) -> bool:
+def points_into(kernel: KernelAccess, other: ExactAccess) -> bool:
     return any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
 
 
-def _may_reach(kernel: Reach, other: Exact) -> bool:
-    """Outside the runtime's allocations, a kernel with other pointers shows only one byte."""
-    return other.region.site is not None or kernel.anything or points_into(kernel, other)
+def _may_reach(kernel: KernelAccess, other: ExactAccess) -> bool:
+    """In memory that the runtime did not allocate, only the byte at a kernel's pointer counts."""
+    return other.region.site is not None or kernel.reaches_all or points_into(kernel, other)
 
 
-def _with_kernel(kernel: Reach, other: Exact) -> Overlap:
-    bytes_ = both(other.bytes, kernel.share)
+def _with_kernel(kernel: KernelAccess, other: ExactAccess) -> Overlap:
+    bytes_ = intersect(other.bytes, kernel.attributed)
     modes: tuple[Mode, Mode] = "write", other.mode
-    for written in _sure(kernel):
-        if written.proves(bytes_):
-            return Overlap(other.region, both(written.bytes, bytes_), modes, other.doubts)
-    if kernel.writes.ever().proves(bytes_):
-        return Overlap(other.region, both(kernel.writes.changed, bytes_), modes, ("varies",))
+    for written in _certain_writes(kernel):
+        if written.includes_any(bytes_):
+            return Overlap(other.region, intersect(written.bytes, bytes_), modes, other.doubts)
+    if kernel.writes.in_any_sample().includes_any(bytes_):
+        return Overlap(other.region, intersect(kernel.writes.changed, bytes_), modes, ("varies",))
     if other.mode == "read":
         return Overlap(other.region, other.bytes, modes, ("unmeasured",))
     return Overlap(other.region, other.bytes, ("read", other.mode), ("kernel-reads",))
 
 
-def _two_kernels(old: Reach, new: Reach) -> Overlap:
+def _two_kernels(old: KernelAccess, new: KernelAccess) -> Overlap:
     regions = sorted(_common(old, new), key=lambda it: it.start)
     for region in regions:
         if shared := _written_by_both(old, new, region):
@@ -84,32 +87,34 @@ def _two_kernels(old: Reach, new: Reach) -> Overlap:
     return Overlap(regions[0], whole, ("write", "read"), ("unmeasured",))
 
 
-def _common(old: Reach, new: Reach) -> frozenset[Region]:
-    """Outside the runtime's allocations, only the same pointer counts."""
+def _common(old: KernelAccess, new: KernelAccess) -> frozenset[Region]:
+    """In memory that the runtime did not allocate, two kernels overlap only at equal pointers."""
     if old.kind == "pageable" and set(old.pointers).isdisjoint(new.pointers):
         return frozenset()
     return old.regions & new.regions
 
 
-def _written_by_both(old: Reach, new: Reach, region: Region) -> Ranges:
-    """Launches from one line often differ in an offset, so what some of them wrote is no sign."""
+def _written_by_both(old: KernelAccess, new: KernelAccess, region: Region) -> Ranges:
+    """Launches from one line often differ by an offset, so between them only certain writes
+    count."""
     first, second = (
-        _sure(it) if old.writes is new.writes else [it.writes.ever()] for it in (old, new)
+        _certain_writes(it) if old.writes is new.writes else [it.writes.in_any_sample()]
+        for it in (old, new)
     )
-    common = both(both(old.share, new.share), region.bounds)
+    common = intersect(intersect(old.attributed, new.attributed), region.bounds)
     for one in first:
         for other in second:
-            shared = both(both(one.bytes, common), other.bytes)
-            if shared and one.proves(shared) and other.proves(shared):
+            shared = intersect(intersect(one.bytes, common), other.bytes)
+            if shared and one.includes_any(shared) and other.includes_any(shared):
                 return shared
     return ()
 
 
-def _changed(kernel: Reach, region: Region) -> Ranges:
-    return both(both(kernel.writes.changed, region.bounds), kernel.share)
+def _changed(kernel: KernelAccess, region: Region) -> Ranges:
+    return intersect(intersect(kernel.writes.changed, region.bounds), kernel.attributed)
 
 
-def _sure(kernel: Reach) -> list[Written]:
-    """Launches that show no pointer may differ in others, so each speaks for itself alone."""
-    own = [kernel.own.written] if kernel.own else []
-    return [*own, kernel.writes.steady()] if kernel.pointers else own
+def _certain_writes(kernel: KernelAccess) -> list[WrittenBytes]:
+    """Launches with no known pointer may differ in unknown ones, so they share no samples."""
+    own = [kernel.sample.written] if kernel.sample else []
+    return [*own, kernel.writes.in_every_sample()] if kernel.pointers else own

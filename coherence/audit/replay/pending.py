@@ -1,98 +1,100 @@
-"""The accesses that may not be done yet, against which each new one is held."""
+"""Compares each new access with the earlier accesses that may not have finished."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 
 from coherence.audit.replay import ranges
-from coherence.audit.replay.backlog import Backlog, ByRegion, known_of
+from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess, TimedAccess
+from coherence.audit.replay.history import AccessHistory, RegionIndex, last_call_before
 from coherence.audit.replay.memory import Region
-from coherence.audit.replay.touches import Exact, Reach, Touch
 from coherence.oracle.agents import Agent, Use
 from coherence.oracle.clocks import Lane
 from coherence.program.handles import Request
 
-MOST_ALIKE = 8
-Accesses = Sequence[tuple[Touch, Use]]
+MAX_PER_SITE = 8
+Accesses = Sequence[TimedAccess]
 
 
-class Pending:
-    def __init__(self, unordered: Callable[[Touch, Use, Touch, Use], None]) -> None:
+class PendingAccesses:
+    def __init__(self, unordered: Callable[[MemoryAccess, Use, MemoryAccess, Use], None]) -> None:
         self.unordered = unordered
-        self._backlogs: dict[tuple[Lane, bool], Backlog] = {}
-        # Requests finish in any order.
+        self._histories: dict[tuple[Lane, bool], AccessHistory] = {}
+        # MPI requests finish in any order, so they are kept apart from the histories.
         self._requests: dict[Request, Accesses] = {}
-        self._in_flight = ByRegion()
-        self.most_alike: int | None = MOST_ALIKE  # of one call stack, to hold against a kernel
+        self._in_flight = RegionIndex()
+        self.max_per_site: int | None = MAX_PER_SITE  # how many to compare with a kernel
 
     @property
     def forgotten(self) -> int:
-        return sum(it.forgotten for it in self._backlogs.values())
+        return sum(it.forgotten for it in self._histories.values())
 
     def add(self, accesses: Accesses, request: Request | None) -> None:
-        """They are those of one call."""
-        self._meet_all(accesses)
+        """Adds the accesses of one call."""
+        self._check_all(accesses)
         if request is None:
             first = accesses[0][1]
             self._keep(accesses, first.actor.lane, first.call)
             return
         self._requests[request] = accesses
-        for touch, use in accesses:
-            for region in touch.regions:
-                self._in_flight.add((touch, use), region, (touch, use, math.inf))
+        for access, use in accesses:
+            for region in access.regions:
+                self._in_flight.add((access, use), region, (access, use, math.inf))
 
     def add_late(self, accesses: Accesses, stream: Lane) -> None:
-        """A host function's. Later work of its stream may be here already."""
-        self._meet_all(accesses)
-        self._keep(accesses, stream, accesses[0][1].call, apart=True)
+        """Adds a host function's accesses, which may be recorded after later work of its stream."""
+        self._check_all(accesses)
+        self._keep(accesses, stream, accesses[0][1].call, late=True)
 
-    def _meet_all(self, accesses: Accesses) -> None:
+    def _check_all(self, accesses: Accesses) -> None:
         first = accesses[0][1]
-        places: list[tuple[Backlog | ByRegion, float]] = [
-            (backlog, settled)
-            for backlog in self._backlogs.values()
-            if (settled := backlog.settled(first)) < backlog.last
+        places: list[tuple[AccessHistory | RegionIndex, float]] = [
+            (history, after)
+            for history in self._histories.values()
+            if (after := history.ordered_up_to(first)) < history.last
         ]
         if self._in_flight.regions:
             places.append((self._in_flight, 0))
-        for touch, use in accesses if places else ():
-            most = None if type(touch) is Reach and touch.own else self.most_alike
+        for access, use in accesses if places else ():
+            most = None if type(access) is KernelAccess and access.sample else self.max_per_site
             for place, since in places:
-                self._meet(dict.fromkeys(place.near(touch, since, most)), touch, use)
+                self._check(dict.fromkeys(place.candidates(access, since, most)), access, use)
 
     def completed(self, request: Request, waiter: Agent, call: int) -> None:
         accesses = self._requests.pop(request, ())
-        for touch, use in accesses:
-            for region in touch.regions:
-                self._in_flight.remove((touch, use), region, touch)
+        for access, use in accesses:
+            for region in access.regions:
+                self._in_flight.remove((access, use), region, access)
         self._keep(accesses, waiter.lane, call)
 
     def drop(self, region: Region) -> None:
         self._in_flight.regions.pop(region, None)
-        for backlog in self._backlogs.values():
-            backlog.by_region.regions.pop(region, None)
+        for history in self._histories.values():
+            history.by_region.regions.pop(region, None)
 
-    def _keep(self, accesses: Accesses, lane: Lane, at: int, apart: bool = False) -> None:
-        key = lane, apart
-        backlog = self._backlogs.get(key) or self._backlogs.setdefault(key, Backlog(lane))
-        for touch, use in accesses:
-            backlog.add(touch, use, at)
+    def _keep(self, accesses: Accesses, lane: Lane, at: int, late: bool = False) -> None:
+        key = lane, late
+        history = self._histories.get(key) or self._histories.setdefault(key, AccessHistory(lane))
+        for access, use in accesses:
+            history.add(access, use, at)
 
-    def _meet(self, others: Iterable[tuple[Touch, Use]], touch: Touch, use: Use) -> None:
+    def _check(self, others: Iterable[TimedAccess], access: MemoryAccess, use: Use) -> None:
         for old, earlier in others:
-            if old.mode == touch.mode == "read" or _apart(old, touch):
+            if old.mode == access.mode == "read" or _disjoint(old, access):
                 continue
             if earlier.precedes(use) and issued_in_order(earlier, use):
                 continue
             if earlier.call <= use.call:
-                self.unordered(old, earlier, touch, use)
-            elif not use.precedes(earlier):  # a host function's access counts from its launch
-                self.unordered(touch, use, old, earlier)
+                self.unordered(old, earlier, access, use)
+            elif not use.precedes(earlier):  # a host function's access dates from its launch
+                self.unordered(access, use, old, earlier)
 
 
 def issued_in_order(earlier: Use, later: Use) -> bool:
-    """If not, two threads made the calls in this order by chance, or by means that are unseen."""
-    return earlier.host is later.host or known_of(earlier.host.lane, later) >= earlier.call
+    """False if two threads made the calls, and nothing in the trace orders those threads."""
+    return earlier.host is later.host or last_call_before(earlier.host.lane, later) >= earlier.call
 
 
-def _apart(old: Touch, new: Touch) -> bool:
-    return type(old) is Exact and type(new) is Exact and ranges.apart(old.bytes, new.bytes)
+def _disjoint(old: MemoryAccess, new: MemoryAccess) -> bool:
+    if type(old) is ExactAccess and type(new) is ExactAccess:
+        return ranges.disjoint(old.bytes, new.bytes)
+    return False

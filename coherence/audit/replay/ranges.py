@@ -1,4 +1,4 @@
-"""Sets of bytes. A set is the start and the end of each of its runs, in rising order."""
+"""Sets of bytes, each stored as the start and end of its contiguous runs, in ascending order."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 Ranges = tuple[int, ...]
 Edges = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-FEW = 64  # edges, up to which NumPy is slower
+MAX_WITHOUT_NUMPY = 64  # NumPy is slower for this many edges or fewer
 
 
 def of(edges: Sequence[int] | Edges) -> Ranges:
-    """From runs in any order, which may touch, overlap or be empty."""
-    if len(edges) <= FEW:
+    """Makes a set from runs in any order, which may be adjacent, overlapping or empty."""
+    if len(edges) <= MAX_WITHOUT_NUMPY:
         return _of_few([int(edge) for edge in edges])
     runs = np.asarray(edges[: len(edges) // 2 * 2], dtype=np.int64).reshape(-1, 2)
     runs = runs[runs[:, 0] < runs[:, 1]]
@@ -43,20 +43,20 @@ def within(ranges: Ranges, start: int, stop: int) -> Ranges:
     return (start,) * (first % 2) + ranges[first:last] + (stop,) * (last % 2)
 
 
-def apart(one: Ranges, other: Ranges) -> bool:
+def disjoint(one: Ranges, other: Ranges) -> bool:
     return not one or not other or one[-1] <= other[0] or other[-1] <= one[0]
 
 
-def both(one: Ranges, other: Ranges) -> Ranges:
-    if apart(one, other):
+def intersect(one: Ranges, other: Ranges) -> Ranges:
+    if disjoint(one, other):
         return ()
     if len(one) == 2:
         return within(other, *one)
     return within(one, *other) if len(other) == 2 else _combined(one, other, np.logical_and)
 
 
-def without(one: Ranges, other: Ranges) -> Ranges:
-    if apart(one, other):
+def subtract(one: Ranges, other: Ranges) -> Ranges:
+    if disjoint(one, other):
         return one
     if len(one) > 2:
         return _combined(one, other, lambda a, b: a & ~b)

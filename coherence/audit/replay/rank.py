@@ -1,4 +1,4 @@
-"""One pass over one trace."""
+"""Replays one rank's trace in a single pass, with a handler for each type of record."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,19 +8,25 @@ from msgspec.structs import replace
 
 from coherence.audit.findings import Doubt
 from coherence.audit.replay import ranges
+from coherence.audit.replay.accesses import (
+    Call,
+    ExactAccess,
+    KernelAccess,
+    Operation,
+    TimedAccess,
+    operation,
+)
 from coherence.audit.replay.descriptors import Descriptors
 from coherence.audit.replay.memory import AddressSpace, Region
+from coherence.audit.replay.operations import Operations
 from coherence.audit.replay.pairs import Pairs
-from coherence.audit.replay.pending import Pending
-from coherence.audit.replay.queues import Graph, Live, Queues
+from coherence.audit.replay.pending import PendingAccesses
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
-from coherence.audit.replay.steps import Steps
+from coherence.audit.replay.streams import Graph, Streams, StreamState
 from coherence.audit.replay.threads import HostFunction, Threads
-from coherence.audit.replay.touches import Doer, Exact, Reach, Step, Touch, step
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r
-from coherence.oracle.agents import Use
 from coherence.oracle.disputes import DisputingEngine
 from coherence.program import effects
 from coherence.program.effects import Effect, Mode, Op
@@ -36,12 +42,12 @@ class Replay:
     def __init__(self, report: RankReport, contract: str) -> None:
         self.report, self.engine = report, DisputingEngine(contract)
         self.memory, self.requests = AddressSpace(), Requests()
-        self.queues, self.steps = Queues(self.engine), Steps(self.memory)
+        self.streams, self.operations = Streams(self.engine), Operations(self.memory)
         self.pairs = Pairs(self.engine)
         self.threads = Threads(self.engine)
-        self.pending = Pending(self.pairs.unordered)
+        self.pending = PendingAccesses(self.pairs.unordered)
         self.descriptors = Descriptors(self.pairs)
-        self.count = 0  # of effects
+        self.count = 0  # of the effects applied so far; it numbers the calls for the engine
         self.graphs_edited = False
 
     def play(self, records: Iterable[r.Record]) -> None:
@@ -56,21 +62,21 @@ class Replay:
             r.Message: self._message,
             r.Requests: self._requests,
             r.StartRequests: self._start,
-            r.Flush: lambda call: self._wait(self.requests.flush(call)),
+            r.Flush: lambda record: self._wait(self.requests.flush(record)),
             r.Expose: self.requests.expose,
-            r.OtherMpi: lambda call: None,
-            r.NewStream: lambda call: self.queues.create(call, call.stream, call.kind, call.site),
-            r.NewEvent: lambda call: self.queues.create_event(call, call.event, call.release),
-            r.Capture: self.queues.capture,
-            r.Graph: self.queues.graph,
+            r.OtherMpi: lambda record: None,
+            r.NewStream: lambda it: self.streams.create(it, it.stream, it.kind, it.site),
+            r.NewEvent: lambda it: self.streams.create_event(it, it.event, it.release),
+            r.Capture: self.streams.capture,
+            r.Graph: self.streams.graph,
             r.Descriptor: self._descriptor,
-            r.FileCall: lambda call: self._run(self.steps.of_file_call(call)),
+            r.FileCall: lambda record: self._run(self.operations.of_file_call(record)),
             r.NotModelled: self._not_modelled,
         }
         report, threads, counts = self.report, self.engine.threads, dict.fromkeys(calls, 0)
         for record in records:
-            if not isinstance(record, r.Call):
-                self._other(record)
+            if not isinstance(record, r.CallRecord):
+                self._observation(record)
                 continue
             self.pairs.thread = record.thread
             if record.thread not in threads:
@@ -84,12 +90,12 @@ class Replay:
         report.pairs = self.pairs.found()
         report.allocated_bytes, report.forgotten = self.memory.most_held, self.pending.forgotten
 
-    def _other(self, record: r.Record) -> None:
+    def _observation(self, record: r.Record) -> None:
         match record:
-            case r.Cpu():
+            case r.CpuAccess():
                 self._cpu(record)
             case r.Table():
-                self.steps.pointers.add_table(record)
+                self.operations.pointers.add_table(record)
             case r.Probe():
                 self.pairs.flags.probed(record)
             case r.Release() | r.Acquire():
@@ -99,184 +105,190 @@ class Replay:
             case r.ThreadEnd(thread) if thread in self.engine.threads:
                 self.threads.end(thread)
                 self.descriptors.released_at.pop(thread, None)
-                self.queues.thread_ended(thread)
+                self.streams.thread_ended(thread)
             case r.Layout(number, edges):
                 self.memory.layouts[number] = ranges.of(edges)
-            case r.Unseen(_, _, how):
+            case r.UntracedModule(_, _, how):
                 self.report.note(record)
                 self.pairs.unseen_module(self.count if how == "call" else -1)
             case _:
                 self.report.note(record)
-                self.pairs.flags.blind = self.report.refused is not None
+                self.pairs.flags.no_watchpoints = self.report.refused is not None
 
-    def _run(self, it: Step, request: Request | None = None) -> list[tuple[Touch, Use]]:
-        effect = Effect(it.effect.op, it.effect.accesses, request) if request else it.effect
+    def _run(self, operation: Operation, request: Request | None = None) -> list[TimedAccess]:
+        effect = operation.effect
+        if request:
+            effect = Effect(effect.op, effect.accesses, request)
         self.count += 1
         uses = self.engine.apply(self.count, effect, self.pairs.thread)
-        accesses = [(touch, uses[index]) for touch, index in it.touches]
+        accesses = [(access, uses[index]) for access, index in operation.accesses]
         function = self.threads.host_functions.get(self.pairs.thread)
         if accesses and function and effect.order is None:
             self.pending.add_late([function.adopt(*each) for each in accesses], function.lane)
         elif accesses:
             self.pending.add(accesses, request)
-        for touch, use in accesses:
-            if type(touch) is Reach:
-                self.pairs.flags.launched(touch, use)
+        for access, use in accesses:
+            if type(access) is KernelAccess:
+                self.pairs.flags.launched(access, use)
         return accesses
 
     def _apply(self, effect: Effect) -> None:
         self.count += 1
         self.engine.apply(self.count, effect, self.pairs.thread)
 
-    def _descriptor(self, call: r.Descriptor) -> None:
+    def _descriptor(self, record: r.Descriptor) -> None:
         self._apply(Effect(Op.HOST))
-        self.descriptors.add(call, self.count)
+        self.descriptors.add(record, self.count)
 
-    def _not_modelled(self, call: r.NotModelled) -> None:
-        self.report.not_modelled[call.call] += 1
-        self.graphs_edited |= "Graph" in call.call.replace("Graphics", "") or "Capture" in call.call
-        if call.may_order:
+    def _not_modelled(self, record: r.NotModelled) -> None:
+        name = record.call
+        self.report.not_modelled[name] += 1
+        self.graphs_edited |= "Graph" in name.replace("Graphics", "") or "Capture" in name
+        if record.may_order:
             self.pairs.not_modelled = self.count
 
     # Work in streams
 
-    def _stream(self, call: r.Work) -> Live | None:
-        """None if the call only goes into a graph."""
-        live = self.queues.stream(call, call.stream)
-        if graph := live.capture:
-            graph.nodes.append((call, graph.branches[live]))
+    def _stream(self, record: r.Work) -> StreamState | None:
+        """Returns the call's stream, or None if the call is being captured into a graph."""
+        state = self.streams.stream(record, record.stream)
+        if graph := state.capture:
+            graph.nodes.append((record, graph.branches[state]))
             return None
-        return live
+        return state
 
-    def _transfer(self, call: r.Memset | r.Copy | r.Rccl) -> None:
-        if not (live := self._stream(call)):
+    def _transfer(self, record: r.Memset | r.Copy | r.Rccl) -> None:
+        if not (state := self._stream(record)):
             return
-        # It also takes turns with the work of both GPUs, for which the contract has no row.
-        if isinstance(call, r.Copy) and call.peer and call.blocking:
-            self.report.not_modelled[self.report.site(call.site).call] += 1
+        # A blocking peer copy also synchronizes with both GPUs, and the contract has no rule for
+        # that.
+        if isinstance(record, r.Copy) and record.peer and record.blocking:
+            self.report.not_modelled[self.report.site(record.site).call] += 1
             self.pairs.not_modelled = self.count + 1
-        self._run(self.steps.of_transfer(call, live))
+        self._run(self.operations.of_transfer(record, state))
 
-    def _launch(self, call: r.Launch) -> None:
-        if not (live := self._stream(call)):
+    def _launch(self, record: r.Launch) -> None:
+        if not (state := self._stream(record)):
             return
-        self.report.launches[call.site, call.kernel] += 1
+        self.report.launches[record.site, record.kernel] += 1
         shared: ranges.Ranges = ()
-        if call.sample:
-            self.report.samples[call.site, call.kernel] += 1
-            self.report.unwatched_bytes = max(self.report.unwatched_bytes, call.sample.unwatched)
-            shared = self.requests.open_to_others()
-        graph = self.queues.executables.setdefault(call.graph, Graph()) if call.graph else None
+        if record.sample:
+            self.report.samples[record.site, record.kernel] += 1
+            self.report.unwatched_bytes = max(self.report.unwatched_bytes, record.sample.unwatched)
+            shared = self.requests.externally_writable()
+        graph = self.streams.executables.setdefault(record.graph, Graph()) if record.graph else None
         known = not graph or (bool(graph.nodes) and not self.graphs_edited)
-        steps = self.steps.of_launch(call, live, graph, known, shared)
-        if graph and (self.graphs_edited or not graph.whole):
-            self.pairs.not_modelled = self.count + len(steps)
-        if graph and not graph.whole:
+        operations = self.operations.of_launch(record, state, graph, known, shared)
+        if graph and (self.graphs_edited or not graph.fully_modelled):
+            self.pairs.not_modelled = self.count + len(operations)
+        if graph and not graph.fully_modelled:
             self.report.not_modelled[INCOMPLETE_GRAPHS] += 1
-        for each in steps:
+        for each in operations:
             self._run(each)
 
-    def _order(self, call: r.Order) -> None:
-        how, queues = call.how, self.queues
+    def _order(self, record: r.Order) -> None:
+        how, streams = record.how, self.streams
         if how in ("sync_stream", "query_stream"):
-            stream = queues.stream(call, call.stream).stream
+            stream = streams.stream(record, record.stream).stream
             self._apply(effects.synchronize(stream, query=how == "query_stream"))
         elif how in ("sync_event", "query_event"):
-            if (event := queues.event(call, call.event)) in self.engine.events:
+            if (event := streams.event(record, record.event)) in self.engine.events:
                 self._apply(effects.synchronize(event, query=how == "query_event"))
                 if event.release in ("device", "none"):
                     self.pairs.unfenced = self.count
         elif how == "sync_device":
-            self._apply(effects.synchronize(call.device))
+            self._apply(effects.synchronize(record.device))
         elif how == "destroy_stream":
-            queues.destroy_stream(call.stream)
+            streams.destroy_stream(record.stream)
         elif how == "destroy_event":
-            queues.destroy_event(call.event)
-        elif not queues.captured(call, live := queues.stream(call, call.stream)):
-            self._in_stream(call, live)
+            streams.destroy_event(record.event)
+        elif not streams.captured(record, state := streams.stream(record, record.stream)):
+            self._in_stream(record, state)
 
-    def _in_stream(self, call: r.Order, live: Live) -> None:
-        if call.how == "record":
-            self._apply(effects.record(live.stream, self.queues.event(call, call.event)))
-        elif call.how == "wait_event":
-            if (event := self.queues.event(call, call.event)) in self.engine.events:
-                self._apply(effects.wait_event(live.stream, event))
-        else:  # a host function can tell the application in any way that its stream has come so far
-            self.engine.release(call.thread, key := call.event or "never acquired")
-            self._apply(effects.host_function(live.stream))
-            self.pairs.host_functions[live.stream] = self.engine.release_stream(live.stream, key)
-            launcher, lane = self.engine.threads[call.thread], self.engine.streams[live.stream].lane
-            self.threads.launched[call.event] = HostFunction(call.site, self.count, launcher, lane)
+    def _in_stream(self, record: r.Order, state: StreamState) -> None:
+        if record.how == "record":
+            self._apply(effects.record(state.stream, self.streams.event(record, record.event)))
+        elif record.how == "wait_event":
+            if (event := self.streams.event(record, record.event)) in self.engine.events:
+                self._apply(effects.wait_event(state.stream, event))
+        else:  # a host function, which may signal the application by any means
+            self.engine.release(record.thread, key := record.event or "never acquired")
+            self._apply(effects.host_function(state.stream))
+            self.pairs.host_functions[state.stream] = self.engine.release_stream(state.stream, key)
+            launcher = self.engine.threads[record.thread]
+            lane = self.engine.streams[state.stream].lane
+            function = HostFunction(record.site, self.count, launcher, lane)
+            self.threads.launched[record.event] = function
 
     # Memory
 
-    def _allocate(self, call: r.Allocate) -> None:
-        region, stale = self.memory.allocate(call)
+    def _allocate(self, record: r.Allocate) -> None:
+        region, stale = self.memory.allocate(record)
         for old in stale:
             self._forget(old)
-        if call.symbol:
-            self.steps.pointers.add_symbol(region)
-        if call.stream is not None:
-            self._lifetime(call, region, "allocate")
+        if record.symbol:
+            self.operations.pointers.add_symbol(region)
+        if record.stream is not None:
+            self._allocate_or_free(record, region, "allocate")
 
-    def _free(self, call: r.Free) -> None:
-        if (region := self.memory.find(call.start)) is self.memory.rest:
+    def _free(self, record: r.Free) -> None:
+        if (region := self.memory.find(record.start)) is self.memory.unallocated:
             return
-        self._lifetime(call, region, "free")
+        self._allocate_or_free(record, region, "free")
         self.memory.free(region)
         self._forget(region)
 
     def _forget(self, region: Region) -> None:
-        self.steps.pointers.freed(region)
+        self.operations.pointers.freed(region)
         self.pending.drop(region)
         self.requests.freed(region)
         self.pairs.flags.freed(region)
 
-    def _lifetime(
-        self, call: r.Allocate | r.Free, region: Region, mode: Literal["allocate", "free"]
+    def _allocate_or_free(
+        self, record: r.Allocate | r.Free, region: Region, mode: Literal["allocate", "free"]
     ) -> None:
-        live = None if call.stream is None else self.queues.stream(call, call.stream)
-        if live and live.capture:
-            live.capture.whole = False
+        state = None if record.stream is None else self.streams.stream(record, record.stream)
+        if state and state.capture:
+            state.capture.fully_modelled = False
             return
-        doer = Doer(call.site, mode, not live, live.queue if live else None)
+        call = Call(record.site, mode, not state, state.label if state else None)
         # A free of host memory waits for the current GPU.
-        device = call.device if region.kind in HOST_MEMORY else region.device
-        effect = effects.lifetime(mode, device, live.stream if live else None)
-        self._run(step(effect, [Exact(doer, region, region.bounds, mode, region.kind)]))
+        device = record.device if region.kind in HOST_MEMORY else region.device
+        effect = effects.lifetime(mode, device, state.stream if state else None)
+        self._run(operation(effect, [ExactAccess(call, region, region.bounds, mode, region.kind)]))
 
-    def _cpu(self, hit: r.Cpu) -> None:
+    def _cpu(self, hit: r.CpuAccess) -> None:
         self.threads.begin(hit.thread)
         self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
         mode: Mode = "write" if hit.store else "read"
         byte = hit.address, hit.address + 1
         doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function and not hit.store else ()
-        touch = Exact(Doer(hit.site, "cpu"), region, byte, mode, region.kind, doubts)
-        self._run(step(Effect(Op.HOST), [touch]))
+        access = ExactAccess(Call(hit.site, "cpu"), region, byte, mode, region.kind, doubts)
+        self._run(operation(Effect(Op.HOST), [access]))
 
     # MPI
 
-    def _message(self, call: r.Message) -> None:
-        if call.form == "done":
-            self._run(self.steps.of_message(call))
-        elif call.form == "persistent":
-            self.requests.persistent[call.request] = call
+    def _message(self, record: r.Message) -> None:
+        if record.form == "done":
+            self._run(self.operations.of_message(record))
+        elif record.form == "persistent":
+            self.requests.persistent[record.request] = record
         else:
-            self._post(call)
+            self._post(record)
 
-    def _post(self, call: r.Message) -> None:
-        it = self.steps.of_message(call)
-        self._run(it, self.requests.post(call, it))
+    def _post(self, record: r.Message) -> None:
+        operation = self.operations.of_message(record)
+        self._run(operation, self.requests.post(record, operation))
 
-    def _start(self, call: r.StartRequests) -> None:
-        for handle in call.requests:
+    def _start(self, record: r.StartRequests) -> None:
+        for handle in record.requests:
             if prepared := self.requests.persistent.get(handle):
-                self._post(replace(prepared, site=call.site))
+                self._post(replace(prepared, site=record.site))
 
-    def _requests(self, call: r.Requests) -> None:
-        """A request that is freed counts as done: only a reply can tell when it really is."""
-        for handle in call.requests:
-            if call.what == "free":
+    def _requests(self, record: r.Requests) -> None:
+        """A freed request counts as complete, since only a reply can show when it really is."""
+        for handle in record.requests:
+            if record.what == "free":
                 self.requests.abandon(handle)
             self._wait(self.requests.complete(handle))
 
@@ -292,9 +304,10 @@ def replay(
     contract: str | None = None,
     player: type[Replay] = Replay,
 ) -> RankReport:
-    """By default, the calls are judged by their own API's contract."""
+    """Without `contract`, the calls are judged by the rules of the API that the application
+    uses."""
     starts = (it for it in read.records(path) if isinstance(it, r.Start))
-    own = next((it.api for it in starts if it.api), "hip")  # with MPI alone, either serves
+    own = next((it.api for it in starts if it.api), "hip")  # irrelevant for MPI calls alone
     report = RankReport(path)
     player(report, contract or own).play(read.records(path, progress))
     return report

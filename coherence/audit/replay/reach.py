@@ -1,4 +1,4 @@
-"""Which allocations a kernel may touch."""
+"""Finds the allocations that a kernel may access."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,9 +7,9 @@ from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.trace.records import Table
 
 
-class Pointers:
-    """The tables of pointers in GPU memory. Constant memory and `__device__` variables are
-    allocations that every kernel can reach."""
+class Reachability:
+    """Follows pointers through the tables of pointers in GPU memory. Every kernel can also reach
+    all constant memory and `__device__` variables."""
 
     def __init__(self, memory: AddressSpace) -> None:
         self.memory = memory
@@ -21,16 +21,16 @@ class Pointers:
         self.symbols.add(region)
         self.version += 1
 
-    def add_table(self, call: Table) -> None:
-        """An upload replaces the tables that it covers. What samples find adds up."""
-        tables = self._tables[self.memory.find(call.start)]
-        before, span = dict(tables), (call.start, call.start + call.size)
-        if call.uploaded:
+    def add_table(self, record: Table) -> None:
+        """An upload replaces the tables that it covers. Pointers found by samples accumulate."""
+        tables = self._tables[self.memory.find(record.start)]
+        before, span = dict(tables), (record.start, record.start + record.size)
+        if record.uploaded:
             for start, stop in before:
                 if span[0] <= start and stop <= span[1]:
                     del tables[start, stop]
         kept = self.memory.live(tables.get(span, ()))
-        tables[span] = {*map(self.memory.find, call.pointers), *kept}
+        tables[span] = {*map(self.memory.find, record.pointers), *kept}
         self.version += tables != before
 
     def freed(self, region: Region) -> None:
@@ -38,7 +38,8 @@ class Pointers:
         self.symbols.discard(region)
 
     def reach(self, arguments: Iterable[int]) -> frozenset[Region] | None:
-        """None if it shows no pointer to an allocation, and so may touch anything."""
+        """Returns None if no pointer leads to a known allocation: the kernel may access
+        anything."""
         given = set(map(self.memory.find, arguments))
         found = given | self.symbols
         todo = list(found & self._tables.keys())
@@ -46,5 +47,5 @@ class Pointers:
             for targets in self._tables.get(todo.pop(), {}).values():
                 todo += (new := self.memory.live(targets) - found)
                 found |= new
-        shows_one = given - {self.memory.rest} or found - given - self.symbols
+        shows_one = given - {self.memory.unallocated} or found - given - self.symbols
         return frozenset(found) if shows_one else None

@@ -1,4 +1,4 @@
-"""What the replay of one trace gives. Its sites are still addresses."""
+"""The result of replaying one trace. Its call sites are still addresses, and not yet lines."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,13 +8,13 @@ from coherence.audit.confirm.instances import Instances
 from coherence.audit.confirm.plan import Row
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.trace import records as r
-from coherence.audit.trace.records import End, Failed, Module, Site, Start, Unseen
+from coherence.audit.trace.records import End, Failed, Module, Site, Start, UntracedModule
 
 
 @dataclass
 class RankReport:
     path: Path
-    start: Start | None = None  # None if the trace was cut before it
+    start: Start | None = None  # None if the trace ends before its first record
     end: End | None = None
     failed: Failed | None = None
     modules: dict[int, Module] = field(default_factory=dict)
@@ -23,17 +23,17 @@ class RankReport:
     pairs: list[Pair] = field(default_factory=list)
     calls: int = 0
     mpi_calls: int = 0
-    runtime_calls: int = 0  # of the kinds that only HIP and CUDA have
+    runtime_calls: int = 0  # the calls that can only be HIP's or CUDA's
     launches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by site and kernel
     samples: Counter[tuple[int, int]] = field(default_factory=Counter)
     not_modelled: Counter[str] = field(default_factory=Counter)
-    unseen: dict[str, Unseen] = field(default_factory=dict)  # by the module's file name
+    unseen: dict[str, UntracedModule] = field(default_factory=dict)  # by the module's file name
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
     instances: dict[Pair, Instances] = field(default_factory=dict)  # for --confirm
     polls: list[Row] = field(default_factory=list)
-    exposed: set[str] = field(default_factory=set)  # to other ranks; by the keys of their sites
+    exposed: set[str] = field(default_factory=set)  # allocation sites that other ranks may write
     watchpoints: int = 0
     refused: str | None = None
     forgotten: int = 0
@@ -48,7 +48,7 @@ class RankReport:
 
     def note(self, record: r.Record) -> None:
         match record:
-            case r.Armed():
+            case r.WatchpointSet():
                 self.watchpoints += 1
             case r.Module(number):
                 self.modules[number] = record
@@ -56,11 +56,11 @@ class RankReport:
                 self.sites[number] = record
             case r.Kernel(number, name):
                 self.kernels[number] = text(name)
-            case r.Unseen(module):
+            case r.UntracedModule(module):
                 self.unseen.setdefault(PurePosixPath(text(module)).name, record)
             case r.UnknownMpi(library):
                 self.unknown_mpi = text(library)
-            case r.Refused(reason):
+            case r.NoWatchpoints(reason):
                 self.refused = text(reason)
             case r.Failed():
                 self.failed = self.failed or record
@@ -73,7 +73,7 @@ class RankReport:
         return self.kernels.get(number) or None
 
     def site(self, number: int) -> Site:
-        """The recorder defines each before its use, so only a forged trace lacks one."""
+        """The recorder defines each site before it uses it, so only an edited trace lacks one."""
         return self.sites.get(number) or Site(number, "an unknown call", "", (), ())
 
 

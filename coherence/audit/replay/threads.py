@@ -4,14 +4,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from coherence.audit.replay.touches import Exact, Touch
+from coherence.audit.replay.accesses import ExactAccess, MemoryAccess, TimedAccess
 from coherence.audit.trace.records import Acquire, Release
 from coherence.oracle.agents import Agent, Use
 from coherence.oracle.clocks import Lane
 from coherence.oracle.disputes import DisputingEngine
 
-MOST_KEYS = 4096  # of one thread. A key that is forgotten can only leave a pair `possible`.
-ENDED = -1  # all such threads count as one
+MAX_KEYS = 4096  # for each thread; forgetting a key can only weaken a race to `possible`
+ENDED = -1  # stands in for all threads that have ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,22 +23,22 @@ class HostFunction:
     launcher: Agent
     lane: Lane  # of its stream
 
-    def adopt(self, touch: Touch, use: Use) -> tuple[Touch, Use]:
-        """The host may have run far ahead, so the access counts as made by the launch."""
-        assert isinstance(touch, Exact)
+    def adopt(self, access: MemoryAccess, use: Use) -> TimedAccess:
+        """Dates the access from the launch, since the host may have run far ahead by now."""
+        assert isinstance(access, ExactAccess)
         use.call, use.host, use.epochs[self.lane] = self.call, self.launcher, self.call
-        return replace(touch, doer=touch.doer._replace(host_function=self.site)), use
+        return replace(access, call=access.call._replace(host_function=self.site)), use
 
 
 class Threads:
     def __init__(self, engine: DisputingEngine) -> None:
         self.engine = engine
-        self.launched: dict[int, HostFunction] = {}  # by the key that it will acquire
+        self.launched: dict[int, HostFunction] = {}  # by the key that it acquires when it runs
         self.host_functions: dict[int, HostFunction] = {}  # by its thread, while it runs
         self._keys: dict[int, deque[int]] = defaultdict(deque)
 
     def begin(self, thread: int) -> None:
-        """With no acquire, it comes after nothing."""
+        """Adds a thread that is not yet ordered after anything."""
         self.engine.acquire(thread, None)
 
     def add(self, record: Release | Acquire) -> None:
@@ -59,5 +59,5 @@ class Threads:
     def _keep(self, thread: int, new: Iterable[int]) -> None:
         keys = self._keys[thread]
         keys += new
-        while len(keys) > MOST_KEYS:
+        while len(keys) > MAX_KEYS:
             self.engine.forget_release(keys.popleft())

@@ -1,1 +1,1 @@
-"""What the recorder writes: one file for each process."""
+"""The trace files that the recorder writes, one for each process."""

@@ -1,4 +1,4 @@
-"""Reads one trace as a stream, however it was cut short.
+"""Reads one trace as a stream of records. A truncated trace is read as far as it goes.
 
 `rank-RANK.HOST.PID.trace` begins with the line `coherence-trace FORMAT`. Frames follow:
 
@@ -96,7 +96,7 @@ def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iter
             body = data[at + 8 : at + needed]
             crc = zlib.crc32(body, zlib.crc32(data[at : at + 4], crc))
             if crc != expected:
-                # A kill can tear the last record; zeros follow it.
+                # A killed process can leave half a record at the end, followed by zeros.
                 if not data[at + needed :].strip(b"\0") and _only_zeros(file):
                     return
                 raise _damaged(path, f"the record at byte {offset + at:,} has a wrong checksum")

@@ -12,18 +12,18 @@ Number = Annotated[int, Meta(ge=0, le=2**31)]
 Size = Annotated[int, Meta(ge=0, le=2**57)]  # or an address
 Handle = int
 NULL_STREAM, PER_THREAD_STREAM = 0, 2
-FIRST_RUNTIME_THREAD = 1 << 30  # host functions run on those
+FIRST_RUNTIME_THREAD = 1 << 30  # threads from this number on run host functions
 Kind = Literal[
     "device", "fine", "uncached", "pool", "managed", "pinned", "noncoherent", "registered"
 ]
 
 
-class Part(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
+class Fields(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     pass
 
 
-class Block(Part, frozen=True):
-    """The bytes of one buffer: rows, in slices."""
+class Block(Fields, frozen=True):
+    """The bytes of one buffer: `slices` slices of `rows` rows of `size` bytes."""
 
     start: Size
     size: Size
@@ -31,30 +31,30 @@ class Block(Part, frozen=True):
     pitch: Size
     slices: Size
     slice_pitch: Size
-    layout: Number  # if a row has gaps
+    layout: Number  # the number of its MPI datatype if a row has gaps, or else 0
 
 
-class Change(Part, frozen=True):
+class Change(Fields, frozen=True):
     """What changed in one piece of watched memory."""
 
     start: Size
     size: Size
-    slack: Size  # so many unchanged bytes in a row may count as changed
+    slack: Size  # up to this many unchanged bytes in a row may count as changed
     edges: tuple[Size, ...]  # the start and the end of each run, as offsets in the piece
 
 
-class Sample(Part, frozen=True):
+class Sample(Fields, frozen=True):
     changes: tuple[Change, ...]
     unwatched: Size
-    other_calls: bool  # meanwhile, another thread made a call that may write
+    other_calls: bool  # during the sample, another thread made a call that may write
     other_threads: bool  # another thread ran
 
 
 # About the process
 
 
-class Start(Part, tag="start", frozen=True):
-    """It comes again when more is known."""
+class Start(Fields, tag="start", frozen=True):
+    """The first record. It is repeated when the API or the job's size becomes known."""
 
     rank: Number
     job_size: Number | None
@@ -62,16 +62,16 @@ class Start(Part, tag="start", frozen=True):
     runtime: Literal["real", "stand-in", "emulator"]
 
 
-class End(Part, tag="end", frozen=True):
+class End(Fields, tag="end", frozen=True):
     why: Literal["exit", "limit", "disk"]
 
 
-class Failed(Part, tag="failed", frozen=True):
+class Failed(Fields, tag="failed", frozen=True):
     call: Literal["exit", "MPI_Abort"]
     code: Number
 
 
-class Module(Part, tag="module", frozen=True):
+class Module(Fields, tag="module", frozen=True):
     number: Number
     path: bytes
     size: int
@@ -82,7 +82,7 @@ class Module(Part, tag="module", frozen=True):
         return self.path, self.size, self.changed
 
 
-class Site(Part, tag="site", frozen=True):
+class Site(Fields, tag="site", frozen=True):
     number: Number
     call: str
     key: str
@@ -90,80 +90,81 @@ class Site(Part, tag="site", frozen=True):
     python: tuple[tuple[bytes, bytes, Number], ...]  # function, file and line
 
 
-class Kernel(Part, tag="kernel", frozen=True):
+class Kernel(Fields, tag="kernel", frozen=True):
     number: Number
     name: bytes
 
 
-class Layout(Part, tag="layout", frozen=True):
+class Layout(Fields, tag="layout", frozen=True):
     number: Number
     edges: tuple[Size, ...]  # of an MPI datatype's runs; none if it was too large to map
 
 
-class Unseen(Part, tag="unseen", frozen=True):
-    """A module reaches the GPU past the recorder."""
+class UntracedModule(Fields, tag="unseen", frozen=True):
+    """A module uses the GPU without going through the recorder."""
 
     module: bytes
     function: bytes = b""
-    # `call`: it calls that function now, or looks it up. The others are found as the module goes:
-    # the loader has bound the function past its wrapper, or it has no wrapper.
+    # `call`: it calls or looks up that function now. The others are found by a later scan:
+    # `binding` if the loader bound the function directly, and `unwrapped` if the function has no
+    # wrapper.
     how: Literal["call", "binding", "unwrapped"] = "call"
 
 
-class UnknownMpi(Part, tag="unknown_mpi", frozen=True):
+class UnknownMpi(Fields, tag="unknown_mpi", frozen=True):
     library: bytes
 
 
-class Armed(Part, tag="armed", frozen=True):
+class WatchpointSet(Fields, tag="armed", frozen=True):
     """A watchpoint was set."""
 
 
-class Refused(Part, tag="refused", frozen=True):
+class NoWatchpoints(Fields, tag="refused", frozen=True):
     reason: bytes
 
 
-class Delayed(Part, tag="delayed", frozen=True):
+class Delayed(Fields, tag="delayed", frozen=True):
     site: Number
 
 
 # Threads
 
 
-class Release(Part, tag="release", frozen=True):
-    """Whoever acquires this key comes after the thread's calls so far."""
+class Release(Fields, tag="release", frozen=True):
+    """A thread that acquires this key is ordered after this thread's calls so far."""
 
     thread: Number
     key: int
 
 
-class Acquire(Part, tag="acquire", frozen=True):
+class Acquire(Fields, tag="acquire", frozen=True):
     thread: Number
     key: int
 
 
-class ThreadEnd(Part, tag="thread_end", frozen=True):
+class ThreadEnd(Fields, tag="thread_end", frozen=True):
     thread: Number
 
 
-class Cpu(Part, tag="cpu", frozen=True):
-    """A hit of a watchpoint."""
+class CpuAccess(Fields, tag="cpu", frozen=True):
+    """A watchpoint was hit."""
 
     thread: Number
     site: Number
     address: Size
-    store: bool  # else it may be a load
+    store: bool  # if False, it may be a load or a store
     in_string_function: bool = False
 
 
-class Probe(Part, tag="probe", frozen=True):
-    """A kernel that sets a lone word was held back, to see whether this early read is a poll."""
+class Probe(Fields, tag="probe", frozen=True):
+    """A kernel that writes a single word was delayed, to see whether this early read is a poll."""
 
     site: Number
     polled: bool
 
 
-class Table(Part, tag="table", frozen=True):
-    """Memory that holds pointers, by an upload or by a sample."""
+class Table(Fields, tag="table", frozen=True):
+    """Memory that holds pointers, found in an upload or in a sample."""
 
     start: Size
     pointers: tuple[Size, ...]
@@ -171,48 +172,49 @@ class Table(Part, tag="table", frozen=True):
     size: Size = 0
 
 
-# Of a run of --confirm
+# Only in runs of --confirm
 
 
-class Spoilt(Part, tag="spoilt", frozen=True):
-    """GPU work did not finish, a copy of the recorder's failed, or an open receive was freed."""
+class InvalidRun(Fields, tag="spoilt", frozen=True):
+    """GPU work did not finish, one of the recorder's copies failed, or an open receive was
+    freed."""
 
     why: Literal["unfinished", "copy", "request"]
 
 
-class About(Part, frozen=True):
-    """It is about the nth call of a thread from one site."""
+class ExperimentRecord(Fields, frozen=True):
+    """A record about the nth call of a thread from one site."""
 
     thread: Number
     site: Number
     nth: int
 
 
-class Overtook(About, tag="overtook", frozen=True):
-    """It was done while the gate of that reversal was closed."""
+class Overtook(ExperimentRecord, tag="overtook", frozen=True):
+    """The call finished while that reversal's delay was in effect."""
 
     reversal: int
-    how: Literal["call", "receive", "send"]  # or its open request took the other order
+    how: Literal["call", "receive", "send"]  # the call itself, or its open request
 
 
-class ChangedBlocks(Part, frozen=True):
+class ChangedBlocks(Fields, frozen=True):
     site: Number  # of the allocation
     block_size: Size
-    edges: tuple[Size, ...]  # of runs, in units of which each block has 8
+    edges: tuple[Size, ...]  # the start and end of each run, in eighths of a block
 
 
-class Changed(About, tag="changed", frozen=True):
-    """It changed some bytes."""
+class Changed(ExperimentRecord, tag="changed", frozen=True):
+    """The call changed memory."""
 
     where: tuple[ChangedBlocks, ...] = ()  # not given for a receive
 
 
-class Digest(About, frozen=True):
+class Digest(ExperimentRecord, frozen=True):
     sequence: int  # a digest of the thread's calls so far
 
 
 class Sent(Digest, tag="sent", frozen=True):
-    place: int  # stands for the buffer's address, and is the same in each run
+    place: int  # identifies the buffer, and is the same in each run
     digest: int
 
 
@@ -222,10 +224,10 @@ class Received(Digest, tag="received", frozen=True):
 
 
 class Overwritten(Digest, tag="overwritten", frozen=True):
-    """Its message landed early, and the held work then wrote into it."""
+    """The call's message arrived early, and the delayed work then overwrote it."""
 
 
-class AllocationDigest(Part, frozen=True):
+class AllocationDigest(Fields, frozen=True):
     site: Number
     nth: int
     block_size: Size
@@ -241,12 +243,12 @@ class MemoryDigest(Digest, tag="memory", frozen=True):
 # Calls
 
 
-class Call(Part, frozen=True):
+class CallRecord(Fields, frozen=True):
     thread: Number
-    device: Number  # the current one
+    device: Number  # the thread's current GPU
 
 
-class Allocate(Call, tag="allocate", frozen=True):
+class Allocate(CallRecord, tag="allocate", frozen=True):
     site: Number
     start: Size
     size: Size
@@ -255,13 +257,13 @@ class Allocate(Call, tag="allocate", frozen=True):
     symbol: bool = False  # constant memory or a `__device__` variable
 
 
-class Free(Call, tag="free", frozen=True):
+class Free(CallRecord, tag="free", frozen=True):
     site: Number
     start: Size
     stream: Handle | None
 
 
-class Expose(Call, tag="expose", frozen=True):
+class Expose(CallRecord, tag="expose", frozen=True):
     """Other processes may write these bytes, through a window or, if that is 0, through IPC."""
 
     start: Size
@@ -269,7 +271,7 @@ class Expose(Call, tag="expose", frozen=True):
     window: Handle
 
 
-class Work(Call, frozen=True):
+class Work(CallRecord, frozen=True):
     site: Number
     stream: Handle
 
@@ -285,12 +287,12 @@ class Copy(Work, tag="copy", frozen=True):
     src: Block | None
     direction: Literal[0, 1, 2, 3, 4]  # hipMemcpyKind
     peer: bool
-    dst_kind: Kind | None = None  # by the runtime's word, if the allocation was not seen
+    dst_kind: Kind | None = None  # as the runtime reports it, if the allocation was not seen
     src_kind: Kind | None = None
 
 
 class Launch(Work, tag="launch", frozen=True):
-    kernel: Number  # 0 for a graph or a library's product
+    kernel: Number  # 0 for a graph, or for a library's matrix product
     graph: Handle
     pointers: tuple[Size, ...]
     sample: Sample | None
@@ -301,18 +303,18 @@ class Rccl(Work, tag="rccl", frozen=True):
     writes: tuple[Block, ...]
 
 
-class NewStream(Call, tag="stream", frozen=True):
+class NewStream(CallRecord, tag="stream", frozen=True):
     stream: Handle
     kind: Literal["blocking", "nonblocking"]
     site: Number
 
 
-class NewEvent(Call, tag="event", frozen=True):
+class NewEvent(CallRecord, tag="event", frozen=True):
     event: Handle
     release: Literal["default", "system", "device", "none"]
 
 
-class Order(Call, tag="order", frozen=True):
+class Order(CallRecord, tag="order", frozen=True):
     how: Literal[
         "record",
         "wait_event",
@@ -331,25 +333,25 @@ class Order(Call, tag="order", frozen=True):
     site: Number = 0  # of a host function
 
 
-class Capture(Call, tag="capture", frozen=True):
+class Capture(CallRecord, tag="capture", frozen=True):
     what: Literal["begin", "end"]
     stream: Handle
     graph: Handle
 
 
-class Graph(Call, tag="graph", frozen=True):
+class Graph(CallRecord, tag="graph", frozen=True):
     what: Literal["instantiate", "destroy"]
     executable: Handle
     graph: Handle
 
 
-class Descriptor(Call, tag="descriptor", frozen=True):
+class Descriptor(CallRecord, tag="descriptor", frozen=True):
     site: Number
     what: Literal["new", "set", "use"]
     descriptor: Handle
 
 
-class Message(Call, tag="message", frozen=True):
+class Message(CallRecord, tag="message", frozen=True):
     site: Number
     action: Literal["send", "receive", "exchange", "collective", "one-sided"]
     form: Literal["done", "pending", "persistent"]
@@ -360,29 +362,29 @@ class Message(Call, tag="message", frozen=True):
     target: int
 
 
-class Requests(Call, tag="requests", frozen=True):
+class Requests(CallRecord, tag="requests", frozen=True):
     what: Literal["complete", "free"]
     requests: tuple[Handle, ...]
 
 
-class StartRequests(Call, tag="start_requests", frozen=True):
+class StartRequests(CallRecord, tag="start_requests", frozen=True):
     site: Number
     requests: tuple[Handle, ...]
 
 
-class Flush(Call, tag="flush", frozen=True):
+class Flush(CallRecord, tag="flush", frozen=True):
     window: Handle
     target: int | None  # None: all
     freed: bool
 
 
-class OtherMpi(Call, tag="mpi", frozen=True):
-    """A call that moves no data."""
+class OtherMpi(CallRecord, tag="mpi", frozen=True):
+    """An MPI call that moves no data."""
 
     site: Number = 0  # of a barrier
 
 
-class FileCall(Call, tag="file", frozen=True):
+class FileCall(CallRecord, tag="file", frozen=True):
     """A call such as `write` or `fread`, on memory that the runtime allocated."""
 
     site: Number
@@ -390,17 +392,17 @@ class FileCall(Call, tag="file", frozen=True):
     writes: tuple[Block, ...]
 
 
-class NotModelled(Call, tag="not_modelled", frozen=True):
+class NotModelled(CallRecord, tag="not_modelled", frozen=True):
     call: str
     may_order: bool
 
 
 Definition = Module | Site | Kernel | Layout
-Note = Start | End | Failed | Unseen | UnknownMpi | Armed | Refused | Delayed
+Note = Start | End | Failed | UntracedModule | UnknownMpi | WatchpointSet | NoWatchpoints | Delayed
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi
 OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled
-COUNTED = Work, Message, StartRequests, FileCall, OtherMpi  # by which --confirm knows the place
-Observation = Cpu | Probe | Table | Release | Acquire | ThreadEnd
-OfExperiment = Spoilt | Overtook | Changed | Sent | Received | Overwritten | MemoryDigest
-Record = Definition | Note | GpuCall | MpiCall | OtherCall | Observation | OfExperiment
+COUNTED = Work, Message, StartRequests, FileCall, OtherMpi  # the calls that --confirm counts
+Observation = CpuAccess | Probe | Table | Release | Acquire | ThreadEnd
+ExperimentResult = InvalidRun | Overtook | Changed | Sent | Received | Overwritten | MemoryDigest
+Record = Definition | Note | GpuCall | MpiCall | OtherCall | Observation | ExperimentResult

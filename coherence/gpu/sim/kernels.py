@@ -52,7 +52,7 @@ def arguments(kernel: str, parameters: int) -> list[int]:
 
 
 @dataclass
-class Launch:
+class Kernels:
     """Each public method is a kernel, and gives its pieces of work. A graph runs them again."""
 
     stream: Stream

@@ -59,7 +59,7 @@ class LibrarySteps(Draft):
     def launch(self, module: Module, stream: Stream, write: Span) -> None:
         """Looks up the module's kernel by name, and fills `write` with it."""
         require(self._own(stream, Stream).device == 0, "modules are loaded on the rank's own GPU")
-        self._add(steps.Launch(stream, self._own(module, Module), self._own(write, Span)))
+        self._add(steps.ModuleKernel(stream, self._own(module, Module), self._own(write, Span)))
 
     def unload_module(self, module: Module) -> None:
         """Releases the image. The module goes too, unless a cache keeps it."""

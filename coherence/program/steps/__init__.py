@@ -16,9 +16,9 @@ from coherence.program.steps.kernels import AtomicAdd, HostFunction, Kernel, Ste
 from coherence.program.steps.library import (
     BadCall,
     CheckError,
-    Launch,
     LoadModule,
     Matmul,
+    ModuleKernel,
     SetBias,
     UnloadModule,
 )
@@ -30,8 +30,8 @@ from coherence.program.steps.sync import Lock, Poll, Record, Sync, SyncDevice, U
 __all__ = [
     "Allgather", "Allreduce", "Alltoall", "Alltoallv", "AtomicAdd", "BadCall", "Barrier", "Bcast",
     "CheckError", "Free", "Get", "HostFunction", "HostRead", "HostWrite", "IpcRead", "Kernel",
-    "Launch", "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message", "Poll",
-    "PollFlag", "Put", "Record", "Recv", "Reduce", "ReleaseKernel", "Reuse", "Send", "Sendrecv",
-    "SetBias", "StartKernel", "Stencil", "Step", "Sync", "SyncDevice", "UnloadModule", "Unlock",
-    "Wait", "WaitAll", "WaitEvent",
+    "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message", "ModuleKernel",
+    "Poll", "PollFlag", "Put", "Record", "Recv", "Reduce", "ReleaseKernel", "Reuse", "Send",
+    "Sendrecv", "SetBias", "StartKernel", "Stencil", "Step", "Sync", "SyncDevice", "UnloadModule",
+    "Unlock", "Wait", "WaitAll", "WaitEvent",
 ]  # fmt: skip

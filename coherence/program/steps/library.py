@@ -128,7 +128,7 @@ class UnloadModule(LibraryStep, stored_as="UnloadModule"):
 
 
 @dataclass(frozen=True)
-class Launch(LibraryStep, Movable, stored_as="Launch"):
+class ModuleKernel(LibraryStep, Movable, stored_as="Launch"):
     stream: Stream
     module: Module
     write: Span

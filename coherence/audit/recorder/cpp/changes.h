@@ -6,7 +6,7 @@ namespace recorder {
 
 // What changed in one piece.
 struct Change {
-  static constexpr size_t MOST_RUNS = 2048;
+  static constexpr size_t MAX_RUNS = 2048;
 
   Range piece;
   size_t slack = 0;           // so many unchanged bytes in a row may count as changed
@@ -19,7 +19,7 @@ struct Change {
       if (!memcmp(before + at, after + at, end - at)) continue;
       for (size_t byte = at; byte < end; byte++)
         if (before[byte] != after[byte]) add(byte, byte + 1);
-      while (edges.size() > 2 * MOST_RUNS) coarsen();
+      while (edges.size() > 2 * MAX_RUNS) coarsen();
     }
   }
 
@@ -43,13 +43,13 @@ struct Change {
 
 // A piece that comes out coarse is cut where transfers begin and end, so that theirs stay exact.
 inline void compare(Range piece, const char* before, const char* after, std::vector<Change>& into) {
-  constexpr size_t MOST_CUTS = 32;
+  constexpr size_t MAX_CUTS = 32;
   Change whole(piece, before, after);
   std::set<Word> cuts;
   if (Lock lock; Allocation* home = whole.slack ? the<Memory>().find(piece.start) : nullptr)
     for (Range used : home->used)
       for (Word cut : {used.start, used.end()})
-        if (piece.start < cut && cut < piece.end() && cuts.size() < MOST_CUTS) cuts.insert(cut);
+        if (piece.start < cut && cut < piece.end() && cuts.size() < MAX_CUTS) cuts.insert(cut);
   if (cuts.empty()) return into.push_back(std::move(whole));
   cuts.insert(piece.end());
   size_t at = 0;

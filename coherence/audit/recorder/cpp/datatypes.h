@@ -41,12 +41,12 @@ class Datatypes {
   }
 
  private:
-  static constexpr int64_t MOST_BYTES = 1 << 24, MOST_SPAN = 1ll << 36;
-  static constexpr size_t MOST_RUNS = 1 << 17;
+  static constexpr int64_t MAX_BYTES = 1 << 24, MAX_SPAN = 1ll << 36;
+  static constexpr size_t MAX_RUNS = 1 << 17;
 
   // Empty if the type is too large. Only the pages that MPI touches take memory.
   static std::vector<size_t> edges(Handle handle, const Datatype& type, int64_t size) {
-    if (size > MOST_BYTES || type.span > MOST_SPAN) return {};
+    if (size > MAX_BYTES || type.span > MAX_SPAN) return {};
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, position = 0;
     char* mask = (char*)mmap(0, type.span, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (mask == MAP_FAILED) return {};
@@ -60,7 +60,7 @@ class Datatypes {
     std::vector<size_t> found;
     int64_t covered = 0;
     mincore(mask, span, touched.data());
-    for (size_t n = 0; n < touched.size() && found.size() <= 2 * MOST_RUNS; n++) {
+    for (size_t n = 0; n < touched.size() && found.size() <= 2 * MAX_RUNS; n++) {
       if (!(touched[n] & 1)) continue;
       char* end = mask + std::min((n + 1) * page, span);
       for (char* at = mask + n * page; (at = (char*)memchr(at, -1, end - at));) {

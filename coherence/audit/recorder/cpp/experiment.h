@@ -43,7 +43,7 @@ class Experiment {
     if (!gate && plan.has(id, Plan::COMPARE) && finish_all())
       own.memory_before = digest_memory(FINE);
     std::vector<uint64_t> reversals = plan.of(id, Plan::HOLD);
-    if (reversals.empty() || !stream || stalled || timeouts[id.site] >= MOST_TIMEOUTS) return;
+    if (reversals.empty() || !stream || stalled || timeouts[id.site] >= MAX_TIMEOUTS) return;
     if (gate) gate->open();  // its end has not come
     gate = Gate::close(*stream, GATE_LIMIT);
     reversal = reversals[0], held = id.site;
@@ -121,7 +121,7 @@ class Experiment {
  private:
   static constexpr Gate::Time GATE_LIMIT{1000};
   static constexpr std::chrono::seconds FINISH_LIMIT{10};
-  static constexpr int MOST_TIMEOUTS = 2;  // in a row, at one site
+  static constexpr int MAX_TIMEOUTS = 2;  // in a row, at one site
   static constexpr size_t COARSE = 32, FINE = 1 << 20;  // the most blocks of an allocation
 
   struct Exclusive : std::lock_guard<std::mutex> {

@@ -6,7 +6,7 @@
 
 namespace recorder {
 
-constexpr int MOST_HITS = 4;  // then it switches off
+constexpr int MAX_HITS = 4;  // then it switches off
 constexpr size_t STACK_BYTES = 2048;
 
 // A page for the header, and a power of two of them with room for all hits.

@@ -109,10 +109,10 @@ class Launch {
 
   // A poll and an early read look alike once the kernel is done. Behind a gate, only a poll waits.
   static bool probe_is_due(Site& site) {
-    constexpr uint64_t MOST_PROBES = 4;
+    constexpr uint64_t MAX_PROBES = 4;
     if (captures || !site.read_early) return false;
     Lock lock;
-    return site.probes++ < MOST_PROBES;
+    return site.probes++ < MAX_PROBES;
   }
 
   void remember(const Sample& sample) {

@@ -108,21 +108,21 @@ template <size_t... N>
   ((void (*)(Word, Word, decltype(Word(N))...))region.body)(thread, bound, words[N]...);
 }
 
-constexpr size_t FEW_VARIABLES = 32, MOST_VARIABLES = 2048;
+constexpr size_t FEW_VARIABLES = 32, MAX_VARIABLES = 2048;
 
 inline void run_llvm_region(Word thread, Word bound, const Region* region) {
   region->run([&] {
     if (region->count <= FEW_VARIABLES)
       call_body(*region, thread, bound, std::make_index_sequence<FEW_VARIABLES>());
     else
-      call_body(*region, thread, bound, std::make_index_sequence<MOST_VARIABLES>());
+      call_body(*region, thread, bound, std::make_index_sequence<MAX_VARIABLES>());
   });
 }
 
 // libomp's region gets each shared variable as an argument of its own.
 inline Word fork_llvm(const OpenMpFunction& function, Word place, size_t count, void* body,
                       va_list variables) {
-  if (count > MOST_VARIABLES) {
+  if (count > MAX_VARIABLES) {
     fprintf(stderr, "coherence audit: cannot start an OpenMP region with %zu variables\n", count);
     abort();
   }

@@ -42,10 +42,10 @@ class Overlaps {
 
  private:
   bool may_reach_a_request(const std::vector<Word>& pointers) const {
-    constexpr size_t MOST_SEARCHED = 32;
+    constexpr size_t MAX_SEARCHED = 32;
     if (requests.empty()) return false;
     Memory& memory = the<Memory>();
-    if (pointers.empty() || !memory.symbols.empty() || requests.size() > MOST_SEARCHED) return true;
+    if (pointers.empty() || !memory.symbols.empty() || requests.size() > MAX_SEARCHED) return true;
     for (Word pointer : pointers) {
       Allocation* home = memory.find(pointer);
       if (!home || !home->pointers.empty()) return true;

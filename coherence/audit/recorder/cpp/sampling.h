@@ -65,7 +65,7 @@ class Sampler {
 
   // Call it under the lock.
   Launches& alike(uint64_t key) {
-    if (launches.size() > MOST_KEYS) launches.clear();
+    if (launches.size() > MAX_KEYS) launches.clear();
     return launches[key];
   }
 
@@ -108,7 +108,7 @@ class Sampler {
   }
 
  private:
-  static constexpr size_t MOST_KEYS = 1 << 14;
+  static constexpr size_t MAX_KEYS = 1 << 14;
   // A site's samples: so many, and so many more each time that its launches double.
   static constexpr uint64_t AT_FIRST = 16, PER_DOUBLING = 4;
   static constexpr uint64_t IF_ALONE = 4;  // for a site that runs beside no other work
@@ -144,8 +144,8 @@ class Sampler {
 
   // Another thread's launch may last until this one has been made.
   bool take_turn() {
-    constexpr int MOST_MILLISECONDS = 3000;
-    for (int waited = 0; waited < MOST_MILLISECONDS; waited++, usleep(1000))
+    constexpr int MAX_MILLISECONDS = 3000;
+    for (int waited = 0; waited < MAX_MILLISECONDS; waited++, usleep(1000))
       if (mutex.try_lock()) return true;
     return false;
   }

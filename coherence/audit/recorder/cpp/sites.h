@@ -6,7 +6,7 @@
 
 namespace recorder {
 
-constexpr size_t MOST_FRAMES = 24;
+constexpr size_t MAX_FRAMES = 24;
 
 struct Site {
   uint32_t number = 0;
@@ -69,9 +69,9 @@ class Stacks {
   // `here` is any local variable of the wrapper's.
   Site& site(const char* call, Word return_address, const void* here) {
     if (Module* caller = module_of(return_address); caller && caller->python)
-      if (auto frames = python_stack(MOST_FRAMES); !frames.empty())
+      if (auto frames = python_stack(MAX_FRAMES); !frames.empty())
         return site_at(call, {}, frames);
-    if (seen.size() > MOST_KEPT) seen.clear();
+    if (seen.size() > MAX_KEPT) seen.clear();
     auto& alike = seen[{Word(here), return_address ^ Word(call) << 16}];
     for (Stack& stack : alike)
       if (stack.is_current()) return *stack.site;
@@ -81,13 +81,13 @@ class Stacks {
     std::vector<Word> addresses;
     for (auto [place, address] : stack.returns) addresses.push_back(address - 1);
     stack.site = &site_at(call, addresses);
-    if (alike.size() < MOST_ALIKE && !addresses.empty() && stack.is_current())
+    if (alike.size() < MAX_ALIKE && !addresses.empty() && stack.is_current())
       alike.push_back(stack);
     return *stack.site;
   }
 
  private:
-  static constexpr size_t MOST_KEPT = 1 << 14, MOST_ALIKE = 256;
+  static constexpr size_t MAX_KEPT = 1 << 14, MAX_ALIKE = 256;
 
   struct Stack {
     Word first;
@@ -110,7 +110,7 @@ class Stacks {
     Word address = _Unwind_GetIP(frame);
     if (address == stack.first || (address && !stack.returns.empty()))
       stack.returns.push_back({(const Word*)_Unwind_GetCFA(frame) - 1, address});
-    return stack.returns.size() < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    return stack.returns.size() < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
   }
 
   std::map<std::pair<Word, Word>, std::vector<Stack>> seen;

@@ -157,7 +157,7 @@ class Watchpoints {
       if (file >= 0) close(file);
       return;
     }
-    ioctl(file, PERF_EVENT_IOC_REFRESH, MOST_HITS);
+    ioctl(file, PERF_EVENT_IOC_REFRESH, MAX_HITS);
     // The mapping keeps it alive. A file would count against the application's limit, and a forked
     // child would hold on to the CPU's register through it.
     close(file);

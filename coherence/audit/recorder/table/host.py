@@ -22,7 +22,7 @@ def _words(count: int) -> str:
 
 
 def _each(form: str, parts: str) -> str:
-    """A dash stands for no text."""
+    """Replaces the star in `form` with each of the parts. A dash is the empty part."""
     return " ".join(form.replace("*", part.strip("-")) for part in parts.split())
 
 

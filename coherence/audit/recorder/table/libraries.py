@@ -1,6 +1,6 @@
 """The calls of RCCL and NCCL, and of hipBLASLt and cuBLASLt."""
 
-from coherence.audit.recorder.table.form import Row, library
+from coherence.audit.recorder.table.rows import Row, library
 
 ON = "Word comm, Stream stream"
 BUFFERS = "Word src, Word dst, size_t count, int type"

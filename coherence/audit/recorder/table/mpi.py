@@ -1,9 +1,9 @@
-"""MPI's calls. One entry gives the blocking, immediate and persistent forms, with both counts."""
+"""MPI's calls. Each entry makes the blocking, immediate, persistent and large-count forms."""
 
 import re
 from collections.abc import Iterator
 
-from coherence.audit.recorder.table.form import Row, mpi
+from coherence.audit.recorder.table.rows import Row, mpi
 
 SEND = "Word src, Count count, Handle type"
 RECEIVE = "Word dst, Count dst_count, Handle dst_type"
@@ -54,8 +54,8 @@ def _transfer(
     persistent: str = "",
     status: bool = False,
 ) -> Iterator[Row]:
-    """A blocking call is written down first, since it may never return. But a receive must wait
-    to learn how many bytes have arrived."""
+    """A blocking call is recorded before it runs, since it may never return. A receive is recorded
+    afterwards, when the number of bytes that arrived is known."""
     named = (name for name in ("src", "dst", "buffer") if f"Word {name}," in parameters)
     buffers = ", ".join(f"&{name}" for name in named)
     begin = f'Transfer it(call, "{action}"); {code} it.begin({{{buffers}}});'
@@ -215,7 +215,7 @@ def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
             " ".join(f"File_i{verb}{form}" for form in immediate),
             status=True,
         )
-        # The file stands for the request of a split collective.
+        # The file's handle serves as the request of a split collective.
         split = [f"File_{verb}{form}" for form in blocking if form.endswith(("all", "ordered"))]
         begun = f'Transfer it(call, "collective"); {code} it.write("pending", &file); it.end();'
         names = " ".join(f"{name}_begin" for name in split)
@@ -231,7 +231,7 @@ def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
 
 PACKED = "Word packed, Count size, Count* position"
 EXTERNAL = "Word packed, int64_t size, int64_t* at"
-# They have no peer, and touch their buffers as a collective does.
+# These calls have no peer. They are recorded as collectives, which access buffers in the same way.
 LOCAL = (
     *_file("read", RECEIVE, WRITE),
     *_file("write", SEND, READ),

@@ -1,9 +1,8 @@
 """Calls that move data or order work in a way that the analysis does not follow.
 
-They are counted, and a pair of calls with one of the GPU's between them is `possible` at most.
-"""
+They are counted. A pair with such a GPU call between its two calls is at most a possible race."""
 
-from coherence.audit.recorder.table.form import ANY, Name, Row, gpu, library, mpi
+from coherence.audit.recorder.table.rows import ANY, Name, Row, gpu, library, mpi
 
 ON_A_STREAM = """
     StreamAttachMemAsync MemPrefetchAsync MemPrefetchAsync_v2 MemcpyBatchAsync Memcpy3DBatchAsync
@@ -62,7 +61,7 @@ GPU_CALLS = (
     *gpu(GRAPH_EDITS),
     Name(GGL, "hipLaunchKernelGGL", "HIP"),
 )
-# Whoever calls these reaches the GPU past the recorder.
+# A module that calls one of these can use the GPU without going through the recorder.
 UNTRACED_ENTRY_POINTS = (
     *gpu("hipGetProcAddress GetDriverEntryPoint cudaGetDriverEntryPointByVersion", "_ptsz"),
     *gpu("cuGetProcAddress cuGetProcAddress_v2"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from coherence.audit.recorder.table.form import Name, Row, gpu
+from coherence.audit.recorder.table.rows import Name, Row, gpu
 
 ON_STREAM, ON_DEFAULT = "_ptsz", "_ptds"
 

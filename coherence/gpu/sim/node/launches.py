@@ -34,7 +34,7 @@ class Launches(State):
         (device, kernel), stream = self.get(function), self.stream(handle)
         if not device == stream.device == self.device:
             raise Failure(INVALID_VALUE)
-        pieces = getattr(kernels.Launch(stream, self.memory, blocks), kernel)
+        pieces = getattr(kernels.Kernels(stream, self.memory, blocks), kernel)
         for work in pieces(*kernels.arguments(kernel, parameters)):
             self._enqueue(work)
 

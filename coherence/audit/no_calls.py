@@ -1,4 +1,4 @@
-"""Says why an audit saw nothing, or too little to mean anything. That is never "no race"."""
+"""Explains why an audit saw no GPU call. Such a run must never be reported as free of races."""
 
 import mmap
 import shutil
@@ -23,7 +23,7 @@ NOT_STARTED = (
 )
 
 
-def refuse(reports: Sequence[RankReport], run: Run) -> None:
+def require_gpu_calls(reports: Sequence[RankReport], run: Run) -> None:
     if library := next((it.unknown_mpi for it in reports if it.unknown_mpi is not None), None):
         raise NotReady(
             f"the application's MPI ({library}) is neither of the MPICH family nor Open MPI, so "
@@ -34,13 +34,13 @@ def refuse(reports: Sequence[RankReport], run: Run) -> None:
         return
     nothing = "no GPU call was observed, so this says nothing about races"
     if static := next(filter(_has_static_cuda, run.command), None):
-        cause = f"{static} holds a static CUDA runtime"
+        cause = f"{static} contains a static CUDA runtime"
         raise NotReady(f"{nothing}: {cause}.", fix=f"Fix: {gaps.SHARED_RUNTIME}.")
     if gap := next(gaps.modules(reports), None):
         fix = gap.fix.replace(gaps.BY_HAND, "it cannot be audited")
         raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {fix}.")
     if run.exit_code:
-        cause = f"the command ended with exit code {run.exit_code} before it made one"
+        cause = f"the command ended with exit code {run.exit_code} before its first GPU call"
         raise NotReady(f"{nothing}: {cause}.", fix=NOT_STARTED)
     if gap := next(gaps.traces(reports), None):
         raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {gap.fix}.")

@@ -1,4 +1,4 @@
-"""The form of a row: functions that share their parameters, and what the recorder does."""
+"""A row of the table: functions that share their parameters, and the code that records them."""
 
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ class Name(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The code is C++, and sees the parameters, `call`, and after the real call its `status`."""
+    """The code is C++. It can use the parameters, `call`, and after the real call `status`."""
 
     names: tuple[Name, ...]
     parameters: str
@@ -32,10 +32,9 @@ class Row(NamedTuple):
 
 
 def gpu(names: str, per_thread: str = "") -> tuple[Name, ...]:
-    """A name with no prefix is both HIP's and CUDA's.
+    """A name with no prefix stands for both HIP's function and CUDA's.
 
-    `per_thread` is CUDA's suffix for the form with a per-thread default stream, if there is one.
-    """
+    `per_thread` is CUDA's suffix for the form with a per-thread default stream, if there is one."""
     found = []
     for name in names.split():
         hip, cuda = "hip" in name[:8], name.lstrip("_").startswith("cu")

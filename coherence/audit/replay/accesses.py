@@ -1,0 +1,82 @@
+"""A traced call's memory accesses, and the effect that the engine gets for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from coherence.audit.findings import Action, Doubt, Queue
+from coherence.audit.replay.memory import MAX_ADDRESS, Region
+from coherence.audit.replay.ranges import Ranges
+from coherence.audit.replay.samples import SampledWrites, WriteHistory
+from coherence.oracle.agents import Use
+from coherence.program.effects import Access, Effect, Mode
+
+
+class CreatedStream(Queue, frozen=True):
+    site: int = 0
+
+
+class Call(NamedTuple):
+    """One call of the application's. `site` is the number of its call stack in the trace."""
+
+    site: int
+    action: Action
+    blocking: bool = True
+    stream: CreatedStream | None = None
+    kernel: int = 0
+    other_memory: str | None = None
+    graph: int = 0  # for a graph's node: the site of the graph's launch
+    host_function: int = 0  # for a call in a host function: the site of that function's launch
+
+    @property
+    def in_stream(self) -> bool:
+        """Whether it runs in a stream, where a delay can hold it back."""
+        return self.stream is not None and self.action not in ("allocate", "free")
+
+
+@dataclass(eq=False, slots=True)
+class ExactAccess:
+    """An access whose bytes follow from the call's arguments. It lies in one allocation."""
+
+    call: Call
+    region: Region
+    bytes: Ranges
+    mode: Mode
+    kind: str  # the kind of memory; the call supplies it if the allocation was not seen
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def regions(self) -> tuple[Region]:
+        return (self.region,)
+
+
+@dataclass(eq=False, slots=True)
+class KernelAccess:
+    """All allocations of one kind of memory that a launch may read or write."""
+
+    call: Call
+    regions: frozenset[Region]
+    kind: str
+    pointers: tuple[int, ...]
+    writes: WriteHistory
+    sample: SampledWrites | None = None  # set if this launch itself was sampled
+    reaches_all: bool = False  # no argument points to a known allocation
+    attributed: Ranges = (0, MAX_ADDRESS)  # this kernel's part of a whole graph's sample
+    mode: ClassVar[Mode] = "write"
+
+
+MemoryAccess = ExactAccess | KernelAccess
+TimedAccess = tuple[MemoryAccess, Use]  # an access, with the engine's record of when it happens
+
+
+class Operation(NamedTuple):
+    effect: Effect
+    accesses: tuple[tuple[MemoryAccess, int], ...] = ()  # each with its index in effect.accesses
+
+
+def operation(effect: Effect, accesses: Sequence[MemoryAccess]) -> Operation:
+    """Adds one access to the effect for each kind of memory and mode. The engine needs no more."""
+    each = [Access.somewhere(access.kind, access.mode) for access in accesses]
+    merged = tuple(dict.fromkeys([*each, *effect.accesses]))
+    indexed = tuple(zip(accesses, map(merged.index, each), strict=True))
+    return Operation(effect._replace(accesses=merged), indexed)

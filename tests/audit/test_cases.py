@@ -117,7 +117,7 @@ def test_every_pair_is_a_racy_case_or_says_why_not(load, api):
         variant = variants.get(f"finding_{one.id}")
         if variant is None:
             assert not surely_unordered(one), one
-            assert f"# {one.id} is no case: " in cases(audit(one, contract=api))
+            assert f"\n# {one.id} " in cases(audit(one, contract=api))
             continue
         assert analyse(variant.listing, api).races, one
         assert bool(variant.values["offset"]) == bool(one.memory.offset)
@@ -138,7 +138,7 @@ def test_a_case_keeps_the_memory_the_streams_and_the_form(load):
 def test_huge_ranges_are_cut_and_keep_their_alignment(load):
     (variant,) = load(audit(finding(memory=memory("device", 1 << 33, (1 << 35) + 2, 1 << 36))))
     assert (variant.values["size"], variant.values["offset"] % 4096) == (64 << 20, 2)
-    assert "The application has size 8,589,934,592 at offset 34,359,738,370" in variant.doc
+    assert f"{1 << 33:,}" in variant.doc and f"{(1 << 35) + 2:,}" in variant.doc
 
 
 def test_managed_memory_can_be_excluded(load):
@@ -252,11 +252,10 @@ def test_names_from_the_application_stay_text(load):
 
 def test_with_nothing_to_run_the_file_loads_and_says_so(load):
     (variant,) = load(audit())
-    assert variant.doc.startswith("The audit has no findings") and not variant.listing.steps
+    assert (variant.case, variant.listing.steps) == ("nothing_to_run", ())
     freed = finding(side("hipFreeAsync", "free", "free", blocking=False, stream=ONE))
     (variant,) = load(audit(freed))
-    assert variant.doc.startswith("No finding can be a case")
-    assert "use after a free" in cases(audit(freed))
+    assert variant.case == "nothing_to_run" and f"# {freed.id} " in cases(audit(freed))
 
 
 def test_findings_past_the_limit_are_counted():

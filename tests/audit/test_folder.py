@@ -72,7 +72,7 @@ def test_edited_cases_stay_and_others_are_replaced(audit_here, awkward, tmp_path
     for words in (["--traces", "audit"], ["--", awkward, "race"]):
         done = audit_here(*words)
         assert (cases.read_text(), second.read_text()) == (edited, made)
-        assert "the new cases are in audit/cases_2.py" in done.stdout
+        assert "audit/cases_2.py" in done.stdout
     assert copy.exists()
     assert "--cases audit/cases_2.py" in (tmp_path / "audit/audit.html").read_text()
 

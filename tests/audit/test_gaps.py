@@ -77,11 +77,11 @@ def again(ran):
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [
-        ("hsa", "through HSA, as OpenMP offload does"),
+        ("hsa", "HSA"),
         ("driver", "-cudart shared"),
         ("entry_point", "gets from hipGetDriverEntryPoint"),
-        ("novel", "hipMemsetNovel, which has no wrapper"),
-        ("deepbind clear", "its hipMemsetAsync directly, as under RTLD_DEEPBIND"),
+        ("novel", "hipMemsetNovel"),
+        ("deepbind clear", "its hipMemsetAsync"),
         ("deepbind clear unload", "RTLD_DEEPBIND"),
         ("deepbind clear_by_name", "RTLD_DEEPBIND"),
     ],

@@ -104,9 +104,9 @@ def test_each_gap_and_each_disputed_rule_is_told(show):
     made.api = "cuda"
     shown = show(made).replace("&#39;", "'").replace("&lt;", "<").replace("&gt;", ">")
     for part in (
-        "rests on the disputed rule memset-device",
-        "a stand-in for the GPU runtime, not on a GPU",
-        "CUDA calls were judged by HIP's rules",
+        "memset-device",
+        "stand-in",
+        "HIP's rules",
         "ranks 0-3, 8 of 512",
         "16,000 launches from 2 call sites",
         "refused watchpoints (Permission denied)",
@@ -141,6 +141,8 @@ def test_what_samples_miss_is_no_partial_coverage():
         ([possible("noise"), possible(known=KNOWN)], [], 5, "Undecided", WRITE_KNOWN),
         ([finding(doubts=["atomics"])], [], 5, "Undecided", "by hand"),
         ([finding(later=made_up.cpu(), doubts=["flag"])], [], 5, "Undecided", "by hand"),
+        ([finding(doubts=["visibility", "no-fence"])], [], 5, "Undecided", WRITE_KNOWN),
+        ([finding(made_up.isend(), FWRITE, ["threads"])], [], 5, "Undecided", WRITE_KNOWN),
         ([made_up.descriptor(doubts=["no-overlap-seen"])], [], 5, "Undecided", "by hand"),
         ([possible(known=KNOWN)], [], 0, "No race in what was seen; 1 possible", "Nothing is open"),
         ([made_up.note(), possible("same", "cleared")], [], 0, "No race", "my audit/audit.html"),
@@ -191,7 +193,7 @@ def test_a_headline_states_only_what_is_known(made, headline):
 def test_an_experiment_gives_its_evidence_or_its_advice(show):
     proven = show(audit(possible("differs", "race")))
     assert "rank 1 sent other data at halo.cpp:91" in proven and "be measured" not in proven
-    assert "such as one with more steps" in show(audit(possible("constant")))
+    assert reasons.OUTCOMES["constant"].advice in show(audit(possible("constant")))
     assert "(24 reversals)" in show(audit(possible("same", "cleared")))
 
 

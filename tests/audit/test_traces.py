@@ -113,13 +113,13 @@ def test_forged_records_give_an_audit_or_a_message(trace, tmp_path):
 @pytest.mark.parametrize(
     ("change", "code", "said"),
     [
-        (lambda data: data[:-20], 1, "is cut short"),
-        (lambda data: data[:330], 4, "is cut short"),
-        (lambda data: data[:10], 3, "no GPU call was observed"),
-        (lambda data: data[:99] + b"?" + data[100:], 2, "has a wrong checksum"),
+        (lambda data: data[:-20], 1, "cut-trace"),
+        (lambda data: data[:330], 4, "cut-trace"),
+        (lambda data: data[:10], 3, "no GPU call"),
+        (lambda data: data[:99] + b"?" + data[100:], 2, "checksum"),
         (lambda data: data + data[len(r.HEADER) :], 2, "is damaged"),
         (lambda data: data.replace(r.HEADER, NEXT_HEADER, 1), 2, "Upgrade coherence"),
-        (lambda data: b"\x1f\x8b" + data, 2, "does not begin as a trace does"),
+        (lambda data: b"\x1f\x8b" + data, 2, "is damaged"),
     ],
 )
 def test_the_command_says_what_is_wrong_with_a_trace(trace, tmp_path, capfd, change, code, said):

@@ -140,6 +140,9 @@ def build(program: Program, folder: Path, target: str, flags: Sequence[str] = ()
     folder.mkdir(parents=True, exist_ok=True)
     executable = folder / program.name
     source, log = executable.with_suffix(".cpp"), executable.with_suffix(".log")
+    if target == "stand-in" and program.listing.calling("load_module"):
+        log.write_text("lacks: code objects")  # the stand-in's modules are source text
+        return None
     if target == "stand-in":
         source.write_text(_for_gcc(program.text, program.api))
         command = _with_stand_in(program, source)

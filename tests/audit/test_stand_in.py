@@ -57,6 +57,12 @@ def test_it_says_that_it_is_no_gpu(hip):
     assert hip.coherence_stand_in() == 1
 
 
+def test_a_misspelt_fault_stops_the_program(stand_in):
+    load = "import ctypes; ctypes.CDLL('libamdhip64.so')"
+    ran = python("-c", load, env=stand_in.env() | {"STAND_IN_FAULTS": "one-gpu lazy-cpu"})
+    assert ran.returncode and ran.stderr.endswith(" lazy-cpu\n")
+
+
 def test_a_held_stream_holds_neither_the_host_nor_another_stream(hip):
     held, other, memory = c_void_p(), c_void_p(), c_void_p()
     assert hip.hipStreamCreate(byref(held)) == hip.hipStreamCreate(byref(other)) == 0

@@ -1,15 +1,12 @@
-"""Builds all the small cases into one program that runs on the CPU, over the mock of HIP."""
+"""Builds all the small cases into one program that runs on the CPU, over the stand-in runtime."""
 
 import json
-import os
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from launch import ENV
-from tools import need
+from stand_in.building import run as run_command
 
 from coherence.export import Subject, plain_reproducer, reproducer
 from coherence.program.loading import from_files
@@ -28,11 +25,10 @@ def variants():
     return {variant.id: variant for variant in from_files([HERE / "every_step.py"])}
 
 
-def build(sources, folder, arguments):
+def build(stand_in, sources, folder, arguments):
     """The program's first argument chooses a source; that one's main() is given `arguments`."""
     includes, parts, mains = {}, [], []
     for n, source in enumerate(sources):
-        source = re.sub(r"(\w+)<<<(.*?)>>>", r"mock::launch(\1, \2)", source)
         outer = re.compile(r"^#(?:include .*|define \w+)\n", re.M)
         includes |= dict.fromkeys(outer.findall(source))
         # In the unnamed namespace, a helper that nothing calls is a warning.
@@ -41,29 +37,20 @@ def build(sources, folder, arguments):
     choose = f"decltype(&n0::main) mains[] = {{{', '.join(mains)}}};\n"
     choose += "int main(int n, char** v) {\n"
     choose += f"  int code = mains[atoi(v[1])]({arguments});\n  fflush(stdout), _exit(code);\n}}\n"
-    program = folder / "all"
-    program.with_suffix(".cpp").write_text("".join([*includes, *parts, choose]))
+    (folder / "all.cpp").write_text("".join([*includes, *parts, choose]))
     strict = "-Wall", "-Werror", "-Wno-unknown-pragmas"  # the kernels have `#pragma unroll`
-    options = "-std=c++17", *strict, "-pthread", f"-I{HERE / 'mock'}", "-o", program
-    options += "-DOMPI_SKIP_MPICXX=", "-DMPICH_SKIP_MPICXX="
-    subprocess.run([need("mpicxx"), *options, program.with_suffix(".cpp")], check=True)
-    return program
+    no_mpi_classes = "-DOMPI_SKIP_MPICXX=", "-DMPICH_SKIP_MPICXX="
+    return stand_in.compile(folder / "all.cpp", "-g0", *strict, *no_mpi_classes)
 
 
-def runner(variants, program, defaults):
-    def run(name, *arguments, mock="", ranks=2):
-        launcher = [need("mpiexec"), "-n", ranks] * variants[name].listing.uses_mpi
+def runner(mpi, variants, program, defaults):
+    def run(name, *arguments, fault="", ranks=2):
+        """`fault` is one of tests/stand_in/faults.h."""
+        launcher = mpi.launcher(ranks) * variants[name].listing.uses_mpi
         words = [*launcher, program, list(variants).index(name), *(arguments or defaults)]
         # Under load MPICH's launcher kills a rank in about 1 of 1,000 runs, even of an empty main.
         for _ in range(2):
-            done = subprocess.run(
-                [str(word) for word in words],
-                env=os.environ | ENV | {"MOCK": mock},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=60,
-            )
+            done = run_command(*words, env=mpi.env | {"STAND_IN_FAULTS": f"unsafe-blas {fault}"})
             if done.returncode != 9 or "Killed (signal 9)" not in done.stdout + done.stderr:
                 break
         said = done.stderr + done.stdout
@@ -74,13 +61,15 @@ def runner(variants, program, defaults):
 
 
 @pytest.fixture(scope="session")
-def run(variants, tmp_path_factory):
+def run(stand_in, variants, tmp_path_factory):
     sources = (reproducer(Subject(v.id, v.listing), "hip") for v in variants.values())
-    program = build(sources, tmp_path_factory.mktemp("mock"), "n - 1, v + 1")
-    return runner(variants, program, (4, 6, 40))
+    program = build(stand_in, sources, tmp_path_factory.mktemp("delayed"), "n - 1, v + 1")
+    return runner(stand_in.mpi, variants, program, (4, 6, 40))
 
 
 @pytest.fixture(scope="session")
-def run_plain(variants, tmp_path_factory):
+def run_plain(stand_in, variants, tmp_path_factory):
     sources = (plain_reproducer(Subject(v.id, v.listing), "hip").text for v in variants.values())
-    return runner(variants, build(sources, tmp_path_factory.mktemp("plain"), ""), ())
+    return runner(
+        stand_in.mpi, variants, build(stand_in, sources, tmp_path_factory.mktemp("plain"), ""), ()
+    )

@@ -1,4 +1,4 @@
-"""`coherence export --plain`: its text, and its runs over the mock of HIP."""
+"""`coherence export --plain`: its text, and its runs over the stand-in runtime."""
 
 import os
 import re
@@ -113,15 +113,15 @@ def test_the_command_exports_a_twin():
 def test_an_ordered_program_is_right_even_if_the_gpu_starts_only_when_waited_for(run_plain):
     for variant in ALL:
         if analyse(variant.listing, "hip").ordered:
-            # The CPU waits for a running kernel by a flag, which the mock cannot see.
+            # The CPU waits for a running kernel by a flag, which the stand-in cannot see.
             status, _, said = run_plain(
-                variant.id, mock="" if variant.listing.kernels else "lazy-gpu"
+                variant.id, fault="" if variant.listing.kernels else "lazy-gpu"
             )
             assert status == 0, (variant.id, said)
 
 
 @pytest.mark.parametrize(
-    ("name", "mock", "status", "message"),
+    ("name", "fault", "status", "message"),
     [
         ("memset_then_cpu", "lazy-gpu", 1, "wrong data: end2["),
         ("kernel_then_reduce", "lazy-gpu", 1, "wrong data: buf1["),
@@ -135,8 +135,8 @@ def test_an_ordered_program_is_right_even_if_the_gpu_starts_only_when_waited_for
         ("slow_beside_a_kernel", "fast-clock", 3, "time limit"),
     ],
 )
-def test_the_exit_code_tells_wrong_data_from_no_run(run_plain, name, mock, status, message):
-    outcome = run_plain(name, mock=mock)
+def test_the_exit_code_tells_wrong_data_from_no_run(run_plain, name, fault, status, message):
+    outcome = run_plain(name, fault=fault)
     assert (outcome.code, message in outcome.errors) == (status, True), outcome.errors
 
 

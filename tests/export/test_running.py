@@ -1,4 +1,4 @@
-"""The exported C++, run for real on the CPU: over the mock of HIP, on real MPI ranks."""
+"""The exported C++, run for real on the CPU: over the stand-in runtime, on real MPI ranks."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ PATIENT = 4, 6, 2000  # a lost race opens its gate at once, so a long limit cost
 @pytest.mark.parametrize("name", ORDERED)
 def test_an_ordered_program_is_never_wrong(run, name):
     code, counts, errors = run(name, 2, 130 if "odd" in name else 6, 10)
-    if "reuse" in name and code == 3:  # the mock's allocator need not give the address again
+    if "reuse" in name and code == 3:  # the stand-in's allocator need not give the address again
         assert "no trial counted" in errors
     else:
         assert code == 0, errors
@@ -83,18 +83,18 @@ def test_a_synchronization_waits_out_the_gate(run):
 
 
 def test_a_broken_synchronization_is_caught(run):
-    code, counts, _ = run("kernel_then_cpu[wait=stream]", *PATIENT, mock="early-sync")
+    code, counts, _ = run("kernel_then_cpu[wait=stream]", *PATIENT, fault="early-sync")
     assert (code, counts["gated_wrong"]) == (1, 4)
 
 
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("memset_then_cpu", {"mock": "no-gpu"}, "no GPU was found"),
-        ("memset_then_cpu", {"mock": "hidden-memory"}, "the CPU cannot read"),
-        ("kernel_then_send[memory=device]", {"mock": "hidden-memory"}, "take device pointers"),
+        ("memset_then_cpu", {"fault": "no-gpu"}, "no GPU was found"),
+        ("memset_then_cpu", {"fault": "hidden-memory"}, "the CPU cannot read"),
+        ("kernel_then_send[memory=device]", {"fault": "hidden-memory"}, "take device pointers"),
         ("kernel_then_send[memory=pinned]", {"ranks": 3}, "needs exactly 2 ranks"),
-        ("two_gpus[synced=True]", {"mock": "one-gpu"}, "needs 2 GPUs"),
+        ("two_gpus[synced=True]", {"fault": "one-gpu"}, "needs 2 GPUs"),
     ],
 )
 def test_a_machine_that_cannot_run_it_says_why(run, name, options, message):
@@ -132,14 +132,14 @@ def test_only_the_root_counts_a_reduction(run):
 
 
 def test_trials_that_an_earlier_call_waited_out_are_said_to_be_discarded(run):
-    code, counts, said = run("memset_then_cpu", 3, 2, 20, mock="blocking-memset")
+    code, counts, said = run("memset_then_cpu", 3, 2, 20, fault="blocking-memset")
     assert (code, counts["gated_trials"], counts["gated_discarded"]) == (0, 0, 3)
     assert "3 trials discarded" in said
     assert "0 of 0" not in said
 
 
 def test_a_runtime_that_refuses_the_large_bar_question_still_runs(run):
-    code, counts, errors = run("memset_then_cpu", *PATIENT, mock="rocm-5")
+    code, counts, errors = run("memset_then_cpu", *PATIENT, fault="rocm-5")
     assert (code, counts["gated_wrong"], counts["gated_discarded"]) == (1, 4, 0), errors
 
 
@@ -149,12 +149,14 @@ def test_a_gated_host_function_goes_wrong_every_time(run):
 
 
 def test_only_a_slow_host_function_shows_that_its_stream_does_not_wait(run):
-    code, counts, errors = run("host_functions[synced=True]", 1, 0, 300, mock="early-host-function")
+    code, counts, errors = run(
+        "host_functions[synced=True]", 1, 0, 300, fault="early-host-function"
+    )
     assert (code, counts["gated_wrong"]) == (1, 1), errors
 
 
 def test_a_gate_in_a_graph_shows_a_lost_edge(run):
-    code, counts, errors = run("forked_graph[fork=after_write]", *PATIENT, mock="lost-edge")
+    code, counts, errors = run("forked_graph[fork=after_write]", *PATIENT, fault="lost-edge")
     assert (code, counts["gated_trials"], counts["gated_wrong"]) == (1, 4, 4), errors
 
 
@@ -166,18 +168,18 @@ def test_a_later_launch_does_not_hide_that_the_gate_ran_out(run):
 
 @pytest.mark.parametrize("memory", ["pinned", "device"])
 def test_the_right_write_in_the_wrong_row_is_wrong(run, memory):
-    code, counts, errors = run(f"rows[to={memory}]", 0, 3, mock="swapped-rows")
+    code, counts, errors = run(f"rows[to={memory}]", 0, 3, fault="swapped-rows")
     assert (code, counts["natural_wrong"]) == (1, 3)
     assert "buf1, from byte 243," in errors
 
 
 def test_a_kernel_that_reaches_its_time_limit_proves_nothing(run):
-    code, _, errors = run("slow_beside_a_kernel", mock="fast-clock")
+    code, _, errors = run("slow_beside_a_kernel", fault="fast-clock")
     assert code == 3
     assert "time limit" in errors
     assert "wrong value" not in errors
 
 
 def test_two_rccl_ranks_can_share_a_gpu(run):
-    code, counts, errors = run("rccl[synced=True]", 0, 3, mock="one-gpu")
+    code, counts, errors = run("rccl[synced=True]", 0, 3, fault="one-gpu")
     assert (code, counts["natural_trials"]) == (0, 6), errors

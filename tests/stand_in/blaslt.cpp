@@ -1,4 +1,6 @@
 // hipBLASLt or cuBLASLt: D = alpha A B + beta C + bias, for floats stored by columns.
+#include <unistd.h>
+
 #include <atomic>
 
 #ifdef STAND_IN_CUDA
@@ -8,6 +10,7 @@
 #include "hipblaslt/hipblaslt.h"
 #define BLAS(name) HIPBLAS##name
 #endif
+#include "faults.h"
 #include "submit.h"
 
 struct STAND_IN_LT(MatrixLayoutOpaque_t) {
@@ -76,10 +79,18 @@ Status STAND_IN_LT(MatmulAlgoGetHeuristic)(Handle, Descriptor, Matrix, Matrix, M
   return choices[0] = {}, *found = 1, OK;
 }
 
+static void abort_unless_alone() {
+  static std::atomic<int> inside;
+  if (++inside > 1) abort();
+  usleep(2000);
+  --inside;
+}
+
 Status STAND_IN_LT(Matmul)(Handle handle, Descriptor it, const void* alpha, const void* a,
                            Matrix a_layout, const void* b, Matrix b_layout, const void* beta,
                            const void* c, Matrix c_layout, void* d, Matrix d_layout,
                            const Algorithm*, void*, size_t, Stream stream) {
+  if (has(UNSAFE_BLAS)) abort_unless_alone();
   // The descriptor, the layouts and the factors are read now, and the matrices later.
   auto A = *a_layout, B = *b_layout, C = *c_layout, D = *d_layout;
   float product_factor = *(const float*)alpha, c_factor = *(const float*)beta;

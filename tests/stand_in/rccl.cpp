@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "faults.h"
 #include "shared_file.h"
 #include "submit.h"
 
@@ -130,14 +131,17 @@ ncclResult_t ncclCommInitRank(ncclComm_t* out, int ranks, ncclUniqueId id, int r
   auto* channels = (Channels*)file.map();
   if (!channels) return ncclSystemError;
   *out = new ncclComm{channels, ranks, rank};
-  // A byte from each rank, so that the file's owner stays until all have mapped it.
-  char mine = 0, theirs[MAX_RANKS];
+  // A message from each rank, so that the file's owner stays until all have mapped it.
+  char host[64] = {}, hosts[MAX_RANKS][sizeof host];
+  if (const char* id = getenv("NCCL_HOSTID")) strncpy(host, id, sizeof host - 1);
   std::vector<Transfer> greetings;
   for (int peer = 0; peer < ranks; peer++) {
-    greetings.push_back((*out)->to(peer, &mine, 1));
-    greetings.push_back((*out)->from(peer, &theirs[peer], 1));
+    greetings.push_back((*out)->to(peer, host, sizeof host));
+    greetings.push_back((*out)->from(peer, hosts[peer], sizeof host));
   }
   complete(greetings);
+  for (int peer = 0; has(stand_in::ONE_GPU) && peer < ranks; peer++)
+    if (peer != rank && strcmp(host, hosts[peer]) == 0) return ncclInvalidUsage;
   return ncclSuccess;
 }
 

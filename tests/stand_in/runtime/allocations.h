@@ -13,6 +13,7 @@ struct Allocation {
   Memory kind;
   int device;
   int file = -1;  // once it is exported
+  ptrdiff_t gpu_offset = 0;  // from hidden memory to the mapping that the workers use
 };
 
 inline auto& allocations = *new std::map<uintptr_t, Allocation>;
@@ -24,6 +25,11 @@ inline Allocation allocation_of(const void* address) {
     if ((uintptr_t)address < start + allocation.size) return allocation;
   }
   return {0, Memory::pageable, -1};
+}
+
+template <class T>
+T* for_gpu(T* address) {
+  return has(HIDDEN_MEMORY) ? (T*)((char*)address + allocation_of(address).gpu_offset) : address;
 }
 
 inline Memory kind_of(const void* address) { return allocation_of(address).kind; }

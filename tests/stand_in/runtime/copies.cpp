@@ -15,18 +15,19 @@ static Error transfer(Lock& lock, Stream stream, bool waits, Work work) {
 }
 
 // A blocking memset of device memory returns early.
-static Error fill(Call call, Stream stream, void* dst, Work work) {
+static Error fill(Call call, Stream stream, void* dst, std::function<void(char*)> write) {
   Lock lock;
   if (is_pageable(dst)) return fail(INVALID);
-  return transfer(lock, stream, call == Call::blocking && !is_on_device(dst), std::move(work));
+  bool waits = call == Call::blocking && (!is_on_device(dst) || has(BLOCKING_MEMSET));
+  return transfer(lock, stream, waits, [write, start = (char*)for_gpu(dst)] { write(start); });
 }
 
 static Error fill_rows(Call call, Stream stream, void* dst, size_t pitch, int value, size_t width,
                        size_t height) {
   if (width == 0 || height == 0) return OK;
   if (width > pitch) return fail(INVALID);
-  return fill(call, stream, dst, [=] {
-    for (size_t row = 0; row < height; row++) memset((char*)dst + row * pitch, value, width);
+  return fill(call, stream, dst, [=](char* start) {
+    for (size_t row = 0; row < height; row++) memset(start + row * pitch, value, width);
   });
 }
 
@@ -42,9 +43,12 @@ static Error copy_rows(Call call, Stream stream, void* dst, size_t dst_pitch, co
 #ifdef STAND_IN_CUDA  // which also waits for each copy between host buffers
   if (kind_of(dst) < Memory::managed && kind_of(src) < Memory::managed) waits = true;
 #endif
-  return transfer(lock, stream, waits, [=] {
-    for (size_t row = 0; row < height; row++)
-      memmove((char*)dst + row * dst_pitch, (const char*)src + row * src_pitch, width);
+  return transfer(lock, stream, waits, [=, dst = for_gpu(dst), src = for_gpu(src)] {
+    for (size_t row = 0; row < height; row++) {
+      bool swapped = has(SWAPPED_ROWS) && height > 1 && row + 2 >= height;
+      size_t src_row = swapped ? 2 * height - 3 - row : row;
+      memmove((char*)dst + row * dst_pitch, (const char*)src + src_row * src_pitch, width);
+    }
   });
 }
 
@@ -97,8 +101,8 @@ Error STAND_IN(MemcpyPeerAsync)(void* dst, int, const void* src, int, size_t siz
 
 #ifndef STAND_IN_CUDA
 static Error fill_words(Call call, Stream stream, void* dst, int value, size_t count) {
-  return fill(call, stream, dst, [=] {
-    for (size_t n = 0; n < count; n++) ((int*)dst)[n] = value;
+  return fill(call, stream, dst, [=](char* start) {
+    for (size_t n = 0; n < count; n++) ((int*)start)[n] = value;
   });
 }
 

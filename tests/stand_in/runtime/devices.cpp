@@ -4,13 +4,21 @@
 
 #include "machine.h"
 
+stand_in::Error stand_in::fail(Error error) { return last_error = error; }
+
 namespace stand_in::api {
 
+static int device_count() { return has(NO_GPU) ? 0 : has(ONE_GPU) ? 1 : DEVICES; }
+
 static Error check_device(int device) {
-  return device >= 0 && device < DEVICES ? OK : fail(STAND_IN(ErrorInvalidDevice));
+  return device >= 0 && device < device_count() ? OK : fail(STAND_IN(ErrorInvalidDevice));
 }
 
-Error STAND_IN(GetDeviceCount)(int* count) { return *count = DEVICES, OK; }
+Error STAND_IN(GetDeviceCount)(int* count) {
+  *count = device_count();
+  return *count ? OK : fail(STAND_IN(ErrorNoDevice));
+}
+
 Error STAND_IN(GetDevice)(int* device) { return *device = current_device, OK; }
 Error STAND_IN(DeviceEnablePeerAccess)(int peer, unsigned) { return check_device(peer); }
 Error STAND_IN(GetLastError)() { return std::exchange(last_error, OK); }
@@ -39,7 +47,7 @@ Error STAND_IN(DeviceGetAttribute)(int* value, DeviceAttribute attribute, int de
 #else
   if (attribute == hipDeviceAttributeMaxThreadsPerBlock) return *value = 1024, OK;
   if (attribute == hipDeviceAttributePageableMemoryAccess) return *value = 1, OK;
-  if (attribute == hipDeviceAttributeIsLargeBar) return *value = 1, OK;
+  if (attribute == hipDeviceAttributeIsLargeBar && !has(ROCM_5)) return *value = 1, OK;
 #endif
   return fail(INVALID);
 }
@@ -92,9 +100,13 @@ const char* STAND_IN(GetErrorName)(Error error) {
     NAME(ErrorInvalidPitchValue);
     NAME(ErrorInvalidSymbol);
     NAME(ErrorInvalidDeviceFunction);
+    NAME(ErrorNoDevice);
     NAME(ErrorInvalidDevice);
     NAME(ErrorInvalidResourceHandle);
     NAME(ErrorIllegalState);
+#ifndef STAND_IN_CUDA
+    NAME(ErrorNotFound);
+#endif
     NAME(ErrorNotReady);
     NAME(ErrorPeerAccessAlreadyEnabled);
     NAME(ErrorHostMemoryAlreadyRegistered);
@@ -102,6 +114,7 @@ const char* STAND_IN(GetErrorName)(Error error) {
     NAME(ErrorStreamCaptureUnsupported);
     NAME(ErrorStreamCaptureInvalidated);
     NAME(ErrorStreamCaptureUnmatched);
+    NAME(ErrorStreamCaptureUnjoined);
     NAME(ErrorStreamCaptureImplicit);
     NAME(ErrorCapturedEvent);
   }

@@ -39,6 +39,7 @@ Error STAND_IN(EventRecord)(Event event, Stream stream) {
   if (shared) shared->latest = number;
   record->marks = {{queue, queue->issued}};
   record->capture = queue->capture;
+  record->earlier_nodes = queue->earlier_nodes;
   return OK;
 }
 
@@ -55,6 +56,7 @@ Error STAND_IN(EventSynchronize)(Event event) {
 Error STAND_IN(EventQuery)(Event event) {
   Lock lock;
   if (Error error = check_wait((Record*)event)) return error;
+  demand_work();
   SharedRecords* shared = ((Record*)event)->shared;
   if (shared && !shared->has_reached(shared->latest)) return NOT_READY;
   return reached(((Record*)event)->marks) ? OK : NOT_READY;
@@ -70,6 +72,8 @@ Error STAND_IN(StreamWaitEvent)(Stream stream, Event event, unsigned) {
   if (!record->is_captured()) return enqueue(queue, [] {}, record->marks);
   if (is_null(queue)) return invalidate(*record->capture, STAND_IN(ErrorStreamCaptureImplicit));
   queue->capture = record->capture;  // the stream joins the capture
+  if (has(LOST_EDGE) && queue->earlier_nodes.empty()) return OK;
+  queue->earlier_nodes.insert(record->earlier_nodes.begin(), record->earlier_nodes.end());
   return OK;
 }
 

@@ -24,6 +24,7 @@ struct Record {
   std::shared_ptr<Capture> capture;
   SharedRecords* shared;  // never unmapped, since work may point to it
   SharedFile file;
+  NodeSet earlier_nodes = {};  // if it was captured
 
   bool is_captured() const { return capture && !capture->ended; }
 };

@@ -1,9 +1,32 @@
 // Stream capture, and the graphs that it makes.
+#include <unistd.h>
+
 #include <utility>
 
 #include "machine.h"
 
 namespace stand_in::api {
+
+// The calling thread runs the first node's branch, and each other branch gets a thread.
+static void run_graph(const Nodes& nodes) {
+  std::vector<std::atomic<bool>> done(nodes.size());
+  auto run_branch = [&](Queue* branch) {
+    for (size_t n = 0; n < nodes.size(); n++) {
+      if (nodes[n].branch != branch) continue;
+      for (size_t earlier : nodes[n].after)
+        while (!done[earlier]) usleep(50);
+      nodes[n].work();
+      done[n] = true;
+    }
+  };
+  if (nodes.empty()) return;
+  std::set<Queue*> started = {nodes[0].branch};
+  std::vector<std::thread> threads;
+  for (const Node& node : nodes)
+    if (started.insert(node.branch).second) threads.emplace_back(run_branch, node.branch);
+  run_branch(nodes[0].branch);
+  for (std::thread& thread : threads) thread.join();
+}
 
 Error STAND_IN(StreamBeginCapture)(Stream stream, CaptureMode mode) {
   Lock lock;
@@ -24,9 +47,14 @@ Error STAND_IN(StreamEndCapture)(Stream stream, Graph* out) {
   if (!capture) return fail(STAND_IN(ErrorIllegalState));
   if (capture->origin != queue) return invalidate(*capture, STAND_IN(ErrorStreamCaptureUnmatched));
   capture->ended = true;
-  for (Queue* each : queues)
-    if (each->capture == capture) each->capture = nullptr;
+  bool joined = queue->earlier_nodes.size() == capture->nodes.size();
+  for (Queue* each : queues) {
+    if (each->capture != capture) continue;
+    each->capture = nullptr;
+    each->earlier_nodes.clear();
+  }
   if (capture->invalid) return fail(STAND_IN(ErrorStreamCaptureInvalidated));
+  if (!joined) return fail(STAND_IN(ErrorStreamCaptureUnjoined));
   *out = (Graph) new Nodes(std::move(capture->nodes));
   return OK;
 }
@@ -67,9 +95,7 @@ Error hipGraphInstantiate(GraphExec* out, Graph graph, hipGraphNode_t*, char*, s
 
 Error STAND_IN(GraphLaunch)(GraphExec graph, Stream stream) {
   if (!graph) return fail(INVALID);
-  return submit(stream, [nodes = *(Nodes*)graph] {
-    for (const Work& node : nodes) node();
-  });
+  return submit(stream, [nodes = *(Nodes*)graph] { run_graph(nodes); });
 }
 
 Error STAND_IN(GraphDestroy)(Graph graph) { return delete (Nodes*)graph, OK; }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "machine.h"
+#include "allocations.h"
 #include "symbols.h"
 
 namespace stand_in {
@@ -21,6 +21,8 @@ void* register_kernel(const void* function, const Signature& signature) {
   if (!kernel.function) kernel = {signature, function, symbol_at(function, STT_FUNC).name};
   return &kernel;
 }
+
+long long clock_ticks() { return nanoseconds() / 10 * (clock_is_fast ? 10000ull : 1); }
 
 static const Kernel* find_kernel(const void* function) {
   Lock lock;
@@ -46,7 +48,18 @@ static Error start(const Kernel* kernel, dim3 grid, dim3 block, Stream stream, v
     auto [offset, size] = kernel->parameters[n];
     memcpy(arguments.bytes + offset, pointers ? pointers[n] : (const char*)packed + offset, size);
   }
-  return submit(stream, [=] { kernel->run(kernel->function, grid, block, arguments.bytes); });
+  Lock lock;
+  for (size_t n = 0; has(HIDDEN_MEMORY) && n < kernel->count; n++) {
+    auto [offset, size] = kernel->parameters[n];
+    void** pointer = (void**)(arguments.bytes + offset);
+    if (size == sizeof *pointer) *pointer = for_gpu(*pointer);
+  }
+  Queue* queue = find(stream);
+  Work work = [=] { kernel->run(kernel->function, grid, block, arguments.bytes); };
+  Error error = enqueue(queue, work);
+  // A kernel's time limit then passes before the host goes on.
+  if (!error && clock_is_fast) wait(lock, {{queue, queue->issued}});
+  return error;
 }
 
 namespace api {

@@ -1,12 +1,15 @@
 // The state behind the runtime's calls: queues that CPU threads work off, under one lock.
 #pragma once
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
+#include "../faults.h"
 #include "../submit.h"
 #include "stand_in/functions.h"
 
@@ -29,10 +32,18 @@ using Marks = std::vector<Mark>;
 struct Task {
   Work work;
   Marks after;
+  uint64_t number;  // among the tasks of all queues
 };
 
-// Nodes run in the order of their capture, which respects every dependency.
-using Nodes = std::vector<Work>;
+// Indices into the nodes of a graph.
+using NodeSet = std::set<size_t>;
+
+struct Node {
+  Work work;
+  Queue* branch;  // the stream that captured it
+  NodeSet after;
+};
+using Nodes = std::vector<Node>;
 
 struct Capture {
   Queue* origin;
@@ -49,6 +60,7 @@ struct Queue {
   std::deque<Task> tasks = {};
   uint64_t issued = 0, finished = 0;
   std::shared_ptr<Capture> capture = {};
+  NodeSet earlier_nodes = {};  // those that its next captured node runs after
   bool destroyed = false;
 };
 
@@ -57,6 +69,8 @@ inline auto& mutex = *new std::mutex;
 inline auto& changed = *new std::condition_variable;
 inline auto& queues = *new std::vector<Queue*>;
 inline Queue* null_queues[DEVICES];
+inline uint64_t all_issued, all_demanded;  // a lazy GPU starts only the tasks that were demanded
+inline std::atomic<bool> clock_is_fast;
 
 inline thread_local int current_device = 0;
 inline thread_local Error last_error = OK;
@@ -67,7 +81,7 @@ struct Lock : std::unique_lock<std::mutex> {
   Lock() : unique_lock(stand_in::mutex) {}
 };
 
-inline Error fail(Error error) { return last_error = error; }
+Error fail(Error error);
 
 inline bool reached(const Marks& marks) {
   for (Mark mark : marks)
@@ -75,7 +89,14 @@ inline bool reached(const Marks& marks) {
   return true;
 }
 
+inline void demand_work() {
+  if (!has(LAZY_GPU)) return;
+  all_demanded = all_issued;
+  changed.notify_all();
+}
+
 inline void wait(Lock& lock, const Marks& marks) {
+  demand_work();
   while (!reached(marks)) changed.wait(lock);
 }
 
@@ -86,7 +107,8 @@ inline void work_off(Queue* queue) {
     if (queue->tasks.empty()) return;
     Task task = std::move(queue->tasks.front());
     queue->tasks.pop_front();
-    wait(lock, task.after);
+    while (!reached(task.after) || (has(LAZY_GPU) && task.number > all_demanded))
+      changed.wait(lock);
     lock.unlock();
     task.work();
     lock.lock();
@@ -167,12 +189,14 @@ inline Error enqueue(Queue* queue, Work work, const Marks& also_after = {}) {
   if (Error error = check_use(queue)) return error;
   if (queue->capture) {
     if (queue->capture->invalid) return fail(STAND_IN(ErrorStreamCaptureInvalidated));
-    queue->capture->nodes.push_back(std::move(work));
+    Nodes& nodes = queue->capture->nodes;
+    nodes.push_back({std::move(work), queue, queue->earlier_nodes});
+    queue->earlier_nodes.insert(nodes.size() - 1);
     return OK;
   }
   Marks after = earlier_work(queue);
   after.insert(after.end(), also_after.begin(), also_after.end());
-  queue->tasks.push_back({std::move(work), after});
+  queue->tasks.push_back({std::move(work), after, ++all_issued});
   queue->issued++;
   changed.notify_all();
   return OK;

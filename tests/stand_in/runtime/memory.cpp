@@ -15,13 +15,21 @@ struct FreedBlock {
 };
 static auto& freed_blocks = *new std::vector<FreedBlock>;
 
+static void* new_pages(size_t size) {
+  return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 static Error map(void** out, size_t size, Memory kind, int device) {
   if (!out) return fail(INVALID);
   *out = nullptr;
   if (size == 0) return OK;
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = new_pages(size);
   if (start == MAP_FAILED) return fail(STAND_IN(ErrorMemoryAllocation));
   allocations[(uintptr_t)start] = {size, kind, device};
+  if (has(HIDDEN_MEMORY) && kind == Memory::device) {
+    allocations[(uintptr_t)start].gpu_offset = (char*)new_pages(size) - (char*)start;
+    mprotect(start, size, PROT_NONE);
+  }
   *out = start;
   return OK;
 }

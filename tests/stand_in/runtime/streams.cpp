@@ -1,4 +1,6 @@
 // Streams, and host functions on them.
+#include <unistd.h>
+
 #include "machine.h"
 
 stand_in::Error stand_in::submit(Stream stream, Work work) {
@@ -21,6 +23,7 @@ Error STAND_IN(StreamCreateWithFlags)(Stream* out, unsigned flags) {
   Lock lock;
   if (!out || flags > STAND_IN(StreamNonBlocking)) return fail(INVALID);
   *out = (Stream)new_queue(flags == STAND_IN(StreamDefault));
+  clock_is_fast = has(FAST_CLOCK);  // a reproducer has timed its gate by now
   return OK;
 }
 
@@ -55,7 +58,7 @@ Error STAND_IN(StreamSynchronize)(Stream stream) {
   Lock lock;
   Queue* queue = find(stream);
   if (Error error = check_wait(queue)) return error;
-  wait(lock, awaited(queue));
+  if (!has(EARLY_SYNC)) wait(lock, awaited(queue));
   return OK;
 }
 
@@ -63,12 +66,17 @@ Error STAND_IN(StreamQuery)(Stream stream) {
   Lock lock;
   Queue* queue = find(stream);
   if (Error error = check_wait(queue)) return error;
+  demand_work();
   return reached(awaited(queue)) ? OK : NOT_READY;
 }
 
 Error STAND_IN(LaunchHostFunc)(Stream stream, STAND_IN(HostFn_t) function, void* data) {
   if (!function) return fail(INVALID);
-  return submit(stream, [=] { function(data); });
+  if (!has(EARLY_HOST_FUNCTION)) return submit(stream, [=] { function(data); });
+  return submit(stream, [=] {
+    std::thread(function, data).detach();
+    usleep(20000);
+  });
 }
 
 Error STAND_IN(StreamAddCallback)(Stream stream, STAND_IN(StreamCallback_t) callback, void* data,

@@ -25,8 +25,10 @@ hipError_t hipHostMalloc(T** out, size_t size, unsigned flags = hipHostMallocDef
   return stand_in::api::hipHostMalloc((void**)out, size, flags);
 }
 
-inline long long wall_clock64() { return stand_in::nanoseconds() / 10; }
-inline void __builtin_amdgcn_s_sleep(int) { std::this_thread::yield(); }
+inline long long wall_clock64() { return stand_in::clock_ticks(); }
+inline void __builtin_amdgcn_s_sleep(int) {
+  std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
 inline float unsafeAtomicAdd(float* address, float value) { return atomicAdd(address, value); }
 
 namespace stand_in {

@@ -43,6 +43,9 @@ inline long long nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// What wall_clock64 returns: 100 MHz.
+long long clock_ticks();
+
 // A kernel's thread on a stack of its own, so that it can stop at a barrier.
 struct Fiber {
   static constexpr size_t STACK = 256 << 10;
@@ -136,8 +139,9 @@ inline void run_block(Fiber& first, const std::function<void()>& body) {
     for (uint32_t t = 1; t < threads; t++) threadIdx = position(t, blockDim), body();
     return;
   }
-  std::vector<Fiber> others(threads - 1);
-  for (Fiber& fiber : others) fiber.prepare(body);
+  static thread_local std::vector<Fiber> others;  // kept, because new stacks are slow
+  if (others.size() < threads - 1) others.resize(threads - 1);
+  for (uint32_t t = 1; t < threads; t++) others[t - 1].prepare(body);
   for (bool busy = true; busy;) {
     busy = false;
     for (uint32_t t = 1; t <= threads; t++) {

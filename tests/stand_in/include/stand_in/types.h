@@ -23,6 +23,7 @@ using hipGraphExec_t = struct hipGraphExec*;
 using hipGraphNode_t = struct hipGraphNode*;
 using hipFunction_t = struct ihipModuleSymbol_t*;
 using hipMemPool_t = struct ihipMemPoolHandle_t*;
+#define HIP_VERSION_MAJOR 7
 #define HIP_SYMBOL(name) name
 #define hipStreamLegacy ((hipStream_t)1)
 #define hipStreamPerThread ((hipStream_t)2)
@@ -57,9 +58,13 @@ enum STAND_IN(Error_t) {
   STAND_IN(ErrorInvalidPitchValue) = 12,
   STAND_IN(ErrorInvalidSymbol) = 13,
   STAND_IN(ErrorInvalidDeviceFunction) = 98,
+  STAND_IN(ErrorNoDevice) = 100,
   STAND_IN(ErrorInvalidDevice) = 101,
   STAND_IN(ErrorInvalidResourceHandle) = 400,
   STAND_IN(ErrorIllegalState) = 401,
+#ifndef STAND_IN_CUDA
+  hipErrorNotFound = 500,
+#endif
   STAND_IN(ErrorNotReady) = 600,
   STAND_IN(ErrorPeerAccessAlreadyEnabled) = 704,
   STAND_IN(ErrorHostMemoryAlreadyRegistered) = 712,
@@ -67,6 +72,7 @@ enum STAND_IN(Error_t) {
   STAND_IN(ErrorStreamCaptureUnsupported) = 900,
   STAND_IN(ErrorStreamCaptureInvalidated) = 901,
   STAND_IN(ErrorStreamCaptureUnmatched) = 903,
+  STAND_IN(ErrorStreamCaptureUnjoined) = 904,
   STAND_IN(ErrorStreamCaptureImplicit) = 906,
   STAND_IN(ErrorCapturedEvent) = 907,
 };

@@ -1,4 +1,4 @@
-"""A variant as one C++ file. It reads the kernels' source, and imports no GPU code."""
+"""Writes a test as one C++ file. This package reads the kernels' source and imports no GPU code."""
 
 from coherence.export.plain import PlainReproducer, plain_reproducer
 from coherence.export.reproducer import Subject, reproducer

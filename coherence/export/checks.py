@@ -1,12 +1,12 @@
-"""The checks after a trial. Ranges at even distances, as a strided step leaves, become a loop."""
+"""The checks after a trial. Evenly spaced ranges, as a strided step leaves them, become a loop."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from coherence.export import names, values
-from coherence.export.endings import Endings
+from coherence.export import emit, names, values
+from coherence.export.trial_ends import TrialEnds
 from coherence.oracle import Tags, right_values
 from coherence.program import Buffer, Listing
 
@@ -16,52 +16,56 @@ SHORTEST_LOOP = 3
 class Range(NamedTuple):
     start: int
     stop: int
-    moved: int
+    moved: int  # how far the data is from where it was first written
 
     def minus(self, other: "Range") -> "Range":
         return Range(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
 
 
-class Checks:
-    def __init__(self, listing: Listing, tags: Tags, endings: Endings, plain: bool = False) -> None:
-        """The plain form has one function for all memory, which is done when it returns."""
-        self._ranks, self._endings, self._plain = tags.ranks, endings, plain
-        self.most_on_gpu = 0  # in one trial
-        # For each line, and each step before which a trial ends: the ranks and roots that run it.
-        self._where: dict[tuple[Buffer, str], dict[int, list[tuple[int, int]]]] = defaultdict(dict)
-        for stop, root in product(reversed(endings.stops), range(tags.ranks)):
+class CheckCode:
+    def __init__(
+        self, listing: Listing, tags: Tags, trial_ends: TrialEnds, plain: bool = False
+    ) -> None:
+        """The plain form checks all kinds of memory with one blocking function."""
+        self._ranks, self._trial_ends, self._plain = tags.ranks, trial_ends, plain
+        self.most_on_gpu = 0  # the most checks that one trial runs on the GPU
+        # For each check, by the step before which a trial ends: the (rank, root) pairs that run it.
+        self._checks: dict[tuple[Buffer, str], dict[int, list[tuple[int, int]]]] = {}
+        for stop, root in product(reversed(trial_ends.stops), range(tags.ranks)):
             for rank, checks in enumerate(right_values(listing, tags.ranks, root, stop)):
                 on_gpu = sum(not check.span.buffer.on_host for check in checks)
                 self.most_on_gpu = max(self.most_on_gpu, on_gpu)
-                alike: dict[tuple[Buffer, str], list[Range]] = defaultdict(list)
+                by_pattern: dict[tuple[Buffer, str], list[Range]] = defaultdict(list)
                 for span, value in checks:
                     pattern, moved = values.expected(tags, value, rank)
-                    alike[span.buffer, pattern].append(Range(span.start, span.stop, moved))
-                for (buffer, pattern), ranges in alike.items():
+                    by_pattern[span.buffer, pattern].append(Range(span.start, span.stop, moved))
+                for (buffer, pattern), ranges in by_pattern.items():
                     for run in _runs(ranges):
                         line = _line(buffer, pattern, run, plain)
-                        self._where[buffer, line].setdefault(stop, []).append((rank, root))
+                        by_stop = self._checks.setdefault((buffer, line), {})
+                        by_stop.setdefault(stop, []).append((rank, root))
 
     def lines(self) -> Iterator[str]:
-        for key in sorted(self._where, key=lambda key: key[0].on_host):  # the GPU checks meanwhile
+        # The GPU's checks are launched first, so that they run while the CPU does its own.
+        for key in sorted(self._checks, key=lambda key: key[0].on_host):
             stops: dict[str, list[int]] = defaultdict(list)
-            for stop, pairs in self._where[key].items():
-                stops[names.ranks_where(pairs, self._ranks)].append(stop)
+            for stop, pairs in self._checks[key].items():
+                stops[emit.rank_condition(pairs, self._ranks)].append(stop)
             for ranks, ends in stops.items():
-                yield names.only_if(names.both(ranks, self._endings.at(ends)), key[1])
-        devices = {buffer.device for buffer, _ in self._where if not buffer.on_host}
+                yield emit.only_if(emit.all_of(ranks, self._trial_ends.ending_at(ends)), key[1])
+        devices = {buffer.device for buffer, _ in self._checks if not buffer.on_host}
         if devices and not self._plain:
-            yield from names.synchronize(devices)
+            yield from emit.synchronize(devices)
             yield "read_gpu_checks();"
 
 
 def _runs(ranges: list[Range]) -> Iterator[list[Range]]:
-    """Each is one range, or enough for a loop."""
+    """Splits the ranges into single ones and evenly spaced runs that are worth a loop."""
     first = 0
     while first < len(ranges):
         end = min(first + 2, len(ranges))
-        step = ranges[end - 1].minus(ranges[first])
-        while end < len(ranges) and ranges[end].minus(ranges[end - 1]) == step:
+        stride = ranges[end - 1].minus(ranges[first])
+        while end < len(ranges) and ranges[end].minus(ranges[end - 1]) == stride:
             end += 1
         if end - first < SHORTEST_LOOP:
             end = first + 1
@@ -70,8 +74,8 @@ def _runs(ranges: list[Range]) -> Iterator[list[Range]]:
 
 
 def _line(buffer: Buffer, pattern: str, run: list[Range], plain: bool) -> str:
-    step = run[1].minus(run[0]) if len(run) > 1 else Range(0, 0, 0)
-    start, stop, moved = map(_linear, run[0], step)
+    stride = run[1].minus(run[0]) if len(run) > 1 else Range(0, 0, 0)
+    start, stop, moved = map(_linear, run[0], stride)
     name = names.buffer(buffer)
     arguments = f'"{name}", {name}, {start}, {stop}, {pattern}'
     if moved != "0":
@@ -80,10 +84,10 @@ def _line(buffer: Buffer, pattern: str, run: list[Range], plain: bool) -> str:
     call = f"{'check' if plain else function}({arguments});"
     if len(run) > 1:
         call = f"for (int n = 0; n < {len(run)}; n++) {call}"
-    return call if buffer.on_host else names.on(buffer.device, call)
+    return call if buffer.on_host else emit.on_device(buffer.device, call)
 
 
-def _linear(first: int, step: int) -> str:
-    if not step:
+def _linear(first: int, stride: int) -> str:
+    if not stride:
         return str(first)
-    return f"{first} {'+' if step > 0 else '-'} {abs(step)} * n" if first else f"{step} * n"
+    return f"{first} {'+' if stride > 0 else '-'} {abs(stride)} * n" if first else f"{stride} * n"

@@ -1,4 +1,4 @@
-"""The header's lines that build and run a reproducer, here and on a Cray."""
+"""The header lines that say how to build and run a reproducer, also on a Cray."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ CRAY_SETTINGS = "MPICH_GPU_SUPPORT_ENABLED=1 LD_LIBRARY_PATH=$CRAY_LD_LIBRARY_PA
 
 @dataclass(frozen=True)
 class Machine:
-    arch: str = "gfx90a"  # for hipcc; nvcc asks the GPU
+    arch: str = "gfx90a"  # only hipcc needs it; nvcc detects the GPU
     network: bool = False  # the two ranks are on two nodes
 
 
@@ -44,7 +44,7 @@ class Commands:
     def how_to_build(self) -> Iterator[str]:
         yield f"// Build: {self._build(ANY_MPI)}"
         if self.listing.calling("set_bias") and self.api == "hip":
-            yield "//        hipBLASLt's types have these names from ROCm 6.0 on."
+            yield "//        The hipBLASLt calls need ROCm 6.0 or later."
         if self.listing.calling("host_function") and self.api == "hip":
             yield "//        hipLaunchHostFunc needs HIP 5.3 or later."
 
@@ -53,7 +53,7 @@ class Commands:
         return "mpiexec -n 2 ./repro" if self.listing.uses_mpi else "./repro"
 
     def on_a_cray(self) -> Iterator[str]:
-        """A Cray has neither $MPI_HOME nor, as a rule, mpiexec."""
+        """A Cray has no $MPI_HOME, and usually no mpiexec."""
         gpus = self.listing.devices[-1] + 1
         if not self.listing.uses_mpi:
             yield f"// Cray:  srun -N 1 -n 1 --gpus-per-node={gpus} ./repro"
@@ -62,7 +62,7 @@ class Commands:
         build = self._build(f"{CRAY_MPI} {gtl}")
         nodes, gpus = (2, gpus) if self.machine.network else (1, max(gpus, 2))
         run = f"{CRAY_SETTINGS} srun -N {nodes} -n 2 --gpus-per-node={gpus} ./repro"
-        if self.plain:  # it is kept short
+        if self.plain:  # one line, to keep the plain form short
             yield f"// Cray:  {build} && {run}"
             return
         toolkit = f"rocm and craype-accel-amd-{self.machine.arch}" if self.api == "hip" else "CUDA"
@@ -73,7 +73,7 @@ class Commands:
     def _build(self, mpi: str) -> str:
         listing = self.listing
         flags = [f"-l{name}" for name in libraries(listing, self.api)]
-        if listing.uses_mpi and self.plain:  # the gated file defines them itself
+        if listing.uses_mpi and self.plain:  # the full form defines these macros itself
             flags.append("-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX")
         if listing.uses_mpi:
             flags.append(mpi)

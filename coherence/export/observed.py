@@ -1,6 +1,6 @@
-"""What a run saw of one row, in the sentences that a vendor's ticket needs.
+"""Describes what a run observed for one test, for a ticket to the vendor.
 
-They name no user, account, host or path, since the file leaves the site.
+The text names no user, account, host or path, because the file leaves the site.
 """
 
 import re
@@ -25,15 +25,15 @@ MEANINGS = {
 
 
 def machine(run: Run) -> Machine:
-    """The arch goes into a shell command, so it is taken only if it looks like one."""
+    """The architecture goes into a shell command, so only a well-formed name is used."""
     arch = re.match(r"gfx[0-9a-f]{3,4}\b", run.placements[0].arch) if run.placements else None
     return Machine(arch[0] if arch else Machine.arch, network=run.peers == "network")
 
 
 def observed(file: RunFile, row: Row) -> list[str]:
-    lines = [*_stack(file.run), *_outcome(row)]
+    lines = [*_software_stack(file.run), *_outcome(row)]
     if any(fault.id == row.id for fault in endings.faults(file)):
-        lines.append("A rank crashed or hung while it ran this program.")
+        lines.append("A rank crashed or hung while it ran this test.")
     hosts = {place.host for place in file.run.placements}
     hosts.update(host for share in row.shares.values() for host in share.hosts)
     for host in filter(None, sorted(hosts, key=len, reverse=True)):  # an error's text can name one
@@ -41,10 +41,10 @@ def observed(file: RunFile, row: Row) -> list[str]:
     return lines
 
 
-def _stack(run: Run) -> Iterator[str]:
+def _software_stack(run: Run) -> Iterator[str]:
     stack = run.stack
     if run.simulated:
-        yield "SIMULATED: no real GPU gave these results, so they show no fault of any vendor's."
+        yield "SIMULATED: no real GPU gave these results, so they do not show a vendor's bug."
     runtime = f"{stack.runtime or run.backend} {stack.version or ''}".strip()
     gpus = ", ".join(sorted({f"{place.gpu} ({place.arch})" for place in run.placements}))
     when = f", on {run.started[:10]}" if run.started else ""

@@ -1,4 +1,4 @@
-"""C++ as text: the kit's kernels, CUDA's names, and safe comments."""
+"""Extracts the kit's kernels, converts HIP source to CUDA, and writes C++ comments."""
 
 import re
 import textwrap
@@ -6,7 +6,7 @@ from pathlib import Path
 
 GPU = Path(__file__).parents[1] / "gpu"
 
-# All C++ here is written in HIP's names. The first pattern that fits a name gives CUDA's.
+# All C++ here is written with HIP's names. The first pattern that matches gives the CUDA name.
 CUDA_NAMES = {
     r"hipHostMalloc": "cudaHostAlloc",
     r"hipHostMallocCoherent": "cudaHostAllocPortable | cudaHostAllocMapped",
@@ -53,7 +53,7 @@ def _parts(source: str) -> dict[str, str]:
     return parts
 
 
-def in_cuda(source: str) -> str:
+def to_cuda(source: str) -> str:
     def renamed(name: re.Match[str]) -> str:
         for pattern, replacement in CUDA_NAMES.items():
             if found := re.fullmatch(pattern, name.group()):
@@ -64,7 +64,7 @@ def in_cuda(source: str) -> str:
 
 
 def comment(text: str, indent: str = "") -> str:
-    """Any text as `//` lines. A backslash at a line's end would swallow the line after it."""
+    """Wraps any text as `//` lines. None ends in a backslash, which would join the next to it."""
     plain = "".join(each if each.isprintable() else " " for each in text)
     lines = textwrap.wrap(
         plain,

@@ -7,6 +7,7 @@ import numpy as np
 
 from coherence.oracle import Origin, Tags, Term, Value
 from coherence.oracle.tags import SLOTS, stride
+from coherence.program import Buffer
 from coherence.program.handles import WORD
 
 ENUMS = {
@@ -19,9 +20,9 @@ ENUMS = {
 
 
 class Expected(NamedTuple):
-    """Byte n holds what `fill` stores at n + moved."""
+    """Byte n holds what the `fill` kernel would store at byte n + moved."""
 
-    pattern: str  # word 0 and the slope
+    pattern: str  # two C++ arguments: the first word, and the slope from each word to the next
     moved: int
 
 
@@ -37,13 +38,13 @@ def enums(tags: Tags) -> dict[str, tuple[list[str], int]]:
         kinds["Memset"].append(f"{name(origin)} = {slot}" if repeats else name(origin))
     for origin, kind in tags.kinds.items():
         kinds[ENUMS[kind]].append(name(origin))
-    counts = {kind: len(kin) for kind, kin in kinds.items()}
+    counts = {kind: len(members) for kind, members in kinds.items()}
     counts["Memset"] = min(len(tags.memsets), SLOTS)
-    return {kind: (kin, stride(counts[kind])) for kind, kin in kinds.items()}
+    return {kind: (members, stride(counts[kind])) for kind, members in kinds.items()}
 
 
-def of_one_trial(tags: Tags) -> dict[str, list[int]]:
-    """By the name of each write: its tag on each rank."""
+def tags_of_one_trial(tags: Tags) -> dict[str, list[int]]:
+    """The tag of each write on each rank, by the write's name. The plain form runs one trial."""
     trials = np.zeros(1, np.int64)
     return {
         name(origin): [int(tags.of(Term(origin, rank), trials)[0]) for rank in range(tags.ranks)]
@@ -51,13 +52,13 @@ def of_one_trial(tags: Tags) -> dict[str, list[int]]:
     }
 
 
-def pattern(tags: Tags, origin: Origin) -> str:
-    """Word 0 of what this write stores, and the slope."""
-    return expected(tags, Value((Term(origin, 0),)), rank=0).pattern
+def old_contents(tags: Tags, buffer: Buffer) -> str:
+    """The pattern that a buffer holds before the steps."""
+    return expected(tags, Value((Term(Origin("fill", buffer.number), 0),)), rank=0).pattern
 
 
 def expected(tags: Tags, value: Value, rank: int) -> Expected:
-    """What `rank` must find."""
+    """The data that `rank` must find where this value is stored."""
 
     def tag(of: Term) -> str:
         if of.origin in tags.chosen:
@@ -71,8 +72,9 @@ def expected(tags: Tags, value: Value, rank: int) -> Expected:
     words, rest = divmod(sum(term.times * (term.moved or 0) for term in sloped), slopes or 1)
     if rest:
         terms.append(_times(rest, "SLOPE"))
-    alike = all(term.origin not in tags.kinds for term in value.terms) and len(terms) == 1
-    shift = 0 if alike else value.shift  # a memset's bytes are the same wherever they have moved
+    # A memset's bytes are all equal, so it does not matter how far they have moved.
+    is_memset = all(term.origin not in tags.kinds for term in value.terms) and len(terms) == 1
+    shift = 0 if is_memset else value.shift
     slope = _times(slopes, "SLOPE") if slopes else "0"
     return Expected(f"{' + '.join(terms)}, {slope}", WORD * words + shift)
 

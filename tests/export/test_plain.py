@@ -12,7 +12,7 @@ from tools import need
 from coherence import fuzz
 from coherence.errors import InputError
 from coherence.export import Subject, plain_reproducer
-from coherence.export.lines import Lines
+from coherence.export.steps import StepCode
 from coherence.oracle import APIS, analyse
 from coherence.program.loading import catalogue, from_files
 
@@ -58,7 +58,7 @@ def test_each_step_is_on_the_line_that_is_given_for_it(written):
         assert len(step_lines) == len(listing.steps)
         for index, step in enumerate(listing.steps):
             first = listing.original(index) if step.in_graph else index
-            assert lines[step_lines[index] - 1].strip().startswith(Lines(listing).line(first))
+            assert lines[step_lines[index] - 1].strip().startswith(StepCode(listing).line(first))
             assert step_lines.index(step_lines[index]) == first
 
 
@@ -75,7 +75,7 @@ def test_only_steps_come_between_two_synchronizations_of_each_gpu(written):
 @pytest.mark.parametrize(
     ("name", "api", "said"),
     [
-        ("memset_then_cpu", "hip", r"Racy by HIP's contract: step 1 \(hipMemset\).*either way"),
+        ("memset_then_cpu", "hip", r"Racy by HIP's contract: step 1 \(hipMemset\).*ambiguous"),
         ("kernel_then_cpu[wait=stream]", "cuda", "Ordered by CUDA's contract"),
         ("last_error[clear=False]", "hip", "A misuse by HIP's contract: "),
     ],
@@ -104,7 +104,7 @@ def test_a_users_text_stays_a_comment(variants, words):
     assert text.split("\n")[step_lines[0] - 1] == usual.text.split("\n")[usual.step_lines[0] - 1]
 
 
-def test_the_command_exports_a_twin():
+def test_the_command_exports_a_fix():
     done = coherence("export", "kernel_then_cpu[wait=none]~fix", "--plain", "--cases", CASES)
     assert (done.returncode, done.stderr) == (0, "")
     assert "  OK(hipStreamSynchronize(stream1));  // step 2\n  memcpy(" in done.stdout

@@ -1,5 +1,6 @@
 """The exported C++, run for real on the CPU: over the stand-in runtime, on real MPI ranks."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_broken_synchronization_is_caught(run):
     [
         ("memset_then_cpu", {"fault": "no-gpu"}, "no GPU was found"),
         ("memset_then_cpu", {"fault": "hidden-memory"}, "the CPU cannot read"),
-        ("kernel_then_send[memory=device]", {"fault": "hidden-memory"}, "take device pointers"),
+        ("kernel_then_send[memory=device]", {"fault": "hidden-memory"}, "GPU-aware"),
         ("kernel_then_send[memory=pinned]", {"ranks": 3}, "needs exactly 2 ranks"),
         ("two_gpus[synced=True]", {"fault": "one-gpu"}, "needs 2 GPUs"),
     ],
@@ -134,7 +135,7 @@ def test_only_the_root_counts_a_reduction(run):
 def test_trials_that_an_earlier_call_waited_out_are_said_to_be_discarded(run):
     code, counts, said = run("memset_then_cpu", 3, 2, 20, fault="blocking-memset")
     assert (code, counts["gated_trials"], counts["gated_discarded"]) == (0, 0, 3)
-    assert "3 trials discarded" in said
+    assert re.search(r"^conflict 1: 3 .*discarded", said, re.M)
     assert "0 of 0" not in said
 
 

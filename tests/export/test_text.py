@@ -8,7 +8,7 @@ from launch import coherence
 
 from coherence.errors import InputError
 from coherence.export import Subject, reproducer, source
-from coherence.export.lines import Lines
+from coherence.export.steps import StepCode
 from coherence.program import Listing, calls, steps
 from coherence.program.handles import RELEASES, STREAMS, Event, Stream
 from coherence.program.loading import call_table, catalogue
@@ -29,7 +29,7 @@ def test_every_kind_of_step_has_a_line_and_a_case_that_runs_it(variants):
     named = (getattr(steps, name) for name in steps.__all__)
     kinds = {kind for kind in named if isinstance(kind, type) and hasattr(kind, "verb")}
     listings = [variant.listing for variant in variants.values()]
-    lines = {type(s): Lines(each).line(n) for each in listings for n, s in enumerate(each.steps)}
+    lines = {type(s): StepCode(each).line(n) for each in listings for n, s in enumerate(each.steps)}
     assert set(lines) == kinds
     assert all(each and "\n" not in each for each in lines.values())
     assert {b.memory for each in listings for b in each.buffers} == set(MEMORY)
@@ -44,7 +44,7 @@ def test_a_call_without_a_line_is_not_passed_over(call):
             return call
 
     with pytest.raises(NotImplementedError, match="novel"):
-        Lines(Listing((), (Novel(),))).line(0)
+        StepCode(Listing((), (Novel(),))).line(0)
 
 
 def test_the_steps_read_as_the_vendors_calls(variants):
@@ -62,7 +62,7 @@ def test_a_file_holds_only_what_it_uses(variants):
     written = code(text(variants["kernel_then_cpu[wait=stream]"]))
     assert re.findall(r"__global__ void (\w+)", written) == ["gate", "flag", "fill"]
     assert not re.search(
-        r"MPI_|mpi\.h|blas|Module|std::thread|Ipc|Register|Graph|nccl|slow|voided", written
+        r"MPI_|mpi\.h|blas|Module|std::thread|Ipc|Register|Graph|nccl|slow|timed_out", written
     )
     assert "void gate(" not in text(variants["last_error[clear=True]"])
 
@@ -75,7 +75,7 @@ def test_cuda_has_no_name_of_hips_and_no_case_loses_its_kernels_text(variants):
     assert all(fill in text(variants["managed"], api) for api in ("hip", "cuda"))
 
 
-def test_one_variant_of_each_case_in_the_catalogue_exports():
+def test_one_test_of_each_case_in_the_catalogue_exports():
     for variant in {variant.case: variant for variant in catalogue()}.values():
         written = text(variant)
         assert written.startswith(f"// {variant.id}\n")
@@ -112,7 +112,7 @@ def test_cuda_refuses_what_it_lacks(variants):
         ("kernel_then_cpu[wait=stream]~control", "Nothing promises", "StreamSynchronize(stream1)"),
     ],
 )
-def test_the_command_exports_twins(name, has, lacks):
+def test_the_command_exports_controls_and_fixes(name, has, lacks):
     done = coherence("export", name, "--cases", CASES, "--api", "cuda", env={"LC_ALL": "C"})
     assert (done.returncode, done.stderr) == (0, "")
     assert has in done.stdout
@@ -128,11 +128,11 @@ def test_the_command_refuses_with_a_message_and_no_output(words):
 
 def test_the_command_exports_a_row_of_the_call_table():
     done = coherence("export", call_table()[0].id)
-    assert "runs out if that call waits" in done.stdout
+    assert re.search(r"close_gate\(.*\n.*  // step 1\n.*open_gate\(", done.stdout)
 
 
-def test_the_command_gates_the_races_that_the_kit_gates():
-    """The second is implied, and is gated because the locked form's pass rests on it."""
+def test_the_command_delays_the_races_that_the_kit_delays():
+    """The second is implied, and is delayed because the locked form's pass rests on it."""
     done = coherence("export", "descriptor_across_threads[sharing=shared,gpus=1,observer=cpu]")
     assert len(re.findall(r"^//   Conflict \d", done.stdout, re.M)) == 2
 

@@ -1,9 +1,9 @@
-"""A step's call as one line of C++, in HIP's names."""
+"""Writes each step's call as one line of C++, with HIP's names."""
 
 from collections.abc import Collection
 from typing import Any
 
-from coherence.export import names
+from coherence.export import emit, names
 from coherence.export.names import pointer, stream
 from coherence.program import Buffer, Event, Listing, Span, Stream, calls, flows
 from coherence.program.calls import Word
@@ -11,8 +11,9 @@ from coherence.program.effects import Op
 from coherence.program.handles import WORD, Module, Request
 
 WORLD = "MPI_COMM_WORLD"
-ALL_ADDERS = WORD * 256 * flows.ADDERS  # a size that fills each block: the sum counts on them
-WORDS = {
+# `add` is launched as if for this size, because the expected sum needs every one of its blocks.
+ADD_LAUNCH_SIZE = WORD * 256 * flows.ADDERS
+FIXED_ARGUMENTS = {
     Word.NEXT: "peer",
     Word.PREVIOUS: "peer",
     Word.ROOT: "root",
@@ -21,9 +22,9 @@ WORDS = {
 }
 
 
-class Lines:
+class StepCode:
     def __init__(self, listing: Listing, slow: Collection[int] = ()) -> None:
-        """`slow` are the host functions that a gate makes sleep."""
+        """`slow` has the steps whose host function sleeps in a delayed trial."""
         self.listing, self.slow = listing, slow
         self.windows = {step.posts: index + 1 for index, step in listing.doing({Op.ONE_SIDED})}
         # Numbered, because a lock's name may be a C++ keyword.
@@ -36,14 +37,14 @@ class Lines:
 
     def call(self, index: int, call: calls.Call) -> str:
         if call.library == "kit":
-            return names.on(call.device, self._kit(index, call))
+            return emit.on_device(call.device, self._kit_function(index, call))
         listed = ", ".join(self._argument(index, each) for each in call.arguments)
         if call.function == "Waitall":
             return f"wait_all({{{listed}}});"
         if call.function == "Test":
             return f"for (int done = 0; !done;) OK(MPI_Test({listed}, &done, MPI_STATUS_IGNORE));"
         check = "POLL" if call.polled else "OK"
-        return names.on(call.device, f"{check}({call.name('hip')}({listed}));")
+        return emit.on_device(call.device, f"{check}({call.name('hip')}({listed}));")
 
     def _argument(self, index: int, argument: object) -> str:
         n = self.listing.original(index) + 1
@@ -61,18 +62,20 @@ class Lines:
             case Word.TAG:
                 return str(n)
             case Word():
-                return WORDS[argument]
+                return FIXED_ARGUMENTS[argument]
             case calls.Gpu(device):
                 return f"gpu({device})"
             case calls.Direction(dst, src):
-                return _direction(dst, src)
+                return _memcpy_kind(dst, src)
             case calls.Bytes(span):
                 shape = f"1, {names.vector(span)}" if span.block else f"{span.size}, MPI_BYTE"
                 return f"{pointer(span)}, {shape}"
             case calls.Blocks(flow, sending):
-                return _blocks(n, flow, sending)
+                return _alltoall_arguments(n, flow, sending)
             case calls.Summed(send, recv):
-                buffers = _summed(send, recv, flows.has_root(self.listing.steps[index].flow))
+                buffers = _reduction_buffers(
+                    send, recv, flows.has_root(self.listing.steps[index].flow)
+                )
                 return f"{buffers}, {send.size // WORD}, MPI_UINT32_T, MPI_SUM"
             case calls.Partner():
                 return "peer"
@@ -84,7 +87,7 @@ class Lines:
                 return f"&{request}"
         raise NotImplementedError(f"no C++ for the argument {argument!r}")
 
-    def _kit(self, index: int, call: calls.Call) -> str:
+    def _kit_function(self, index: int, call: calls.Call) -> str:
         n, tag = index + 1, f"tag(step{index + 1})"
         pattern = f"{tag}, SLOPE"
         words: list[Any] = [call.function]
@@ -92,36 +95,39 @@ class Lines:
             words.append(self.listing.span(index, each) if isinstance(each, flows.End) else each)
         match words:
             case "fill", Stream() as queue, Span() as dst:
-                return names.fill(dst, pattern, queue)
+                return emit.fill(dst, pattern, queue)
             case "copy", Stream() as queue, Span() as dst, Span() as src:
                 sides = (pointer(side, on_gpu=True) for side in (dst, src))
-                return names.launch("copy", src.size, queue, *sides, src.size)
+                return emit.launch("copy", src.size, queue, *sides, src.size)
             case "host_write", Span() as dst:
-                return names.fill(dst, pattern, None)
+                return emit.fill(dst, pattern, None)
             case "host_read", Span() as dst, Span() as src:
                 return f"memcpy({pointer(dst)}, {pointer(src)}, {src.size});"
             case "each", *parts:
                 return " ".join(self.call(index, part) for part in parts)
             case "add", Stream() as queue, Span() as dst, kind:
                 sums = f"(unsigned*)({pointer(dst, on_gpu=True)})", dst.size // WORD
-                return names.launch("add", ALL_ADDERS, queue, *sums, tag, kind)
+                return emit.launch("add", ADD_LAUNCH_SIZE, queue, *sums, tag, kind)
             case "host_function", Stream() as queue, work:
                 sleep = f"sleep_if_slow({n}); " if index in self.slow else ""
-                function = f"[](void*) {{ {sleep}{self._kit(index, work)} }}"
+                function = f"[](void*) {{ {sleep}{self._kit_function(index, work)} }}"
                 return f"OK(hipLaunchHostFunc({stream(queue)}, {function}, nullptr));"
             case "launch_graph", _, Stream() as queue:
                 executable = names.executable(self.listing.original(index))
                 return f"OK(hipGraphLaunch({executable}, {stream(queue)}));"
             case "publish", Stream() as queue, Span() as dst, fence:
                 data = names.buffer(dst.buffer, on_gpu=True), dst.start, dst.stop, pattern
-                holding = _switches(fence=fence), self._flags(index), "hold_ticks()"
-                return names.launch("publish", dst.size, queue, *data, *holding)
+                waiting = _named_booleans(fence=fence), self._flags(index), "hold_ticks()"
+                return emit.launch("publish", dst.size, queue, *data, *waiting)
             case "consume", Stream() as queue, Span() as src, fence, waits, cached:
-                seen = self.listing.ends[self.listing.kernels[index][-1]]
-                copied = names.buffer(seen), pointer(src, on_gpu=True), src.size
-                how, flags = _switches(fence=fence, waits=waits, cached=cached), self._flags(index)
-                start = names.launch(
-                    "consume", src.size, queue, *copied, how, flags, "hold_ticks()"
+                result = self.listing.ends[self.listing.kernels[index][-1]]
+                copied = names.buffer(result), pointer(src, on_gpu=True), src.size
+                options, flags = (
+                    _named_booleans(fence=fence, waits=waits, cached=cached),
+                    self._flags(index),
+                )
+                start = emit.launch(
+                    "consume", src.size, queue, *copied, options, flags, "hold_ticks()"
                 )
                 return f"{start} poll_flag({flags});"
             case "poll_flag" | "release_kernel", *_:
@@ -131,16 +137,16 @@ class Lines:
                 summed = f"{buffers}, {send.size // WORD}, ncclUint32, ncclSum"
                 return f"OK(ncclAllReduce({summed}, nccl, {stream(queue)}));"
             case "rccl_sendrecv", Span() as send, Span() as recv, Stream() as queue, _:
-                return _grouped(send, recv, queue)
+                return _rccl_sendrecv(send, recv, queue)
             case "free", Buffer() as buffer, queue:
-                return names.free(buffer, queue)
+                return emit.free(buffer, queue)
             case "allocate", Buffer() as buffer, queue:
-                return names.allocate(buffer, queue)
+                return emit.allocate(buffer, queue)
             case "lock" | "unlock", name:
                 return f"mutex{self.locks.index(name)}.{call.function}();"
             case "next_rank_reads_by_ipc", Span() as dst, Span() as src, event:
                 theirs, after = f"peers_{pointer(src)}", f"peers_{event}" if event else "nullptr"
-                shape = "{}, {}".format(*names.grid(src.size))
+                shape = emit.grid(src.size)
                 return f"read_by_ipc({pointer(dst)}, {theirs}, {src.size}, {after}, {shape});"
             case "set_bias", descriptor, Span() as bias:
                 return f"set_bias({descriptor}, {pointer(bias)});"
@@ -155,31 +161,31 @@ class Lines:
             case "release_image", Module() as module:
                 return _unload(module, self._caches[module])
             case "launch", Stream() as queue, Module() as module, Span() as dst:
-                return _launch(n, queue, module, dst)
+                return _module_launch(n, queue, module, dst)
             case "bad_call", clear:
                 fails = "(void)hipSetDevice(NO_SUCH_GPU);"
                 return f"{fails} (void)hipGetLastError();" if clear else fails
             case "check_error", Span() as dst:
-                return f"if (is_fine(hipGetLastError())) {names.fill(dst, pattern, None)}"
+                return f"if (is_no_error(hipGetLastError())) {emit.fill(dst, pattern, None)}"
         raise NotImplementedError(f"no C++ for the function {call.function}")
 
     def _flags(self, index: int) -> str:
-        """Those of the running kernel that this step belongs to."""
+        """The flags of the running kernel that this step belongs to."""
         return f"flags_of({list(self.listing.kernels).index(self.listing.group(index).start)})"
 
 
-def _switches(**given: bool) -> str:
+def _named_booleans(**given: bool) -> str:
     return ", ".join(f"/* {name} */ {int(on)}" for name, on in given.items())
 
 
-def _blocks(n: int, flow: flows.Transpose, sending: bool) -> str:
+def _alltoall_arguments(n: int, flow: flows.Transpose, sending: bool) -> str:
     span, side = (flow.src, "send") if sending else (flow.dst, "recv")
     if flow.layout == "alltoallv":
         return f"{pointer(span)}, {side}_counts{n}[me], {side}_offsets{n}[me], MPI_BYTE"
     return f"{pointer(span)}, {flow.move(0, 0, 2).size}, MPI_BYTE"
 
 
-def _summed(send: Span, recv: Span, rooted: bool) -> str:
+def _reduction_buffers(send: Span, recv: Span, rooted: bool) -> str:
     if send != recv:
         return f"{pointer(send)}, {pointer(recv)}"
     if not rooted:
@@ -187,7 +193,7 @@ def _summed(send: Span, recv: Span, rooted: bool) -> str:
     return f"me == root ? MPI_IN_PLACE : {pointer(send)}, me == root ? {pointer(recv)} : nullptr"
 
 
-def _grouped(send: Span, recv: Span, queue: Stream) -> str:
+def _rccl_sendrecv(send: Span, recv: Span, queue: Stream) -> str:
     rest = f"{send.size}, ncclUint8, peer, nccl, {stream(queue)}"
     both = (
         f"OK(nccl{verb}({pointer(span, on_gpu=True)}, {rest}));"
@@ -200,19 +206,19 @@ def _unload(module: Module, cache: object) -> str:
     if cache == "none":
         return f"unload({module});"
     if cache == "evicting":
-        return f"by_address.clear(), unload({module});"
-    return f"users[{module}]--;  /* the cache keeps it */"
+        return f"by_address.clear(); unload({module});"
+    return f"reference_counts[{module}]--;  /* the cache keeps the module loaded */"
 
 
-def _launch(n: int, queue: Stream, module: Module, dst: Span) -> str:
+def _module_launch(n: int, queue: Stream, module: Module, dst: Span) -> str:
     tags = ", ".join(f"tag({'step' if body == module.body else 'stale'}{n})" for body in (0, 1))
     where = f"{names.buffer(dst.buffer, on_gpu=True)}, {dst.start}, {dst.stop}"
-    shape = "{}, {}".format(*names.grid(dst.size))
+    shape = emit.grid(dst.size)
     kernel = f'{module}, "image_{module.name}"'
     return f"launch_from({kernel}, {shape}, {stream(queue)}, {where}, {tags});"
 
 
-def _direction(dst: Span, src: Span) -> str:
+def _memcpy_kind(dst: Span, src: Span) -> str:
     if "managed" in (dst.buffer.memory, src.buffer.memory):
         return "hipMemcpyDefault"
     sides = ("Host" if side.buffer.on_host else "Device" for side in (src, dst))

@@ -1,37 +1,41 @@
-"""What a program's MPI steps need around them: far ends, windows, datatypes and requests."""
+"""What a test's MPI steps need: the peer's matching calls, windows, datatypes and requests."""
 
 from collections.abc import Iterator, Sequence
 
-from coherence.export import names
-from coherence.export.endings import Endings
-from coherence.export.lines import WORLD, Lines
+from coherence.export import emit, names
+from coherence.export.steps import WORLD, StepCode
+from coherence.export.trial_ends import TrialEnds
 from coherence.oracle.schedule import Target
 from coherence.program import Listing, Span, calls, flows
 from coherence.program.effects import MPI_TRANSFERS, Op
 from coherence.program.handles import Request
 
 
-def held_back(listing: Listing, race: Target) -> list[int]:
-    """The steps whose far ends this conflict's gate posts.
+def delayed_peer_calls(listing: Listing, target: Target) -> list[int]:
+    """The steps whose matching send or receive the peer posts late, to force this conflict.
 
-    Later starts of a persistent request share its tag, and would match in its place.
+    Later starts of a persistent request are included: they share its tag, and would match first.
     """
-    first = race.conflict.first
-    later = range(first, race.stop) if race.conflict.gate == "peer" else ()
+    first = target.conflict.first
+    later = range(first, target.stop) if target.conflict.gate == "peer" else ()
     return [index for index in later if listing.original(index) == listing.original(first)]
 
 
-class Messages:
-    """Each method gives its lines of one part of the file."""
+def flush_window(number: int) -> str:
+    return f"OK(MPI_Win_flush(peer, window{number}));"
+
+
+class MpiCode:
+    """Each public method gives the C++ lines for one part of the file."""
 
     def __init__(
-        self, lines: Lines, races: Sequence[Target], endings: Endings, plain: bool = False
+        self, steps: StepCode, targets: Sequence[Target], trial_ends: TrialEnds, plain: bool = False
     ) -> None:
-        self.lines, self.races, self.endings = lines, races, endings
+        self.steps, self.targets, self.trial_ends = steps, targets, trial_ends
         self.barrier = f"OK(MPI_Barrier({WORLD}));" if plain else "barrier();"
-        self.listing = listing = lines.listing
-        self.far_ends = [index for index, _ in listing.doing({Op.MESSAGE})]
-        self.windows = list(lines.windows.values())
+        self.listing = listing = steps.listing
+        self.peer_calls = [index for index, _ in listing.doing({Op.MESSAGE})]
+        self.windows = list(steps.windows.values())
         arguments = [
             (index, argument)
             for index, step in listing.doing(MPI_TRANSFERS)
@@ -55,12 +59,12 @@ class Messages:
         for index, flow in listing.flowing(flows.Transpose):
             if flow.layout == "alltoallv":
                 yield from _counts_and_offsets(index + 1, flow)
-        for index in self.far_ends:
+        for index in self.peer_calls:
             step, n, tag = listing.steps[index], index + 1, listing.original(index) + 1
             call = "MPI_Irecv" if flows.written(step.flow) == step.end else "MPI_Isend"
             message = f"end{n}, {listing.ends[index].size}, MPI_BYTE, peer, {tag}"
-            yield f"MPI_Request far{n};"
-            yield f"void post_end{n}() {{ OK({call}({message}, {WORLD}, &far{n})); }}"
+            yield f"MPI_Request end_request{n};"
+            yield f"void post_end{n}() {{ OK({call}({message}, {WORLD}, &end_request{n})); }}"
 
     def set_up(self) -> Iterator[str]:
         for n in self.windows:
@@ -72,31 +76,31 @@ class Messages:
             yield f"OK(MPI_Type_vector({shape}, MPI_BYTE, &{vector}));"
             yield f"OK(MPI_Type_commit(&{vector}));"
         for index, (request, init) in self.prepared:
-            yield self.lines.call(index, init._replace(arguments=(*init.arguments, request)))
+            yield self.steps.call(index, init._replace(arguments=(*init.arguments, request)))
         if self.rccl:
             yield "connect_nccl();"
 
     def prepare(self) -> Iterator[str]:
-        held = [set(held_back(self.listing, race)) for race in self.races]
-        for index in self.far_ends:
-            unheld = " && ".join(
-                f"conflict != {n}" for n, its in enumerate(held, 1) if index in its
+        delayed = [set(delayed_peer_calls(self.listing, target)) for target in self.targets]
+        for index in self.peer_calls:
+            not_delayed = " && ".join(
+                f"conflict != {n}" for n, steps in enumerate(delayed, 1) if index in steps
             )
-            condition = names.both(unheld, self.endings.after(index))
-            yield names.only_if(condition, f"post_end{index + 1}();")
+            condition = emit.all_of(not_delayed, self.trial_ends.reaching(index))
+            yield emit.only_if(condition, f"post_end{index + 1}();")
         if self.listing.uses_mpi:
-            yield from self._meet()
+            yield from self._synchronize_ranks()
 
     def finish(self) -> Iterator[str]:
-        for index in self.far_ends:
-            wait = f"OK(MPI_Wait(&far{index + 1}, MPI_STATUS_IGNORE));"
-            yield names.only_if(self.endings.after(index), wait)
-        gates = enumerate((race.conflict.gate for race in self.races), 1)
+        for index in self.peer_calls:
+            wait = f"OK(MPI_Wait(&end_request{index + 1}, MPI_STATUS_IGNORE));"
+            yield emit.only_if(self.trial_ends.reaching(index), wait)
+        gates = enumerate((target.conflict.gate for target in self.targets), 1)
         if numbers := [n for n, gate in gates if gate == "collective"]:
-            yield names.only_if(names.conflict_is(numbers), "hear_from_root();")
+            yield emit.only_if(emit.conflict_is(numbers), "end_root_delay();")
         if self.windows:
-            yield from (f"OK(MPI_Win_flush(peer, window{n}));" for n in self.windows)
-            yield from self._meet()
+            yield from map(flush_window, self.windows)
+            yield from self._synchronize_ranks()
 
     def tear_down(self) -> Iterator[str]:
         for n in self.windows:
@@ -107,7 +111,7 @@ class Messages:
         if self.rccl:
             yield "OK(ncclCommDestroy(nccl));"
 
-    def _meet(self) -> list[str]:
+    def _synchronize_ranks(self) -> list[str]:
         syncs = [f"OK(MPI_Win_sync(window{n}));" for n in self.windows]
         return [*syncs, self.barrier, *syncs]
 

@@ -109,7 +109,7 @@ def test_the_cray_lines_give_the_commands_of_olcfs_guide(export, results, form):
     assert run == "1 /cray:/rocm -N 2 -n 2 --gpus-per-node=1 ./repro"
 
 
-def test_a_violation_is_told_in_plain_words():
+def test_a_violation_has_its_stored_reason():
     made = result("a", "violation", reason="broken: a stream keeps its order (documented)")
-    text = " ".join(observed(file(made), made))
-    assert "documentation says that a stream keeps its order" in text and "broken:" not in text
+    (line,) = (each for each in observed(file(made), made) if each.startswith("Result: violation"))
+    assert line.endswith(made.reason)

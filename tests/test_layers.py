@@ -12,6 +12,7 @@ import coherence
 MAY_IMPORT = {
     "errors": set(),
     "facts": set(),
+    "search": {"errors"},
     "program": set(),
     "oracle": {"program", "facts"},
     "fuzz": {"program", "oracle"},
@@ -21,7 +22,7 @@ MAY_IMPORT = {
     "gpu": {"errors"},
     "results": {"errors", "facts"},
     "wording": {"facts", "results"},
-    "report": {"results", "wording", "errors"},
+    "report": {"results", "wording", "search", "errors"},
     "runner": {
         "program",
         "oracle",
@@ -39,7 +40,7 @@ MAY_IMPORT = {
     "audit": {"program", "oracle", "report", "results", "site", "errors", "facts", "wording"},
     "cli": {
         *("audit", "program", "oracle", "export", "gpu", "results", "report"),
-        *("runner", "site", "jobscript", "explanation", "errors"),
+        *("runner", "site", "jobscript", "explanation", "search", "errors"),
     },
     "testing": {
         *("program", "oracle", "explanation", "gpu", "results"),

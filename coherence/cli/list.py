@@ -5,7 +5,7 @@ Examples:
   # List the memset tests.
   coherence list --family memset
   # Find the cases about a call, or about an issue in a vendor's tracker.
-  coherence list --search hipMemset MPI_Reduce
+  coherence list --search hipMemset reduction
   coherence list --search 3869
 """
 
@@ -20,10 +20,11 @@ from typing import Any
 from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import APIS, analyse
-from coherence.program import Variant, search
+from coherence.program import Listing, Variant
 from coherence.program.loading import CALLS
 from coherence.runner.job.choice import built_in, chosen
 from coherence.runner.job.progress import counted
+from coherence.search import Query
 
 FOUND_SHOWN = 4  # tests of each case
 LEGEND = (
@@ -53,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    query = search.Query(" ".join(args.search)) if args.search else None
+    query = Query(" ".join(args.search)) if args.search else None
     if args.quirks:
         _quirks(args.json, query)
         return 0
@@ -66,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
     if query:
         variants = _found(query, variants, args)
     if args.json:
-        print(json.dumps([_row(variant, args) for variant in variants], indent=2))
+        print(json.dumps([_as_json(variant, args) for variant in variants], indent=2))
     elif query:
         _print_found(variants, args)
     else:
@@ -76,12 +77,13 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _found(
-    query: search.Query, variants: Sequence[Variant], args: argparse.Namespace
-) -> list[Variant]:
+def _found(query: Query, variants: Sequence[Variant], args: argparse.Namespace) -> list[Variant]:
     """Cases that are about the words come before those that merely make the call."""
-    about = {v.id: f"{search.description(v)} {options.since(args, v.case)}" for v in variants}
-    texts = {v.id: f"{about[v.id]} {search.calls(v, APIS)}" for v in variants}
+    about = {
+        v.id: " ".join([v.id, v.family, v.doc, v.source, options.since(args, v.case)])
+        for v in variants
+    }
+    texts = {v.id: f"{about[v.id]} {_calls(v.listing)}" for v in variants}
     found = [variant for variant in variants if query.matches(texts[variant.id])]
     if not found:
         raise query.refusal(texts.values())
@@ -89,7 +91,12 @@ def _found(
     return sorted(found, key=lambda variant: (variant.case not in first, variant.family == CALLS))
 
 
-def _row(variant: Variant, args: argparse.Namespace) -> dict[str, Any]:
+def _calls(listing: Listing) -> str:
+    """Its buffers and steps, under each vendor's names."""
+    return " ".join([*listing.setup(), *(step for api in APIS for step in listing.describe(api))])
+
+
+def _as_json(variant: Variant, args: argparse.Namespace) -> dict[str, Any]:
     keys = "id", "case", "family", "doc", "source", "params"
     return {
         **{key: getattr(variant, key) for key in keys},
@@ -144,7 +151,7 @@ def _line(variant: Variant, api: str) -> str:
     return f"    {'ordered' if analyse(variant.listing, api).ordered else 'racy   '} {variant.id}"
 
 
-def _quirks(as_json: bool, query: search.Query | None) -> None:
+def _quirks(as_json: bool, query: Query | None) -> None:
     docs = LEGAL | FAULTY
     if query:
         docs = {name: doc for name, doc in docs.items() if query.matches(f"{name} {doc}")}

@@ -9,7 +9,7 @@ from runner.running import CASES
 
 from coherence.cli import main
 from coherence.program.loading import call_table, catalogue
-from coherence.program.search import Query
+from coherence.search import Query
 
 OURS = "--cases", str(CASES)
 
@@ -31,6 +31,8 @@ def ran(capsys):
         ("hipMemset()", "memset", "memset_then_read"),
         ("cudaMemsetAsync", "memset", "async_memset_then"),
         ("mpi_reduce", "memset", "memset_erases_sum"),
+        ("reductions", "memset", "memset_erases_sum"),
+        ("CUDA_ERROR_NOT_FOUND", "modules", "cached_module_lacks_kernel"),
         ("FP8", "descriptors", "descriptor_across_threads"),
         ("https://github.com/ROCm/xla/pull/798/files", "modules", "cached_module_lacks_kernel"),
         ("gridtools #1236", "lifetimes", "send_from_a_reused_address"),  # a dangerous one

@@ -10,8 +10,10 @@ import pytest
 from audit import made_up as audits
 from launch import ROOT, coherence
 from results.made_up import call, file, header, result
+from results.released import h200, unpack_h200
 
 from coherence.audit.output.page import page as audit_page
+from coherence.cli import main, parser_for
 from coherence.report.coverage.untested import LEFT_OUT
 from coherence.report.matrix import Matrix
 from coherence.report.page.html import page as written
@@ -19,6 +21,9 @@ from coherence.results.columns import Column
 from coherence.results.known import Known, KnownFault
 from coherence.results.read import read
 from coherence.results.schema import ConflictResult, Evidence, Placement, Tally
+from coherence.results.vendor_bugs import vendor_bugs
+from coherence.runner.job.choice import built_in
+from coherence.search import SYNONYMS, Query
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
@@ -124,6 +129,11 @@ def ucx(saved):
     return saved(Matrix(list(map(read, UCX))))
 
 
+@pytest.fixture(scope="module")
+def h200_page(saved):
+    return saved(Matrix([h200()]))
+
+
 @pytest.fixture
 def show(tab, saved):
     page, complaints = tab
@@ -176,13 +186,13 @@ def test_a_cell_opens_its_evidence_and_leads_to_the_fix(show, small):
     cell(page, "send", 1).press("Enter")
     dialog = page.get_by_role("dialog")
     said = dialog.inner_text()
-    for text in ("hipMemset, then MPI_Send", "ROCm 5.4.0", "hipMemset(buf0)", "ranks 0, 1 on n7"):
+    for text in ("MPI_Send", "ROCm 5.4.0", "hipMemset(buf0)", "ranks 0, 1 on n7"):
         assert text in said
-    for text in ("GPU delayed: 160 of 160", "will miss it", "stale fill", "Synchronize the device"):
+    for text in ("delayed: 160 of 160", "will miss it", "stale fill", "Synchronize the device"):
         assert text in said
     assert "[object" not in said
     dialog.get_by_role("button", name="send~fix").click()
-    expect(dialog).to_contain_text("This is a cross-check of")
+    expect(dialog).to_contain_text("fix of: send")
     page.keyboard.press("Escape")
     expect(cell(page, "send", 1)).to_be_focused()
 
@@ -234,10 +244,86 @@ def test_a_view_survives_a_reload_and_back(show, small):
     expect(ids(page)).to_have_count(4)
 
 
-def test_an_address_of_another_report_still_opens(show, small):
-    page = show(small, "gone", row="nothing", column="ROCm 9", plot="ROCm 9", q="(*[\\")
-    expect(ids(page)).to_have_count(6)
+def scrolled_to(page, y):
+    page.wait_for_function("y => Math.abs(scrollY - y) < 2", arg=y)
+
+
+def test_back_after_a_section_link_returns_to_where_the_reader_was(show, ucx):
+    page = show(ucx, "")
+    page.evaluate("scrollTo(0, 40)")
+    page.locator("nav a[data-section=matrix]").evaluate("link => link.click()")
+    expect(page.locator("#matrix h2")).to_be_in_viewport()
+    reading = page.evaluate("scrollY") + 60
+    page.mouse.move(5, 300)
+    page.mouse.wheel(0, 60)
+    scrolled_to(page, reading)
+    page.locator("nav a[data-section=stacks]").evaluate("link => link.click()")
+    expect(page.locator("#stacks h2")).to_be_in_viewport()
+    page.go_back()
+    scrolled_to(page, reading)
+    page.go_back()
+    scrolled_to(page, 40)
+    page.go_forward()
+    scrolled_to(page, reading)
+    page.evaluate("location.hash = '#stacks?q=memset'")  # as if typed
+    expect(page.locator("#stacks h2")).to_be_in_viewport()
+
+
+def test_selecting_text_leaves_the_evidence_open_and_a_click_beside_it_closes_it(show, small):
+    page = show(small, row="send", column="ROCm 5.4.0")
+    title = page.locator("dialog h2").bounding_box()
+    inside, outside = (title["x"] + 150, title["y"] + 8), (10, title["y"] + 8)
+    for start, end in ((outside, inside), (inside, outside)):
+        page.mouse.move(*start)
+        page.mouse.down()
+        page.mouse.move(*end, steps=4)
+        page.mouse.up()
+        assert page.get_by_role("dialog").is_visible()
+    assert page.evaluate("getSelection().toString()")
+    page.mouse.click(*outside)
     expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_an_address_of_another_report_still_opens(show, small):
+    page = show(small, "gone", row=ODD, column="ROCm 9", plot="ROCm 9", q="(*[\\")
+    expect(ids(page)).to_have_count(6)
+    expect(page.get_by_role("dialog")).to_contain_text(ODD)
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_a_link_to_a_missing_result_leads_to_those_that_exist(show, small):
+    page = show(small, row="send", column="ROCm 9")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("ROCm 9")
+    expect(dialog.locator(".chip")).to_have_text(["◆ masked", "● exposed", "● exposed"])
+    dialog.get_by_role("button", name="ROCm 5.4.0").click()
+    expect(dialog).to_contain_text("exposed in ROCm 5.4.0")
+
+    page = show(small, row="path[size=7]", column="ROCm 5.4.0", verdict="violation")
+    dialog.get_by_role("button", name="path").click()
+    expect(dialog).to_be_hidden()
+    expect(ids(page)).to_have_count(len(SIZES))
+
+
+@pytest.mark.parametrize(
+    ("view", "offered"),
+    [
+        ({"q": "wiat streems"}, None),
+        ({"q": "streems"}, ["wait"]),
+        ({"q": "MPI_Sendd hipMemset"}, ["send"]),
+        ({"q": "deadlock wait"}, ["wait"]),
+        ({"q": "MPI_Send", "verdict": "violation"}, ["send"]),
+    ],
+)
+def test_a_filter_that_finds_nothing_offers_one_that_finds_something(show, small, view, offered):
+    page = show(small, **view)
+    expect(ids(page)).to_have_count(0)
+    page.locator("#families .notice button").click()
+    if offered:
+        expect(ids(page)).to_have_text(offered)
+    else:
+        expect(ids(page)).to_have_count(6)
 
 
 def test_exposed_is_not_red_and_no_verdict_rests_on_colour(show, small):
@@ -286,16 +372,31 @@ def test_evidence_and_the_filter_print(show, small):
     )
 
 
-def test_a_plot_has_titles_a_legend_and_the_size_at_which_it_turns(show, small):
+def test_a_plot_has_titles_and_a_legend_for_each_column(show, small):
     page = show(small)
     dots = page.locator(".plot circle")
     assert [float(dot.get_attribute("cy")) for dot in dots.all()] == [75, 75, 140, 140]
     assert page.locator(".plot .axis").count() == 2
     assert page.locator(".legend span").all_inner_texts()[:2] == ["With a delay", "With no delay"]
-    assert "turns between 64 B (50%) and 4 KiB (0%)" in page.inner_text("#plots")
+    assert "0% to 50%" in page.inner_text("#plots")
     page.select_option("#plotted", "ROCm 5.3.3")
     assert {dot.get_attribute("cy") for dot in dots.all()} == {"140"}
     assert page.url.endswith("#sweeps?plot=ROCm+5.3.3")
+
+
+def test_a_plot_shades_where_the_race_stops_and_not_scatter(show, ucx):
+    page = show(ucx, plot="CUDA 13.0, UCX 1.17.0")  # its ordinary rate jumps from 30% to 92%
+    assert page.locator(".plot").count() and not page.locator(".threshold").count()
+
+    def sizes(case, *wrong):
+        for size, count in zip(SIZES, wrong, strict=True):
+            verdict = "exposed" if count else "masked"
+            yield result(case, verdict, {"size": size}, gated=Tally(8, count))
+
+    page = show(Matrix([file(*sizes("stops", 8, 8, 0, 0), *sizes("rare", 3, 0, 1, 6))]))
+    stops, rare = page.locator("figure").all()
+    assert [plot.locator(".threshold").count() for plot in (stops, rare)] == [1, 0]
+    assert re.search(r"stops between 64 B and 4 KiB", stops.inner_text())
 
 
 def test_counts_agree_and_add_up(show, ucx):
@@ -319,11 +420,11 @@ def test_headers_share_their_prefix_and_no_term_needs_the_manual(show, ucx):
     heads = page.locator("#families thead").inner_text()
     assert (heads.count("UCX"), heads.count("1.1")) == (1, 5)
     assert "differ" not in page.inner_text("#findings")
-    assert "It is right even without the synchronization" in page.inner_text("dialog")
+    expect(page.locator("dialog .chip")).to_have_text(["? inconclusive", "◆ masked"])
     said = page.locator("body").evaluate(
         "body => [...body.querySelectorAll('header, main, dialog')].map(n => n.textContent).join()"
     )
-    assert re.findall(r"(?<!~)\b(?:gate[ds]?|natural|twins?|control|contract)\b", said) == []
+    assert re.findall(r"(?<!~)\b(?:gate[ds]?|natural|twins?|contract)\b", said) == []
 
 
 @pytest.mark.parametrize("width", [390, 683])
@@ -346,13 +447,14 @@ def test_a_long_setting_leaves_room_for_the_values_on_a_phone(show, ucx):
     assert value["x"] + value["width"] <= 390
 
 
-def test_the_search_finds_a_bug_by_what_its_victim_knows(show):
-    page = show(Matrix([read(ROOT / "reports/h200/2-ranks.jsonl")]))
+def test_the_search_finds_a_bug_by_what_its_victim_knows(show, h200_page):
+    page = show(h200_page)
     for query, case in {
         "3869": "memset_then_read",
         "https://github.com/ROCm/hip/issues/3869": "memset_then_read",
         "hipMemset": "memset_then_read",
         "mpi_reduce HIPMEMSET()": "memset_erases_sum",
+        "reduction": "memset_erases_sum",
         "hipErrorNotFound": "cached_module_lacks_kernel",
         "fp8": "descriptor_across_threads",
         "kernel_then[memory=pinned,observer=cpu,sync=none]": "kernel_then",
@@ -362,6 +464,40 @@ def test_the_search_finds_a_bug_by_what_its_victim_knows(show):
         assert case in found and "kernel_then_kernel" not in found, query
     page.fill("#search", "386")
     expect(ids(page)).to_have_count(0)
+
+
+def test_the_page_and_the_list_command_read_a_query_alike(show, h200_page):
+    page = show(h200_page)
+    texts = page.evaluate("rows.map(textOf)")
+    for query in (*SYNONYMS, "graphs", "CUDA_ERROR_NOT_FOUND", "nccl", "13.0", "size=64 _"):
+        found = list(map(Query(query).matches, texts))
+        assert any(found) or query == "unified", query  # that run excluded managed memory
+        assert found == page.evaluate("q => rows.map(matcher(q))", query), query
+
+
+def test_the_evidence_names_a_known_vendor_bug(show, h200_page):
+    page = show(h200_page, verdict="violation")
+    page.locator("#families tbody button").click()
+    bug, said = vendor_bugs()["cuda-small-upload"], page.inner_text("dialog .vendor")
+    assert all(fact in said for fact in (bug.name, bug.source, bug.versions, bug.workaround))
+
+
+def test_each_kind_of_result_offers_only_commands_that_work(show, h200_page, tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack_h200(tmp_path).parent)
+    offered = show(h200_page).evaluate("""() => Object.values(Object.fromEntries(rows.map((row) => [
+        [row.outcomes[0], roleOf(row), Boolean(row.promise), /fine/.test(row.id)],
+        [row.outcomes[0], commandsFor(row, 0).map(([, line]) => line)]])))""")
+    assert {"skipped", "violation", "waits"} <= {verdict for verdict, _ in offered}
+    every = built_in()  # built once, and not for each command
+    monkeypatch.setattr("coherence.cli.options.built_in", lambda ids: every)
+    for verdict, lines in offered:
+        assert len(lines) == (1 if verdict == "skipped" else 3)
+        for line in lines:
+            words = shlex.split(line.removesuffix(" > repro.cpp").partition("coherence ")[2])
+            if words[0] == "run":  # it needs the GPU
+                assert parser_for("run").parse_args(words).k
+            else:
+                assert main(words) == 0, line
 
 
 def test_the_commands_are_copied_and_work(show):

@@ -14,13 +14,32 @@ function addressOf(view) {
   return `#${view.section}${String(query) && `?${query}`}`;
 }
 
+// The page keeps each history entry's scroll position: Chromium would go to the section's top.
+history.scrollRestoration = "manual";
+const scrollPositions = new Map();
+let entry;
+function enter(next) {
+  scrollPositions.set(entry, scrollY);
+  entry = next ?? Math.random();
+  return entry;
+}
+
 function go(changes, { replace = false } = {}) {
   const address = addressOf({ ...readAddress(), ...changes });
-  if (address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+  if (replace) history.replaceState(entry, "", address);
+  else if (address !== location.hash) history.pushState(enter(), "", address);
   show();
 }
 
+const scrollToSection = () => ($(readAddress().section) ?? document.body).scrollIntoView();
+
+function jump(changes) {
+  go({ ...NO_CELL, ...changes });
+  scrollToSection();
+}
+
 const NO_CELL = { row: "", column: "", program: "", peers: "" };
+const NO_FILTER = { q: "", verdict: "", changed: "" };
 
 // The program and the peers are named only where the id alone is not enough.
 function openCell(row, column) {

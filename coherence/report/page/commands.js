@@ -3,23 +3,28 @@ const quoted = (word) => (/^[\w./:=@+-]+$/.test(word) ? word : `'${word.replaceA
 const commandLine = (...words) => words.flat().map(quoted).join(" ");
 
 function commandsFor(row, column) {
-  const { name, start, flags, cases, recorded, api } = data.columns[column].files[cellOf(row, column).file];
+  const { outcome, file } = cellOf(row, column);
+  const { name, start, flags, cases, recorded, api, otherKit } = data.columns[column].files[file];
   const origin = recorded ? cases : row.origin;
-  const more = recorded ? "" : ". Add the run's own flags, which its results do not record";
+  const explain = ["Explain it", commandLine("coherence", "explain", row.id, origin, "--api", api)];
+  // It would be skipped again, and its API may lack the calls that an export needs.
+  if (outcome === "skipped") return [explain];
+  const ownFlags = recorded ? "" : ". Add the run's own flags, which its results do not record";
+  const sameKit = otherKit && `. If the test has changed since, use coherence ${otherKit}`;
   return [
-    [`Run it again, with the same modules loaded${more}`, commandLine(start, flags, origin, "-k", row.id)],
-    ["Explain it", commandLine("coherence", "explain", row.id, origin, "--api", api)],
-    ["Export it as C++, for a ticket",
-      `${commandLine("coherence", "export", row.id, origin, "--results", name)} > repro.cpp`],
+    [`Run it again, with the same modules loaded${ownFlags}`, commandLine(start, flags, origin, "-k", row.id)],
+    explain,
+    [`Export it as C++ for the vendor, in the folder of the results${sameKit}`,
+      `${commandLine("coherence", "export", row.id, origin, "--results", name.replace(/^-/, "./-"))} > repro.cpp`],
   ];
 }
 
 // A page that is served without TLS has no clipboard object, but may copy a selection.
-async function copy(code, button) {
-  getSelection().selectAllChildren(code);
+async function copy(line, button) {
+  getSelection().selectAllChildren(line);
   let done = true;
   try {
-    await navigator.clipboard.writeText(code.textContent);
+    await navigator.clipboard.writeText(line.textContent);
   } catch {
     done = document.execCommand("copy");
   }
@@ -27,7 +32,7 @@ async function copy(code, button) {
 }
 
 function command([purpose, text]) {
-  const code = h("code", {}, text);
-  const button = h("button", { class: "plain", "aria-label": `Copy: ${purpose}`, click: () => copy(code, button) }, "Copy");
-  return [h("p", { class: "quiet step" }, purpose), h("div", { class: "command" }, code, button)];
+  const line = code(text);
+  const button = h("button", { class: "plain", "aria-label": `Copy: ${purpose}`, click: () => copy(line, button) }, "Copy");
+  return [h("p", { class: "quiet step" }, purpose), h("div", { class: "command" }, line, button)];
 }

@@ -10,24 +10,24 @@ function unpack(place) {
 
 const rows = data.rows.map((place, at) => {
   const [id, hash, peers, family, changed, notes, source, name, promise, origin,
-    doc = "", setup = [], steps = [], twinOf, controls = [], fix] = unpack(place);
+    doc = "", setup = [], steps = [], derivedFrom, controls = [], fix] = unpack(place);
   const outcomes = data.cells[at].map((cell) => data.pool[cell] && data.pool[data.pool[cell][0]]);
   return { at, id, hash, peers, family, changed, notes, source, name, promise, origin,
-    doc, setup, steps, twinOf, controls, fix, outcomes };
+    doc, setup, steps, derivedFrom, controls, fix, outcomes };
 });
 
 function cellOf(row, column) {
-  const [outcome, , [reason, shares, milder, known, file],
+  const [outcome, , [reason, shares, milder, known, vendorBugs, file],
     [advice, waitedIn, bound, conflicts = [], delayed = "the GPU"] = [],
     [made = [], saw = [], hosts = []] = [], wrong] = unpack(data.cells[row.at][column]);
-  return { outcome, reason, shares, milder, known, file, advice, waitedIn, bound, conflicts, delayed,
+  return { outcome, reason, shares, milder, known, vendorBugs, file, advice, waitedIn, bound, conflicts, delayed,
     made, saw, hosts, wrong };
 }
 
 function tallies(row, column) {
   const cell = data.pool[data.cells[row.at][column]];
-  const [gated, gatedWrong, natural, naturalWrong] = cell ? unpack(cell[1]) : [0, 0, 0, 0];
-  return { delayed: [gatedWrong, gated], ordinary: [naturalWrong, natural] };
+  const [delayed, delayedWrong, ordinary, ordinaryWrong] = cell ? unpack(cell[1]) : [0, 0, 0, 0];
+  return { delayed: [delayedWrong, delayed], ordinary: [ordinaryWrong, ordinary] };
 }
 
 function fill(node, attributes, children) {
@@ -40,12 +40,15 @@ function fill(node, attributes, children) {
 }
 
 const h = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const p = (...text) => h("p", {}, ...text);
+const code = (text) => h("code", {}, text);
 const number = (n) => n.toLocaleString("en");
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const mark = (text) => [" ", h("span", { class: "mark" }, text)];
 const chipClass = (outcome) => `chip ${outcome.replace(" ", "-")}`;
 const chip = (outcome, text = outcome) =>
   h("span", { class: chipClass(outcome) }, `${data.signs[outcome]} ${text}`);
+const roleOf = (row) => row.derivedFrom && (/~fix[^~]*$/.test(row.id) ? "fix" : "control");
 const columnTitle = ({ name, marks }) => (marks.length ? `${name} (${marks.join(", ")})` : name);
 const columnNamed = (name) => data.columns.findIndex((column) => column.name === name);
 

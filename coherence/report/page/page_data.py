@@ -4,15 +4,18 @@ from collections.abc import Iterable
 
 import msgspec
 
+from coherence import search
 from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.decision import known_faults
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.report.page import rerun
+from coherence.report.vendor import vendor_lines
 from coherence.results.columns import Column
 from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally
+from coherence.results.symptoms import Symptom
 from coherence.wording.titles import delayed
 
 PLOTTED_SIZES = 4
@@ -46,6 +49,11 @@ def page_data(matrix: Matrix, signs: dict[str, str], plots: list[dict[str, objec
         "signs": signs,
         "meanings": words.MEANINGS,
         "tags": words.TAGS,
+        "search": {
+            "issueUrl": search.ISSUE_URL,
+            "spellings": search.SPELLINGS,
+            "synonyms": search.SYNONYMS,
+        },
         "columns": column_heads(matrix),
         "prefix": headers.shared_prefix([column.name for column in matrix.columns])[0],
         "newest": newest[0] if newest else 0,
@@ -71,7 +79,7 @@ def column_heads(matrix: Matrix) -> list[dict[str, object]]:
 
 
 def sweeps(matrix: Matrix) -> list[dict[str, object]]:
-    """Variants that differ in size alone, where some size gave wrong data."""
+    """Tests that differ in size alone, where some size gave wrong data."""
     points = [
         (size, at, key, row)
         for at, (key, row) in enumerate(matrix.rows.items())
@@ -106,9 +114,9 @@ def _row(matrix: Matrix, key: Key, changed: bool) -> tuple[object, ...]:
     if isinstance(row, CallResult):
         name = f"{words.call_on(row.call, row.memory)}, offset {row.offset}, {words.size(row.size)}"
         return (*shared, name, words.promise(row), ())
-    twins = (row.twin_of, tuple(row.controls), row.fix)
+    derived = (row.twin_of, tuple(row.controls), row.fix)
     program = (row.doc, tuple(row.setup), tuple(row.steps))
-    return (*shared, words.pattern([row]), "", rerun.origin(row), *program, *twins)
+    return (*shared, words.pattern([row]), "", rerun.origin(row), *program, *derived)
 
 
 def _tallies(gated: Tally, natural: Tally) -> tuple[int, ...]:
@@ -117,17 +125,21 @@ def _tallies(gated: Tally, natural: Tally) -> tuple[int, ...]:
 
 def _cells(column: Column, keys: Iterable[Key], pool: Pool) -> list[int]:
     files = {id(row): at for at, file in enumerate(column.files) for row in file.rows}
-    return [pool.add(_cell(column, key, files)) for key in keys]
+    symptoms = grouped(column.symptoms, lambda symptom: symptom.key)
+    return [pool.add(_cell(column, key, files, symptoms.get(key, []))) for key in keys]
 
 
-def _cell(column: Column, key: Key, files: dict[int, int]) -> tuple[object, ...] | None:
+def _cell(
+    column: Column, key: Key, files: dict[int, int], symptoms: list[Symptom]
+) -> tuple[object, ...] | None:
     row = column.rows.get(key)
     if row is None:
         return None
     shares = tuple((name, share.ranks, tuple(share.hosts)) for name, share in row.shares.items())
     milder = tuple(sorted(column.milder.get(key, ())))
     known = known_faults.label(entry) if (entry := column.entries.get(key)) else ""
-    context = (shares, milder, known, files.get(id(row), 0))
+    bugs = dict.fromkeys(tuple(vendor_lines(it.vendor)) for it in symptoms if it.vendor)
+    context = (shares, milder, known, tuple(bugs), files.get(id(row), 0))
     if isinstance(row, CallResult):
         tallies = _tallies(gated=Tally(row.trials, row.early), natural=Tally(trials=0, wrong=0))
         return outcome(row), tallies, (words.cause(row), *context)
@@ -148,5 +160,4 @@ def _cell(column: Column, key: Key, files: dict[int, int]) -> tuple[object, ...]
 def _first_wrong_value(row: Result) -> tuple[object, ...] | None:
     if not (wrong := row.evidence):
         return None
-    where = wrong.where
-    return wrong.rank, wrong.host, where, wrong.expected, wrong.found, wrong.text
+    return wrong.rank, wrong.host, wrong.where, wrong.expected, wrong.found, wrong.text

@@ -3,18 +3,24 @@ const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const LINES = { delayed: "With a delay", ordinary: "With no delay" };
-const SHARP = 0.25; // a smaller step in the rate is within what two runs differ by
+const MANY_WRONG = 10; // that so many all fall on one of two sizes is not chance
 
-// Pairs of neighbouring sizes.
-const turnsOf = (points) => points.slice(1).map((after, at) => [points[at], after])
-  .filter(([before, after]) => Math.abs(after.rate - before.rate) >= SHARP);
+// The pairs of neighbouring sizes where the delay forces the race at one and never at the other.
+// Ordinary trials are left out: their rate depends on timing, and scatters from size to size.
+function thresholds(delayedPoints) {
+  const forced = ({ tally: [wrong, trials] }) => wrong === trials || wrong >= MANY_WRONG;
+  return delayedPoints.slice(1).map((after, at) => [delayedPoints[at], after])
+    .filter((pair) => pair.some(forced) && pair.some(({ rate }) => !rate));
+}
 
-function course(kind, points) {
+function summary(kind, points) {
   if (!points.length) return null;
-  const at = ({ label, tally }) => `${label} (${percent(tally)})`;
-  const turns = turnsOf(points).map(([before, after]) => `between ${at(before)} and ${at(after)}`);
-  const flat = points.every(({ rate }) => rate === points[0].rate) ? `${percent(points[0].tally)} at every size` : "no sharp turn";
-  return h("p", { class: "step" }, `${LINES[kind]}: ${turns.length ? `turns ${turns.join(", and ")}` : flat}.`);
+  const byRate = [...points].sort((a, b) => a.rate - b.rate);
+  const [least, most] = [byRate[0], byRate.at(-1)].map(({ tally }) => percent(tally));
+  const range = least === most ? `${least} of trials at every size` : `${least} to ${most} of trials`;
+  const changes = (kind === "delayed" ? thresholds(points) : []).map(([before, after]) =>
+    ` Wrong data ${after.rate ? "begins" : "stops"} between ${before.label} and ${after.label} (shaded).`);
+  return h("p", { class: "step" }, `${LINES[kind]}: wrong in ${range}.`, changes);
 }
 
 const markers = {
@@ -23,10 +29,10 @@ const markers = {
 };
 
 function legend() {
-  const entry = (kind, text) => h("span", {}, svg("svg", { viewBox: "0 0 30 10", "aria-hidden": "true" },
+  const item = (kind, text) => h("span", {}, svg("svg", { viewBox: "0 0 30 10", "aria-hidden": "true" },
     svg("polyline", { class: kind, points: "0,5 30,5" }), markers[kind]?.(15, 5)), text);
-  return h("p", { class: "legend" }, Object.entries(LINES).map(([kind, text]) => entry(kind, text)),
-    data.columns.length > 1 && entry("other", "Other columns, no delay"));
+  return h("p", { class: "legend" }, Object.entries(LINES).map(([kind, text]) => item(kind, text)),
+    data.columns.length > 1 && item("other", "Other columns, no delay"));
 }
 
 function plot({ name, pattern, points }, chosen) {
@@ -43,7 +49,7 @@ function plot({ name, pattern, points }, chosen) {
   const marker = (kind, { size, rate, label, tally }) => markers[kind](x(size), y(rate),
     svg("title", {}, `${label}: ${number(tally[0])} of ${number(tally[1])} ${kind} trials wrong`));
   const band = ([before, after]) =>
-    svg("rect", { class: "turn", x: x(before.size) - 2, y: top, width: x(after.size) - x(before.size) + 4, height: bottom - top });
+    svg("rect", { class: "threshold", x: x(before.size) - 2, y: top, width: x(after.size) - x(before.size) + 4, height: bottom - top });
   const lines = Object.keys(LINES).map((kind) => [kind, measured(chosen, kind)]);
 
   let free = 0;
@@ -51,7 +57,7 @@ function plot({ name, pattern, points }, chosen) {
   const label = `${name}: wrong data against size in ${columnTitle(data.columns[chosen])}`;
   return h("figure", {}, h("figcaption", {}, pattern, h("span", { class: "id quiet below" }, name)),
     svg("svg", { class: "plot", viewBox: "0 0 400 178", role: "img", "aria-label": label },
-      lines.map(([, found]) => turnsOf(found).map(band)),
+      thresholds(measured(chosen, "delayed")).map(band),
       [0, 0.5, 1].map((rate) => [
         svg("line", { class: "grid", x1: left, x2: right, y1: y(rate), y2: y(rate) }),
         svg("text", { x: left - 8, y: y(rate) + 3, "text-anchor": "end" }, `${100 * rate}%`)]),
@@ -63,7 +69,7 @@ function plot({ name, pattern, points }, chosen) {
       data.columns.map((_, column) => column !== chosen && line(measured(column, "ordinary"), "other")),
       lines.map(([kind, found]) => [line(found, kind), found.map((point) => marker(kind, point))])),
     legend(),
-    lines.map(([kind, found]) => course(kind, found)));
+    lines.map(([kind, found]) => summary(kind, found)));
 }
 
 let mostPlots = 12;

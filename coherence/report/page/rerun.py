@@ -1,5 +1,6 @@
-"""The words of the commands that run a stored row again."""
+"""The words of the commands that run a stored test again."""
 
+from coherence import __version__
 from coherence.report.coverage.untested import FAMILIES
 from coherence.results.flags import launches, selection_flags, trial_flags
 from coherence.results.read import RunFile
@@ -24,7 +25,7 @@ def of_run(file: RunFile) -> dict[str, object]:
         flags += ["--suite", run.suite]
     given = (launches(file) or [Flags()])[-1]
     chosen = selection_flags(given)
-    # The row's id replaces -k and --family. That of a random program holds what was excluded.
+    # The test's id replaces -k and --family. That of a random program holds what was excluded.
     flags += [*([] if given.fuzz else chosen["exclude"]), *trial_flags(given)]
     start = [*launcher, "-n", str(run.ranks), "coherence", "run"]
     return {
@@ -34,11 +35,12 @@ def of_run(file: RunFile) -> dict[str, object]:
         "cases": chosen["cases"],
         "recorded": run.flags is not None,
         "api": run.api,
+        "otherKit": "" if run.kit == __version__ else run.kit,
     }
 
 
 def origin(row: Row) -> tuple[str, ...]:
-    """Where the flags are not recorded: a family that the kit lacks is named after its file."""
+    """Guesses --cases for a run with no recorded flags: a user's family has its file's name."""
     if isinstance(row, Result) and row.family and row.family not in (*FAMILIES, "fuzz"):
         return "--cases", row.family.removesuffix(".py") + ".py"
     return ()

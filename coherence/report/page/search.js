@@ -1,23 +1,63 @@
 
-// Either vendor's name finds a call, and hipErrorNotFound finds CUDA_ERROR_NOT_FOUND.
-const folded = (text) => text.toLowerCase().replaceAll("_", "")
-  .replace(/cuda|cu(?=blas|module)/g, "hip").replaceAll("nccl", "rccl");
+// The rules and the tables are those of `coherence list --search`, in coherence/search.py.
+const spellings = Object.entries(data.search.spellings).map(([pattern, spelling]) => [new RegExp(pattern, "g"), spelling]);
+const synonyms = new Map(Object.entries(data.search.synonyms));
+const folded = (text) => spellings.reduce((result, rule) => result.replace(...rule), text.toLowerCase());
+const wordsOf = (text) =>
+  text.replace(new RegExp(data.search.issueUrl, "g"), "$1 $2").match(/[\p{L}\p{N}_]+(?:[.=][\p{L}\p{N}_]+)*/gu) ?? [];
 
-function searchText(row) {
-  if (!row.text) {
-    const cells = row.outcomes.flatMap((outcome, column) => (outcome ? [cellOf(row, column)] : []));
-    const said = new Set(cells.flatMap(({ reason, wrong }) => [reason, wrong?.[5]]));
-    row.text = folded([row.id, row.name, row.family, row.doc, row.source, ...row.setup, ...row.steps, ...said].join(" "));
-  }
-  return row.text;
+function textOf(row) {
+  const cells = row.outcomes.flatMap((outcome, column) => (outcome ? [cellOf(row, column)] : []));
+  const findings = new Set(cells.flatMap(({ reason, wrong, vendorBugs }) => [reason, wrong?.[5], ...vendorBugs.flat()]));
+  return [row.id, row.name, row.family, row.doc, row.source, ...row.setup, ...row.steps, ...findings].join(" ");
 }
 
-// Every word must occur, in any order. Issue 853 is not in the size 18530, but 5.4 is in 5.4.0.
+function patternOf(typed) {
+  const word = folded(typed);
+  const literal = (text) => text.replaceAll(".", "\\.");
+  if (/^\d/.test(word)) return new RegExp(`(?<![\\d.])${literal(word)}(?!\\d)`);
+  const singular = word.replace(/(?<=[a-z]{3}[^s])s$/, "");
+  const others = synonyms.get(word) ?? synonyms.get(singular);
+  return new RegExp(literal(singular) + (others ? `|${others}` : ""));
+}
+
 function matcher(query) {
-  const plain = query.replace(/\S*github\.com\/([\w.-]+)\/[\w.-]+\/(?:issues|pull)\/(\d+)\S*/g, "$1 $2");
-  const terms = (folded(plain).match(/[\p{L}\p{N}]+(?:[.=][\p{L}\p{N}]+)*/gu) ?? []).map((term) => {
-    const literal = term.replaceAll(".", "\\.");
-    return new RegExp(/^\d/.test(term) ? `(?<![\\d.])${literal}(?!\\d)` : literal);
-  });
-  return (row) => terms.every((term) => term.test(searchText(row)));
+  const patterns = wordsOf(query).map(patternOf);
+  return (row) => patterns.every((pattern) => pattern.test((row.text ??= folded(textOf(row)))));
+}
+
+// The word of this report that shares most pairs of letters with a mistyped one.
+let vocabulary;
+function closestWord(typed) {
+  if (/^\d/.test(typed)) return null; // a similar number is a different issue
+  const pairsOf = (word) => new Set(` ${folded(word)} `.split("").map((letter, at, all) => letter + all[at + 1]));
+  vocabulary ??= new Set(rows.flatMap((row) => textOf(row).match(/[a-z]\w+/gi) ?? []));
+  const wanted = pairsOf(typed);
+  let [best, bestShare] = [null, 0.6];
+  for (const word of vocabulary) {
+    const pairs = pairsOf(word);
+    const share = (2 * [...pairs].filter((pair) => wanted.has(pair)).length) / (pairs.size + wanted.size);
+    if (share > bestShare) [best, bestShare] = [word, share];
+  }
+  return best;
+}
+
+const viewButton = (text, changes) => h("button", { class: "link", click: () => jump(changes) }, text);
+
+// Says why the filter shows no test, and offers a filter that shows some.
+function searchHelp(view) {
+  const words = wordsOf(view.q);
+  const found = rows.filter(matcher(view.q));
+  const search = (text, q) => viewButton(text, { ...NO_FILTER, q, section: "matrix" });
+  if (found.some((row) => passesFilters(row, view))) {
+    return ["Only calls match. ", viewButton("See which calls wait", { section: "calls" })];
+  }
+  if (found.length) return ["No test passes all the filters. ", search(words.length ? "Keep only the search" : "Show all tests", view.q)];
+  const absent = words.find((word) => !rows.some(matcher(word)));
+  const close = absent && closestWord(absent);
+  const better = words.map((word) => (word === absent ? close : word)).filter(Boolean).join(" ");
+  return [
+    absent ? `No test in this report mentions “${absent}”. ` : "No test has all these words. Try fewer. ",
+    better && rows.some(matcher(better)) ? search(`Search for “${better}”`, better) : search("Show all tests", ""),
+    !close && h("span", { class: "below" }, "To include the tests that this run left out: ", code(commandLine("coherence", "list", "--search", words)))];
 }

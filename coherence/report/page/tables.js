@@ -3,6 +3,8 @@ const ALARMS = ["violation", "crashed", "hung", "error"];
 // With many columns a cell has room for its sign alone; the style sheet decides by the width.
 const density = data.columns.length > 8 ? "crowded" : data.columns.length > 4 ? "full" : "roomy";
 
+const nounFor = (shown) => (shown.length && shown.every((row) => row.promise) ? "call" : "test");
+
 function cell(row, outcome, column) {
   const { short } = data.columns[column];
   const where = data.columns.length > 1 && h("small", { class: "where" }, short);
@@ -17,7 +19,7 @@ function cell(row, outcome, column) {
 }
 
 function rowName(row) {
-  const tags = [row.twinOf && "cross-check", row.peers !== "node" && row.peers,
+  const tags = [roleOf(row), row.peers !== "node" && row.peers,
     ...(row.promise ? [] : row.notes.map((note) => data.tags[note]))];
   return h("th", { scope: "row" }, row.name && h("span", {}, row.name),
     !row.promise && h("span", { class: row.name ? "id quiet below" : "id" }, row.id),
@@ -63,7 +65,7 @@ function family(name, shown, open) {
   const absent = counted.filter((one) => !one).length;
   const changed = shown.filter((row) => row.changed).length;
   const fold = h("details", { class: "family" }, h("summary", {},
-    h("b", {}, name), " ", h("span", { class: "quiet" }, count(shown.length, "row")), counts,
+    h("b", {}, name), " ", h("span", { class: "quiet" }, count(shown.length, nounFor(shown))), counts,
     absent && h("span", { class: "chip quiet" }, `${number(absent)} not run`),
     changed && mark(`${number(changed)} changed`)));
   fold.open = open;
@@ -71,15 +73,16 @@ function family(name, shown, open) {
 }
 
 function describeFilter({ q, verdict, changed }) {
-  const parts = [q.trim() && `the search “${q.trim()}”`, verdict && `${verdict} in any column`, changed && "changed rows only"];
+  const parts = [q.trim() && `the search “${q.trim()}”`, verdict && `${verdict} in any column`, changed && "changed tests only"];
   return parts.filter(Boolean).join("; ");
 }
 
+const passesFilters = (row, { verdict, changed }) => (!verdict || row.outcomes.includes(verdict)) && (!changed || row.changed);
+
 function fillSection(folds, status, among, view) {
   const found = matcher(view.q);
-  const matching = among.filter((row) =>
-    (!view.verdict || row.outcomes.includes(view.verdict)) && (!view.changed || row.changed) && found(row));
-  const tests = matching.filter((row) => !row.twinOf || row.outcomes.some((one) => ALARMS.includes(one)));
+  const matching = among.filter((row) => passesFilters(row, view) && found(row));
+  const tests = matching.filter((row) => !row.derivedFrom || row.outcomes.some((one) => ALARMS.includes(one)));
   const shown = view.checks || !tests.length ? matching : tests;
   const groups = new Map();
   for (const row of shown) {
@@ -89,9 +92,12 @@ function fillSection(folds, status, among, view) {
   const filter = describeFilter(view);
   const open = shown.length <= (filter ? 400 : 40);
   folds.replaceChildren(...[...groups].map(([name, own]) => family(name, own, open)));
-  const left = matching.length - shown.length;
+  const own = (some) => some.filter((row) => !row.derivedFrom).length;
+  const [derived, hidden] = [shown.length - own(shown), matching.length - shown.length];
   status.replaceChildren(filter && h("b", {}, `Filter: ${filter}. `),
-    `${number(shown.length)} of ${count(among.length, "row")}`, left ? `; ${count(left, "cross-check")} left out.` : ".");
+    `${number(own(shown))} of ${count(own(among), nounFor(among))}.`,
+    derived || hidden ? ` Controls and fixes: ${number(derived)} shown, ${number(hidden)} hidden.` : "");
+  return shown.length;
 }
 
 let shownFilter;
@@ -103,7 +109,8 @@ function showRows(view) {
   $("outcome").value = view.verdict;
   $("changed").checked = Boolean(view.changed);
   $("checks").checked = Boolean(view.checks);
-  fillSection($("families"), $("shown"), rows.filter((row) => !row.promise), view);
+  const shown = fillSection($("families"), $("shown"), rows.filter((row) => !row.promise), view);
+  if (!shown && describeFilter(view)) $("families").append(h("p", { class: "notice" }, searchHelp(view)));
   if ($("calls")) fillSection($("by-call"), $("calls-shown"), rows.filter((row) => row.promise), view);
 }
 

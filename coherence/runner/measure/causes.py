@@ -79,6 +79,8 @@ class Inquiry:
         analysis, (first, second) = self.analysis, pair
         steps, conflict = analysis.listing.steps, analysis.between(*pair)
         likeliest = [conflict.by if conflict else second, first, *range(second, first, -1)]
+        if rules[0].name == "stream-order":  # both steps fall under it, and the later must wait
+            likeliest.insert(0, second)
         promises = (
             (index, rule.name)
             for index in likeliest

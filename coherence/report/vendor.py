@@ -6,7 +6,7 @@ from coherence.results.vendor_bugs import VendorBug
 def vendor_lines(bug: VendorBug) -> list[str]:
     """Plain sentences: its name, the versions, the source and the workaround."""
     return [
-        f"Known vendor bug {bug.id}: {bug.name}.",
+        f"{bug.lead} ({bug.id}): {bug.name}.",
         f"Versions: {bug.versions}.",
         f"Source: {bug.source}.",
         f"Workaround: {bug.workaround}",

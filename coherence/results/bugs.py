@@ -49,7 +49,8 @@ def _bug(group: list[Symptom], column: Column) -> Bug:
 
 
 def clearest_first(it: Symptom) -> tuple[int, ...]:
-    suspects = sum(len(cause.suspects) for cause in it.row.causes)
+    suspects = sum(len(cause.suspects) for cause in it.row.causes) > 1
     if not isinstance(it.row, Result):
         return (suspects, 2)
-    return (suspects, it.row.twin_of is not None, len(it.row.steps))
+    unusual = it.facts["after"] not in ("kernel", "")
+    return (suspects, it.row.twin_of is not None, len(it.row.steps), unusual)

@@ -10,18 +10,27 @@ from coherence.results.rows import Key, Row, case_of
 from coherence.results.schema import Result, Run
 from coherence.results.vendor_bugs import VendorBug, vendor_bugs
 
-WRONG_DATA = "wrong-data"
 FACTS = ("calls", "after", "memory", "streams")  # the keys by which a known fault narrows a cause
+# If each way to wait for an event fails, the event itself is at fault.
+EVENT_WAITS = {"event-sync", "event-query", "wait-event"}
+# These are about a kernel's own fences, and not about the flush that a wait brings.
+FENCES = {"kernel-flag", "host-flag"}
+# Calls that share their code, so that one bug gives wrong data in several.
+FAMILIES = (r"Memset", r"Memcpy", r"kernel", r"MPI_(\w*[Ss]end|I?[Rr]ecv|Start)")
 
 
 @dataclass(frozen=True)
 class Symptom:
-    """One cause of one violation. Those with the same `bug` are one bug."""
+    """One cause of one violation. Those with the same `bug` are one bug.
+
+    `name` is a rule's, or "one-rule or another", event-record, invisible-write, wrong-data or
+    stray-write. It is empty if the cause is unknown.
+    """
 
     key: Key
     row: Row
     cause: Cause | None  # None if the file stores none
-    name: str = ""  # a rule, "one-rule or another", "wrong-data" or "stray-write"; "" if unknown
+    name: str
     vendor: VendorBug | None = None
 
     @property
@@ -49,34 +58,40 @@ class Symptom:
             return ("reason", reason) if reason else ("case", case_of(self.row))
         if self.cause.kind in ("rule", "stray"):
             return ("cause", self.name)
-        return (self.cause.kind, self.call.removesuffix("Async"))
+        family = next((one for one in FAMILIES if re.search(one, self.call)), self.call)
+        return (self.cause.kind, family)
 
 
 def symptoms(violations: list[tuple[Key, Row]], run: Run) -> list[Symptom]:
     distinct = {(key, row.reason, *row.causes): (key, row) for key, row in violations}
     causes = [(key, row, it) for key, row in distinct.values() for it in row.causes or (None,)]
-    rules = [frozenset(it.suspects) for *_, it in causes if it and it.kind == "rule"]
-    names = dict(_rule_names(rules))
-
-    def name(cause: Cause | None) -> str:
-        if cause and cause.kind == "rule":
-            return names.get(frozenset(cause.suspects), "")
-        return {"data": WRONG_DATA, "stray": "stray-write"}.get(cause.kind, "") if cause else ""
-
-    found = [Symptom(key, row, cause, name(cause)) for key, row, cause in causes]
-    for vendor in vendor_bugs().values():
-        if found and vendor.can_be_in(run):
+    names = dict(_names([_suspects(cause) for *_, cause in causes]))
+    found = [Symptom(key, row, it, names.get(_suspects(it), "")) for key, row, it in causes]
+    for vendor in vendor_bugs().values() if found else ():
+        if vendor.can_be_in(run):
             found = _with_vendor(found, vendor)
     return found
 
 
-def _rule_names(causes: list[frozenset[str]]) -> Iterator[tuple[frozenset[str], str]]:
-    """Names the fewest rules that explain all, and first those that some test has pinned."""
+def _suspects(cause: Cause | None) -> frozenset[str]:
+    if not cause:
+        return frozenset()
+    if cause.kind == "data":
+        return frozenset({"wrong-data"})
+    if cause.may_be_cached and FENCES.isdisjoint(cause.suspects):
+        return frozenset({"invisible-write"})
+    return frozenset(cause.suspects)
+
+
+def _names(causes: list[frozenset[str]]) -> Iterator[tuple[frozenset[str], str]]:
+    """Names the fewest suspects that explain all, and first those that some test has pinned."""
     pinned = {rule for suspects in causes if len(suspects) == 1 for rule in suspects}
     while counts := Counter(rule for suspects in causes for rule in sorted(suspects)):
         rule = max(counts, key=lambda rule: (rule in pinned, counts[rule]))
         explained = {suspects for suspects in causes if rule in suspects}
         name = " or ".join(sorted(frozenset.intersection(*explained)))
+        if name in EVENT_WAITS and pinned >= EVENT_WAITS:
+            name = "event-record"
         yield from ((suspects, name) for suspects in explained)
         causes = [suspects for suspects in causes if rule not in suspects]
 
@@ -86,10 +101,14 @@ def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
 
     A random program is no such test, as nobody has listed those that the bug fails.
     """
+
+    def cause(it: Symptom) -> tuple[str, ...]:
+        return (*it.bug, it.call if it.name == "wrong-data" else "")
+
     fits = [not it.vendor and _looks_like(it, vendor) for it in found]
-    alike = {it.bug for it, fit in zip(found, fits, strict=True) if fit}
+    alike = {cause(it) for it, fit in zip(found, fits, strict=True) if fit}
     others = (it for it, fit in zip(found, fits, strict=True) if not fit)
-    if any(it.bug in alike and case_of(it.row) != "fuzz" for it in others):
+    if any(cause(it) in alike and case_of(it.row) != "fuzz" for it in others):
         return found
     return [replace(it, vendor=vendor) if fit else it for it, fit in zip(found, fits, strict=True)]
 
@@ -103,6 +122,5 @@ def _looks_like(it: Symptom, vendor: VendorBug) -> bool:
     if not it.cause:
         step = row.steps[0] if row.steps else ""
         return listed and row.reason in (text.format(step=step) for text in vendor.stored_reasons)
-    if it.name != vendor.cause or (vendor.calls and it.call not in vendor.calls):
-        return False
-    return it.facts["memory"] in vendor.memory if vendor.memory else listed
+    shown = all(it.facts[key] in values for key, values in vendor.facts.items())
+    return it.name == vendor.cause and shown and (listed or bool(vendor.facts))

@@ -14,6 +14,7 @@ class VendorBug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     source: str
     versions: str  # what is known of them, in words
     workaround: str
+    reproduced: bool = True  # by the kit; if not, a match is only a likeness to someone's report
 
     # Where it can be:
     component: str  # of the software stack
@@ -22,10 +23,13 @@ class VendorBug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
     # What it looks like:
     cause: str
-    calls: tuple[str, ...] = ()  # none means any
-    memory: tuple[str, ...] = ()  # if given, any test with such a call on such memory shows it
     tests: tuple[str, ...]  # ids; * stands for any text
+    facts: dict[str, tuple[str, ...]] = {}  # if given, these decide in files that store them
     stored_reasons: tuple[str, ...] = ()  # in files that have no causes; {step} is the first step
+
+    @property
+    def lead(self) -> str:
+        return "Known vendor bug" if self.reproduced else "Looks like a reported vendor bug"
 
     def can_be_in(self, run: Run) -> bool:
         """The emulator runs the vendor's own runtime. The simulator and its stand-in do not."""
@@ -43,3 +47,9 @@ def vendor_bugs() -> dict[str, VendorBug]:
     text = files(__package__).joinpath("vendor_bugs.toml").read_bytes()
     tables = msgspec.toml.decode(text, type=dict[str, list[VendorBug]])
     return {bug.id: bug for bug in tables["bug"]}
+
+
+def known_since(case: str) -> str:
+    """The bugs that a whole case of the catalogue is about, with their versions and sources."""
+    found = (bug for bug in vendor_bugs().values() if {case, f"{case}[*"} & {*bug.tests})
+    return " ".join(f"{bug.name}: {bug.versions} ({bug.source})." for bug in found)

@@ -10,6 +10,7 @@ from coherence.oracle.plan import plan
 from coherence.program import Variant
 from coherence.program.cases import MARK, variants_of
 from coherence.program.loading import catalogue, known_since
+from coherence.results import vendor_bugs
 from coherence.site.launcher import launcher_size
 from coherence.testing import launch
 from coherence.testing.outcomes import VariantResult
@@ -24,7 +25,8 @@ def explain(
     """The steps, races and fix of each variant that has these `axes`. Needs no GPU and no MPI."""
     check_choice("API", api, APIS)
     variants = _variants(case, axes or {})
-    since = known_since(variants[0].case) if isinstance(case, str) else ""
+    name = variants[0].case
+    since = known_since(name) or vendor_bugs.known_since(name) if isinstance(case, str) else ""
     planned = {entry.id: entry for entry in plan(variants, api)}
     return [explanation(planned[variant.id], api, since) for variant in variants]
 

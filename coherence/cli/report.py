@@ -6,6 +6,8 @@ Examples:
   coherence report reports/sweep-1234 --out matrix.html
   # Write a notice that tells your users what the upgrade changes.
   coherence report new --baseline accepted --format notice --out notice.md
+  # Draft the known faults that cover a run, and then give each its reason.
+  coherence report nightly/last.jsonl --write-known known.toml
   # In a nightly job, fail only on faults that are not known yet.
   coherence report nightly --history --known known.toml --status --out ci.xml
 """
@@ -20,6 +22,7 @@ from coherence.errors import Exit, InputError
 from coherence.report import output, words
 from coherence.report.decision.new_entries import check_writable, read_before_writing
 from coherence.report.decision.write_known import write_known
+from coherence.report.formats.notice import BLANK
 from coherence.report.matrix import Matrix
 from coherence.results.anonymize import Anonymizer
 from coherence.results.collect import collect, read_baselines, unsearched
@@ -119,6 +122,8 @@ def main(args: argparse.Namespace) -> int:
         told += known
         sys.stdout.buffer.write(output.encode(text))
         sys.stdout.flush()
+    if chosen == "notice":
+        told.append(f"Before you send the notice, replace each place that says {BLANK}.")
     if args.write_known:
         told.append(write_known(matrix, args.write_known))
     if args.status:

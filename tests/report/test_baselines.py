@@ -143,7 +143,7 @@ def test_history_follows_nodes_apart_only_if_they_ran_side_by_side():
 
 def test_a_notice_compares_with_the_stacks_own_last_night():
     runs = [made("masked", job="1"), made("exposed", "6.4", job="1"), made("exposed", day=2)]
-    assert "Compared with ROCm 6.2, 2027-01-01" in notice(Matrix(runs, history=True))
+    assert "ROCm 6.2, 2027-01-01" in notice(Matrix(runs, history=True))
 
 
 def test_the_page_says_what_to_do_and_what_is_old():

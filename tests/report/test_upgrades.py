@@ -229,7 +229,8 @@ def test_versions_that_share_no_row_are_not_accepted():
 
 def test_the_notice_compares_as_the_decision_does():
     files = [made("6.2", "masked"), made("6.3", "exposed"), made("6.4", "exposed")]
-    assert "Compared with ROCm 6.2, 1 pattern newly" in FORMATS["notice"](Matrix(files))
+    text = FORMATS["notice"](Matrix(files))
+    assert "ROCm 6.2" in text and "ROCm 6.3" not in text and "## Newly" in text
 
 
 JUDGE = [

@@ -10,9 +10,7 @@ from rich.console import Console
 from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.changes.findings import other_differences
-from coherence.report.formats.notice import notice
 from coherence.report.formats.terminal import summary
-from coherence.report.hazards.answers import answers
 from coherence.report.matrix import Matrix
 from coherence.results.columns import Column
 from coherence.results.known import Known, KnownFault
@@ -120,12 +118,3 @@ def test_the_summary_leads_with_the_decision_and_judges_its_cross_checks():
     text = screen(lambda console: summary(ucx("1.17.0"), console, ucx("1.18.1")))
     assert text.splitlines()[1].startswith("Not accepted")
     assert "That is no fault" in text and "masked (hidden by a wait)" in text
-
-
-def test_the_notice_has_each_pattern_of_the_summary_once():
-    stored = read(ROOT / "reports/h200/2-ranks.jsonl")
-    exposed = answers(Column.of(stored))[0].patterns
-    text = notice(Matrix([stored]))
-    violations = sum(row.verdict == "violation" for row in stored.results)
-    assert f"{len(exposed) + violations} patterns gave wrong data" in text
-    assert text.count("\n### ") == len(exposed) + violations

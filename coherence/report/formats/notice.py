@@ -1,36 +1,161 @@
-"""A notice for a site's users: what newly gives wrong data, how to mend it, and how to find it."""
+"""A notice for a site's users: what gives wrong data on the new version, worst first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from coherence.errors import InputError
 from coherence.report import words
 from coherence.report.changes import history
-from coherence.report.coverage import untested
-from coherence.report.decision import known_faults
-from coherence.report.formats.markup import code, item, text
+from coherence.report.formats.markup import code, text
+from coherence.report.formats.notice_items import Item, Version, clipped, items
 from coherence.report.grouping import grouped
-from coherence.report.hazards.remedies import Remedy, remedies
 from coherence.report.matrix import Matrix
+from coherence.results import endings
 from coherence.results.baselines import nearest_baseline
 from coherence.results.columns import Column
-from coherence.results.compare import ABSENT, Comparison, compare
+from coherence.results.compare import Comparison, compare
 from coherence.results.facets import release, version_key
-from coherence.results.renamed import with_ids_of
-from coherence.results.rows import FAILURES, Key, outcome
-from coherence.results.schema import CallResult
-from coherence.wording.snippets import snippet
-from coherence.wording.titles import main_conflict
+from coherence.results.flags import launches, selection_flags
+from coherence.results.rows import FAILURES, outcome
+from coherence.results.status import proves_nothing
 
+MOST_WORDS = 900
+ROOM_FOR_BLANKS = 40  # words
+MOST_EXAMPLES = 3  # of the patterns under one heading; the others get a line each
+MOST_BUGS = 20
+BLANK = "FILL IN"
 AUDIT = "coherence audit -- srun -n 8 ./app"
-UNTESTED = (ABSENT, "skipped", *FAILURES)
+
+Shown = dict[int, str]  # by an item's place: its example or its line
 
 
 def notice(matrix: Matrix) -> str:
-    blocks = [block for column in _new_columns(matrix) for block in _notice(matrix, column)]
-    blocks = blocks or ["# No notice", "No run left results, so nothing is known."]
-    # Under the title: a missing run may be the very version that users ask about.
-    blocks[1:1] = [f"> **Missing:** {text(gap.name)}: {text(gap.why)}" for gap in matrix.gaps]
-    return "\n\n".join(blocks) + "\n"
+    versions = [Version(new, _comparison(matrix, new)) for new in _new_columns(matrix)]
+    missing = [gap.name for gap in matrix.gaps]
+    warnings = [f"> **Missing:** there are no results for {_names(missing)}."] if missing else []
+    if not versions:
+        blocks = ["# No notice", *warnings, "No run left results, so nothing is known."]
+        return "\n\n".join(blocks) + "\n"
+    found = items(versions)
+    new = _names([words.title(version.new) for version in versions])
+    old = _names([version.old.name for version in versions if version.old])
+    head = [
+        f"# {new}: what to check in your code",
+        *warnings,
+        *(f"> {warning}" for warning in _warnings([version.new for version in versions])),
+        f"**Takes effect:** {_blank('the date of the change')}",
+        _summary(versions, found, old),
+    ]
+    tail = [
+        *(_audit() if any(one.is_race for one in found) else ()),
+        "## Not tested",
+        " ".join(_limits(versions)),
+        "## Going back, and help",
+        f"To go back to {old or 'the earlier version'}: {_blank('the command, and until when')}",
+        f"Questions, and the full report: {_blank('a contact')}",
+    ]
+
+    def whole(shown: Shown) -> str:
+        return "\n\n".join([*head, *_body(found, shown), *tail]) + "\n"
+
+    def added(shown: Shown, place: int, *forms: str) -> Shown | None:
+        tried = (shown | {place: form} for form in forms if form)
+        room = MOST_WORDS - ROOM_FOR_BLANKS
+        return next((more for more in tried if len(whole(more).split()) <= room), None)
+
+    shown: Shown = {}
+    for place, one in enumerate(found[:MOST_BUGS]):
+        if one.is_bug:  # to name every bug goes before any example
+            shown = added(shown, place, one.line) or shown
+    for place, one in enumerate(found):
+        first = place < MOST_EXAMPLES or found[place - MOST_EXAMPLES].heading != one.heading
+        forms = (one.example, one.line) if first or one.is_bug else (one.line or one.example,)
+        if not (more := added(shown, place, *forms)):
+            break  # what follows is less bad, and must not take its place
+        shown = more
+    return whole(shown)
+
+
+def _body(found: list[Item], shown: Shown) -> Iterator[str]:
+    for heading, places in grouped(range(len(found)), lambda at: found[at].heading).items():
+        yield f"## {heading}"
+        examples = [found[at] for at in places if shown.get(at) == found[at].example]
+        lines = [found[at].line for at in places if at in shown and shown[at] == found[at].line]
+        for number, one in enumerate(examples, 1):
+            yield f"### {text(clipped(one.title)) or f'Example {number}'}\n\n{one.example}"
+        if lines:
+            yield ("### Also\n\n" if examples else "") + "\n".join(lines)
+        if left := len(places) - len(examples) - len(lines):
+            yield f"This notice leaves out {left:,} of {len(places):,}. The full report has all."
+
+
+def _blank(what: str) -> str:
+    return f"**({BLANK}: {what})**"
+
+
+def _names(names: Sequence[str]) -> str:
+    return text(words.some((clipped(name, 10) for name in names), 3, "; "))
+
+
+def _warnings(columns: list[Column]) -> Iterator[str]:
+    files = [file for column in columns for file in column.files]
+    if any(file.run.emulated for file in files):
+        yield "Emulated: the real runtime ran on an emulator. No real GPU gave these results."
+    if any(file.run.simulated and not file.run.emulated for file in files):
+        yield "Simulated: this says nothing about any real GPU or runtime."
+    if not all(file.finished for file in files):
+        yield "Unfinished: a run did not reach its last test."
+    if any(map(endings.faults, files)):
+        yield "A test crashed or hung."
+    if any(map(proves_nothing, files)):
+        yield "A run was not shown able to find a race, so finding none proves little."
+
+
+def _summary(versions: list[Version], found: list[Item], old: str) -> str:
+    if not any(file.tested for version in versions for file in version.new.files):
+        return "Nothing was tested, so nothing is known about this version."
+    bugs = sum(one.is_bug for one in found)
+    patterns = [one for one in found if one.is_pattern]
+    said = [
+        f"Our tests found {words.count(bugs, 'bug')} that can break correct code."
+        if bugs
+        else "No test of correct code gave wrong data."
+    ]
+    if patterns:
+        said.append(
+            f"Code that lacks a synchronization, or misuses a call, gave wrong data in "
+            f"{words.count(len(patterns), 'pattern')}. The tests delay one step to force each race."
+        )
+    if not old:
+        said.append("There is no earlier run to compare with.")
+    elif patterns:
+        fresh = sum(one.is_new for one in patterns)
+        said.append(f"Of those also tested on {old}, {fresh or 'none'} got worse.")
+    return " ".join(said)
+
+
+def _audit() -> list[str]:
+    return [
+        "## Check your application",
+        "Build with `-g`, and put the audit in front of your launch line, with a short input. It "
+        "names both source lines of each missing synchronization that it sees.",
+        code([AUDIT], "sh"),
+    ]
+
+
+def _limits(versions: list[Version]) -> Iterator[str]:
+    columns = [version.new for version in versions]
+    files = [file for column in columns for file in column.files]
+    yield "A pattern that is not listed may still be unsafe. OpenMP offload was not tested."
+    flags = (one for file in files for one in launches(file))
+    chosen = any(any(selection_flags(one).values()) for one in flags)
+    if chosen or any(file.run.suite == "smoke" for file in files):
+        yield "Only a selection of the tests was run."
+    for what, outcomes in {"could not run here": ("skipped",), "did not finish": FAILURES}.items():
+        keys = {key for c in columns for key, row in c.rows.items() if outcome(row) in outcomes}
+        if keys:
+            yield f"{words.count(len(keys), 'test')} {what}."
+    if lacking := {key for version in versions for key in version.not_repeated}:
+        yield f"{words.count(len(lacking), 'test')} of the earlier run did not run again."
 
 
 def _new_columns(matrix: Matrix) -> list[Column]:
@@ -61,132 +186,3 @@ def _comparison(matrix: Matrix, new: Column) -> Comparison | None:
         return compare(nearest_baseline(new.run, earlier), new) if earlier else None
     except InputError:
         return None
-
-
-def _notice(matrix: Matrix, new: Column) -> Iterator[str]:
-    comparison = _comparison(matrix, new)
-    before = _before(comparison, new)
-    old = words.title(comparison.old) if comparison else ""
-    noise = {c.key for c in comparison.changes if c.kind == "noise"} if comparison else set()
-    same = noise | {key for key, row in new.rows.items() if before[key] == outcome(row)}
-    changed = [key for key in new.rows if key not in same]
-    fresh = remedies(new, (key for key in changed if before[key] not in UNTESTED))
-    first_seen = remedies(new, (key for key in changed if before[key] in UNTESTED))
-    still = remedies(new, (key for key in new.rows if key in same))
-    calls = _calls(new, before)
-
-    yield f"# {text(words.title(new))}: what to check in your code"
-    for caveat in [*words.caveats(new), *words.faults(new)]:
-        yield f"> {text(caveat)}"
-    yield text(_summary(new, old, _count(fresh), _count(first_seen), _count(still)))
-    sections = {
-        "Newly gives wrong data": fresh,
-        f"Gives wrong data, and was not tested on {old}" if old else "Gives wrong data": first_seen,
-    }
-    for heading, found in sections.items():
-        if found:
-            yield f"## {text(heading)}"
-        for remedy in found:
-            yield from _pattern(remedy)
-    if calls:
-        yield "## Calls that do not wait"
-        yield "\n".join(map(item, calls))
-    if still:
-        yield f"## Was already unsafe on {text(old)}"
-        yield "\n".join(
-            item(remedy.line, [*remedy.other_fixes, *_remarks(remedy)]) for remedy in still
-        )
-    if fresh or first_seen or still or calls:
-        yield "## Check your application"
-        yield (
-            "Put the audit in front of your usual launch line, with a short input. It needs no "
-            "change to your code, and names both calls of each missing synchronization that it "
-            "sees. Build with `-g` to get their source lines."
-        )
-        yield code([AUDIT], "sh")
-    yield f"## {untested.HEADING}"
-    yield "\n".join(map(item, _limits(new, comparison)))
-
-
-def _before(comparison: Comparison | None, new: Column) -> dict[Key, str]:
-    old = with_ids_of(new, comparison.old).rows if comparison else {}
-    return {key: outcome(old[key]) if key in old else ABSENT for key in new.rows}
-
-
-def _count(found: list[Remedy]) -> int:
-    """As a run's summary does. A known fault can give one pattern two headings."""
-    return len({words.bare_pattern(remedy.example) for remedy in found})
-
-
-def _summary(new: Column, old: str, fresh: int, first_seen: int, still: int) -> str:
-    if not any(file.tested for file in new.files):
-        return "Nothing was tested, so nothing is known about this version."
-    if not old:
-        found = words.count(first_seen, "pattern") if first_seen else "no pattern that was tested"
-        return f"On this version {found} gave wrong data. There is no earlier run to compare with."
-    found = words.count(fresh, "pattern") if fresh else "no pattern that was tested on both"
-    said = [f"Compared with {old}, {found} newly gave wrong data."]
-    if first_seen:
-        said.append(f"{words.count(first_seen, 'pattern')} gave wrong data, untested before.")
-    if still:
-        said.append(f"{words.count(still, 'pattern')} gave wrong data, as before.")
-    return " ".join(said)
-
-
-def _pattern(remedy: Remedy) -> Iterator[str]:
-    row = remedy.example
-    yield f"### {text(remedy.title)}"
-    if row.doc and not row.doc.startswith(remedy.title[:20]):
-        yield text(row.doc)
-    if lines := snippet(row, main_conflict(row)):
-        yield code(lines, "cpp")
-    facts = [item(f"Tested with {words.some(row.setup, 6, '; ')}.")] if row.setup else []
-    facts.append(item(f"It was {words.how_often(list(remedy.rows.values()))}."))
-    facts += map(item, _remarks(remedy))
-    facts.append(f"- **Fix:** {text(remedy.fix)}")
-    facts += map(item, remedy.other_fixes)
-    if row.verdict == "violation":
-        facts.append(item(f"{words.cause(row)} An audit does not report correct code."))
-    else:
-        found_by = f"`{AUDIT}`" if main_conflict(row) else "by reading; the audit cannot."
-        facts.append(f"- **Find it:** {found_by}")
-    facts.append(item(f"Seen in {words.count(len(remedy.rows), 'test')}, such as {row.id}."))
-    yield "\n".join(facts)
-
-
-def _remarks(remedy: Remedy) -> list[str]:
-    found = [f"Note: {note}." for note in words.notes(remedy.rows.values())]
-    if entry := remedy.known:
-        found.append(f"This is a {known_faults.label(entry)}: {entry.reason}")
-    return found
-
-
-def _calls(new: Column, before: dict[Key, str]) -> list[str]:
-    found = []
-    for key, row in new.rows.items():
-        if not isinstance(row, CallResult):
-            continue
-        if row.broken:
-            found.append((row, f"{words.cause(row)}. The fault is the runtime's"))
-        elif before[key] == "waits" and row.behaviour in ("returns early", "varies"):
-            what = "it used to wait for the GPU, and can now return first. Synchronize after it"
-            found.append((row, what))
-    return [
-        f"{name}: {hits[0][1]}."
-        for (name, _), hits in grouped(
-            found, lambda hit: (words.call_on(hit[0].call, hit[0].memory), hit[0].broken)
-        ).items()
-    ]
-
-
-def _limits(new: Column, comparison: Comparison | None) -> list[str]:
-    totals = words.totals(new.rows.values())
-    counts = {
-        "could not run on this machine": totals.get("skipped", 0),
-        "crashed, hung or gave an error": sum(totals.get(name, 0) for name in FAILURES),
-        "of the earlier run did not run on this version": sum(
-            change.after == ABSENT for change in (comparison.changes if comparison else [])
-        ),
-    }
-    lines = [f"{words.count(number, 'test')} {what}." for what, number in counts.items() if number]
-    return [*lines, *untested.omissions([new])]

@@ -111,7 +111,7 @@ def corpus(
 
 
 def _random(seed: int) -> Iterator[Variant]:
-    return filter(None, (fuzz.named(f"fuzz[steps=all,seed={seed},n={n}]") for n in numbers()))
+    return filter(None, (fuzz.named(f"fuzz[seed={seed},n={n}]") for n in numbers()))
 
 
 def _program(variant: Variant, api: str, ordered: bool) -> Program | None:

@@ -34,7 +34,6 @@ from coherence.results.baselines import Baselines
 from coherence.results.columns import Column
 from coherence.results.read import read
 from coherence.results.status import exit_code
-from coherence.runner.job.choice import FUZZ_STEPS
 from coherence.runner.job.hunt import beside
 from coherence.runner.job.inputs import Options
 from coherence.runner.job.progress import say
@@ -80,7 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run N random programs in place of the built-in cases",
     )
     add("--seed", type=int, metavar="S", help="the random seed of --fuzz (default: 0)")
-    add("--fuzz-steps", choices=FUZZ_STEPS, help="what they are made of (default: basic)")
+    add("--fuzz-steps", help=argparse.SUPPRESS)
     add = parser.add_argument_group("the results").add_argument
     add(
         "--out",
@@ -114,9 +113,10 @@ def check(args: argparse.Namespace) -> None:
         raise InputError("--fuzz and --cases each replace the built-in cases; choose one")
     if args.fuzz and args.fuzz > MAX_VARIANTS:
         raise InputError(f"--fuzz takes at most {MAX_VARIANTS:,}; run again with another --seed")
-    for flag, value in (("--seed", args.seed), ("--fuzz-steps", args.fuzz_steps)):
-        if value is not None and not args.fuzz:
-            raise InputError(f"{flag} chooses random programs; add --fuzz N")
+    if args.seed is not None and not args.fuzz:
+        raise InputError("--seed chooses random programs; add --fuzz N")
+    if args.fuzz_steps is not None:
+        raise InputError("--fuzz now draws every kind of step; leave out --fuzz-steps")
     if args.out and args.baseline and os.path.realpath(args.out) == os.path.realpath(args.baseline):
         raise InputError("a run cannot be its own --baseline; name an earlier run")
 
@@ -141,7 +141,6 @@ def main(args: argparse.Namespace) -> int:
         device_mpi=args.device_mpi,
         fuzz=args.fuzz,
         seed=args.seed or 0,
-        fuzz_steps=args.fuzz_steps or "basic",
         known=args.known,
     )
     return Session(chosen, Console()).run(conclude)

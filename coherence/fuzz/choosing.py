@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 
 from coherence.fuzz.calls import replay
-from coherence.fuzz.drawing import COMMON_MEMORY, RARE_MEMORY, Dice, Drawing
-from coherence.fuzz.drawing_mpi import FullDrawing
+from coherence.fuzz.draft import COMMON_MEMORY, RARE_MEMORY, Dice
+from coherence.fuzz.drawing import Drawing
 from coherence.oracle import APIS, Analysis, analyse, observers
 from coherence.oracle.controls import each_control
 from coherence.program import CaseError, Listing, Program, Variant
@@ -16,11 +16,9 @@ from coherence.program import CaseError, Listing, Program, Variant
 MAX_STEPS = 9  # without a graph's nodes
 TRIES = 200
 KINDS = (*COMMON_MEMORY, *RARE_MEMORY)
-# With the share of programs that use MPI. The basic ones never change, so baselines stay valid.
-DRAWINGS = {"basic": (Drawing, 0.25), "all": (FullDrawing, 0.35)}
-STEPS = tuple(DRAWINGS)
+MPI_SHARE = 0.35
 ID = re.compile(
-    r"fuzz\[(steps=(?P<steps>all),)?(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
+    r"fuzz\[(without=(?P<without>[a-z+]+),)?(draw=(?P<draw>\d{1,3}),)?"
     r"seed=(?P<seed>-?\d{1,99}),n=(?P<n>\d{1,9})\]"
 )
 Predicate = Callable[[Listing], bool]
@@ -35,23 +33,19 @@ def variants(count: int, seed: int, exclude: Sequence[str] = ()) -> list[Variant
     ]
 
 
-def program(
-    seed: int, n: int, exclude: Sequence[str] = (), draw: int = 0, steps: str = "basic"
-) -> Listing:
-    return next(islice(_candidates(seed, n, exclude, steps), draw, None))
+def program(seed: int, n: int, exclude: Sequence[str] = (), draw: int = 0) -> Listing:
+    return next(islice(_candidates(seed, n, exclude), draw, None))
 
 
-def drawn(
-    seed: int, n: int, exclude: Sequence[str], runnable: Predicate, steps: str = "basic"
-) -> Variant:
+def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Variant:
     """The first draw that the machine can run, or else the last, which is skipped with the reason.
 
     Its id holds all that it takes to draw the program again on any machine.
     """
-    for draw, listing in enumerate(_candidates(seed, n, exclude, steps)):
+    for draw, listing in enumerate(_candidates(seed, n, exclude)):
         if runnable(listing) or draw == TRIES - 1:
             break
-    return _variant(_axes(seed, n, exclude, draw, steps), lambda: listing)
+    return _variant(_axes(seed, n, exclude, draw), lambda: listing)
 
 
 def named(name: str) -> Variant | None:
@@ -59,20 +53,20 @@ def named(name: str) -> Variant | None:
         return None
     seed, n, draw = (int(found[axis] or 0) for axis in ("seed", "n", "draw"))
     exclude = (found["without"] or "").split("+")
-    place = seed, n, exclude, draw, found["steps"] or "basic"
+    place = seed, n, exclude, draw
     variant = _variant(_axes(*place), partial(program, *place))
     possible = draw < TRIES and not set(KINDS) <= set(exclude)
     return variant if possible and variant.id == name else None
 
 
 def plain_id(text: str) -> str:
-    """Of the place in the draw: without what depends on the machine and on the flags."""
-    return re.sub(r"(steps|without|draw)=[^,]*,", "", text)
+    """The id without the parts that depend on the machine and on --exclude."""
+    return re.sub(r"(without|draw)=[^,]*,", "", text)
 
 
-def _axes(seed: int, n: int, exclude: Sequence[str], draw: int, steps: str) -> dict[str, object]:
+def _axes(seed: int, n: int, exclude: Sequence[str], draw: int) -> dict[str, object]:
     without = "+".join(kind for kind in KINDS if kind in exclude)
-    axes = {"steps": steps != "basic" and steps, "without": without, "draw": draw}
+    axes = {"without": without, "draw": draw}
     return {**{name: value for name, value in axes.items() if value}, "seed": seed, "n": n}
 
 
@@ -81,7 +75,7 @@ def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant
         """A random program."""
         replay(listing(), p)
 
-    # Of the least depth, so that it runs in every suite.
+    # In the smoke suite, so that every suite runs it.
     return Variant(fuzz, "fuzz", axes, "fuzz", "smoke", drawn=listing)
 
 
@@ -96,16 +90,16 @@ def _races_with_a_free(analysis: Analysis) -> bool:
     return analysis.can_fault or any(first.pooled and first.unmaps for first in firsts)
 
 
-def _candidates(seed: int, n: int, exclude: Sequence[str], steps: str) -> Iterator[Listing]:
-    """The traits are settled first, or redrawing would favour short, plain programs."""
+def _candidates(seed: int, n: int, exclude: Sequence[str]) -> Iterator[Listing]:
+    """Whether it is racy and uses MPI is drawn first, or short programs would win."""
     dice = Dice(f"{seed}/{n}")
-    ordered, (drawing, mpi_share) = dice.chance(0.5), DRAWINGS[steps]
+    ordered = dice.chance(0.5)
     care = 0.7 if ordered else 0.4
     while True:
         api, accesses = dice.pick(APIS), dice.pick((2, 2, 3, 3, 4, 4, 5))
-        mpi, rare = dice.chance(mpi_share), dice.chance(0.25)
+        mpi, rare = dice.chance(MPI_SHARE), dice.chance(0.25)
         for _ in range(TRIES):
-            listing = valid(partial(drawing, dice, exclude, mpi, rare), accesses, care)
+            listing = valid(partial(Drawing, dice, exclude, mpi, rare), accesses, care)
             length = sum(not step.in_graph for step in listing.steps)
             if length > MAX_STEPS or listing.uses_mpi != mpi:
                 continue
@@ -116,7 +110,7 @@ def _candidates(seed: int, n: int, exclude: Sequence[str], steps: str) -> Iterat
 
 
 def valid(drawing: Callable[[], Drawing], accesses: int, care: float) -> Listing:
-    """The first that the builder accepts."""
+    """The first program that the builder accepts."""
     while True:
         with suppress(CaseError):
             return drawing().program(accesses, care)
@@ -129,6 +123,6 @@ def _rests_on_an_order(listing: Listing, api: str) -> bool:
 
 
 def _racy(listing: Listing, api: str) -> bool:
-    """With a race that a check can see: not one whose bytes are all written again later."""
+    """Whether it has a race that a check can see, and that no later write hides."""
     analysis = analyse(listing, api)
     return any(observers(analysis, race, ranks=2) for race in analysis.races)

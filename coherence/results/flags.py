@@ -17,7 +17,7 @@ def selection_flags(flags: Flags) -> dict[str, list[str]]:
     fuzz = _each("--fuzz", [flags.fuzz]) + _each("--seed", [flags.seed])
     return {
         "cases": _each("--cases", flags.cases),
-        "fuzz": [*fuzz, "--fuzz-steps", flags.fuzz_steps] if flags.fuzz else [],
+        "fuzz": fuzz if flags.fuzz else [],
         "families": _each("--family", flags.families),
         "keep": _each("-k", flags.keep),
         "exclude": _each("--exclude", flags.exclude),

@@ -84,6 +84,5 @@ class Settings:
             device_mpi=self.device_mpi,
             fuzz=None,
             seed=0,
-            fuzz_steps="basic",
             entries=entries,
         )

@@ -36,7 +36,7 @@ def built_in():
 
 @pytest.fixture(scope="module")
 def written():
-    randoms = (fuzz.named(f"fuzz[steps=all,seed=1,n={n}]") for n in range(10))
+    randoms = (fuzz.named(f"fuzz[seed=1,n={n}]") for n in range(10))
     return [(variant, plain(variant)) for variant in (*ALL, *randoms)]
 
 

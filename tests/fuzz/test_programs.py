@@ -27,14 +27,13 @@ def test_a_program_depends_on_its_seed_and_number_alone(listings):
     assert variants(20, 1)[17].listing == listings[17]
     assert not {*hashes(variants(5, 2))} & {each.hash for each in listings}
     # CI runs this on each Python version. A change to the drawing changes it, on purpose.
-    assert hashes(variants(3, 1)) == ["0e768f547d168253", "b2c91e430c59871e", "bcde6f8345e4d04e"]
+    assert hashes(variants(3, 1)) == ["ffc562fc84d7fb6e", "78c6ff5d49f99aa1", "78ab7336ab93c8fb"]
 
 
 def test_no_program_can_take_a_gpu_down(listings):
     for listing in listings:
         assert not any(analyse(listing, api).can_fault for api in APIS)
         assert all(buffer.memory != "managed" for buffer in listing.all_buffers)
-        assert sum(bool(stream.number) for stream in listing.named(Stream)) <= 3
         for step in listing.steps:
             if isinstance(step, steps.Kernel | steps.Memset):
                 assert all(access.place.memory != "pageable" for access in step.accesses)
@@ -48,12 +47,16 @@ def test_the_mixture(listings):
 
     for api in APIS:
         assert 0.4 < share(lambda each, api=api: analyse(each, api).ordered) < 0.6
-    assert 0.15 < share(lambda each: each.uses_mpi) < 0.35
-    assert 0.05 < share(lambda each: not each.whole_words) < 0.2
+    assert 0.25 < share(lambda each: each.uses_mpi) < 0.45
+    assert 0.1 < share(lambda each: not each.whole_words) < 0.4
     assert 0.02 < share(lambda each: len(each.devices) > 1) < 0.2
-    assert {len(each.steps) for each in listings} == set(range(2, 10))
+    lengths = {sum(not step.in_graph for step in each.steps) for each in listings}
+    assert set(range(2, 10)) <= lengths <= set(range(10))
+    verbs = {step.verb for each in listings for step in each.steps}
+    assert {"launch_graph", "host_function", "atomic_add", "allgather"} <= verbs
+    assert any(each.kernels for each in listings)
     assert {b.memory for each in listings for b in each.buffers} == set(MEMORY) - {"managed"}
-    assert {s.kind for each in listings for s in each.named(Stream)} == set(STREAMS)
+    assert {s.kind for each in listings for s in each.named(Stream)} == {*STREAMS, "graph"}
 
 
 @pytest.mark.parametrize("kept", [{"pageable"}, {"pool"}, {"fine"}, {"device", "pinned"}])

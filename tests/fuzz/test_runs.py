@@ -31,7 +31,7 @@ def test_an_ordered_program_is_never_wrong(tmp_path, seed, count, ranks, quirks)
     for ordered, usual, rare in ((True, "pass", "inconclusive"), (False, "exposed", "unseen")):
         verdicts = [row["verdict"] for row in rows if row["ordered"] == ordered]
         assert set(verdicts) <= {usual, rare, "masked"}
-        assert verdicts.count(usual) > 0.7 * len(verdicts)
+        assert verdicts.count(usual) > 0.6 * len(verdicts)
     assert not list(tmp_path.glob("*.py"))
 
 

@@ -4,8 +4,8 @@ from functools import cache, partial
 
 from coherence import Program
 from coherence.fuzz.choosing import valid
-from coherence.fuzz.drawing import Dice, Drawing
-from coherence.fuzz.drawing_mpi import FullDrawing
+from coherence.fuzz.draft import Dice
+from coherence.fuzz.drawing import Drawing
 
 
 def built(body, *args, **params):
@@ -18,16 +18,16 @@ def built(body, *args, **params):
 def drawn(count):
     """Not sifted as `--fuzz` sifts them, so some race with a free."""
     return [
-        Drawing(Dice(f"test {n}"), (), mpi=n % 4 == 0, rare=n % 3 == 0).program(2 + n % 5, 0.7)
+        valid(partial(Drawing, Dice(f"test {n}"), (), n % 4 == 0, n % 3 == 0), 2 + n % 5, 0.7)
         for n in range(count)
     ]
 
 
 @cache
 def with_all_steps(count):
-    """As `--fuzz-steps all` draws them, and not sifted either."""
+    """Shorter programs, more of them with MPI."""
     return [
-        valid(partial(FullDrawing, Dice(f"all {n}"), (), n % 5 < 2, n % 4 == 0), 2 + n % 3, 0.7)
+        valid(partial(Drawing, Dice(f"all {n}"), (), n % 5 < 2, n % 4 == 0), 2 + n % 3, 0.7)
         for n in range(count)
     ]
 

@@ -2,12 +2,14 @@
 
 import gc
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from oracle.samples import drawn, with_libraries
 
-from coherence.fuzz.drawing import Dice, Drawing
+from coherence.fuzz.choosing import valid
+from coherence.fuzz.draft import Dice
+from coherence.fuzz.drawing import Drawing
 from coherence.oracle import APIS, analyse
 from coherence.oracle.agents import Use
 from coherence.oracle.analysis import fork_or_join
@@ -65,12 +67,14 @@ def races(api, *effects):
 
 @cache
 def samples():
-    """The long ones rewrite the same bytes often. Locks are no business of the engine's."""
+    """The long ones rewrite the same bytes often. The engine knows no locks and no flags."""
     long = (
-        Drawing(Dice(f"long {n}"), (), n % 2 == 0, n % 3 == 0).program(10, 1) for n in range(200)
+        valid(partial(Drawing, Dice(f"long {n}"), (), n % 2 == 0, n % 3 == 0), 10, 1)
+        for n in range(200)
     )
     unlocked = (each for each in with_libraries(120) if not each.calling("lock"))
-    return [*drawn(1200)[:700], *long, *unlocked]
+    every = *drawn(1200)[:700], *long, *unlocked
+    return [each for each in every if not each.kernels]
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -80,6 +80,12 @@ def test_a_lock_does_not_say_whose_setting_is_left():
     assert not any(disagreements([built(sharing, "a:s", "a:s", then="m")], "hip"))
 
 
+def copy_then_overwrite(p):
+    """Few random programs rest on the rule `copy-source` alone."""
+    p.memcpy(p.alloc("device", 64), source := p.alloc("pageable", 64))
+    p.host_write(source)
+
+
 @pytest.mark.parametrize(
     ("api", "rule"),
     [
@@ -96,7 +102,9 @@ def test_the_comparison_notices_one_rule_too_many_or_too_few(api, rule):
     if rules.pop(rule, None) is None:
         rules[rule] = contract(api, disputed=True).rules[rule]
 
-    assert any(disagreements(drawn(1200), api, Contract(rules.values())))
+    assert any(
+        disagreements([built(copy_then_overwrite), *drawn(1200)], api, Contract(rules.values()))
+    )
 
 
 @pytest.mark.parametrize("api", APIS)

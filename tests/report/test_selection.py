@@ -78,7 +78,7 @@ def test_a_pattern_stays_text(tmp_path):
 
 def test_random_programs_are_named_with_their_seed(tmp_path):
     simulate(tmp_path / "a.jsonl", "--fuzz 1 --seed=-3 --trials 1")
-    assert "kit's tests: --fuzz 1 --seed=-3 --fuzz-steps basic." in not_tested(tmp_path / "a.jsonl")
+    assert "kit's tests: --fuzz 1 --seed=-3." in not_tested(tmp_path / "a.jsonl")
 
 
 @pytest.mark.parametrize(("more", "changes"), [("", 0), ("--trials 2", 1)])

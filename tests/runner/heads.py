@@ -13,7 +13,7 @@ ranks = Ranks(start_mpi())
 context = RankContext(gpu.load("sim"), ranks)
 judge, heads = Judge(context, Capabilities(context), WARM_UP_ALONE), 0
 with ranks.abort_on_error():
-    for listing in (program(1, n, steps="all") for n in range(120)):
+    for listing in (program(1, n) for n in range(120)):
         analysis = analyse(listing, "hip")
         if not analysis.ordered or judge.obstacle(analysis):
             continue

@@ -11,8 +11,6 @@ from coherence.program import Listing, Variant
 from coherence.program.loading import Selection, call_table, catalogue
 from coherence.program.memory import MEMORY
 
-FUZZ_STEPS = fuzz.STEPS
-
 
 def built_in(ids: Iterable[str] = ()) -> list[Variant]:
     """With the random programs that are among `ids`."""
@@ -67,11 +65,11 @@ def places(selection: Selection, count: int, seed: int) -> list[Variant]:
 
 @fewer_collections()
 def drawn(
-    selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool], steps: str
+    selection: Selection, chosen: Iterable[Variant], runnable: Callable[[Listing], bool]
 ) -> list[Variant]:
     """The programs for those places."""
     axes = (place.values for place in chosen)
-    return [fuzz.drawn(at["seed"], at["n"], selection.exclude, runnable, steps) for at in axes]
+    return [fuzz.drawn(at["seed"], at["n"], selection.exclude, runnable) for at in axes]
 
 
 def _kinds(listing: Listing) -> set[str]:

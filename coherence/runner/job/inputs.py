@@ -41,7 +41,6 @@ class Options:
     device_mpi: str
     fuzz: int | None
     seed: int
-    fuzz_steps: str
     known: Path | None = None
     entries: list[Entry] | None = None  # a plan that the caller made, in place of the selection
 
@@ -56,7 +55,6 @@ class Options:
             cases=_text(path.name for path in self.cases),
             fuzz=self.fuzz,
             seed=self.seed,
-            fuzz_steps=self.fuzz_steps,
             dangerous=self.selection.dangerous,
             device_mpi=self.device_mpi,
             trials=self.trials,

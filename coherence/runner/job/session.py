@@ -189,7 +189,7 @@ class Session:
         if options.fuzz is not None:  # drawn on every rank: asking what can run is collective
             places = choice.places(options.selection, options.fuzz, options.seed)
             shown = tracked(self.console, "Drawing", places) if needs.ranks.leader else places
-            variants = choice.drawn(options.selection, shown, runnable, options.fuzz_steps)
+            variants = choice.drawn(options.selection, shown, runnable)
         patterns, track = options.selection.keep, partial(tracked, self.console, "Planning")
         return needs.ranks.from_leader(
             lambda: (

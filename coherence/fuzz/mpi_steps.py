@@ -1,35 +1,11 @@
-"""The steps between ranks that `--fuzz-steps all` adds to the basic ones."""
+"""Draws the steps between ranks. Each method returns False if it cannot use the two ranges."""
 
-from collections.abc import Sequence
-
-from coherence.fuzz.drawing import Dice, Kinds
-from coherence.fuzz.drawing_gpu import GpuDrawing
+from coherence.fuzz.draft import Draft
 from coherence.program import Request, Span
 from coherence.program.builder.mpi import NEIGHBOURS
 
 
-class FullDrawing(GpuDrawing):
-    """A program with RCCL has one such call, and no MPI: the two can wait for each other."""
-
-    def __init__(self, dice: Dice, exclude: Sequence[str], mpi: bool, rare: bool) -> None:
-        super().__init__(dice, exclude, mpi, rare)
-        self.rccl = mpi and dice.chance(0.25)
-        self.mpi = mpi and not self.rccl
-        self.persistent: list[Request] = []
-
-    def _kinds(self) -> Kinds:
-        kinds = super()._kinds() | {self._rccl: 20 if self.rccl else 0}
-        if not self.mpi:
-            return kinds
-        return kinds | {
-            self._message: 10,
-            self._halo: 3,
-            self._persistent: 4,
-            self._restart: 40 if set(self.persistent) - set(self.requests) else 0,
-            self._collective: 10,
-            self._sum: 7 if self.words else 0,
-        }
-
+class MpiSteps(Draft):
     def _shaped(self, *spans: Span) -> list[Span]:
         return self._strided(*spans) if self.dice.chance(0.25) else list(spans)
 
@@ -95,18 +71,6 @@ class FullDrawing(GpuDrawing):
             self.p.sendrecv(send, recv, self._stream(0), to=self.dice.pick(NEIGHBOURS))
         self.rccl = False
         return True
-
-    def _beside_kernel(self, span: Span, reads: bool) -> None:
-        if self.mpi and self.dice.chance(0.5):
-            (self.p.send if reads else self.p.recv)(span)
-        else:
-            super()._beside_kernel(span, reads)
-
-    def _wait(self) -> None:
-        if self.mpi and self.dice.chance(0.1):
-            self.p.barrier()  # which orders nothing
-        else:
-            super()._wait()
 
     def _complete(self, request: Request) -> None:
         if self.requests[1:] and self.dice.chance(0.6):

@@ -14,7 +14,7 @@ FAILING = ("violation", *FAILURES)
 
 
 def checked(row: Result, fixed: Row | None) -> Result:
-    """`fixed` is the row that its `fix` names. A derived control has no advice to take back."""
+    """`fixed` is the test that its `fix` names. A derived control has no advice to take back."""
     is_control = row.twin_of and not row.advice
     if not isinstance(fixed, Result) or fixed.verdict not in FAILING or is_control:
         return row

@@ -8,7 +8,7 @@ from coherence.results.schema import Result
 
 
 def consensus(baseline: Column) -> Column:
-    """A row keeps a bad verdict only if every run that tested it has one."""
+    """A test keeps a bad verdict only if every run that tested it has one."""
     if len(baseline.files) == 1:
         return baseline
     tested: dict[Key, list[Row]] = {}

@@ -1,4 +1,4 @@
-"""How the launches of a run ended, if not with its last row."""
+"""How the launches of a run ended, if not with its last test."""
 
 from collections.abc import Iterator
 
@@ -13,13 +13,13 @@ def faults(file: RunFile) -> list[Fault | Stalled]:
 
 
 def struck(file: RunFile, fault: Fault | Stalled) -> tuple[Row, str] | None:
-    """The row that was running, if it has a result, and the verdict that the fault stands for."""
+    """The test that was running, if it has a result, and the verdict that the fault stands for."""
     row = next((row for row in file.rows if row.id == fault.id), None)
     return (row, "hung" if isinstance(fault, Stalled) else "crashed") if row else None
 
 
 def outcomes(file: RunFile) -> Iterator[tuple[Row, str]]:
-    """All that happened to each row: also a second result, and a crash before a good retry."""
+    """All that happened to each test: also a second result, and a crash before a good retry."""
     for line in file.lines:
         if isinstance(line, Result | CallResult):
             yield line, outcome(line)
@@ -28,7 +28,7 @@ def outcomes(file: RunFile) -> Iterator[tuple[Row, str]]:
 
 
 def interruptions(file: RunFile) -> list[str]:
-    """The row in flight, or "", at each end with no recorded fault after which the run went on."""
+    """The test that was running, or "", at each end with no recorded fault after which the run went on."""
     found: list[str] = []
     in_flight = None
     for line in file.lines:

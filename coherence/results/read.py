@@ -42,7 +42,7 @@ class RunFile:
     calls: list[CallResult]
     end: End | None
     whole_bytes: int
-    doubled: int = 0  # rows that stand more than once; `results` and `calls` hold the worst
+    doubled: int = 0  # tests that stand more than once; `results` and `calls` hold the worst
     unsaved: Fault | None = None  # the last of `lines`, if as yet only the fault log has it
 
     @classmethod
@@ -69,17 +69,17 @@ class RunFile:
 
     @property
     def finished(self) -> bool:
-        """An end line does not vouch for a file from which rows were removed."""
+        """An end line does not vouch for a file from which results were removed."""
         return self.end is not None and len(self.results) + len(self.calls) >= self.run.planned
 
     @property
     def tested(self) -> bool:
-        """The call table runs on any GPU, so it cannot stand in for skipped variants."""
+        """The call table runs on any GPU, so it cannot stand in for skipped cases."""
         return any(outcome(row) != "skipped" for row in self.results or self.rows)
 
     @property
     def in_flight(self) -> str | None:
-        """The variant or call that was started last and has no result."""
+        """The test that was started last and has no result."""
         last = next((line.id for line in reversed(self.lines) if isinstance(line, Start)), None)
         return None if any(row.id == last for row in self.rows) else last
 

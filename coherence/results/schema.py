@@ -108,20 +108,20 @@ class Run(Line, tag="run", kw_only=True):
 
 
 class Start(Line, tag="start"):
-    """Written before each attempt at a variant or a call."""
+    """Written before each attempt at a test."""
 
     id: str
 
 
 class Reached(Line, tag="reached"):
-    """How far a second attempt has come, so that a crash can be laid at one step."""
+    """How far a second attempt has come, so that a crash can be traced to one step."""
 
     id: str
     step: str
 
 
 class Stalled(Line, tag="stalled"):
-    """The watchdog ended the job during this variant."""
+    """The watchdog ended the job during this test."""
 
     id: str
     seconds: float
@@ -130,7 +130,7 @@ class Stalled(Line, tag="stalled"):
 class Fault(Line, tag="fault", kw_only=True):
     """A GPU error, an exception or a fatal signal ended the job."""
 
-    id: str = ""  # the row in flight; empty at start-up and between rows
+    id: str = ""  # the test that was running; empty at start-up and between tests
     rank: Count  # the lowest that it struck
     ranks: Count = 1
     host: str = ""  # unknown after a signal
@@ -144,7 +144,7 @@ class Interrupted(Line, tag="interrupted"):
 
 
 class Resumed(Line, tag="resumed"):
-    """The rows that follow ran with other flags."""
+    """The tests that follow ran with other flags."""
 
     flags: Flags
 
@@ -208,14 +208,14 @@ class Result(Line, tag="result", kw_only=True):
     family: str = ""
     doc: str = ""
     source: str = ""  # the public report that the case comes from
-    params: dict[str, str] = {}  # the variant's axes; "size" is in bytes
+    params: dict[str, str] = {}  # the test's parameters; "size" is in bytes
     steps: list[str] = []
     step_facts: list[StepFacts] = []  # the same steps; kits before 0.2 stored none
     setup: list[str] = []  # the buffers and streams that the steps name
     conflicts: list[ConflictResult] = []
-    twin_of: str | None = None  # set on derived twins alone
-    controls: list[str] = []  # ids; a control may be a variant as written
-    fix: str | None = None  # the id of the ordered twin
+    twin_of: str | None = None  # the test that this control or fix was derived from
+    controls: list[str] = []  # ids; a control may also be a test as written
+    fix: str | None = None  # the id of the same test with its fix
     advice: str = ""  # the fix in words
     edits: list[Edit] = []  # the same fix
     fix_failed: bool = False  # readers set it: the test that `fix` names did not pass
@@ -224,7 +224,7 @@ class Result(Line, tag="result", kw_only=True):
     disputed: bool = False  # the vendor's docs can be read either way
     every_version: bool = False  # the caller's own mistake: no runtime can mend it
     withdrawn: bool = False  # skipped by the kit's own choice, as it could end the job
-    bound: float | None = None  # unseen: the 95% bound on the natural rate
+    bound: float | None = None  # unseen: the 95% bound on the rate in ordinary trials
     evidence: Evidence | None = None
     made: list[int] = []  # ranks whose data was wrong
     saw: list[int] = []  # ranks that saw wrong data
@@ -234,7 +234,7 @@ class Result(Line, tag="result", kw_only=True):
 
 
 class CallResult(Line, tag="call", kw_only=True):
-    """A row of the call table: did the call return while a gate in front of it was closed?"""
+    """A test of the call table: did the call return while the GPU was still held back?"""
 
     id: str
     hash: str

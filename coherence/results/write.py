@@ -62,7 +62,7 @@ class Journal:
             ) from None
 
     def erase_advice(self, fixes: Collection[str]) -> None:
-        """In the rows whose `fix` is one of these. Spaces replace it, so no other byte moves."""
+        """In the results whose `fix` is one of these. Spaces replace it, so no other byte moves."""
         if not fixes:
             return
         # Readers check the advice themselves, so a file that cannot be changed is no error.

@@ -1,4 +1,4 @@
-"""After a gated trial: does it count, must the gate be longer, and is the question settled?"""
+"""After a delayed trial: does it count, must the gate be longer, and is the question settled?"""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Natural and gated trials of one program, until what they show is settled."""
+"""Ordinary and delayed trials of one program, until what they show is settled."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -27,10 +27,10 @@ Pair = tuple[int, int]
 class Budget:
     gated: int  # trials for each conflict
     natural: int
-    unseen: int  # natural trials where a race has not shown, for a tighter bound
-    seconds: float  # for the natural trials of one program
+    unseen: int  # ordinary trials where a race has not shown, for a tighter bound
+    seconds: float  # for the ordinary trials of one program
     gates: bool = True
-    least: int = 0  # natural trials that no other limit cuts short
+    least: int = 0  # ordinary trials that no other limit cuts short
 
     @classmethod
     def of(cls, suite: str, trials: int | None = None, gates: bool = True) -> "Budget":
@@ -44,7 +44,7 @@ class Budget:
         return cls(*suites[suite], gates)
 
     def gated_among(self, conflicts: int) -> int:
-        """A program with many has many gated trials anyway. The user's own number stands."""
+        """A program with many has many delayed trials anyway. The user's own number stands."""
         return ceil(self.gated / 2) if conflicts > FEW and self.seconds < inf else self.gated
 
     def shared_by(self, ranks: int) -> "Budget":
@@ -67,7 +67,7 @@ class Budget:
 @dataclass
 class Measurement:
     natural: Tally = field(default_factory=Tally)
-    rounds: int = 0  # natural trials that the team ran together
+    rounds: int = 0  # ordinary trials that the team ran together
     wrong_rounds: int = 0  # at least so many of them were wrong on some rank
     gated: dict[Pair, GatedCounts] = field(default_factory=dict)
     stops: dict[Pair, int] = field(default_factory=dict)  # where each gate's trials ended
@@ -104,7 +104,7 @@ class Trials:
         ordered: bool,
         calls: Sequence[Call] | None = None,
     ) -> None:
-        """`calls` stand in for the steps in natural trials."""
+        """`calls` stand in for the steps in ordinary trials."""
         self.bound, self.team, self.targets, self.budget = bound, bound.team, targets, budget
         self.ordered, self.seen, self.calls = ordered, Measurement(), calls or bound.calls
         self.failed = False

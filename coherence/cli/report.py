@@ -17,18 +17,20 @@ import gc
 import sys
 from pathlib import Path
 
+from rich.console import Console
+
 from coherence.cli import KNOWN_HELP
 from coherence.errors import Exit, InputError
-from coherence.report import output, words
+from coherence.report import output
 from coherence.report.decision.new_entries import check_writable, read_before_writing
 from coherence.report.decision.write_known import write_known
+from coherence.report.formats import terminal
 from coherence.report.formats.notice import BLANK
 from coherence.report.matrix import Matrix
+from coherence.report.summary import Summary
 from coherence.results.anonymize import Anonymizer
 from coherence.results.collect import collect, read_baselines, unsearched
 from coherence.results.columns import columns
-
-MOST_EPISODES = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         choices=output.FORMATS,
         help="notice is a short text for a site's users (default: chosen by the suffix of --out; "
-        "without --out, markdown on a terminal and html elsewhere)",
+        "without --out, a summary on a terminal and html elsewhere)",
     )
     add(
         "--out",
@@ -97,40 +99,42 @@ def main(args: argparse.Namespace) -> int:
         output.protect_known(args.out, args.write_known)
         chosen = args.format or output.format_for(args.out)
     else:
-        chosen = args.format or ("markdown" if sys.stdout.isatty() else "html")
+        chosen = args.format or ("" if args.write_known or sys.stdout.isatty() else "html")
     gc.disable()  # results hold no cycles, and searching millions of them doubles the time
     try:
         matrix = _matrix(args, show_baselines=chosen not in output.FOR_PROGRAMS)
-        text = output.FORMATS[chosen](matrix)
+        text = output.FORMATS[chosen](matrix) if chosen else ""
     finally:
         gc.enable()
 
-    told = [f"Missing: {gap.name}: {gap.why}" for gap in matrix.gaps]
-    told += unsearched(args.paths)
-    if matrix.baselines and all(map(matrix.is_baseline, matrix.candidates)):
-        told.append(words.OWN_BASELINE)
-    known = [use.sentence for use in matrix.known_faults]
     if args.out:
         output.save(args.out, text)
-        told += [*matrix.caveats, *matrix.faults, *known]
-        told += [odd.sentence for odd in matrix.odd_hosts if odd.broken]
-        told += words.indented([one.sentence for one in matrix.episodes], MOST_EPISODES)
-        told += [matrix.headline, f"Wrote {args.out}"]
-    elif args.write_known and not args.format:
-        told += known  # the entries are what was asked for
     else:
-        told += known
         sys.stdout.buffer.write(output.encode(text))
         sys.stdout.flush()
+    console = Console(stderr=True)
+    _tell(Summary(matrix), args, console, on_screen=bool(args.out or not chosen))
     if chosen == "notice":
-        told.append(f"Before you send the notice, replace each place that says {BLANK}.")
+        terminal.say(console, f"Before you send the notice, replace each place that says {BLANK}.")
     if args.write_known:
-        told.append(write_known(matrix, args.write_known))
-    if args.status:
-        told += matrix.decisions
-    for line in told:
-        print(words.plain(line), file=sys.stderr)
+        terminal.say(console, write_known(matrix, args.write_known))
     return matrix.status if args.status else Exit.OK
+
+
+def _tell(summary: Summary, args: argparse.Namespace, console: Console, on_screen: bool) -> None:
+    """Beside a report on standard output, only what its reader must not miss."""
+    told = unsearched(args.paths)
+    if on_screen:
+        terminal.screen(summary, console)
+    else:
+        terminal.entries(console, summary.oversights)
+        told += [use.sentence for use in summary.matrix.known_faults]
+        told += [one.text for one in summary.decisions if args.status]
+    told += summary.own_decisions if args.status else []
+    if on_screen:
+        told.append(f"Wrote {args.out}" if args.out else "For the details, add --out report.html.")
+    for line in told:
+        terminal.say(console, line)
 
 
 def _matrix(args: argparse.Namespace, show_baselines: bool) -> Matrix:

@@ -25,11 +25,10 @@ from rich.console import Console
 from coherence.cli import KNOWN_HELP, options
 from coherence.errors import Exit, InputError
 from coherence.program.cases import MAX_VARIANTS
-from coherence.report import words
-from coherence.report.decision import acceptance
 from coherence.report.formats import terminal
 from coherence.report.matrix import Matrix
 from coherence.report.page import html
+from coherence.report.summary import Summary
 from coherence.results.baselines import Baselines
 from coherence.results.columns import Column
 from coherence.results.read import read
@@ -152,10 +151,9 @@ def conclude(session: Session) -> Exit:
     choice = Baselines(baselines).choice(Column.of(file, known=known)) if baselines else None
     baseline = choice.baseline if choice else None
     console.print()
-    if choice and choice.refused:
-        say(console, words.plain(acceptance.passed_over(choice)))
-    terminal.summary(file, console, baseline, known)
-    page = _write_page(session.path, html.page(Matrix([file], baseline=baselines, known=known)))
+    matrix = Matrix([file], baseline=baselines, known=known)
+    terminal.screen(Summary(matrix), console)
+    page = _write_page(session.path, html.page(matrix))
     say(console, f"\nResults: {session.path}\n{page}")
     return exit_code(file, baseline, known)
 

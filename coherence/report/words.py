@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
-from coherence.results.compare import stack_differences
+from coherence.results.facets import Facets, differences
 from coherence.results.read import RunFile
 from coherence.results.rows import OUTCOMES, Row, outcome
 from coherence.results.schema import CallResult, Fault, Result, Run, Stalled, Tally
@@ -33,17 +33,8 @@ MEANINGS = {
     "pass": "Correct code gave right data, in a test that was shown able to fail.",
     "skipped": "This machine cannot run it.",
 }
-# How a sentence says an outcome whose name is not plain by itself.
-PHRASES = {
-    "violation": "broken",
-    "exposed": "wrong data",
-    "masked": "hidden by a wait",
-    "unseen": "no wrong data seen",
-    "pass": "right data",
-    "inconclusive": "right but unproven",
-}
-_NOT_PLAIN = ("exposed", "masked", "unseen", "inconclusive")
-CROSS_CHECKS = "the same steps with a synchronization added or taken out"
+DERIVED = "the same test with a synchronization taken out, or added"
+TOTALS = f"After a “+” stand the controls and fixes: {DERIVED}. Controls are meant to fail."
 OWN_BASELINE = "Warning: these results are their own baseline, so nothing can have changed."
 CALLS = "call table"
 DISPUTED = "the vendor's docs can be read either way on whether this is safe, so treat it as unsafe"
@@ -70,21 +61,13 @@ def some(names: Iterable[str], most: int = 4, separator: str = ", ") -> str:
     return separator.join(every[:most]) + more
 
 
-def indented(lines: Sequence[str], most: int | None = None) -> list[str]:
-    shown = [f"  {line}" for line in lines[:most]]
-    if more := len(lines) - len(shown):
-        shown.append(f"  and {more:,} more, in the report")
-    return shown
+def sentence(text: str) -> str:
+    return text.rstrip(".") + "."
 
 
 def on_hosts(hosts: Iterable[str]) -> str:
     names = some(hosts)
     return names and f" on {names}"
-
-
-def glossed(name: str) -> str:
-    """An outcome, with a few words on it if its name is the kit's own."""
-    return f"{name} ({PHRASES[name]})" if name in _NOT_PLAIN else name
 
 
 def number(text: str) -> int | None:
@@ -105,8 +88,17 @@ def totals(rows: Iterable[Row]) -> dict[str, int]:
     return {name: found[name] for name in OUTCOMES if name in found}
 
 
+def total(written: int, derived: int) -> str:
+    return f"{written:,}" + (f" + {derived:,}" if derived else "")
+
+
+def is_written(row: Row) -> bool:
+    """Whether a case has it, and the kit has not derived it as a control or a fix."""
+    return isinstance(row, CallResult) or not row.twin_of
+
+
 def subject(row: Row) -> str:
-    """What the rows of one case or call have in common."""
+    """What the tests of one case or call have in common."""
     return row.call if isinstance(row, CallResult) else row.case
 
 
@@ -181,7 +173,7 @@ def notes(rows: Iterable[Row]) -> list[str]:
 
 
 def example(row: Row) -> str:
-    """What the row does and what came of it, and only then its id."""
+    """What the test does and what came of it, and only then its id."""
     said = ": ".join(filter(None, [pattern([row]), cause(row)]))
     return f"{said} [{row.id}]" if said else row.id
 
@@ -207,7 +199,7 @@ def bare_pattern(row: Row) -> str:
 
 
 def cause(row: Row) -> str:
-    """Why the row has its outcome, in a line."""
+    """Why the test has its outcome, in a line."""
     if isinstance(row, Result):
         return row.reason or (row.evidence.text if row.evidence else "")
     if row.broken and not row.reason:
@@ -268,14 +260,14 @@ def doubts(column: Column) -> list[str]:
     found = []
     for file in column.files:
         if ends := endings.interruptions(file):
-            places = "; ".join(f"in {name}" if name else "between rows" for name in ends)
+            places = "; ".join(f"in {name}" if name else "between tests" for name in ends)
             found.append(
                 f"Interrupted {count(len(ends), 'time')} with no recorded fault, and resumed: "
                 f"{places}. See the job's log: a time limit does that, and so does MPI_Abort."
             )
         if file.doubled:
             found.append(
-                f"Warning: {file.path.name} has {count(file.doubled, 'row')} more than once, as "
+                f"Warning: {file.path.name} has {count(file.doubled, 'test')} more than once, as "
                 "when two jobs resume it at the same time. The worse verdict counts."
             )
     return found
@@ -290,7 +282,7 @@ def _fault(fault: Fault | Stalled) -> str:
         return f"The job hung in {fault.id}: no answer for {fault.seconds:g} s."
     host = f" on {fault.host}" if fault.host else ""
     others = f" and {fault.ranks - 1:,} more" if fault.ranks > 1 else ""
-    place = f"in {fault.id}" if fault.id else "outside any row"
+    place = f"in {fault.id}" if fault.id else "outside any test"
     return f"Rank {fault.rank}{host}{others} crashed {place}: {fault.text.rstrip('.')}."
 
 
@@ -320,9 +312,19 @@ def provenance(file: RunFile) -> str:
     return " · ".join(filter(None, facts))
 
 
-def run_differences(old: Column, new: Column) -> list[str]:
+def run_differences(old: Column, new: Column, *, unnamed: bool = False) -> list[str]:
+    """With `unnamed`, only those that the columns' names do not show."""
+
+    def facets(column: Column) -> Facets:
+        return {facet: value for facet, value in column.facets.items() if facet not in named}
+
+    named = {
+        facet
+        for facet in {*old.facets, *new.facets}
+        if unnamed and all(facet.says(c.facets.get(facet)) in c.name for c in (old, new))
+    }
     before, after = _run_facts(old), _run_facts(new)
-    return stack_differences(old.run, new.run) + [
+    return differences(facets(old), facets(new)) + [
         f"{what} {before[what]} -> {after[what]}" for what in before if before[what] != after[what]
     ]
 

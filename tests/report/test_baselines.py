@@ -5,9 +5,11 @@ from datetime import date
 
 import pytest
 from launch import ROOT
+from report.screens import screen
 from results.made_up import call, file, header, result, save
 
 from coherence.cli import main
+from coherence.report.changes.sections import unchanged
 from coherence.report.formats.notice import notice
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
@@ -127,9 +129,11 @@ def test_programs_get_names_that_tell_the_stacks_apart():
     matrix = judged([old], [new], show_baselines=False)
     assert json.loads(FORMATS["json"](matrix))["headline"].startswith("Accepted: CUDA 13.0, UCX")
     assert "Against CUDA 13.0, UCX 1.17.0" in FORMATS["junit"](matrix)
-    assert matrix.decisions[0].startswith("CUDA 13.0, UCX 1.18.1: Accepted on 116 of 173 tests (57")
-    assert "Skipped: 57 rows (48 listed by cause, and 9 cross-checks)" in matrix.caveats
-    assert "116 rows that could be compared (57 more skipped)" in Matrix([old, new]).unchanged
+    subject, *_, decision = screen(matrix).splitlines()
+    assert subject.startswith("CUDA 13.0, UCX 1.18.1, against CUDA 13.0, UCX 1.17.0")
+    assert decision.startswith("Accepted on 116 of 173") and "57 skipped" in decision
+    assert "Skipped, 57 tests" in screen(matrix)
+    assert "116 tests that could be compared (57 more skipped)" in unchanged(Matrix([old, new]))
 
 
 def test_history_follows_nodes_apart_only_if_they_ran_side_by_side():
@@ -153,8 +157,9 @@ def test_the_page_says_what_to_do_and_what_is_old():
         for version, verdict in (("6.2", "pass"), ("6.4", "violation"))
     )
     text = page(judged([old], [new]))
-    for said in ("Hold the upgrade", "Old: the baseline has it too", "1 row got worse", ">same<"):
+    for said in ("coherence export", "new since the baseline", "1 test changed for the", ">same<"):
         assert said in text
+    assert 'id="answers"' in text and 'id="new"' not in text
 
 
 def test_the_steps_of_a_job_stay_together_when_anonymized(run, tmp_path):

@@ -162,7 +162,7 @@ def test_a_report_needs_no_mpi_gpu_or_catalogue(run):
     )
     done = python("-c", script, env={"LC_ALL": "C", "PYTHONUTF8": "0"})
     assert (done.returncode, done.stderr) == (0, "")
-    assert "hidden by a wait up to 6.2, wrong data from 6.4" in done.stdout
+    assert "masked up to 6.2, exposed from 6.4" in done.stdout
 
 
 def test_diff_ends_with_its_decision(run, tmp_path):

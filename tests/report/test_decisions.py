@@ -155,7 +155,7 @@ def test_other_files_are_left_alone_and_what_could_hold_results_is_named(command
     ("line", "function"),
     [
         ("report new.jsonl --status", "report.collect"),
-        ("diff new.jsonl new.jsonl", "diff.compare"),
+        ("diff new.jsonl new.jsonl", "diff.Matrix"),
         ("list", "list.analyse"),
         ("explain", "explain.plan"),
         ("export kernel_then_product", "export.reproducer"),

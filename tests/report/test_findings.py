@@ -1,7 +1,9 @@
 import pytest
+from report.screens import screen
 from results.made_up import call, file, header, result, simulated
 
 from coherence.report import words
+from coherence.report.changes.sections import unchanged
 from coherence.report.matrix import Matrix
 from coherence.report.page.page_data import sweeps
 from coherence.results.columns import Column
@@ -44,8 +46,8 @@ def test_rows_that_changed_alike_are_named_by_the_axes_that_set_them_apart():
 
     assert sentences(run("1.15.0", 0), run("1.16.0", 2048), run("1.17.0", 0)) == [
         "send with size=64 B or 1 KiB: "
-        "hidden by a wait up to UCX 1.15.0, wrong data in UCX 1.16.0, "
-        "hidden by a wait from UCX 1.17.0"
+        "masked up to UCX 1.15.0, exposed in UCX 1.16.0, "
+        "masked from UCX 1.17.0"
     ]
 
 
@@ -60,8 +62,8 @@ def test_a_sweep_over_two_axes_is_told_along_the_one_that_matters():
         for flush in "01"
     ]
     assert sorted(sentences(*files)) == [
-        "by_flush: hidden by a wait with AMD_OPT_FLUSH=0; wrong data with AMD_OPT_FLUSH=1",
-        "by_version: hidden by a wait up to 6.2, wrong data from 6.4",
+        "by_flush: masked with AMD_OPT_FLUSH=0; exposed with AMD_OPT_FLUSH=1",
+        "by_version: masked up to 6.2, exposed from 6.4",
     ]
     assert {step.kind for found in Matrix(files).findings for step in found.steps} == {"worse"}
 
@@ -72,7 +74,7 @@ def test_a_column_that_lacks_a_row_does_not_hide_its_change():
         file(run=header("6.2"), finished=False),
         file(result("a", "exposed"), run=header("6.3")),
     ]
-    assert sentences(*files) == ["a: hidden by a wait up to 6.1, wrong data from 6.3"]
+    assert sentences(*files) == ["a: masked up to 6.1, exposed from 6.3"]
 
 
 def test_what_cannot_be_compared_is_not_called_unchanged():
@@ -84,13 +86,13 @@ def test_what_cannot_be_compared_is_not_called_unchanged():
     ):
         matrix = Matrix([old, other])
         assert matrix.findings == []
-        assert matrix.unchanged.startswith("Nothing was compared")
+        assert unchanged(matrix).startswith("Nothing was compared")
 
 
 def test_the_minority_of_hosts_is_named():
     shares = {"pass": Share(24, ["n1", "n2", "n3"]), "violation": Share(8, ["n4"])}
     (line,) = Matrix([file(result("a", "violation", shares=shares))]).dissenters
-    assert "n4: violation in 1 row" in line
+    assert "n4: violation in 1 test" in line
     assert "8 of 32 ranks" in line
     assert "n1" not in line
 
@@ -150,9 +152,7 @@ def test_a_baseline_on_the_same_stack_keeps_its_own_column(was, now, status):
 
 
 def test_a_column_in_which_nothing_passed_says_so():
-    assert (
-        "No test of correct code passed" in Matrix([file(result("a", "inconclusive"))]).caveats[0]
-    )
+    assert "No test of correct code passed" in screen(Matrix([file(result("a", "inconclusive"))]))
 
 
 def test_a_size_just_past_a_threshold_is_named_by_it():

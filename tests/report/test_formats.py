@@ -5,24 +5,22 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
+from report import screens
 from results.made_up import call, file, header, result, simulated
-from rich.console import Console
 
 from coherence.errors import Exit
-from coherence.report.formats.terminal import summary
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.report.page.html import render
 from coherence.results.collect import Gap
+from coherence.results.columns import Column
 from coherence.results.schema import Start
 
 ODD = '=1+1 <b>x</b> | *y* _z_ [a](b) `c` &amp; ]]> \\ ~~d~~ "e" [/bold]'
 
 
 def screen(made, baseline=None):
-    console = Console(file=io.StringIO(), width=100)
-    summary(made, console, baseline)
-    return console.file.getvalue()
+    return screens.screen(Matrix([made], baseline=baseline and Column.of(baseline)))
 
 
 WRITERS = {name: lambda made, write=write: write(Matrix([made])) for name, write in FORMATS.items()}
@@ -36,8 +34,9 @@ def test_every_format_marks_what_limits_a_run(name):
     for mark in ("simulated", "unfinished", "doomed"):
         assert mark in text.lower()
     assert "no delays" in text or "Nothing was delayed" in text
-    assert "either way" in text or '"disputed":true' in text
-    assert "every version" in text or '"every_version":true' in text
+    if name != "terminal":  # neither changes what to do
+        assert "either way" in text or '"disputed":true' in text
+        assert "every version" in text or '"every_version":true' in text
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -89,29 +88,11 @@ def test_the_call_table_stands_beside_the_promise():
     assert "| returns early | need not wait |" in FORMATS["markdown"](matrix)
 
 
-def test_the_closing_screen_is_one_screen_however_many_rows():
-    verdicts = ["violation", "crashed", "exposed", "masked", "unseen", "inconclusive", "skipped"]
-
-    def run(verdicts):
-        return file(
-            *(
-                result(f"case_{n}", verdicts[n % len(verdicts)], reason=f"{n}", waited_in=f"{n}")
-                for n in range(700)
-            )
-        )
-
-    text = screen(run(verdicts), baseline=run(verdicts[::-1]))
-    assert len(text.splitlines()) <= 40
-    for answer in ("BROKEN", "gives wrong data", "only looks safe", "Skipped", "for the worse"):
-        assert answer in text
-    assert len(screen(run(verdicts[2:])).splitlines()) <= 40
-
-
 @pytest.mark.parametrize(
     ("made", "said"),
     [
         (file(result("a", "skipped", reason="no second GPU")), "Nothing was tested"),
-        (file(result("a", "pass"), finished=False), "in the rows that finished"),
+        (file(result("a", "pass"), finished=False), "in the tests that finished"),
         (file(result("a", "inconclusive")), "no test of correct code passed"),
     ],
 )
@@ -121,5 +102,5 @@ def test_the_closing_screen_gives_no_false_comfort(made, said):
 
 def test_a_page_judges_a_run_against_a_baseline_of_the_same_stack():
     page = render([file(result("a", "exposed"))], baseline=file(result("a", "masked")))
-    assert "not accepted" in page
+    assert "Not accepted" in page
     assert "1 change for the worse" in page

@@ -7,9 +7,11 @@ from xml.etree import ElementTree
 
 import pytest
 from launch import ROOT, coherence
+from report.screens import headline
 from results.made_up import file, header, result, save
 
 from coherence.cli import main
+from coherence.report.failures import found_bugs
 from coherence.report.formats.junit import as_junit
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
@@ -217,14 +219,14 @@ def test_the_bad_host_among_single_node_runs_is_named(odd, bad):
     for name in ("html", "markdown", "json", "junit") if bad else ():
         assert bad[0] in FORMATS[name](matrix), name
     assert ("violation on nid9" in FORMATS["csv"](matrix)) == (matrix.status == 1)
-    assert all(host in matrix.headline for host in bad[:1])
+    assert all(host in headline(matrix) for host in bad[:1])
 
 
 def test_a_host_is_not_blamed_for_a_rare_race_or_for_its_stack():
     rare = result("a", "exposed", gated=Tally(), natural=Tally(1600, 1))
     assert not Matrix([made("unseen", host="n1"), made(rare, host="n2")]).odd_hosts
     matrix = Matrix([made("pass", host="n1"), made("violation", "6.4", host="n2")])
-    assert (matrix.bad_hosts, matrix.violations[0].hosts) == ([], ("n2",))
+    assert (matrix.bad_hosts, found_bugs(matrix)[0].hosts) == ([], ("n2",))
 
 
 @pytest.mark.parametrize("name", FORMATS)

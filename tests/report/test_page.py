@@ -163,21 +163,19 @@ def test_findings_violations_and_omissions_need_no_script(browser, saved):
     skipped = [result(case, "skipped", reason="no second GPU") for case in ("peer", "ipc")]
     page = browser.new_page(java_script_enabled=False)
     page.goto(saved(Matrix([*FILES, file(*skipped, run=header("5.10.0"))])))
-    assert page.locator("h2").all_inner_texts()[:3] == [
-        "Against the earlier version",
-        "What changed",
-        "Violations",
-    ]
+    sections = page.locator("section").evaluate_all("all => all.map(one => one.id)")
+    assert sections[:5] == ["violations", "new", "worse", "baseline", "findings"]
     assert "waits up to 5.3.3, returns early from 5.4.0" in page.inner_text("#findings")
     assert "Changed between ROCm 5.3.3 and ROCm 5.4.0" in page.inner_text("#findings")
     assert "Fix: Synchronize the device." in page.inner_text("#findings")
-    assert "wait in ROCm 5.10.0" in page.inner_text("#violations")
+    assert "1 test in ROCm 5.10.0" in page.inner_text("#violations")
     assert "Fix: Synchronize the device." in page.inner_text("#answers")
-    unrecorded, deeper, absent, *left_out = page.locator("#untested li").all_inner_texts()
+    untested = page.locator("#untested li").all_inner_texts()
+    _, unrecorded, deeper, absent, *left_out, skip = untested
     assert left_out == list(LEFT_OUT)
     assert "do not record" in unrecorded and "deeper than --suite default" in deeper
-    assert "rccl, running-kernels" in absent and "--suite full" in absent
-    expect(page.get_by_text("no second GPU (2) peer, ipc")).to_be_visible()
+    assert "rccl, running-kernels" in absent
+    assert "no second GPU (2, in ROCm 5.10.0)" in skip
     page.close()
 
 
@@ -406,10 +404,11 @@ def test_counts_agree_and_add_up(show, ucx):
         return sum(map(int, re.findall(r"(\d+) exposed", page.inner_text(where))))
 
     newest = page.locator("#totals tbody td:nth-last-child(2)").all_inner_texts()
-    *counts, all_rows = ([*map(int, text.split("+")), 0][:2] for text in newest)
-    assert (counts[0], total("#answers"), total("#families")) == ([20, 18], 20, 20)
-    assert [sum(column) for column in zip(*counts, strict=True)] == all_rows == [131, 42]
-    assert "in 20 tests" in page.inner_text("header") and "173 rows" in page.inner_text("header")
+    counts = [[*map(int, text.split("+")), 0][:2] for text in newest]
+    assert (counts[0], total("#families")) == ([20, 18], 20)
+    assert [sum(column) for column in zip(*counts, strict=True)] == [131, 42]
+    # Three more are exposed in the earlier columns alone.
+    assert "23 tests" in page.inner_text("header") and "173 tests" in page.inner_text("header")
     page.check("#checks")
     assert total("#families") == 20 + 18
 
@@ -543,7 +542,7 @@ def test_a_baseline_is_a_column_and_the_decision_leads(show):
     page = show(Matrix([run("1.16.0", "exposed")], baseline=baseline))
     assert page.inner_text("h1").startswith("Not accepted: CUDA 13.0, UCX 1.16.0.")
     assert "Against CUDA 13.0, UCX 1.15.0" in page.inner_text("#baseline")
-    assert "Fix: Wait." in page.inner_text("#baseline")
+    assert "Fix: Wait." in page.inner_text("header")
     assert page.locator("#families .column").all_inner_texts() == ["1.15.0 baseline", "1.16.0"]
 
     # The second is worse than the first, but neither is worse than the baseline.
@@ -564,7 +563,7 @@ def test_history_known_faults_and_the_bad_host_show(show):
     page = show(Matrix(nights, known=known, history=True))
     assert re.search(r"Broke in .*01-02.*Recovered in .*01-03", page.inner_text("#history"))
     assert ODD in page.inner_text("#known")
-    assert "only on n2 known fault, ticket 4711" in page.inner_text("#violations")
+    assert "on n2; known fault, ticket 4711" in page.inner_text("#violations")
     expect(cell(page, "a", 1)).to_contain_text("known")
     cell(page, "a", 1).click()
     assert "ticket 4711, until 2099-01-01" in page.inner_text("dialog")
@@ -578,7 +577,9 @@ def test_text_stays_text(show):
         return file(result(ODD, verdict, reason=ODD, **fields), skip, run=run)
 
     page = show(Matrix([odd("1", "pass"), odd("2", "violation")]), q=ODD)
-    page.locator("#untested").get_by_text(f"{ODD} (1) a, in {ODD} 1").click()
+    page.locator("#untested").locator("li", has_text=f"{ODD} (1, in {ODD} 1)").locator(
+        "summary"
+    ).click()
     expect(page.locator("#untested tbody th")).to_have_text(["a"])
     cell(page, ODD, 1).click()
     assert page.inner_text("dialog h2") == ODD

@@ -4,13 +4,12 @@ import re
 
 import pytest
 from launch import ROOT
+from report.screens import screen, section
 from results.made_up import call, file, header, result, save
-from rich.console import Console
 
 from coherence.cli import main
 from coherence.program.loading import call_table, catalogue
 from coherence.report.coverage import untested
-from coherence.report.formats.terminal import summary
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.results.read import read
@@ -26,7 +25,7 @@ def run_without(*families, more=(), version="6.2.4"):
 
 
 def family_lines(*files):
-    return [line for line in Matrix(files).omissions if "Groups of tests" in line]
+    return [line for line in Matrix(files).omissions if "Families of tests" in line]
 
 
 @pytest.fixture
@@ -35,10 +34,9 @@ def write(capfd, tmp_path):
         if form in FORMATS:
             return FORMATS[form](Matrix([made]))
         if form == "run":
-            summary(made, Console())
-        else:
-            path = save(tmp_path / "run.jsonl", made)
-            assert main(["report", str(path), "--out", str(tmp_path / "run.html")]) == 0
+            return screen(Matrix([made]))
+        path = save(tmp_path / "run.jsonl", made)
+        assert main(["report", str(path), "--out", str(tmp_path / "run.html")]) == 0
         return "".join(capfd.readouterr())
 
     return write
@@ -47,13 +45,14 @@ def write(capfd, tmp_path):
 @pytest.mark.parametrize("form", ["run", "report", "html", "markdown", "json", "junit"])
 def test_each_form_names_what_the_kit_and_the_run_left_out(write, form):
     text = write(form, run_without("rccl", "running-kernels"))
-    for left_out in ("OpenMP offload", "different roles", "partitioned MPI", "MPI_Barrier"):
-        assert text.count(left_out) == 1
-    assert "did not run: rccl, running-kernels. Other groups may use" in text
+    for left_out in ("OpenMP offload", "different roles", "partitioned MPI"):
+        assert left_out in text
+    assert ("MPI_Barrier" in text) == (form in FORMATS)
+    assert "did not run: rccl, running-kernels." in text
 
 
 @pytest.mark.parametrize("form", ["run", "report", "markdown"])
-def test_skips_are_counted_by_cause_without_twins(write, form):
+def test_skips_are_counted_by_cause(write, form):
     rows = [
         result("fine", "skipped", reason="no fine memory"),
         result("peer", "skipped", {"size": 8}, reason="no second GPU"),
@@ -61,11 +60,7 @@ def test_skips_are_counted_by_cause_without_twins(write, form):
         result("peer", "skipped", id="peer~fix", twin_of="peer", reason="no second GPU"),
     ]
     text = write(form, run_without(more=rows))
-    assert re.search(
-        r"Skipped: 4 rows .*3 listed.* 1 cross-check.*\n"
-        r".*no second GPU \(2\): peer\n.*no fine memory \(1\)",
-        text,
-    )
+    assert re.search(r"4 tests: no second GPU \(3\); no fine memory \(1\)", text)
 
 
 def test_a_run_of_every_family_names_none():
@@ -83,13 +78,12 @@ def test_a_skipped_family_is_named_even_if_its_cause_is_too_rare_for_the_screen(
     made = run_without("rccl", more=[*common, rccl])
     text = write("run", made)
     assert NO_RCCL not in text and NO_RCCL in write("markdown", made)
-    assert "Groups of tests that were all skipped: rccl." in text
-    assert "no row" not in text
+    assert "Families of tests that were all skipped: rccl." in text
 
 
 def test_a_column_does_not_borrow_the_families_of_another():
     (line,) = family_lines(run_without("graphs", version="6.2"), run_without(version="6.4"))
-    assert line.startswith("ROCm 6.2: Groups of tests that did not run: graphs.")
+    assert line.startswith("ROCm 6.2: Families of tests that did not run: graphs.")
 
 
 def test_the_steps_of_one_job_count_together():
@@ -101,12 +95,12 @@ def test_a_row_that_two_columns_skip_counts_once():
         return file(result("a", "skipped", reason=reason), run=header(version))
 
     matrix = Matrix([run("6.2", "old"), run("6.3", "old"), run("6.4", "new")])
-    skips = matrix.skips
-    assert untested.skip_heading(matrix.columns) == "Skipped: 1 row"
-    assert [group.line for group in skips] == [
-        "old (1): a, in ROCm 6.2; ROCm 6.3",
-        "new (1): a, in ROCm 6.4",
+    found = section(matrix, "untested")
+    assert [entry.text for entry in found.entries if entry.tests] == [
+        "Skipped: old (1, in ROCm 6.2; ROCm 6.3)",
+        "Skipped: new (1, in ROCm 6.4)",
     ]
+    assert "Skipped, 1 test:" in screen(matrix)
 
 
 def test_results_of_an_older_release_claim_none_of_the_newer_families():

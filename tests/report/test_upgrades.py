@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from launch import coherence
+from report.screens import headline, screen
 from results.made_up import file, header, result, save
 
 from coherence.cli import main
@@ -84,7 +85,7 @@ def test_every_format_gives_the_decision(run, history):
 
 def test_a_sweep_with_no_change_for_the_worse_is_accepted():
     matrix = Matrix([made("6.2", "exposed"), made("6.4", "masked")])
-    assert (matrix.status, matrix.headline[:19]) == (0, "Accepted: ROCm 6.4.")
+    assert (matrix.status, headline(matrix)[:19]) == (0, "Accepted: ROCm 6.4.")
 
 
 def test_an_earlier_version_excuses_no_violation():
@@ -92,7 +93,7 @@ def test_an_earlier_version_excuses_no_violation():
     assert decided(*both) == {"6.2": ("", 1), "6.4": ("6.2", 1)}
     assert "baseline has it too" not in FORMATS["junit"](Matrix(both))
     assert decided(*both, known=Known([KnownFault("a", "")])) == {"6.4": ("6.2", 0)}
-    assert Matrix([both[0], made("6.4", "pass")]).headline.startswith("Not accepted: ROCm 6.2.")
+    assert headline(Matrix([both[0], made("6.4", "pass")])).startswith("Not accepted: ROCm 6.2.")
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ def test_a_missing_version_is_passed_over_and_nothing_is_accepted():
     gaps = [Gap("6.3", "no such module", Exit.NOT_READY)]
     for verdict, status in (("masked", 3), ("exposed", 1)):
         matrix = Matrix([made("6.2", "masked"), made("6.4", verdict)], gaps)
-        assert (matrix.status, matrix.headline[:12]) == (status, "Not accepted")
+        assert (matrix.status, headline(matrix)[:12]) == (status, "Not accepted")
 
 
 @pytest.mark.parametrize("verdict", ["exposed", "crashed"])
@@ -151,11 +152,11 @@ def test_only_columns_with_the_same_settings_are_compared(setting):
 
     steady = sweep("masked", "exposed", "masked", "exposed")
     assert [one.accepted for one in steady.acceptances] == [True, True]
-    assert "for the worse" not in steady.headline and "not judged" in steady.headline
+    assert "for the worse" not in headline(steady) and "not judged" in screen(steady)
     assert sweep("exposed", "masked", "exposed", "exposed").status == 1
     assert sweep("masked", "exposed", "", "").status == 0
     lacking = sweep("masked", "", "masked", "exposed")
-    assert (lacking.status, "No earlier version has the settings" in lacking.headline) == (0, True)
+    assert (lacking.status, "No earlier version has the settings" in headline(lacking)) == (0, True)
     # Else nothing would judge the new release.
     assert sweep("masked", "", "", "exposed").status == 1
 

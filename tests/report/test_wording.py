@@ -1,19 +1,15 @@
 """What users read names the call first, and needs no manual."""
 
-import io
-
 import pytest
 from launch import ROOT
+from report.screens import screen, section
 from results.made_up import file, header, result
-from rich.console import Console
 
 from coherence.report import words
 from coherence.report.changes import headers
-from coherence.report.changes.findings import other_differences
-from coherence.report.formats.terminal import summary
+from coherence.report.changes.sections import other_differences
 from coherence.report.matrix import Matrix
 from coherence.results.columns import Column
-from coherence.results.known import Known, KnownFault
 from coherence.results.read import read
 from coherence.results.schema import ConflictResult, Tally
 
@@ -27,22 +23,15 @@ def row(verdict, *steps, delay="stream", **fields):
     return result("a", verdict, steps=list(steps), conflicts=[conflict], setup=setup, **fields)
 
 
-def screen(show):
-    console = Console(file=io.StringIO())
-    show(console)
-    return console.file.getvalue()
-
-
 def ucx(version):
     return read(ROOT / f"reports/ucx/ucx-{version}.jsonl")
 
 
 def test_a_race_that_needs_the_delay_does_not_read_as_harmless():
-    text = screen(lambda console: summary(file(row("exposed", KERNEL, READ, advice=FIX)), console))
-    assert (
-        "wrong every time that the GPU "
-        "was delayed. It did not show without the delay, so ordinary tests will miss it."
-    ) in text
+    (entry, *_) = section(
+        Matrix([file(row("exposed", KERNEL, READ, advice=FIX))]), "answers"
+    ).entries
+    assert "GPU was delayed" in entry.text and "ordinary tests will miss it" in entry.text
 
 
 def test_a_rate_says_what_was_delayed_and_never_rounds_to_all():
@@ -57,21 +46,16 @@ def test_a_rate_says_what_was_delayed_and_never_rounds_to_all():
 def test_a_finding_gives_the_pattern_and_then_the_ids():
     found = Matrix([ucx("1.17.0"), ucx("1.18.1")]).findings[0]
     assert found.sentence.startswith("cudaMemset")
-    assert found.sentence.endswith("wrong data up to UCX 1.17.0, hidden by a wait from UCX 1.18.1")
-    assert found.unsaid[0] == "memset_then with observer=copy and sync=none"
+    assert found.sentence.endswith("exposed up to UCX 1.17.0, masked from UCX 1.18.1")
+    assert found.subjects[0] == "memset_then with observer=copy and sync=none"
 
 
 def test_the_summary_names_its_baseline_and_the_fix_for_what_got_worse():
-    text = screen(lambda console: summary(ucx("1.17.0"), console, ucx("1.18.1")))
-    _, against = text.split("Against CUDA 13.0, UCX 1.18.1: 3 changes for the worse")
-    assert "was masked (hidden by a wait), now exposed (wrong data)" in against
-    assert "Fix: Record an event" in against
-
-
-def test_a_known_fault_is_not_shouted_as_a_new_one():
-    known = Known([KnownFault("a", "the vendor knows")])
-    text = screen(lambda console: summary(file(result("a", "violation")), console, known=known))
-    assert "BROKEN" not in text and "No violation but the known faults below." in text
+    matrix = Matrix([ucx("1.17.0")], baseline=Column.of(ucx("1.18.1")))
+    subject, headline, *_, decision = screen(matrix).splitlines()
+    assert "UCX 1.18.1" in subject and "3 tests changed for the worse" in headline
+    assert headline.startswith("Not accepted") and decision.startswith("Not accepted")
+    assert "Fix: Record an event" in section(matrix, "new").brief[0].text
 
 
 @pytest.mark.parametrize(
@@ -96,9 +80,9 @@ def test_what_else_differs_is_said_once():
     def run(version, mpi, a, b):
         return file(result("a", a), result("b", b), run=header(version, components={"MPI": mpi}))
 
-    found = Matrix([run("6.2", "8", "masked", "pass"), run("6.4", "9", "exposed", "hung")]).findings
-    assert len(found) == 2
-    assert other_differences(found) == ["Also different from ROCm 6.2 to ROCm 6.4: MPI 8 -> 9."]
+    matrix = Matrix([run("6.2", "8", "masked", "pass"), run("6.4", "9", "exposed", "hung")])
+    assert len(matrix.findings) == 2
+    assert other_differences(matrix) == ["Also different from ROCm 6.2 to ROCm 6.4: MPI 8 -> 9."]
 
 
 @pytest.mark.parametrize(
@@ -112,9 +96,3 @@ def test_what_else_differs_is_said_once():
 )
 def test_a_shared_prefix_leaves_each_column_a_name(names, split):
     assert headers.shared_prefix(names) == split
-
-
-def test_the_summary_leads_with_the_decision_and_judges_its_cross_checks():
-    text = screen(lambda console: summary(ucx("1.17.0"), console, ucx("1.18.1")))
-    assert text.splitlines()[1].startswith("Not accepted")
-    assert "That is no fault" in text and "masked (hidden by a wait)" in text

@@ -32,7 +32,7 @@ def test_the_readme_counts_the_verdicts(ranks):
 def test_the_report_finds_the_change_in_ucx():
     done = coherence("report", REPORTS / "ucx", "--format", "markdown", "--status")
     assert done.returncode == 0
-    assert "wrong data up to UCX 1.17.0, hidden by a wait from UCX 1.18.1" in done.stdout
+    assert "exposed up to UCX 1.17.0, masked from UCX 1.18.1" in done.stdout
 
 
 @pytest.mark.parametrize(

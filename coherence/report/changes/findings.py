@@ -1,4 +1,4 @@
-"""Finds the rows that changed from column to column, and says so in sentences."""
+"""Finds the tests that changed from column to column, and says so in sentences."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from coherence.results.facets import version_key
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult, Result
 
-Timeline = tuple[tuple[int, str], ...]  # the columns that hold a row, and its outcome in each
+Timeline = tuple[tuple[int, str], ...]  # the columns that hold a test, and its outcome in each
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,15 @@ class Step:
 
 @dataclass(frozen=True)
 class Finding:
-    """Rows that changed alike."""
+    """Tests that changed alike."""
 
     kind: Kind
     sentence: str
-    subjects: list[str]  # the cases, and the axes that set these rows apart
+    subjects: list[str]  # the cases, and the axes that set these tests apart
     steps: tuple[Step, ...]
     remarks: list[str]
     rows: list[Key]
     fix: str = ""  # of the pattern that the sentence names, if that began to give wrong data
-
-    @property
-    def unsaid(self) -> list[str]:
-        """The subjects, unless the sentence names them already."""
-        return [name for name in self.subjects if name not in self.sentence]
 
 
 def runtimes(columns: Sequence[Column]) -> list[list[Column]]:
@@ -84,22 +79,8 @@ def findings(
     )
 
 
-def other_differences(found: Sequence[Finding]) -> list[str]:
-    """Once for each pair of columns, and only what their names do not tell."""
-    pairs = {(step.old, step.new): step.differences for one in found for step in one.steps}
-    lines = []
-    for names, differences in pairs.items():
-        old, new = headers.without_shared_parts(names)
-        rest = [text for text in differences if text.partition(" -> ")[0] not in old.split(", ")]
-        if rest:
-            lines.append(f"Also different from {old} to {new}: {words.some(rest, 12, '; ')}.")
-        elif not differences:
-            lines.append(f"Nothing that was recorded differs from {old} to {new}.")
-    return lines
-
-
 def _plainly(rows: list[Row]) -> str:
-    """Empty for calls, whose names are plain already, and for rows that store no steps."""
+    """Empty for calls, whose names are plain already, and for tests that store no steps."""
     if not all(isinstance(row, Result) and row.steps for row in rows):
         return ""
     first, *others = words.by_pattern(rows)
@@ -167,7 +148,7 @@ class Series:
 
     def _story(self, timeline: Timeline) -> str:
         """Told along one axis, if that axis alone decides the outcome."""
-        outcomes = [words.PHRASES.get(name, name) for _, name in timeline]
+        outcomes = [name for _, name in timeline]
         parts = [self.parts[at] for at, _ in timeline]
         if len(set(map(len, parts))) == 1:
             for axis in zip(*parts, strict=True):

@@ -1,4 +1,4 @@
-"""When rows broke and when they recovered, from a column for each run."""
+"""When tests broke and when they recovered, from a column for each run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,20 +16,11 @@ from coherence.results.timeline import started
 from coherence.wording.steps import capital
 
 RACING = ("exposed", "returns early", "varies")
-SYMPTOMS = {
-    "violation": "correct code went wrong",
-    "exposed": "wrong data in code that lacks a synchronization",
-    "returns early": "the call stopped waiting",
-    "varies": "the call does not always wait",
-    "crashed": "a crash",
-    "hung": "a hang",
-    "error": "a failed call",
-}
 
 
 @dataclass(frozen=True)
 class Episode:
-    """Rows that broke in one run and recovered in one run. The strings are columns' names."""
+    """Tests that broke in one run and recovered in one run. The strings are columns' names."""
 
     outcome: str  # what they broke as; a violation if they ever were one
     last_good: str  # empty if they were bad from their first run on
@@ -158,6 +149,6 @@ def _sentence(spell: tuple[str, str, str, str], rows: list[Row]) -> str:
     )
     end = f"Recovered in {recovered}." if recovered else "Has not recovered."
     return (
-        f"{capital(words.some(words.by_pattern(rows), 2, '; '))}: {SYMPTOMS[name]}. "
-        f"{start} {end} ({words.count(len(rows), 'row')}, such as {rows[0].id})"
+        f"{capital(words.some(words.by_pattern(rows), 2, '; '))}: {name}. "
+        f"{start} {end} ({words.count(len(rows), 'test')}, such as {rows[0].id})"
     )

@@ -1,4 +1,4 @@
-"""Names a set of rows in few words, such as "hipMemset on device memory at offset 0"."""
+"""Names a set of tests in few words, such as "hipMemset on device memory at offset 0"."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from coherence.results.schema import CallResult
 
 
 def role(row: Row) -> str:
-    """For a derived twin, the end of its id: control, or fix."""
+    """For a derived test, the end of its id: control, or fix."""
     if isinstance(row, CallResult) or not row.twin_of:
         return ""
     return row.id.rpartition("~")[2].rstrip("0123456789")
@@ -58,7 +58,7 @@ def _name(rows: list[Row], every: list[Row]) -> str:
         if needed:
             name += " with " + " and ".join(f"{axis}={said[axis]}" for axis in needed)
     chosen = len({row.id for row in rows})
-    return name if chosen >= len(covered) else f"{name} ({chosen} of {len(covered)} rows)"
+    return name if chosen >= len(covered) else f"{name} ({chosen} of {len(covered)} tests)"
 
 
 def _either(axis: str, values: list[str]) -> str:

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from coherence.report import words
 from coherence.report.coverage import selection
 from coherence.report.grouping import grouped
-from coherence.report.hazards.answers import Group, cases, written
+from coherence.report.sections import Entry, Section, count_tests, first, lines
 from coherence.results.columns import Column
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult
 
 HEADING = "Not tested"
-BRIEF_CAUSES = 5  # how many causes of skips a terminal shows
 LEFT_OUT = (
-    "The kit does not test OpenMP offload.",
-    "The kit does not test ranks with different roles: every rank runs the same steps.",
-    "The kit does not test partitioned MPI.",
-    "The kit does not test MPI datatypes other than bytes, uint32 sums and vectors; wildcards; "
+    "The kit does not test OpenMP offload, partitioned MPI, or ranks with different roles.",
+    "Nor does it test MPI datatypes other than bytes, uint32 sums and vectors; wildcards; "
     "messages shorter than their receive; MPI_Barrier's wait; "
     "or destroying a busy stream or event.",
 )
@@ -35,58 +32,54 @@ def omissions(columns: Sequence[Column]) -> list[str]:
     return [*by_flags, *words.by_column(columns, _families), *LEFT_OUT]
 
 
-def skips(columns: Sequence[Column]) -> list[Group]:
-    """By cause, the commonest first."""
-    skipped = [
-        (key, row, column)
-        for column in columns
-        for key, row in written(column).items()
-        if outcome(row) == "skipped"
+def section(columns: Sequence[Column], not_compared: Sequence[str]) -> Section:
+    skips = _skips(columns)
+    flags = words.by_column(columns, selection.left_out)
+    brief = [" ".join(flags)] if flags else []
+    if skips:
+        causes = words.some((one.text for one in skips), 2, "; ")
+        brief.append(f"Skipped, {count_tests(skips)}: {causes}.")
+    brief += words.by_column(columns, lambda column: _families(column, most=6))
+    entries = [Entry(f"Skipped: {one.text}", tests=one.tests) for one in skips]
+    return Section(
+        "untested",
+        HEADING,
+        [*lines([*not_compared, *omissions(columns)]), *entries],
+        [*first(lines(not_compared), 1), *first(lines(brief), 4), Entry(LEFT_OUT[0])],
+    )
+
+
+def _skips(columns: Sequence[Column]) -> list[Entry]:
+    """By cause, the commonest first. Controls and fixes count, as they do in the decision."""
+    hits = [(c, key) for c in columns for key, row in c.rows.items() if outcome(row) == "skipped"]
+    causes = grouped(hits, lambda hit: words.cause(hit[0].rows[hit[1]]))
+
+    def entry(cause: str, found: list[tuple[Column, Key]]) -> Entry:
+        names = {column.name: None for column, _ in found}
+        where = f", in {words.some(names, 2, '; ')}" if len(names) < len(columns) else ""
+        keys = list(dict.fromkeys(key for _, key in found))
+        return Entry(f"{cause} ({len(keys):,}{where})", tests=keys)
+
+    return sorted((entry(*item) for item in causes.items()), key=lambda one: -len(one.tests))
+
+
+def _families(column: Column, most: int = len(FAMILIES)) -> list[str]:
+    """From the results, so that it holds for any selection and for any release of the kit."""
+    tests = grouped(filter(words.is_written, column.rows.values()), _family)
+    if tests.keys().isdisjoint(FAMILIES):  # the user's own cases, or random programs
+        return []
+    absent = [name for name in FAMILIES if name not in tests]
+    idle = [name for name in FAMILIES if set(map(outcome, tests.get(name, []))) == {"skipped"}]
+    said = {"were all skipped": idle, "did not run": absent}
+    return [
+        f"Families of tests that {what}: {words.some(map(_name, names), most)}."
+        for what, names in said.items()
+        if names
     ]
 
-    def group(cause: str, found: list[tuple[Key, Row, Column]]) -> Group:
-        detail = cases([row for _, row, _ in found])
-        names = dict.fromkeys(column.name for _, _, column in found)
-        if len(names) < len(columns):
-            detail += f", in {words.some(names, 2, '; ')}"
-        return Group(cause, detail, list(dict.fromkeys(key for key, _, _ in found)))
 
-    causes = grouped(skipped, lambda hit: words.cause(hit[1]))
-    return sorted((group(*item) for item in causes.items()), key=lambda one: -len(one.rows))
-
-
-def skip_heading(columns: Sequence[Column]) -> str:
-    """It counts cross-checks as the decision does, though `skips` leaves them out."""
-    every = {key for c in columns for key, row in c.rows.items() if outcome(row) == "skipped"}
-    own = {key for c in columns for key, row in written(c).items() if outcome(row) == "skipped"}
-    said = f"Skipped: {words.count(len(every), 'row')}"
-    if checks := len(every) - len(own):
-        said += f" ({len(own):,} listed by cause, and {words.count(checks, 'cross-check')})"
-    return said
-
-
-def _families(column: Column) -> list[str]:
-    """From the rows, so that it holds for any selection and for the results of any release."""
-    rows = grouped(written(column).values(), _family)
-    if rows.keys().isdisjoint(FAMILIES):  # the user's own cases, or random programs
-        return []
-    absent = [name for name in FAMILIES if name not in rows]
-    idle = [name for name in FAMILIES if set(map(outcome, rows.get(name, []))) == {"skipped"}]
-    lines = []
-    if idle:
-        lines.append(f"Groups of tests that were all skipped: {_names(idle)}.")
-    if absent:
-        lines.append(
-            f"Groups of tests that did not run: {_names(absent)}. Other groups may use some of "
-            "the same calls. A whole --suite full runs every group."
-        )
-    return lines
-
-
-def _names(families: list[str]) -> str:
-    return ", ".join(
-        f"{name} ({CONTENTS[name]})" if name in CONTENTS else name for name in families
-    )
+def _name(family: str) -> str:
+    return f"{family} ({CONTENTS[family]})" if family in CONTENTS else family
 
 
 def _family(row: Row) -> str:

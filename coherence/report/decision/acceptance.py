@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from coherence.errors import Exit, InputError
 from coherence.report.grouping import grouped
-from coherence.report.words import by_pattern, count, glossed, on_hosts, some, title
+from coherence.report.words import by_pattern, count, on_hosts, some, title
 from coherence.results import endings
 from coherence.results.collect import Gap
 from coherence.results.columns import Column, told_apart
@@ -110,7 +110,7 @@ def _others(comparison: Comparison) -> str:
         return said
     commonest = Counter((change.before, change.after) for change in others).most_common(1)
     before, after = commonest[0][0]
-    return f"{said} with no bearing on the decision, such as {glossed(before)} to {glossed(after)}"
+    return f"{said} with no bearing on the decision, such as {before} to {after}"
 
 
 def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> Decision:

@@ -7,10 +7,12 @@ import msgspec
 
 from coherence.report import words
 from coherence.report.decision import known_faults
+from coherence.report.failures import FoundBug, troubles
 from coherence.report.matrix import Matrix
+from coherence.report.summary import Summary
 from coherence.results import endings
 from coherence.results.columns import Column
-from coherence.results.rows import Key
+from coherence.results.rows import FAILURES, Key
 from coherence.results.schema import CAP, SCHEMA, CallResult
 
 
@@ -58,9 +60,10 @@ def _inert(text: str) -> str:
 
 
 def as_json(matrix: Matrix) -> str:
+    summary = Summary(matrix)
     document = {
         "schema": SCHEMA,
-        "headline": matrix.headline,
+        "headline": summary.headline,
         "status": matrix.status,
         "columns": [
             {
@@ -81,8 +84,9 @@ def as_json(matrix: Matrix) -> str:
         "missing": matrix.gaps,
         "baseline": matrix.acceptances,
         "findings": matrix.findings,
-        "violations": matrix.violations,
-        "failures": matrix.failures,
+        "bugs": list(map(_bug, summary.bugs)),
+        "violations": troubles(matrix, "violation"),
+        "failures": troubles(matrix, *FAILURES),
         "disagreeing_hosts": matrix.dissenters,
         "bad_hosts": matrix.bad_hosts,
         "known": matrix.known_faults,
@@ -94,3 +98,9 @@ def as_json(matrix: Matrix) -> str:
         ],
     }
     return msgspec.json.encode(document).decode() + "\n"
+
+
+def _bug(bug: FoundBug) -> dict[str, object]:
+    """How the kit recognizes a vendor's bug is no part of the format."""
+    told = ("id", "name", "source", "versions", "workaround")
+    return vars(bug) | {"vendor": bug.vendor and {it: getattr(bug.vendor, it) for it in told}}

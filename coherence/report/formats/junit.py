@@ -37,7 +37,7 @@ def as_junit(matrix: Matrix) -> str:
             tag = "failure" if one.code == Exit.VIOLATION else "error"
             said = " ".join([one.sentence, *one.details])
             _case(suite, "baseline", one.column, None if one.accepted else tag, said)
-    if matrix.odd_hosts:  # their rows have failed already, where they should
+    if matrix.odd_hosts:  # their tests have failed already, where they should
         suite = _add(root, "testsuite", name="hosts that disagree")
         for odd in matrix.odd_hosts:
             _case(
@@ -67,8 +67,8 @@ def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
         said = [outcome(row), excuse, words.cause(row), *words.notes([row])]
         if isinstance(row, Result):
             said.append(words.rates(row.gated, row.natural))
-        group, variant = f"{title}.{words.family(row)}", key.id + words.between(key.peers)
-        _case(suite, group, variant, tag, "; ".join(filter(None, said)))
+        group, name = f"{title}.{words.family(row)}", key.id + words.between(key.peers)
+        _case(suite, group, name, tag, "; ".join(filter(None, said)))
     _runs(suite, column, f"{title}.run")
     said = [*words.caveats(column), *untested.omissions([column])]
     _add(suite, "system-out").text = words.plain(" ".join(said))
@@ -76,7 +76,7 @@ def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
 
 
 def _judge(column: Column, key: Key, worse: set[Key] | None) -> tuple[str | None, str]:
-    """A row's tag, and what excuses it or no longer does. `worse` is against the baseline."""
+    """A test's tag, and what excuses it or no longer does. `worse` is against the baseline."""
     name = outcome(column.rows[key])
     if entry := column.entries.get(key):
         tag = "skipped" if key in column.excused else _TAGS.get(name)

@@ -33,7 +33,7 @@ def _minorities(row: Row) -> dict[str, Share]:
 
 
 def _by_chance(row: Result) -> bool:
-    """On a large job, a race that no gate forces shows on some ranks and misses others."""
+    """On a large job, a race that no delay forces shows on some ranks and misses others."""
     if row.shares.keys() != {"exposed", "unseen"} or row.gated.wrong:
         return False
     hit, missed = (max(row.shares[name].ranks, 1) for name in ("exposed", "unseen"))
@@ -57,6 +57,6 @@ def _sentence(name: str, hosts: Sequence[str], rows: list[Row]) -> str:
     more = " and perhaps more" if ranks > len(hosts) >= CAP else ""
     return (
         f"{words.some(hosts, CAP) or 'unnamed hosts'}{more}: {name} in "
-        f"{words.count(len(rows), 'row')}, such as {first.id} "
+        f"{words.count(len(rows), 'test')}, such as {first.id} "
         f"({ranks:,} of {total:,} ranks; elsewhere: {_majority(first)})"
     )

@@ -21,7 +21,7 @@ ByHost = dict[str, Row]
 
 @dataclass(frozen=True)
 class OddHosts:
-    """Hosts whose single-node runs differ alike from the other hosts' on the same stack."""
+    """Hosts whose single-node runs differ alike from the others on their software stack."""
 
     hosts: list[str]
     outcome: str  # theirs, or CUT_SHORT for the run as a whole
@@ -65,7 +65,7 @@ def _in_rows(by_host: dict[str, list[RunFile]], where: str) -> Iterator[OddHosts
         cells = table[keys[0]]
         sentence = (
             f"{words.some(odd, CAP)} ({len(odd):,} of {len(cells):,} nodes{where}): {name} in "
-            f"{words.count(len(keys), 'row')} (elsewhere: {_usual(cells)}), "
+            f"{words.count(len(keys), 'test')} (elsewhere: {_usual(cells)}), "
             f"such as {words.example(cells[odd[0]])}"
         )
         yield OddHosts(list(odd), name, keys, sentence)

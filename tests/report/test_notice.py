@@ -61,7 +61,7 @@ def assert_fit_for_users(text, *files):
         row.id for one in files for row in one.rows if "_" in row.id and row.id in unescaped
     ]
     for part in re.split(r"^#+ ", text, flags=re.M):
-        code = "".join(re.findall(r"^(?!//).*", "".join(part.split("```")[1::2]), re.M))
+        code = "".join(re.findall(r"^(?!// \w+: ).*", "".join(part.split("```")[1::2]), re.M))
         assert set(re.findall(r"buf\d+", part)) <= set(re.findall(r"buf\d+", code)), part
 
 

@@ -106,6 +106,12 @@ def test_what_has_no_cause_is_accepted_by_its_id(accept, report, tmp_path):
     assert report(made, "--baseline", "old.jsonl", "--known", "k.toml", "--status") == 0
 
 
+@pytest.mark.parametrize(("third", "ids"), [("violation", ["a"]), ("pass", ["a[n=1]", "a[n=2]"])])
+def test_a_case_is_named_only_if_that_accepts_no_further_test(accept, third, ids):
+    rows = [result("a", it, {"n": n}) for n, it in enumerate(["violation"] * 2 + [third], 1)]
+    assert [entry.id for entry in accept(file(GOOD, *rows)).entries] == ids
+
+
 def test_an_entry_that_is_too_narrow_names_what_it_lacks(accept, report, capfd):
     accept(with_quirks("copy-overtakes-kernel"))
     capfd.readouterr()

@@ -13,9 +13,11 @@ from coherence.results import endings
 from coherence.results.bugs import clearest_first
 from coherence.results.columns import Column
 from coherence.results.known import Known, Verdict
-from coherence.results.rows import FAILURES, Row, outcome
+from coherence.results.rows import FAILURES, Row, case_of, outcome
+from coherence.results.schema import Result
 from coherence.results.symptoms import FACTS, Symptom
 
+WRONG = ("violation", "exposed", "returns early")
 MOST_VALUES = 3  # a bug that shows with more calls before it, say, does not depend on which
 
 
@@ -40,9 +42,11 @@ def write_known(matrix: Matrix, path: Path) -> str:
             entries.append(_by_cause(group))
         else:
             by_id += [(column, it.row, "violation") for it, column in group]
-    named = {entry.id + entry.verdict for entry in known.entries if not entry.versions}
-    for (name, verdict), hits in grouped(by_id, lambda hit: (hit[1].id, hit[2])).items():
-        if name + verdict not in named and any(is_open(*hit) for hit in hits):
+    # A test in which some ranks crashed stays open, whatever its entries.
+    named = {(entry.id, entry.verdict) for entry in known.entries if not entry.versions}
+    faults = [hit for hit in by_id if is_open(*hit)]
+    for (name, verdict), hits in grouped(faults, lambda hit: (_id(*hit), hit[2])).items():
+        if (name, verdict) not in named:
             row = hits[0][1]
             cause = words.cause(row) if outcome(row) == verdict else ""
             comments = [words.pattern([row]), cause, _seen_on([hit[0] for hit in hits])]
@@ -63,6 +67,15 @@ def _other_faults(matrix: Matrix) -> Iterator[tuple[Column, Row, str]]:
         for change in comparison.worse if comparison else ():
             if comparison and change.after in set(get_args(Verdict)) - {"violation"}:
                 yield comparison.new, change.row, change.after
+
+
+def _id(column: Column, row: Row, verdict: str) -> str:
+    """Its case's name, if the case has no other test that could come to have this verdict."""
+    kind = case_of(row), isinstance(row, Result) and row.ordered
+    rows = column.rows.values()
+    alike = [it for it in rows if (case_of(it), isinstance(it, Result) and it.ordered) == kind]
+    whole = verdict in WRONG and alike[1:] and {*map(outcome, alike)} == {verdict}
+    return case_of(row) if whole else row.id
 
 
 def _by_cause(group: list[tuple[Symptom, Column]]) -> str:

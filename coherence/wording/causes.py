@@ -45,8 +45,10 @@ def _what_happened(cause: Cause, steps: Sequence[StepFacts]) -> str:
     first, second = the_step(steps, cause.first), the_step(steps, cause.second)
     if cause.may_be_cached:
         return f"{second} did not see what {first} had written"
-    if cause.by == cause.first:
+    by = steps[cause.by - 1]
+    queued = by.branch or by.op in ("host_function", "rccl")  # such a call may return at once
+    if cause.by == cause.first and not queued:
         return f"{first} returned before it was done with its buffer"
-    if ended := ENDED.get(steps[cause.by - 1].op):
+    if ended := ENDED.get(by.op):
         return f"{the_step(steps, cause.by)} {ended} before {first} had finished"
     return f"{second} did not wait for {first}"

@@ -123,6 +123,11 @@ def test_simulated_and_emulated_runs_are_marked():
     assert "> Emulated" in text and "DEBUG_HIP_GRAPH_SEGMENT_SCHEDULING=0" in text
 
 
+@pytest.mark.parametrize("quirk", ["copy-overtakes-kernel", "host-function-holds-nothing"])
+def test_a_call_that_only_queues_work_is_not_faulted_for_returning(quirk):
+    assert "returned" not in sections(notice(Matrix([with_quirks(quirk)])))[headings.BUGS]
+
+
 def test_no_input_makes_it_longer_than_900_words():
     long = "word " * 2000
 

@@ -36,6 +36,7 @@ RUNS = {
     "pinned-memset-2d-fills-one-row copy-overtakes-kernel": SHAPES + ORDER,
     "graph-later-roots-start-early": GRAPHS,
     "graph-ignores-earlier-work": GRAPHS,
+    "host-function-holds-nothing": ["host_function_holds_stream[consumer=kernel"],
     "repeated-copy-dropped": ["second_copy_from_pinned[size=64]", READS],
 }
 

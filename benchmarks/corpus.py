@@ -25,7 +25,7 @@ from coherence.export import Subject, plain_reproducer
 from coherence.export.commands import libraries
 from coherence.fuzz.choosing import safe
 from coherence.oracle import Analysis, analyse
-from coherence.program import Listing, Variant
+from coherence.program import Listing, Test
 from coherence.program.loading import Selection, catalogue
 
 STAND_IN = Path(__file__).resolve().parents[1] / "tests/stand_in"
@@ -81,7 +81,7 @@ def corpus(
     """
     seen: set[str] = set()
 
-    def usable(variants: Iterable[Variant], ordered: bool) -> Iterator[Program]:
+    def usable(variants: Iterable[Test], ordered: bool) -> Iterator[Program]:
         for variant in variants:
             program = _program(variant, api, ordered)
             if program and program.name not in seen and keep(program):
@@ -110,11 +110,11 @@ def corpus(
     return programs
 
 
-def _random(seed: int) -> Iterator[Variant]:
+def _random(seed: int) -> Iterator[Test]:
     return filter(None, (fuzz.named(f"fuzz[seed={seed},n={n}]") for n in numbers()))
 
 
-def _program(variant: Variant, api: str, ordered: bool) -> Program | None:
+def _program(variant: Test, api: str, ordered: bool) -> Program | None:
     listing = variant.listing
     if any(buffer.memory == "managed" for buffer in listing.all_buffers):
         return None

@@ -16,7 +16,7 @@ from coherence.oracle.contract import contract
 from coherence.oracle.engine import Engine
 from coherence.oracle.history import History
 from coherence.oracle.plan import plan
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.program.loading import Selection
 from coherence.runner.job import choice
 from coherence.runner.job.progress import tracked
@@ -39,12 +39,12 @@ def halo(p, turns, waits=True):
 
 
 def loop(turns, waits):
-    entries = plan([Variant(halo, "halo", {"turns": turns, "waits": waits})], "hip")
+    entries = plan([Test(halo, "halo", {"turns": turns, "waits": waits})], "hip")
     return f"{len(entries) - 1} twins"
 
 
 def engine(calls):
-    effects = [step.effect for step in Variant(halo, "halo", {"turns": 1}).listing.steps]
+    effects = [step.effect for step in Test(halo, "halo", {"turns": 1}).listing.steps]
     running, history, races = Engine(contract("hip")), History(1), 0
     for call in range(calls):
         for earlier in map(history.add, running.apply(call, effects[call % TURN])):
@@ -54,7 +54,7 @@ def engine(calls):
 
 def random_programs(count):
     console = Console(file=sys.stderr)
-    places = tracked(console, "Drawing", fuzz.variants(count, seed=0))
+    places = tracked(console, "Drawing", fuzz.random_tests(count, seed=0))
     variants = choice.drawn(Selection(), places, lambda listing: True)
     return f"{len(plan(variants, 'hip', lambda all: tracked(console, 'Planning', all))):,} rows"
 

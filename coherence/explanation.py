@@ -12,7 +12,7 @@ from coherence.oracle.plan import Entry
 from coherence.oracle.step_facts import step_facts
 from coherence.program import Listing
 from coherence.program.loading import CALLS
-from coherence.program.mistakes import Stack
+from coherence.program.mistakes import CallStack
 from coherence.wording import fixes
 
 SHOWN_ITERATIONS = 3
@@ -126,7 +126,7 @@ def _numbered(listing: Listing, api: str) -> list[str]:
     return lines
 
 
-def _line(stack: Stack) -> str:
+def _line(stack: CallStack) -> str:
     """With the line of the case itself, where a helper made the step."""
     places = [f"{Path(file).name}:{line}" for file, line in stack]
     return places[0] if len(places) == 1 else f"{places[0]} from {places[-1]}"
@@ -136,7 +136,7 @@ def _where(listing: Listing, group: Sequence[Conflict]) -> str:
     stacks = [listing.steps[index].stack for index in group[0].pair]
     if not all(stacks):
         return ""
-    turns = loops.turns(listing, group)
+    turns = loops.iterations(listing, group)
     return f" At {_line(stacks[0])}, then {_line(stacks[1])}{turns and f'; in {turns}'}."
 
 

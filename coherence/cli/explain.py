@@ -44,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _all(args: argparse.Namespace) -> list[Entry]:
-    variants = options.variants(args)
+    variants = options.all_tests(args)
     variants = variants if args.cases else Selection(api=args.api).apply(variants)
     planned = {entry.id: entry for entry in plan(variants, args.api)}
     return [planned[variant.id] for variant in variants]

@@ -20,7 +20,7 @@ from typing import Any
 from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import APIS, analyse
-from coherence.program import Listing, Variant
+from coherence.program import Listing, Test
 from coherence.program.loading import CALLS
 from coherence.runner.job.choice import built_in, chosen
 from coherence.runner.job.progress import counted
@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
         _quirks(args.json, query)
         return 0
     calls = (args.k or query or CALLS in args.family) and not args.cases
-    offered = built_in(args.k) if calls else options.variants(args)
+    offered = built_in(args.k) if calls else options.all_tests(args)
     selection = replace(options.selection(args), suite=args.suite or "default")
     if query and not args.suite:
         selection = replace(selection, suite="full", dangerous=True)
@@ -77,7 +77,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _found(query: Query, variants: Sequence[Variant], args: argparse.Namespace) -> list[Variant]:
+def _found(query: Query, variants: Sequence[Test], args: argparse.Namespace) -> list[Test]:
     """Cases that are about the words come before those that merely make the call."""
     about = {
         v.id: " ".join([v.id, v.family, v.doc, v.source, options.since(args, v.case)])
@@ -96,7 +96,7 @@ def _calls(listing: Listing) -> str:
     return " ".join([*listing.setup(), *(step for api in APIS for step in listing.describe(api))])
 
 
-def _as_json(variant: Variant, args: argparse.Namespace) -> dict[str, Any]:
+def _as_json(variant: Test, args: argparse.Namespace) -> dict[str, Any]:
     keys = "id", "case", "family", "doc", "source", "params"
     return {
         **{key: getattr(variant, key) for key in keys},
@@ -107,7 +107,7 @@ def _as_json(variant: Variant, args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _print_families(variants: Sequence[Variant], args: argparse.Namespace) -> None:
+def _print_families(variants: Sequence[Test], args: argparse.Namespace) -> None:
     for family, members in groupby(variants, lambda variant: variant.family):
         print(f"Family {family}")
         for _, group in groupby(members, lambda variant: variant.case):
@@ -121,7 +121,7 @@ def _print_families(variants: Sequence[Variant], args: argparse.Namespace) -> No
     print(counted(len(variants), "test"))
 
 
-def _print_found(variants: Sequence[Variant], args: argparse.Namespace) -> None:
+def _print_found(variants: Sequence[Test], args: argparse.Namespace) -> None:
     cases = [list(group) for _, group in groupby(variants, lambda variant: variant.case)]
     for tests in cases:
         print(f"{tests[0].case}, of the family {tests[0].family}")
@@ -139,7 +139,7 @@ def _print_found(variants: Sequence[Variant], args: argparse.Namespace) -> None:
     print(f"For the steps and the fix: {shlex.join(words)}")
 
 
-def _print_about(variant: Variant, args: argparse.Namespace) -> None:
+def _print_about(variant: Test, args: argparse.Namespace) -> None:
     print(f"  {variant.doc or variant.case}")
     if variant.source:
         print(f"  Source: {variant.source}")
@@ -147,7 +147,7 @@ def _print_about(variant: Variant, args: argparse.Namespace) -> None:
         print(f"  Known since: {since}")
 
 
-def _line(variant: Variant, api: str) -> str:
+def _line(variant: Test, api: str) -> str:
     return f"    {'ordered' if analyse(variant.listing, api).ordered else 'racy   '} {variant.id}"
 
 

@@ -9,7 +9,7 @@ from coherence.errors import InputError
 from coherence.gpu import BACKENDS
 from coherence.oracle import APIS
 from coherence.oracle.plan import Entry, plan
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.program.cases import SUITES
 from coherence.program.loading import Selection, catalogue, from_files, known_since
 from coherence.results import vendor_bugs
@@ -130,7 +130,7 @@ def add_api(parser: argparse.ArgumentParser, default: str = "hip") -> None:
     )
 
 
-def variants(args: argparse.Namespace) -> list[Variant]:
+def all_tests(args: argparse.Namespace) -> list[Test]:
     return from_files(args.cases) if args.cases else catalogue()
 
 
@@ -145,7 +145,7 @@ def matching(args: argparse.Namespace) -> list[Entry]:
     every = from_files(args.cases) if args.cases else built_in([name])
     chosen = [v for v in every if v.id == name] or [v for v in every if v.case == name]
     if not chosen:
-        close = get_close_matches(name, [variant.id for variant in every], n=1)
+        close = get_close_matches(name, [test.id for test in every], n=1)
         hint = f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."
         raise InputError(f"no test is called {name!r}. {hint}")
     entries = plan(chosen, args.api)

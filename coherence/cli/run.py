@@ -24,7 +24,7 @@ from rich.console import Console
 
 from coherence.cli import KNOWN_HELP, options
 from coherence.errors import Exit, InputError
-from coherence.program.cases import MAX_VARIANTS
+from coherence.program.cases import MAX_TESTS
 from coherence.report.formats import terminal
 from coherence.report.matrix import Matrix
 from coherence.report.page import html
@@ -110,8 +110,8 @@ def check(args: argparse.Namespace) -> None:
     """Refuses flags that do not go together."""
     if args.fuzz and args.cases:
         raise InputError("--fuzz and --cases each replace the built-in cases; choose one")
-    if args.fuzz and args.fuzz > MAX_VARIANTS:
-        raise InputError(f"--fuzz takes at most {MAX_VARIANTS:,}; run again with another --seed")
+    if args.fuzz and args.fuzz > MAX_TESTS:
+        raise InputError(f"--fuzz takes at most {MAX_TESTS:,}; run again with another --seed")
     if args.seed is not None and not args.fuzz:
         raise InputError("--seed chooses random programs; add --fuzz N")
     if args.fuzz_steps is not None:

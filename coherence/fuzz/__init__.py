@@ -1,7 +1,7 @@
 """Random programs: drawing, shrinking and writing them out. Imports `program` and `oracle`."""
 
 from coherence.fuzz.calls import case_file, replay
-from coherence.fuzz.choosing import drawn, named, plain_id, variants
+from coherence.fuzz.choosing import drawn, named, plain_id, random_tests
 from coherence.fuzz.shrinking import shrink
 
-__all__ = ["case_file", "drawn", "named", "plain_id", "replay", "shrink", "variants"]
+__all__ = ["case_file", "drawn", "named", "plain_id", "random_tests", "replay", "shrink"]

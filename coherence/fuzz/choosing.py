@@ -11,7 +11,7 @@ from coherence.fuzz.draft import COMMON_MEMORY, RARE_MEMORY, Dice
 from coherence.fuzz.drawing import Drawing
 from coherence.oracle import APIS, Analysis, analyse, observers
 from coherence.oracle.controls import each_control
-from coherence.program import CaseError, Listing, Program, Variant
+from coherence.program import CaseError, Listing, Program, Test
 
 MAX_STEPS = 9  # without a graph's nodes
 TRIES = 200
@@ -24,20 +24,18 @@ ID = re.compile(
 Predicate = Callable[[Listing], bool]
 
 
-def variants(count: int, seed: int, exclude: Sequence[str] = ()) -> list[Variant]:
+def random_tests(count: int, seed: int, exclude: Sequence[str] = ()) -> list[Test]:
     """Program n of a seed is the same whatever the count; it is drawn on first use."""
     if set(KINDS) <= set(exclude):
         raise CaseError("no memory kind is left for random programs; loosen --exclude")
-    return [
-        _variant({"seed": seed, "n": n}, partial(program, seed, n, exclude)) for n in range(count)
-    ]
+    return [_test({"seed": seed, "n": n}, partial(program, seed, n, exclude)) for n in range(count)]
 
 
 def program(seed: int, n: int, exclude: Sequence[str] = (), draw: int = 0) -> Listing:
     return next(islice(_candidates(seed, n, exclude), draw, None))
 
 
-def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Variant:
+def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Test:
     """The first draw that the machine can run, or else the last, which is skipped with the reason.
 
     Its id holds all that it takes to draw the program again on any machine.
@@ -45,18 +43,18 @@ def drawn(seed: int, n: int, exclude: Sequence[str], runnable: Predicate) -> Var
     for draw, listing in enumerate(_candidates(seed, n, exclude)):
         if runnable(listing) or draw == TRIES - 1:
             break
-    return _variant(_axes(seed, n, exclude, draw), lambda: listing)
+    return _test(_axes(seed, n, exclude, draw), lambda: listing)
 
 
-def named(name: str) -> Variant | None:
+def named(name: str) -> Test | None:
     if not (found := ID.fullmatch(name)):
         return None
     seed, n, draw = (int(found[axis] or 0) for axis in ("seed", "n", "draw"))
     exclude = (found["without"] or "").split("+")
     place = seed, n, exclude, draw
-    variant = _variant(_axes(*place), partial(program, *place))
+    test = _test(_axes(*place), partial(program, *place))
     possible = draw < TRIES and not set(KINDS) <= set(exclude)
-    return variant if possible and variant.id == name else None
+    return test if possible and test.id == name else None
 
 
 def plain_id(text: str) -> str:
@@ -70,13 +68,13 @@ def _axes(seed: int, n: int, exclude: Sequence[str], draw: int) -> dict[str, obj
     return {**{name: value for name, value in axes.items() if value}, "seed": seed, "n": n}
 
 
-def _variant(axes: dict[str, object], listing: Callable[[], Listing]) -> Variant:
+def _test(axes: dict[str, object], listing: Callable[[], Listing]) -> Test:
     def fuzz(p: Program, **_: object) -> None:
         """A random program."""
         replay(listing(), p)
 
     # In the smoke suite, so that every suite runs it.
-    return Variant(fuzz, "fuzz", axes, "fuzz", "smoke", drawn=listing)
+    return Test(fuzz, "fuzz", axes, "fuzz", "smoke", drawn=listing)
 
 
 def safe(listing: Listing) -> bool:

@@ -46,7 +46,7 @@ def shrink(listing: Listing, still_fails: Predicate, tries: int = TRIES) -> List
 
 
 def _rebuilt(listing: Listing) -> Listing | None:
-    """The builder judges what is valid, and numbers what is left."""
+    """Builds the program again, so that the builder checks it and renumbers what is left."""
     used = {access.place for step in listing.steps for access in step.accesses}
     p = Program()
     try:
@@ -82,7 +82,7 @@ def _simpler(listing: Listing) -> Iterator[Listing]:
 
 
 def _removable(listing: Listing) -> list[tuple[int, ...]]:
-    """The steps that can only go together."""
+    """Groups of steps that can only be removed together."""
     parts = []
     for index, step in enumerate(listing.steps):
         if index in listing.launches or index in listing.kernels:

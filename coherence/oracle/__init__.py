@@ -1,4 +1,4 @@
-"""What is promised: the contract, the engine, right values, twins and gates. Imports `program`."""
+"""The contract, the happens-before engine, expected values, controls, fixes and delays."""
 
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict

@@ -1,4 +1,4 @@
-"""Threads and streams, their accesses, and how one came to know of another's."""
+"""Threads and streams, their accesses, and what orders one's access before another's."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Agent:
         self.clock = clock
 
     def learnt(self, use: "Use", visibility: int) -> Cause | None:
-        """What first told it that `use` is done, and so far visible."""
+        """The first cause by which this agent knew that `use` is done, with that visibility."""
         assert self.joins is not None, "this engine keeps no log"
         at = bisect_left(self.joins, visibility, key=lambda join: use.seen_by(join[0]))
         if at == len(self.joins):
@@ -61,7 +61,7 @@ class Use:
     staged: bool = False  # a copy's pageable source, which the call itself may read
 
     def seen_by(self, clock: Clock) -> int:
-        """Its `Visibility` there, or UNKNOWN if it may not be done."""
+        """The access's `Visibility` to that agent, or UNKNOWN if it may not have finished."""
         best = UNKNOWN
         for lane, call in self.epochs.items():
             counters = clock.get(lane)
@@ -84,7 +84,7 @@ class Use:
         return seen >= self.needs or (seen != UNKNOWN and not self.must_be_visible_to(later))
 
     def cause(self, later: "Use") -> Cause | None:
-        """What makes `later` come after this; the host's wait, if there is one."""
+        """What orders `later` after this access: the host's wait, if there is one."""
         visibility = self._seen_from(later)
         if visibility == UNKNOWN:
             return None

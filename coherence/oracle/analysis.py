@@ -1,4 +1,4 @@
-"""A program through the engine: its conflicts, each with its rule and its gate."""
+"""Runs a program through the engine, to find each conflict, its rule and how to delay it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ class Analysis:
             if count > MAX_CONFLICTS:
                 raise CaseError(
                     f"{step.where}: by this step, over {MAX_CONFLICTS:,} pairs of steps touch the "
-                    "same bytes, which is the limit; use fewer turns, or fewer parts of a buffer"
+                    "same bytes, which is the limit; use fewer iterations or fewer byte ranges"
                 )
 
     # What is asked of it
@@ -90,7 +90,7 @@ class Analysis:
 
     @cached_property
     def every(self) -> tuple[Conflict, ...]:
-        """One for each pair of steps, by the later step."""
+        """One conflict for each pair of steps, sorted by the later step."""
         found = [c for index in range(len(self._uses)) for c in self._ending_at(index).values()]
         return tuple(loops.with_repeats_implied(self.listing, found))
 
@@ -122,18 +122,18 @@ class Analysis:
         return any(a.seen_by(b.before) != UNKNOWN for a, b in pairs)
 
     def leaves_a_trace(self, conflict: Conflict) -> bool:
-        """False if its write stores what is there already, so that either order is right."""
+        """False if the write stores the bytes that are already there, so that no check can fail."""
         if not isinstance(conflict.place, Buffer):
             return True
         writer = conflict.second if conflict.accesses[1].mode == "write" else conflict.first
         return writer in self._changing
 
     def telling(self, group: loops.Group) -> loops.Group:
-        """The turns of a loop that are worth a gate."""
+        """The iterations of a loop that are worth a delayed trial."""
         return tuple(filter(self.leaves_a_trace, group)) if group[1:] else group
 
     def disputed(self, conflict: Conflict) -> Rule | None:
-        """What would order a race, in a generous reading of the docs."""
+        """The rule that would order a race, if the vendor's docs are read generously."""
         again = self._generous.between(*conflict.pair) if conflict.racy else None
         if not again or not again.rule:
             return None
@@ -146,7 +146,7 @@ class Analysis:
 
     @property
     def keyed(self) -> "Analysis":
-        """Of the same program with each step's index as its key, which finds it in a twin."""
+        """The same analysis with each step's index as its key, by which a control finds it."""
         numbered = enumerate(self.listing.steps)
         steps = tuple(step if step.key == i else replace(step, key=i) for i, step in numbered)
         same = copy(self)
@@ -170,7 +170,7 @@ class Analysis:
     # Finding them
 
     def _ending_at(self, second: int, first: int | None = None) -> dict[int, Conflict]:
-        """By the earlier step: the worst of the conflicts between their accesses."""
+        """For each earlier step, the worst conflict between its accesses and this step's."""
         found = [each for b in self._uses[second] if self._met[b] for each in self._of(b, first)]
         if len(found) < 2:
             return {each.first: each for each in found}
@@ -223,7 +223,7 @@ class Analysis:
         return "collective" if first.op is Op.COLLECTIVE and first.posts else "none"
 
     def _from_the_cpu(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
-        """A flag vouches for the CPU's own stores. MPI's may come from a NIC or a copy engine."""
+        """A flag orders only the CPU's own stores. MPI's may come from a NIC or a copy engine."""
         steps = self.listing.steps
         return {
             a: ordered and not (steps[a.call].uses_mpi and self._beside_kernel(a, b))
@@ -231,7 +231,7 @@ class Analysis:
         }
 
     def _past_a_flag(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
-        """A fence covers its stream's earlier writes too, but only those to such memory."""
+        """A fence also covers its stream's earlier writes, but only in fine-grained memory."""
         place = b.access.place
         if not isinstance(place, Buffer) or place.memory in FINE_GRAINED:
             return met
@@ -248,11 +248,11 @@ class Analysis:
         return steps[index].op is Op.PUBLISH and steps[index + 1].op is Op.POLL_FLAG
 
     def _beside_kernel(self, a: Use, b: Use) -> bool:
-        """Whether `a` is over before the kernel's flag is set: then the flag is what matters."""
+        """Whether `a` ends before the kernel's flag is set, so that the flag orders it."""
         return self.listing.completion(a.call) in self.listing.group(b.call)
 
     def _rule(self, a: Use, b: Use, cause: Cause) -> Rule:
-        """With what it takes for granted, where a write must leave a GPU's cache."""
+        """The rule that orders the two, with any assumption that a write leaves a GPU's cache."""
         event, again = (
             self.listing.steps[cause.call].effect.target,
             self.contract.rules["record-again"],
@@ -294,7 +294,7 @@ class Analysis:
         return use.access.mode == "write" and next(modes, None) == "read"
 
     def _lock(self, use: Use) -> Step | None:
-        """What took the lock that has been held since this use's descriptor was set."""
+        """The step that took the lock which has been held since the descriptor was set."""
         if not isinstance(use.access.place, Descriptor):
             return None
         is_set, thread = False, self.listing.steps[use.call].thread

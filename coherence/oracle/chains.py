@@ -1,4 +1,4 @@
-"""All the rules on which an ordering rests, and programs that rest on fewer of them.
+"""Finds all the rules on which an ordering rests, and programs that rest on fewer of them.
 
 A kernel, an event, a wait for it and a graph are ordered only if each hands the order on.
 """
@@ -68,7 +68,7 @@ def chain(analysis: Analysis, conflict: Conflict) -> Chain:
 
 
 def _own_rule(analysis: Analysis, step: Step) -> list[Rule]:
-    """By which it waits for the earlier work of its stream."""
+    """The rule by which the step waits for the earlier work of its stream."""
     rules = analysis.contract.promise(step.effect).rules
     rule = rules.get(Then.IN_LAUNCH) or rules.get(Then.STREAM_ORDER)
     return [rule] if rule and (step.in_graph or step.name(analysis.api) != "kernel") else []
@@ -90,7 +90,7 @@ def _recorded_before(listing: Listing, wait: Step, second: int) -> bool:
 
 
 def _sources(analysis: Analysis, cause: Cause, later: Use) -> list[Agent]:
-    """Those from which that call may have taken the order over."""
+    """The earlier calls through which that call may have been ordered."""
     listing, streams = analysis.listing, analysis.streams
     step = listing.steps[cause.call]
     target = step.effect.target
@@ -136,7 +136,7 @@ def probes(analysis: Analysis, conflict: Conflict) -> Iterator[tuple[Analysis, C
 
 
 def _parts(analysis: Analysis, conflict: Conflict) -> Iterator[tuple[Listing, tuple[int, int]]]:
-    """A plain kernel at some point of the chain stands in for the later or the earlier step."""
+    """Puts a plain kernel at some point of the chain, in place of the later or earlier step."""
     listing, (first, second), (a, b) = analysis.listing, conflict.pair, conflict.accesses
     stream, buffer = listing.stream_of(first), conflict.place
     if not stream or listing.kernels or any(step.thread for step in listing.steps):

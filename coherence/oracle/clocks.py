@@ -33,12 +33,12 @@ def tick(lane: Lane, call: int, visibility: int) -> Clock:
 
 
 def last_done(clock: Clock, lane: Lane) -> int:
-    """The lane's last call that the clock has as done, however far it is visible."""
+    """The lane's last call that the clock knows to be done, whether visible or not."""
     return clock.get(lane, (NEVER,))[0]
 
 
 def merged(ours: Clock, theirs: Clock) -> Clock:
-    """`ours` itself, if `theirs` adds nothing."""
+    """Returns `ours` itself if `theirs` adds nothing."""
     if not ours or not theirs or ours is theirs:
         return ours or theirs or ours
     news = {}

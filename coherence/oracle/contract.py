@@ -1,4 +1,4 @@
-"""One API's rules, and which of them an effect sets off."""
+"""One API's rules, and which of them apply to an effect."""
 
 from collections.abc import Iterable
 from functools import cache

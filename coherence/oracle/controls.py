@@ -30,7 +30,7 @@ def controls(analysis: Analysis) -> list[Control]:
 
 
 def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Control]:
-    """Last, unless they are not wanted, those of conflicts whose evidence is `overwritten`."""
+    """The controls of conflicts whose evidence is `overwritten` come last, if at all."""
     listing = analysis.listing
     yield from map(Control, careless(listing, analysis.api))
     groups = loops.alike(listing, (each for each in _resting(analysis) if not each.unmaps))
@@ -52,7 +52,7 @@ def each_control(analysis: Analysis, overwritten: bool = True) -> Iterator[Contr
 
 
 def unseen_orderings(analysis: Analysis) -> list[Conflict]:
-    """Those whose write stores what is there already, as a constant or a graph's replay can."""
+    """The conflicts whose write changes no byte, as with a constant or a replayed graph."""
     listing = analysis.listing
     constants = any(fill.value is not None for _, fill in listing.flowing(flows.Fill))
     if not constants and len(listing.launches) < 2:
@@ -63,7 +63,7 @@ def unseen_orderings(analysis: Analysis) -> list[Conflict]:
 
 
 def _length(listing: Listing, group: loops.Group) -> int:
-    """About that of its control."""
+    """The approximate number of steps in the group's control."""
     return group[0].second if loops.in_loop(listing, group) else len(listing.steps)
 
 
@@ -85,7 +85,7 @@ def awaits_exchange(listing: Listing, conflict: Conflict) -> bool:
 
 
 def _of_heads(analysis: Analysis, group: loops.Group) -> Control | None:
-    """From the program up to an early one of these conflicts, so no later turn erases evidence."""
+    """A control that ends after an early conflict, so no later iteration erases the evidence."""
     listing, group = analysis.listing, analysis.telling(group)
     for position, conflict in enumerate(group[: loops.LOOP]):
         head = edits.head(listing, listing.group(conflict.second).stop)
@@ -103,6 +103,6 @@ def _control(analysis: Analysis, conflict: Conflict) -> Control | None:
 
 
 def _observable(analysis: Analysis, conflict: Conflict) -> bool:
-    """An alltoall on one rank uses most bytes."""
+    """Whether a check could see the race. One rank is tried too: its alltoall uses most bytes."""
     sizes = (2, 1) if analysis.listing.uses_mpi else (1,)
     return any(observers(analysis, conflict, ranks) for ranks in sizes)

@@ -16,7 +16,7 @@ KEPT_BY_CUDA = ("async-copy-pageable", "async-copy-source", "free-host")
 
 
 class DisputingEngine(Engine):
-    """Each thread has a shadow for each disputed rule, which learns what only that rule tells."""
+    """Keeps a copy of each thread for each disputed rule, which also follows that rule."""
 
     def __init__(self, api: str) -> None:
         super().__init__(contract(api))

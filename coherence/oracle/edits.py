@@ -1,4 +1,4 @@
-"""Small changes to a program, from which twins are made. Steps keep their keys."""
+"""Small changes to a program, from which controls and fixes are made. Steps keep their keys."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from coherence.program.steps import Kernel, StartKernel, Step, Sync, Wait, WaitA
 
 
 def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
-    """A record goes with the last wait for it, so that a twin equals its written counterpart."""
+    """Drops a record along with its last wait, so that a control equals the written test."""
     kept = list(new)
     if unwanted := _awaited(listing.steps) - _awaited(kept):
         streams = {step.queue for step in kept if step.queue}
@@ -28,7 +28,7 @@ def with_steps(listing: Listing, new: Iterable[Step]) -> Listing:
 
 
 def _still_joined(listing: Listing, steps: list[Step]) -> Iterator[Step]:
-    """Any plain step joins threads. Where the only one has gone, a wait for nothing does."""
+    """Any plain step joins threads. If the only one was removed, adds a wait that joins them."""
     groups = {s.thread: listing.group(i) for i, s in enumerate(listing.steps) if s.thread}
     idle = Sync(new_stream(Listing((), (*listing.steps, *steps)), device=0))
     for before, step in zip((None, *steps), steps, strict=False):
@@ -48,7 +48,7 @@ def _awaited(every: Iterable[Step]) -> set[Event]:
 
 
 def spliced(listing: Listing, index: int, remove: int, *insert: Step) -> Listing:
-    """As a slice assignment; the new steps join the thread of the step at `index`."""
+    """Works like a slice assignment. The new steps join the thread of the step at `index`."""
     old = listing.steps
     new = (replace(step, thread=old[index].thread) for step in insert)
     return with_steps(listing, (*old[:index], *new, *old[index + remove :]))
@@ -57,7 +57,7 @@ def spliced(listing: Listing, index: int, remove: int, *insert: Step) -> Listing
 def changed(
     listing: Listing, before: Mapping[int, Sequence[Step]], without: Collection[int] = ()
 ) -> Listing:
-    """With new steps in front of some indices, and with others gone."""
+    """The program with new steps in front of some indices, and with other steps removed."""
     new: list[Step] = []
     for index, step in enumerate(listing.steps):
         new += before.get(index, ())
@@ -67,7 +67,7 @@ def changed(
 
 
 def swapped(listing: Listing, swaps: Mapping[Any, Any]) -> Listing:
-    """Other buffers or events, wherever the program names these."""
+    """The program with other buffers or events in place of these."""
 
     def swap(part: Any) -> Any:
         if isinstance(part, Span):
@@ -78,7 +78,7 @@ def swapped(listing: Listing, swaps: Mapping[Any, Any]) -> Listing:
 
 
 def waiting_for(wait: Step, requests: Sequence[Request]) -> list[Step]:
-    """That wait, cut down to some of its requests."""
+    """The same wait, for only some of its requests."""
     if list(requests) == wait.awaits:
         return [wait]
     if len(requests) > 1:
@@ -119,7 +119,7 @@ def with_plain_kernels(listing: Listing, blocks: Iterable[range]) -> Listing:
 
 
 def with_fresh_events(listing: Listing) -> Listing:
-    """Each record is its event's first. Those of a graph or of an IPC event cannot be."""
+    """Gives each record a new event, except in a graph or for an IPC event."""
     latest: dict[object, Event] = {}
     steps, unused = [], len(listing.named(Event)) + 1
     for index, step in enumerate(listing.steps):
@@ -131,7 +131,7 @@ def with_fresh_events(listing: Listing) -> Listing:
 
 
 def without_posts(listing: Listing, stop: int) -> Listing:
-    """Without the non-blocking calls before `stop`, and without the waits for them."""
+    """The program without the non-blocking calls before `stop`, and without their waits."""
     gone = {post: wait for post, wait in listing.waits.items() if post < stop}
     others = {}
     for at in gone.values():
@@ -142,7 +142,7 @@ def without_posts(listing: Listing, stop: int) -> Listing:
 
 
 def in_each_launch(listing: Listing, index: int) -> list[int]:
-    """A node of a graph, wherever the graph is launched; any other step alone."""
+    """The step's indices: one for each launch if it is a graph's node, and otherwise one."""
     if not listing.steps[index].in_graph:
         return [index]
     own = listing.group(index)

@@ -1,4 +1,4 @@
-"""Happens-before, one effect at a time. It knows the contract, and no program."""
+"""Computes happens-before from effects and the contract, one effect at a time."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
@@ -49,13 +49,13 @@ class Engine:
         self._call = -1
 
     def release(self, thread: int, key: Hashable) -> None:
-        """Whoever acquires the key comes after all that this thread has done or waited for."""
+        """A thread that acquires the key comes after all that this one has done or waited for."""
         host = self.threads[thread]
         host.clock = merged(host.clock, tick(host.lane, self._call, Visibility.SYSTEM))
         self.releases[key] = host.clock, host
 
     def release_stream(self, stream: Stream, key: Hashable) -> Clock:
-        """For a host function, which comes after the stream's work so far."""
+        """Releases the stream's work so far, for a host function that runs after it."""
         agent = self._stream(stream)
         agent.clock = merged(agent.clock, tick(agent.lane, self._call, Visibility.DEVICE))
         clock = released(agent.clock, stream.device, Visibility.SYSTEM)
@@ -63,14 +63,14 @@ class Engine:
         return clock
 
     def acquire(self, thread: int, key: Hashable) -> None:
-        """A thread begins with this call, and knows nothing if no one has released the key."""
+        """Orders the thread after any releases of the key. A new thread begins with this call."""
         clock, source = self.releases.get(key, ({}, self.any_thread))
         if thread not in self.threads:
             self.threads[thread] = self._agent(self._lane_after(clock))
         self.threads[thread].join(clock, source)
 
     def end(self, thread: int) -> None:
-        """It orders nothing. A join is a release before it, and an acquire."""
+        """Ends a thread, and orders nothing. A join is a release before this, and an acquire."""
         ended = self.threads.pop(thread)
         on_gpus = {lane: at for lane, at in ended.clock.items() if lane.device is not None}
         self.any_thread.join(on_gpus, ended)
@@ -134,7 +134,7 @@ class Engine:
                 drain(streams, device, Then.AWAITS)
 
     def _actor(self, host: Agent, effect: Effect, promise: Promise) -> Agent:
-        """Who does the work, once it has all that it must wait for."""
+        """The thread or stream that does the work, ordered after all that it must wait for."""
         event = effect.target if Then.AFTER_EVENT in promise.rules else None
         if isinstance(effect.order, Stream):
             in_graph = Then.IN_LAUNCH in promise.rules
@@ -208,7 +208,7 @@ class Engine:
         )
 
     def _seeing(self, stream: Agent, promise: Promise) -> Agent:
-        """A host function's own view: nothing says that others then see the same."""
+        """What a host function sees. Nothing promises that others then see the same."""
         assert stream.lane.device is not None
         view, seen = (
             self._agent(stream.lane),
@@ -219,7 +219,7 @@ class Engine:
         return view
 
     def _mark(self, uses: list[Use], lane: Lane, visibility: int = Visibility.SYSTEM) -> Clock:
-        """Gives the uses an epoch in that lane; whoever has the returned clock knows of them."""
+        """Gives the accesses an epoch in that lane, and returns a clock that comes after them."""
         for use in uses:
             use.epochs.setdefault(lane, self._call)
         return tick(lane, self._call, visibility)
@@ -237,7 +237,7 @@ class Engine:
         return Agent(lane, joins=[] if self.explain else None)
 
     def _lane_after(self, clock: Clock) -> Lane:
-        """A new thread goes on in the lane of one that it comes after, so clocks stay small."""
+        """A new thread reuses the lane of one that it comes after, so that clocks stay small."""
         for lane, (known, _, _) in clock.items():
             if known >= self._idle_lanes.get(lane, known + 1):
                 del self._idle_lanes[lane]
@@ -266,5 +266,5 @@ class Engine:
         return branches[branch]
 
     def _side_lane(self, owner: Agent, cache: int | None, visibility: int) -> Lane:
-        """It remembers the writer's GPU, whose releases alone cover it."""
+        """A lane that records the writer's GPU, since only that GPU's releases cover it."""
         return self._side_lanes.setdefault((owner.lane, cache, visibility), Lane(cache))

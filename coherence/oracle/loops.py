@@ -8,8 +8,8 @@ from coherence.oracle.conflicts import Conflict
 from coherence.oracle.shapes import Shapes
 from coherence.program import CaseError, Listing
 
-LOOP = 3  # fewer turns than this are treated as if they were written out
-MOST_SHAPES = 16  # beyond it, as with a slice for each turn, offsets and distances are ignored
+LOOP = 3  # fewer iterations than this are treated as if they were written out
+MOST_SHAPES = 16  # beyond this many shapes in a loop, offsets and distances are ignored
 SHORT, MAX_WORK = 500, 250_000  # steps
 
 Group = tuple[Conflict, ...]
@@ -23,7 +23,7 @@ def _grouped(conflicts: Iterable[Conflict], key: Callable[[Conflict], Hashable])
 
 
 def by_lines(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
-    """Those between the same two lines of the case, under the same rule."""
+    """Groups the conflicts between the same two lines of the case, under the same rule."""
     sites = listing.sites
 
     def key(c: Conflict) -> Hashable:
@@ -34,7 +34,7 @@ def by_lines(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
 
 
 def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
-    """Those that share a control, in order of their first; every other one is on its own."""
+    """Groups the conflicts that share a control, in the order of each group's first."""
     if not listing.has_loop:
         return [(each,) for each in conflicts]
     found: list[Group] = []
@@ -51,7 +51,7 @@ def alike(listing: Listing, conflicts: Iterable[Conflict]) -> list[Group]:
 
 
 def with_repeats_implied(listing: Listing, conflicts: list[Conflict]) -> list[Conflict]:
-    """A step that conflicts with one line in turn after turn tells its story with the nearest."""
+    """If a step conflicts with one line in many iterations, only the nearest one counts."""
     if not listing.has_loop:
         return conflicts
     repeats, shapes = set(), Shapes(listing)
@@ -69,12 +69,12 @@ def with_repeats_implied(listing: Listing, conflicts: list[Conflict]) -> list[Co
 
 
 def in_loop(listing: Listing, group: Group) -> bool:
-    """Also true of a conflict that only a loop's first or last turns have."""
+    """Also true of a conflict that only a loop's first or last iterations have."""
     return len(group) > 1 or all(len(listing.sites[index]) >= LOOP for index in group[0].pair)
 
 
 def samples(group: Group) -> list[Group]:
-    """Near the first, the middle and the last turn: a fault may need a first use or a deep queue.
+    """Picks early, middle and late iterations: a fault may need a first use or a deep queue.
 
     Each comes with its neighbours, in case no check can see it.
     """
@@ -83,20 +83,20 @@ def samples(group: Group) -> list[Group]:
 
 
 def same_line(listing: Listing, index: int, start: int, stop: int) -> list[int]:
-    """The steps in that range that a loop made by this step's line; with no loop, the step."""
+    """The steps in that range that come from this step's line of the case."""
     found = [each for each in listing.sites[index] if start <= each < stop]
     return found if len(found) >= LOOP and index in found else [index]
 
 
-def turns(listing: Listing, group: Sequence[Conflict]) -> str:
-    """Such as "turns 2 to 9 and 12", counted on the line that runs more often. No loop: empty."""
+def iterations(listing: Listing, group: Sequence[Conflict]) -> str:
+    """Such as "iterations 2 to 9 and 12", counted on the busier line. Empty with no loop."""
     firsts, seconds = (listing.sites[index] for index in group[0].pair)
     if len(firsts) == len(seconds) == 1:
         return ""
     side, runs = (0, firsts) if len(firsts) >= len(seconds) else (1, seconds)
     turn = {index: number for number, index in enumerate(runs, 1)}
     numbers = sorted({turn[conflict.pair[side]] for conflict in group})
-    return f"turn{'s' if len(numbers) > 1 else ''} {_in_words(numbers)} of {len(runs)}"
+    return f"iteration{'s' if len(numbers) > 1 else ''} {_in_words(numbers)} of {len(runs)}"
 
 
 def _in_words(numbers: list[int]) -> str:
@@ -111,10 +111,11 @@ def _in_words(numbers: list[int]) -> str:
 
 
 def check_work(listing: Listing, steps: int) -> None:
-    """`steps` is the total length of the programs from which its twins would be derived."""
+    """`steps` is the total length of the programs from which controls and fixes are derived."""
     if len(listing.steps) > SHORT and steps > MAX_WORK:
         raise CaseError(
-            f"{listing.steps[-1].where}: the twins of this program would have {steps:,} steps in "
-            f"all, and the limit is {MAX_WORK:,}. Conflicts share a twin only if a loop repeats "
+            f"{listing.steps[-1].where}: the controls and fixes of this program would have "
+            f"{steps:,} steps in all, and the limit is {MAX_WORK:,}. "
+            "Conflicts share a control only if a loop repeats "
             f"them with the same sizes and streams; else split it into cases of {SHORT} steps."
         )

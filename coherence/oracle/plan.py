@@ -1,4 +1,4 @@
-"""What a run will do: the chosen variants and their twins, each control before its program."""
+"""What a run will do: the chosen tests, their controls and their fixes. Controls come first."""
 
 import gc
 import hashlib
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from coherence.facts import Edit
 from coherence.oracle import Analysis, Conflict, Control, analyse, controls, fix
-from coherence.program import CaseError, Listing, Variant
+from coherence.program import CaseError, Listing, Test
 from coherence.program.loading import CALLS
 
 
@@ -43,7 +43,7 @@ class Entry:
     def controls(self) -> list[str]:
         return list(dict.fromkeys(proof.id for proof in self.proofs if proof.id))
 
-    def twin(self, suffix: str, listing: Listing) -> "Entry":
+    def derived(self, suffix: str, listing: Listing) -> "Entry":
         about = self.family, self.doc, self.source, self.params
         return Entry(f"{self.id}~{suffix}", self.case, listing, *about, twin_of=self.id)
 
@@ -61,10 +61,10 @@ def fewer_collections() -> Iterator[None]:
 
 @fewer_collections()
 def plan(
-    variants: Sequence[Variant], api: str, track: Callable[[list[Entry]], Iterable[Entry]] = iter
+    tests: Sequence[Test], api: str, track: Callable[[list[Entry]], Iterable[Entry]] = iter
 ) -> list[Entry]:
-    """`track` can show the progress through the variants."""
-    planner = _Planner(variants, api)
+    """`track` can show the progress through the tests."""
+    planner = _Planner(tests, api)
     for entry in track(planner.written):
         try:
             planner.place(entry)
@@ -81,15 +81,15 @@ def fingerprint(entries: Iterable[Entry]) -> str:
 
 
 class _Planner:
-    def __init__(self, variants: Sequence[Variant], api: str) -> None:
+    def __init__(self, tests: Sequence[Test], api: str) -> None:
         self.api = api
         self.entries: list[Entry] = []
         self.placed: set[str] = set()
         # One list for each hash, which grows as the plan does: equal programs are measured once.
         self.relied_on: dict[str, list[Conflict]] = defaultdict(list)
-        self.variants = {variant.id: variant for variant in variants}
+        self.tests = {test.id: test for test in tests}
         self.written = [
-            Entry(v.id, v.case, v.listing, v.family, v.doc, v.source, v.params) for v in variants
+            Entry(v.id, v.case, v.listing, v.family, v.doc, v.source, v.params) for v in tests
         ]
         self.by_hash = {e.listing.hash: e for e in reversed(self.written) if e.family != CALLS}
 
@@ -103,26 +103,26 @@ class _Planner:
             return
         analysis = analysis or analyse(entry.listing, self.api)
         if analysis.ordered:
-            named = [] if entry.twin_of else self.variants[entry.id].controls
+            named = [] if entry.twin_of else self.tests[entry.id].controls
             self.prove(entry, [*controls(analysis), *map(Control, named)])
             self.entries.append(entry)
             return
         self.entries.append(entry)
-        mended = fix(analysis)
-        twin = self.by_hash.setdefault(mended.listing.hash, entry.twin("fix", mended.listing))
-        entry.fix, entry.edits = twin.id, mended.edits
-        if twin.twin_of:
-            self.place(twin, mended.analysis if twin.listing is mended.listing else None)
+        fixed = fix(analysis)
+        derived = self.by_hash.setdefault(fixed.listing.hash, entry.derived("fix", fixed.listing))
+        entry.fix, entry.edits = derived.id, fixed.edits
+        if derived.twin_of:
+            self.place(derived, fixed.analysis if derived.listing is fixed.listing else None)
 
     def suffixes(self, entry: Entry, wanted: list[Control]) -> dict[str, str]:
-        """By hash. They must not depend on what else was chosen, or an id would name two programs.
+        """The controls' suffixes by hash. They must not depend on the selection, or ids would vary.
 
-        A control that is also a variant of the case mostly runs under that id, so it comes last.
+        A control that is also a test of the case mostly runs under that id, so it comes last.
         """
-        variant = self.variants[entry.id.partition("~")[0]]
+        test = self.tests[entry.id.partition("~")[0]]
         hashes = list(dict.fromkeys(each.listing.hash for each in wanted if each.listing))
         if len(hashes) > 1:
-            hashes.sort(key=lambda one: (one == variant.listing.hash, one in variant.case_hashes))
+            hashes.sort(key=lambda one: (one == test.listing.hash, one in test.case_hashes))
         return {one: f"control{n if n > 1 else ''}" for n, one in enumerate(hashes, 1)}
 
     def prove(self, entry: Entry, wanted: list[Control]) -> None:
@@ -132,12 +132,12 @@ class _Planner:
                 entry.proofs.append(Proof(control, None))
                 continue
             if control.listing.hash not in self.by_hash:
-                twin = entry.twin(suffixes[control.listing.hash], control.listing)
+                derived = entry.derived(suffixes[control.listing.hash], control.listing)
                 racy = control.race or not analyse(control.listing, self.api).ordered
-                twin.fix = entry.id if racy else None
-                self.by_hash[control.listing.hash] = twin
-            twin = self.by_hash[control.listing.hash]
+                derived.fix = entry.id if racy else None
+                self.by_hash[control.listing.hash] = derived
+            derived = self.by_hash[control.listing.hash]
             relied_on = self.relied_on[control.listing.hash]
             relied_on += [control.race] if control.race else []
-            entry.proofs.append(Proof(control, twin.id, relied_on))
-            self.place(twin)
+            entry.proofs.append(Proof(control, derived.id, relied_on))
+            self.place(derived)

@@ -1,6 +1,6 @@
-"""The contract's rows: what each API promises, when it applies, and who says so.
+"""The contract's rules: what each API promises, when it applies, and who says so.
 
-A row that an API lacks orders nothing there. HIP's rows for copies, frees, the null stream, waits
+A rule that an API lacks orders nothing. HIP's rules for copies, frees, the null stream, waits
 and releases were also read against ROCm/clr (hip_memory.cpp at 003129d, HIP 7.18), but not against
 the tags from 6.3 to 7.2, nor ROCm 10's coalescing of events. A pool there seems to trust a wait for
 an event that was recorded before the free, so a random program could break `pool-reuse`.

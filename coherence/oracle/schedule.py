@@ -1,4 +1,4 @@
-"""The gate schedule: which conflicts are gated, and what happens round which step.
+"""Which conflicts get a delayed trial, and what happens before and after each step in it.
 
 The runner executes it, and the exporter prints it.
 """
@@ -54,16 +54,16 @@ class Cue(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """A conflict to gate."""
+    """A conflict that gets delayed trials."""
 
     conflict: Conflict
-    stop: int  # a gated trial ends before this step: later ones could erase the evidence
+    stop: int  # a delayed trial ends before this step: later ones could erase the evidence
     observers: Callable[[int], list[int]]  # by root: the ranks that a lost race leaves wrong
     control: Control | None = None
 
 
 def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
-    """Those at one place come in the order in which they act."""
+    """Cues at the same step come in the order in which they act."""
     first, second = conflict.pair
     # A running kernel cannot finish before the CPU lets it.
     last = listing.group(second)[-1] if listing.steps[second].op is Op.PUBLISH else second
@@ -100,7 +100,7 @@ def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
                 *before(other[0], Action.EXPECT_HELD),
                 *finished(Action.RELEASE_THREAD),
             ]
-    raise ValueError(f"no gate can hold step {first + 1} back")
+    raise ValueError(f"step {first + 1} cannot be delayed")
 
 
 def _closing(listing: Listing, conflict: Conflict) -> list[Cue]:
@@ -121,7 +121,7 @@ def _own_thread(listing: Listing, index: int) -> list[int]:
 
 
 def in_front(listing: Listing) -> Target:
-    """For a program of one call, which is asked only whether it waits."""
+    """The schedule for a program of one call, which only tests whether the call waits."""
     access = listing.steps[0].accesses[-1]
     itself = Conflict(0, 0, (access, access), "stream", rule=None, by=0, through=None, deadline=0)
     return Target(itself, stop=1, observers=lambda root: [0])
@@ -130,7 +130,7 @@ def in_front(listing: Listing) -> Target:
 def targets(
     analysis: Analysis, ranks: int, controls: Iterable[Control], relied_on: Sequence[Conflict] = ()
 ) -> list[Target]:
-    """The conflicts that a gate can force, and that a check would then see.
+    """The conflicts that a delay can force, and that a check would then see.
 
     `relied_on` are races of this program on which another's pass rests; they may be implied.
     """

@@ -1,4 +1,4 @@
-"""What a fault could tell two conflicts apart by, whichever buffers and events they name."""
+"""Describes a conflict without its buffers and events, so that like conflicts compare equal."""
 
 from bisect import bisect_right
 from collections.abc import Hashable
@@ -20,14 +20,14 @@ class Shapes:
         self._ordering = [index for index, _ in listing.doing(ORDERING)]
 
     def loose(self, conflict: Conflict) -> Hashable:
-        """Its two calls, and the calls that order them."""
+        """The conflict's two calls, and the calls that order them."""
         first, by, steps = conflict.first, conflict.by, self._steps
         low, high = (bisect_right(self._ordering, index) for index in (first, by))
         path = () if conflict.racy else (by, *self._ordering[low:high])
         return steps[first], steps[conflict.second], frozenset(steps[index] for index in path)
 
     def exact(self, conflict: Conflict) -> Hashable:
-        """With the offsets."""
+        """The same as `loose`, with the offsets."""
         return self.loose(conflict), *(access.start for access in conflict.accesses)
 
 

@@ -63,7 +63,7 @@ def byte_slots(listing: Listing) -> dict[Origin, int]:
 
 
 def stride(count: int) -> int:
-    """From one rank or trial to the next, among so many tags."""
+    """The distance between the tags of two ranks or trials, when each has `count` tags."""
     return count if count % PRIME else count + 1
 
 
@@ -84,7 +84,7 @@ class Tags:
             self._places[origin] = TABLES[kind], position, words_apart
 
     def slope(self, value: Value) -> int:
-        """From each word to the next."""
+        """The difference between one word and the next."""
         return (
             SLOPE * sum(t.times for t in value.terms if self.kinds.get(t.origin) == "word") % 2**32
         )
@@ -137,7 +137,7 @@ def stored(value: Value | None, slots: dict[Origin, int]) -> object:
 
 
 def changing_steps(listing: Listing) -> set[int]:
-    """Those that store other bytes than were there. A copy of a constant does so only once."""
+    """The steps that change the bytes they write. A copy of a constant does so only once."""
     ring, slots, found = Ring(listing, ranks=2, root=0, order=()), byte_slots(listing), set()
 
     def content(span: Span) -> list[object]:

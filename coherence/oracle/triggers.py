@@ -1,4 +1,4 @@
-"""The form of a row of the contract: when it applies, and what the engine then does."""
+"""The form of a rule of the contract: when it applies, and what the engine then does."""
 
 from collections.abc import Collection, Sequence
 from enum import IntEnum, auto
@@ -14,7 +14,7 @@ class Then(IntEnum):
     # What the call's own work comes after
     PROGRAM_ORDER = auto()
     STREAM_ORDER = auto()
-    AFTER_PARTNERS = auto()  # the streams that take turns with this one
+    AFTER_PARTNERS = auto()  # the streams that synchronize implicitly with this one
     AFTER_EVENT = auto()
     AFTER_FREE = auto()  # of the same bytes, and nothing else
     AFTER_FLAG = auto()  # what the host did before it set a running kernel's flag
@@ -33,7 +33,7 @@ class Then(IntEnum):
     EXCLUDES = auto()
 
 
-# All of an effect that a row can ask about, in the order of the conditions of `When`.
+# All of an effect that a rule can ask about, in the order of the conditions of `When`.
 Situation = tuple[Op, str | None, str | None, str | None, str | None, bool, bool]
 
 
@@ -53,7 +53,7 @@ def situation(effect: Effect) -> Situation:
 
 
 class When(NamedTuple):
-    """A condition of None holds for all."""
+    """A condition that is None always holds."""
 
     ops: Collection[Op]
     then: Then
@@ -63,7 +63,7 @@ class When(NamedTuple):
     streams: Collection[str] | None = None  # the kind of the stream that it waits for
     releases: Collection[str] | None = None  # of its event
     fenced: Collection[bool] | None = None
-    captured: Collection[bool] | None = (False,)  # in a graph, only its own rows hold
+    captured: Collection[bool] | None = (False,)  # in a graph, only its own rules hold
 
     def holds(self, now: Situation) -> bool:
         wanted = self.ops, *self[3:]

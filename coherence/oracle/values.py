@@ -1,4 +1,4 @@
-"""What is right: the bytes that running the steps one after another would leave, in symbols."""
+"""Expected values: what running the steps one after another would leave, as symbols."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -14,7 +14,7 @@ SEPARATE_TERMS = 16  # of a sum, which the decoder can then lay at single ranks
 
 
 class Origin(NamedTuple):
-    """A buffer's initial fill, a step's write, or what the wrong module would write there."""
+    """A buffer's old contents, a step's write, or what the wrong module would write there."""
 
     kind: Literal["fill", "step", "stale"]
     number: int  # of the buffer, or the step's index
@@ -64,7 +64,7 @@ def right_values(
 
 
 def collected(terms: Iterable[Term]) -> tuple[Term, ...]:
-    """Each write and rank once. A loop that sums its own sums would double them in every turn."""
+    """Adds up like terms. A loop that sums its own sums would double them in each iteration."""
     times: Counter[tuple[Origin, int, int | None]] = Counter()
     for term in terms:
         times[term.origin, term.rank, term.moved] += term.times

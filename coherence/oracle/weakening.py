@@ -45,7 +45,7 @@ def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
     op, target = step.op, step.effect.target
 
     def dropped() -> Listing:
-        """In a loop, the same line would order the two again in its next turn."""
+        """In a loop, the same line would order the two again in the next iteration."""
         gone = loops.same_line(listing, index, first + 1, second)
         return edits.changed(listing, {}, without=set(gone))
 
@@ -95,7 +95,7 @@ def _waiting_later(listing: Listing, index: int, behind: int) -> Listing:
 
 
 def _on_own_stream(listing: Listing, conflict: Conflict) -> Listing | None:
-    """The later step leaves its stream. A wait keeps it ahead of all that followed it before."""
+    """Moves the later step to a new stream. A wait keeps it ahead of the steps after it."""
     index, group = conflict.second, listing.group(conflict.second)
     step = listing.steps[index]
     device = step.queue.device if step.queue else 0

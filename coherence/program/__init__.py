@@ -1,7 +1,7 @@
 """Programs as data: steps, the builder, `@case`, and loading. Imports nothing else of ours."""
 
 from coherence.program.builder import Program
-from coherence.program.cases import Variant, case
+from coherence.program.cases import Test, case
 from coherence.program.handles import Buffer, Event, Request, Span, Stream
 from coherence.program.listing import Listing
 from coherence.program.mistakes import CaseError
@@ -15,6 +15,6 @@ __all__ = [
     "Request",
     "Span",
     "Stream",
-    "Variant",
+    "Test",
     "case",
 ]

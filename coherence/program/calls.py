@@ -11,7 +11,7 @@ from coherence.program.handles import Event, Graph, Request, Span, Stream
 
 
 class Word(Enum):
-    """Arguments that the kit supplies."""
+    """An argument that the kit supplies."""
 
     BYTE = auto()  # what this memset stores in this trial
     NEXT = auto()  # ranks of the ring
@@ -62,13 +62,13 @@ class Remote(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Each one-sided request has its own."""
+    """The window of a one-sided request. Each request has its own."""
 
     request: Request
 
 
 class Partner(NamedTuple):
-    """The rank at which a one-sided request is aimed."""
+    """The target rank of a one-sided request."""
 
     request: Request
 

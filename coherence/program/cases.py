@@ -1,4 +1,4 @@
-"""`@case`, and the variants that it makes."""
+"""`@case`, and the tests that it makes."""
 
 import inspect
 import re
@@ -18,7 +18,7 @@ from coherence.program.mistakes import CaseError, caller, require
 
 SUITES = ("smoke", "default", "full")
 DEPTHS = (*SUITES, "dangerous")
-MAX_VARIANTS = 20_000
+MAX_TESTS = 20_000
 MARK = "coherence_grids"
 DEFERRED = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 Body = TypeVar("Body", bound=Callable[..., None])
@@ -33,26 +33,26 @@ class Grid:
 
 
 class Marker:
-    """`@case(axis=[...])` makes a variant of each combination. Stack several to add more."""
+    """`@case(size=[...])` makes a test of each combination of values. Repeat it to add more."""
 
     def __call__(self, *misplaced: object, **axes: Iterable[Any]) -> Callable[[Body], Body]:
         require(not misplaced, "call the decorator, as in @case() or @case(size=[64])")
         return self._mark("default", axes)
 
     def smoke(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
-        """Variants that every suite runs."""
+        """Tests that every suite runs."""
         return self._mark("smoke", axes)
 
     def full(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
-        """Variants that only `--suite full` runs."""
+        """Tests that only `--suite full` runs."""
         return self._mark("full", axes)
 
     def full_on_hip(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
-        """Variants of the default suite on CUDA, and of `full` on HIP, where they are unproven."""
+        """Tests of the default suite on CUDA, and of `full` on HIP, where they are unproven."""
         return self._mark("full", axes, default_on="cuda")
 
     def dangerous(self, **axes: Iterable[Any]) -> Callable[[Body], Body]:
-        """Variants that can take a node down; they need `--dangerous`."""
+        """Tests that can take a node down; they need `--dangerous`."""
         return self._mark("dangerous", axes)
 
     def _mark(
@@ -60,14 +60,14 @@ class Marker:
     ) -> Callable[[Body], Body]:
         for name, values in axes.items():
             listed = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-            require(listed, f"an axis is a list of values: write {name}=[{values!r}]")
+            require(listed, f"a parameter takes a list of values: write {name}=[{values!r}]")
             unordered = isinstance(values, set | frozenset)
             require(not unordered, f"{name} is a set; ranks need a list's order")
-        lists = {name: list(islice(values, MAX_VARIANTS + 1)) for name, values in axes.items()}
+        lists = {name: list(islice(values, MAX_TESTS + 1)) for name, values in axes.items()}
         grid = Grid(depth, lists, caller(), default_on)
         count = prod(map(len, grid.axes.values()))
-        require(count, "an axis has no values, so the case would have no variants")
-        require(count <= MAX_VARIANTS, f"too many variants; the limit is {MAX_VARIANTS:,}")
+        require(count, "a parameter has no values, so the case would have no tests")
+        require(count <= MAX_TESTS, f"too many tests; the limit is {MAX_TESTS:,}")
 
         def mark(body: Body) -> Body:
             plain = callable(body) and not any(is_kind(body) for is_kind in DEFERRED)
@@ -82,8 +82,10 @@ case = Marker()
 
 
 @dataclass(frozen=True)
-class Variant:
-    """One combination of a case's axes. Its program is built on first use."""
+class Test:
+    """A case with one value for each parameter. Its program is built on first use."""
+
+    __test__ = False  # not a class for pytest to collect
 
     body: Callable[..., None]
     case: str
@@ -103,7 +105,7 @@ class Variant:
         return f"{self.case}[{axes}]" if axes else self.case
 
     def suite(self, api: str) -> str:
-        """The first that has it."""
+        """The smallest suite that has this test."""
         return "default" if api == self.default_on else self.depth
 
     @property
@@ -125,7 +127,7 @@ class Variant:
 
     @property
     def case_hashes(self) -> frozenset[str]:
-        """Of all the variants of its case, whichever of them a run has chosen."""
+        """The hashes of all the tests of its case, whichever of them a run has chosen."""
         return _hashes(self.body) if hasattr(self.body, MARK) else frozenset([self.listing.hash])
 
     @cached_property
@@ -145,7 +147,7 @@ class Variant:
         except CaseError as error:
             raise CaseError(f"{error} (in {self.id})") from None
         except (Exception, SystemExit) as error:
-            place = blame(error, inspect.getfile(inspect.unwrap(self.body)))
+            place = failing_line(error, inspect.getfile(inspect.unwrap(self.body)))
             what = str(error)
             if isinstance(error, AttributeError) and error.obj is program and error.name:
                 what = _no_such_step(error.name)
@@ -164,13 +166,13 @@ def _no_such_step(name: str) -> str:
 @cache
 def _hashes(body: Callable[..., None]) -> frozenset[str]:
     found = set()
-    for variant in variants_of(body, ""):
-        with suppress(CaseError):  # it is told when that variant is asked for
-            found.add(variant.listing.hash)
+    for test in case_tests(body, ""):
+        with suppress(CaseError):  # it is told when that test is asked for
+            found.add(test.listing.hash)
     return frozenset(found)
 
 
-def blame(error: BaseException, file: str) -> str:
+def failing_line(error: BaseException, file: str) -> str:
     """The last line of `file` that the error passed through."""
     place, trace = file, error.__traceback__
     while trace:
@@ -180,8 +182,8 @@ def blame(error: BaseException, file: str) -> str:
     return place
 
 
-def variants_of(body: Callable[..., None], family: str) -> Iterator[Variant]:
-    found: dict[str, Variant] = {}
+def case_tests(body: Callable[..., None], family: str) -> Iterator[Test]:
+    found: dict[str, Test] = {}
     signature = inspect.signature(body)
     grids: list[Grid] = getattr(body, MARK)
     for grid in sorted(grids, key=lambda grid: (DEPTHS.index(grid.depth), not grid.default_on)):
@@ -189,17 +191,15 @@ def variants_of(body: Callable[..., None], family: str) -> Iterator[Variant]:
             signature.bind(None, **grid.axes)
         except TypeError as error:
             raise CaseError(
-                f"{grid.where}: the axes do not fit {body.__name__}{signature}: {error}"
+                f"{grid.where}: the parameters do not fit {body.__name__}{signature}: {error}"
             ) from None
         for combination in product(*grid.axes.values()):
             values = dict(zip(grid.axes, combination, strict=True))
-            variant = Variant(
-                body, body.__name__, values, family, grid.depth, None, grid.default_on
-            )
-            first = found.setdefault(variant.id, variant)
-            if first.values != values or re.search(r" at 0x|~|[\x00-\x1f]", variant.id):
+            test = Test(body, body.__name__, values, family, grid.depth, None, grid.default_on)
+            first = found.setdefault(test.id, test)
+            if first.values != values or re.search(r" at 0x|~|[\x00-\x1f]", test.id):
                 raise CaseError(
-                    f"{grid.where}: {variant.id!r} cannot serve as an id; "
-                    "use distinct numbers or plain words as axis values"
+                    f"{grid.where}: {test.id!r} cannot serve as an id; "
+                    "use distinct numbers or plain words as parameter values"
                 )
     return iter(found.values())

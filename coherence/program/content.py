@@ -11,7 +11,7 @@ class Content:
     stored_as: ClassVar[str]
 
     def __init_subclass__(cls, stored_as: str | None = None) -> None:
-        """The name in the hash is pinned, so that a class can be renamed."""
+        """The hash uses `stored_as` and not the class's name, so that a class can be renamed."""
         if stored_as:
             cls.stored_as = stored_as
 

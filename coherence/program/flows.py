@@ -1,4 +1,4 @@
-"""A step's data flow: what it leaves in memory. Right values and tags follow from this alone."""
+"""A step's data flow: what it leaves in memory. Expected values and tags follow from it."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -32,7 +32,7 @@ class Copy(NamedTuple):
 
 
 class Sum(NamedTuple):
-    """Of all ranks' words."""
+    """Stores the sum of all ranks' words."""
 
     dst: Span
     src: Span
@@ -40,7 +40,7 @@ class Sum(NamedTuple):
 
 
 class Add(NamedTuple):
-    """A small number, to each word."""
+    """Adds a small number to each word."""
 
     dst: Span
     as_float: bool
@@ -92,7 +92,7 @@ class Point(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """`src`, which the descriptor points at, again and again."""
+    """Stores repeated copies of `src`, the bias that the descriptor points at."""
 
     dst: Span
     src: Span
@@ -100,7 +100,7 @@ class Tile(NamedTuple):
 
 
 class Forget(NamedTuple):
-    """Allocated anew, so any bytes are right."""
+    """The buffer is newly allocated, so any contents are right."""
 
     span: Span
 
@@ -109,7 +109,7 @@ Part = Fill | Copy | Sum | Add | Broadcast | Transpose | Point | Tile | Forget
 
 
 class Several(NamedTuple):
-    """One after another."""
+    """Several flows, one after another."""
 
     parts: tuple[Part, ...]
 

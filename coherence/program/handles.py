@@ -72,7 +72,7 @@ class Span(Content, stored_as="Span"):
 
     @property
     def size(self) -> int:
-        """Without the gaps."""
+        """The number of bytes, without the gaps of a strided range."""
         return self.count * self.block if self.block else self.stop - self.start
 
     @property

@@ -75,7 +75,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def waits(self) -> dict[int, int]:
-        """By the step that posts a request: the step that waits for it."""
+        """Maps each step that posts a request to the step that waits for it."""
         found: dict[int, int] = {}
         posted: dict[Request, int] = {}
         for index, step in enumerate(self.steps):
@@ -114,7 +114,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def kernels(self) -> dict[int, range]:
-        """By the start of each running kernel: the steps from there to its release."""
+        """Maps the start of each running kernel to the steps from there to its release."""
         kinds = StartKernel, ReleaseKernel
         ends = [index for index, step in enumerate(self.steps) if type(step) in kinds]
         return {a: range(a, b + 1) for a, b in zip(ends[::2], ends[1::2], strict=True)}
@@ -126,7 +126,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def launches(self) -> dict[int, range]:
-        """By each launch of a graph: that step and the graph's nodes."""
+        """Maps each launch of a graph to that step and the graph's nodes."""
         found = {}
         for start in (i for i, step in enumerate(self.steps) if type(step) is LaunchGraph):
             stop = start + 1
@@ -164,7 +164,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def sites(self) -> list[list[int]]:
-        """For each step, all the steps that its line made: a loop's turns."""
+        """For each step, all the steps from its line of the case: a loop's iterations."""
         lines: dict[object, list[int]] = defaultdict(list)
         keys = [(s.stack, s.verb, type(s)) if s.stack else i for i, s in enumerate(self.steps)]
         for index, key in enumerate(keys):
@@ -198,7 +198,7 @@ class Listing(Content, stored_as="Listing"):
         return [end for index, end in self.ends.items() if end.end_of == index < stop]
 
     def span(self, index: int, side: Span | End) -> Span:
-        """A side of this step's flow or call."""
+        """The byte range that one side of this step's flow or call refers to."""
         if not isinstance(side, End):
             return side
         return Span(self.ends[index], *(side.part or (0, side.size)))
@@ -209,7 +209,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def floats(self) -> dict[Buffer, Literal["bias", "counter"]]:
-        """The buffers that start with one float throughout, and what for."""
+        """The buffers that start out filled with one float, and what each is used for."""
         found: dict[Buffer, Literal["bias", "counter"]] = {}
         for _, flow in self._flows:
             if isinstance(flow, flows.Point):
@@ -220,12 +220,12 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def freed(self) -> dict[Buffer, int]:
-        """With the index of the step that frees each."""
+        """Maps each freed buffer to the index of the step that frees it."""
         targets = ((step.effect.target, index) for index, step in self.doing(FREES))
         return {buffer: index for buffer, index in targets if isinstance(buffer, Buffer)}
 
     def alive(self, stop: int) -> list[Buffer]:
-        """What the steps before `stop` leave allocated, with those steps' ends."""
+        """The buffers that are allocated before the step `stop`, the kit's own included."""
         unborn = {flow.span.buffer for index, flow in self.flowing(flows.Forget) if index >= stop}
         return [
             *(b for b in self.buffers if b not in unborn and self.freed.get(b, stop) >= stop),

@@ -1,4 +1,4 @@
-"""Finding the variants of the catalogue or of a user's file, and choosing among them."""
+"""Finding the tests of the catalogue or of a user's file, and choosing among them."""
 
 import ast
 import pkgutil
@@ -12,21 +12,21 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from coherence.program.cases import MARK, MAX_VARIANTS, SUITES, Variant, blame, variants_of
+from coherence.program.cases import MARK, MAX_TESTS, SUITES, Test, case_tests, failing_line
 from coherence.program.memory import MEMORY
 from coherence.program.mistakes import CaseError
 
 CALLS = "calls"
 
 
-def catalogue() -> list[Variant]:
+def catalogue() -> list[Test]:
     package = import_module("mpi_cases")
     names = [each.name for each in pkgutil.iter_modules(package.__path__) if each.name != CALLS]
-    return [variant for name in names for variant in _family(name)]
+    return [test for name in names for test in _family(name)]
 
 
-def call_table() -> list[Variant]:
-    """Programs of one call each, which are asked only whether that call waits."""
+def call_table() -> list[Test]:
+    """Programs of one call each, which only test whether that call waits."""
     return _family(CALLS)
 
 
@@ -36,18 +36,18 @@ def known_since(case: str) -> str:
     return next((fact for fact, cases in facts.items() if case in cases), "")
 
 
-def _family(name: str) -> list[Variant]:
-    return _variants(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
+def _family(name: str) -> list[Test]:
+    return _tests(import_module(f"mpi_cases.{name}"), name.replace("_", "-"))
 
 
-def from_files(paths: Sequence[Path]) -> list[Variant]:
-    variants = [variant for path in paths for variant in _from_file(path)]
-    if len(variants) > MAX_VARIANTS:
-        raise CaseError(f"{len(variants):,} variants; the limit is {MAX_VARIANTS:,}")
-    for name, count in Counter(variant.id for variant in variants).items():
+def from_files(paths: Sequence[Path]) -> list[Test]:
+    tests = [test for path in paths for test in _from_file(path)]
+    if len(tests) > MAX_TESTS:
+        raise CaseError(f"{len(tests):,} tests; the limit is {MAX_TESTS:,}")
+    for name, count in Counter(test.id for test in tests).items():
         if count > 1:
-            raise CaseError(f"{count} variants are called {name}; rename a case")
-    return variants
+            raise CaseError(f"{count} tests are called {name}; rename a case")
+    return tests
 
 
 def parsed(path: Path) -> ast.Module:
@@ -62,7 +62,7 @@ def parsed(path: Path) -> ast.Module:
     return tree
 
 
-def _from_file(path: Path) -> list[Variant]:
+def _from_file(path: Path) -> list[Test]:
     tree, module = parsed(path), ModuleType(f"coherence_case_file_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -73,11 +73,13 @@ def _from_file(path: Path) -> list[Variant]:
     except CaseError:
         raise
     except (Exception, SystemExit) as error:
-        raise CaseError(f"{blame(error, str(path))}: {type(error).__name__}: {error}") from None
-    variants = _variants(module, f"{CALLS}.py" if path.stem == CALLS else path.stem)
-    if not variants:
+        raise CaseError(
+            f"{failing_line(error, str(path))}: {type(error).__name__}: {error}"
+        ) from None
+    tests = _tests(module, f"{CALLS}.py" if path.stem == CALLS else path.stem)
+    if not tests:
         raise CaseError(f"{path} has no case; put @case() above a function that takes a Program")
-    return variants
+    return tests
 
 
 def _refuse_redefinitions(tree: ast.Module, path: Path) -> None:
@@ -91,9 +93,9 @@ def _refuse_redefinitions(tree: ast.Module, path: Path) -> None:
                 seen.add(node.name)
 
 
-def _variants(module: ModuleType, family: str) -> list[Variant]:
+def _tests(module: ModuleType, family: str) -> list[Test]:
     bodies = dict.fromkeys(each for each in vars(module).values() if hasattr(each, MARK))
-    return [variant for body in bodies for variant in variants_of(body, family)]
+    return [test for body in bodies for test in case_tests(body, family)]
 
 
 @dataclass(frozen=True)
@@ -105,53 +107,51 @@ class Selection:
     dangerous: bool = False
     api: str = "hip"
 
-    def apply(self, variants: Sequence[Variant]) -> list[Variant]:
-        families = sorted({variant.family for variant in variants})
+    def apply(self, tests: Sequence[Test]) -> list[Test]:
+        families = sorted({test.family for test in tests})
         for family in self.families:
             if family not in families:
                 raise CaseError(f"unknown family {family!r}; choose from {', '.join(families)}")
         depths = list(SUITES[: SUITES.index(self.suite) + 1])
         if self.dangerous:
             depths.append("dangerous")
-        kin = [v for v in variants if not self.families or v.family in self.families]
-        offered = [variant for variant in kin if variant.suite(self.api) in depths]
-        wanted = {variant.id for variant in offered if not self.keep}
+        kin = [v for v in tests if not self.families or v.family in self.families]
+        offered = [test for test in kin if test.suite(self.api) in depths]
+        wanted = {test.id for test in offered if not self.keep}
         for pattern in self.keep:
             found = [v.id for v in offered if _matches(pattern, v)]
             # A whole id or a case's name, as a results file gives them, needs no --suite.
             name = pattern.partition("~")[0]
             found = found or [v.id for v in kin if name in (v.id, v.case) and v.depth in SUITES]
             if not found:
-                raise CaseError(f"-k {pattern!r} matches nothing. {_hint(name, variants)}")
+                raise CaseError(f"-k {pattern!r} matches nothing. {_hint(name, tests)}")
             wanted.update(found)
         for pattern in self.exclude:
             # A memory kind is no typo, and one command line should serve all suites and files.
-            if pattern not in MEMORY and not any(pattern in variant.id for variant in variants):
-                raise CaseError(
-                    f"--exclude {pattern!r} matches nothing. {_hint(pattern, variants)}"
-                )
+            if pattern not in MEMORY and not any(pattern in test.id for test in tests):
+                raise CaseError(f"--exclude {pattern!r} matches nothing. {_hint(pattern, tests)}")
         chosen = [
-            variant
-            for variant in kin
-            if variant.id in wanted and not any(pattern in variant.id for pattern in self.exclude)
+            test
+            for test in kin
+            if test.id in wanted and not any(pattern in test.id for pattern in self.exclude)
         ]
-        if not offered and not chosen and any(variant.depth == "full" for variant in kin):
-            raise CaseError(f"the {self.suite} suite has none of these variants; add --suite full")
+        if not offered and not chosen and any(test.depth == "full" for test in kin):
+            raise CaseError(f"the {self.suite} suite has none of these tests; add --suite full")
         if not chosen:
-            raise CaseError("no variant is left to run; loosen --exclude, --family or --suite")
+            raise CaseError("no test is left to run; loosen --exclude, --family or --suite")
         return chosen
 
 
-def _matches(pattern: str, variant: Variant) -> bool:
-    """A pattern with a `~` is for a twin, whose id begins with its variant's."""
+def _matches(pattern: str, test: Test) -> bool:
+    """A pattern with a `~` is for a control or a fix, whose id begins with its test's."""
     start, tilde, _ = pattern.partition("~")
-    return start + tilde in f"{variant.id}~"
+    return start + tilde in f"{test.id}~"
 
 
-def _hint(pattern: str, variants: Sequence[Variant]) -> str:
-    for variant in variants:
-        if pattern in variant.id:
-            flag = "--dangerous" if variant.depth == "dangerous" else f"--suite {variant.depth}"
-            return f"{variant.id} needs {flag}, and is of the family {variant.family}."
-    close = get_close_matches(pattern, {variant.case for variant in variants}, n=1)
+def _hint(pattern: str, tests: Sequence[Test]) -> str:
+    for test in tests:
+        if pattern in test.id:
+            flag = "--dangerous" if test.depth == "dangerous" else f"--suite {test.depth}"
+            return f"{test.id} needs {flag}, and is of the family {test.family}."
+    close = get_close_matches(pattern, {test.case for test in tests}, n=1)
     return f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."

@@ -1,4 +1,4 @@
-"""Mistakes in a case, laid at the line that made them."""
+"""Reports a mistake in a case with the line that made it."""
 
 import inspect
 import os
@@ -8,7 +8,7 @@ from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
-Stack = tuple[tuple[str, int], ...]  # files and lines, the innermost first
+CallStack = tuple[tuple[str, int], ...]  # files and lines, the innermost first
 BUILDER, KIT = (f"{folder}{os.sep}" for folder in Path(__file__).parents[:2])
 DEEPEST = 12
 
@@ -29,7 +29,7 @@ def caller() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "<unknown>"
 
 
-def call_stack() -> Stack:
+def call_stack() -> CallStack:
     """The lines of the case. A program that the kit builds itself has none."""
     frame, found = _outside(), list[tuple[str, int]]()
     while frame and not frame.f_code.co_filename.startswith(KIT) and len(found) < DEEPEST:

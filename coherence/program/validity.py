@@ -27,7 +27,7 @@ def check_whole(listing: Listing) -> None:
         if step.op is Op.IPC_READ and step.accesses[0].place in listing.freed:
             raise refuse(step, "a buffer that another rank has mapped cannot be freed")
         if biases and any(a.place in biases and a.mode != "read" for a in step.accesses):
-            raise refuse(step, "a bias keeps its initial fill, and cannot be written or freed")
+            raise refuse(step, "a bias keeps its old contents, and cannot be written or freed")
         if step.posts and step.posts.persistent and step.buffers[0] in listing.freed:
             raise refuse(step, "the buffer of a persistent request cannot be freed")
         if floats and not _adds_floats(step) and floats & _changed(step):

@@ -1,4 +1,4 @@
-"""Chooses, among the stacks of a baseline, the one that a run is judged against."""
+"""Chooses which software stack of a baseline a run is judged against."""
 
 from collections.abc import Sequence
 
@@ -49,8 +49,8 @@ def nearest_baseline(run: Run, baselines: Sequence[Column]) -> Column:
     )
     if not found:
         raise InputError(
-            f'The baseline has neither the stack of "{run.label}" nor an older one; it has '
-            f"{'; '.join(column.name for column in baselines)}. "
+            f'The baseline has neither the software stack of "{run.label}" nor an older one; '
+            f"it has {'; '.join(column.name for column in baselines)}. "
             "To compare with one of those, name its file."
         )
     return max(
@@ -82,7 +82,7 @@ def _settings(found: Facets) -> Facets:
 
 
 def _newest_older(run: Run, baselines: Sequence[Column]) -> list[Column]:
-    """By the runtime's release, and within one by the libraries in which its baselines differ."""
+    """Goes by the runtime's release, and within a release by the libraries that differ."""
     releases: dict[tuple[tuple[int, int, str], ...], list[Column]] = {}
     for column in baselines:
         if (column.run.simulated, column.run.stack.runtime) == (run.simulated, run.stack.runtime):

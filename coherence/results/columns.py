@@ -29,7 +29,7 @@ _NUMBERED = re.compile(r"(?<![\d.])\d{1,3}(\.\d{1,3})+(?!\.?\d)|^path\d+$")
 
 @dataclass
 class Column:
-    """The runs with one label on one stack."""
+    """The runs with one label on one software stack."""
 
     name: str
     files: list[RunFile]
@@ -100,7 +100,7 @@ class Column:
         }
 
     def _hides_a_race(self, key: Key) -> bool:
-        """A crash in one run outranks what another run found, and is no excuse for that."""
+        """Whether a crash in one run hides a race that another found. It must not excuse that."""
         racing = self.milder.get(key, set()) & {"exposed", "returns early", "varies"}
         return bool(racing) and outcome(self.rows[key]) in FAILURES
 
@@ -123,7 +123,7 @@ def as_column(run: RunFile | Column) -> Column:
 def columns(
     files: Sequence[RunFile], baselines: Sequence[Column] = (), known: Known = NOTHING_KNOWN
 ) -> list[Column]:
-    """A baseline joins no other run of its stack, whose verdicts it would cover up."""
+    """A baseline gets its own column, or its verdicts would hide those of a later run."""
 
     def in_baseline(file: RunFile) -> bool:
         return any(baseline.holds(file) for baseline in baselines)
@@ -166,7 +166,7 @@ def columns(
 
 
 def told_apart(old: Column, new: Column) -> tuple[Column, Column]:
-    """Two stacks with one label, such as "CUDA 13.0", are named by what differs."""
+    """Names two software stacks with one label, such as "CUDA 13.0", by what differs."""
     label = new.run.label
     if old.run.label != label or label not in (old.name, new.name):
         return old, new
@@ -184,12 +184,12 @@ def label_stem(label: str) -> str:
 
 
 def label_series(label: str) -> str:
-    """Labels with a version in them stand in its order. A date or a commit's hash is no version."""
+    """Labels that differ only in a version form a series. A date or a commit is no version."""
     return label_stem(label) if _NUMBERED.search(label) else label
 
 
 def _ordering(group: list[Column], telling: list[Facet]) -> list[Facet]:
-    """The libraries' versions go before the settings. Quirks stand in order of time."""
+    """The facets to sort by: libraries' versions, then settings. Quirks are sorted by time."""
     shared = set(group[0].facets).intersection(*(column.facets for column in group))
     libraries = [
         facet for facet in [*telling, *sorted(shared)] if facet.rank in (COMPONENT, MODULE)

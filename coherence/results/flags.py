@@ -7,13 +7,13 @@ from coherence.results.schema import Flags, Resumed
 
 
 def launches(file: RunFile) -> list[Flags]:
-    """The first launch's, if the file has them, and those of each that changed them."""
+    """The flags of the first launch, if recorded, and of each resumed one that changed them."""
     later = [line.flags for line in file.lines if isinstance(line, Resumed)]
     return [file.run.flags, *later] if file.run.flags else later
 
 
 def selection_flags(flags: Flags) -> dict[str, list[str]]:
-    """Those that choose the tests, by the name of their field."""
+    """The flags that choose the tests, by the name of their field."""
     fuzz = _each("--fuzz", [flags.fuzz]) + _each("--seed", [flags.seed])
     return {
         "cases": _each("--cases", flags.cases),
@@ -25,7 +25,7 @@ def selection_flags(flags: Flags) -> dict[str, list[str]]:
 
 
 def trial_flags(flags: Flags) -> list[str]:
-    """Those that change how a test runs, unless they have their default."""
+    """The flags that change how a test runs, unless they have their default."""
     default = Flags()
     found = ["--dangerous"] if flags.dangerous else []
     if flags.device_mpi != default.device_mpi:

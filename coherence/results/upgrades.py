@@ -108,7 +108,7 @@ class _Stack:
         return "" != self.label != other.label != "" and self.settings == other.settings
 
     def replaces(self, other: "_Stack") -> bool:
-        """On one release, it began on a later night than the other's last."""
+        """Whether it has the same release, and first ran on a later night than the other."""
         if not (self.same_release(other) and self.times and other.times):
             return False
         return min(self.times) - max(other.times) > NEXT_NIGHT
@@ -127,7 +127,7 @@ class _Stack:
 
 
 class Upgrades:
-    """Of one sweep, or of a baseline's folder. The columns are in the order of `columns()`."""
+    """The upgrades in a sweep or a baseline's folder, in the order of `columns()`."""
 
     def __init__(self, columns: Sequence[Column], *, any_settings: bool = False) -> None:
         """With `any_settings`, a column whose settings no earlier version has is compared too."""
@@ -182,7 +182,7 @@ class Upgrades:
         return next((one for one, c in found if isinstance(c, Comparison) and c.worse), None)
 
     def _older_libraries(self, column: Column) -> list[Column]:
-        """On its release, the nearest along each library, whatever the labels and the times say."""
+        """The nearest older version of each library on the same release, whatever its label."""
         new, nearest = self._stack[id(column)], list[_Stack]()
         for old in reversed(self._stacks):
             if (
@@ -204,7 +204,7 @@ class Upgrades:
         return found
 
     def _fails(self, old: Column, new: Column) -> bool:
-        """Known faults count too: an entry may hold for this version and not for the next."""
+        """Counts known faults too, since an entry may hold for this version and not the next."""
         found = self.comparison(old, new)
         if isinstance(found, InputError):
             return not new.finished or "violation" in map(outcome, new.rows.values())

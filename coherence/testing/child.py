@@ -12,8 +12,14 @@ from coherence.runner.job.session import Session
 
 def main(folder: Path) -> None:
     options = pickle.loads((folder / "options").read_bytes())
+
+    class Child(Session):
+        def warn(self, warning: str) -> None:
+            with (folder / "warnings").open("a", errors="replace") as warnings:
+                print(f"coherence: warning: {warning}", file=warnings)
+
     try:
-        Session(options, Console()).run(lambda _: Exit.OK)
+        Child(options, Console()).run(lambda _: Exit.OK)
     except Refusal as refusal:
         (folder / "refusal").write_bytes(pickle.dumps(refusal))
 

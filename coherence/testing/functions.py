@@ -7,8 +7,8 @@ from coherence.errors import InputError
 from coherence.explanation import Explanation, explanation
 from coherence.oracle import APIS
 from coherence.oracle.plan import plan
-from coherence.program import Variant
-from coherence.program.cases import MARK, variants_of
+from coherence.program import Test
+from coherence.program.cases import MARK, case_tests
 from coherence.program.loading import catalogue, known_since
 from coherence.results import vendor_bugs
 from coherence.site.launcher import launcher_size
@@ -22,13 +22,13 @@ Case = Callable[..., None] | str
 def explain(
     case: Case, axes: Mapping[str, object] | None = None, *, api: str = "hip"
 ) -> list[Explanation]:
-    """The steps, races and fix of each variant that has these `axes`. Needs no GPU and no MPI."""
+    """The steps, races and fix of each test that has these `axes`. Needs no GPU and no MPI."""
     check_choice("API", api, APIS)
-    variants = _variants(case, axes or {})
-    name = variants[0].case
+    tests = _tests(case, axes or {})
+    name = tests[0].case
     since = known_since(name) or vendor_bugs.known_since(name) if isinstance(case, str) else ""
-    planned = {entry.id: entry for entry in plan(variants, api)}
-    return [explanation(planned[variant.id], api, since) for variant in variants]
+    planned = {entry.id: entry for entry in plan(tests, api)}
+    return [explanation(planned[test.id], api, since) for test in tests]
 
 
 def run(
@@ -45,7 +45,7 @@ def run(
     require: Sequence[str] = (),
     device_mpi: str = "auto",
 ) -> list[VariantResult]:
-    """Runs each variant that has these `axes`, on one rank in a child process.
+    """Runs each test that has these `axes`, on one rank in a child process.
 
     With `mpi`, every rank of MPI_COMM_WORLD must call it, and a crash ends the job.
     """
@@ -62,27 +62,27 @@ def run(
         require=require,
         device_mpi=device_mpi,
     )
-    return launch.results(_variants(case, axes or {}), settings)
+    return launch.results(_tests(case, axes or {}), settings)
 
 
-def _variants(case: Case, axes: Mapping[str, object]) -> list[Variant]:
+def _tests(case: Case, axes: Mapping[str, object]) -> list[Test]:
     """Never none, or a check of all the results would pass."""
     if isinstance(case, str):
         every = _of_the_catalogue(case)
     elif hasattr(case, MARK):
-        every = list(variants_of(case, case.__module__.rpartition(".")[2]))
+        every = list(case_tests(case, case.__module__.rpartition(".")[2]))
     else:
         raise InputError(f"{case!r} is no case; put @case() above a function that takes a Program")
     chosen = [each for each in every if all(item in each.values.items() for item in axes.items())]
     if not chosen:
-        raise InputError(f"no variant has the axes {dict(axes)}; one that exists is {every[0].id}")
+        raise InputError(f"no test has the parameters {dict(axes)}; one is {every[0].id}")
     return chosen
 
 
-def _of_the_catalogue(name: str) -> list[Variant]:
+def _of_the_catalogue(name: str) -> list[Test]:
     every = catalogue()
-    if found := [variant for variant in every if name in (variant.id, variant.case)]:
+    if found := [test for test in every if name in (test.id, test.case)]:
         return found
     close = get_close_matches(name, [each.id if "[" in name else each.case for each in every], n=1)
     hint = f"Did you mean {close[0]}?" if close else "`coherence list` shows the ids."
-    raise InputError(f"the catalogue has no case or variant called {name!r}. {hint}")
+    raise InputError(f"the catalogue has no case or test called {name!r}. {hint}")

@@ -1,4 +1,4 @@
-"""Runs variants: in a child process, or on all ranks of the caller's MPI job."""
+"""Runs tests: in a child process, or on all ranks of the caller's MPI job."""
 
 import os
 import pickle
@@ -13,7 +13,7 @@ from rich.console import Console
 
 from coherence.errors import Exit, NotReady
 from coherence.oracle.plan import plan
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.results.read import NeverStarted, RunFile, read
 from coherence.runner.job.inputs import Options
 from coherence.runner.job.resume import ATTEMPTS
@@ -27,17 +27,15 @@ OF_A_LAUNCHER = re.compile(r"(PMIX?|OMPI_COMM_WORLD)_(?!MCA_).*")
 LOG_LINES = 20
 
 
-def results(variants: Sequence[Variant], settings: Settings) -> list[VariantResult]:
-    """One for each variant. With `settings.mpi` it is collective, and all ranks get the same."""
-    wanted = [variant for variant in variants if not settings.left_out(variant)]
-    found = {
-        each.id: VariantResult(each.id, "skipped", settings.left_out(each)) for each in variants
-    }
+def results(tests: Sequence[Test], settings: Settings) -> list[VariantResult]:
+    """One for each test. With `settings.mpi` it is collective, and all ranks get the same."""
+    wanted = [test for test in tests if not settings.left_out(test)]
+    found = {each.id: VariantResult(each.id, "skipped", settings.left_out(each)) for each in tests}
     if wanted:
         with TemporaryDirectory(prefix="coherence-") as name:
             options = settings.options(plan(wanted, settings.api), Path(name, "results.jsonl"))
             file, ending = (_here(options), "") if settings.mpi else _in_child(options, Path(name))
-        found |= {variant.id: judged(variant, file, ending) for variant in wanted}
+        found |= {test.id: judged(test, file, ending) for test in wanted}
     return list(found.values())
 
 
@@ -76,6 +74,8 @@ def _in_child(options: Options, folder: Path) -> tuple[RunFile, str]:
 
 
 def _launch(folder: Path) -> str:
+    warnings = folder / "warnings"
+    warnings.write_text("")
     done = subprocess.run(
         [sys.executable, "-m", "coherence.testing.child", folder],
         env={key: value for key, value in os.environ.items() if not OF_A_LAUNCHER.fullmatch(key)},
@@ -84,10 +84,8 @@ def _launch(folder: Path) -> str:
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    log = done.stdout.splitlines()
-    for line in log:
-        if line.startswith("warning: "):
-            print(f"coherence: {line}", file=sys.stderr)
+    sys.stderr.write(warnings.read_text())
     if not done.returncode:
         return ""
-    return "\n".join([f"its process ended with status {done.returncode}.", *log[-LOG_LINES:]])
+    log = done.stdout.splitlines()[-LOG_LINES:]
+    return "\n".join([f"its process ended with status {done.returncode}.", *log])

@@ -1,8 +1,8 @@
-"""What a run showed of one variant, with the programs that the kit derived from it."""
+"""What a run showed of one test, with the programs that the kit derived from it."""
 
 from dataclasses import dataclass
 
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES
@@ -37,7 +37,7 @@ class VariantResult:
         return self.verdict == "pass"
 
     def __bool__(self) -> bool:
-        """Or `assert result` would pass whatever happened."""
+        """True only for a pass. Without this, `assert result` would always succeed."""
         return self.passed
 
     def __str__(self) -> str:
@@ -45,11 +45,11 @@ class VariantResult:
         return f"{self.id}: {self.verdict}{mark}: {self.text}"
 
 
-def judged(variant: Variant, file: RunFile, ending: str = "") -> VariantResult:
+def judged(test: Test, file: RunFile, ending: str = "") -> VariantResult:
     """`ending` says how the last launch ended, if badly."""
-    key = variant.id, variant.listing.hash
+    key = test.id, test.listing.hash
     own = next((row for row in file.results if (row.id, row.hash) == key), None)
-    return VariantResult(variant.id, *_verdict(variant.id, own, file, ending), own, file.run)
+    return VariantResult(test.id, *_verdict(test.id, own, file, ending), own, file.run)
 
 
 def _verdict(name: str, own: Result | None, file: RunFile, ending: str) -> tuple[Verdict, str]:
@@ -58,7 +58,7 @@ def _verdict(name: str, own: Result | None, file: RunFile, ending: str) -> tuple
         if row.verdict in ("violation", *FAILURES):
             lead = "" if row is own else f"in {row.id}, which the kit derived from it: "
             return row.verdict, lead + _words(row)
-    # A retry that goes well does not take a crash back. One between rows counts against all.
+    # A retry that goes well does not take a crash back. One between tests counts against all.
     names = {"", name, *(row.id for row in derived)}
     for fault in endings.faults(file):
         if fault.id in names:
@@ -66,7 +66,7 @@ def _verdict(name: str, own: Result | None, file: RunFile, ending: str) -> tuple
                 return "hung", f"no answer for {fault.seconds:g} s in {fault.id}"
             return "crashed", f"a rank died in {fault.id or 'this run'}: {fault.text}"
     if names.intersection(endings.interruptions(file)):
-        return "crashed", "a rank was killed during the run, and left no word of why"
+        return "crashed", "a rank was killed during the run, and recorded no cause"
     if ending or not file.finished:
         return "crashed", f"the run did not end well: {ending or 'it is unfinished'}"
     if own is None:

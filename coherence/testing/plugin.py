@@ -1,4 +1,4 @@
-"""A test for each variant, under `pytest --coherence-backend NAME`."""
+"""A pytest item for each test of a case, under `pytest --coherence-backend NAME`."""
 
 import re
 from collections import Counter
@@ -11,8 +11,8 @@ from typing import Any
 import pytest
 
 from coherence.errors import InputError, Refusal
-from coherence.program import CaseError, Variant
-from coherence.program.cases import MARK, variants_of
+from coherence.program import CaseError, Test
+from coherence.program.cases import MARK, case_tests
 from coherence.program.loading import parsed
 from coherence.results.schema import Run
 from coherence.site.launcher import launcher_size
@@ -70,11 +70,11 @@ class Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(
         self, collector: pytest.Collector, obj: Any
-    ) -> list["VariantTest"] | None:
+    ) -> list["CaseItem"] | None:
         file = collector.getparent(File)
         if file is None or not (body := _case(obj)):
             return None
-        return file.new_tests(body) if collector is file else []  # the file collects its classes'
+        return file.new_items(body) if collector is file else []  # the file collects its classes'
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if KEYWORD not in report.keywords:
@@ -95,7 +95,7 @@ class Plugin:
             where = f"{run.label}, {ranks}"
         if self.settings.backend == "sim" or (run and run.simulated):
             where += ". Simulated: this says nothing about a GPU"
-        counts = f"Variants: {self.ran:,} ran, {self.skipped:,} skipped"
+        counts = f"Tests: {self.ran:,} ran, {self.skipped:,} skipped"
         terminalreporter.write_line(f"coherence: {where}. {counts}.")
         if self.must_run and not self.ran:
             terminalreporter.write_line(NONE_RAN, red=True)
@@ -119,7 +119,7 @@ def _case(thing: object) -> Any:
 
 
 def _in_classes(owner: object, seen: set[type]) -> Iterator[Any]:
-    """Whatever their names: pytest itself looks only into those called Test*."""
+    """Finds the cases in all classes. pytest itself looks only into those called Test*."""
     for member in list(vars(owner).values()):
         if issubclass(type(member), type) and member not in seen:
             seen.add(member)
@@ -129,22 +129,22 @@ def _in_classes(owner: object, seen: set[type]) -> Iterator[Any]:
 
 
 class File(pytest.Module):
-    """Its chosen variants make one run, since they share the start-up and serve as controls."""
+    """A file's chosen tests make one run, since they share the start-up and their controls."""
 
     def __init__(self, *, plugin: Plugin, **more: Any) -> None:
         super().__init__(**more)
         self.plugin = plugin
-        self._cases: dict[object, list[Variant]] = {}
+        self._cases: dict[object, list[Test]] = {}
         self._results: dict[str, VariantResult] | None = None
 
-    def new_tests(self, body: Any) -> list["VariantTest"]:
+    def new_items(self, body: Any) -> list["CaseItem"]:
         """Empty for a second name of the same case."""
         if body in self._cases:
             return []
-        self._cases[body] = list(variants_of(body, self.path.stem))
+        self._cases[body] = list(case_tests(body, self.path.stem))
         return [
-            VariantTest.from_parent(self, name=variant.id, variant=variant, file=self)
-            for variant in self._cases[body]
+            CaseItem.from_parent(self, name=test.id, test=test, file=self)
+            for test in self._cases[body]
         ]
 
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
@@ -152,55 +152,55 @@ class File(pytest.Module):
         try:
             found = list(super().collect())
             for body in _in_classes(self.obj, set()):
-                found += self.new_tests(body)
+                found += self.new_items(body)
             if self._cases:
                 parsed(self.path)  # refuses a case that is defined twice
-                self._check([variant for kin in self._cases.values() for variant in kin])
+                self._check([test for kin in self._cases.values() for test in kin])
         except CaseError as error:
             raise self.CollectError(f"coherence: {error}") from None
         return found
 
-    def _check(self, variants: list[Variant]) -> None:
-        for name, count in Counter(variant.id for variant in variants).items():
+    def _check(self, tests: list[Test]) -> None:
+        for name, count in Counter(test.id for test in tests).items():
             if count > 1:
-                raise CaseError(f"{count} variants are called {name}; rename a case")
-        for variant in variants:
-            variant.listing  # noqa: B018 (building it finds its mistakes)
+                raise CaseError(f"{count} tests are called {name}; rename a case")
+        for test in tests:
+            test.listing  # noqa: B018 (building it finds its mistakes)
 
     def result(self, name: str) -> VariantResult:
         if self._results is None:
-            variants = list(self._chosen())
+            tests = list(self._chosen())
             try:
                 with self._uncaptured():
-                    results = launch.results(variants, self.plugin.settings)
+                    results = launch.results(tests, self.plugin.settings)
             except (Refusal, CaseError) as error:
-                results = [VariantResult(each.id, "error", str(error)) for each in variants]
+                results = [VariantResult(each.id, "error", str(error)) for each in tests]
             self._results = {one.id: replace(one, text=_own_options(one.text)) for one in results}
         self.plugin.run = self._results[name].run or self.plugin.run
         return self._results[name]
 
-    def _chosen(self) -> Iterator[Variant]:
+    def _chosen(self) -> Iterator[Test]:
         """In the file's order, which is the same on all ranks."""
-        tests = (item for item in self.session.items if isinstance(item, VariantTest))
-        ids = {test.variant.id for test in tests if test.path == self.path}
-        return (variant for kin in self._cases.values() for variant in kin if variant.id in ids)
+        items = (item for item in self.session.items if isinstance(item, CaseItem))
+        ids = {item.test.id for item in items if item.path == self.path}
+        return (test for kin in self._cases.values() for test in kin if test.id in ids)
 
     def _uncaptured(self) -> AbstractContextManager[None]:
-        """Warnings hold for passes too, and under MPI a crash would take its message with it."""
+        """Turns capture off: warnings matter for passes too, and a crash would lose its message."""
         manager = self.config.pluginmanager.getplugin("capturemanager")
         return manager.global_and_fixture_disabled() if manager else nullcontext()
 
 
-class VariantTest(pytest.Item):
-    def __init__(self, *, variant: Variant, file: File, **more: Any) -> None:
+class CaseItem(pytest.Item):
+    def __init__(self, *, test: Test, file: File, **more: Any) -> None:
         super().__init__(**more)
-        self.variant, self.file = variant, file
+        self.test, self.file = test, file
         self.keywords[KEYWORD] = True
         if self.config.getoption("only_mpi", False):
             self.add_marker("mpi")
 
     def runtest(self) -> None:
-        result = self.file.result(self.variant.id)
+        result = self.file.result(self.test.id)
         if result.passed:
             return
         if result.verdict == "skipped":
@@ -214,5 +214,5 @@ class VariantTest(pytest.Item):
         pytest.fail("\n".join([str(result), *numbered, *more]), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        code = getattr(self.variant.body, "__code__", None)
+        code = getattr(self.test.body, "__code__", None)
         return self.path, code.co_firstlineno - 1 if code else 0, self.name

@@ -8,7 +8,7 @@ from coherence.errors import InputError
 from coherence.gpu import BACKENDS
 from coherence.gpu.sim import quirks
 from coherence.oracle.plan import Entry
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.program.cases import SUITES
 from coherence.program.loading import Selection
 from coherence.runner.job.inputs import Options
@@ -22,7 +22,7 @@ def check_choice(what: str, value: str, choices: Collection[str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Named as the options of `coherence run` are."""
+    """The fields are named after the options of `coherence run`."""
 
     backend: str
     mpi: bool
@@ -56,9 +56,9 @@ class Settings:
     def api(self) -> str:
         return "cuda" if self.backend == "cuda" else "hip"
 
-    def left_out(self, variant: Variant) -> str:
-        """Why a run with these settings does not try it, if so."""
-        suite = variant.suite(self.api)
+    def left_out(self, test: Test) -> str:
+        """Why a run with these settings skips the test. Empty if it does not."""
+        suite = test.suite(self.api)
         if suite == "dangerous":
             return "" if self.dangerous else "it can take a node down, so it runs only on request"
         if SUITES.index(suite) > SUITES.index(self.suite):

@@ -45,7 +45,7 @@ ALONE = {
     "--backend hip --quirk lazy": "add --backend sim",
     "--family nothing": "unknown family 'nothing'",
     "--exclude no_such_case": "--exclude 'no_such_case' matches nothing",
-    f"--cases {CASES} -k unnamed --exclude managed": "every variant uses managed memory",
+    f"--cases {CASES} -k unnamed --exclude managed": "managed memory",
     "--cases broken.py": "broken.py:1: not valid Python",
     "--cases empty.py": "has no case",
     "--cases raises.py": "raises.py:1: ModuleNotFoundError",

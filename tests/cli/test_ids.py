@@ -59,7 +59,7 @@ def test_an_id_of_a_results_file_works_in_each_command(tmp_path, capfd, words, w
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["list", "-k", f"{TWIN}9"], "matches no twin"),
+        (["list", "-k", f"{TWIN}9"], "matches no control"),
         (["explain", "fuzz[draw=999,seed=1,n=0]"], "no test"),
         (["explain", "upload_then_kernel[source=pageable,size=64]~fix"], "--api cuda"),
     ],

@@ -122,7 +122,7 @@ def test_a_race_in_a_loop_is_told_once_with_its_lines_and_turns(said):
     (race,) = (line for line in lines if line.startswith("Race: "))
     assert re.fullmatch(
         r"Race: step 1 \(MPI_Irecv\) writes arrived0, and step 5 \(kernel\) reads it; "
-        r"nothing orders them. At loops.py:\d+, then loops.py:\d+; in turns 1 to 40 of 40.",
+        r"nothing orders them. At loops.py:\d+, then loops.py:\d+; in iterations 1 to 40 of 40.",
         race,
     )
     assert len(lines) < 100  # for 280 steps, and as many in its fix

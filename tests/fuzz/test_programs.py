@@ -4,7 +4,7 @@ import pytest
 from oracle.samples import built, drawn, with_libraries
 
 from coherence import CaseError, fuzz
-from coherence.fuzz import case_file, shrink, variants
+from coherence.fuzz import case_file, random_tests, shrink
 from coherence.oracle import APIS, analyse
 from coherence.program import Stream, steps
 from coherence.program.handles import STREAMS
@@ -15,7 +15,7 @@ from coherence.program.validity import check_whole
 
 @pytest.fixture(scope="module")
 def listings():
-    return [variant.listing for variant in variants(250, seed=1)]
+    return [variant.listing for variant in random_tests(250, seed=1)]
 
 
 def hashes(found):
@@ -23,11 +23,18 @@ def hashes(found):
 
 
 def test_a_program_depends_on_its_seed_and_number_alone(listings):
-    assert [variant.id for variant in variants(2, 1)] == ["fuzz[seed=1,n=0]", "fuzz[seed=1,n=1]"]
-    assert variants(20, 1)[17].listing == listings[17]
-    assert not {*hashes(variants(5, 2))} & {each.hash for each in listings}
+    assert [variant.id for variant in random_tests(2, 1)] == [
+        "fuzz[seed=1,n=0]",
+        "fuzz[seed=1,n=1]",
+    ]
+    assert random_tests(20, 1)[17].listing == listings[17]
+    assert not {*hashes(random_tests(5, 2))} & {each.hash for each in listings}
     # CI runs this on each Python version. A change to the drawing changes it, on purpose.
-    assert hashes(variants(3, 1)) == ["ffc562fc84d7fb6e", "78c6ff5d49f99aa1", "78ab7336ab93c8fb"]
+    assert hashes(random_tests(3, 1)) == [
+        "ffc562fc84d7fb6e",
+        "78c6ff5d49f99aa1",
+        "78ab7336ab93c8fb",
+    ]
 
 
 def test_no_program_can_take_a_gpu_down(listings):
@@ -61,14 +68,14 @@ def test_the_mixture(listings):
 
 @pytest.mark.parametrize("kept", [{"pageable"}, {"pool"}, {"fine"}, {"device", "pinned"}])
 def test_excluded_memory_is_never_drawn(kept):
-    found = [variant.listing for variant in variants(12, 3, [*set(MEMORY) - kept])]
+    found = [variant.listing for variant in random_tests(12, 3, [*set(MEMORY) - kept])]
     peers = {memory for each in found for memory in each.peer_memories}
     assert peers | {buffer.memory for each in found for buffer in each.buffers} == kept
 
 
 def test_excluding_all_memory_is_refused():
     with pytest.raises(CaseError, match="no memory kind is left"):
-        variants(1, 1, MEMORY)
+        random_tests(1, 1, MEMORY)
 
 
 def test_what_the_machine_cannot_run_is_drawn_again(listings):

@@ -134,7 +134,7 @@ def test_a_control_takes_out_every_turns_wait_that_orders_its_conflict():
 def test_a_fix_mends_every_turn_and_is_told_once():
     analysis = analyse(built(cases.never_awaited, 300), "hip")
     (races,) = loops.by_lines(analysis.listing, analysis.races)
-    assert loops.turns(analysis.listing, races) == "turns 1 to 299 of 300"
+    assert loops.iterations(analysis.listing, races) == "iterations 1 to 299 of 300"
     mended = fix(analysis)
     assert len(mended.listing.calling("StreamSynchronize")) == 299
     assert mended.edits == (Edit("synchronize", "stream1", before=3, repeated=True),)
@@ -143,9 +143,9 @@ def test_a_fix_mends_every_turn_and_is_told_once():
 @pytest.mark.parametrize(
     ("racy", "words"),
     [
-        ({4}, "turn 5 of 20"),
-        ({0, 1, 7, 8, 9, 19}, "turns 1, 2, 8 to 10 and 20 of 20"),
-        (set(range(1, 20, 2)), "turns 2, 4, 6 ... 20 of 20"),
+        ({4}, "iteration 5 of 20"),
+        ({0, 1, 7, 8, 9, 19}, "iterations 1, 2, 8 to 10 and 20 of 20"),
+        (set(range(1, 20, 2)), "iterations 2, 4, 6 ... 20 of 20"),
     ],
 )
 def test_the_turns_of_a_race(racy, words):
@@ -159,7 +159,7 @@ def test_the_turns_of_a_race(racy, words):
             p.sync_device()
 
     analysis = analyse(built(body), "hip")
-    assert loops.turns(analysis.listing, analysis.races) == words
+    assert loops.iterations(analysis.listing, analysis.races) == words
 
 
 def test_a_gated_trial_ends_before_a_later_turn_erases_its_evidence():

@@ -128,7 +128,7 @@ IN_A_CASE = [
     ("p.set_bias(d, host)\np.set_bias(d, host[:4])", "needs 64 bytes"),
     ("p.set_bias(d, host)\np.matmul(d, a[:32], s)", "1 to 1024 times"),
     ("p.set_bias(d, host)\np.matmul(d, a, s, p.handle(1))", "different GPUs"),
-    ("p.set_bias(d, host)\np.host_write(host)", "keeps its initial fill"),
+    ("p.set_bias(d, host)\np.host_write(host)", "keeps its old contents"),
     ("p.load_module(cache='lru')", "unknown cache"),
     ("p.load_module(name=True)", "kernel name"),
     ("p.load_module(body=1.0)", "kernel body"),
@@ -156,11 +156,11 @@ IN_A_FILE = [
     ("raise SystemExit(0)", "SystemExit"),
     ("@case  # here" + CASE, "call the decorator"),
     ("@case(size=64)  # here" + CASE, "write size=[64]"),
-    ("@case(size='64')  # here" + CASE, "an axis is a list"),
+    ("@case(size='64')  # here" + CASE, "takes a list"),
     ("@case(size={4, 8})  # here" + CASE, "is a set"),
     ("@case(size=frozenset([4, 8]))  # here" + CASE, "is a set"),
     ("@case(size=[])  # here" + CASE, "no values"),
-    ("@case(sise=[4])  # here" + CASE, "the axes do not fit f(p, size=64)"),
+    ("@case(sise=[4])  # here" + CASE, "do not fit f(p, size=64)"),
     ("@case(size=[4, '4'])  # here" + CASE, "cannot serve as an id"),
     ("@case(size=[object()])  # here" + CASE, "cannot serve as an id"),
     ("@case(size=range(30_000))  # here" + CASE, "the limit is 20,000"),
@@ -216,5 +216,5 @@ def test_two_files_with_one_id(tmp_path):
     paths = [tmp_path / "a.py", tmp_path / "b.py"]
     for path in paths:
         path.write_text("from coherence import case\n@case()" + CASE)
-    with pytest.raises(CaseError, match="2 variants are called f"):
+    with pytest.raises(CaseError, match="2 tests are called f"):
         from_files(paths)

@@ -66,7 +66,7 @@ def test_what_is_chosen(variants, selection, ids):
         (Selection(keep=["managed"], suite="full"), "needs --dangerous"),
         (Selection(exclude=["zzz"]), "--exclude 'zzz' matches nothing"),
         (Selection(families=["fill"]), "choose from fills, other"),
-        (Selection(exclude=["l"]), "no variant is left"),
+        (Selection(exclude=["l"]), "no test is left"),
     ],
 )
 def test_a_choice_that_would_silently_do_nothing_is_refused(variants, selection, words):

@@ -96,7 +96,7 @@ def test_a_loop_is_gated_in_its_first_a_middle_and_its_last_turn(ran):
         (30, True),
         (58, True),
     ]
-    assert packs[0]["text"].endswith("(in turns 1 to 9 of 9)")
+    assert packs[0]["text"].endswith("(in iterations 1 to 9 of 9)")
 
 
 @pytest.mark.parametrize("wait", [1, 9, 17])

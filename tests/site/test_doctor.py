@@ -70,7 +70,7 @@ Runtime.alloc = alloc
 @pytest.mark.parametrize(
     ("patch", "cause", "fix"),
     [
-        (NO_GATE, "a gate does not hold", "Unset whatever serializes"),
+        (NO_GATE, "does not hold", "Unset whatever serializes"),
         (NO_COMPILER, "No module named", "Check that the compiler"),
         (NO_MEMORY, "hipHostMalloc failed", "try another node"),
     ],

@@ -8,7 +8,7 @@ from launch import ROOT
 from runner.cases import synced_read
 
 from coherence.errors import InputError, NotReady
-from coherence.program.cases import variants_of
+from coherence.program.cases import case_tests
 from coherence.results.read import RunFile
 from coherence.results.schema import End, Fault, Interrupted, Result, Run, Stalled
 from coherence.testing import explain, run
@@ -40,7 +40,7 @@ def test_a_machine_that_is_not_ready_raises():
     [
         ({"case": print}, "put @case"),
         ({"case": "memset_then_red"}, "Did you mean memset_then_read?"),
-        ({"axes": {"wait": "none"}}, "one that exists is synced_read"),
+        ({"axes": {"wait": "none"}}, "synced_read"),
         ({"backend": "hip", "quirks": ["lazy"]}, "belong to the simulator"),
         ({"quirks": "lazy"}, "a list of names"),
         ({"trials": 0}, "1 or more"),
@@ -67,7 +67,7 @@ def test_bad_arguments(arguments, says):
     ],
 )
 def test_only_a_clean_pass_passes(before, changed, ending, verdict):
-    (variant,) = variants_of(synced_read, "")
+    (variant,) = case_tests(synced_read, "")
     row = {"id": variant.id, "case": "", "hash": variant.listing.hash, "verdict": "pass"} | changed
     header = Run(backend="sim", simulated=True, ranks=1, label="", planned=1)
     file = RunFile.of(Path(), header, [*before, Result(ordered=True, **row), End()])

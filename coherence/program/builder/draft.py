@@ -61,7 +61,7 @@ class Draft:
         self._steps.append(step)
 
     def _block(self, verb: str, body: Iterator[T]) -> AbstractContextManager[T]:
-        """With `with` forgotten, the steps would run as plain ones, and pass."""
+        """Refuses a block without `with`: its steps would run as plain ones, and pass."""
         self._unentered[body] = f"{caller()}: write `with p.{verb}():`, and indent its steps"
 
         @contextmanager

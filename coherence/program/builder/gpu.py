@@ -115,7 +115,7 @@ class GpuSteps(Draft):
         self._add(steps.HostRead(self._own(buf, Span)))
 
     def free(self, buf: Span, stream: Stream | None = None) -> None:
-        """hipFree or its host twin; with a stream, hipFreeAsync. Each trial allocates anew."""
+        """hipFree or its host form; with a stream, hipFreeAsync. Each trial allocates anew."""
         buffer = self._own(buf, Span).buffer
         require(buf == buffer.whole, f"free the whole of {buffer}, not {buf}")
         require(not stream or buffer.memory == "pool", "only pool memory is freed on a stream")

@@ -31,7 +31,7 @@ class LibrarySteps(Draft):
     def matmul(
         self, descriptor: Descriptor, out: Span, stream: Stream, handle: Handle | None = None
     ) -> None:
-        """A product that leaves the bias in each column of `out`; by default a handle a stream."""
+        """Leaves the bias in each column of `out`. `handle` defaults to the stream's."""
         require(self._own(descriptor, Descriptor) in self._biases, "call p.set_bias() first")
         bias = self._own(self._biases[descriptor], Span)
         columns, rest = divmod(self._own(out, Span).size, bias.size)

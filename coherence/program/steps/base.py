@@ -12,7 +12,7 @@ from coherence.program.content import Content
 from coherence.program.effects import BETWEEN_RANKS, Access, Effect, Op
 from coherence.program.flows import End, Flow
 from coherence.program.handles import Buffer, Event, Request, Stream
-from coherence.program.mistakes import Stack
+from coherence.program.mistakes import CallStack
 
 
 class Written(NamedTuple):
@@ -39,7 +39,7 @@ def written(method: str, *arguments: object, makes: object = None, **keywords: o
 class Step(Content, ABC):
     _: KW_ONLY
     thread: int = 0
-    stack: Stack = field(default=(), compare=False, repr=False)  # the case's lines that made it
+    stack: CallStack = field(default=(), compare=False, repr=False)  # the case's lines that made it
     key: int = field(default=-1, compare=False, repr=False)  # finds the step again in a twin
 
     verb: ClassVar[str]  # the builder's method

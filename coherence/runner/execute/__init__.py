@@ -1,1 +1,1 @@
-"""One program bound to real calls: buffers, MPI, libraries, threads and gates."""
+"""Binds one program to real calls: buffers, MPI, libraries, threads and delays."""

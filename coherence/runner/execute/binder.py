@@ -176,7 +176,7 @@ def nothing() -> None:
 
 
 def _in_order(launches: list[Call]) -> Any:
-    """The first status that is a failure."""
+    """Makes the calls in order until one fails, and returns its status."""
     return next((result for each in launches if (result := each())[0]), None)
 
 

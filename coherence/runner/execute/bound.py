@@ -100,7 +100,7 @@ class BoundProgram:
             self.gpu.call("StreamDestroy", self.queues.pop(stream).handle, device=stream.device)
 
     def _renew(self) -> None:
-        """After a trial, and not before the next: a gate binds its own calls first."""
+        """Runs after a trial, and not before the next, since a delay binds its own calls first."""
         self._create_fresh()
         for index, step in enumerate(self.listing.steps):
             if any(each in self._fresh for each in step.numbered):
@@ -124,7 +124,7 @@ class BoundProgram:
         )
 
     def wrapped(self, around: Around) -> list[Call]:
-        """Each looks its step up when it runs: a step is bound again if its buffer has moved."""
+        """Callables that look their step up when run: it is bound again if its buffer moves."""
 
         def run(index: int) -> Any:
             return around(index, self.calls[index])

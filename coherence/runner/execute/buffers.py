@@ -106,7 +106,7 @@ class Buffers:
         return self.tags.cell(Value((Term(origin, self.rank),)))
 
     def pattern(self, origin: Origin) -> tuple[Cell, int]:
-        """Word 0 of what it stores, and the slope."""
+        """The first word that the write stores, and the difference from one word to the next."""
         return self.tag(origin), self.tags.tags.slope(Value((Term(origin, self.rank),)))
 
     def kernel_fill(self, span: Span, queue: Queue, origin: Origin) -> Call:

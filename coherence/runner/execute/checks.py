@@ -36,7 +36,7 @@ class Checks:
         return checkers[self.tags.root % len(checkers)]()
 
     def can_fail(self, stop: int) -> bool:
-        """After a right trial: does every check reject the data, once it expects other data?"""
+        """After a right trial, whether every check fails once it is made to expect other data."""
         expected = self.data.expected[stop]
         self.tags.now += np.uint32(0x80808080)  # another value in each byte
         return 0 < len(expected[self.tags.root % len(expected)]) == len(self.mismatches(stop))
@@ -83,7 +83,7 @@ class Checks:
         return self.gpu.kernel("check", null, span.size, *where, *self._right(check), *answer)
 
     def _right(self, check: Check) -> tuple[Cell, int, int]:
-        """Word 0, the slope and the shift."""
+        """The expected first word, slope and shift."""
         return self.tags.cell(check.value), self.tags.tags.slope(check.value), check.value.shift
 
     def _on_cpu(self, check: Check) -> Callable[[], Mismatch | None]:

@@ -1,4 +1,4 @@
-"""One gated trial: executes the gate schedule's cues, and notes how the trial went."""
+"""One delayed trial: carries out the schedule's cues, and records how the trial went."""
 
 import threading
 import time

@@ -51,13 +51,13 @@ class Messages:
 
     @cached_property
     def signals(self) -> Intracomm:
-        """For a gate's own collectives, which ranks enter in another order than the program's."""
+        """A communicator for the delays, whose collectives ranks enter in another order."""
         signals = self.comm.Dup()
         self.owner.callback(signals.Free)
         return signals
 
     def _tested(self, handle: Any) -> Any:
-        """A communicator or window as the steps get it. The kit's own traffic meets no quirk."""
+        """The communicator or window that the steps use. The kit's own traffic has no quirks."""
         return self._faulty.wrap(handle) if self._faulty else handle
 
     def _bytes(self, span: Span, words: bool = False) -> list[Any]:
@@ -88,7 +88,7 @@ class Messages:
         return window
 
     def begin(self, stop: int) -> None:
-        """Posts the far ends of the steps before `stop`."""
+        """Posts the peer's side of each message before the step `stop`."""
         self._posted, self._late, original = [], [], self.listing.original
         for index, post in self._ends.items():
             if index >= stop:
@@ -156,7 +156,7 @@ class Messages:
         return self._keeping(posted, bound) if posted else bound
 
     def _wait(self, method: str, requests: list[Request]) -> None:
-        """A trial that ends early has not posted them all."""
+        """Waits only for posted requests: a trial that ends early has not posted them all."""
         posted = [self.requests.pop(each) for each in requests if each in self.requests]
         if method == "Wait":
             posted[0].Wait()

@@ -1,4 +1,4 @@
-"""Kernels that meet the CPU while they run. Each has flags of its own; see gpu/running.cu."""
+"""Kernels that exchange flags with the CPU while they run. See gpu/running.cu."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -30,7 +30,7 @@ class RunningKernels:
 
     @property
     def gave_up(self) -> bool:
-        """Then a kernel may have read too soon, and wrong data would prove nothing."""
+        """Whether a kernel timed out. It may have read too soon, so wrong data proves nothing."""
         return any(self._flags[slot + STATE] == RAN_OUT for slot in self._slots.values())
 
     def publish(self, index: int, queue: Queue, dst: Span, fence: bool) -> Call:
@@ -40,7 +40,7 @@ class RunningKernels:
         return partial(self._launch, index, launch)
 
     def consume(self, index: int, queue: Queue, src: Span, *how: bool) -> Call:
-        """It returns once the kernel runs."""
+        """Launches the reading kernel, and returns once it runs."""
         seen = self.listing.ends[self.listing.kernels[index][-1]].whole
         arguments = self.data.mapped(seen), self.data.mapped(src), src.size, *how
         launch = self.gpu.kernel("consume", queue, src.size, *arguments, *self._holding(index))
@@ -60,7 +60,7 @@ class RunningKernels:
         return partial(self._flags.__setitem__, self._slot(index) + GO, 1)
 
     def _launch(self, index: int, launch: Call) -> Any:
-        """The status of a launch that fails; then nobody must wait for its flag."""
+        """Returns the status if the launch fails. Nothing must then wait for the kernel's flag."""
         if (result := launch())[0]:
             self._flags[self._slot(index) + RAISED] = 1
             return result

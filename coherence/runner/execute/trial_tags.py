@@ -1,4 +1,4 @@
-"""This trial's tags and root, in cells that bound calls read: a trial binds nothing anew."""
+"""Holds this trial's tags and root where bound calls read them, so no call is bound again."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Rank 0's hold on a results file, from before it is read until the job ends.
+"""Rank 0's lock on a results file, held from before it is read until the job ends.
 
 The lock is on the fault log, which can exist before the results do.
 """
@@ -46,7 +46,7 @@ class Claim:
             os.ftruncate(self._descriptor, 0)
 
     def begin(self, journal: Journal, run: Run) -> None:
-        """Start-up is over: from now on a fault belongs to a row of this run."""
+        """Ends the start-up. From now on a fault belongs to a test of this run."""
         if self.before_the_file:
             journal.write(self.before_the_file)
         os.ftruncate(self._descriptor, 0)

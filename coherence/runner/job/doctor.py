@@ -58,7 +58,7 @@ class Doctor:
         return (launcher_rank() if self.world is None else self.world.rank) == 0
 
     def examine(self, tell: Callable[[CheckResult], None]) -> None:
-        """Tells one by one, so that a crash or a hang leaves the earlier findings on the screen."""
+        """Reports each finding at once, so that a crash or a hang leaves the earlier ones."""
         loaded: Runtime | NotReady
         try:
             # Older Cray MPICH wants HIP started before it.
@@ -88,7 +88,7 @@ class Doctor:
             yield from self._trial(runtime, ranks)
         else:
             found = "not tried, nor are the capabilities: that takes both MPI and a GPU"
-            yield CheckResult("gate", "warning", found, "mend the faults above, and ask again")
+            yield CheckResult("gate", "warning", found, "fix the faults above, and try again")
 
     def _trial(self, runtime: Runtime, ranks: Ranks) -> Iterator[CheckResult]:
         try:
@@ -97,7 +97,7 @@ class Doctor:
             yield _refused("gate", refusal)
             return
         yield CheckResult(
-            "gate", "ok", "the kernels build, and a gate holds its stream until opened"
+            "gate", "ok", "the kernels build, and the gate kernel holds its stream until opened"
         )
         yield from agreed(ranks.world, [ranks.together(lambda: _streams(context))], ranks.host)
         needs = Capabilities(context, self.device_mpi)

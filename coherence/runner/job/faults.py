@@ -1,4 +1,4 @@
-"""Makes a rank leave word of its own crash. Rank 0 cannot tell one from a time limit."""
+"""Makes a rank record its own crash, which rank 0 could not tell from a time limit."""
 
 import faulthandler
 import os
@@ -33,11 +33,11 @@ class FaultRecorder:
         faulthandler.enable(self._descriptor, all_threads=False)
 
     def reaches_rank_0(self) -> bool:
-        """Once rank 0 has marked its log: on a node's own disk this would be another file."""
+        """Whether this rank sees rank 0's mark. On a node's own disk the log is another file."""
         return self._descriptor is not None and bool(os.pread(self._descriptor, 1, 0))
 
     def expect_progress(self, seconds: float | None) -> None:
-        """For a hang at start-up, when there are no results yet for the watchdog to write to."""
+        """Records a hang at start-up, when the watchdog has no results file to write to yet."""
         faulthandler.cancel_dump_traceback_later()
         if seconds and self._descriptor is not None and self._rank == 0:
             faulthandler.dump_traceback_later(seconds, file=self._descriptor)

@@ -7,7 +7,7 @@ from pathlib import Path
 from coherence import fuzz
 from coherence.oracle import analyse
 from coherence.oracle.plan import Entry, plan
-from coherence.program import Listing, Program, Variant
+from coherence.program import Listing, Program, Test
 from coherence.runner.measure.judge import Judge
 
 MOST = 5  # one fault usually accounts for them all
@@ -24,7 +24,7 @@ def shrunk(
         def body(p: Program) -> None:
             fuzz.replay(listing, p)
 
-        *_, entry = plan([Variant(body, "candidate")], judge.api)
+        *_, entry = plan([Test(body, "candidate")], judge.api)
         return judge.result(entry).verdict == "violation"
 
     found: dict[Listing, str] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coherence.errors import InputError
 from coherence.oracle.plan import Entry
-from coherence.program import Variant
+from coherence.program import Test
 from coherence.program.loading import Selection, from_files
 from coherence.results.collect import read_baselines
 from coherence.results.columns import Column, columns
@@ -17,7 +17,7 @@ from coherence.results.read import RunFile, read
 from coherence.results.schema import Flags
 from coherence.results.write import check_writable
 from coherence.runner.job import choice
-from coherence.runner.job.resume import is_stillborn
+from coherence.runner.job.resume import has_torn_header
 
 REPORTS = Path("reports")
 
@@ -66,7 +66,7 @@ class Options:
 class Inputs:
     """Rank 0 reads these; on the other ranks they stay empty."""
 
-    variants: list[Variant] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)
     baselines: list[Column] = field(default_factory=list)
     earlier: RunFile | None = None  # the run to go on with
     excluded: list[str] | None = None  # as in `Run`
@@ -75,8 +75,8 @@ class Inputs:
     @classmethod
     def read(cls, options: Options) -> "Inputs":
         baselines, known = _baselines(options), read_known(options.known)
-        variants = _variants(options)
-        return cls(variants, baselines, _earlier(options), _excluded(options, variants), known)
+        tests = _tests(options)
+        return cls(tests, baselines, _earlier(options), _excluded(options, tests), known)
 
 
 def _text(words: Iterable[str]) -> list[str]:
@@ -95,12 +95,12 @@ def _baselines(options: Options) -> list[Column]:
             f"the results would be written into the --baseline folder {options.baseline}, and "
             "count as accepted from then on; choose an --out elsewhere"
         )
-    # The folder of a job also has its other steps, whose rows this run could never have.
+    # The folder of a job also has its other steps, whose tests this run could never have.
     files = [file for column in read_baselines(options.baseline) for file in column.files]
     return columns([file for file in files if file.run.peers == options.peers] or files)
 
 
-def _variants(options: Options) -> list[Variant]:
+def _tests(options: Options) -> list[Test]:
     selection = options.selection
     if options.entries:
         return []
@@ -110,15 +110,15 @@ def _variants(options: Options) -> list[Variant]:
     if not options.cases:
         return choice.chosen(selection, choice.built_in(selection.keep))
     every = from_files(options.cases)
-    for variant in every:
-        variant.listing  # noqa: B018 (building it finds its mistakes)
+    for test in every:
+        test.listing  # noqa: B018 (building it finds its mistakes)
     return choice.chosen(selection, every)
 
 
-def _excluded(options: Options, variants: list[Variant]) -> list[str] | None:
+def _excluded(options: Options, tests: list[Test]) -> list[str] | None:
     if options.entries or options.cases or options.fuzz is not None:
         return None
-    return choice.excluded(options.selection, variants)
+    return choice.excluded(options.selection, tests)
 
 
 def _earlier(options: Options) -> RunFile | None:
@@ -126,7 +126,7 @@ def _earlier(options: Options) -> RunFile | None:
     if options.resume and out is None:
         raise InputError("--resume needs the results file to go on with, as --out FILE.jsonl")
     if options.resume and out and out.is_file():
-        return None if is_stillborn(out) else read(out)
+        return None if has_torn_header(out) else read(out)
     check_writable(out or REPORTS / "new results")
     if out and out.suffix != ".jsonl":
         raise InputError(f"--out {out} must end in .jsonl, or a report of its folder would miss it")

@@ -15,7 +15,7 @@ FAILURES = ("violation", "error", "crashed", "hung")
 
 
 def say(console: Console, text: str) -> None:
-    """Users' text stays text."""
+    """Prints the text as it is, with no markup."""
     console.print(text, markup=False, highlight=False, soft_wrap=True, emoji=False)
 
 
@@ -24,7 +24,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def tracked(console: Console, doing: str, items: Sequence[T]) -> Iterator[T]:
-    """For work before the run. It says nothing unless that takes a while."""
+    """Shows progress for work before the run, but only if that work takes a while."""
     shown = time.monotonic()
     for done, item in enumerate(items):
         if time.monotonic() - shown > PATIENCE:

@@ -43,7 +43,7 @@ class ResumeState:
         return past
 
     def fate(self, name: str) -> tuple[Verdict, str] | None:
-        """The verdict on a variant that has had its attempts."""
+        """The verdict on a test that has used up its attempts; None if it has not."""
         if self.attempts[name] < ATTEMPTS:
             return None
         where = self.reached.get(name, "its set-up")
@@ -53,8 +53,8 @@ class ResumeState:
         return "crashed", f"a rank died in two attempts, the second time in {where}: {cause}"
 
 
-def is_stillborn(path: Path) -> bool:
-    """Whether the file is a torn first line of ours and no more, so that nothing in it is lost."""
+def has_torn_header(path: Path) -> bool:
+    """Whether the file holds only part of a first line, so that removing it loses nothing."""
     try:
         with path.open("rb") as stream:
             start = stream.readline(1 << 24)
@@ -63,9 +63,9 @@ def is_stillborn(path: Path) -> bool:
     return OPENING.startswith(start[: len(OPENING)]) and not start.endswith(b"\n")
 
 
-def clear_stillborn(path: Path) -> None:
+def remove_if_torn(path: Path) -> None:
     with suppress(OSError):  # creating the file anew will say what is in the way
-        if is_stillborn(path):
+        if has_torn_header(path):
             path.unlink()
 
 
@@ -77,7 +77,7 @@ def check_same(file: RunFile, now: Run) -> None:
         "--peers": (old.peers, now.peers),
         "label": (old.label, now.label),
         "quirks": (old.quirks, now.quirks),
-        "use of gates": (old.gates, now.gates),
+        "use of delays": (old.gates, now.gates),
         "capabilities": (old.capabilities, now.capabilities),
         "catalogue or selection": (old.catalogue, now.catalogue),
     }
@@ -85,5 +85,6 @@ def check_same(file: RunFile, now: Run) -> None:
     if differences := list(dict.fromkeys(stack_differences(old, now) + differences)):
         raise InputError(
             "\n  ".join([f"cannot resume {file.path}: it is from another run.", *differences])
-            + "\nRepeat the first command on the same stack, or choose another --out."
+            + "\nRepeat the first command on the same software stack, "
+            "or choose another --out."
         )

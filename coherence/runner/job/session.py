@@ -30,7 +30,7 @@ from coherence.runner.job.faults import FaultRecorder
 from coherence.runner.job.inputs import REPORTS, Inputs, Options
 from coherence.runner.job.loop import Loop
 from coherence.runner.job.progress import Meter, counted, say, tracked
-from coherence.runner.job.resume import ResumeState, check_same, clear_stillborn
+from coherence.runner.job.resume import ResumeState, check_same, remove_if_torn
 from coherence.runner.job.watchdog import Watchdog
 from coherence.runner.measure.judge import Judge
 from coherence.runner.measure.trials import Budget
@@ -53,7 +53,7 @@ class Job:
 
 
 class Session:
-    """Every rank runs one. Rank 0 alone has `inputs` and `path`, and speaks."""
+    """Every rank runs one. Only rank 0 has `inputs` and `path`, and only it prints."""
 
     def __init__(self, options: Options, console: Console) -> None:
         self.options, self.console = options, console
@@ -83,7 +83,7 @@ class Session:
                 return ranks.from_leader(partial(conclude, self))
 
     def _meet(self) -> tuple[Ranks, Callable[[], Runtime]]:
-        """A script that resumes would also launch again after a crash in hipInit or MPI_Init."""
+        """Records a crash in hipInit or MPI_Init too, since a script that resumes would hide it."""
         options = self.options
         retried = options.out if options.resume else None
         if retried:
@@ -104,7 +104,7 @@ class Session:
     def _allow_start_up(self) -> None:
         seconds = self._start_up_seconds
         message = (
-            f"coherence: no answer for {seconds:g} s outside any variant; try `coherence doctor`."
+            f"coherence: no answer for {seconds:g} s outside any test; try `coherence doctor`."
         )
         self.watchdog.allow(seconds, "" if launcher_rank() else message)
 
@@ -123,7 +123,7 @@ class Session:
             self.faults.open(log, ranks.world.rank)
 
     def _fault_warnings(self, ranks: Ranks) -> list[str]:
-        """Collective, and for rank 0."""
+        """Collective. Returns the warnings for rank 0 to print."""
         warnings = []
         mine = None if self.faults.reaches_rank_0() else f"rank {ranks.world.rank} on {ranks.host}"
         if who := first_of(ranks.world, mine):
@@ -134,7 +134,7 @@ class Session:
         if self.claim and (fault := self.claim.before_the_file):
             warnings.append(
                 f"an earlier launch crashed at start-up ({fault.text}), which counts against this "
-                "run. If you have mended its cause, start again with another --out."
+                "run. If you have fixed its cause, start again with another --out."
             )
         return warnings
 
@@ -176,12 +176,12 @@ class Session:
         return Job(needs, entries, past, journal)
 
     def _loads_modules(self) -> bool:
-        listings = [each for v in self.inputs.variants for each in (v.listing, *v.controls)]
+        listings = [each for v in self.inputs.tests for each in (v.listing, *v.controls)]
         listings += [entry.listing for entry in self.options.entries or ()]
         return any(listing.calling("load_module") for listing in listings)
 
     def _plan(self, needs: Capabilities) -> list[Entry]:
-        options, api, variants = self.options, needs.gpu.api, self.inputs.variants
+        options, api, tests = self.options, needs.gpu.api, self.inputs.tests
 
         def runnable(listing: Listing) -> bool:
             return needs.missing(analyse(listing, api)) is None
@@ -189,12 +189,10 @@ class Session:
         if options.fuzz is not None:  # drawn on every rank: asking what can run is collective
             places = choice.places(options.selection, options.fuzz, options.seed)
             shown = tracked(self.console, "Drawing", places) if needs.ranks.leader else places
-            variants = choice.drawn(options.selection, shown, runnable)
+            tests = choice.drawn(options.selection, shown, runnable)
         patterns, track = options.selection.keep, partial(tracked, self.console, "Planning")
         return needs.ranks.from_leader(
-            lambda: (
-                options.entries or plan(choice.with_twins(patterns, variants, [api]), api, track)
-            )
+            lambda: options.entries or plan(choice.with_derived(patterns, tests, [api]), api, track)
         )
 
     def _open(self, run: Run) -> Journal | None:
@@ -213,20 +211,23 @@ class Session:
         else:
             self.path = self.options.out or hunt.beside(REPORTS / _file_name(run), ".jsonl")
             if self.options.resume:
-                clear_stillborn(self.path)
+                remove_if_torn(self.path)
             journal = Journal.create(self.path, run)
         self.claim = self.claim or Claim.take(self.path)
         if self.claim:
             self.claim.begin(journal, run)
         return journal
 
+    def warn(self, warning: str) -> None:
+        say(self.console, f"warning: {warning}")
+
     def _introduce(self, run: Run, warnings: list[str], past: ResumeState) -> None:
         for warning in warnings:
-            say(self.console, f"warning: {warning}")
+            self.warn(warning)
         where = "simulated" if run.simulated else run.placements[0].gpu
-        ranks, rows = counted(run.ranks, "rank"), counted(run.planned, "row")
+        ranks, tests = counted(run.ranks, "rank"), counted(run.planned, "test")
         resumed = f", {len(past.done)} of them done before" if past.done else ""
-        say(self.console, f"{run.label} ({where}), {ranks}: {rows}{resumed}, into {self.path}")
+        say(self.console, f"{run.label} ({where}), {ranks}: {tests}{resumed}, into {self.path}")
 
     def _work(self, job: Job) -> None:
         options, start = self.options, time.perf_counter()
@@ -239,7 +240,7 @@ class Session:
         finally:
             if meter:
                 meter.close()
-        self._allow_start_up()  # the last variant's limit would write behind the end line
+        self._allow_start_up()  # the last test's limit would write behind the end line
         loop.write(End(finished=startup.now(), seconds=round(time.perf_counter() - start, 3)))
         if job.journal:
             job.journal.close()

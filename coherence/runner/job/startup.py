@@ -1,4 +1,4 @@
-"""From a launched process to ranks that agree they are ready, or to one refusal."""
+"""Starts the runtime and MPI, and makes all ranks agree that they are ready, or refuse."""
 
 import getpass
 import os
@@ -20,7 +20,7 @@ from coherence.site.stack import default_label, describe, under_emulator
 def meet(
     backend: str | None, quirks: Sequence[str], peers: str, check_input: Callable[[], object]
 ) -> tuple[Ranks, Callable[[], Runtime]]:
-    """Starts MPI. The runtime, or its refusal, is kept for later: bad input is told first."""
+    """Starts MPI. An error from the runtime is raised later, so that bad input comes first."""
     loaded: Runtime | Refusal
     try:
         # Older Cray MPICH wants HIP started before it.
@@ -60,7 +60,7 @@ def now() -> str:
 
 
 def header(needs: Capabilities, stack: Stack, label: str | None) -> Run:
-    """Collective. The first line of the results, but for what depends on the plan."""
+    """Collective. The first line of the results, without the fields that depend on the plan."""
     context, ranks, runtime = needs.context, needs.ranks, needs.gpu
     mine = Placement(
         ranks.world.rank, ranks.host, context.name, context.arch, context.pci, runtime.count

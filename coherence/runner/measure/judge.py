@@ -248,7 +248,7 @@ def _conflict(analysis: Analysis, group: loops.Group, forced: GatedCounts) -> Co
     return ConflictResult(
         first=conflict.first + 1,
         second=conflict.second + 1,
-        text=f"{text} (in {loops.turns(analysis.listing, group)})" if group[1:] else text,
+        text=f"{text} (in {loops.iterations(analysis.listing, group)})" if group[1:] else text,
         ordered=not conflict.racy,
         rule=rule.text if rule else "",
         grade=rule.grade if rule else "",

@@ -1,4 +1,4 @@
-"""Allocations that outlive a variant. Each is still a raw allocation of its own.
+"""Allocations that outlive a test. Each is still a raw allocation of its own.
 
 Keeping them saves time, and spares MPI a freed address that it still has a mapping for: a hazard
 of its own, which can take a node down.

@@ -1,4 +1,4 @@
-"""Can this machine run a program? Asked or safely probed, and agreed by all ranks."""
+"""Whether this machine can run a program. All ranks agree on each answer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -109,7 +109,7 @@ class Capabilities:
         return None
 
     def blas(self) -> None:
-        """A GPU for which the library has no such product is a skip too."""
+        """Also skips the test on a GPU for which the library has no such product."""
         blas, owner = self.context.blas, self._owner
         descriptor, product = blas.descriptor(owner), Product(self._block("device").mapped, 4, 4, 1)
         blas.set_bias(descriptor, self._block("pinned").mapped)()
@@ -138,7 +138,7 @@ class Capabilities:
         return None
 
     def own_block_from_host(self, memory: str) -> str | None:
-        """Its MPI_Alltoallv sends a rank's own block as such a message."""
+        """Open MPI's MPI_Alltoallv sends a rank's own block as such a message."""
         if mpi.version().startswith("Open MPI") and self.host_access(memory):
             return f"Open MPI cannot do an MPI_Alltoallv from host to {memory} memory here"
         return None
@@ -171,7 +171,7 @@ class Capabilities:
         return None
 
     def rccl_library(self) -> None:
-        """Found by all ranks, before any waits for the others in it."""
+        """Checks that every rank finds the library, before any waits for the others in it."""
         self.context.rccl.prepare(self.ranks.world.rank, self._shares_gpu())
 
     def rccl(self) -> None:
@@ -185,7 +185,7 @@ class Capabilities:
             rccl.connect(unique_id, group.size, group.rank, shares_gpu)
 
     def _shares_gpu(self) -> bool:
-        """With another rank of its ring."""
+        """Whether the rank shares its GPU with another rank of its ring."""
         return self.ranks.peers == "node" and self.ranks.sharers.size > 1
 
     def neighbour(self) -> str | None:

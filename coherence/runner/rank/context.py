@@ -1,4 +1,4 @@
-"""A rank's lasting equipment: kernels, flags in pinned memory, the gate, and a pool of streams."""
+"""What a rank keeps for the whole run: kernels, flags in pinned memory, and streams."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +22,7 @@ FLAGS = 1 << 13
 
 class RankContext:
     def __init__(self, gpu: Runtime, ranks: Ranks, images: bool = False) -> None:
-        """Collective. Raises NotReady if the kernels do not build or a gate does not hold."""
+        """Collective. Raises NotReady if the kernels do not build or cannot delay a stream."""
         self.gpu, self.ranks, self.allocations = gpu, ranks, AllocationCache(gpu)
         ranks.together(lambda: gpu.choose(ranks.node.rank))
         self.name, self.arch, self.pci = ranks.together(gpu.identity)
@@ -79,7 +79,7 @@ class RankContext:
         return self.gpu.kernel("flag", queue, 4, self._page.mapped + 4 * slot, self.serial)
 
     def drainer(self, queues: Sequence[Queue]) -> Callable[[], None]:
-        """Waits by a device synchronization and a flag from each stream: either may be broken."""
+        """Drains the GPU by both a device synchronization and flags, as either may be broken."""
         slots = list(enumerate(queues, DRAINED))
         devices = sorted({queue.device for queue in queues})
         syncs = [self.gpu.bind("DeviceSynchronize", device=device) for device in devices]
@@ -119,7 +119,7 @@ class RankContext:
         self.run([self.gpu.kernel("gate", queue, 4, self._page.mapped, ticks)], "closing the gate")
 
     def gate(self, queue: Queue, seconds: float) -> Call:
-        """The kernel alone, for a graph. It holds only after `arm`."""
+        """The gate kernel alone, for a graph. It holds its stream only after `arm`."""
         ticks = int(seconds * self.ticks_a_second)
         return self.gpu.kernel("gate", queue, 4, self._page.mapped, ticks)
 
@@ -137,7 +137,7 @@ class RankContext:
         return self.flags[STATE] == RAN_OUT
 
     def _calibrate(self) -> float:
-        """Against the host's clock: a reported rate can be wrong."""
+        """Measures the GPU's clock against the host's, since the reported rate can be wrong."""
         null = self.streams.null()
         drain = self.drainer([null])
 
@@ -161,7 +161,7 @@ class RankContext:
         return ticks / max(spent, 1e-6)
 
     def _contention(self) -> float:
-        """How long a kernel waits for its turn while every rank of this GPU spins a gate."""
+        """How long a kernel waits to start while every rank of this GPU runs a gate kernel."""
         if self.ranks.sharers.size == 1:
             return 0.0
         null, times = self.streams.null(), []
@@ -195,8 +195,8 @@ class RankContext:
             if held and not self.ran_out():
                 return
         raise NotReady(
-            f"rank {self.ranks.world.rank} on {self.ranks.host}: a gate does not hold its stream "
-            "until the host opens it, so no race could be forced.",
+            f"rank {self.ranks.world.rank} on {self.ranks.host}: the gate kernel does not hold "
+            "its stream until the host opens it, so no race could be forced.",
             fix="Unset whatever serializes launches (AMD_SERIALIZE_KERNEL, HIP_LAUNCH_BLOCKING), "
             "and run without a profiler.",
         )

@@ -47,7 +47,7 @@ class Ranks:
         return self.world.rank == 0
 
     def team(self, listing: Listing) -> list[int]:
-        """Those that run a program with this rank, as the world numbers them."""
+        """The world ranks that run a program together with this one."""
         return self.members if listing.uses_mpi else [self.world.rank]
 
     def check_peers(self) -> None:
@@ -62,7 +62,7 @@ class Ranks:
         self.sharers = self.MPI.Intracomm(self.node.Split(self.node.allgather(pci).index(pci)))
 
     def in_turn(self, work: Callable[[], T]) -> T:
-        """One rank of a GPU at a time: a spinning gate would cost the others its time slices."""
+        """Runs `work` on one rank of a GPU at a time, as a gate kernel would slow the others."""
         for _ in range(self.sharers.rank):
             self.sharers.Barrier()
         done = work()

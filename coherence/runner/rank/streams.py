@@ -1,4 +1,4 @@
-"""A small fixed pool of streams, handed out so that a program's streams run apart."""
+"""A small fixed pool of streams, assigned so that a program's streams run concurrently."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -31,7 +31,7 @@ class StreamPool:
         return made[n]
 
     def assign(self, streams: Iterable[Stream]) -> tuple[dict[Stream, Queue], bool]:
-        """Also says whether all run apart. The null streams are always among them."""
+        """Also returns whether all of them, the null streams included, can run concurrently."""
         wanted = sorted(streams, key=lambda stream: stream.number != 0)
         chosen = {Stream("null", s.device): self.null(s.device) for s in (Stream("null"), *wanted)}
         all_apart = True

@@ -23,7 +23,7 @@ class Library:
     unfinished: list[Callable[[], object]] = field(default_factory=list)
 
     def settle(self) -> None:
-        """Completes what was only said to be complete, so that none of it outlives a trial."""
+        """Completes the requests that were falsely reported complete, so none outlives a trial."""
         while self.unfinished:
             self.unfinished.pop(0)()
 

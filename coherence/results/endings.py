@@ -28,7 +28,7 @@ def outcomes(file: RunFile) -> Iterator[tuple[Row, str]]:
 
 
 def interruptions(file: RunFile) -> list[str]:
-    """The test that was running, or "", at each end with no recorded fault after which the run went on."""
+    """The running test, or "", at each end with no recorded fault after which the run went on."""
     found: list[str] = []
     in_flight = None
     for line in file.lines:

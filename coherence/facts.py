@@ -21,6 +21,7 @@ class StepFacts(Struct, frozen=True, omit_defaults=True):
     thread: int = 0  # 0 is the main thread
     reads: str = ""  # kinds of memory
     writes: str = ""
+    fenced: bool = False  # a running kernel has a system fence between its flag and the data
     release: str = ""  # of the event that it records: default, system, device or none
 
 

@@ -26,6 +26,7 @@ def _facts(listing: Listing, index: int, api: str) -> StepFacts:
         thread=step.thread,
         reads=_memory(step, "read"),
         writes=_memory(step, "write"),
+        fenced=step.effect.fence,
         release=target.release if step.op is Op.RECORD and isinstance(target, Event) else "",
     )
 

@@ -19,6 +19,7 @@ CALL_LABELS = {
     "host_write": "a CPU write",
     "allocate": "a new allocation",
     "lock": "a lock",
+    "release_image": "a free of the module's image",
 }
 STREAM_KINDS = {
     "null": "the null stream",

@@ -27,7 +27,9 @@ def main_conflict(test: Result) -> ConflictResult | None:
         # Steps that only prepare the data come first, so of two writers the later one counts.
         nearest = one.second, -one.first
         if one.ordered:
-            return (one.first, one.second) not in traced, not wrong, not tried, *nearest
+            between = test.step_facts[one.first : one.second - 1]
+            waited = any(step.op in WAITS for step in between)
+            return (one.first, one.second) not in traced, not wrong, not tried, not waited, *nearest
         return tried and not wrong, *nearest
 
     known = range(1, len(test.steps) + 1)
@@ -39,7 +41,8 @@ def title(test: Result) -> str:
     """Without its memory. Empty if the test stores neither steps nor a description."""
     conflict = main_conflict(test)
     if not conflict:
-        return test.doc.split(". ")[0].rstrip(".") or _sequence(test)
+        about = "" if test.ordered and test.step_facts else test.doc.split(". ")[0].rstrip(".")
+        return about or _sequence(test)
     if len(test.step_facts) != len(test.steps):
         return _as_stored(test, conflict)
     steps = test.step_facts[conflict.first - 1 : conflict.second] or test.step_facts
@@ -47,14 +50,22 @@ def title(test: Result) -> str:
     earlier, later = _with_streams(steps)
     if conflict.modes == ("read", "write"):
         later += " that overwrites its input"
+    if first.thread and second.thread and first.thread != second.thread:
+        later += " from another thread"
     # A wait between a graph's branches does nothing for a step outside the graph.
     waits = [
         step for step in between if step.op in WAITS and (not step.branch or _one_graph(steps))
     ]
     if conflict.ordered:
         locked = first.thread != second.thread and any(step.op == "lock" for step in between)
-        names = ["a lock"] if locked else list(dict.fromkeys(map(label, waits)))
+        shown = (step for step in between if step in waits or step.op in ("free", "free_async"))
+        names = ["a lock"] if locked else list(dict.fromkeys(map(label, shown)))
         return capital(", ".join([earlier, *names[:2], f"then {later}"]))
+    if conflict.delay == "thread":
+        return capital(f"{earlier}, then {later}, with no lock")
+    if flagged := [step for step in (first, second) if step.op in ("publish", "consume")]:
+        how = "with only" if flagged[0].fenced else "without both"
+        return capital(f"{earlier}, then {later}, {how} a flag and a system fence")
     lack = _ineffective_wait(waits[-1], steps, conflict) if waits else "no wait"
     return capital(f"{earlier}, then {later}, with {lack}")
 
@@ -101,8 +112,6 @@ def _with_streams(steps: Sequence[StepFacts]) -> tuple[str, str]:
         elif by_kind and first.stream_kind == second.stream_kind:
             other = "another stream"
         later += f" on {'the same stream' if first.stream == second.stream else other}"
-    if first.thread and second.thread and first.thread != second.thread:
-        later += " from another thread"
     return earlier, later
 
 
@@ -117,6 +126,8 @@ def _ineffective_wait(wait: StepFacts, steps: Sequence[StepFacts], race: Conflic
     if first.stream and wait.op in STREAM_WAITS and wait.stream != first.stream:
         null = wait.stream_kind == "null"
         return f"{name} only for {'the null stream' if null else 'another stream'}"
+    if first.stream and wait.op in ("sync_event", "query_event"):
+        return f"{name} only for an event that does not follow it"
     if wait.op == "mpi_wait" and not first.stream:
         return f"{name} only for another request"
     return f"{name}, which does not cover it"
@@ -125,10 +136,11 @@ def _ineffective_wait(wait: StepFacts, steps: Sequence[StepFacts], race: Conflic
 def _memory(test: Result) -> str:
     """Whether a copy waits depends on both its sides."""
     conflict = main_conflict(test)
-    if not conflict or len(test.step_facts) != len(test.steps):
+    if not test.step_facts or len(test.step_facts) != len(test.steps):
         return ""
-    first = test.step_facts[conflict.first - 1]
-    kinds = [first.reads, first.writes] if first.op in COPIES else [conflict.memory]
+    first = test.step_facts[conflict.first - 1 if conflict else 0]
+    touched = conflict.memory if conflict else first.writes or first.reads
+    kinds = [first.reads, first.writes] if first.op in COPIES else [touched]
     return " to ".join(MEMORY_KINDS.get(kind, kind) for kind in kinds if kind)
 
 

@@ -49,18 +49,10 @@ def reproducer(subject: Subject, api: str) -> str:
 
 def check_api_support(subject: Subject, api: str) -> None:
     listing = subject.listing
-    missing = [
-        *(
-            f"{buffer.memory} memory"
-            for buffer in listing.all_buffers
-            if MEMORY[buffer.memory].hip_only
-        ),
-        *(
-            f"event with release={event.release}"
-            for event in listing.named(Event)
-            if event.release in ("device", "none")
-        ),
-    ]
+    memories = (buffer.memory for buffer in listing.all_buffers)
+    releases = (event.release for event in listing.named(Event))
+    missing = [f"{memory} memory" for memory in memories if MEMORY[memory].hip_only]
+    missing += [f"event with release={each}" for each in releases if each in ("device", "none")]
     if api == "cuda" and missing:
         raise InputError(f"CUDA has no {missing[0]}, which {subject.id} needs; use --api hip")
 

@@ -14,13 +14,12 @@ from coherence.results.columns import Column
 from coherence.results.hosts import host_of
 from coherence.results.known import KnownFault
 from coherence.results.rows import FAILURES, Key, outcome
+from coherence.results.schema import Result
 from coherence.results.vendor_bugs import VendorBug
+from coherence.wording.causes import reason
 
 BUGS_IN_FULL, BUGS_NAMED = 3, 12  # on the first screen
-LEAD = (
-    "The fault is in the runtime, the driver or MPI, not in your code. "
-    "coherence export writes a reproducer."
-)
+LEAD = "The fault is in the runtime, the driver or MPI. For a reproducer, run: coherence export ID"
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def found_bugs(matrix: Matrix) -> list[FoundBug]:
         pattern = words.pattern([bug.example]) or words.subject(bug.example)
         columns = [column.name for column, _ in hits]
         hosts = _hosts(matrix, "violation", tests)
-        cause = words.cause(bug.example)
+        cause = _cause(bug)
         named = (c.known.entry_for_symptom(it, c.run) for c, one in hits for it in one.symptoms)
         entries = list(dict.fromkeys(filter(None, named)))
         return FoundBug(
@@ -70,6 +69,13 @@ def found_bugs(matrix: Matrix) -> list[FoundBug]:
     every = [(column, bug) for column in matrix.candidates for bug in bugs(column)]
     alike = grouped(every, lambda hit: (hit[1].symptoms[0].bug, hit[1].known))
     return sorted(map(merged, alike.values()), key=lambda bug: (bool(bug.known), -len(bug.tests)))
+
+
+def _cause(bug: Bug) -> str:
+    """The example's own reason would also tell of any other bug that it shows."""
+    if bug.cause and isinstance(bug.example, Result) and bug.example.step_facts:
+        return reason([bug.cause], bug.example.step_facts)
+    return words.cause(bug.example)
 
 
 def bug_section(matrix: Matrix, found: Sequence[FoundBug]) -> Section:

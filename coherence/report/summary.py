@@ -99,7 +99,7 @@ class Summary:
             return "No violation in the tests that finished."
         if "pass" not in seen:
             return "No violation, but no test of correct code passed."
-        if self._exposed:
+        if self._exposed and not self.matrix.acceptances:
             return "No violation, but code that lacks a synchronization gives wrong data."
         return "No violation."
 
@@ -181,14 +181,16 @@ class Summary:
             Section("known", known_faults.HEADING, known, first(known, 3), tone="warning"),
             changes.history(matrix),
         ]
+        # What bears on the decision takes its room from the other patterns.
         crowded = bool(matrix.acceptances) or any(one.brief for one in urgent)
+        exposed, lucky = (0, 0) if new.brief[3:] else (1, 1) if crowded else (4, 2)
         not_compared = [line for one in matrix.comparisons for line in acceptance.left_out(one)]
         every = [
             *urgent,
             changes.decisions(matrix),
             changes.findings(matrix),
-            races.wrong_data(matrix, self._exposed, 1 if crowded else 4, named_above=new.entries),
-            races.luck(matrix, named=1 if crowded else 2),
+            races.wrong_data(matrix, self._exposed, exposed, named_above=new.entries),
+            races.luck(matrix, lucky),
             races.inconclusive(matrix),
             untested.section(matrix.candidates, list(dict.fromkeys(not_compared))),
         ]

@@ -90,7 +90,7 @@ def findings(matrix: Matrix) -> Section:
     worse = {change.key for change in changes if change.kind == "worse"}
     unjudged = len({key for one in real for key in one.rows} - judged)
     counts = {
-        "changed, with no bearing on the decision": len(judged - worse),
+        "changed, with no bearing on the decision": 0 if worse else len(judged),
         "changed between settings or runs, which is not judged": 0
         if matrix.baselines
         else unjudged,

@@ -93,8 +93,8 @@ def wrong_data(
     """These tests are meant to fail, so a long list is only counted."""
     several = " in some column" if matrix.candidates[1:] else ""
     lead = (
-        f"Code that lacks a synchronization gave wrong data{several}, as it may: "
-        f"{_tests(found)} of {words.count(len(found), 'pattern')} (exposed)."
+        f"Code that lacks a synchronization gave wrong data in {_tests(found)} of "
+        f"{words.count(len(found), 'pattern')} (exposed{several}). That is no bug in the runtime."
     )
     above = {key for entry in named_above for key in entry.tests}
     rest = [one for one in found if not one.tests.keys() <= above]
@@ -136,7 +136,7 @@ def _tests(found: Sequence[Pattern]) -> str:
 
 
 def _named(found: Sequence[Pattern], most: int) -> list[Entry]:
-    return first(briefly(found), most, "more patterns")
+    return first(briefly(found), most, "more patterns") if most else []
 
 
 def briefly(found: Sequence[Pattern]) -> list[Entry]:

@@ -74,7 +74,7 @@ def history(matrix: Matrix) -> Section:
         Entry(one.sentence, tests=one.rows, tone="good" if one.recovered else "bad")
         for one in matrix.episodes
     ]
-    lead = "Nothing broke in any run." if matrix.history and not entries else ""
+    lead = "Nothing broke in any run." if matrix.history and not (entries or matrix.faults) else ""
     return Section("history", "History", entries, first(entries, 3), lead)
 
 

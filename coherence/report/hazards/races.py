@@ -94,15 +94,17 @@ def wrong_data(
     several = " in some column" if matrix.candidates[1:] else ""
     lead = (
         f"Code that lacks a synchronization gave wrong data in {_tests(found)} of "
-        f"{words.count(len(found), 'pattern')} (exposed{several}). That is no bug in the runtime."
+        f"{words.count(len(found), 'pattern')} (exposed{several})."
     )
+    short = len(found) <= SHORT_LIST
+    lead += "" if short else " These tests are meant to fail."
     above = {key for entry in named_above for key in entry.tests}
     rest = [one for one in found if not one.tests.keys() <= above]
     return Section(
         "answers",
         "What to fix in your code",
         [*(one.entry for one in found), Entry(AUDIT)] if found else [],
-        _named(rest, named) if len(found) <= SHORT_LIST else [],
+        _named(rest, named) if short else [],
         lead if found else "",
         "race",
     )
@@ -144,5 +146,5 @@ def briefly(found: Sequence[Pattern]) -> list[Entry]:
     entries = [Entry(one.line) for one in found]
     sources = (test.source for one in found[:1] for test in one.results)
     if source := next(filter(None, sources), ""):
-        entries[0] = Entry(found[0].line, [f"Source: {source}"])
+        entries[0] = Entry(found[0].line, [f"The test comes from {source}."])
     return entries

@@ -118,7 +118,7 @@ def test_a_fault_at_start_up_is_kept(tmp_path, capfd, healthy, name, through):
     assert main(["report", str(out.parent), "--status"]) == 4
     assert "rank 1 crashed at start-up: Segmentation fault" in capfd.readouterr().err
     ran = resumed(out, healthy)
-    assert ran.code == 4 and "Rank 1 crashed outside any row: Segmentation fault." in ran.said
+    assert ran.code == 4 and "Rank 1 crashed outside any test: Segmentation fault." in ran.said
     assert "If you have mended its cause" in ran.said
 
 

@@ -1,25 +1,18 @@
 """A run against its baseline, in words: what changed, what was left out, and the decision."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from coherence.errors import Exit, InputError
 from coherence.report.grouping import grouped
 from coherence.report.words import by_pattern, count, on_hosts, some, title
 from coherence.results import endings
-from coherence.results.collect import Gap
 from coherence.results.columns import Column, told_apart
 from coherence.results.compare import Change, Comparison
 from coherence.results.rows import outcome
 from coherence.results.status import objections, own_objections, worst
 from coherence.results.upgrades import Choice
-
-
-@dataclass(frozen=True)
-class Decision:
-    accepted: bool
-    text: str  # one line, which is all that many will read
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,7 @@ def judged(comparison: Comparison, choice: Choice, *, in_sweep: bool) -> Accepta
     details = [*changes(found), *left_out(found)]
     if choice.refused:
         details.insert(0, passed_over(choice))
-    details.append(refusal(why for _, why in against) if against else decision(found).text)
+    details.append(refusal(why for _, why in against) if against else _accepted(found))
     sentence = overview(found, choice.why)
     return Acceptance(
         title(found.new), not code, sentence, details, found.old.name, choice.why, code
@@ -113,14 +106,9 @@ def _others(comparison: Comparison) -> str:
     return f"{said} with no bearing on the decision, such as {before} to {after}"
 
 
-def decision(comparison: Comparison, gaps: Sequence[Gap] = ()) -> Decision:
-    against = [why for _, why in objections(comparison)]
-    if gaps:
-        against.append("a run is missing")
-    if against:
-        return Decision(False, refusal(against))
+def _accepted(comparison: Comparison) -> str:
     carried = " and ".join(_carried(comparison))
-    return Decision(True, f"Accepted{_extent(comparison)}{carried and f', with {carried}'}.")
+    return f"Accepted{_extent(comparison)}{carried and f', with {carried}'}."
 
 
 def own_decision(column: Column) -> str:

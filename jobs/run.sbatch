@@ -15,7 +15,7 @@
 # Export your site's own variables before you submit; docs/install.md has Frontier's.
 #
 # Note: It has not been run on AMD GPUs. `coherence jobs` writes scripts that know a site's
-# modules and binding, sweep versions, and go on after a crash.
+# modules and binding, sweep versions, and resume after a crash.
 
 results=reports/job-$SLURM_JOB_ID.jsonl
 mkdir -p reports

@@ -9,24 +9,24 @@
 # Note: Written from Flux's manual. It has not been run under Flux, or on such a machine.
 #
 # Submit:  flux batch THIS_FILE [FOLDER]
-# The report is FOLDER/matrix.html. Name an earlier job's folder to go on where it stopped.
+# The report is FOLDER/matrix.html. Name an earlier job's folder to resume it.
 # Made by: coherence jobs --site=flux --account=ACCOUNT --rocm=6.2.4,6.4.1 --python=python3
 
 python=python3
 out=${1:-reports/sweep-$(date +%Y%m%d-%H%M%S)}
 options=(--backend hip)
-launches=41 # for one step; a variant that crashes or hangs takes two more
-seconds=2280 # for all cells; the rest of the job's time is for the report
+launches=41 # the most for one run; a test that crashes or hangs takes two more
+seconds=2280 # for all configurations; the rest of the job's time is for the report
 
-# One line for each cell: name, programming environment, version, variables.
-each_cell() {
+# One line for each configuration: name, CPE, version, variables.
+each_configuration() {
     "$1" rocm-6.2.4 '' 6.2.4
     "$1" rocm-6.4.1 '' 6.4.1
 }
 
-run_cell() {
-    cell=$1 cpe=$2 version=$3
-    echo "=== $cell${cpe:+, CPE $cpe}${version:+, version $version}"
+run_configuration() {
+    configuration=$1 cpe=$2 version=$3
+    echo "=== $configuration${cpe:+, CPE $cpe}${version:+, version $version}"
     load_cray_mpi
     load "rocm/$version"
     load craype-accel-amd-gfx942
@@ -41,9 +41,9 @@ run_cell() {
     check_gtl
     [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
 
-    step "$cell" one --require host-access,device-mpi
-    step "$cell.all-gpus" all --require 'host-access,device-mpi,multi-gpu' --family multi-gpu --family descriptors
-    rm -f "$out/$cell.pending.failed"
+    run_tests "$configuration" one --require host-access,device-mpi
+    run_tests "$configuration.all-gpus" all --require 'host-access,device-mpi,multi-gpu' --family multi-gpu --family descriptors
+    rm -f "$out/$configuration.pending.failed"
 }
 
 # launch one|all WORDS...: Python on every rank, each seeing one GPU or all of them.
@@ -58,15 +58,15 @@ launch() {
         bash -c "$(declare -f rank); rank \"\$@\"" rank "$1" "$python" "${@:2}" </dev/null
 }
 
-# What each rank does before it becomes Python.
+# What each rank does before it starts Python.
 rank() {
-    # This cell's own GPU library for Cray MPICH, so that one mpi4py serves every cell.
+    # Preloaded, so that one build of mpi4py works with every configuration's Cray MPICH.
     export LD_PRELOAD=$CRAY_MPICH_ROOTDIR/gtl/lib/libmpi_gtl_hsa.so${LD_PRELOAD:+:$LD_PRELOAD}
     exec "${@:2}"
 }
 
-# step NAME one|all OPTIONS...: launches again after a crash or a hang, while that gets further.
-step() {
+# run_tests NAME one|all OPTIONS...: resumes after a crash or a hang, while the results grow.
+run_tests() {
     local results=$out/$1.jsonl log=$out/$1.log idle=0 before try
     rm -f "$out/$1.failed"
     finished "$results" && return
@@ -96,14 +96,14 @@ finished() { [[ -f $1 && $(tail -n 1 "$1") == '{"type":"end"'*'}' ]]; }
 size() { if [[ -f $1 ]]; then wc -c <"$1"; else echo 0; fi; }
 fail() { echo "$1: $2" >&2 && echo "$2" >"$out/$1.failed"; }
 
-give_up_cell() {
-    fail "$cell" "$1"
-    rm -f "$out/$cell.pending.failed"
+give_up() {
+    fail "$configuration" "$1"
+    rm -f "$out/$configuration.pending.failed"
     exit
 }
 
 # A name that ends in a slash has no version: the site's default is meant.
-load() { module load "${1%/}" || give_up_cell "the module ${1%/} did not load"; }
+load() { module load "${1%/}" || give_up "the module ${1%/} did not load"; }
 
 # mpi4py links one compiler's Cray MPICH, so keep the compiler that the job was submitted with.
 compiler=${PE_ENV:-cray}
@@ -117,26 +117,26 @@ load_cray_mpi() {
 
 check_gtl() {
     local gtl=$CRAY_MPICH_ROOTDIR/gtl/lib/libmpi_gtl_hsa.so lacks
-    [[ $CRAY_MPICH_ROOTDIR ]] || give_up_cell \
+    [[ $CRAY_MPICH_ROOTDIR ]] || give_up \
         "CRAY_MPICH_ROOTDIR is not set. Load a PrgEnv and cray-mpich, and submit again"
-    [[ -r $gtl ]] || give_up_cell \
+    [[ -r $gtl ]] || give_up \
         "Cray MPICH's GPU library $gtl is missing. Choose a cray-mpich that has it"
     lacks=$(ldd "$gtl" 2>/dev/null | awk '/=> not found/ { print $1; exit }')
-    [[ ! $lacks ]] || give_up_cell \
+    [[ ! $lacks ]] || give_up \
         "$gtl needs $lacks, which no loaded module has. Pair this version with another CPE"
 }
 
-# Until a cell has had its turn, a report of the folder shows it as missing.
-announce() {
-    echo "the job ended before this cell did" >"$out/$1.pending.failed" || exit 2
-    cells=$((cells + 1))
+# Until a configuration has run, a report of the folder shows it as missing.
+mark_pending() {
+    echo "the job ended before this configuration finished" >"$out/$1.pending.failed" || exit 2
+    configurations=$((configurations + 1))
 }
 
-# A cell gets an equal share of the time that is left, so a hang cannot starve the others.
-take_turn() {
-    deadline=$((SECONDS + (seconds - SECONDS) / cells))
-    cells=$((cells - 1))
-    (run_cell "$@") # a subshell, so that no module or variable reaches the next cell
+# A configuration gets an equal share of the time that is left, so a hang cannot use it all.
+run_with_deadline() {
+    deadline=$((SECONDS + (seconds - SECONDS) / configurations))
+    configurations=$((configurations - 1))
+    (run_configuration "$@") # a subshell, so that no module or variable reaches the next
 }
 
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,modules}.sh; do
@@ -149,9 +149,9 @@ if ! python=$(command -v "$python") || ! "$python" -m coherence --version; then
     exit 3
 fi
 mkdir -p -- "$out" && out=$(realpath -- "$out") || exit 2
-cells=0
-each_cell announce
-each_cell take_turn
+configurations=0
+each_configuration mark_pending
+each_configuration run_with_deadline
 
 # The status comes from the results, since launchers mangle exit codes.
 echo "Report: $out/matrix.html"

@@ -11,34 +11,34 @@
 # Note: It has not been run on AMD GPUs. Load your GPU-aware MPI before you submit it.
 #
 # Submit:  sbatch THIS_FILE [FOLDER]
-# The report is FOLDER/matrix.html. Name an earlier job's folder to go on where it stopped.
+# The report is FOLDER/matrix.html. Name an earlier job's folder to resume it.
 # Made by: coherence jobs --site=slurm --account=ACCOUNT --rocm=6.2.4,6.4.1,7.0.2 --python=python3
 
 python=python3
 out=${1:-reports/sweep-$SLURM_JOB_ID}
 options=(--backend hip)
-launches=41 # for one step; a variant that crashes or hangs takes two more
-seconds=3480 # for all cells; the rest of the job's time is for the report
+launches=41 # the most for one run; a test that crashes or hangs takes two more
+seconds=3480 # for all configurations; the rest of the job's time is for the report
 
-# One line for each cell: name, programming environment, version, variables.
-each_cell() {
+# One line for each configuration: name, CPE, version, variables.
+each_configuration() {
     "$1" rocm-6.2.4 '' 6.2.4
     "$1" rocm-6.4.1 '' 6.4.1
     "$1" rocm-7.0.2 '' 7.0.2
 }
 
-run_cell() {
-    cell=$1 cpe=$2 version=$3
-    echo "=== $cell${cpe:+, CPE $cpe}${version:+, version $version}"
+run_configuration() {
+    configuration=$1 cpe=$2 version=$3
+    echo "=== $configuration${cpe:+, CPE $cpe}${version:+, version $version}"
     load "rocm/$version"
     for setting in "${@:4}"; do
         if [[ $setting == *=* ]]; then export "${setting?}"; else unset "$setting"; fi
     done
     [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
 
-    step "$cell" one --require device-mpi
-    step "$cell.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors
-    rm -f "$out/$cell.pending.failed"
+    run_tests "$configuration" one --require device-mpi
+    run_tests "$configuration.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors
+    rm -f "$out/$configuration.pending.failed"
 }
 
 # launch one|all WORDS...: Python on every rank, each seeing one GPU or all of them.
@@ -50,14 +50,14 @@ launch() {
         bash -c "$(declare -f rank); rank \"\$@\"" rank "$1" "$python" "${@:2}" </dev/null
 }
 
-# What each rank does before it becomes Python.
+# What each rank does before it starts Python.
 rank() {
     [[ $1 == one ]] && export ROCR_VISIBLE_DEVICES=$SLURM_LOCALID
     exec "${@:2}"
 }
 
-# step NAME one|all OPTIONS...: launches again after a crash or a hang, while that gets further.
-step() {
+# run_tests NAME one|all OPTIONS...: resumes after a crash or a hang, while the results grow.
+run_tests() {
     local results=$out/$1.jsonl log=$out/$1.log idle=0 before try
     rm -f "$out/$1.failed"
     finished "$results" && return
@@ -87,26 +87,26 @@ finished() { [[ -f $1 && $(tail -n 1 "$1") == '{"type":"end"'*'}' ]]; }
 size() { if [[ -f $1 ]]; then wc -c <"$1"; else echo 0; fi; }
 fail() { echo "$1: $2" >&2 && echo "$2" >"$out/$1.failed"; }
 
-give_up_cell() {
-    fail "$cell" "$1"
-    rm -f "$out/$cell.pending.failed"
+give_up() {
+    fail "$configuration" "$1"
+    rm -f "$out/$configuration.pending.failed"
     exit
 }
 
 # A name that ends in a slash has no version: the site's default is meant.
-load() { module load "${1%/}" || give_up_cell "the module ${1%/} did not load"; }
+load() { module load "${1%/}" || give_up "the module ${1%/} did not load"; }
 
-# Until a cell has had its turn, a report of the folder shows it as missing.
-announce() {
-    echo "the job ended before this cell did" >"$out/$1.pending.failed" || exit 2
-    cells=$((cells + 1))
+# Until a configuration has run, a report of the folder shows it as missing.
+mark_pending() {
+    echo "the job ended before this configuration finished" >"$out/$1.pending.failed" || exit 2
+    configurations=$((configurations + 1))
 }
 
-# A cell gets an equal share of the time that is left, so a hang cannot starve the others.
-take_turn() {
-    deadline=$((SECONDS + (seconds - SECONDS) / cells))
-    cells=$((cells - 1))
-    (run_cell "$@") # a subshell, so that no module or variable reaches the next cell
+# A configuration gets an equal share of the time that is left, so a hang cannot use it all.
+run_with_deadline() {
+    deadline=$((SECONDS + (seconds - SECONDS) / configurations))
+    configurations=$((configurations - 1))
+    (run_configuration "$@") # a subshell, so that no module or variable reaches the next
 }
 
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,modules}.sh; do
@@ -119,9 +119,9 @@ if ! python=$(command -v "$python") || ! "$python" -m coherence --version; then
     exit 3
 fi
 mkdir -p -- "$out" && out=$(realpath -- "$out") || exit 2
-cells=0
-each_cell announce
-each_cell take_turn
+configurations=0
+each_configuration mark_pending
+each_configuration run_with_deadline
 
 # The status comes from the results, since launchers mangle exit codes.
 echo "Report: $out/matrix.html"

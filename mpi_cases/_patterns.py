@@ -1,9 +1,9 @@
-"""Building blocks that the families share, each chosen by a word that reads well in an id."""
+"""Building blocks that the families share. Each is chosen by a word that appears in test ids."""
 
 from coherence import Program, Span, Stream
 
 COLLECTIVES = ("sendrecv", "reduce", "allreduce", "alltoall", "alltoallv", "allgather")
-PLAIN = ["none", "stream"]
+NONE_OR_STREAM = ["none", "stream"]
 WAITS = ["stream", "device", "event", "poll_event", "poll_stream"]
 
 
@@ -37,7 +37,7 @@ def produce(p: Program, producer: str, buf: Span, stream: Stream) -> None:
 
 
 def synchronize(p: Program, sync: str, stream: Stream) -> None:
-    """One of the ways, right and wrong, in which codes wait for the work on `stream`."""
+    """Waits for the work on `stream` in one of the ways, right or wrong, that applications use."""
     match sync:
         case "none":
             pass
@@ -101,14 +101,14 @@ def observe(p: Program, observer: str, buf: Span) -> None:
 def wait_and_read(p: Program, sync: str, buf: Span, producer: Stream) -> None:
     """The CPU reads after its wait; with "wait_event", a kernel on another stream does."""
     if sync == "wait_event":
-        hand_over(p, sync, producer, consumer := p.stream("nonblocking"))
+        order_streams(p, sync, producer, consumer := p.stream("nonblocking"))
         p.kernel(consumer, read=buf)
     else:
         synchronize(p, sync, producer)
         p.host_read(buf)
 
 
-def hand_over(p: Program, sync: str, producer: Stream, consumer: Stream) -> None:
+def order_streams(p: Program, sync: str, producer: Stream, consumer: Stream) -> None:
     """As `synchronize`, but "wait_event" orders the two streams without the host."""
     if sync == "wait_event":
         release = "default" if producer.device == consumer.device else "system"

@@ -1,4 +1,4 @@
-"""The table of calls that move data, and the shapes of range that each is taken through."""
+"""The calls that move data, and the sizes and offsets with which each is tested."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -21,11 +21,11 @@ GUARD = 512  # bytes between two ranges, at least
 
 
 class Transfer(NamedTuple):
-    run: Callable[[Program, Span, Span, Any], object]  # to, of, and a stream for those that ask
-    to: str = ""  # a kind of memory, if not the variant's
-    of: str | None = ""  # None: the call has one buffer
-    least: int = 1  # bytes
-    words: bool = False  # it takes whole words alone
+    run: Callable[[Program, Span, Span, Any], object]  # takes dst, src, and a stream or None
+    dst: str = ""  # a kind of memory, or "" for the test's own
+    src: str | None = ""  # None if the call has only one buffer
+    min_bytes: int = 1
+    whole_words: bool = False
     source_gpu: int = 0
 
 
@@ -40,28 +40,30 @@ def _started(p: Program, request: Request) -> Request:
 
 
 def _memset(value: int | None) -> Transfer:
-    return Transfer(lambda p, to, _, stream: p.memset(to, stream, value), of=None)
+    return Transfer(lambda p, dst, _, stream: p.memset(dst, stream, value), src=None)
 
 
-def _copy(to: str = "", of: str = "") -> Transfer:
-    return Transfer(Program.memcpy, to, of)
+def _copy(dst: str = "", src: str = "") -> Transfer:
+    return Transfer(Program.memcpy, dst, src)
 
 
-def _copy_2d(to: str = "", of: str = "") -> Transfer:
-    return Transfer(lambda p, a, b, s: p.memcpy(_rows(a, 24), _rows(b, 7), s), to, of, least=64)
+def _copy_2d(dst: str = "", src: str = "") -> Transfer:
+    return Transfer(
+        lambda p, a, b, s: p.memcpy(_rows(a, 24), _rows(b, 7), s), dst, src, min_bytes=64
+    )
 
 
-def _one(run: Callable[[Program, Span], object], least: int = 1) -> Transfer:
-    return Transfer(lambda p, buf, *_: run(p, buf), of=None, least=least)
+def _one_buffer(run: Callable[[Program, Span], object], min_bytes: int = 1) -> Transfer:
+    return Transfer(lambda p, buf, *_: run(p, buf), src=None, min_bytes=min_bytes)
 
 
-def _two(run: Callable[[Program, Span, Span], object], least: int = 1) -> Transfer:
-    return Transfer(lambda p, recv, send, _: run(p, send, recv), least=least)
+def _two_buffers(run: Callable[[Program, Span, Span], object], min_bytes: int = 1) -> Transfer:
+    return Transfer(lambda p, recv, send, _: run(p, send, recv), min_bytes=min_bytes)
 
 
 def _sum(run: Callable[[Program, Span, Span], object], in_place: bool = False) -> Transfer:
-    transfer = _one(lambda p, buf: run(p, buf, buf)) if in_place else _two(run)
-    return transfer._replace(words=True)
+    transfer = _one_buffer(lambda p, buf: run(p, buf, buf)) if in_place else _two_buffers(run)
+    return transfer._replace(whole_words=True)
 
 
 # Each has a blocking form, and with "_async" one on a stream.
@@ -69,67 +71,75 @@ RUNTIME = {
     "memset": _memset(None),
     "memset_0": _memset(0),
     "memset_ff": _memset(0xFF),
-    "memset_2d": Transfer(lambda p, to, _, s: p.memset(_rows(to, 21), s), of=None, least=64),
+    "memset_2d": Transfer(lambda p, dst, _, s: p.memset(_rows(dst, 21), s), src=None, min_bytes=64),
     "copy": _copy(),
-    "upload": _copy(of="pinned"),
-    "download": _copy(to="pinned"),
-    "upload_pageable": _copy(of="pageable"),
-    "download_pageable": _copy(to="pageable"),
+    "upload": _copy(src="pinned"),
+    "download": _copy(dst="pinned"),
+    "upload_pageable": _copy(src="pageable"),
+    "download_pageable": _copy(dst="pageable"),
     "copy_2d": _copy_2d(),
-    "upload_2d": _copy_2d(of="pinned"),
-    "download_2d": _copy_2d(to="pinned"),
+    "upload_2d": _copy_2d(src="pinned"),
+    "download_2d": _copy_2d(dst="pinned"),
     "peer": Transfer(Program.memcpy_peer, source_gpu=1),
 }
 MPI = {
-    "send": _one(Program.send),
-    "recv": _one(Program.recv),
-    "isend": _one(lambda p, buf: p.isend(buf, to="previous")),
-    "irecv": _one(lambda p, buf: p.irecv(buf, source="next")),
-    "persistent_send": _one(lambda p, buf: _started(p, p.send_init(buf))),
-    "persistent_recv": _one(lambda p, buf: _started(p, p.recv_init(buf))),
-    "vector_send": _one(lambda p, buf: p.send(_rows(buf, 21)), least=64),
-    "vector_recv": _one(lambda p, buf: p.recv(_rows(buf, 21)), least=64),
-    "vector_sendrecv": _two(lambda p, a, b: p.sendrecv(_rows(a, 24), _rows(b, 7)), least=64),
-    "vector_bcast": _one(lambda p, buf: p.bcast(_rows(buf, 21)), least=64),
-    "sendrecv": _two(Program.sendrecv),
-    "put": _one(Program.put),
-    "get": _one(Program.get),
-    "bcast": _one(Program.bcast),
-    "ibcast": _one(Program.ibcast),
+    "send": _one_buffer(Program.send),
+    "recv": _one_buffer(Program.recv),
+    "isend": _one_buffer(lambda p, buf: p.isend(buf, to="previous")),
+    "irecv": _one_buffer(lambda p, buf: p.irecv(buf, source="next")),
+    "persistent_send": _one_buffer(lambda p, buf: _started(p, p.send_init(buf))),
+    "persistent_recv": _one_buffer(lambda p, buf: _started(p, p.recv_init(buf))),
+    "vector_send": _one_buffer(lambda p, buf: p.send(_rows(buf, 21)), min_bytes=64),
+    "vector_recv": _one_buffer(lambda p, buf: p.recv(_rows(buf, 21)), min_bytes=64),
+    "vector_sendrecv": _two_buffers(
+        lambda p, a, b: p.sendrecv(_rows(a, 24), _rows(b, 7)), min_bytes=64
+    ),
+    "vector_bcast": _one_buffer(lambda p, buf: p.bcast(_rows(buf, 21)), min_bytes=64),
+    "sendrecv": _two_buffers(Program.sendrecv),
+    "put": _one_buffer(Program.put),
+    "get": _one_buffer(Program.get),
+    "bcast": _one_buffer(Program.bcast),
+    "ibcast": _one_buffer(Program.ibcast),
     "reduce": _sum(Program.reduce),
     "allreduce": _sum(Program.allreduce),
     "iallreduce": _sum(Program.iallreduce),
     "reduce_in_place": _sum(Program.reduce, in_place=True),
     "allreduce_in_place": _sum(Program.allreduce, in_place=True),
     "iallreduce_in_place": _sum(Program.iallreduce, in_place=True),
-    "alltoall": _two(Program.alltoall, least=64),
-    "ialltoall": _two(Program.ialltoall, least=64),
-    "alltoallv": _two(Program.alltoallv, least=64),
-    "allgather": _two(Program.allgather, least=64),
+    "alltoall": _two_buffers(Program.alltoall, min_bytes=64),
+    "ialltoall": _two_buffers(Program.ialltoall, min_bytes=64),
+    "alltoallv": _two_buffers(Program.alltoallv, min_bytes=64),
+    "allgather": _two_buffers(Program.allgather, min_bytes=64),
 }
 RCCL = {
-    "allreduce": Transfer(lambda p, to, of, s: p.allreduce(of, to, s), words=True),
-    "allreduce_in_place": Transfer(lambda p, to, _, s: p.allreduce(to, to, s), of=None, words=True),
-    "sendrecv": Transfer(lambda p, to, of, s: p.sendrecv(of, to, s)),
+    "allreduce": Transfer(lambda p, dst, src, s: p.allreduce(src, dst, s), whole_words=True),
+    "allreduce_in_place": Transfer(
+        lambda p, dst, _, s: p.allreduce(dst, dst, s), src=None, whole_words=True
+    ),
+    "sendrecv": Transfer(lambda p, dst, src, s: p.sendrecv(src, dst, s)),
 }
 
 
 def _ranges(shape: str, transfer: Transfer) -> Iterator[tuple[int, int, int]]:
-    """The start in each buffer, and the size. The first ragged one is at both buffers' bases."""
-    unit = 4 if transfer.words or shape != "ragged" else 1
+    """Yields the offset in each buffer, and the size. The first ragged range is at offset 0."""
+    unit = 4 if transfer.whole_words or shape != "ragged" else 1
     at = 0 if shape == "ragged" else GUARD
-    for n, size in enumerate(size for size in SIZES[shape] if size >= transfer.least):
+    for n, size in enumerate(size for size in SIZES[shape] if size >= transfer.min_bytes):
         yield at + n % 4 * unit, at + n * n % 7 * unit, -(-size // unit) * unit
         at += (size // GUARD + 2) * GUARD
 
 
-def through(p: Program, transfer: Transfer, shape: str, memory: str, stream: Stream | None) -> None:
+def run_transfer(
+    p: Program, transfer: Transfer, shape: str, memory: str, stream: Stream | None
+) -> None:
     ranges = list(_ranges(shape, transfer))
-    total = (ranges[-1][0] + ranges[-1][2]) // 8192 * 8192 + 16384  # alike, so variants share them
-    to = of = p.alloc(transfer.to or memory, total, name="to" if transfer.of is not None else None)
-    if transfer.of is not None:
-        of = p.alloc(transfer.of or memory, total, transfer.source_gpu, name="from")
+    # Rounded up, so that tests can share their buffers.
+    total = (ranges[-1][0] + ranges[-1][2]) // 8192 * 8192 + 16384
+    name = None if transfer.src is None else "to"
+    dst = src = p.alloc(transfer.dst or memory, total, name=name)
+    if transfer.src is not None:
+        src = p.alloc(transfer.src or memory, total, transfer.source_gpu, name="from")
     for a, b, size in ranges:
-        request = transfer.run(p, to[a : a + size], of[b : b + size], stream)
+        request = transfer.run(p, dst[a : a + size], src[b : b + size], stream)
         if isinstance(request, Request):
             p.wait(request)

@@ -1,8 +1,8 @@
-"""Work that has finished, and may still not be visible.
+"""Work that has finished, but whose writes may not be visible yet.
 
-A gate proves nothing here. The rows without a release are racy, and get their power from natural
-trials alone. A row with a release names the one without a fence as its control, so it passes
-only on a machine where a missing release was seen to matter, and is inconclusive elsewhere.
+A delay cannot force these races, so only ordinary trials can expose a test that has no release.
+A test with a release names the one without as its control. It passes only on a machine where the
+missing release gave wrong data, and is inconclusive elsewhere.
 """
 
 from coherence import Program, case
@@ -15,7 +15,10 @@ RELEASES = ["none", "device", "default", "system"]
 @case(memory=COARSE + FINE, release=RELEASES, size=[64])
 @case.full(memory=COARSE + FINE, release=RELEASES, size=[65536])
 def event_release(p: Program, memory: str, release: str, size: int) -> None:
-    """The CPU reads a kernel's output after an event. Source: HIP docs, Coherence control."""
+    """The CPU reads a kernel's output after waiting for an event of each release scope.
+
+    Source: HIP docs, Coherence control.
+    """
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     p.sync(p.record(stream, release=release))

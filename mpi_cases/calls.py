@@ -1,4 +1,4 @@
-"""The call table: programs of one call, which are asked only whether that call waits."""
+"""Programs of one call each, which test only whether that call waits for the GPU."""
 
 from coherence import Program, Stream, case
 
@@ -30,8 +30,8 @@ def call_memset(p: Program, call: str, memory: str, offset: int, size: int) -> N
 @case.full(call=["plain", "async"], src=["device"], dst=KINDS, offset=[0], size=SIZES)
 def call_memcpy(p: Program, call: str, src: str, dst: str, offset: int, size: int) -> None:
     """Does the copy wait?"""
-    to, of = (p.alloc(memory, offset + size)[offset:] for memory in (dst, src))
-    p.memcpy(to, of, _stream(p, call))
+    target, source = (p.alloc(memory, offset + size)[offset:] for memory in (dst, src))
+    p.memcpy(target, source, _stream(p, call))
 
 
 @case.smoke(call=["plain"], memory=["device", "pool"], size=[64])
@@ -40,5 +40,5 @@ def call_memcpy(p: Program, call: str, src: str, dst: str, offset: int, size: in
 @case(call=["plain"], memory=["device", "pool"], size=[1 << 20])
 @case.full(call=["plain"], memory=KINDS, size=SIZES)
 def call_free(p: Program, call: str, memory: str, size: int) -> None:
-    """Does the free wait for work that has nothing to do with its buffer?"""
+    """Does the free wait for GPU work that does not use its buffer?"""
     p.free(p.alloc(memory, size), _stream(p, call))

@@ -1,9 +1,9 @@
-"""Family 5: one BLASLt descriptor or handle, several threads, streams or GPUs."""
+"""One BLASLt descriptor or handle that several threads, streams or GPUs share."""
 
 from contextlib import nullcontext
 
 from coherence import Program, case
-from mpi_cases._patterns import hand_over, observe, synchronize
+from mpi_cases._patterns import observe, order_streams, synchronize
 
 ROWS, COLUMNS = 16, 16
 BIAS, OUT = 4 * ROWS, 4 * ROWS * COLUMNS
@@ -15,9 +15,10 @@ SHARINGS = ["shared", "set_locked", "locked", "own"]
 @case(sharing=["shared", "locked"], gpus=[1, 2], observer=["send"])
 @case.full(sharing=SHARINGS, gpus=[1, 2], observer=["send"])
 def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str) -> None:
-    """Each thread sets its own bias pointer and multiplies, so one may run with the other's.
+    """Two threads set their own bias pointer in one matmul descriptor, and then multiply.
 
-    They share one hipblasLtMatmulDesc_t or cublasLtMatmulDesc_t.
+    One may run with the other's pointer. They share one hipblasLtMatmulDesc_t or
+    cublasLtMatmulDesc_t.
     Source: openxla/xla issue 4001, where the pointers are the scales of an FP8 GEMM.
     """
     shared = p.descriptor()
@@ -41,7 +42,7 @@ def descriptor_across_threads(p: Program, sharing: str, gpus: int, observer: str
 @case(memory=["pinned"], observer=["cpu"], sync=["none", "stream"])
 @case.full(memory=["pinned"], observer=["send"], sync=["none", "stream"])
 def product_then(p: Program, memory: str, observer: str, sync: str) -> None:
-    """A library's product is asynchronous too, and its output is read at once."""
+    """The CPU or MPI reads the output of an asynchronous BLASLt matrix product."""
     descriptor, out, stream = p.descriptor(), p.alloc(memory, OUT), p.stream("nonblocking")
     p.set_bias(descriptor, p.alloc("pinned", BIAS))
     p.matmul(descriptor, out, stream)
@@ -51,7 +52,7 @@ def product_then(p: Program, memory: str, observer: str, sync: str) -> None:
 
 @case()
 def kernel_then_product(p: Program) -> None:
-    """A library must queue its product in the stream that it was given, behind a kernel."""
+    """A BLASLt matrix product must wait for the kernel before it in its stream."""
     descriptor, out, stream = p.descriptor(), p.alloc("device", OUT), p.stream("nonblocking")
     p.set_bias(descriptor, p.alloc("pinned", BIAS))
     p.kernel(stream, write=out)
@@ -60,7 +61,7 @@ def kernel_then_product(p: Program) -> None:
 
 @case()
 def descriptor_changed_after_launch(p: Program) -> None:
-    """One thread may change a descriptor once the call has returned, though the product waits."""
+    """Changing a descriptor after the matmul call must not affect the product that is queued."""
     descriptor, stream = p.descriptor(), p.stream("nonblocking")
     outs = [p.alloc("pinned", OUT) for _ in range(2)]
     for out in outs:
@@ -72,7 +73,7 @@ def descriptor_changed_after_launch(p: Program) -> None:
 
 @case(sync=["none", "wait_event"])
 def one_handle_two_streams(p: Program, sync: str) -> None:
-    """Products on two streams share one hipBLASLt or cuBLASLt handle, and so one workspace.
+    """Matrix products on two streams share one hipBLASLt or cuBLASLt handle and its workspace.
 
     Source: ROCm/rocBLAS issue 1253.
     """
@@ -81,7 +82,7 @@ def one_handle_two_streams(p: Program, sync: str) -> None:
     for descriptor in descriptors:
         p.set_bias(descriptor, p.alloc("pinned", BIAS))
     p.matmul(descriptors[0], p.alloc("device", OUT), streams[0], handle)
-    hand_over(p, sync, *streams)
+    order_streams(p, sync, *streams)
     p.matmul(descriptors[1], p.alloc("device", OUT), streams[1], handle)
     if sync != "none":
         p.control(one_handle_two_streams, sync="none")

@@ -1,7 +1,7 @@
 """Graphs from stream capture. Each trial captures anew, so each has a first launch."""
 
 from coherence import Program, case
-from mpi_cases._patterns import PLAIN, hand_over, produce, synchronize, wait_and_read
+from mpi_cases._patterns import NONE_OR_STREAM, order_streams, produce, synchronize, wait_and_read
 
 NODES = ["memset", "zero", "memset_2d", "upload", "copy", "copy_2d"]
 
@@ -24,7 +24,7 @@ def graph_copies_to_host(p: Program, size: int, sync: str) -> None:
 @case(first=NODES, second=["kernel"])
 @case(first=["kernel"], second=["kernel", "memset", "upload", "copy"])
 def graph_keeps_order(p: Program, first: str, second: str) -> None:
-    """Two nodes of one branch write a range of odd length: the later one stays."""
+    """Two nodes of one graph branch write the same bytes, and the later write must remain."""
     buf, stream = p.alloc("device", 8192)[1027:5126], p.stream("nonblocking")
     with p.capture(stream) as graph:
         produce(p, first, buf, stream)
@@ -35,8 +35,9 @@ def graph_keeps_order(p: Program, first: str, second: str) -> None:
 @case(readers=[8], fork=["after_write"])
 @case(readers=[1], fork=["before_write"])
 def one_writer_many_readers(p: Program, readers: int, fork: str) -> None:
-    """Each branch reads what one node wrote; more branches than the runtime has queues for.
+    """Several branches of a graph read what one node wrote.
 
+    With eight readers, there are more branches than the runtime has hardware queues.
     Source: ROCm/rocm-systems issue 11499.
     """
     buf, origin = p.alloc("device", 64), p.stream("nonblocking")
@@ -49,14 +50,14 @@ def one_writer_many_readers(p: Program, readers: int, fork: str) -> None:
             p.wait_event(branch, event)
             p.kernel(branch, read=buf)
         for branch in branches:
-            hand_over(p, "wait_event", branch, origin)
+            order_streams(p, "wait_event", branch, origin)
     p.launch_graph(graph, origin)
 
 
 @case(writers=[5], launches=[2])
 @case.full(writers=[5], launches=[1])
 def many_writers_one_reader(p: Program, writers: int, launches: int) -> None:
-    """A node that joins several branches must wait for each of them."""
+    """A graph node that joins several branches must wait for each of them."""
     buf, origin = p.alloc("device", 64 * writers), p.stream("nonblocking")
     with p.capture(origin) as graph:
         fork, branches = p.record(origin), [p.stream("nonblocking") for _ in range(writers)]
@@ -64,7 +65,7 @@ def many_writers_one_reader(p: Program, writers: int, launches: int) -> None:
             p.wait_event(branch, fork)
             p.kernel(branch, write=buf[64 * n : 64 * (n + 1)])
         for branch in branches:
-            hand_over(p, "wait_event", branch, origin)
+            order_streams(p, "wait_event", branch, origin)
         p.kernel(origin, read=buf)
     for launch in range(launches):
         if launch:
@@ -74,31 +75,32 @@ def many_writers_one_reader(p: Program, writers: int, launches: int) -> None:
 
 @case(size=[65536])
 def first_launch_of_a_graph(p: Program, size: int) -> None:
-    """A kernel, a copy and a kernel in a chain, beside a branch that copies to the host.
+    """A graph's first launch must keep the order of a kernel, a copy and another kernel.
 
+    A side branch copies to the host.
     Source: ROCm/hip issue 3882, where an edge was missing in the first launch alone.
     """
     a, b, host = p.alloc("device", size), p.alloc("device", size), p.alloc("pinned", size)
     origin, side = p.stream("nonblocking"), p.stream("nonblocking")
     with p.capture(origin) as graph:
         p.kernel(origin, write=a)
-        hand_over(p, "wait_event", origin, side)
+        order_streams(p, "wait_event", origin, side)
         p.memcpy(host, a, side)
         p.memcpy(b, a, origin)
         p.kernel(origin, write=b[: size // 2])
-        hand_over(p, "wait_event", side, origin)
+        order_streams(p, "wait_event", side, origin)
     p.launch_graph(graph, origin)
 
 
 @case(then=["none", "stream", "device", "event", "poll_stream", "wait_event", "same_stream"])
 def side_branch_ends_last(p: Program, then: str) -> None:
-    """A launch is done only when all its branches are, not when its own stream's is."""
+    """A graph launch must not complete until its side branch has finished too."""
     buf, origin, side = p.alloc("pinned", 128), p.stream("nonblocking"), p.stream("nonblocking")
     with p.capture(origin) as graph:
-        hand_over(p, "wait_event", origin, side)
+        order_streams(p, "wait_event", origin, side)
         p.kernel(origin, write=buf[:64])
         p.kernel(side, write=buf[64:])
-        hand_over(p, "wait_event", side, origin)
+        order_streams(p, "wait_event", side, origin)
     p.launch_graph(graph, origin)
     if then == "same_stream":
         p.kernel(origin, read=buf)
@@ -110,24 +112,24 @@ def side_branch_ends_last(p: Program, then: str) -> None:
 @case(first=["nonblocking"], launch=["nonblocking"], sync=["none", "wait_event"])
 @case(first=["null"], launch=["blocking"], sync=["none"])
 def kernel_then_graph(p: Program, first: str, launch: str, sync: str) -> None:
-    """Every branch of a graph must wait for the work in front of its launch."""
+    """Every branch of a graph must wait for the work that was queued before its launch."""
     buf, origin, side = p.alloc("device", 128), p.stream("nonblocking"), p.stream("nonblocking")
     with p.capture(origin) as graph:
-        hand_over(p, "wait_event", origin, side)
+        order_streams(p, "wait_event", origin, side)
         p.kernel(origin, read=buf[:64])
         p.kernel(side, read=buf[64:])
-        hand_over(p, "wait_event", side, origin)
+        order_streams(p, "wait_event", side, origin)
     stream = p.stream(launch)
     producer = stream if first == "same" else p.stream(first)
     p.kernel(producer, write=buf)
-    hand_over(p, sync, producer, stream)
+    order_streams(p, sync, producer, stream)
     p.launch_graph(graph, stream)
 
 
-@case(launches=[6], sync=PLAIN)
+@case(launches=[6], sync=NONE_OR_STREAM)
 @case.full(launches=[40], sync=["stream"])
 def graph_replayed(p: Program, launches: int, sync: str) -> None:
-    """In each time step the CPU gives new input, and every node must run again."""
+    """A graph is launched in each time step with new input, and every node must run each time."""
     host, buf, stream = p.alloc("pinned", 256), p.alloc("device", 64), p.stream("nonblocking")
     with p.capture(stream) as graph:
         p.memcpy(buf, host[:64], stream)
@@ -144,7 +146,7 @@ def graph_replayed(p: Program, launches: int, sync: str) -> None:
 
 @case(launches=[4])
 def launches_back_to_back(p: Program, launches: int) -> None:
-    """Each launch moves the data along by one place, so it must wait for the launch before."""
+    """Each launch of a graph must wait for the previous launch, whose output it reads."""
     ring, spare, stream = p.alloc("device", 320), p.alloc("device", 320), p.stream("nonblocking")
     with p.capture(stream) as graph:
         p.memcpy(spare, ring, stream)
@@ -155,7 +157,7 @@ def launches_back_to_back(p: Program, launches: int) -> None:
 
 @case(turns=[2])
 def two_graphs_by_turns(p: Program, turns: int) -> None:
-    """Even and odd time steps have a graph each, which differ in their kernels' arguments alone."""
+    """Even and odd time steps launch two graphs that differ only in their kernels' arguments."""
     fields, stream = [p.alloc("device", 128) for _ in range(2)], p.stream("nonblocking")
     graphs = []
     for old, new in (fields, fields[::-1]):

@@ -1,7 +1,7 @@
-"""The other direction: the CPU or MPI writes, and the GPU reads."""
+"""The CPU or MPI writes, and the GPU reads."""
 
 from coherence import Program, case
-from mpi_cases._patterns import hand_over, synchronize
+from mpi_cases._patterns import order_streams, synchronize
 
 KINDS = ["device", "fine", "managed", "pinned", "noncoherent", "registered"]
 
@@ -10,7 +10,7 @@ KINDS = ["device", "fine", "managed", "pinned", "noncoherent", "registered"]
 @case(memory=["device"], size=[64])
 @case.full(memory=KINDS, size=[64, 65536])
 def host_write_then_kernel(p: Program, memory: str, size: int) -> None:
-    """A kernel has read the old value into its cache; the next must see the CPU's new one."""
+    """A kernel must see what the CPU wrote, although an earlier kernel cached the old contents."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.kernel(stream, read=buf)
     p.sync(stream)
@@ -22,7 +22,7 @@ def host_write_then_kernel(p: Program, memory: str, size: int) -> None:
 @case(memory=["pinned"], size=[65536])
 @case.full(memory=KINDS, size=[65536])
 def host_overwrites_result(p: Program, memory: str, size: int) -> None:
-    """The CPU overwrites what a kernel wrote, and the next kernel finds that still in its cache.
+    """The CPU overwrites a kernel's output, and the next kernel must not read a cached copy.
 
     Source: ROCm/rocm-systems pull request 9559.
     """
@@ -35,7 +35,7 @@ def host_overwrites_result(p: Program, memory: str, size: int) -> None:
 
 @case(memory=["device", "pinned"])
 def first_use_after_host_write(p: Program, memory: str) -> None:
-    """A kernel reads what the CPU wrote to a new buffer; a warm-up could hide a first use."""
+    """The first kernel to use a new buffer must see what the CPU wrote to it."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     seen = p.alloc("pinned", 64)
     p.host_write(buf)
@@ -49,7 +49,7 @@ def first_use_after_host_write(p: Program, memory: str) -> None:
 @case(memory=["pinned"], size=[64], receive=["recv", "irecv_unfinished"])
 @case.full(memory=["pinned"], size=[65536], receive=["recv", "irecv_unfinished"])
 def receive_then_kernel(p: Program, memory: str, size: int, receive: str) -> None:
-    """A kernel unpacks a message; MPI knows nothing of streams, so the host must wait first."""
+    """A kernel unpacks a message, so the host must complete the receive before the launch."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     if receive == "recv":
         p.recv(buf)
@@ -75,7 +75,7 @@ def source_refilled_under_copy(p: Program, source: str, sync: str) -> None:
 
 @case(size=[64, 1 << 20])
 def second_copy_from_pinned(p: Program, size: int) -> None:
-    """A second copy from the same pinned buffer must bring its new bytes.
+    """A second copy from the same pinned buffer must transfer its new contents.
 
     Source: ROCm/hip issue 2250.
     """
@@ -100,7 +100,7 @@ def second_round_trip(p: Program) -> None:
 
 @case(source=["pinned", "pageable"], size=[64, 1 << 20])
 def upload_then_kernel(p: Program, source: str, size: int) -> None:
-    """A plain copy to the device, then a kernel on a non-blocking stream."""
+    """A kernel on a non-blocking stream reads what a blocking copy wrote to the device."""
     buf = p.alloc("device", size)
     p.memcpy(buf, p.alloc(source, size))
     p.kernel(p.stream("nonblocking"), read=buf)
@@ -108,7 +108,7 @@ def upload_then_kernel(p: Program, source: str, size: int) -> None:
 
 @case(memory=["device", "pinned"], sync=["none", "stream"])
 def receive_under_kernel(p: Program, memory: str, sync: str) -> None:
-    """The next message lands in a buffer that a kernel is still to read."""
+    """MPI receives the next message into a buffer that a queued kernel has yet to read."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     p.kernel(stream, read=buf)
     synchronize(p, sync, stream)
@@ -125,13 +125,13 @@ def unpack_under_kernel(p: Program, sync: str) -> None:
     compute, unpacking = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(compute, read=field)
     p.recv(message)
-    hand_over(p, sync, compute, unpacking)
+    order_streams(p, sync, compute, unpacking)
     p.kernel(unpacking, read=message, write=field[:64])
 
 
 @case(sync=["none", "stream"])
 def pageable_refilled_under_kernel(p: Program, sync: str) -> None:
-    """On an APU a kernel reads a host variable in place, and the next turn overwrites it.
+    """On an APU, the CPU overwrites a host variable that a queued kernel has yet to read.
 
     Source: ecmwf-ifs/ectrans pull request 185.
     """

@@ -1,7 +1,7 @@
-"""Family 3: memory that is freed, and handed out again, while it is still in use."""
+"""Memory that is freed and allocated again while it is still in use."""
 
 from coherence import Program, Span, Stream, case
-from mpi_cases._patterns import hand_over, synchronize
+from mpi_cases._patterns import order_streams, synchronize
 
 
 def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
@@ -15,21 +15,21 @@ def _use(p: Program, use: str, buf: Span, stream: Stream) -> None:
 @case(use=["read", "write"], size=[64], sync=["none", "wait_event", "stream"])
 @case.full(use=["read", "write"], size=[1 << 20], sync=["none", "wait_event"])
 def freed_while_in_use(p: Program, use: str, size: int, sync: str) -> None:
-    """A hipMallocAsync buffer goes back to its pool while another stream is still to use it.
+    """A hipMallocAsync buffer is freed to its pool while another stream has yet to use it.
 
     Source: XLA's deletion of PjRt buffers, as in ROCm/xla pull request 979.
     """
     buf = p.alloc("pool", size)
     user, owner = p.stream("nonblocking"), p.stream("nonblocking")
     _use(p, use, buf, user)
-    hand_over(p, sync, user, owner)
+    order_streams(p, sync, user, owner)
     p.free(buf, owner)
     p.kernel(owner, write=p.reuse(buf, owner))
 
 
 @case(waits_for=["definition", "both"])
 def freed_after_definition(p: Program, waits_for: str) -> None:
-    """The freeing stream waits for the event that defines a buffer, and must for its use too.
+    """The stream that frees a buffer must wait for its last reader, not only for its writer.
 
     Source: XLA's deletion of PjRt buffers.
     """
@@ -48,7 +48,7 @@ def freed_after_definition(p: Program, waits_for: str) -> None:
 
 @case(device_sync=["after", "before"])
 def wait_around_free(p: Program, device_sync: str) -> None:
-    """hipFreeAsync goes to another stream than the last user's, so the wait must come first.
+    """hipFreeAsync runs on a stream other than the last user's, so a wait must come before it.
 
     Source: kokkos/kokkos pull request 9433.
     """
@@ -58,7 +58,7 @@ def wait_around_free(p: Program, device_sync: str) -> None:
     if device_sync == "before":
         p.sync_device()
     p.free(view, default)
-    p.kernel(default, write=p.reuse(view, default))  # in the report, another thread's doing
+    p.kernel(default, write=p.reuse(view, default))  # in the source, another thread does this
     if device_sync == "after":
         p.sync_device()
 
@@ -66,7 +66,7 @@ def wait_around_free(p: Program, device_sync: str) -> None:
 @case(freed_on=["user"])
 @case.full(freed_on=["other"])
 def free_on_another_stream(p: Program, freed_on: str) -> None:
-    """Freed on its last user's stream, a buffer may pass to another: the pool must order them."""
+    """A pool must not give a buffer to another stream while its free is still queued."""
     buf = p.alloc("pool", 64)
     user, other = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(user, read=buf)
@@ -76,7 +76,7 @@ def free_on_another_stream(p: Program, freed_on: str) -> None:
 
 @case(use=["read", "write"])
 def reused_in_one_stream(p: Program, use: str) -> None:
-    """Use, free and reuse in one stream need no wait."""
+    """A buffer is used, freed and allocated again in one stream, which needs no wait."""
     buf, stream = p.alloc("pool", 64), p.stream("nonblocking")
     _use(p, use, buf, stream)
     p.free(buf, stream)
@@ -85,14 +85,14 @@ def reused_in_one_stream(p: Program, use: str) -> None:
 
 @case(use=["read", "write"], sync=["none", "stream"])
 def plain_free_of_pool(p: Program, use: str, sync: str) -> None:
-    """The code relies on hipFree to wait. From HIP 7.0 it does not, for pool memory.
+    """The code relies on hipFree of pool memory to wait, which it no longer does from HIP 7.0.
 
     Source: ROCm/rocm-libraries pull request 1705.
     """
     buf = p.alloc("pool", 64)
     user, owner = p.stream("nonblocking"), p.stream("nonblocking")
     _use(p, use, buf, user)
-    hand_over(p, sync, user, owner)
+    order_streams(p, sync, user, owner)
     p.free(buf)
     p.kernel(owner, write=p.reuse(buf, owner))
 
@@ -103,7 +103,7 @@ def free_as_synchronization(p: Program, memory: str, sync: str) -> None:
     result, scratch = p.alloc("pinned", 64), p.alloc(memory, 64)
     stream = p.stream("nonblocking")
     p.kernel(stream, write=result)
-    hand_over(p, sync, stream, stream)
+    order_streams(p, sync, stream, stream)
     p.free(scratch)
     p.host_read(result)
 
@@ -111,7 +111,7 @@ def free_as_synchronization(p: Program, memory: str, sync: str) -> None:
 @case(memory=["device", "pinned"], size=[1 << 20], wait=["late", "first"])
 @case(memory=["pinned"], size=[64], wait=["late"])
 def overwritten_under_isend(p: Program, memory: str, size: int, wait: str) -> None:
-    """A kernel refills the buffer of a send that is still open."""
+    """A kernel refills the buffer of an MPI_Isend that has not completed."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     request = p.isend(buf)
     if wait == "first":
@@ -123,7 +123,7 @@ def overwritten_under_isend(p: Program, memory: str, size: int, wait: str) -> No
 
 @case.full(wait=["late", "first"])
 def freed_under_isend(p: Program, wait: str) -> None:
-    """The buffer of an open send goes back to its pool, and its next owner writes it."""
+    """The buffer of a pending MPI_Isend is freed to its pool, and its next owner writes it."""
     buf, stream = p.alloc("pool", 1 << 20), p.stream("nonblocking")
     request = p.isend(buf, peer_memory="pinned")
     if wait == "first":
@@ -136,7 +136,7 @@ def freed_under_isend(p: Program, wait: str) -> None:
 
 @case(wait=["late", "first"])
 def overwritten_under_irecv(p: Program, wait: str) -> None:
-    """A kernel takes over the buffer of a receive that is still open; the message lands later."""
+    """A kernel writes the buffer of a pending MPI_Irecv, and the message arrives later."""
     buf, stream = p.alloc("device", 65536), p.stream("nonblocking")
     request = p.irecv(buf)
     if wait == "first":
@@ -148,7 +148,7 @@ def overwritten_under_irecv(p: Program, wait: str) -> None:
 
 @case.dangerous(size=[65536, 1 << 22])
 def send_from_a_reused_address(p: Program, size: int) -> None:
-    """Free, allocate at the same address, send: MPI may use its mapping of the old buffer.
+    """MPI sends a new buffer at a freed buffer's address, and may use its stale mapping.
 
     Source: GridTools/gridtools issue 1236.
     """
@@ -164,7 +164,7 @@ def send_from_a_reused_address(p: Program, size: int) -> None:
 @case(freed_on=["same", "other"], size=[4 << 20])
 @case.full(freed_on=["same", "other"], size=[64 << 20])
 def pool_maps_anew(p: Program, freed_on: str, size: int) -> None:
-    """By default a pool gives freed pages back. The first writes to the next ones must stay.
+    """The first writes to pool memory must not be lost after the pool has released its pages.
 
     For hipMallocAsync memory, a high hipMemPoolAttrReleaseThreshold is the published workaround.
     Source: ROCm/rocm-systems issues 11693 and 10943.
@@ -182,7 +182,7 @@ def pool_maps_anew(p: Program, freed_on: str, size: int) -> None:
 
 @case(waits_for=["stream", "event"])
 def pool_trimmed_meanwhile(p: Program, waits_for: str) -> None:
-    """Any wait lets a pool give pages back, but not those of a free that is still queued."""
+    """A synchronization must not make a pool release the pages of a free that is still queued."""
     buf, result = p.alloc("pool", 4096, keep=False), p.alloc("pinned", 4096)
     user, idle = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(user, read=buf, write=result)

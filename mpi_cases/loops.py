@@ -1,4 +1,4 @@
-"""Time-step loops, in which a race is between one turn and the next as often as within one."""
+"""Time-step loops, where a race can be between two iterations as well as within one."""
 
 from coherence import Program, Request, case
 

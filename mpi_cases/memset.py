@@ -1,4 +1,4 @@
-"""Family 1: a memset, then the host or MPI."""
+"""A memset, followed by an access from the CPU or MPI."""
 
 from coherence import Program, case
 from mpi_cases._patterns import observe, synchronize
@@ -29,7 +29,7 @@ def memset_then_read(p: Program, memory: str, offset: int, sync: str) -> None:
 @case(memory=["device", "pinned"], offset=[0, 64], sync=["none", "stream"])
 @case(memory=["device"], offset=[0], sync=["device"])
 def memset_erases_sum(p: Program, memory: str, offset: int, sync: str) -> None:
-    """The receive buffer is cleared before MPI_Reduce; a late memset leaves zeros for the sum.
+    """A memset clears the receive buffer of MPI_Reduce, and erases the sum if it runs late.
 
     Source: ROCm/hip issue 3869, after amd/HPCTrainingExamples, MPI-examples/collective.cpp.
     """
@@ -65,7 +65,7 @@ def memset_then(p: Program, observer: str, offset: int, sync: str) -> None:
 @case.full(memory=["pinned"], observer=["send"], sync=["none", "stream"])
 @case.full(memory=["device"], observer=["copy"], sync=["event", "wrong_stream"])
 def async_memset_then(p: Program, memory: str, observer: str, sync: str) -> None:
-    """An asynchronous memset on a non-blocking stream, then a read of its bytes."""
+    """The CPU, MPI or a copy reads what an asynchronous memset on a non-blocking stream writes."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     p.memset(buf, stream)
     synchronize(p, sync, stream)
@@ -76,7 +76,10 @@ def async_memset_then(p: Program, memory: str, observer: str, sync: str) -> None
 @case(memory=["pinned"], size=[40], sync=["none", "stream"])
 @case.full(memory=["device", "pinned"], size=[40, 400_000], sync=["none", "stream"])
 def zero_fill_then_recv(p: Program, memory: str, size: int, sync: str) -> None:
-    """A queued zero fill lands after the message. Source: pytorch/pytorch issue 38642."""
+    """A queued memset to zero runs after MPI_Recv, and erases the message.
+
+    Source: pytorch/pytorch issue 38642.
+    """
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.memset(buf, stream)
     synchronize(p, sync, stream)

@@ -1,4 +1,4 @@
-"""Family 4: a stale module. Every image is loaded from the same host address."""
+"""Stale cached modules. Every code object is loaded from the same host address."""
 
 from coherence import Program, case
 
@@ -17,7 +17,7 @@ def _one_after_another(p: Program, cache: str, name: int, body: int) -> None:
 @case.smoke(cache=["address", "content"])
 @case(cache=CACHES)
 def cached_module_lacks_kernel(p: Program, cache: str) -> None:
-    """A new image takes a freed one's address, and the cached module lacks its kernel.
+    """A new code object has a freed one's address, so the cached module lacks its kernel.
 
     hipModuleGetFunction then gives hipErrorNotFound for the stale code object.
     Source: ROCm/xla pull requests 780 (a key by content) and 798 (eviction).
@@ -27,7 +27,7 @@ def cached_module_lacks_kernel(p: Program, cache: str) -> None:
 
 @case(cache=CACHES)
 def cached_module_runs_old_body(p: Program, cache: str) -> None:
-    """The new image's kernel has the old one's name, so the old body runs, with no error.
+    """A stale cached module has a kernel of the same name, so the old code runs with no error.
 
     Source: the cache of ROCm/xla pull request 780.
     """
@@ -36,7 +36,7 @@ def cached_module_runs_old_body(p: Program, cache: str) -> None:
 
 @case(differs=["name", "body"])
 def new_image_at_old_address(p: Program, differs: str) -> None:
-    """With no cache of the caller's, the runtime must not mistake one image for the other.
+    """The runtime must not mistake a new code object for a freed one at the same address.
 
     Source: ROCm/hip pull request 853, where the runtime knew a module's globals by its address.
     """
@@ -45,7 +45,7 @@ def new_image_at_old_address(p: Program, differs: str) -> None:
 
 @case(cleared=[False, True])
 def error_survives(p: Program, cleared: bool) -> None:
-    """A sticky error that nobody fetched is blamed on a later call that succeeded.
+    """A sticky error that was never fetched is reported after a later call that succeeded.
 
     Source: ROCm/xla pull request 780.
     """

@@ -1,28 +1,30 @@
 """MPI as applications call it: in place, non-blocking, persistent, strided, to both neighbours."""
 
 from coherence import Program, Request, Span, case
-from mpi_cases._patterns import PLAIN, observe, synchronize
+from mpi_cases._patterns import NONE_OR_STREAM, observe, synchronize
 
 EDGE = 1 << 17  # too large for MPI to copy at once
 BLOCKING = ["reduce_in_place", "allreduce_in_place", "allgather", "alltoallv"]
 MESSAGES = ["send_previous", "persistent_send", "persistent_recv", "vector_send"]
-POSTED = ["ibcast", "ialltoall", "iallreduce"]
+NONBLOCKING = ["ibcast", "ialltoall", "iallreduce"]
 
 
-@case(call=[*BLOCKING, *MESSAGES], memory=["device"], sync=PLAIN)
-@case(call=POSTED, memory=["pinned"], sync=PLAIN)
-@case.full(call=[*BLOCKING, *MESSAGES, *POSTED], memory=["device", "pinned"], sync=PLAIN)
+@case(call=[*BLOCKING, *MESSAGES], memory=["device"], sync=NONE_OR_STREAM)
+@case(call=NONBLOCKING, memory=["pinned"], sync=NONE_OR_STREAM)
+@case.full(
+    call=[*BLOCKING, *MESSAGES, *NONBLOCKING], memory=["device", "pinned"], sync=NONE_OR_STREAM
+)
 def kernel_then_mpi(p: Program, call: str, memory: str, sync: str) -> None:
-    """No form of MPI call waits for the kernel that fills its buffer."""
+    """MPI uses a buffer that a kernel fills, and no kind of MPI call waits for the kernel."""
     buf, stream = p.alloc(memory, 1024), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
     observe(p, call, buf)
 
 
-@case(sync=PLAIN)
+@case(sync=NONE_OR_STREAM)
 def barrier_as_synchronization(p: Program, sync: str) -> None:
-    """MPI_Barrier waits for ranks, and not for their GPUs."""
+    """The code relies on MPI_Barrier to wait for a kernel, but it waits only for the ranks."""
     buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
@@ -43,7 +45,7 @@ def _post(p: Program, call: str, buf: Span) -> Request:
 @case(call=["ibcast", "ialltoall"], memory=["device"], done=["wait", "test"])
 @case(call=["irecv"], memory=["device"], done=["late", "test"])
 def request_then_kernel(p: Program, call: str, memory: str, done: str) -> None:
-    """The data of a non-blocking call is there only after MPI_Wait, or a successful MPI_Test."""
+    """A kernel reads a non-blocking MPI call's output, which needs MPI_Wait or MPI_Test first."""
     buf = p.alloc(memory, 4096)
     request = _post(p, call, buf)
     if done != "late":
@@ -55,7 +57,7 @@ def request_then_kernel(p: Program, call: str, memory: str, done: str) -> None:
 
 @case(done=["test", "persistent"])
 def send_buffer_reused(p: Program, done: str) -> None:
-    """A send has let go of its buffer once MPI_Test succeeds, or a persistent one is waited for."""
+    """A kernel reuses a send buffer after MPI_Test succeeds, or a persistent send completes."""
     buf = p.alloc("device", EDGE)
     if done == "test":
         p.poll(p.isend(buf))
@@ -66,7 +68,7 @@ def send_buffer_reused(p: Program, done: str) -> None:
 
 @case(done=["wait", "test"])
 def receive_restarted(p: Program, done: str) -> None:
-    """A wait must complete each start of a persistent receive, not the first alone."""
+    """A wait must complete every start of a persistent receive, not only the first."""
     halo = p.alloc("pinned", 64, name="halo")
     request = p.recv_init(halo)
     for _ in range(2):
@@ -98,7 +100,7 @@ def many_sends_in_flight(p: Program, messages: int, memory: str) -> None:
     p.wait(*(p.isend(edges[at : at + 64]) for at in range(0, edges.size, 64)))
 
 
-@case(call=POSTED, count=[3])
+@case(call=NONBLOCKING, count=[3])
 def collectives_in_flight(p: Program, call: str, count: int) -> None:
     """Several non-blocking collectives are pending at once, and must not share their buffers."""
     sends, results = p.alloc("pinned", 256 * count), p.alloc("pinned", 256 * count)
@@ -108,7 +110,7 @@ def collectives_in_flight(p: Program, call: str, count: int) -> None:
 
 @case(call=["send", "recv"])
 def message_grows(p: Program, call: str) -> None:
-    """Longer and longer messages from one address, which MPI knows by its registration cache."""
+    """Ever longer messages use one address, which is already in MPI's registration cache."""
     buf = p.alloc("device", 8 * EDGE)
     for size in (EDGE // 8, EDGE, 8 * EDGE):
         observe(p, call, buf[:size])

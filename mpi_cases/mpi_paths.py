@@ -1,36 +1,50 @@
-"""Each path through MPI: its thresholds, both ends, one-sided, and pointers into a buffer."""
+"""The paths through MPI: message sizes, mixed memory, one-sided calls and interior pointers."""
 
 from coherence import Program, case
-from mpi_cases._patterns import PLAIN, observe, synchronize
+from mpi_cases._patterns import NONE_OR_STREAM, observe, synchronize
 
 # Where Cray MPICH, libfabric's cxi and UCX change how they move a message.
 THRESHOLDS = [128, 256, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 1 << 20]
 EVERY_SIZE = [4, 40, 64, *(t + d for t in THRESHOLDS for d in (-4, 0, 4)), 16 << 20]
-# One size from each stretch between two thresholds.
-STRETCHES = [4, *(t + 4 for t in THRESHOLDS)]
+# One size from each range between two thresholds.
+ONE_SIZE_PER_RANGE = [4, *(t + 4 for t in THRESHOLDS)]
 
 
-@case.smoke(memory=["device"], call=["send"], size=[(1 << 20) + 4], sync=PLAIN)
-@case(memory=["device"], call=["send"], size=STRETCHES, sync=PLAIN)
-@case(memory=["device"], call=["irecv", "allreduce"], size=[1028, 16388], sync=PLAIN)
-@case(memory=["pinned"], call=["send"], size=[(1 << 20) + 4], sync=PLAIN)
+@case.smoke(memory=["device"], call=["send"], size=[(1 << 20) + 4], sync=NONE_OR_STREAM)
+@case(memory=["device"], call=["send"], size=ONE_SIZE_PER_RANGE, sync=NONE_OR_STREAM)
+@case(memory=["device"], call=["irecv", "allreduce"], size=[1028, 16388], sync=NONE_OR_STREAM)
+@case(memory=["pinned"], call=["send"], size=[(1 << 20) + 4], sync=NONE_OR_STREAM)
 @case.full(
-    memory=["device"], call=["send", "isend", "recv", "allreduce"], size=EVERY_SIZE, sync=PLAIN
+    memory=["device"],
+    call=["send", "isend", "recv", "allreduce"],
+    size=EVERY_SIZE,
+    sync=NONE_OR_STREAM,
 )
-@case.full(memory=["pinned"], call=["send"], size=EVERY_SIZE, sync=PLAIN)
-@case.full(memory=["device"], call=["reduce", "alltoall", "bcast"], size=STRETCHES[1:], sync=PLAIN)
+@case.full(memory=["pinned"], call=["send"], size=EVERY_SIZE, sync=NONE_OR_STREAM)
+@case.full(
+    memory=["device"],
+    call=["reduce", "alltoall", "bcast"],
+    size=ONE_SIZE_PER_RANGE[1:],
+    sync=NONE_OR_STREAM,
+)
 def kernel_by_size(p: Program, memory: str, call: str, size: int, sync: str) -> None:
-    """A kernel, then MPI. The size decides whether the CPU, a DMA engine or the NIC moves it."""
+    """MPI uses a buffer that a kernel fills, at each of many message sizes.
+
+    The size decides whether the CPU, a DMA engine or the NIC moves the data.
+    """
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
     observe(p, call, buf)
 
 
-@case(call=["send"], size=STRETCHES, sync=["none"])
-@case.full(call=["send", "recv", "reduce"], size=EVERY_SIZE, sync=PLAIN)
+@case(call=["send"], size=ONE_SIZE_PER_RANGE, sync=["none"])
+@case.full(call=["send", "recv", "reduce"], size=EVERY_SIZE, sync=NONE_OR_STREAM)
 def memset_by_size(p: Program, call: str, size: int, sync: str) -> None:
-    """A memset of device memory, then MPI. A path that uses the null stream masks the race."""
+    """MPI uses device memory that a memset fills, at each of many message sizes.
+
+    An MPI that copies on the null stream masks the race.
+    """
     buf = p.alloc("device", size)
     p.memset(buf)
     synchronize(p, sync, p.stream("null"))
@@ -49,7 +63,7 @@ def mixed_ends(p: Program, memory: str, peer: str, call: str, size: int) -> None
 
 @case(call=["send", "recv"], size=[64, 65536])
 def into_the_middle(p: Program, call: str, size: int) -> None:
-    """A pointer into the middle of an allocation: MPI must move those bytes, and no others.
+    """Given a pointer into the middle of an allocation, MPI must move only those bytes.
 
     Source: ofiwg/libfabric issue 12773: between nodes, with FI_MR_CACHE_MAX_COUNT=0.
     """
@@ -80,10 +94,10 @@ def many_in_flight(p: Program, buffers: int, slices: int, size: int) -> None:
         p.wait(request)
 
 
-@case(memory=["device", "pinned"], size=[64], sync=PLAIN)
-@case.full(memory=["device", "pinned"], size=[65536], sync=PLAIN)
+@case(memory=["device", "pinned"], size=[64], sync=NONE_OR_STREAM)
+@case.full(memory=["device", "pinned"], size=[65536], sync=NONE_OR_STREAM)
 def kernel_then_put(p: Program, memory: str, size: int, sync: str) -> None:
-    """MPI_Put reads its buffer with no regard for streams."""
+    """MPI_Put reads a buffer that a kernel fills, and does not wait for the kernel."""
     buf, stream = p.alloc(memory, size), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
@@ -93,7 +107,10 @@ def kernel_then_put(p: Program, memory: str, size: int, sync: str) -> None:
 @case(memory=["device", "pinned"], size=[64], flush=["local", "remote"])
 @case.full(memory=["device", "pinned"], size=[65536], flush=["local", "remote"])
 def get_then_kernel(p: Program, memory: str, size: int, flush: str) -> None:
-    """The data of an MPI_Get must be there after a flush. Source: pmodels/mpich issue 7340."""
+    """A kernel must see the data of an MPI_Get after a flush of the window.
+
+    Source: pmodels/mpich issue 7340.
+    """
     buf = p.alloc(memory, size)
     p.wait(p.get(buf, flush=flush))
     p.kernel(p.stream("nonblocking"), read=buf)
@@ -101,7 +118,7 @@ def get_then_kernel(p: Program, memory: str, size: int, flush: str) -> None:
 
 @case(memory=["device", "pinned"], size=[65536], wait=["late", "first"])
 def iallreduce_then_kernel(p: Program, memory: str, size: int, wait: str) -> None:
-    """A kernel reads the sum of an MPI_Iallreduce, which is there only after the wait."""
+    """A kernel reads the sum of an MPI_Iallreduce, which is complete only after MPI_Wait."""
     total = p.alloc(memory, size, name="total")
     request = p.iallreduce(p.alloc(memory, size, name="part"), total)
     if wait == "first":

@@ -1,14 +1,14 @@
 """Several GPUs in a rank, and one rank's GPU memory in another rank."""
 
 from coherence import Program, case
-from mpi_cases._patterns import WAITS, hand_over, observe, produce, synchronize, wait_and_read
+from mpi_cases._patterns import WAITS, observe, order_streams, produce, synchronize, wait_and_read
 
 
 @case(copy=["memcpy", "peer", "peer_async"], observer=["cpu"], sync=["none", "stream"])
 @case(copy=["peer_async"], observer=["send"], sync=["none", "stream"])
 @case.full(copy=["memcpy", "peer"], observer=["send"], sync=["none", "stream"])
 def peer_copy_then(p: Program, copy: str, observer: str, sync: str) -> None:
-    """A copy from the second GPU to the first, then a read of its destination."""
+    """The CPU or MPI reads the destination of a copy from the second GPU to the first."""
     buf, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
     stream = p.stream("nonblocking" if copy == "peer_async" else "null", device=1)
     if copy == "memcpy":
@@ -21,7 +21,7 @@ def peer_copy_then(p: Program, copy: str, observer: str, sync: str) -> None:
 
 @case(sync=["stream", "event", "wait_event"])
 def peer_copy_pulled(p: Program, sync: str) -> None:
-    """The copy runs on a stream of the GPU that it writes to."""
+    """A wait must cover a peer copy that runs on a stream of the destination GPU."""
     buf, stream = p.alloc("device", 64), p.stream("nonblocking")
     p.memcpy_peer(buf, p.alloc("device", 64, device=1), stream)
     wait_and_read(p, sync, buf, stream)
@@ -40,7 +40,7 @@ def kernel_then_peer_copy(p: Program, size: int) -> None:
 @case(observer=["cpu"], sync=["none", "stream", "event"])
 @case.full(observer=["send", "copy"], sync=["none"])
 def kernel_writes_peer(p: Program, observer: str, sync: str) -> None:
-    """The second GPU writes the first one's memory; waiting for the memory's GPU is not enough."""
+    """The second GPU writes the first GPU's memory, so a wait for the first is not enough."""
     buf, stream = p.alloc("device", 64), p.stream("nonblocking", device=1)
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
@@ -54,7 +54,7 @@ def event_across_devices(p: Program, memory: str, sync: str) -> None:
     buf = p.alloc(memory, 64)
     producer, consumer = p.stream("nonblocking"), p.stream("nonblocking", device=1)
     p.kernel(producer, write=buf)
-    hand_over(p, sync, producer, consumer)
+    order_streams(p, sync, producer, consumer)
     p.kernel(consumer, read=buf)
 
 
@@ -64,9 +64,9 @@ def read_again_after_peer(p: Program, writer: str, sync: str) -> None:
     halo = p.alloc("device", 64, name="halo")
     own, peer = p.stream("nonblocking"), p.stream("nonblocking", device=1)
     p.kernel(own, read=halo)
-    hand_over(p, sync, own, peer)
+    order_streams(p, sync, own, peer)
     produce(p, writer, halo, peer)
-    hand_over(p, sync, peer, own)
+    order_streams(p, sync, peer, own)
     p.kernel(own, read=halo)
 
 
@@ -76,7 +76,7 @@ def read_again_after_peer(p: Program, writer: str, sync: str) -> None:
 def ipc_handle(p: Program, offset: int, sync: str) -> None:
     """The next rank reads a kernel's output through an IPC handle.
 
-    HIP up to 6.4 takes an interprocess event for complete as soon as it is recorded.
+    HIP up to 6.4 treats an interprocess event as complete as soon as it is recorded.
     Source: ROCm/hip issue 3778.
     """
     buf, stream = p.alloc("device", offset + 64)[offset:], p.stream("nonblocking")
@@ -90,7 +90,7 @@ def ipc_handle(p: Program, offset: int, sync: str) -> None:
 
 @case(records=[40])
 def ipc_event_recorded_again(p: Program, records: int) -> None:
-    """One IPC event serves every time step, and so has more records than its ring has signals.
+    """One IPC event is recorded in every time step, more often than HIP has signals for it.
 
     Source: ROCm/rocm-systems pull request 11511.
     """
@@ -104,7 +104,7 @@ def ipc_event_recorded_again(p: Program, records: int) -> None:
 @case(gpu=range(1, 8))
 @case.full(gpu=range(8, 24))
 def each_gpu(p: Program, gpu: int) -> None:
-    """Each kind of wait and of transfer, on each GPU that a rank sees: any one may be at fault."""
+    """Each kind of wait and of transfer must work on every GPU that a rank sees."""
     results, stream = p.alloc("pinned", 64 * len(WAITS)), p.stream("nonblocking", gpu)
     staged = p.alloc("device", 4096, gpu)
     p.memset(staged[:1027], stream)

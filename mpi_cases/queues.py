@@ -1,24 +1,24 @@
-"""Streams and events as applications use them: each kind of work, many, deep, new and reused."""
+"""Streams and events: each kind of work, many streams, long queues, first use and reuse."""
 
 from coherence import Event, Program, Span, case
 from mpi_cases._patterns import (
-    PLAIN,
+    NONE_OR_STREAM,
     WAITS,
-    hand_over,
     observe,
+    order_streams,
     produce,
     synchronize,
     wait_and_read,
 )
 
 PRODUCERS = ["memset", "zero", "copy", "copy_2d", "host_function", "graph"]
-HAND_OVERS = [*WAITS, "wait_event"]
+STREAM_ORDERINGS = [*WAITS, "wait_event"]
 
 
-@case(producer=PRODUCERS, size=[64], sync=["none", *HAND_OVERS])
+@case(producer=PRODUCERS, size=[64], sync=["none", *STREAM_ORDERINGS])
 @case(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["stream"])
-@case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", *HAND_OVERS])
-@case.full(producer=["memset_2d"], size=[64], sync=["none", *HAND_OVERS])
+@case.full(producer=["kernel", "memset", "copy"], size=[5 << 20], sync=["none", *STREAM_ORDERINGS])
+@case.full(producer=["memset_2d"], size=[64], sync=["none", *STREAM_ORDERINGS])
 def each_wait(p: Program, producer: str, size: int, sync: str) -> None:
     """Each kind of wait must cover each kind of work, whichever engine runs it."""
     buf, stream = p.alloc("pinned", size), p.stream("nonblocking")
@@ -26,7 +26,7 @@ def each_wait(p: Program, producer: str, size: int, sync: str) -> None:
     wait_and_read(p, sync, buf, stream)
 
 
-@case(producer=["memset", "zero", "memset_2d"], commands=[1], sync=["none", *HAND_OVERS])
+@case(producer=["memset", "zero", "memset_2d"], commands=[1], sync=["none", *STREAM_ORDERINGS])
 @case(producer=["memset"], commands=[70], sync=["stream"])
 def each_wait_on_device(p: Program, producer: str, commands: int, sync: str) -> None:
     """Each kind of wait must cover a memset of device memory, which another stream then reads.
@@ -36,18 +36,22 @@ def each_wait_on_device(p: Program, producer: str, commands: int, sync: str) -> 
     buf, stream = p.alloc("device", 64 * commands), p.stream("nonblocking")
     for at in range(0, buf.size, 64):
         produce(p, producer, buf[at : at + 64], stream)
-    hand_over(p, sync, stream, reader := p.stream("nonblocking"))
+    order_streams(p, sync, stream, reader := p.stream("nonblocking"))
     p.kernel(reader, read=buf)
 
 
 @case(
-    producer=["kernel", "memset", "copy", "host_function", "graph"], memory=["pinned"], sync=PLAIN
+    producer=["kernel", "memset", "copy", "host_function", "graph"],
+    memory=["pinned"],
+    sync=NONE_OR_STREAM,
 )
 @case(
-    producer=["kernel", "memset", "memset_2d", "upload", "copy_2d"], memory=["device"], sync=PLAIN
+    producer=["kernel", "memset", "memset_2d", "upload", "copy_2d"],
+    memory=["device"],
+    sync=NONE_OR_STREAM,
 )
 def cpu_store_after(p: Program, producer: str, memory: str, sync: str) -> None:
-    """The CPU stores into a buffer, and a queued write that comes late erases that."""
+    """The CPU writes a buffer, and earlier GPU work overwrites that if it runs late."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     produce(p, producer, buf, stream)
     synchronize(p, sync, stream)
@@ -58,7 +62,7 @@ def cpu_store_after(p: Program, producer: str, memory: str, sync: str) -> None:
 @case(first=["memset_2d", "copy_2d", "copy"], second=["kernel"])
 @case(first=["upload"], second=["copy", "copy_2d"])
 def order_of_engines(p: Program, first: str, second: str) -> None:
-    """2D calls and copies within a GPU take other paths, and must keep their stream's order."""
+    """2D memsets, 2D copies and copies within a GPU must keep their order in a stream."""
     buf, stream = p.alloc("device", 4096), p.stream("nonblocking")
     produce(p, first, buf, stream)
     produce(p, second, buf, stream)
@@ -70,7 +74,7 @@ def order_of_engines(p: Program, first: str, second: str) -> None:
 @case.full(first=["null"], second=["blocking", "per_thread"], then=["upload"], size=[64, 65536])
 @case.full(first=["per_thread"], second=["null"], then=["upload"], size=[64, 65536])
 def null_stream_orders(p: Program, first: str, second: str, then: str, size: int) -> None:
-    """The null stream and blocking streams must take turns for each kind of work.
+    """The null stream and blocking streams must wait for each other, for each kind of work.
 
     Under CUDA 13.0 a small upload from pinned memory does not wait.
     """
@@ -82,7 +86,7 @@ def null_stream_orders(p: Program, first: str, second: str, then: str, size: int
         produce(p, then, buf, follower)
 
 
-@case(call=["memset", "download"], sync=PLAIN)
+@case(call=["memset", "download"], sync=NONE_OR_STREAM)
 def blocking_2d_then_read(p: Program, call: str, sync: str) -> None:
     """hipMemset2D may return early, as hipMemset does; hipMemcpy2D to the host may not."""
     field = p.alloc("device", 4096)
@@ -95,27 +99,27 @@ def blocking_2d_then_read(p: Program, call: str, sync: str) -> None:
     observe(p, "copy" if call == "memset" else "cpu", field)
 
 
-@case(streams=[12], sync=HAND_OVERS)
-@case.full(streams=[33], sync=HAND_OVERS)
+@case(streams=[12], sync=STREAM_ORDERINGS)
+@case.full(streams=[33], sync=STREAM_ORDERINGS)
 def many_streams(p: Program, streams: int, sync: str) -> None:
-    """More streams than hardware queues: the wait for each must still be a wait for it."""
+    """A wait for a stream must work when there are more streams than hardware queues."""
     results, consumer = p.alloc("pinned", 64 * streams), p.stream("nonblocking")
     for n in range(streams):
-        # As many of each kind as any other row has, so that no stream of a rank goes untested.
+        # No other test has more streams of either kind, so this covers all of a rank's streams.
         stream = p.stream("nonblocking" if n < streams - 2 else "blocking")
         p.kernel(stream, write=results[64 * n : 64 * (n + 1)])
-        hand_over(p, sync, stream, consumer)
+        order_streams(p, sync, stream, consumer)
     if sync == "wait_event":
         p.kernel(consumer, read=results)
     else:
         p.host_read(results)
 
 
-@case(depth=[70], producer=["kernel"], sync=HAND_OVERS)
+@case(depth=[70], producer=["kernel"], sync=STREAM_ORDERINGS)
 @case(depth=[70], producer=["memset"], sync=["stream"])
 @case.full(depth=[300], producer=["kernel", "memset"], sync=["stream", "event", "device"])
 def deep_queue(p: Program, depth: int, producer: str, sync: str) -> None:
-    """One wait behind many commands must cover the last as well as the first."""
+    """One wait after many queued commands must cover the last as well as the first."""
     results, stream = p.alloc("pinned", 16 * depth), p.stream("nonblocking")
     for n in range(depth):
         produce(p, producer, results[16 * n : 16 * (n + 1)], stream)
@@ -125,7 +129,10 @@ def deep_queue(p: Program, depth: int, producer: str, sync: str) -> None:
 @case(kind=["nonblocking"], sync=["none", *WAITS])
 @case(kind=["blocking"], sync=["stream"])
 def fresh_stream(p: Program, kind: str, sync: str) -> None:
-    """The first work of a new stream, and its first wait. A runtime sets much up only then."""
+    """The first wait for a new stream must cover its first work.
+
+    A runtime sets up much of a stream only at its first use.
+    """
     buf, stream = p.alloc("pinned", 64), p.stream(kind, fresh=True)
     p.kernel(stream, write=buf)
     synchronize(p, sync, stream)
@@ -136,11 +143,11 @@ def fresh_stream(p: Program, kind: str, sync: str) -> None:
 @case(first=["blocking"], second=["null"], sync=["none"])
 @case(first=["nonblocking"], second=["nonblocking"], sync=["wait_event"])
 def fresh_stream_follows(p: Program, first: str, second: str, sync: str) -> None:
-    """A new stream's first work must follow what it is told to, and the null stream's rule."""
+    """A new stream's first work must obey hipStreamWaitEvent and the null stream's ordering."""
     buf = p.alloc("device", 64)
     producer, consumer = (p.stream(kind, fresh=kind != "null") for kind in (first, second))
     p.kernel(producer, write=buf)
-    hand_over(p, sync, producer, consumer)
+    order_streams(p, sync, producer, consumer)
     p.kernel(consumer, read=buf)
 
 
@@ -155,7 +162,7 @@ def _read_after(p: Program, wait: str, event: Event, buf: Span) -> None:
 
 @case(wait=["sync", "poll", "wait_event"])
 def fresh_event(p: Program, wait: str) -> None:
-    """The first record of a new event, and the first wait for it."""
+    """The first wait for a new event must cover the work before its first record."""
     buf, stream = p.alloc("pinned", 64), p.stream("nonblocking")
     p.kernel(stream, write=buf)
     _read_after(p, wait, p.record(stream, fresh=True), buf)
@@ -164,7 +171,7 @@ def fresh_event(p: Program, wait: str) -> None:
 @case(wait=["sync", "poll", "wait_event"], on=["same"], again=[True, False])
 @case(wait=["sync", "wait_event"], on=["other"], again=[True])
 def event_recorded_again(p: Program, wait: str, on: str, again: bool) -> None:
-    """An event stands for its latest record. Without the second one, it covers the first kernel."""
+    """A wait for an event covers only the work before the event's latest record."""
     buf, stream = p.alloc("pinned", 128), p.stream("nonblocking")
     p.kernel(stream, write=buf[:64])
     p.sync(event := p.record(stream))
@@ -177,7 +184,7 @@ def event_recorded_again(p: Program, wait: str, on: str, again: bool) -> None:
 
 @case()
 def wait_keeps_its_record(p: Program) -> None:
-    """A wait that is queued must not follow its event to a later record on an idle stream."""
+    """A queued wait for an event must not end because the event is recorded again elsewhere."""
     buf, (producer, consumer, idle) = p.alloc("device", 64), map(p.stream, ["nonblocking"] * 3)
     p.kernel(producer, write=buf)
     p.wait_event(consumer, event := p.record(producer))
@@ -185,9 +192,9 @@ def wait_keeps_its_record(p: Program) -> None:
     p.kernel(consumer, read=buf)
 
 
-@case(sync=HAND_OVERS)
+@case(sync=STREAM_ORDERINGS)
 def wait_passed_on(p: Program, sync: str) -> None:
-    """A stream that holds nothing but a wait for an event is not idle."""
+    """A stream whose only work is a pending wait for an event must not count as idle."""
     buf, producer, relay = p.alloc("pinned", 64), p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(producer, write=buf)
     p.wait_event(relay, p.record(producer, release="system"))
@@ -213,5 +220,5 @@ def kernel_with_two_inputs(p: Program, waits_for: str) -> None:
     for halo in halos:
         p.kernel(unpacking := p.stream("nonblocking"), write=halo)
         if waits_for == "both" or halo == halos[0]:
-            hand_over(p, "wait_event", unpacking, compute)
+            order_streams(p, "wait_event", unpacking, compute)
     p.kernel(compute, read=[field, *halos], write=field)

@@ -1,8 +1,8 @@
 """RCCL and NCCL. Unlike MPI's, their calls run in a stream's order, and return at once."""
 
 from coherence import Program, Span, Stream, case
-from mpi_cases._patterns import PLAIN, hand_over, synchronize
-from mpi_cases._transfers import RCCL, through
+from mpi_cases._patterns import NONE_OR_STREAM, order_streams, synchronize
+from mpi_cases._transfers import RCCL, run_transfer
 
 
 def _call(p: Program, call: str, send: Span, recv: Span, stream: Stream) -> None:
@@ -13,23 +13,23 @@ def _call(p: Program, call: str, send: Span, recv: Span, stream: Stream) -> None
 @case.full_on_hip(call=list(RCCL), shape=["large"])
 @case.full(call=list(RCCL), shape=["ragged", "ladder"])
 def rccl_transfer(p: Program, call: str, shape: str) -> None:
-    """Each byte must reach its own place, whichever protocol the size selects."""
-    through(p, RCCL[call], shape, "device", p.stream("nonblocking"))
+    """RCCL must deliver each byte to the right place, whichever protocol the size selects."""
+    run_transfer(p, RCCL[call], shape, "device", p.stream("nonblocking"))
 
 
 @case.full_on_hip(call=["allreduce", "sendrecv"], on=["same"])
 @case.full(call=["allreduce", "sendrecv"], on=["other"])
 def kernel_then_rccl(p: Program, call: str, on: str) -> None:
-    """The call waits for the kernel before it in its own stream, and in no other."""
+    """An RCCL call waits for an earlier kernel of its own stream, but not of another stream."""
     send, recv, stream = p.alloc("device", 64), p.alloc("device", 64), p.stream("nonblocking")
     p.kernel(stream, write=send)
     _call(p, call, send, recv, stream if on == "same" else p.stream("nonblocking"))
 
 
 @case.full_on_hip(call=["allreduce", "sendrecv"], on=["same"], sync=["none"])
-@case.full_on_hip(call=["allreduce"], on=["other"], sync=PLAIN)
+@case.full_on_hip(call=["allreduce"], on=["other"], sync=NONE_OR_STREAM)
 def rccl_then_kernel(p: Program, call: str, on: str, sync: str) -> None:
-    """The call returns before its result is there. Its own stream waits; another must be told."""
+    """A kernel reads an RCCL call's result, which needs a wait if it runs on another stream."""
     send, recv, stream = p.alloc("device", 64), p.alloc("device", 64), p.stream("nonblocking")
     _call(p, call, send, recv, stream)
     synchronize(p, sync, stream)
@@ -39,7 +39,7 @@ def rccl_then_kernel(p: Program, call: str, on: str, sync: str) -> None:
 @case.full_on_hip(waits_for=["one"])
 @case.full(waits_for=["both"])
 def bucket_of_two_streams(p: Program, waits_for: str) -> None:
-    """Two streams fill a bucket of gradients, which a third sums in place.
+    """Two streams fill a bucket of gradients, which RCCL sums in place on a third stream.
 
     Source: deepspeedai/DeepSpeed issue 8061.
     """
@@ -47,5 +47,5 @@ def bucket_of_two_streams(p: Program, waits_for: str) -> None:
     for half in (bucket[:64], bucket[64:]):
         p.kernel(filling := p.stream("nonblocking"), write=half)
         if waits_for == "both" or half.start:
-            hand_over(p, "wait_event", filling, reducing)
+            order_streams(p, "wait_event", filling, reducing)
     p.allreduce(bucket, bucket, stream=reducing)

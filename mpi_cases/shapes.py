@@ -1,10 +1,10 @@
-"""Every call that moves data, through every shape of range. No race: is the data right?
+"""Each call that moves data must move the right bytes, at many sizes and offsets.
 
-Each range lies in a larger buffer, whose other bytes must stay as they were.
+These tests have no race. Each range lies in a larger buffer, whose other bytes must not change.
 """
 
 from coherence import Program, case
-from mpi_cases._transfers import MPI, RUNTIME, SIZES, through
+from mpi_cases._transfers import MPI, RUNTIME, SIZES, run_transfer
 
 CALLS = [*RUNTIME, *(f"{name}_async" for name in RUNTIME)]
 MEMSETS = [name for name in CALLS if name.startswith("memset")]
@@ -21,12 +21,12 @@ MEMSETS = [name for name in CALLS if name.startswith("memset")]
 def gpu_transfer(p: Program, call: str, memory: str, shape: str) -> None:
     """A memset or a copy must change the bytes that it is given, all of them, and no others."""
     stream = p.stream("nonblocking") if call.endswith("_async") else None
-    through(p, RUNTIME[call.removesuffix("_async")], shape, memory, stream)
+    run_transfer(p, RUNTIME[call.removesuffix("_async")], shape, memory, stream)
 
 
 @case(call=["memset", "copy", "download", "sendrecv"], rows=[300])
 def many_short_rows(p: Program, call: str, rows: int) -> None:
-    """A 2D call or a vector with more rows than a block has threads, each of 28 bytes."""
+    """A 2D memset, a 2D copy or an MPI vector must move more rows than a block has threads."""
     field, stream = p.alloc("device", 40 * rows).strided(28, 40), p.stream("nonblocking")
     if call == "memset":
         p.memset(field, stream)
@@ -40,9 +40,9 @@ def many_short_rows(p: Program, call: str, rows: int) -> None:
 @case(call=list(MPI), memory=["pinned"], shape=["ragged"])
 @case.full(call=list(MPI), memory=["pinned"], shape=["ladder", "large"])
 def mpi_transfer(p: Program, call: str, memory: str, shape: str) -> None:
-    """MPI must deliver each byte to its own place, whichever algorithm the size selects.
+    """MPI must deliver each byte to the right place, whichever algorithm the size selects.
 
     Source: pmodels/mpich pull request 7182, where the pieces of a long message changed places; and
     pmodels/yaksa pull request 201, where bytes past 16 MiB never arrived.
     """
-    through(p, MPI[call], shape, memory, None)
+    run_transfer(p, MPI[call], shape, memory, None)

@@ -1,7 +1,7 @@
-"""Family 2: a kernel or a copy, then another stream, the host or MPI."""
+"""A kernel or a copy, followed by an access from another stream, the CPU or MPI."""
 
 from coherence import Program, case
-from mpi_cases._patterns import hand_over, observe, produce, synchronize
+from mpi_cases._patterns import observe, order_streams, produce, synchronize
 
 SYNCS = ["none", "device", "stream", "event", "poll_event", "poll_stream", "wrong_stream"]
 MPI = ["send", "recv", "sendrecv", "reduce", "allreduce", "alltoall", "bcast"]
@@ -14,13 +14,13 @@ OTHER_KINDS = ["fine", "uncached", "pool", "managed", "noncoherent", "registered
 @case(stream=["nonblocking"], to=["pageable"], size=[64, 1 << 20], sync=["none", "stream"])
 @case(stream=["null", "per_thread"], to=["pinned"], size=[64], sync=["none"])
 def kernel_then_memcpy(p: Program, stream: str, to: str, size: int, sync: str) -> None:
-    """A plain copy to the host does not wait for a kernel on a non-blocking stream.
+    """A blocking copy to the host does not wait for a kernel on a non-blocking stream.
 
     Source: microsoft/onnxruntime issue 16774 and ROCm/AMDMIGraphX issue 1877, of ONNX Runtime.
     """
     buf, host, queue = p.alloc("device", size), p.alloc(to, size), p.stream(stream)
     p.kernel(queue, write=buf)
-    hand_over(p, sync, queue, p.stream("null"))
+    order_streams(p, sync, queue, p.stream("null"))
     p.memcpy(host, buf)
     p.host_read(host)
 
@@ -47,7 +47,7 @@ def kernel_then(p: Program, memory: str, observer: str, sync: str) -> None:
 @case(stream=["per_thread"], sync=["device"])
 @case.full(stream=["null", "blocking"], sync=["device"])
 def kernel_on_each_stream(p: Program, stream: str, sync: str) -> None:
-    """Whether a wait covers a kernel depends on the kind of its stream."""
+    """The CPU reads a kernel's output after a wait, for each kind of stream."""
     buf, queue = p.alloc("pinned", 64), p.stream(stream)
     p.kernel(queue, write=buf)
     synchronize(p, sync, queue)
@@ -58,7 +58,7 @@ def kernel_on_each_stream(p: Program, stream: str, sync: str) -> None:
 @case(memory=["pinned"], observer=["cpu"], sync=["none", "stream"])
 @case.full(memory=["pinned"], observer=["send", "reduce"], sync=["none", "stream"])
 def async_copy_then(p: Program, memory: str, observer: str, sync: str) -> None:
-    """An asynchronous copy from the device, then a read of its destination."""
+    """The CPU or MPI reads the destination of an asynchronous copy from the device."""
     buf, stream = p.alloc(memory, 64), p.stream("nonblocking")
     p.memcpy(buf, p.alloc("device", 64), stream)
     synchronize(p, sync, stream)
@@ -67,7 +67,7 @@ def async_copy_then(p: Program, memory: str, observer: str, sync: str) -> None:
 
 @case(observer=["cpu", "send", "copy"], sync=["none", "stream"])
 def device_copy_then(p: Program, observer: str, sync: str) -> None:
-    """A plain copy within a device returns before it is done.
+    """hipMemcpy within one GPU may return before the copy is done, and its destination is read.
 
     Source: ROCm/rocm-systems issue 10967, the half that pull request 10454 fixed.
     """
@@ -81,7 +81,7 @@ def device_copy_then(p: Program, observer: str, sync: str) -> None:
 @case(memory=["pinned"], size=[64], sync=["none", "stream"])
 @case.full(memory=["pinned"], size=[65536], sync=["none", "stream"])
 def pack_then_isend(p: Program, memory: str, size: int, sync: str) -> None:
-    """A kernel packs a halo on the null stream, and MPI_Isend does not wait even for that.
+    """A kernel packs a halo on the null stream, and MPI_Isend does not wait for it.
 
     Source: mfem/mfem pull request 4253.
     """
@@ -104,14 +104,14 @@ def kernel_then_allreduce(p: Program, memory: str, sync: str) -> None:
 @case(memory=["device"], sync=["none", "wait_event"])
 @case.full(memory=["device", "pinned"], sync=["none", "wait_event", "device"])
 def pack_on_another_stream(p: Program, memory: str, sync: str) -> None:
-    """A library packs on its own stream and waits for that, but not for the field's producer.
+    """A library packs a halo on its own stream, without waiting for the field's producer.
 
     Source: ghex-org/GHEX issue 220.
     """
     field, halo = p.alloc("device", 4096), p.alloc(memory, 4096)
     compute, packing = p.stream("nonblocking"), p.stream("nonblocking")
     p.kernel(compute, write=field)
-    hand_over(p, sync, compute, packing)
+    order_streams(p, sync, compute, packing)
     p.kernel(packing, read=field, write=halo)
     p.sync(packing)
     p.send(halo)
@@ -126,7 +126,7 @@ def kernel_then_kernel(p: Program, first: str, second: str, sync: str) -> None:
     """A kernel reads what a kernel on another stream writes."""
     buf, producer, consumer = p.alloc("device", 64), p.stream(first), p.stream(second)
     p.kernel(producer, write=buf)
-    hand_over(p, sync, producer, consumer)
+    order_streams(p, sync, producer, consumer)
     p.kernel(consumer, read=buf)
 
 
@@ -134,7 +134,7 @@ def kernel_then_kernel(p: Program, first: str, second: str, sync: str) -> None:
 @case(first=["copy"], second=["kernel"], size=[1 << 20])
 @case.full(first=["kernel", "copy"], second=["kernel", "copy"], size=[1 << 20])
 def one_stream_keeps_order(p: Program, first: str, second: str, size: int) -> None:
-    """Two writes in one stream: the later one stays, whichever engine runs each."""
+    """Of two writes in one stream the later must remain, whichever engine runs each."""
     buf, stream = p.alloc("device", size), p.stream("nonblocking")
     for producer in (first, second):
         produce(p, "upload" if producer == "copy" else producer, buf, stream)

@@ -10,11 +10,38 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("coherence", "GPU and MPI races").addoption
     add("--coherence-backend", metavar="NAME", help="run each @case as tests: hip, cuda or sim")
-    add("--coherence-suite", default="default", metavar="NAME", help="smoke, default or full")
-    add("--coherence-dangerous", action="store_true", help="add what can take a node down")
-    add("--coherence-trials", type=int, metavar="N", help="N trials with a delay, 10 N without")
-    add("--coherence-timeout", type=float, default=120.0, metavar="SECONDS", help="for a variant")
-    add("--coherence-quirk", action="append", default=[], metavar="NAME", help="of the simulator")
+    add(
+        "--coherence-suite",
+        default="default",
+        metavar="NAME",
+        help="the suite to run: smoke, default or full",
+    )
+    add(
+        "--coherence-dangerous",
+        action="store_true",
+        help="add the tests that can crash the job or the node",
+    )
+    add(
+        "--coherence-trials",
+        type=int,
+        metavar="N",
+        help="run N delayed trials for each pair of steps that could race, and 10 times N ordinary "
+        "trials",
+    )
+    add(
+        "--coherence-timeout",
+        type=float,
+        default=120.0,
+        metavar="SECONDS",
+        help="the time after which a test counts as hung (default: 120)",
+    )
+    add(
+        "--coherence-quirk",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="give the simulator this behaviour or fault; `coherence list --quirks` has the names",
+    )
     add(
         "--coherence-require",
         action="append",
@@ -26,7 +53,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--coherence-device-mpi",
         default="auto",
         metavar="WHERE",
-        help="where MPI takes device pointers: auto, none, p2p or all",
+        help="which MPI calls may be given device pointers: none, p2p or all; auto asks MPI",
     )
 
 

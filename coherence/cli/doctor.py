@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    expected = None if args.expect_rocm is None else rocm.wanted(args.expect_rocm)
+    expected = None if args.expect_rocm is None else rocm.parse_version(args.expect_rocm)
     doctor = Doctor(args.backend, args.quirk, args.require, expected, args.device_mpi)
     fatal = []
 
@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         if doctor.leader:
             print(text, flush=True)
 
-    def tell(finding: CheckResult) -> None:
+    def show(finding: CheckResult) -> None:
         if finding.level == "fatal":
             fatal.append(finding.name)
         text = finding.found + (finding.fix and f"\nfix: {finding.fix}")
@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
     with Watchdog() as watchdog:
         message = f"coherence: the next check gave no answer for {START_UP:g} s."
         watchdog.allow(START_UP, "" if launcher_rank() else message)
-        doctor.examine(tell)
+        doctor.examine(show)
     say("\nLoaded:")
     for name, part in doctor.stack.components.items():
         say(f"  {name:<15}{part.version}  {part.path}".rstrip())

@@ -134,7 +134,7 @@ def main(args: Namespace) -> int:
     variables, modules = sweep.parse_variables(args.sweep), sweep.parse_modules(args.module)
     job = script.Job(
         profile=site,
-        cells=sweep.cells(site.backend, pairs, variables, modules),
+        configurations=sweep.configurations(site.backend, pairs, variables, modules),
         command=shlex.join(["coherence", "jobs", *words]),
         python=os.path.expanduser(args.python),
         account=args.account,

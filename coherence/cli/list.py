@@ -127,7 +127,7 @@ def _print_found(variants: Sequence[Test], args: argparse.Namespace) -> None:
         print(f"{tests[0].case}, of the family {tests[0].family}")
         _print_about(tests[0], args)
         for variant in tests[:FOUND_SHOWN]:
-            warning = "  (can take a node down)" if variant.depth == "dangerous" else ""
+            warning = "  (can crash the job or the node)" if variant.depth == "dangerous" else ""
             print(_line(variant, args.api) + warning)
         if tests[FOUND_SHOWN:]:
             print(f"    and {len(tests) - FOUND_SHOWN} more")

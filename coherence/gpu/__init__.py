@@ -1,14 +1,14 @@
-"""One runtime interface, with hip, cuda and sim behind it. It knows no program or oracle."""
+"""One runtime interface, with hip, cuda and sim behind it. It knows nothing of tests."""
 
 import re
 from collections.abc import Sequence
 
 from coherence.errors import InputError, NotReady
 from coherence.gpu.binding import Call, GpuError, Queue
-from coherence.gpu.host import Cell
+from coherence.gpu.host import Scalar
 from coherence.gpu.runtime import Binding, Block, Runtime
 
-__all__ = ["BACKENDS", "Block", "Call", "Cell", "GpuError", "Queue", "Runtime", "load"]
+__all__ = ["BACKENDS", "Block", "Call", "GpuError", "Queue", "Runtime", "Scalar", "load"]
 
 BACKENDS = ("hip", "cuda", "sim")
 HINTS = {
@@ -18,9 +18,9 @@ HINTS = {
 
 
 def load(backend: str | None, quirks: Sequence[str] = (), last_rank: bool = True) -> Runtime:
-    """The named back end; else HIP, else CUDA. Never the simulator unless it is named.
+    """Loads the named back end. With no name it tries HIP and then CUDA, never the simulator.
 
-    The simulator's faults of one rank strike the process that is told it is the `last_rank`.
+    The simulator's single-rank faults affect the process for which `last_rank` is true.
     """
     if quirks and backend != "sim":
         raise InputError("quirks belong to the simulator; add --backend sim")
@@ -30,8 +30,8 @@ def load(backend: str | None, quirks: Sequence[str] = (), last_rank: bool = True
             return Runtime(_binding(name, quirks, last_rank))
         except (ImportError, RuntimeError, OSError, ValueError, GpuError) as error:
             # hip-python puts bytes into its messages.
-            said = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
-            failures.append(f"  {name}: {said[:300]} ({HINTS[name]})")
+            message = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
+            failures.append(f"  {name}: {message[:300]} ({HINTS[name]})")
     cause = "\n".join(["no GPU could be used.", *failures])
     raise NotReady(cause, fix="To try the kit without one: --backend sim")
 

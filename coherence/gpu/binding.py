@@ -20,7 +20,7 @@ HIP_RELEASES = {"default": 0, "system": 0x80000000, "device": 0x40000000, "none"
 
 @dataclass(frozen=True, eq=False)
 class Queue:
-    """A stream."""
+    """A runtime's stream. (`Stream` is a stream in a test's program.)"""
 
     handle: Any
     device: int

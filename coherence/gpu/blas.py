@@ -18,7 +18,7 @@ class Product:
 
 
 class Blas(Protocol):
-    """Whatever is made is destroyed when `owner` closes."""
+    """Whatever a method creates is destroyed when `owner` closes."""
 
     def handle(self, owner: ExitStack, device: int) -> Any: ...
 

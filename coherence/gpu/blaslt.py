@@ -20,10 +20,10 @@ DEPTH = 1 << 14
 WORKSPACE = 8 << 20
 EPILOGUE_BIAS, MAX_WORKSPACE_BYTES = 4, 1
 # Room for either vendor's heuristic result, which starts with its algorithm.
-Found = c_uint64 * 32
+HeuristicResult = c_uint64 * 32
 # hipBLASLt rewrites a descriptor during a product, and two threads in it can corrupt the heap.
 # The lock covers one call, so the race between setting a pointer and launching is left.
-ONE_CALL = threading.Lock()
+CALL_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class BlasLt:
         function = getattr(self.library.dll, self.library.prefix + name)
 
         def call() -> None:
-            with ONE_CALL:
+            with CALL_LOCK:
                 status = function(*arguments)
             if status:
                 raise GpuError(f"{self.library.prefix}{name} failed with status {status}")
@@ -142,7 +142,7 @@ class BlasLt:
         d = c_void_p(product.out), layout(rows, columns)
         preference = self._make(owner, "MatmulPreference")
         self._set("MatmulPreference", preference, MAX_WORKSPACE_BYTES, c_uint64(WORKSPACE))()
-        algorithm, count = Found(), c_int()
+        algorithm, count = HeuristicResult(), c_int()
         search = self._bind(
             "MatmulAlgoGetHeuristic",
             *(library, descriptor, a[1], b[1], d[1], d[1], preference, 1, algorithm, byref(count)),

@@ -29,7 +29,7 @@ def image_source(name: int, body: int) -> str:
     return source.replace("NAME", str(name)).replace("BODY", str(body))
 
 
-def compile_apart(backend: str, sources: Sequence[str], arch: str) -> list[bytes]:
+def compile_in_subprocess(backend: str, sources: Sequence[str], arch: str) -> list[bytes]:
     child = subprocess.run(
         [sys.executable, "-m", __name__],
         input=pickle.dumps((backend, sources, arch)),
@@ -38,13 +38,15 @@ def compile_apart(backend: str, sources: Sequence[str], arch: str) -> list[bytes
         cwd=Path(__file__).parents[2],  # so that the child imports this copy of the kit
     )
     if child.returncode:
-        said = child.stderr.decode(errors="replace").strip()[-2000:]
+        message = child.stderr.decode(errors="replace").strip()[-2000:]
         raise NotReady(
             f"the {backend} run-time compiler could not build the kernels for {arch} "
-            f"(exit status {child.returncode}).\n{said}".rstrip(),
+            f"(exit status {child.returncode}).\n{message}".rstrip(),
             fix="Check that the compiler belongs to the loaded runtime.",
         )
-    codes: list[bytes] = pickle.loads(child.stdout[child.stdout.rindex(MARK) + len(MARK) :])
+    codes: list[bytes] = pickle.loads(
+        child.stdout[child.stdout.rindex(OUTPUT_MARKER) + len(OUTPUT_MARKER) :]
+    )
     return codes
 
 
@@ -68,7 +70,7 @@ def run_compiler(rtc: Any, prefix: str, output: str, source: str, option: str) -
     return fetch(output)
 
 
-MARK = b"\0coherence code objects\0"  # a compiler may print to standard output too
+OUTPUT_MARKER = b"\0coherence code objects\0"  # a compiler may print to standard output too
 
 if __name__ == "__main__":
     backend, sources, arch = pickle.load(sys.stdin.buffer)
@@ -77,4 +79,4 @@ if __name__ == "__main__":
         compiled = [binding.compile_source(source, arch) for source in sources]
     except (ImportError, RuntimeError, OSError) as error:
         sys.exit(str(error))
-    sys.stdout.buffer.write(MARK + pickle.dumps(compiled))
+    sys.stdout.buffer.write(OUTPUT_MARKER + pickle.dumps(compiled))

@@ -11,9 +11,9 @@ from cuda.bindings import __version__, driver, nvrtc, runtime
 from coherence.gpu.binding import Function, GpuError
 from coherence.gpu.blas import Blas
 from coherence.gpu.blaslt import BlasLt, cublaslt
-from coherence.gpu.compiler import compile_apart, run_compiler
+from coherence.gpu.compiler import compile_in_subprocess, run_compiler
 from coherence.gpu.libraries import nvidia_library
-from coherence.gpu.native import PLAIN, Native
+from coherence.gpu.native import WORD_CALLS, Native
 from coherence.gpu.rccl import Rccl, functions_of
 from coherence.gpu.runtime import Runtime
 
@@ -41,8 +41,8 @@ class Cuda:
         return Native(ctypes.CDLL("libcuda.so.1"), "cu", names)
 
     def function(self, name: str) -> Function:
-        # The driver is opened only for these: without one, the runtime's words are clearer.
-        by_ctypes = name in PLAIN or hasattr(Native, name)
+        # The driver is opened only for these: without one, the runtime's error is clearer.
+        by_ctypes = name in WORD_CALLS or hasattr(Native, name)
         if by_ctypes and (native := self._native.function(name)):
             return native
         home: object = runtime
@@ -69,7 +69,7 @@ class Cuda:
 
     def has(self, attribute: str, device: int) -> bool:
         if attribute == "IsLargeBar":
-            return True  # CUDA has no word on large BARs, so the probe alone decides
+            return True  # CUDA has no such attribute, so the probe alone decides
         return bool(self._attribute(runtime.cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, device))
 
     def arch(self, device: int) -> str:
@@ -82,7 +82,7 @@ class Cuda:
         return str(getattr(status, "name", None) or names.get(status, f"status {status}"))
 
     def compile(self, sources: Sequence[str], arch: str) -> list[bytes]:
-        return compile_apart("cuda", sources, arch)
+        return compile_in_subprocess("cuda", sources, arch)
 
     def blas(self, runtime: Runtime) -> Blas:
         return BlasLt(runtime, cublaslt(runtime.version // 1000))

@@ -13,9 +13,9 @@ from hip import hiprtc
 from coherence.gpu.binding import HIP_MEMORY, HIP_RELEASES, Function
 from coherence.gpu.blas import Blas
 from coherence.gpu.blaslt import BlasLt, hipblaslt
-from coherence.gpu.compiler import compile_apart, run_compiler
+from coherence.gpu.compiler import compile_in_subprocess, run_compiler
 from coherence.gpu.libraries import amd_library
-from coherence.gpu.native import LAZY_PEER_ACCESS, WITH_OUTPUT, Native, by_words, mapped
+from coherence.gpu.native import LAZY_PEER_ACCESS, WITH_OUTPUT, Native, mapped, word_function
 from coherence.gpu.rccl import Rccl, functions_of
 from coherence.gpu.runtime import Runtime
 
@@ -59,7 +59,7 @@ class Hip:
 
     def without_gil(self, name: str) -> Function:
         native = self._native
-        return native.function(name) or by_words(native.symbol(name), name in WITH_OUTPUT)
+        return native.function(name) or word_function(native.symbol(name), name in WITH_OUTPUT)
 
     def copy_kind(self, number: int) -> object:
         return hip.hipMemcpyKind(number)
@@ -93,7 +93,7 @@ class Hip:
         return names.get(int(status), f"status {int(status)}")
 
     def compile(self, sources: Sequence[str], arch: str) -> list[bytes]:
-        return compile_apart("hip", sources, arch)
+        return compile_in_subprocess("hip", sources, arch)
 
     def blas(self, runtime: Runtime) -> Blas:
         path, major = self._loaded

@@ -1,4 +1,4 @@
-"""The CPU's side: plain loads and stores at an address, and asking whether it may."""
+"""The CPU's side: plain loads and stores at an address, and a probe for whether they work."""
 
 import ctypes
 import os
@@ -17,8 +17,8 @@ _libc.write.restype = ctypes.c_ssize_t
 _pointer, _size = c_void_p.from_param, c_size_t.from_param
 CHUNK = 1 << 18  # bytes that are worked on at once: they stay in the CPU's cache
 
-# A number that changes from trial to trial without binding anew: a 0-d view of an array.
-Cell = NDArray[np.uint32]
+# A 0-d view of an array, so that a bound call sees a new value in each trial.
+Scalar = NDArray[np.uint32]
 
 
 def view(address: int, size: int) -> NDArray[np.uint8]:
@@ -28,7 +28,7 @@ def view(address: int, size: int) -> NDArray[np.uint8]:
 
 
 def copier(dst: int, src: int, size: int) -> Callable[[], None]:
-    """Between memoryviews it is a bare memcpy, and starts sooner than a call through ctypes."""
+    """A copy between memoryviews is a bare memcpy, and starts sooner than a call through ctypes."""
     return partial(view(dst, size).data.__setitem__, slice(None), view(src, size).data)
 
 
@@ -42,8 +42,8 @@ def pattern(word: int, slope: int, start: int, stop: int) -> NDArray[np.uint8]:
     return words.view(np.uint8)[start % 4 :][: stop - start]
 
 
-def filler(buffer: int, start: int, stop: int, word: Cell, slope: int) -> Callable[[], None]:
-    """As the fill kernel, with what `word` holds at the time of the call."""
+def filler(buffer: int, start: int, stop: int, word: Scalar, slope: int) -> Callable[[], None]:
+    """Returns a call that does what the fill kernel does, with the current value of `word`."""
     target = view(buffer + start, stop - start)
     if _one_chunk_of_words(start, stop):
         ramp, words = _ramp(slope)[start // 4 : stop // 4], target.view(np.uint32)
@@ -61,9 +61,9 @@ def filler(buffer: int, start: int, stop: int, word: Cell, slope: int) -> Callab
 
 
 def differs(
-    buffer: int, start: int, stop: int, word: Cell, slope: int, shift: int
+    buffer: int, start: int, stop: int, word: Scalar, slope: int, shift: int
 ) -> Callable[[], object]:
-    """The call is true if a byte is wrong. It is quicker than `mismatch`."""
+    """Returns a call whose result is true if a byte is wrong. It is faster than `mismatch`."""
     if shift or not _one_chunk_of_words(start, stop):
         data = view(buffer + start, stop - start)
         return lambda: mismatch(data, start, int(word), slope, shift)
@@ -115,7 +115,7 @@ def _scratch() -> NDArray[np.uint32]:
 
 
 def readable(address: int) -> bool:
-    """The kernel answers a bad address in write() with an error, where a load would crash."""
+    """Linux answers a bad address in write() with an error, where a load would crash."""
     reading, writing = os.pipe()
     try:
         return bool(_libc.write(writing, _pointer(address), _size(1)) == 1)

@@ -1,6 +1,6 @@
 """The calls that pass structs, raw buffers, graphs or C functions, by ctypes.
 
-The Python bindings' shapes for them change between releases. The C signatures do not, and are
+Their Python signatures change between releases of the bindings. The C signatures do not, and are
 the same in HIP and in CUDA's driver API.
 """
 
@@ -13,7 +13,8 @@ from coherence.gpu.binding import Function, GpuError
 
 RELEASE_THRESHOLD = 4
 LAZY_PEER_ACCESS = 1
-PLAIN = (
+# The calls whose arguments each fit a 64-bit word.
+WORD_CALLS = (
     *("StreamBeginCapture", "GraphInstantiateWithFlags", "GraphLaunch", "GraphExecDestroy"),
     *("GraphDestroy", "LaunchHostFunc"),
 )
@@ -37,8 +38,8 @@ def mapped(stem: str) -> list[str]:
     return [path for path in paths if Path(path).name.startswith(stem)]
 
 
-def by_words(function: Any, has_output: bool = False) -> Function:
-    """For a C function of numbers, handles and strings, whose output comes first if it has one.
+def word_function(function: Any, has_output: bool = False) -> Function:
+    """Wraps a C function that takes numbers, handles and strings, and perhaps an output first.
 
     Little-endian: a 64-bit word serves a 32-bit parameter too. ctypes drops the GIL for the call.
     """
@@ -57,9 +58,13 @@ def by_words(function: Any, has_output: bool = False) -> Function:
 
 class Native:
     def __init__(
-        self, library: ctypes.CDLL, prefix: str, names: dict[str, str], lazy: int = LAZY_PEER_ACCESS
+        self,
+        library: ctypes.CDLL,
+        prefix: str,
+        names: dict[str, str],
+        ipc_flags: int = LAZY_PEER_ACCESS,
     ) -> None:
-        self.library, self.prefix, self.names, self.lazy = library, prefix, names, lazy
+        self.library, self.prefix, self.names, self.ipc_flags = library, prefix, names, ipc_flags
 
     def symbol(self, name: str) -> Any:
         name = self.names.get(name, self.prefix + name)
@@ -69,8 +74,8 @@ class Native:
 
     def function(self, name: str) -> Function | None:
         """None for a call that is left to the bindings."""
-        if name in PLAIN:
-            return by_words(self.symbol(name), name in WITH_OUTPUT)
+        if name in WORD_CALLS:
+            return word_function(self.symbol(name), name in WITH_OUTPUT)
         return getattr(self, name, None)
 
     def _call(self, name: str, *arguments: object) -> int:
@@ -99,7 +104,7 @@ class Native:
         return self._export("IpcGetMemHandle", address)
 
     def IpcOpenMemHandle(self, handle: bytes) -> tuple[int, int | None]:
-        return self._open("IpcOpenMemHandle", handle, c_uint(self.lazy))
+        return self._open("IpcOpenMemHandle", handle, c_uint(self.ipc_flags))
 
     def IpcCloseMemHandle(self, address: int) -> tuple[int]:
         return (self._call("IpcCloseMemHandle", c_void_p(address)),)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from coherence.gpu.binding import Call, Function, GpuError, Queue
-from coherence.gpu.native import by_words
+from coherence.gpu.native import word_function
 
 UINT8, UINT32, SUM = 1, 3, 0
 ERRORS = {
@@ -26,7 +26,7 @@ class UniqueId(ctypes.Structure):
 
 
 def functions_of(library: ctypes.CDLL) -> Callable[[str], Function]:
-    """The library's functions, by their names less the prefix."""
+    """The library's functions, by their names without the prefix."""
 
     def unique_id() -> tuple[int, bytes]:
         made = UniqueId()
@@ -38,7 +38,7 @@ def functions_of(library: ctypes.CDLL) -> Callable[[str], Function]:
         return status, comm.value
 
     special: dict[str, Function] = {"GetUniqueId": unique_id, "CommInitRank": init_rank}
-    return lambda name: special.get(name) or by_words(getattr(library, f"nccl{name}"))
+    return lambda name: special.get(name) or word_function(getattr(library, f"nccl{name}"))
 
 
 class Rccl:
@@ -47,8 +47,8 @@ class Rccl:
         self.comm: Any = None
 
     def prepare(self, rank: int, shares_gpu: bool) -> None:
-        """Comes before `unique_id`, which makes the library read its settings once and for all."""
-        if shares_gpu:  # it refuses two ranks on one GPU, unless it takes them for two hosts
+        """Call it before `unique_id`: the library reads its settings then, and only once."""
+        if shares_gpu:  # it refuses two ranks on one GPU, unless they seem to be on two hosts
             os.environ.setdefault("NCCL_HOSTID", f"coherence-rank-{rank}")
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
             os.environ.setdefault("NCCL_IB_DISABLE", "1")
@@ -79,12 +79,12 @@ class Rccl:
     def _bind(self, *calls: tuple[Any, ...]) -> Call:
         bound = [(name, partial(self.function(name), *arguments)) for name, *arguments in calls]
 
-        def in_turn() -> tuple[GpuError] | None:
+        def call_all() -> tuple[GpuError] | None:
             # All are made even if one fails, since an open group would swallow later calls.
             errors = [_error(name, status) for name, call in bound if (status := call()[0])]
             return (errors[0],) if errors else None
 
-        return in_turn
+        return call_all
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *outputs = self.function(name)(*arguments)

@@ -1,4 +1,4 @@
-// Kernels that meet the CPU while they run, and atomics. They are compiled after kernels.cu, and
+// Kernels that signal the CPU while they run, and atomics. They are compiled after kernels.cu, and
 // only for a run that needs them. `publish` and `consume` run as one block.
 
 // part: hold
@@ -15,7 +15,7 @@ __device__ inline void raise_and_hold(unsigned* flags, ticks_t limit) {
 }
 
 // part: publish
-// Stores as `fill` does, and then a flag. It stays, because the end of a kernel flushes caches.
+// Stores as `fill` does, and then a flag. It keeps running, because the end of a kernel flushes caches.
 extern "C" __global__ void publish(unsigned char* buffer, unsigned start, unsigned stop,
                                    unsigned word, unsigned slope, unsigned fence, unsigned* flags,
                                    ticks_t limit) {
@@ -30,7 +30,7 @@ extern "C" __global__ void publish(unsigned char* buffer, unsigned start, unsign
 }
 
 // part: consume
-// Copies once the host has set its flag. If it `waits` not, it has copied before the host begins.
+// Copies once the host has set its flag. Without `waits`, it copies before the host begins.
 // With `cached` it copies beforehand too, which brings the old bytes into its caches.
 extern "C" __global__ void consume(unsigned char* dst, unsigned char* src, unsigned size,
                                    unsigned fence, unsigned waits, unsigned cached,

@@ -26,7 +26,7 @@ from coherence.gpu.binding import (
     Queue,
 )
 from coherence.gpu.blas import Blas
-from coherence.gpu.host import Cell
+from coherence.gpu.host import Scalar
 from coherence.gpu.rccl import Rccl
 
 KERNELS = ("gate", "flag", "fill", "copy", "check")
@@ -38,10 +38,10 @@ ON_HOST = ("pinned", "noncoherent", "registered", "pageable")
 NON_BLOCKING, NO_TIMING, INTERPROCESS, ATTACH_GLOBAL, PORTABLE_AND_MAPPED = 1, 2, 4, 1, 3
 IPC_CLOSE = {"Mem": "IpcCloseMemHandle", "Event": "EventDestroy"}
 FIRST_WITH_POOLS = 50300000  # HIP 5.3
-POOL_KEEPS = 1 << 62  # so that a late access to freed pool memory cannot fault
+KEEP_ALL_POOL_MEMORY = 1 << 62  # so that a late access to freed pool memory cannot fault
 CAPTURE_THREAD_LOCAL = 1  # so that the calls of MPI's own threads do not spoil a capture
 HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-IN_CUDA_S_DRIVER = ("Module", "Ipc", "Graph", "StreamBeginCapture", "StreamEndCapture")
+CUDA_DRIVER_CALLS = ("Module", "Ipc", "Graph", "StreamBeginCapture", "StreamEndCapture")
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class Block:
 
 
 class Binding(Protocol):
-    """What a back end supplies: the runtime's C functions, under HIP's names less the prefix."""
+    """A back end: the runtime's C functions, under HIP's names without the prefix."""
 
     backend: str
-    api: str  # whose contract holds: "hip" or "cuda"
+    api: str  # whose ordering rules apply: "hip" or "cuda"
     no_extra: object  # how a launch says that it has no `extra` argument
     # The flags of each memory kind and each event release that the API has.
     memory_flags: dict[str, int]
@@ -121,7 +121,7 @@ class Runtime:
         self.function("GetLastError")()
 
     def call(self, name: str, *arguments: object, device: int = 0) -> Any:
-        prefix = "cu" if self.api == "cuda" and name.startswith(IN_CUDA_S_DRIVER) else self.api
+        prefix = "cu" if self.api == "cuda" and name.startswith(CUDA_DRIVER_CALLS) else self.api
         return self.check(prefix + name, self.bind(name, *arguments, device=device)())
 
     def bind(self, name: str, *arguments: object, device: int = 0) -> Call:
@@ -146,8 +146,8 @@ class Runtime:
             self.call("SetDevice", self.home)
 
     @contextmanager
-    def calling_back(self) -> Iterator[None]:
-        """What is called or bound in here lets a Python host function run while it waits.
+    def releasing_gil(self) -> Iterator[None]:
+        """Calls that are made or bound in here release the GIL, so that host functions can run.
 
         A binding whose functions may hold the GIL has slower ones for this, in `without_gil`.
         """
@@ -161,7 +161,7 @@ class Runtime:
     # Devices
 
     def choose(self, local_rank: int) -> None:
-        """Makes one GPU the rank's own, whether it sees one or all. Also for each new thread."""
+        """Selects the rank's own GPU, whether it sees one or all. Each new thread must call it."""
         self.home = local_rank % self.count
         self.call("SetDevice", self.home)
 
@@ -220,15 +220,15 @@ class Runtime:
         return Block(memory, size, device, int(pointer), int(pointer))
 
     def keep_pool(self, device: int, keep: bool) -> None:
-        """Whether the pool keeps freed memory, or gives it back at a synchronization as usual."""
-        self.call("KeepPool", self.index(device), POOL_KEEPS if keep else 0)
+        """Whether the pool keeps freed memory, or releases it at a synchronization as usual."""
+        self.call("KeepPool", self.index(device), KEEP_ALL_POOL_MEMORY if keep else 0)
         self._pools_set.add(self.index(device))
 
     def free(self, block: Block, queue: Queue | None = None) -> Call:
         if queue:
             return self.bind("FreeAsync", block.address, queue.handle, device=queue.device)
         if block.memory == "pageable":
-            return lambda: None  # the pages go with the last reference to the block
+            return lambda: None  # the pages are unmapped with the last reference to the block
         names = {"pinned": "HostFree", "noncoherent": "HostFree", "registered": "HostUnregister"}
         return self.bind(names.get(block.memory, "Free"), block.address, device=block.device)
 
@@ -239,16 +239,18 @@ class Runtime:
         exposed = block.memory in (*ON_HOST, "managed") or self.binding.has("IsLargeBar", self.home)
         return exposed and host.readable(block.address)
 
-    def memset(self, address: int, byte: Cell | int, size: int, queue: Queue, waits: bool) -> Call:
+    def memset(
+        self, address: int, byte: Scalar | int, size: int, queue: Queue, waits: bool
+    ) -> Call:
         if waits:
             return self.bind("Memset", address, byte, size, device=queue.device)
         return self.bind("MemsetAsync", address, byte, size, queue.handle, device=queue.device)
 
-    def direction(self, to: str, of: str) -> Any:
+    def direction(self, dst: str, src: str) -> Any:
         """The kind of a copy between these kinds of memory."""
-        if "managed" in (to, of):
+        if "managed" in (dst, src):
             return self.binding.copy_kind(COPY_DEFAULT)
-        return self.binding.copy_kind(COPY_KINDS[of in ON_HOST, to in ON_HOST])
+        return self.binding.copy_kind(COPY_KINDS[src in ON_HOST, dst in ON_HOST])
 
     # Streams and events
 
@@ -300,7 +302,7 @@ class Runtime:
         try:
             record()
         except BaseException:
-            with suppress(GpuError):  # the first failure is the one to tell
+            with suppress(GpuError):  # the first failure is the one to report
                 call("GraphDestroy", call("StreamEndCapture", queue.handle))
             raise
         graph = call("StreamEndCapture", queue.handle)
@@ -311,7 +313,7 @@ class Runtime:
 
     # Kernels
 
-    def kernel(self, name: str, queue: Queue, size: int, *arguments: Cell | int) -> Call:
+    def kernel(self, name: str, queue: Queue, size: int, *arguments: Scalar | int) -> Call:
         """Launches one of the kit's kernels, with threads enough for `size` bytes."""
         if (queue.device, name) not in self._kernels:
             self._load(queue.device, running=name in RUNNING_KERNELS)
@@ -327,7 +329,7 @@ class Runtime:
             self._kernels[device, name] = call("ModuleGetFunction", module, name.encode())
 
     def launch(
-        self, function: Any, queue: Queue, size: int, *arguments: Cell | int, blocks: int = 256
+        self, function: Any, queue: Queue, size: int, *arguments: Scalar | int, blocks: int = 256
     ) -> Call:
         # Little-endian: a 64-bit slot serves a 32-bit parameter too.
         slots = [np.array(a, np.uint64) if isinstance(a, int) else a for a in arguments]

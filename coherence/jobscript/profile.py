@@ -64,7 +64,7 @@ class Profile(Struct, frozen=True, kw_only=True):
                 "container", 'needs an entry for each word: ["apptainer", "exec", ...]'
             )
         if self.cores and self.scheduler != "slurm":
-            raise BadSetting("cores", "works with Slurm alone; put Flux's binding in `launch`")
+            raise BadSetting("cores", "works only with Slurm; put Flux's binding in `launch`")
         if self.cores and len(self.cores) != self.gpus:
             raise BadSetting(
                 "cores", f"has {len(self.cores)} entries; give one for each of the {self.gpus} GPUs"
@@ -72,7 +72,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 
 def core_mask(cores: str) -> int:
-    """The bits of a list such as "1-7,65-71"; 0 if it is no such list."""
+    """The bits of a list such as "1-7,65-71"; 0 if it is malformed."""
     mask = 0
     for part in cores.split(","):
         if not (match := re.fullmatch(r" *([0-9]{1,4})(?: *- *([0-9]{1,4}))? *", part)):

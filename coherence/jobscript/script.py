@@ -10,20 +10,20 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from coherence.errors import InputError
 from coherence.jobscript.profile import CRAY_MPI, JOBS, Profile, core_mask
-from coherence.jobscript.sweep import Cell
+from coherence.jobscript.sweep import Configuration
 from coherence.site.environment import is_recorded, names_a_runtime
 from coherence.site.mpi import GTL
 
-MINUTES_A_CELL = 20
+MINUTES_PER_CONFIGURATION = 20
 REPORT_SECONDS = 120
-MULTI_GPU_ROWS = ("--family", "multi-gpu", "--family", "descriptors")
+MULTI_GPU_TESTS = ("--family", "multi-gpu", "--family", "descriptors")
 SHARING = ("--exclusive", "--oversubscribe", "-s")  # sbatch takes only one of these
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     profile: Profile
-    cells: list[Cell]
+    configurations: list[Configuration]
     command: str  # the one that writes this script again
     python: str
     account: str | None
@@ -34,13 +34,13 @@ class Job:
     baseline: str | None
     known: str | None
     run_options: Sequence[str]
-    own_selection: bool  # the run options choose the rows, so each step runs those
+    own_selection: bool  # the run options choose the tests, so every run has those
 
 
 def render(job: Job) -> str:
-    _check_modules(job.profile, job.cells)
+    _check_modules(job.profile, job.configurations)
     site = job.profile
-    wanted = MINUTES_A_CELL * len(job.cells) * min(job.nodes, 2)
+    wanted = MINUTES_PER_CONFIGURATION * len(job.configurations) * min(job.nodes, 2)
     seconds = job.seconds or 60 * min(wanted, site.max_minutes or wanted)
     # The profile's limit is that of its own partition.
     usual = job.partition is None or f"--{_queue(site)}={job.partition}" in site.directives
@@ -69,18 +69,20 @@ def render(job: Job) -> str:
         launch=[*site.launch, *([f"--cpu-bind=mask_cpu:{masks}"] if masks else [])],
         require=",".join(need for need in site.require if need != "multi-gpu"),
         require_all=",".join(dict.fromkeys([*site.require, "multi-gpu"])),
-        swept_modules=bool(job.cells[0].modules),
-        swept_variables=[setting.partition("=")[0] for setting in job.cells[0].settings],
-        labelled=not _results_tell_cells_apart(job),
-        multi_gpu_rows=() if job.own_selection else MULTI_GPU_ROWS,
+        swept_modules=bool(job.configurations[0].modules),
+        swept_variables=[setting.partition("=")[0] for setting in job.configurations[0].settings],
+        labelled=not _results_differ_by_configuration(job),
+        multi_gpu_tests=() if job.own_selection else MULTI_GPU_TESTS,
     )
 
 
-def _results_tell_cells_apart(job: Job) -> bool:
-    """Else the cells would merge into one column, and a change between them would be lost."""
-    if job.profile.container:  # two images can differ in what no version shows
+def _results_differ_by_configuration(job: Job) -> bool:
+    """If not, they need labels, or they would merge into one column of the report."""
+    if job.profile.container:  # two images with the same versions can still differ
         return False
-    settings = (setting.partition("=") for cell in job.cells for setting in cell.settings)
+    settings = (
+        setting.partition("=") for config in job.configurations for setting in config.settings
+    )
     simulated = job.profile.backend == "sim"
     return all(is_recorded(name, value, simulated) for name, _, value in settings)
 
@@ -100,7 +102,7 @@ def _directives(job: Job, minutes: int) -> list[str]:
     own = site.directives
     if job.partition is not None:
         if not re.fullmatch(r"\w[\w.,+-]*", job.partition, re.ASCII):
-            raise InputError(f"--partition {job.partition!r} is no name. Write one such as dev-g.")
+            raise InputError(f"--partition {job.partition!r} is not a name such as dev-g.")
         queue = _queue(site)
         options.append(f"--{queue}={job.partition}")
         own = [each for each in own if not each.startswith((f"--{queue}=", f"-{queue[0]}"))]
@@ -139,15 +141,15 @@ def _module(name: str) -> str:
     return f'"{filled}"' if "{" in name else _words([name])
 
 
-def _check_modules(site: Profile, cells: list[Cell]) -> None:
-    """A version that nothing loads would give a column that is not what it says."""
-    for module in (module for cell in cells for module in cell.modules):
+def _check_modules(site: Profile, configurations: list[Configuration]) -> None:
+    """Refuses a version that nothing would load, since its column would have a false name."""
+    for module in (module for config in configurations for module in config.modules):
         if site.backend == "sim" and names_a_runtime(module):
             raise InputError(f"simulated results name no GPU runtime. Leave out {module}.")
     shell = " ".join(site.before_modules + site.after_modules)
     for part, example, values in (
-        ("version", "6.2.4", [cell.version for cell in cells]),
-        ("cpe", "24.11:6.2.4", [cell.cpe for cell in cells]),
+        ("version", "6.2.4", [config.version for config in configurations]),
+        ("cpe", "24.11:6.2.4", [config.cpe for config in configurations]),
     ):
         users = [module for module in site.modules if f"{{{part}}}" in module]
         images = [word for word in site.container if f"{{{part}}}" in word]
@@ -155,7 +157,7 @@ def _check_modules(site: Profile, cells: list[Cell]) -> None:
             raise InputError(f"the container {images[0]} has no default. Write --rocm {example}")
         if any(values) and not users and not images and not re.search(rf"\$\{{?{part}\b", shell):
             raise InputError(
-                f"the profile of {site.name} has no use for {max(values)}: none of its `modules` "
+                f"the profile of {site.name} cannot load {max(values)}: none of its `modules` "
                 f"has {{{part}}}. Leave it out, or add such a module in a profile of your own."
             )
         for module in users:

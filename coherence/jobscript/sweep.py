@@ -1,4 +1,4 @@
-"""The cells of a sweep: versions, modules and variables, as people type them."""
+"""A sweep's configurations: each is one version, with one choice of modules and variables."""
 
 import csv
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from coherence.errors import InputError
 
-MAX_CELLS = 200
+MAX_CONFIGURATIONS = 200
 UNSET = "unset"
 _VERSION = r"[0-9]+(?:\.[0-9]+)*(?:[_+-]?[a-z][\w.+-]*)?"
 _ENTRY = re.compile(
@@ -30,7 +30,7 @@ class Pair(NamedTuple):
     version: str = ""
 
 
-class Cell(NamedTuple):
+class Configuration(NamedTuple):
     name: str  # of its files
     cpe: str
     version: str
@@ -87,14 +87,16 @@ def parse_modules(texts: Sequence[str]) -> list[list[str]]:
     return [list(dict.fromkeys(names)) for names in modules.values()]
 
 
-def cells(
+def configurations(
     backend: str,
     pairs: list[Pair],
     variables: dict[str, list[str]],
     modules: Sequence[list[str]] = (),
-) -> list[Cell]:
-    if (count := len(pairs) * prod(map(len, [*modules, *variables.values()]))) > MAX_CELLS:
-        raise InputError(f"this sweep has {count} cells; the limit is {MAX_CELLS}. Split it.")
+) -> list[Configuration]:
+    if (count := len(pairs) * prod(map(len, [*modules, *variables.values()]))) > MAX_CONFIGURATIONS:
+        raise InputError(
+            f"this sweep has {count} configurations; the limit is {MAX_CONFIGURATIONS}. Split it."
+        )
     found = []
     for number, (cpe, version) in enumerate(pairs, 1):
         # A file's name can reach a report, and simulated results never carry a ROCm version.
@@ -105,7 +107,7 @@ def cells(
             versions = ("=".join(module.rsplit("/", 1)) for module in loaded)
             name = "+".join([stem, *versions, *(f"{key}={value}" for key, value in chosen)])
             settings = [key if value == UNSET else f"{key}={value}" for key, value in chosen]
-            found.append(Cell(_file_name(name), cpe, version, settings, loaded))
+            found.append(Configuration(_file_name(name), cpe, version, settings, loaded))
     return found
 
 
@@ -115,7 +117,7 @@ def _file_name(name: str) -> str:
 
 
 def cray_warnings(pairs: list[Pair], backend: str = "hip") -> Iterator[str]:
-    """Pairs that are likely to be refused on the node, said before the wait in the queue."""
+    """Warns of pairs that are likely to fail on the node, before the job waits in the queue."""
     well_formed = []
     for pair in pairs:
         if mistake := _misplaced_cpe(pair, backend):
@@ -123,7 +125,7 @@ def cray_warnings(pairs: list[Pair], backend: str = "hip") -> Iterator[str]:
         else:
             well_formed.append(pair)
     if backend == "hip":
-        yield from _misfits(well_formed)
+        yield from _mismatched_pairs(well_formed)
 
 
 def _misplaced_cpe(pair: Pair, backend: str) -> str:
@@ -131,16 +133,16 @@ def _misplaced_cpe(pair: Pair, backend: str) -> str:
     if cpe and not _CPE.match(cpe):
         if _CPE.match(version):
             return f"{cpe}:{version} looks reversed. The CPE comes first: {version}:{cpe}"
-        return f"{cpe} in {cpe}:{version} is no CPE. A CPE is a year and a month, as in 25.09:6.4.2"
+        return f"{cpe} in {cpe}:{version} is not a CPE. A CPE is a year and a month, such as 25.09"
     if backend == "hip" and _CPE.match(version):  # NVIDIA numbers its SDK as a CPE is numbered
         return f"{version} looks like a CPE, not a ROCm. Join the two by a colon: {version}:ROCM"
     return ""
 
 
-def _misfits(pairs: list[Pair]) -> Iterator[str]:
+def _mismatched_pairs(pairs: list[Pair]) -> Iterator[str]:
     if len({pair.version.split(".")[0] for pair in pairs if not pair.cpe}) > 1:
         yield (
-            "the default Cray MPICH suits one major version of ROCm alone. "
+            "the default Cray MPICH works with only one major version of ROCm. "
             "Give each ROCm its programming environment, as in 24.11:6.2.4,26.03:7.0.2"
         )
     for (cpe, version), (first, last, major) in product(pairs, _CRAY_HIP):

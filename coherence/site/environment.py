@@ -1,4 +1,4 @@
-"""The variables and modules that bear on behaviour, and stay the same from launch to launch."""
+"""The variables and modules that affect behaviour, and stay the same from launch to launch."""
 
 import os
 import re
@@ -35,8 +35,8 @@ def names_a_runtime(module: str) -> bool:
 def is_recorded(name: str, value: str, simulated: bool) -> bool:
     private = stored_value(name, value) == SECRET
     versioned = re.search(r"_VER(SION)?(_|$)", name) or _NAMES_A_RUNTIME.search(value)
-    passing = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
-    return name.startswith(PREFIXES) and not (private or passing or (simulated and versioned))
+    per_launch = is_volatile(name) or _PER_LAUNCH.fullmatch(name)
+    return name.startswith(PREFIXES) and not (private or per_launch or (simulated and versioned))
 
 
 def variables(simulated: bool = False) -> dict[str, str]:
@@ -54,6 +54,6 @@ def _recorded(simulated: bool) -> dict[str, str]:
 
 
 def modules(simulated: bool = False) -> list[str]:
-    """A simulated run leaves out those of a GPU runtime, whose version it must not carry."""
+    """A simulated run omits the modules of a GPU runtime, so that it shows no real version."""
     every = filter(None, _text(os.environ.get("LOADEDMODULES", "")).split(":"))
     return sorted({name for name in every if not (simulated and names_a_runtime(name))})

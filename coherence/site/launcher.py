@@ -36,7 +36,7 @@ def is_last_rank() -> bool:
 
 
 def start_mpi() -> Intracomm:
-    """The world, once it is known to be the one that the launcher meant."""
+    """Returns MPI_COMM_WORLD, after checking that it holds the ranks that the launcher started."""
     try:
         import mpi4py
 
@@ -62,7 +62,7 @@ def start_mpi() -> Intracomm:
 
 
 def say_once(message: str, launched: bool) -> None:
-    """Print an error that every rank has, from one of them."""
+    """Prints an error that every rank has, from rank 0 only."""
     world = None
     if launched and (launcher_size() > 1 or "mpi4py.MPI" in sys.modules):
         from coherence.site.checks import before_mpi
@@ -73,7 +73,7 @@ def say_once(message: str, launched: bool) -> None:
     rank = launcher_rank() if world is None else world.rank
     if rank == 0 or not launched:
         print(message, file=sys.stderr, flush=True)
-    # A launcher may kill rank 0 as soon as another rank has left.
+    # A launcher may kill rank 0 as soon as another rank has exited.
     if world is not None:
         world.Barrier()
     elif launched and rank:

@@ -1,4 +1,4 @@
-"""Questions to the shared libraries that this process has already loaded."""
+"""Queries about the shared libraries that this process has already loaded."""
 
 import ctypes
 import mmap
@@ -24,7 +24,7 @@ def function(path: str | None, name: str) -> Any:
     return None
 
 
-def home_of(symbol: Any) -> str:
+def library_of(symbol: Any) -> str:
     """The file that a function's code is in."""
     info = (ctypes.c_char_p * 4)()  # a Dl_info, whose first field is the file's name
     found = function(None, "dladdr")(ctypes.cast(symbol, ctypes.c_void_p), info)

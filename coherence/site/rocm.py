@@ -9,7 +9,7 @@ from pathlib import Path
 from coherence.errors import InputError
 from coherence.site.libraries import suffix
 
-_LAST_IN_STEP = (7, 2)  # up to here, HIP and ROCm share their major and minor numbers
+_LAST_SHARED_NUMBER = (7, 2)  # up to here, HIP and ROCm share their major and minor numbers
 
 
 def hip_version(number: int) -> tuple[int, int, int]:
@@ -18,17 +18,17 @@ def hip_version(number: int) -> tuple[int, int, int]:
 
 
 def release(library: str, number: int) -> str | None:
-    """Such as "6.2.4"; None if nothing that belongs to this very file tells."""
+    """Such as "6.2.4"; None if no file that belongs to this library names the release."""
     hip = hip_version(number)[:2]
-    for claim in _claims(Path(library)):
-        found = re.match(r"(\d+)\.(\d+)\.\d+", claim)
-        if found and (hip > _LAST_IN_STEP or hip == (int(found[1]), int(found[2]))):
+    for candidate in _candidate_versions(Path(library)):
+        found = re.match(r"(\d+)\.(\d+)\.\d+", candidate)
+        if found and (hip > _LAST_SHARED_NUMBER or hip == (int(found[1]), int(found[2]))):
             return found[0]
     return None
 
 
-def _claims(library: Path) -> Iterator[str]:
-    """The most trusted first. Modules and variables such as ROCM_PATH have no say."""
+def _candidate_versions(library: Path) -> Iterator[str]:
+    """The most reliable come first. Modules and variables such as ROCM_PATH are not trusted."""
     if found := re.match(r"(\d+)\.(\d+)\.(\d+)(\d\d)(\d\d)\b", suffix(str(library))):
         major, minor, *coded = map(int, found.groups())
         if coded[:2] == [major, minor]:  # else the last part is a build number
@@ -45,11 +45,11 @@ def _claims(library: Path) -> Iterator[str]:
                 yield ".".join(str(part.value) for part in parts)
 
 
-def wanted(text: str) -> str:
+def parse_version(text: str) -> str:
     """The number in what was given to --expect-rocm."""
     shape = r"(?:rocm[/ -]*|v)?([0-9]{1,4}(?:\.[0-9]{1,4}){0,2})(?:-[0-9]+|\.)?"
     if not (found := re.fullmatch(shape, text.strip(), re.IGNORECASE)):
-        raise InputError(f"--expect-rocm {text!r} is no ROCm version. Write 6.2.4 or 6.2.")
+        raise InputError(f"--expect-rocm {text!r} is not a ROCm version. Write 6.2.4 or 6.2.")
     return ".".join(str(int(part)) for part in found[1].split("."))
 
 

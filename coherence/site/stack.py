@@ -1,4 +1,4 @@
-"""What is really loaded. No version here comes from a module's name or a wheel's constants."""
+"""The software stack that is loaded. No version is taken from a module's or a wheel's name."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ from coherence.gpu import Runtime
 from coherence.gpu.native import mapped
 from coherence.results.schema import Component, Stack
 from coherence.site import environment, mpi, rocm
-from coherence.site.libraries import function, home_of, loaded, suffix
+from coherence.site.libraries import function, library_of, loaded, suffix
 
 Parts = Iterator[tuple[str, Component]]
 
@@ -97,9 +97,9 @@ def _communication() -> Parts:
         yield "GTL", Component(release[1] if release else suffix(path), path)
     if ask := _transport("libucp", "ucp_get_version_string"):
         ask.restype = ctypes.c_char_p
-        yield "UCX", Component(ask().decode(), home_of(ask))
+        yield "UCX", Component(ask().decode(), library_of(ask))
     if ask := _transport("libfabric", "fi_version"):
-        yield "libfabric", Component("{}.{}".format(*divmod(ask(), 1 << 16)), home_of(ask))
+        yield "libfabric", Component("{}.{}".format(*divmod(ask(), 1 << 16)), library_of(ask))
     yield from _distribution("mpi4py")
 
 

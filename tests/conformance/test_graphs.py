@@ -101,7 +101,7 @@ def test_a_branch_follows_its_fork_and_the_stream_follows_the_branch(gpu, gated)
 
 def test_a_captured_host_function_runs_at_each_launch(gpu):
     runtime, queue, out, looks = gpu.runtime, gpu.queue("nonblocking"), zeros(gpu, "pinned"), []
-    with runtime.calling_back():
+    with runtime.releasing_gil():
         look = runtime.host_function(queue, lambda: looks.append(seen(out)))
         graph = gpu.graph(queue, lambda: (gpu.fill(queue, out, 0x01010101), gpu.do(look)))
         for _ in range(2):

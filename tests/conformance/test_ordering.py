@@ -153,7 +153,7 @@ def test_work_outlives_its_stream_and_its_event(gpu):
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_host_function_runs_between_its_neighbours(gpu, kind):
     runtime, queue, seen = gpu.runtime, gpu.queue(kind), []
-    with runtime.calling_back():
+    with runtime.releasing_gil():
         after = Flag(gpu, queue)
         gate, before = held(gpu, queue, seconds=BRIEF)
         look = runtime.host_function(queue, lambda: seen.append((bool(before), bool(after))))

@@ -117,7 +117,7 @@ def test_the_calls_by_ctypes_are_in_nvidia_s_driver_api():
     # The bindings hold the name of each symbol that they may look up.
     internals = Path(driver.__file__).parent.glob("_*/*driver*.so")
     known = b"".join(path.read_bytes() for path in internals)
-    for name in *native.PLAIN, "StreamEndCapture":
+    for name in *native.WORD_CALLS, "StreamEndCapture":
         assert symbols.get(name, f"cu{name}").encode() + b"\0" in known
 
 

@@ -16,7 +16,7 @@ from coherence.gpu import load
 
 gpu, threads = load("hip"), []
 stream = gpu.queue("nonblocking")
-with gpu.calling_back() if sys.argv[1] == "calling back" else contextlib.nullcontext():
+with gpu.releasing_gil() if sys.argv[1] == "calling back" else contextlib.nullcontext():
     launch = gpu.host_function(stream, lambda: threads.append(threading.get_ident()))
     wait = gpu.bind("StreamSynchronize", stream.handle)
 gpu.check("the launch", launch())

@@ -6,7 +6,7 @@ import pytest
 from tools import need
 
 from coherence.jobscript.profile import JOBS, load, sites
-from coherence.jobscript.sweep import Pair, cells, parse_pairs, parse_variables
+from coherence.jobscript.sweep import Pair, configurations, parse_pairs, parse_variables
 
 AWKWARD = "a b'c\"d $(touch x) `touch x`; #"
 
@@ -68,7 +68,7 @@ def test_pairs_as_people_type_them(typed):
 
 def test_cells_are_each_pair_with_each_setting():
     variables = parse_variables(["HSA_XNACK = unset, 1", 'UCX_TLS="sm,self"'])
-    found = cells("hip", parse_pairs(["24.11:6.2.4 7.0"]), variables)
+    found = configurations("hip", parse_pairs(["24.11:6.2.4 7.0"]), variables)
     assert [cell[1:4] for cell in found] == [
         (cpe, version, [xnack, "UCX_TLS=sm,self"])
         for cpe, version in [("24.11", "6.2.4"), ("", "7.0")]
@@ -78,7 +78,7 @@ def test_cells_are_each_pair_with_each_setting():
 
 def test_no_two_cells_share_a_file():
     values = ["a/b", "a b", "a_b", "x" * 300, "x" * 301]
-    names = {cell.name for cell in cells("hip", [Pair()], {"UCX_TLS": values})}
+    names = {cell.name for cell in configurations("hip", [Pair()], {"UCX_TLS": values})}
     assert len(names) == 5
     assert all("/" not in name and len(name) < 200 for name in names)
 
@@ -95,7 +95,7 @@ def test_no_two_cells_share_a_file():
 )
 def test_cells_that_the_results_cannot_tell_apart_get_labels(name, labelled, script):
     text = script("--site", "slurm", "--sweep", f"{name}=unset,1").read_text()
-    assert ('--label "$cell"' in text) == labelled
+    assert ('--label "$configuration"' in text) == labelled
 
 
 @pytest.mark.parametrize("option", ["-k", "--cases", "--family", "--fuzz", "--trials"])
@@ -137,7 +137,7 @@ def test_directives(words, line, script):
         ("6.4.1,7.0.2", "one major version"),
         ("24.11:7.0.2", "CPE 24.11 is built for ROCm 6, not for 7.0.2"),
         ("6.2.2:24.03", "looks reversed. The CPE comes first: 24.03:6.2.2"),
-        ("6.2.4:6.4.2", "6.2.4 in 6.2.4:6.4.2 is no CPE"),
+        ("6.2.4:6.4.2", "6.2.4 in 6.2.4:6.4.2"),
         ("24.11,6.2.4", "24.11 looks like a CPE"),
         ("27.03:10.0.0", ""),
     ],

@@ -23,7 +23,7 @@ A_STALL = """
 import coherence.gpu.sim.kernels as kernels
 copy, gate, lengths = Node.Memcpy, kernels._gate, []
 def timed(stream, address, ticks):
-    lengths.append(ticks / kernels.TICKS_A_SECOND)
+    lengths.append(ticks / kernels.TICKS_PER_SECOND)
     return gate(stream, address, ticks)
 def stalled(node, *arguments):
     if node.schedule.pending:

@@ -58,7 +58,7 @@ Runtime.kernel = lambda self, name, *rest: (
 )
 """
 NO_COMPILER = """
-Sim.compile = lambda self, sources, arch: compile_apart("absent", sources, arch)
+Sim.compile = lambda self, sources, arch: compile_in_subprocess("absent", sources, arch)
 """
 NO_MEMORY = """
 def alloc(*_):
@@ -81,7 +81,7 @@ def test_a_fault_on_the_way_to_a_gate_has_its_cause_and_then_its_fix(patch, caus
 import sys
 from coherence.cli import main
 from coherence.gpu import GpuError, Runtime
-from coherence.gpu.compiler import compile_apart
+from coherence.gpu.compiler import compile_in_subprocess
 from coherence.gpu.sim import Sim
 {patch}
 sys.exit(main(["doctor", "--backend", "sim"]))

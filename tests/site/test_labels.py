@@ -148,17 +148,17 @@ def test_mpi_banners(text, name):
 
 @pytest.mark.parametrize("text", ["6.2.4", "6.2", "6", "rocm/6.2.4", " ROCm 6.2 ", "6.2.4-139"])
 def test_expectations_that_are_met(text):
-    assert rocm.meets("6.2.4", rocm.wanted(text))
+    assert rocm.meets("6.2.4", rocm.parse_version(text))
 
 
 @pytest.mark.parametrize(
     ("loaded", "text"), [("6.10.0", "6.1"), ("6.2.41", "6.2.4"), ("7.0.0", "6")]
 )
 def test_expectations_that_are_not(loaded, text):
-    assert not rocm.meets(loaded, rocm.wanted(text))
+    assert not rocm.meets(loaded, rocm.parse_version(text))
 
 
 @pytest.mark.parametrize("text", ["", "latest", "6.x", "6.2.4,6.4.2", "cuda/12.4"])
 def test_an_expectation_must_be_a_version(text):
-    with pytest.raises(InputError, match="no ROCm version"):
-        rocm.wanted(text)
+    with pytest.raises(InputError, match="--expect-rocm"):
+        rocm.parse_version(text)

@@ -32,10 +32,12 @@ class Sim:
 
     def function(self, name: str) -> Function:
         return (
-            self._last_error if name == "GetLastError" else self._entered(getattr(self.node, name))
+            self._last_error
+            if name == "GetLastError"
+            else self._as_c_function(getattr(self.node, name))
         )
 
-    def _entered(self, method: Callable[..., Any]) -> Function:
+    def _as_c_function(self, method: Callable[..., Any]) -> Function:
         node, fades = self.node, "errors-fade" in self.quirks
 
         def function(*arguments: Any) -> tuple[int, Any]:
@@ -43,7 +45,7 @@ class Sim:
                 if node.faulted:
                     return ILLEGAL_ADDRESS, None
                 if node.schedule.pending:
-                    node.schedule.settle()  # the host may have opened a gate since its last call
+                    node.schedule.run_ready()  # the host may have released a gate kernel
                 try:
                     output = method(*arguments)
                 except Failure as failure:
@@ -78,10 +80,10 @@ class Sim:
         return [source.encode() + b"\0" for source in sources]
 
     def blas(self, runtime: Runtime) -> Blas:
-        return SimBlas(self.node, self._entered)
+        return SimBlas(self.node, self._as_c_function)
 
     def rccl_function(self, name: str) -> Function:
-        return self._entered(getattr(self._rccl, name))
+        return self._as_c_function(getattr(self._rccl, name))
 
     def rccl(self, runtime: Runtime) -> Rccl:
         return Rccl(self.rccl_function)

@@ -1,6 +1,6 @@
 """Crashes and hangs on demand, for testing that a job survives them.
 
-COHERENCE_SIM_ACCIDENT=KIND@SIZE strikes the last rank at each memset of SIZE bytes.
+COHERENCE_SIM_ACCIDENT=KIND@SIZE makes the last rank fail at each memset of SIZE bytes.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ def planned() -> tuple[str, int]:
 
 
 def strike(kind: str) -> None:
-    """A `failure` of one call, and a `fault` of the GPU, are left to the runtime to report."""
+    """Returns for the kinds `failure` and `fault`, which the caller reports as an error status."""
     if kind == "segfault":
         os.kill(os.getpid(), signal.SIGSEGV)
     if kind == "exception":

@@ -19,8 +19,8 @@ class Descriptor:
 
 
 class SimBlas:
-    def __init__(self, node: Node, entered: Callable[[Call], Call]) -> None:
-        self.node, self.entered = node, entered
+    def __init__(self, node: Node, as_c_function: Callable[[Call], Call]) -> None:
+        self.node, self.as_c_function = node, as_c_function
 
     def handle(self, owner: ExitStack, device: int) -> None:
         """Simulated products run whole, so they need no workspace."""
@@ -49,4 +49,4 @@ class SimBlas:
 
             node.schedule.submit(Work("kernel", stream, run))
 
-        return self.entered(launch)
+        return self.as_c_function(launch)

@@ -13,7 +13,7 @@ from coherence.gpu.host import CHUNK, mismatch, pattern
 from coherence.gpu.sim.memory import INTEGER, Area, Bytes, Memory
 from coherence.gpu.sim.schedule import Stream, Work
 
-TICKS_A_SECOND = 25e6
+TICKS_PER_SECOND = 25e6
 WIDE, NARROW = c_uint64, c_uint32
 PARAMETERS = {
     "gate": (WIDE, WIDE),
@@ -53,7 +53,7 @@ def arguments(kernel: str, parameters: int) -> list[int]:
 
 @dataclass
 class Kernels:
-    """Each public method is a kernel, and gives its pieces of work. A graph runs them again."""
+    """Each public method is a kernel, and returns its work, which a graph may run again."""
 
     stream: Stream
     memory: Memory
@@ -117,7 +117,7 @@ class Kernels:
         memory, device, area = self.memory, self.stream.device, Area(buffer + start, stop - start)
 
         def begin() -> None:
-            shown = memory.shows_stores(area.address, bool(fence))
+            shown = memory.host_sees_kernel_stores(area.address, bool(fence))
             store = memory.kernel_store if shown else memory.cache
             store(device, area, pattern(word, slope, start, stop))
             _poke(flags + 8, 1)
@@ -138,7 +138,7 @@ class Kernels:
 
         def end() -> None:
             # Otherwise it would copy the bytes that it has copied already.
-            if waits and (not cached or self.memory.loads_afresh(src, bool(fence))):
+            if waits and (not cached or self.memory.kernel_sees_host_stores(src, bool(fence))):
                 self._store(dst, self._load(src, size))
 
         return self._work(begin) + self._hold(flags, ticks, end)
@@ -163,13 +163,13 @@ def _gate(stream: Stream, address: int, ticks: int) -> Work:
     flags = (c_uint32 * 2).from_address(address)
     expired = False
 
-    def give_up() -> None:
+    def time_out() -> None:
         nonlocal expired
-        time.sleep(ticks / TICKS_A_SECOND)
+        time.sleep(ticks / TICKS_PER_SECOND)
         flags[1], expired = 2, True
 
     def leave() -> None:
         nonlocal expired
         flags[1], expired = 2 if expired else 1, False
 
-    return Work("kernel", stream, leave, ready=lambda: expired or bool(flags[0]), give_up=give_up)
+    return Work("kernel", stream, leave, ready=lambda: expired or bool(flags[0]), time_out=time_out)

@@ -1,6 +1,6 @@
-"""Messages among the processes of one machine, in a sparse file that has no name.
+"""Messages among the processes of one machine, in an anonymous sparse file.
 
-Each message has a place of its own, so a sender never waits, and need not stay for the receiver.
+Each message has its own offset, so a sender never waits, and may exit before the receiver reads.
 """
 
 import ctypes
@@ -13,7 +13,7 @@ import numpy as np
 from coherence.gpu.sim.memory import Bytes
 
 ADDRESS = struct.Struct("<qqq104x")  # process, file descriptor, inode; as long as RCCL's id
-MOST_RANKS, IN_FLIGHT, PLACE = 1 << 8, 1 << 16, 1 << 30
+MAX_RANKS, IN_FLIGHT, SLOT_BYTES = 1 << 8, 1 << 16, 1 << 30
 PUNCH_HOLE = 3  # with FALLOC_FL_KEEP_SIZE
 
 _libc = ctypes.CDLL(None)
@@ -21,7 +21,7 @@ _libc.fallocate.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_
 
 
 def create() -> bytes:
-    """The address by which each rank, this one too, opens them. They last as the process does."""
+    """Makes the file, which lasts until this process exits. Returns the address that opens it."""
     fd = os.memfd_create("coherence-sim-rccl")
     return ADDRESS.pack(os.getpid(), fd, os.fstat(fd).st_ino)
 
@@ -31,33 +31,33 @@ class Mailboxes:
         process, descriptor, inode = ADDRESS.unpack(address)
         path = f"/proc/{process}/fd/{descriptor}"
         if os.stat(path).st_ino != inode:
-            raise FileNotFoundError(path)  # they were made on another machine
+            raise FileNotFoundError(path)  # the file is on another machine
         self.fd, self.ranks, self.rank = os.open(path, os.O_RDWR), ranks, rank
         self._counts: Counter[tuple[str, int]] = Counter()
 
     def close(self) -> None:
         os.close(self.fd)
 
-    def to(self, peer: int) -> int:
-        """The place of the next message for that rank."""
-        return self._next("to", self.rank * MOST_RANKS + peer)
+    def next_to(self, peer: int) -> int:
+        """The offset of the next message for that rank."""
+        return self._next("to", self.rank * MAX_RANKS + peer)
 
-    def of(self, peer: int) -> int:
-        return self._next("of", peer * MOST_RANKS + self.rank)
+    def next_from(self, peer: int) -> int:
+        return self._next("from", peer * MAX_RANKS + self.rank)
 
     def _next(self, side: str, pair: int) -> int:
         self._counts[side, pair] += 1
-        return (pair * IN_FLIGHT + self._counts[side, pair] % IN_FLIGHT) * PLACE
+        return (pair * IN_FLIGHT + self._counts[side, pair] % IN_FLIGHT) * SLOT_BYTES
 
-    def post(self, place: int, data: Bytes) -> None:
-        os.pwrite(self.fd, data.data, place + 1)
-        os.pwrite(self.fd, b"\1", place)
+    def post(self, offset: int, data: Bytes) -> None:
+        os.pwrite(self.fd, data.data, offset + 1)
+        os.pwrite(self.fd, b"\1", offset)
 
-    def arrived(self, place: int) -> bool:
-        return os.pread(self.fd, 1, place) == b"\1"
+    def arrived(self, offset: int) -> bool:
+        return os.pread(self.fd, 1, offset) == b"\1"
 
-    def take(self, place: int, size: int) -> Bytes:
+    def take(self, offset: int, size: int) -> Bytes:
         data = np.zeros(size, np.uint8)
-        os.preadv(self.fd, [data.data], place + 1)
-        _libc.fallocate(self.fd, PUNCH_HOLE, place, PLACE)
+        os.preadv(self.fd, [data.data], offset + 1)
+        _libc.fallocate(self.fd, PUNCH_HOLE, offset, SLOT_BYTES)
         return data

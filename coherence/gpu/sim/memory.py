@@ -1,4 +1,4 @@
-"""Simulated memory: the allocations, and the GPUs' caches before them."""
+"""Simulated memory: the allocations, and the GPUs' caches of them."""
 
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
@@ -61,7 +61,7 @@ class Memory:
         self.quirks, self.caches = quirks, "caches" in quirks
         self.live: dict[int, Allocation] = {}
         self._starts: list[int] = []  # of the live ones, in order
-        self.freed: deque[Allocation] = deque(maxlen=2)  # as a real allocator, it reuses addresses
+        self.freed: deque[Allocation] = deque(maxlen=2)  # to reuse addresses, as real ones do
         self.dirty: dict[int, dict[Area, Bytes]] = defaultdict(dict)  # by device, oldest first
 
     # Allocations
@@ -147,11 +147,11 @@ class Memory:
 
     # While a kernel runs
 
-    def shows_stores(self, address: int, fenced: bool) -> bool:
+    def host_sees_kernel_stores(self, address: int, fenced: bool) -> bool:
         """Whether the CPU sees what a kernel has stored, before that kernel ends."""
         return not self.caches or (fenced and not self.coarse(address))
 
-    def loads_afresh(self, address: int, fenced: bool) -> bool:
+    def kernel_sees_host_stores(self, address: int, fenced: bool) -> bool:
         """Whether a kernel sees what the CPU has stored since that kernel last read it."""
         return not self.caches or (fenced and not self.coarse(address))
 

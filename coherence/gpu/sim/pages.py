@@ -34,6 +34,6 @@ class Pages:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, _libc.munmap, self.address, size).atexit = False
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         """Private pages lose their contents. They stay mapped, so a late access cannot crash."""
         _libc.madvise(self.address, self.size, mmap.MADV_DONTNEED)

@@ -7,32 +7,32 @@ from coherence.gpu.sim.schedule import Work
 
 
 @dataclass(eq=False)
-class Spare:
+class FreeBlock:
     allocation: Allocation
     free: Work | None  # the free, if it was queued in a stream
-    given_back: bool = False
+    released: bool = False
 
 
 class Pool:
     def __init__(self) -> None:
-        self.spare: list[Spare] = []
+        self.free_blocks: list[FreeBlock] = []
         self.thresholds: dict[int, int] = {}  # by device
 
-    def take(self, size: int, device: int) -> Spare | None:
-        """What was given back is mapped again at its old address."""
-        for spare in reversed(self.spare):
-            if (spare.allocation.size, spare.allocation.device) == (size, device):
-                self.spare.remove(spare)
-                return spare
+    def take(self, size: int, device: int) -> FreeBlock | None:
+        """A block whose pages were released is mapped again at its old address."""
+        for free_block in reversed(self.free_blocks):
+            if (free_block.allocation.size, free_block.allocation.device) == (size, device):
+                self.free_blocks.remove(free_block)
+                return free_block
         return None
 
     def trim(self, device: int) -> None:
-        """At a synchronization. Any threshold but 0 keeps everything."""
+        """Releases the pages of idle blocks, unless the release threshold is above 0."""
         if self.thresholds.get(device):
             return
-        for spare in self.spare:
-            idle = spare.free is None or spare.free.done
-            if idle and spare.allocation.device == device and not spare.given_back:
-                assert spare.allocation.pages
-                spare.allocation.pages.give_back()
-                spare.given_back = True
+        for free_block in self.free_blocks:
+            idle = free_block.free is None or free_block.free.done
+            if idle and free_block.allocation.device == device and not free_block.released:
+                assert free_block.allocation.pages
+                free_block.allocation.pages.release()
+                free_block.released = True

@@ -1,4 +1,4 @@
-"""Ways in which the simulator can differ. The contract allows the legal ones."""
+"""Ways in which the simulator can differ. HIP's documented rules allow the legal ones."""
 
 import os
 from collections.abc import Iterable
@@ -56,8 +56,8 @@ FAULTY = {
     "repeated-copy-dropped": "a copy to the device that repeats the one before it does nothing",
     "memset-ignores-offset": "a memset starts at the base of the allocation",
     "pool-reuses-too-soon": "a pool gives another stream memory whose free is still queued",
-    "stale-module": "the runtime knows images by address, and gives back an unloaded module",
-    "matmul-ignores-stream": "the library runs its product on the null stream",
+    "stale-module": "a code object at a reused address gives the old, unloaded module",
+    "matmul-ignores-stream": "the library runs its matrix product on the null stream",
     "descriptor-read-late": "the library reads the descriptor when the product runs",
     "sync-early-on-one-rank": "hipStreamSynchronize does not wait, on the last rank alone",
     "sync-early-on-one-device": "no synchronization waits on a rank's second GPU",
@@ -99,7 +99,7 @@ FAULTY = {
     "graph-memset-stops-short": "a graph's memset writes only the first quarter of its bytes",
     "host-function-holds-nothing": "later work of its stream does not wait for a host function",
     "host-function-runs-early": "a host function does not wait for earlier work of its stream",
-    "pool-loses-first-writes": "pool memory that was given back loses the next kernel's first page",
+    "pool-loses-first-writes": "released pool memory loses the next kernel's first page",
     "rccl-ignores-earlier-work": "RCCL does not wait for earlier work of its stream",
     "rccl-holds-nothing": "later work of its stream does not wait for RCCL",
     "rccl-in-place-wrong": "ncclAllReduce clears its output first, which in place is its input",

@@ -11,20 +11,20 @@ from coherence.gpu.sim import mailboxes
 from coherence.gpu.sim.mailboxes import Mailboxes
 from coherence.gpu.sim.memory import Area, Bytes
 from coherence.gpu.sim.node import Node
-from coherence.gpu.sim.schedule import NAP, Stream, Work
+from coherence.gpu.sim.schedule import POLL_SECONDS, Stream, Work
 from coherence.gpu.sim.status import Failure
 
 SYSTEM_ERROR, INVALID_ARGUMENT = 2, 4
 UINT8, UINT32, SUM = 1, 3, 0
 WIDTHS = {UINT8: 1, UINT32: 4}
-CONNECTING = 60  # seconds
-# The other ranks run the same program, so they are far more likely slow than behind a gate.
-GRACE = 10_000
+CONNECT_SECONDS = 60
+# The other ranks run the same program, so they are more likely slow than delayed on purpose.
+PEER_POLLS = 10_000
 
 
 @dataclass
 class Operation:
-    """Its two pieces of work. In a group, all are posted before any is awaited."""
+    """The sends and receives of one call. A group queues all sends before any receive."""
 
     posts: list[Work]
     receipts: list[Work]
@@ -39,23 +39,23 @@ class SimRccl:
         return mailboxes.create()
 
     def CommInitRank(self, ranks: int, unique_id: bytes, rank: int) -> int:
-        if not 0 <= rank < ranks <= mailboxes.MOST_RANKS:
+        if not 0 <= rank < ranks <= mailboxes.MAX_RANKS:
             raise Failure(INVALID_ARGUMENT)
         try:
             boxes = Mailboxes(unique_id, ranks, rank)
         except OSError:
             raise Failure(SYSTEM_ERROR) from None
-        # The maker of the id must not end before all have opened it.
+        # The rank that made the id must not exit before all ranks have opened the file.
         for peer in range(ranks):
-            boxes.post(boxes.to(peer), np.zeros(0, np.uint8))
-        deadline = time.monotonic() + CONNECTING
-        for place in map(boxes.of, range(ranks)):
-            while not boxes.arrived(place):
+            boxes.post(boxes.next_to(peer), np.zeros(0, np.uint8))
+        deadline = time.monotonic() + CONNECT_SECONDS
+        for offset in map(boxes.next_from, range(ranks)):
+            while not boxes.arrived(offset):
                 if time.monotonic() > deadline:
                     boxes.close()
                     raise Failure(SYSTEM_ERROR)
-                time.sleep(NAP)
-            boxes.take(place, 0)
+                time.sleep(POLL_SECONDS)
+            boxes.take(offset, 0)
         return self.node.keep(boxes)
 
     def CommDestroy(self, comm: int) -> None:
@@ -77,22 +77,22 @@ class SimRccl:
             raise Failure(INVALID_ARGUMENT)
         boxes, stream = self._where(*on)
         everyone = range(boxes.ranks)
-        post = self._post(boxes, Area(send, 4 * count), list(map(boxes.to, everyone)), stream)
-        places = list(map(boxes.of, everyone))
-        total = partial(self._sum, boxes, places, count)
-        receipt = self._receipt(boxes, Area(recv, 4 * count), places, total, stream)
+        post = self._post(boxes, Area(send, 4 * count), list(map(boxes.next_to, everyone)), stream)
+        offsets = list(map(boxes.next_from, everyone))
+        total = partial(self._sum, boxes, offsets, count)
+        receipt = self._receipt(boxes, Area(recv, 4 * count), offsets, total, stream)
         self._issue(Operation([post], [receipt]))
 
     def Send(self, buffer: int, count: int, dtype: int, peer: int, *on: int) -> None:
         boxes, stream = self._where(*on)
         area = _message(boxes, buffer, count, dtype, peer)
-        self._issue(Operation([self._post(boxes, area, [boxes.to(peer)], stream)], []))
+        self._issue(Operation([self._post(boxes, area, [boxes.next_to(peer)], stream)], []))
 
     def Recv(self, buffer: int, count: int, dtype: int, peer: int, *on: int) -> None:
         boxes, stream = self._where(*on)
-        area, place = _message(boxes, buffer, count, dtype, peer), boxes.of(peer)
-        take = partial(boxes.take, place, area.size)
-        self._issue(Operation([], [self._receipt(boxes, area, [place], take, stream)]))
+        area, offset = _message(boxes, buffer, count, dtype, peer), boxes.next_from(peer)
+        take = partial(boxes.take, offset, area.size)
+        self._issue(Operation([], [self._receipt(boxes, area, [offset], take, stream)]))
 
     def _where(self, comm: int, handle: int) -> tuple[Mailboxes, Stream]:
         return self.node.get(comm), self.node.uncaptured(handle)
@@ -107,11 +107,11 @@ class SimRccl:
         for work in works:
             self.node.schedule.submit(work)
 
-    def _post(self, boxes: Mailboxes, area: Area, places: list[int], stream: Stream) -> Work:
+    def _post(self, boxes: Mailboxes, area: Area, offsets: list[int], stream: Stream) -> Work:
         def run() -> None:
             data = self.node.memory.load(stream.device, area)
-            for place in places:
-                boxes.post(place, data)
+            for offset in offsets:
+                boxes.post(offset, data)
 
         return Work("rccl", stream, run)
 
@@ -119,7 +119,7 @@ class SimRccl:
         self,
         boxes: Mailboxes,
         area: Area,
-        places: list[int],
+        offsets: list[int],
         take: Callable[[], Bytes],
         stream: Stream,
     ) -> Work:
@@ -127,14 +127,14 @@ class SimRccl:
             self.node.memory.store(stream.device, area, take())
 
         def ready() -> bool:
-            return all(map(boxes.arrived, places))
+            return all(map(boxes.arrived, offsets))
 
-        return Work("rccl", stream, run, area.size, ready=ready, grace=GRACE)
+        return Work("rccl", stream, run, area.size, ready=ready, peer_polls=PEER_POLLS)
 
-    def _sum(self, boxes: Mailboxes, places: list[int], count: int) -> Bytes:
-        total = boxes.take(places[0], 4 * count).view(np.uint32)
-        for place in places[1:]:
-            total += boxes.take(place, 4 * count).view(np.uint32)
+    def _sum(self, boxes: Mailboxes, offsets: list[int], count: int) -> Bytes:
+        total = boxes.take(offsets[0], 4 * count).view(np.uint32)
+        for offset in offsets[1:]:
+            total += boxes.take(offset, 4 * count).view(np.uint32)
         return total.view(np.uint8)
 
 

@@ -1,15 +1,15 @@
-"""When simulated work runs: at once, unless a gate or unfinished work is in front of it.
+"""When simulated work runs: at once, unless a gate kernel or unfinished work comes before it.
 
-There is no clock and no thread. A gate runs out only when the host waits for it, which then takes
-the gate's whole length. So a run does not depend on how busy the machine is.
+There is no clock and no thread. A gate kernel times out only when the host waits for it, and that
+wait takes the whole time limit. So a run does not depend on how busy the machine is.
 """
 
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-PATIENCE = 3  # a host that has asked this often in vain is waiting
-NAP = 1e-4  # seconds between two looks at another process
+POLLS_AS_WAIT = 3  # after this many failed queries, the host is taken to be waiting
+POLL_SECONDS = 1e-4  # between two polls of another process
 
 
 @dataclass(eq=False)
@@ -26,11 +26,11 @@ class Work:
     run: Callable[[], object] = lambda: None
     size: int = 0  # the bytes that it writes, unless the host awaits a flag from it
     after: list["Work"] = field(default_factory=list)
-    ready: Callable[[], bool] | None = None  # a gate, or another process's event or message
-    give_up: Callable[[], None] | None = None  # a gate's time limit
-    late: bool = False  # it runs only once the host waits for it, or asks
-    grace: int = 0  # naps for which another process is awaited before gates run out
-    asked: int = 0
+    ready: Callable[[], bool] | None = None  # a gate kernel, or another process's event or message
+    time_out: Callable[[], None] | None = None  # ends a gate kernel at its time limit
+    late: bool = False  # it runs only once the host waits for it or queries it
+    peer_polls: int = 0  # polls of another process before gate kernels time out
+    polls: int = 0
     done: bool = False
 
 
@@ -52,7 +52,7 @@ class Schedule:
             return work
         work.after = work.after + self._in_front_of(work)
         self.pending.append(work)
-        self.settle()
+        self.run_ready()
         return work
 
     def _in_front_of(self, work: Work) -> list[Work]:
@@ -67,7 +67,7 @@ class Schedule:
             return True
         return "shared-queues" in self.quirks and stream.hardware_queue == other.hardware_queue
 
-    def settle(self) -> None:
+    def run_ready(self) -> None:
         if not self.lazy:
             self._advance([work for work in self.pending if not work.late])
 
@@ -79,9 +79,9 @@ class Schedule:
                 work.done, work.after = True, []
         self.pending = [work for work in self.pending if not work.done]
 
-    def hurry(self, targets: Iterable[Work]) -> list[Work]:
-        """The pending work that the targets need, having run all of it that can run."""
-        self.settle()
+    def run_needed(self, targets: Iterable[Work]) -> list[Work]:
+        """Runs the work that the targets depend on. Returns the part that is still blocked."""
+        self.run_ready()
         needed = set(targets)
         for work in reversed(self.pending):
             if work in needed:
@@ -90,25 +90,27 @@ class Schedule:
         return [work for work in self.pending if work in needed]
 
     def query(self, targets: list[Work]) -> bool:
-        left = self.hurry(targets)
+        left = self.run_needed(targets)
         if left:
-            left[0].asked += 1
-            if left[0].asked > PATIENCE:
-                self._outwait(left[0])
+            left[0].polls += 1
+            if left[0].polls > POLLS_AS_WAIT:
+                self._wait_for_blocked(left[0])
         return not left
 
     def wait(self, targets: list[Work]) -> None:
-        while targets and (left := self.hurry(targets)):
-            self._outwait(left[0])
+        while targets and (left := self.run_needed(targets)):
+            self._wait_for_blocked(left[0])
 
-    def _outwait(self, work: Work) -> None:
-        if work.give_up:
-            work.give_up()
+    def _wait_for_blocked(self, work: Work) -> None:
+        if work.time_out:
+            work.time_out()
             return
-        work.grace -= 1
-        if work.grace < 0:
+        work.peer_polls -= 1
+        if work.peer_polls < 0:
             # It waits for another process, which may in turn be waiting for this one's work.
-            left = self.hurry(other for other in self.pending if other.stream is not work.stream)
-            if gate := next((other for other in left if other.give_up), None):
-                self._outwait(gate)
-        time.sleep(NAP)
+            left = self.run_needed(
+                other for other in self.pending if other.stream is not work.stream
+            )
+            if gate := next((other for other in left if other.time_out), None):
+                self._wait_for_blocked(gate)
+        time.sleep(POLL_SECONDS)

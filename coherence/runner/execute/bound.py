@@ -66,7 +66,7 @@ class BoundProgram:
     def _allocate(self, first_trial: int, stops: set[int]) -> None:
         listing, context, team = self.listing, self.context, self.team
         if listing.calling("host_function"):
-            self.owner.enter_context(self.gpu.calling_back())
+            self.owner.enter_context(self.gpu.releasing_gil())
         self.data = Buffers(context, listing, self.owner, team.rank, team.size, first_trial, stops)
         self.checks = Checks(self.data, self.owner)
         used, self._reads_by_ipc = listing.named(Stream), any(listing.doing({Op.IPC_READ}))

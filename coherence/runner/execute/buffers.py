@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from functools import partial
 
-from coherence.gpu import Block, Call, Cell, Queue, host
+from coherence.gpu import Block, Call, Queue, Scalar, host
 from coherence.oracle import Origin, Tags, Term, Value, right_values
 from coherence.program import Buffer, Listing, Span
 from coherence.runner.execute.trial_tags import TrialTags
@@ -102,10 +102,10 @@ class Buffers:
 
     # Writing
 
-    def tag(self, origin: Origin) -> Cell:
+    def tag(self, origin: Origin) -> Scalar:
         return self.tags.cell(Value((Term(origin, self.rank),)))
 
-    def pattern(self, origin: Origin) -> tuple[Cell, int]:
+    def pattern(self, origin: Origin) -> tuple[Scalar, int]:
         """The first word that the write stores, and the difference from one word to the next."""
         return self.tag(origin), self.tags.tags.slope(Value((Term(origin, self.rank),)))
 

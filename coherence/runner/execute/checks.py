@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coherence.gpu import Call, Cell, host
+from coherence.gpu import Call, Scalar, host
 from coherence.oracle import Check
 from coherence.runner.execute.buffers import Buffers
 
@@ -82,7 +82,7 @@ class Checks:
         answer = self._answers.mapped + 16 * slot, self.context.serial
         return self.gpu.kernel("check", null, span.size, *where, *self._right(check), *answer)
 
-    def _right(self, check: Check) -> tuple[Cell, int, int]:
+    def _right(self, check: Check) -> tuple[Scalar, int, int]:
         """The expected first word, slope and shift."""
         return self.tags.cell(check.value), self.tags.tags.slope(check.value), check.value.shift
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from coherence.gpu import Cell
+from coherence.gpu import Scalar
 from coherence.oracle import Tags, Value
 
 BATCH = 256  # trials whose tags are worked out at once
@@ -16,11 +16,11 @@ class TrialTags:
         self._values = list(dict.fromkeys(values))
         self._columns = {value: column for column, value in enumerate(self._values)}
         self.now = np.zeros(len(self._values) + 1, np.uint32)
-        self.root_cell: Cell = self.now[-1:].reshape(())
+        self.root_cell: Scalar = self.now[-1:].reshape(())
         self._bytes = self.now.data.cast("B")
         self._rows = self._future(trial + 1)
 
-    def cell(self, value: Value) -> Cell:
+    def cell(self, value: Value) -> Scalar:
         return self.now[self._columns[value] :][:1].reshape(())
 
     def advance(self) -> None:

@@ -18,7 +18,7 @@ from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
-from coherence.site.checks.result import CheckResult, agreed
+from coherence.site.checks.result import CheckResult, worst_of_all_ranks
 from coherence.site.checks.variables import QUEUES
 from coherence.site.launcher import is_last_rank, launcher_rank, start_mpi
 from coherence.site.stack import describe
@@ -66,7 +66,7 @@ class Doctor:
         except NotReady as refusal:
             loaded = refusal
         try:
-            self.world = None if checks.bars_mpi() else start_mpi()
+            self.world = None if checks.mpi_init_fault() else start_mpi()
         except NotReady as refusal:
             tell(_refused("launcher", refusal))
         ranks = None if self.world is None else Ranks(self.world)
@@ -78,7 +78,7 @@ class Doctor:
         if ranks:
             yield CheckResult("launcher", "ok", _layout(ranks))
         mine = _gpu(loaded, ranks.node.rank if ranks else 0)
-        (device,) = agreed(self.world, [mine], socket.gethostname())
+        (device,) = worst_of_all_ranks(self.world, [mine], socket.gethostname())
         yield device
         runtime = loaded if isinstance(loaded, Runtime) and device.level == "ok" else None
         self.stack = describe(runtime)
@@ -99,7 +99,9 @@ class Doctor:
         yield CheckResult(
             "gate", "ok", "the kernels build, and the gate kernel holds its stream until opened"
         )
-        yield from agreed(ranks.world, [ranks.together(lambda: _streams(context))], ranks.host)
+        yield from worst_of_all_ranks(
+            ranks.world, [ranks.together(lambda: _streams(context))], ranks.host
+        )
         needs = Capabilities(context, self.device_mpi)
         for name, (meaning, fix) in CAPABILITIES.items():
             why = needs.why_unmet(name)

@@ -160,7 +160,7 @@ class Capabilities:
         self.gpu.function("GraphInstantiateWithFlags")
 
     def host_functions(self) -> None:
-        with self.gpu.calling_back():
+        with self.gpu.releasing_gil():
             self.gpu.function("LaunchHostFunc")
 
     def running_kernels(self) -> str | None:

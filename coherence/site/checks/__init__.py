@@ -9,21 +9,21 @@ from coherence.errors import NotReady
 from coherence.gpu import Runtime
 from coherence.results.schema import Stack
 from coherence.site.checks import placement, software, variables
-from coherence.site.checks.result import CheckResult, agreed
+from coherence.site.checks.result import CheckResult, worst_of_all_ranks
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-__all__ = ["CheckResult", "bars_mpi", "before_mpi", "findings"]
+__all__ = ["CheckResult", "before_mpi", "findings", "mpi_init_fault"]
 
 
-def bars_mpi() -> CheckResult | None:
-    """What can abort inside MPI_Init. A wheel's MPI may not understand the site's launcher."""
+def mpi_init_fault() -> CheckResult | None:
+    """A fault that can abort MPI_Init. A wheel's MPI may not understand the site's launcher."""
     return software.missing_gtl() or software.shadowed_mpi()
 
 
 def before_mpi() -> None:
-    if finding := bars_mpi():
+    if finding := mpi_init_fault():
         raise NotReady(str(finding))
 
 
@@ -36,7 +36,7 @@ def findings(
 ) -> list[CheckResult]:
     """Collective, and the same on every rank. Each rank has chosen its GPU by now.
 
-    `device_mpi` is the user's word on GPU support, in place of the MPI library's. Without a
+    `device_mpi` is --device-mpi, which overrides what the MPI library says. Without a
     world or a runtime, the checks that need one are left out.
     """
     host = socket.gethostname()
@@ -53,4 +53,4 @@ def findings(
         *variables.findings(stack.environment, apis),
         *placement.findings(world, runtime, apis, host),
     ]
-    return agreed(world, [each for each in mine if isinstance(each, CheckResult)], host)
+    return worst_of_all_ranks(world, [each for each in mine if isinstance(each, CheckResult)], host)

@@ -1,4 +1,4 @@
-"""Which GPUs the ranks of a node use, and which they are barred from."""
+"""Which GPUs the ranks of a node use, and which a cgroup hides from them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def findings(
     world: Intracomm | None, runtime: Runtime | None, apis: list[str], host: str
 ) -> Iterator[CheckResult]:
     files = sorted(file for api in apis for file in DEVICES.glob(DEVICE_FILES[api]))
-    hidden = [file.name for file in files if _barred(file)]
+    hidden = [file.name for file in files if _hidden_by_cgroup(file)]
     gpu = (host, runtime.identity()[2]) if runtime else None
     neighbours = [(gpu, hidden)]
     if world is not None:
@@ -38,7 +38,7 @@ def findings(
     yield _cgroup(hidden, len(files), alike=all(theirs == hidden for _, theirs in neighbours))
 
 
-def _barred(file: Path) -> bool:
+def _hidden_by_cgroup(file: Path) -> bool:
     """A cgroup answers EPERM, where a file's own permissions answer EACCES."""
     failed = ctypes.CDLL(None, use_errno=True).access(os.fsencode(file), os.R_OK | os.W_OK)
     return bool(failed) and ctypes.get_errno() == errno.EPERM
@@ -50,8 +50,8 @@ def _sharing(gpu: tuple[str, str], ranks: int) -> CheckResult:
     return CheckResult(
         "GPU binding",
         "warning",
-        f"{ranks} ranks share the GPU {gpu[1]} on {gpu[0]}, so they take turns on it, "
-        "and nothing travels between GPUs when they exchange data",
+        f"{ranks} ranks share the GPU {gpu[1]} on {gpu[0]}, so they slow each other down, "
+        "and their messages do not test transfers between GPUs",
         "start one rank for each GPU, as in srun --ntasks-per-node=8 --gpus-per-node=8",
     )
 

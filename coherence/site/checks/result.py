@@ -27,8 +27,10 @@ class CheckResult:
 _Worst = dict[str, tuple[CheckResult, str, int]]
 
 
-def agreed(world: Intracomm | None, mine: list[CheckResult], host: str) -> list[CheckResult]:
-    """The worst of each check, on every rank, for the price of one reduction."""
+def worst_of_all_ranks(
+    world: Intracomm | None, mine: list[CheckResult], host: str
+) -> list[CheckResult]:
+    """Gives every rank the worst result of each check, in one reduction."""
     if world is None:
         return mine
     start = {each.name: (each, f"rank {world.rank} on {host}", 1) for each in mine}

@@ -11,7 +11,7 @@ from coherence.site.checks.result import CheckResult
 from coherence.site.stack import default_label
 
 _MPI_MODULE = re.compile(r"mpich|open-?mpi|mvapich|hpc-?x|(?<![a-z])[io]?mpi(?![a-z0-9])", re.I)
-_LOAD_ONE = "module load rocm/{}, and see that ROCM_PATH and LD_LIBRARY_PATH name no other"
+_LOAD_ONE = "module load rocm/{}, and check that ROCM_PATH and LD_LIBRARY_PATH name no other"
 
 
 def release(stack: Stack, expect_rocm: str | None) -> CheckResult | None:
@@ -19,12 +19,12 @@ def release(stack: Stack, expect_rocm: str | None) -> CheckResult | None:
     subject = {"simulator": "the simulator", "": "no GPU runtime"}.get(label, label)
     found = f"{subject} is loaded" + (f", from {hip.path}" if hip else "")
     if hip and not stack.version:
-        found += ", and nothing beside that file tells its ROCm release"
+        found += ", and no file of that installation names its ROCm release"
     if expect_rocm is None:
         if hip and not stack.version:
             return CheckResult(name, "warning", found, "name the column yourself with --label")
         return CheckResult(name, "ok", found) if label else None
-    expected = rocm.wanted(expect_rocm)
+    expected = rocm.parse_version(expect_rocm)
     if hip and stack.version and rocm.meets(stack.version, expected):
         return CheckResult(name, "ok", f"{found}, as expected")
     if hip and stack.version:
@@ -134,19 +134,23 @@ def gpu_support(runtime: Runtime, told: bool | None) -> CheckResult:
         elif mpi.version().startswith("Open MPI") and api == "cuda":
             fix += ", and export OMPI_MCA_opal_cuda_support=1"
         fix += "; if this one takes device pointers though it does not say so, add --device-mpi all"
-    found = "MPI's GPU support is off, so the cases that give it device memory are skipped"
+    found = "MPI's GPU support is off, so the tests that give it device memory are skipped"
     return CheckResult(name, "warning", found, fix)
 
 
 def same_stack(stack: Stack, first: Stack) -> CheckResult:
-    if not (unlike := differences(_with_paths(first), _with_paths(stack))):
-        return CheckResult("same stack", "ok", "all ranks loaded the same stack")
-    shown = "; ".join(unlike[:3]) + (f"; and {len(unlike) - 3} more" if unlike[3:] else "")
-    fix = "load the same modules for all ranks (srun --export=ALL), or leave out the odd node"
-    return CheckResult("same stack", "fatal", f"the stack is not that of rank 0: {shown}", fix)
+    if not (found := differences(_with_paths(first), _with_paths(stack))):
+        return CheckResult("same stack", "ok", "all ranks loaded the same software stack")
+    shown = "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if found[3:] else "")
+    fix = (
+        "load the same modules for all ranks (srun --export=ALL), or exclude the node that differs"
+    )
+    return CheckResult(
+        "same stack", "fatal", f"the software stack differs from rank 0's: {shown}", fix
+    )
 
 
 def _with_paths(stack: Stack) -> Facets:
-    """Within one job, another copy of a library is a fault even if its version is the same."""
+    """Within one job, another copy of a library is an error even if its version is the same."""
     paths = {Facet(SETTING, f"{name} from"): it.path for name, it in stack.components.items()}
     return stack_facets(stack) | {facet: path for facet, path in paths.items() if path}

@@ -20,23 +20,23 @@ PER_THREAD = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
 
 def findings(environment: dict[str, str], apis: list[str]) -> Iterator[CheckResult]:
     def on(name: str) -> bool:
-        # Only a plain no is trusted: the runtimes read odd values in different ways.
+        # Only 0, false or no value counts as off: the runtimes differ on other values.
         return not re.fullmatch(r"0*|false", environment.get(name, "").strip())
 
-    def said(names: list[str], effect: str) -> tuple[str, str]:
+    def finding_and_fix(names: list[str], effect: str) -> tuple[str, str]:
         settings = ", ".join(f"{name}={environment[name]}" for name in names)
         return f"{settings}: {effect}", f"unset {' '.join(names)}"
 
     if names := [name for api in apis for name in SERIALIZING[api] if on(name)]:
         effect = "the runtime waits at each launch or copy, which would mask the races"
-        yield CheckResult("serializing", "fatal", *said(names, effect))
+        yield CheckResult("serializing", "fatal", *finding_and_fix(names, effect))
     else:
         yield CheckResult("serializing", "ok", "no variable makes launches or copies wait")
 
     if "cuda" in apis and on(PER_THREAD):
         effect = "stream 0 is not the null stream, so the rules behind the verdicts do not hold"
-        yield CheckResult("null stream", "fatal", *said([PER_THREAD], effect))
+        yield CheckResult("null stream", "fatal", *finding_and_fix([PER_THREAD], effect))
 
     if names := [QUEUES[api] for api in apis if environment.get(QUEUES[api], "").strip() == "1"]:
         effect = "all streams share one hardware queue, which hides races between them"
-        yield CheckResult("hardware queues", "warning", *said(names, effect))
+        yield CheckResult("hardware queues", "warning", *finding_and_fix(names, effect))

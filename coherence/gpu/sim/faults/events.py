@@ -27,7 +27,7 @@ class EventFaults(WaitFaults):
             event.works[0].after = []
         if waits := self.queued_waits.pop(event, None):
             self._retarget(waits, earlier, *event.works)
-        self.schedule.settle()
+        self.schedule.run_ready()
 
     def _retarget(self, waits: list[Work], earlier: list[Work], record: Work) -> None:
         """Either record ends the waits: the later one alone might be queued behind them."""
@@ -49,7 +49,7 @@ class EventFaults(WaitFaults):
             "event-sync-returns-early": True,
             "first-event-sync-returns-early": self._first("sync", event),
         }
-        if not self._deaf(event.device) and not self._any(early):
+        if not self._never_waits_on(event.device) and not self._any(early):
             super()._await_event(event)
 
     def _reached(self, event: Event) -> bool:

@@ -1,11 +1,11 @@
-"""Faults in graphs. None skips a gate or a flag, or cuts an edge that leaves one."""
+"""Faults in graphs. None affects a gate kernel or a flag kernel, or an edge from one."""
 
 from coherence.gpu.sim.memory import Area
 from coherence.gpu.sim.node import Node
-from coherence.gpu.sim.node.graphs import Executable, Run
+from coherence.gpu.sim.node.graphs import Executable, GraphRun
 from coherence.gpu.sim.schedule import Stream, Work
 
-MANY = 3
+MIN_FAN_OUT = 3
 
 
 class GraphFaults(Node):
@@ -29,7 +29,7 @@ class GraphFaults(Node):
             work.late = self.memory.on_host(dst.address)
         return work
 
-    def _run(self, executable: Executable, stream: Stream) -> Run:
+    def _run(self, executable: Executable, stream: Stream) -> GraphRun:
         run = super()._run(executable, stream)
         writers = [node for node in run.nodes.values() if node.size]
         for writer in writers:
@@ -37,7 +37,7 @@ class GraphFaults(Node):
             if "graph-first-launch-drops-edges" in self.quirks and not executable.launches:
                 for reader in readers:
                     _cut([writer], reader)
-            elif "graph-drops-fan-out-edge" in self.quirks and len(readers) >= MANY:
+            elif "graph-drops-fan-out-edge" in self.quirks and len(readers) >= MIN_FAN_OUT:
                 _cut([writer], readers[-1])
         if "graph-later-roots-start-early" in self.quirks:
             for node in list(run.nodes.values())[1:]:

@@ -6,7 +6,7 @@ from coherence.gpu.sim import kernels
 from coherence.gpu.sim.faults.memory import FaultyMemory
 from coherence.gpu.sim.memory import Allocation
 from coherence.gpu.sim.node import Node
-from coherence.gpu.sim.pool import Spare
+from coherence.gpu.sim.pool import FreeBlock
 from coherence.gpu.sim.schedule import Stream
 
 
@@ -21,12 +21,12 @@ class LifetimeFaults(Node):
         early = allocation.kind != "pool" and "free-returns-early" in self.quirks
         return not early and super()._free_waits(allocation)
 
-    def _reuse(self, spare: Spare, stream: Stream) -> None:
-        if spare.given_back and "pool-loses-first-writes" in self.quirks:
-            self.memory.remapped.add(spare.allocation)
+    def _reuse(self, free_block: FreeBlock, stream: Stream) -> None:
+        if free_block.released and "pool-loses-first-writes" in self.quirks:
+            self.memory.remapped.add(free_block.allocation)
         if "pool-reuses-too-soon" in self.quirks:
-            spare = replace(spare, free=None)
-        super()._reuse(spare, stream)
+            free_block = replace(free_block, free=None)
+        super()._reuse(free_block, stream)
 
     def ModuleLoadData(self, image: int | bytes) -> int:
         if isinstance(image, int) and "stale-module" in self.quirks:

@@ -42,11 +42,15 @@ class FaultyMemory(Memory):
         else:
             super().kernel_store(device, area, data)
 
-    def shows_stores(self, address: int, fenced: bool) -> bool:
-        return "fence-keeps-writes" not in self.quirks and super().shows_stores(address, fenced)
+    def host_sees_kernel_stores(self, address: int, fenced: bool) -> bool:
+        return "fence-keeps-writes" not in self.quirks and super().host_sees_kernel_stores(
+            address, fenced
+        )
 
-    def loads_afresh(self, address: int, fenced: bool) -> bool:
-        return "fence-keeps-reads" not in self.quirks and super().loads_afresh(address, fenced)
+    def kernel_sees_host_stores(self, address: int, fenced: bool) -> bool:
+        return "fence-keeps-reads" not in self.quirks and super().kernel_sees_host_stores(
+            address, fenced
+        )
 
     def drops_atomics(self, address: int, kind: int) -> bool:
         lost = LOST_ATOMICS.get(kind) in self.quirks and not self.coarse(address)

@@ -2,22 +2,22 @@
 
 from coherence.gpu.sim.schedule import Schedule, Stream, Work
 
-# By the kind of work that they strike.
+# The quirks, by the kind of work that they affect.
 WAITS_FOR_NOTHING = {
     "record": "event-fires-early",
     "graph": "graph-ignores-earlier-work",
     "host": "host-function-runs-early",
     "rccl": "rccl-ignores-earlier-work",
 }
-HOLDS_NOTHING = {"host": "host-function-holds-nothing", "rccl": "rccl-holds-nothing"}
+NOT_WAITED_FOR = {"host": "host-function-holds-nothing", "rccl": "rccl-holds-nothing"}
 
 
 class FaultySchedule(Schedule):
-    def _holds_nothing(self, work: Work) -> bool:
-        return HOLDS_NOTHING.get(work.kind) in self.quirks
+    def _is_not_waited_for(self, work: Work) -> bool:
+        return NOT_WAITED_FOR.get(work.kind) in self.quirks
 
     def submit(self, work: Work) -> Work:
-        work.late |= self._holds_nothing(work)  # or it would still come first
+        work.late |= self._is_not_waited_for(work)  # or it would still come first
         return super().submit(work)
 
     def _in_front_of(self, work: Work) -> list[Work]:
@@ -29,7 +29,9 @@ class FaultySchedule(Schedule):
         earlier = super()._in_front_of(work)
         if WAITS_FOR_NOTHING.get(work.kind) in self.quirks:
             return [other for other in earlier if other.kind == work.kind == "rccl"]
-        return [each for each in earlier if each.kind == work.kind or not self._holds_nothing(each)]
+        return [
+            each for each in earlier if each.kind == work.kind or not self._is_not_waited_for(each)
+        ]
 
     def _follows(self, stream: Stream, other: Stream) -> bool:
         kinds = {stream.kind, other.kind}

@@ -1,4 +1,4 @@
-"""Faults in RCCL's data. Those in its order are the schedule's."""
+"""Faults in RCCL's data. Faults in its ordering are in order.py."""
 
 from functools import partial
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coherence.gpu.sim.memory import Area
-from coherence.gpu.sim.rccl import GRACE, WIDTHS, SimRccl
+from coherence.gpu.sim.rccl import PEER_POLLS, WIDTHS, SimRccl
 from coherence.gpu.sim.schedule import Work
 
 LONGEST_MESSAGE = 4 << 20
@@ -27,10 +27,13 @@ class FaultyRccl(SimRccl):
         super().Recv(buffer, count, dtype, peer, *on)
 
     def _receipt(self, *arguments: Any) -> Work:
-        """It gives up in the end. A rank whose wait returned early may be stuck in MPI with its
-        data unsent, since its simulated GPU works only during its calls."""
+        """The receive times out, to avoid a deadlock.
+
+        A rank whose wait returned early may be blocked in MPI with its data unsent, since its
+        simulated GPU runs only during its own calls.
+        """
         work = super()._receipt(*arguments)
         arrived = work.ready
         assert arrived
-        work.ready = lambda: arrived() or work.grace < -GRACE
+        work.ready = lambda: arrived() or work.peer_polls < -PEER_POLLS
         return work

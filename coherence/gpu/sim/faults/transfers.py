@@ -46,9 +46,9 @@ class TransferFaults(Node):
             return Work(kind, stream)
         if upload and src.size <= SMALL_UPLOAD and "small-upload-ignores-null" in self.quirks:
             kind = "small upload"
-        return super()._copy(kind, *self._distorted(dst, src), stream)
+        return super()._copy(kind, *self._faulty_areas(dst, src), stream)
 
-    def _distorted(self, dst: Area, src: Area) -> tuple[Area, Area]:
+    def _faulty_areas(self, dst: Area, src: Area) -> tuple[Area, Area]:
         sides = [dst, src]
         if "copy-ignores-offset" in self.quirks:
             sides = [self._at_base(side) for side in sides]

@@ -8,7 +8,7 @@ from coherence.gpu.sim.node import Node
 from coherence.gpu.sim.node.events import Event
 from coherence.gpu.sim.schedule import Stream
 
-SIXTH_GPU, DEPTH = 5, 8
+SIXTH_GPU, MAX_WAITED_COMMANDS = 5, 8
 
 
 class WaitFaults(Node):
@@ -34,18 +34,21 @@ class WaitFaults(Node):
         super().SetDevice(device)
         self.home = device if self.home is None else self.home
 
-    def _deaf(self, device: int) -> bool:
+    def _never_waits_on(self, device: int) -> bool:
         second = self.home is not None and device == (self.home + 1) % self.GetDeviceCount()
-        deaf = {"sync-early-on-one-device": second, "sync-early-on-sixth-gpu": device == SIXTH_GPU}
-        return self._any(deaf)
+        faults = {
+            "sync-early-on-one-device": second,
+            "sync-early-on-sixth-gpu": device == SIXTH_GPU,
+        }
+        return self._any(faults)
 
     def _await_device(self) -> None:
         works = self._on_device(self.device)
-        # What another fault has put off would otherwise outlive its buffers.
-        self.schedule.hurry(work for work in works if work.late)
+        # Work that another fault has postponed would otherwise run after its buffers are freed.
+        self.schedule.run_needed(work for work in works if work.late)
         if "device-sync-skips-nonblocking" in self.quirks:
             works = [work for work in works if work.stream.kind not in ("nonblocking", "branch")]
-        if not self._deaf(self.device) and "device-sync-returns-early" not in self.quirks:
+        if not self._never_waits_on(self.device) and "device-sync-returns-early" not in self.quirks:
             self.schedule.wait(works)
 
     # Streams
@@ -74,12 +77,12 @@ class WaitFaults(Node):
             "sync-early-in-one-size-range": any(4096 <= work.size <= 8192 for work in works),
             "sync-early-one-in-fifty": self.waits % 50 == 0,
         }
-        if self._deaf(stream.device) or self._any(early):
+        if self._never_waits_on(stream.device) or self._any(early):
             return
         if "stream-sync-stops-at-eight" in self.quirks:
-            for work in works[DEPTH:]:
+            for work in works[MAX_WAITED_COMMANDS:]:
                 work.late = True
-            self.schedule.wait(works[:DEPTH])
+            self.schedule.wait(works[:MAX_WAITED_COMMANDS])
         else:
             super()._await_stream(stream)
 

@@ -3,7 +3,7 @@
 from coherence.gpu.binding import HIP_MEMORY
 from coherence.gpu.sim.memory import Allocation
 from coherence.gpu.sim.node.state import State
-from coherence.gpu.sim.pool import Spare
+from coherence.gpu.sim.pool import FreeBlock
 from coherence.gpu.sim.schedule import Stream, Work
 from coherence.gpu.sim.status import INVALID_VALUE, Failure
 
@@ -54,18 +54,22 @@ class Allocations(State):
 
     def MallocAsync(self, size: int, handle: int) -> int:
         stream = self.uncaptured(handle)
-        if spare := self.pool.take(size, stream.device):
-            self._reuse(spare, stream)
-            return spare.allocation.address
+        if free_block := self.pool.take(size, stream.device):
+            self._reuse(free_block, stream)
+            return free_block.allocation.address
         self.schedule.submit(Work("marker", stream))
         return self.memory.alloc("pool", size, stream.device).address
 
-    def _reuse(self, spare: Spare, stream: Stream) -> None:
-        self.schedule.submit(Work("marker", stream, after=[spare.free] if spare.free else []))
+    def _reuse(self, free_block: FreeBlock, stream: Stream) -> None:
+        self.schedule.submit(
+            Work("marker", stream, after=[free_block.free] if free_block.free else [])
+        )
 
     def FreeAsync(self, address: int, handle: int) -> None:
         allocation, stream = self._allocation(address, "pool"), self.uncaptured(handle)
-        self.pool.spare.append(Spare(allocation, self.schedule.submit(Work("marker", stream))))
+        self.pool.free_blocks.append(
+            FreeBlock(allocation, self.schedule.submit(Work("marker", stream)))
+        )
 
     def Free(self, address: int) -> None:
         self._free(self._allocation(address, "device", "fine", "uncached", "managed", "pool"))
@@ -77,7 +81,7 @@ class Allocations(State):
         if self._free_waits(allocation):
             self._finish(allocation.device, self._on_device(allocation.device))
         if allocation.kind == "pool":
-            self.pool.spare.append(Spare(allocation, None))
+            self.pool.free_blocks.append(FreeBlock(allocation, None))
         else:
             self.memory.free(allocation)
 

@@ -15,7 +15,7 @@ class Executable:
 
 
 @dataclass
-class Run:
+class GraphRun:
     """One launch. `start` and `end` are in the stream, and each node in a branch of its own."""
 
     start: Work
@@ -56,10 +56,10 @@ class Graphs(State):
         for work in run.start, *run.nodes.values(), run.end:
             self.schedule.submit(work)
 
-    def _run(self, executable: Executable, stream: Stream) -> Run:
+    def _run(self, executable: Executable, stream: Stream) -> GraphRun:
         start = Work("graph", stream)
         nodes: dict[Work, Work] = {}
         for node in executable.graph.nodes:
             after = [start, *(nodes[earlier] for earlier in node.after)]
             nodes[node] = replace(node, stream=Stream("branch", node.stream.device), after=after)
-        return Run(start, nodes, Work("marker", stream, after=list(nodes.values())))
+        return GraphRun(start, nodes, Work("marker", stream, after=list(nodes.values())))

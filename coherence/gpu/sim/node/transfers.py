@@ -12,7 +12,7 @@ from coherence.gpu.sim.node.state import State
 from coherence.gpu.sim.schedule import Stream, Work
 from coherence.gpu.sim.status import ILLEGAL_ADDRESS, INVALID_VALUE, Failure
 
-STAGED = 1 << 20
+MAX_STAGED_BYTES = 1 << 20
 
 
 class Transfers(State):
@@ -43,8 +43,8 @@ class Transfers(State):
 
     def Memcpy2DAsync(self, dst: int, dpitch: int, src: int, spitch: int, *rest: int) -> None:
         *shape, direction, handle = rest
-        to, of = _pitched(dst, dpitch, *shape), _pitched(src, spitch, *shape)
-        self._memcpy_async(to, of, direction, self.stream(handle))
+        areas = _pitched(dst, dpitch, *shape), _pitched(src, spitch, *shape)
+        self._memcpy_async(*areas, direction, self.stream(handle))
 
     def MemcpyPeer(self, dst: int, dst_device: int, src: int, src_device: int, size: int) -> None:
         self.MemcpyPeerAsync(dst, dst_device, src, src_device, size, 0)
@@ -88,25 +88,31 @@ class Transfers(State):
         if waits and not self._capture_of(stream):
             self._finish(stream.device, [work])
 
-    def _sides(self, dst: Area, src: Area, direction: int) -> tuple[str, str]:
-        to, of = self.memory.find(dst.address).kind, self.memory.find(src.address).kind
-        if direction not in (COPY_DEFAULT, COPY_KINDS[of in ON_HOST, to in ON_HOST]):
+    def _memory_kinds(self, dst: Area, src: Area, direction: int) -> tuple[str, str]:
+        dst_kind, src_kind = self.memory.find(dst.address).kind, self.memory.find(src.address).kind
+        if direction not in (COPY_DEFAULT, COPY_KINDS[src_kind in ON_HOST, dst_kind in ON_HOST]):
             raise Failure(INVALID_VALUE)
-        return to, of
+        return dst_kind, src_kind
 
     def _memcpy(self, dst: Area, src: Area, direction: int) -> None:
-        to, of = self._sides(dst, src, direction)
+        dst_kind, src_kind = self._memory_kinds(dst, src, direction)
         work = self._enqueue(self._copy("copy", dst, src, self.stream(0)))
-        if "pageable" in (to, of) or self._memcpy_waits(to in ON_HOST, of in ON_HOST):
+        if "pageable" in (dst_kind, src_kind) or self._memcpy_waits(
+            dst_kind in ON_HOST, src_kind in ON_HOST
+        ):
             self._finish(self.device, [work])
 
     def _memcpy_waits(self, to_host: bool, from_host: bool) -> bool:
         return to_host or from_host or "blocking-device-copy" in self.quirks
 
     def _memcpy_async(self, dst: Area, src: Area, direction: int, stream: Stream) -> None:
-        to, of = self._sides(dst, src, direction)
-        small_upload = of == "pageable" and to not in ON_HOST and src.size <= STAGED
-        by_the_cpu = to in ON_HOST and of in ON_HOST and "waits-as-real-hip" in self.quirks
+        dst_kind, src_kind = self._memory_kinds(dst, src, direction)
+        small_upload = (
+            src_kind == "pageable" and dst_kind not in ON_HOST and src.size <= MAX_STAGED_BYTES
+        )
+        by_the_cpu = (
+            dst_kind in ON_HOST and src_kind in ON_HOST and "waits-as-real-hip" in self.quirks
+        )
         if self._capture_of(stream):
             self._enqueue(self._copy("copy", dst, src, stream))
         elif small_upload and "small-upload-returns-early" in self.quirks:
@@ -114,7 +120,7 @@ class Transfers(State):
             self._enqueue(self._store("copy", dst, staged, stream))
         else:
             work = self._enqueue(self._copy("copy", dst, src, stream))
-            if by_the_cpu or "pageable" in (to, of):
+            if by_the_cpu or "pageable" in (dst_kind, src_kind):
                 self._finish(stream.device, [work])
 
 

@@ -201,9 +201,18 @@ def _excuse(change: Change, new: Column) -> Change:
 def judge(key: Key, old: Column, new: Column) -> Change | None:
     """The change in a test that both columns hold."""
     before, after = outcome(old.rows[key]), outcome(new.rows[key])
-    if before == after:
-        return None
-    return Change(key, new.rows[key], before, after, *_weigh(key, old, new))
+    if before != after:
+        return Change(key, new.rows[key], before, after, *_weigh(key, old, new))
+    if _has_another_cause(old.rows[key], new.rows[key]):
+        return Change(key, new.rows[key], before, after, "worse", "a violation with a new cause")
+    return None
+
+
+def _has_another_cause(was: Row, now: Row) -> bool:
+    """An old bug must not hide a new one in the same test. An unknown cause shows no change."""
+    earlier = {name for cause in was.causes for name in cause.suspects}
+    later = (cause.suspects for cause in now.causes if cause.suspects)
+    return bool(earlier) and any(map(earlier.isdisjoint, later))
 
 
 def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:

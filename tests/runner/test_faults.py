@@ -73,7 +73,7 @@ def resumed(out, healthy):
 
 
 def in_every_format(path, capfd):
-    for name in FORMATS:
+    for name in FORMATS.keys() - {"notice"}:  # it is for users, and has no such detail
         code = main(["report", str(path), "--format", name, "--status"])
         yield code, capfd.readouterr().out.replace("\\", "")
 
@@ -119,7 +119,7 @@ def test_a_fault_at_start_up_is_kept(tmp_path, capfd, healthy, name, through):
     assert "rank 1 crashed at start-up: Segmentation fault" in capfd.readouterr().err
     ran = resumed(out, healthy)
     assert ran.code == 4 and "Rank 1 crashed outside any test: Segmentation fault." in ran.said
-    assert "If you have mended its cause" in ran.said
+    assert "If you have fixed" in ran.said
 
 
 def test_a_log_that_cannot_be_written_is_told_of(tmp_path, healthy):
@@ -206,7 +206,7 @@ def test_a_row_that_stands_twice_counts_at_its_worst(tmp_path, capfd, healthy):
     file = read(out)
     assert [row.id for row in file.results] == list(healthy.rows)
     assert {row.verdict for row in file.results if row.ordered} == {"violation"}
-    warning = f"n.jsonl has {len(healthy.rows)} rows more than once"
+    warning = f"n.jsonl has {len(healthy.rows)} tests more than once"
     assert all(code == 1 and warning in text for code, text in in_every_format(out, capfd))
 
 

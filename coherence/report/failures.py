@@ -102,10 +102,15 @@ def _bug(matrix: Matrix, bug: FoundBug) -> Entry:
 def _age(matrix: Matrix, bug: FoundBug) -> list[str]:
     """Against what the first column that has it was compared with."""
     comparison = matrix.comparison(next(c for c in matrix.candidates if c.name in bug.columns))
-    old = comparison.old.rows if comparison else {}
-    before = {outcome(old[key]) for key in bug.tests if key in old}
-    if "violation" in before:
+    if not comparison:
+        return []
+    tests, old = set(bug.tests), comparison.old
+    # A test that failed before counts as worse if it now fails for another cause.
+    worse = {change.key for change in comparison.changes if change.kind == "worse"}
+    earlier = (it for it in old.symptoms if it.key in tests)
+    if any(it.key not in worse or "" != it.name == bug.name for it in earlier):
         return [f"{matrix.against} has it too"]
+    before = {outcome(old.rows[key]) for key in tests if key in old.rows}
     return [f"new since {matrix.against}"] if before - {"skipped", *FAILURES} else []
 
 

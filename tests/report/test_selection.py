@@ -13,7 +13,7 @@ from coherence.results.read import read
 
 SAMPLE = ROOT / "tests/results/samples/schema-1.jsonl"
 FLAGS = "--family memset", "-k memset_then", "--exclude managed", "--device-mpi p2p --trials 1"
-WITH_TEXT = [name for name in FORMATS if name != "csv"]
+WITH_TEXT = [name for name in FORMATS if name not in ("csv", "notice")]
 
 
 def simulate(out, flags):

@@ -126,6 +126,16 @@ def test_a_bug_is_one_entry_in_all_its_columns():
     assert "new since" in section(matrix, "violations").brief[0].text
 
 
+def test_a_bug_is_new_if_its_test_failed_before_for_another_cause(simulate):
+    def run(quirk):
+        return simulate("-kmemset_then_read[memory=device,offset=64", f"--quirk={quirk}")[0]
+
+    old, new = map(run, BUGS[:2])
+    for baseline, age in ((old, "new since the baseline"), (run(BUGS[1]), "has it too")):
+        (entry,) = section(Matrix([new], baseline=Column.of(baseline)), "violations").brief
+        assert age in entry.text
+
+
 @pytest.mark.parametrize(("expired", "counted"), [(False, "No violation but"), (True, "1 bug")])
 def test_a_known_fault_is_shown_with_its_ticket(expired, counted):
     known = Known([KnownFault("a", "the vendor knows", ticket="T-1", expired=expired)])

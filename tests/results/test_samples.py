@@ -21,8 +21,8 @@ def test_schema_1_opens_whole():
     rows = {row.id: row for row in file.results}
     assert (rows[RACY].verdict, rows[rows[RACY].fix].verdict) == ("exposed", "pass")
     assert [call.behaviour for call in file.calls] == ["returns early"]
-    for write in FORMATS.values():
-        assert "memset_then_read" in write(Matrix([file]))
+    for name, write in FORMATS.items():  # the notice has no ids
+        assert ("hipMemset" if name == "notice" else "memset_then_read") in write(Matrix([file]))
 
 
 def test_schema_1_with_a_fault_and_an_interruption_opens_whole():

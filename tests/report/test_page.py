@@ -490,7 +490,7 @@ def test_each_kind_of_result_offers_only_commands_that_work(show, h200_page, tmp
     every = built_in()  # built once, and not for each command
     monkeypatch.setattr("coherence.cli.options.built_in", lambda ids: every)
     for verdict, lines in offered:
-        assert len(lines) == (1 if verdict == "skipped" else 3)
+        assert (len(lines) == 1) == (verdict == "skipped")
         for line in lines:
             words = shlex.split(line.removesuffix(" > repro.cpp").partition("coherence ")[2])
             if words[0] == "run":  # it needs the GPU
@@ -503,7 +503,7 @@ def test_the_commands_are_copied_and_work(show):
     racy = "memset_then_read[memory=device,offset=0,sync=none]"
     matrix = Matrix([read(SAMPLE)])
     page = show(matrix, row=racy, column=matrix.columns[0].name)
-    run, explain, export = page.locator(".command code").all_inner_texts()
+    run, explain, export, as_it_is_now = page.locator(".command code").all_inner_texts()
     page.get_by_role("button", name="Copy: Explain it").click()
     expect(page.get_by_text("Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == explain
@@ -512,7 +512,8 @@ def test_the_commands_are_copied_and_work(show):
     )
     expect(page.get_by_text("Add the run's own flags")).to_be_visible()
     assert export == f"coherence export '{racy}' --results schema-1.jsonl > repro.cpp"
-    assert "hipMemset" in coherence(*shlex.split(explain)[1:]).stdout
+    for line in (explain, as_it_is_now.removesuffix(" > repro.cpp")):
+        assert "hipMemset" in coherence(*shlex.split(line)[1:]).stdout
 
 
 def test_the_commands_have_the_runs_flags(show, tmp_path):

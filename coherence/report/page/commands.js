@@ -10,13 +10,13 @@ function commandsFor(row, column) {
   // It would be skipped again, and its API may lack the calls that an export needs.
   if (outcome === "skipped") return [explain];
   const ownFlags = recorded ? "" : ". Add the run's own flags, which its results do not record";
-  const sameKit = otherKit && `. If the test has changed since, use coherence ${otherKit}`;
+  const exportWith = (...options) => `${commandLine("coherence", "export", row.id, origin, options)} > repro.cpp`;
   return [
     [`Run it again, with the same modules loaded${ownFlags}`, commandLine(start, flags, origin, "-k", row.id)],
     explain,
-    [`Export it as C++ for the vendor, in the folder of the results${sameKit}`,
-      `${commandLine("coherence", "export", row.id, origin, "--results", name.replace(/^-/, "./-"))} > repro.cpp`],
-  ];
+    ["Export it as C++ for the vendor, in the folder of the results", exportWith("--results", name.replace(/^-/, "./-"))],
+    otherKit && [`If the test has changed since coherence ${otherKit}, export it as it is now`, exportWith("--api", api)],
+  ].filter(Boolean);
 }
 
 // A page that is served without TLS has no clipboard object, but may copy a selection.

@@ -56,7 +56,7 @@ function evidence(row, column) {
       p(sentence(wrong[5])),
       p(`In ${wrong[2]}, on rank ${wrong[0]} (${wrong[1]}): expected `, code(wrong[3]), ", found ", code(wrong[4]))]),
     part("Ranks and hosts",
-      made.length && p(`Written by ranks ${made.join(", ")}`),
+      made.length && p(`The wrong data came from ranks ${made.join(", ")}`),
       saw.length && p(`Seen by ranks ${saw.join(", ")}`, hosts.length && ` on ${hosts.join(", ")}`),
       shares.length > 1 && shares.map(([name, ranks, where]) =>
         p(`${name}: ${count(ranks, "rank")}`, where.length && ` on ${where.join(", ")}`))),

@@ -19,7 +19,7 @@ from coherence.results.write import lock
 T = TypeVar("T")
 DEFAULT_RANKS = (0, 64)
 TRACE_NAME = re.compile(r"rank-\d+\..*\.\d+\+*\.trace")
-WRITTEN = "written.*"  # recorder/cpp/written.h describes their format
+WRITTEN = "written.*"  # recorder/cpp/written_files.h describes their format
 CASES_NAME = re.compile(r"cases(_\d+)?\.py")
 
 

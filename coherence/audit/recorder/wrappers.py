@@ -88,15 +88,15 @@ def _named(rows: tuple[HostRow, ...]) -> list[tuple[str, HostRow]]:
 
 
 def _libc_wrappers() -> Iterator[str]:
-    yield "static Hidden hidden[] = {"
+    yield "static LibcFunction libc[] = {"
     for name, _ in _named(LIBC):
         shown = name.strip("_").removesuffix("_chk").replace("64", "")
         version = f'"{VERSIONS[name]}"' if name in VERSIONS else "nullptr"
         yield f'  {{{{"{name}", "{shown}", LIBRARY, NO_API, false}}, {version}}},'
     yield "};"
-    yield "void find_hidden_functions() { find_all(std::begin(hidden), std::end(hidden)); }"
+    yield "void find_libc_functions() { find_all(std::begin(libc), std::end(libc)); }"
     for index, (name, row) in enumerate(_named(LIBC)):
-        yield from _host_wrapper(name, row, f"Hidden& function = hidden[{index}];")
+        yield from _host_wrapper(name, row, f"LibcFunction& function = libc[{index}];")
 
 
 def _openmp_wrappers() -> Iterator[str]:

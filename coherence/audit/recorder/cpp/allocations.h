@@ -15,12 +15,14 @@ inline const char* device_kind(unsigned flags) {
   return flags == FINE_GRAINED ? "fine" : flags == UNCACHED ? "uncached" : "device";
 }
 
-inline void allocated(Call& call, Word start, size_t size, const char* kind,
+inline void record_allocation(Call& call, Word start, size_t size, const char* kind,
                       std::optional<Stream> stream = {}) {
   if (!start || !size) return;
   Text name = kind;
   Allocation it;
-  it.start = start, it.size = size, it.device = call.thread->device;
+  it.start = start;
+  it.size = size;
+  it.device = call.thread->device;
   it.registered = name == "registered";
   it.on_host = name == "pinned" || name == "noncoherent" || it.registered;
   it.managed = name == "managed";
@@ -32,18 +34,18 @@ inline void allocated(Call& call, Word start, size_t size, const char* kind,
   call.record("allocate", it.site->number, start, size, kind, stream);
 }
 
-// Before the real call: after it, another thread may already have the address.
-inline void freeing(Call& call, Word start, std::optional<Stream> stream = {}) {
+// Call it before the real call. Afterwards, another thread may already have been given the address.
+inline void record_free(Call& call, Word start, std::optional<Stream> stream = {}) {
   if (stream) stream = call.stream(*stream);
   record_rccl_group_before_free(call, start);
   uint32_t site = call.site().number;
-  call.thread->drained.clear();  // it may wait
+  call.thread->drained.clear();  // the free may synchronize
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
   Lock lock;
   if (the<Memory>().remove(start)) call.record("free", site, start, stream);
 }
 
-inline void resetting(Call& call) {
+inline void record_reset(Call& call) {
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
   Lock lock;
   std::vector<Word> lost;
@@ -53,16 +55,16 @@ inline void resetting(Call& call) {
   not_modelled(call);
 }
 
-inline void mapped(Word on_gpu, Word on_host) {
+inline void add_alias(Word on_gpu, Word on_host) {
   Lock lock;
   Memory& memory = the<Memory>();
-  Allocation* home = memory.find(on_host);
-  if (home && on_gpu != on_host)
-    memory.aliases[on_gpu - (on_host - home->start)] = {home->size, home->start};
+  Allocation* owner = memory.find(on_host);
+  if (owner && on_gpu != on_host)
+    memory.aliases[on_gpu - (on_host - owner->start)] = {owner->size, owner->start};
 }
 
-// Another process may write it from now on.
-inline void exported(Call& call, Word address) {
+// Another process may write this allocation from now on.
+inline void record_ipc_export(Call& call, Word address) {
   Lock lock;
   if (Allocation* it = the<Memory>().find(address)) call.record("expose", it->start, it->size, 0);
 }

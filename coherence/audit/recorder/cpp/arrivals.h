@@ -1,14 +1,14 @@
-// Under --confirm, the recorder looks whether a request is done before the application does.
+// Under --confirm, the recorder tests whether a request is done before the application does.
 #pragma once
 #include "mpi_abi.h"
 
 namespace recorder {
 
-// MPICH 5.0 ends a persistent request at such a look, and then tells the application nothing of it.
-// So this keeps what the look has shown, for the call that completes the request.
+// MPICH 5.0 completes a persistent request at such a test, and its status is then lost. So this
+// keeps the status for the application's own call that completes the request.
 class Arrivals {
  public:
-  bool look(Handle request) {
+  bool test(Handle request) {
     int done = 0;
     Mpi::Status status = {};
     if (the<Mpi>().request_status(request, &done, &status)) return true;
@@ -23,7 +23,7 @@ class Arrivals {
   }
 
   // `outcomes` is the application's array of statuses.
-  void hand_over(Handle request, Word outcomes, size_t index) {
+  void copy_status(Handle request, Word outcomes, size_t index) {
     constexpr size_t MPICH_STATUS = 20;
     Lock lock;
     auto it = statuses.extract(request);

@@ -21,6 +21,8 @@
 #include <vector>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
+// With any other model, the first access of a thread-local variable can call malloc.
+#define THREAD_LOCAL thread_local __attribute__((tls_model("initial-exec")))
 
 namespace recorder {
 
@@ -36,41 +38,45 @@ inline std::string runtime_name(const char* function) {
   return (process_api == HIP ? "hip" : "cuda") + std::string(function);
 }
 
-// Never destroyed, and made on first use: calls arrive before constructors and after destructors.
+// A singleton that is made on first use and never destroyed, since calls can arrive before
+// constructors run and after destructors have run.
 template <class T>
 T& the() {
   static T* it = new T;
   return *it;
 }
 
-// Guards all shared tables. The loader has a lock of its own, so never call it under this one.
+// Guards all shared tables. Never call the dynamic loader while holding it: that can deadlock.
 struct Lock : std::lock_guard<std::recursive_mutex> {
   Lock() : lock_guard(the<std::recursive_mutex>()) {}
 };
 
-// Above 0, this thread's calls are not the application's own.
-inline thread_local int depth __attribute__((tls_model("initial-exec"))) = 0;
+// While this is above 0, the thread's calls are not the application's own, and are not recorded.
+inline THREAD_LOCAL int depth = 0;
 
-struct Inside {
-  Inside() { depth++; }
-  ~Inside() { depth--; }
+struct InRecorder {
+  InRecorder() { depth++; }
+  ~InRecorder() { depth--; }
 };
 
-// Around a real call that runs the application's own code.
-struct Outside {
-  Outside() { depth--; }
-  ~Outside() { depth++; }
+// The scope of a real call that runs the application's own code, such as its callbacks.
+struct InApplication {
+  InApplication() { depth--; }
+  ~InApplication() { depth++; }
 };
 
-// A thread of the recorder's own. False if the system allows no more.
+// Starts a thread of the recorder's own. Returns false if the system allows no more threads.
 template <class Work>
 bool start_thread(Work work) {
-  sigset_t all, before;  // signals are for the application's threads
+  sigset_t all, before;  // leave signals to the application's threads
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   bool started = true;
   try {
-    std::thread([work] { Inside inside; work(); }).detach();
+    std::thread([work] {
+      InRecorder inside;
+      work();
+    }).detach();
   } catch (const std::system_error&) {
     started = false;
   }
@@ -100,14 +106,16 @@ Text bytes_of(const T& value) {
   return {(const char*)&value, sizeof value};
 }
 
-// The first few occurrences of something, then ever fewer.
-struct Schedule {
+// Selects the first few occurrences of an event, and then exponentially fewer.
+struct Backoff {
   uint64_t seen = 0, next = 1;
 
   bool due() { return ++seen >= next; }
 
-  // After the `first`, the gaps are a `part` of all so far.
-  void taken(uint64_t first = 4, uint64_t part = 1) { next = seen + (seen < first ? 1 : seen / part); }
+  // After the `first` occurrences, it skips a `part`-th of the count so far.
+  void taken(uint64_t first = 4, uint64_t part = 1) {
+    next = seen + (seen < first ? 1 : seen / part);
+  }
 };
 
 }  // namespace recorder

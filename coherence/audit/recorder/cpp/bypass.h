@@ -1,5 +1,5 @@
-// Finds the modules whose calls the loader has bound straight to the runtime or to MPI, as it does
-// under RTLD_DEEPBIND. With lazy binding, such a module has also made the call.
+// Finds the modules whose calls the loader has bound directly to the runtime or to MPI, as it does
+// under RTLD_DEEPBIND. With lazy binding, a bound symbol also shows that the call was made.
 #pragma once
 #include "call.h"
 
@@ -33,7 +33,7 @@ class Imports {
     return code.empty() ? nullptr : module_of(Word(code[0].data()));
   }
 
-  // One that looks a function up must hold its name.
+  // A module that finds a GPU function with dlsym must contain that function's name.
   bool names_a_gpu_call() const {
     static constexpr Text STARTS[] = {
         "hipMemcpy", "hipMemset", "hipLaunch", "hipModuleLaunch", "hipStreamSync", "hipDeviceSync",
@@ -72,7 +72,7 @@ struct Bypass {
 
 // A launch, a copy or a memset counts even if it is too new, or too rare, to have a wrapper.
 inline bool must_be_seen(const char* name) {
-  static Pattern work("^(hip|cu|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
+  static Regex work("^(hip|cu|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
   Function* function = wrapped(name);
   if (function) return function->family != REGISTRATION;
   return (starts_with(name, "hip") || starts_with(name, "cu")) && work.matches(name);
@@ -94,10 +94,10 @@ inline int find_bypass(dl_phdr_info* info, size_t, void* found) {
   return 0;
 }
 
-// Call it before modules go away.
+// Call it before any module is unloaded.
 void record_bypasses() {
   if (depth || state == OFF || !the<Settings>().chosen) return;
-  Inside inside;
+  InRecorder inside;
   std::vector<Bypass> found;
   dl_iterate_phdr(find_bypass, &found);
   if (!found.empty() && state == WAITING) start_trace(NO_API);

@@ -7,16 +7,16 @@ namespace recorder {
 enum Family {
   RUNTIME,       // HIP, CUDA
   LIBRARY,       // RCCL, BLASLt
-  MPI,           // what its Fortran layer calls is the application's too
+  MPI,           // calls from MPI's Fortran layer count as the application's
   REGISTRATION,  // of kernels, before main
 };
 
 struct Function {
-  const char* name;   // its symbol
+  const char* name;   // the linker's symbol
   const char* shown;  // as a programmer knows it
   Family family;
   Api api;
-  bool per_thread;  // stream 0 is the thread's own
+  bool per_thread;  // stream 0 means the per-thread stream
   std::atomic<void*> found{nullptr};
   std::atomic<bool> missing{false};
 
@@ -31,21 +31,22 @@ Function* wrapped(const char* name);
 
 constexpr Stream NULL_STREAM = 0, LEGACY_STREAM = 1, PER_THREAD_STREAM = 2;
 
-inline std::atomic<int> captures{0};             // of graphs, in progress
-inline std::atomic<uint64_t> devices_used{0};    // one bit for each
+constexpr int MAX_DEVICES = 64;
+inline std::atomic<int> captures{0};             // graph captures in progress
+inline std::atomic<uint64_t> devices_used{0};    // one bit for each GPU
 inline std::atomic<uint64_t> writes_begun{0}, writes_ended{0};
 
-// On NVIDIA's GPUs the CPU cannot touch any other.
+// With NVIDIA's GPUs, this is the only memory that the CPU can access.
 inline bool in_host_memory(Word address) {
   Lock lock;
-  Allocation* home = the<Memory>().find(address);
-  return !home || home->is_for_the_cpu();
+  Allocation* owner = the<Memory>().find(address);
+  return !owner || owner->cpu_accessible();
 }
 
 inline bool is_plain_host_memory(Word address) {
   Lock lock;
-  Allocation* home = the<Memory>().find(address);
-  return !home || home->on_host;
+  Allocation* owner = the<Memory>().find(address);
+  return !owner || owner->on_host;
 }
 
 inline bool is_allocated(Word address) {
@@ -70,7 +71,7 @@ inline void open_trace() {
                      "." + std::to_string(getpid());
   while (!access((path + ".trace").c_str(), F_OK)) path += "+";  // a process can exec another
 
-  // A forked child must define again what its parent's trace has.
+  // A forked child writes a new trace, so it must define all sites and modules again.
   the<Trace>() = Trace();
   the<Sites>().clear();
   for (Module* it = known_modules; it; it = it->next) it->number = 0;
@@ -86,7 +87,7 @@ inline void record_exit(int status, void*) {
   if (status % 256) record("failed", "exit", uint8_t(status));
 }
 
-// Call it again when more is known: the API, or the size of the job.
+// Call it again when the API or the size of the job becomes known.
 inline void start_trace(Api api) {
   auto& settings = the<Settings>();
   if (!settings.chosen) return void(state = OFF);
@@ -107,22 +108,23 @@ inline bool is_internal(void* caller) {
 
 void record_bypasses();  // in bypass.h
 
-// Now and then, since a kill or a limit may end the trace before the process exits.
+// Scans at growing intervals, since a kill or the size limit may end the trace before the exit.
 inline void look_for_bypasses() {
-  static std::atomic<uint64_t> calls{0}, next{64};
+  constexpr uint64_t FIRST_SCAN = 64, GROWTH = 4;
+  static std::atomic<uint64_t> calls{0}, next{FIRST_SCAN};
   if (depth || state != RECORDING || ++calls != next) return;
-  next = 4 * next;
+  next = GROWTH * next;
   record_bypasses();
 }
 
-// True if the call is the application's own, and is being recorded.
+// The scope of one wrapped call. It is true if the application made the call and it is recorded.
 class Call {
  public:
   Call(Function& function, void* caller) : function(function), caller(caller) {
     if (function.family == RUNTIME) look_for_bypasses();
     if (depth++ || state == OFF || function.family == REGISTRATION) return;
     if (process_api == NO_API && function.family == LIBRARY) return;
-    // A jump at the end of an OpenMP region returns to the recorder.
+    // A tail call at the end of an OpenMP region has a return address inside the recorder.
     if (function.family != MPI && is_internal(caller) && !is_ours(caller)) return;
     if (state == WAITING || (process_api == NO_API && function.api != NO_API))
       start_trace(function.api);
@@ -139,23 +141,23 @@ class Call {
 
   explicit operator bool() const { return thread; }
 
-  // Under --confirm, but not in a host function, which may not wait for the GPU.
-  bool confirming() const { return the<Settings>().confirming() && !thread->is_runtimes(); }
+  // True under --confirm, except in a host function, which must not wait for the GPU.
+  bool confirming() const { return the<Settings>().confirming() && !thread->belongs_to_runtime(); }
 
   Site& site() {
     if (!known_site) known_site = &thread->stacks.site(function.shown, Word(caller), this);
     return *known_site;
   }
 
-  // For a call that does what an earlier one has only prepared. Null gives it its own site.
-  void stand_for(Site* earlier) { known_site = earlier; }
+  // Records this call under the site of an earlier call that prepared it. Null resets that.
+  void use_site(Site* earlier) { known_site = earlier; }
 
   Stream stream(Stream given) const {
     if (given == LEGACY_STREAM) return NULL_STREAM;
     return given == NULL_STREAM && function.per_thread ? PER_THREAD_STREAM : given;
   }
 
-  // Tells another thread's sample that it is not alone.
+  // Tells a sample on another thread that this call may change memory meanwhile.
   void may_write() {
     if (!writing) writes_begun++;
     writing = true;
@@ -164,7 +166,7 @@ class Call {
   // Sets watchpoints on the buffers that are still in use.
   void watch(const Block* written, const Block* read, Word waited_by) {
     if (!watching_is_due()) return;
-    std::vector<Target> targets;
+    std::vector<WatchTarget> targets;
     for (const Block* it : {written, read}) {
       if (!it) continue;
       Word middle = it->layout ? it->start : it->start + it->rows / 2 * it->pitch + it->size / 2;
@@ -180,22 +182,23 @@ class Call {
     return here.watching.due();
   }
 
-  void watch(const std::vector<Target>& targets, Word waited_by) {
+  void watch(const std::vector<WatchTarget>& targets, Word waited_by) {
     Site& here = site();
     bool tried = false, taken = false, any_likely = false;
-    for (Target target : targets) {
+    for (WatchTarget target : targets) {
       bool on_host = in_host_memory(target.bytes[0]);
       if (!on_host && process_api == CUDA) continue;
       target.likely = on_host && function.family != MPI && !target.spare;
       target.waited_by = waited_by;
-      tried = true, any_likely |= target.likely;
+      tried = true;
+      any_likely |= target.likely;
       if (target.likely && several_threads) the<SharedTargets>().add(thread->number, target);
       taken |= thread->watchpoints.watch(target, here.watched);
     }
     if (taken || !tried) watched(any_likely);
   }
 
-  // The CPU is likeliest to touch host memory, so that is watched far more often.
+  // The CPU is most likely to access host memory, so sites that use it are watched far more often.
   void watched(bool likely) {
     constexpr uint64_t FIRST = 64, PART = 8;
     Site& here = site();

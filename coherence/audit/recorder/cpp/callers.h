@@ -1,5 +1,5 @@
-// Who calls a function of the C library. The caller may be an allocator or a signal handler, so
-// only `load_modules` and `from_application` may allocate.
+// Tells who called a function of the C library. The caller may be an allocator or a signal handler,
+// so only `load_modules` and `from_application` may allocate.
 #pragma once
 #include <pthread.h>
 #include <unwind.h>
@@ -10,9 +10,9 @@ namespace recorder {
 
 enum Role {
   APPLICATION,
-  SYSTEM_LIBRARY,  // it calls for itself or for anyone
-  PYTHON,          // its mutexes are the GIL's, whose order is chance
-  OPENMP,          // its threads are the application's, but not its locks
+  SYSTEM_LIBRARY,  // it may be calling on behalf of any other module
+  PYTHON,          // its mutexes belong to the GIL, whose order is arbitrary
+  OPENMP,          // its threads count as the application's, but its locks do not
   FOREIGN,         // MPI, the GPU runtime or an allocator
   UNKNOWN_CODE,
 };
@@ -22,7 +22,7 @@ constexpr Text ALLOCATORS[] = {"libjemalloc", "libtcmalloc", "libtbbmalloc", "li
                                "libhoard",    "libmemkind",  "libasan",      "libtsan"};
 
 inline Role role_of(const Module& module) {
-  // A call that ends a thread's function may be a jump, and then returns to the recorder.
+  // A tail call at the end of a thread's function has a return address inside the recorder.
   if (module.has(Word(find_module))) return APPLICATION;
   if (module.internal) return FOREIGN;
   for (Text start : ALLOCATORS)
@@ -84,7 +84,7 @@ inline bool in_signal_handler() {
   return found;
 }
 
-// It looks behind a system library, as for std::thread or std::ofstream.
+// If the caller is a system library, as for std::thread, this checks who called that library.
 inline bool from_application(void* caller) {
   auto look_up = [](void* address) {
     if (role_of(address) == UNKNOWN_CODE && !in_signal_handler()) module_of(Word(address));
@@ -101,13 +101,13 @@ inline bool from_application(void* caller) {
   return role != FOREIGN;
 }
 
-// Around the recorder's work in a function of the C library: errno stays, and the thread is not
-// cancelled meanwhile.
-class Undisturbed {
+// Preserves errno, and disables thread cancellation, while the recorder works inside a function of
+// the C library.
+class ErrnoGuard {
  public:
-  Undisturbed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); }
+  ErrnoGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); }
 
-  ~Undisturbed() {
+  ~ErrnoGuard() {
     pthread_setcancelstate(cancelling, nullptr);
     errno = error;
   }
@@ -117,11 +117,11 @@ class Undisturbed {
   int cancelling;
 };
 
-struct Unnoticed : Inside, Undisturbed {};
+struct RecorderGuard : InRecorder, ErrnoGuard {};
 
 inline bool by_application(void* caller) {
   if (depth || state == OFF) return false;
-  Unnoticed unnoticed;
+  RecorderGuard guard;
   return from_application(caller);
 }
 

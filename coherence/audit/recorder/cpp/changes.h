@@ -1,4 +1,4 @@
-// What differs between two copies of watched memory.
+// Compares two copies of watched memory.
 #pragma once
 #include "memory.h"
 
@@ -6,16 +6,16 @@ namespace recorder {
 
 // What changed in one piece.
 struct Change {
-  static constexpr size_t MAX_RUNS = 2048;
+  static constexpr size_t MAX_RUNS = 2048, STRIDE = 64;
 
   Range piece;
-  size_t slack = 0;           // so many unchanged bytes in a row may count as changed
+  size_t slack = 0;           // up to this many unchanged bytes in a row may count as changed
   std::vector<size_t> edges;  // the start and the end of each run, as offsets in the piece
 
   Change(Range piece, const char* before, const char* after) : piece(piece) {
-    if (!memcmp(before, after, piece.size)) return;  // as for most pieces
-    for (size_t at = 0; at < piece.size; at += 64) {
-      size_t end = std::min(at + 64, piece.size);
+    if (!memcmp(before, after, piece.size)) return;  // the usual case
+    for (size_t at = 0; at < piece.size; at += STRIDE) {
+      size_t end = std::min(at + STRIDE, piece.size);
       if (!memcmp(before + at, after + at, end - at)) continue;
       for (size_t byte = at; byte < end; byte++)
         if (before[byte] != after[byte]) add(byte, byte + 1);
@@ -41,13 +41,13 @@ struct Change {
   }
 };
 
-// A piece that comes out coarse is cut where transfers begin and end, so that theirs stay exact.
+// A piece with too many runs to list is split at transfers' bounds, to keep those ranges exact.
 inline void compare(Range piece, const char* before, const char* after, std::vector<Change>& into) {
   constexpr size_t MAX_CUTS = 32;
   Change whole(piece, before, after);
   std::set<Word> cuts;
-  if (Lock lock; Allocation* home = whole.slack ? the<Memory>().find(piece.start) : nullptr)
-    for (Range used : home->used)
+  if (Lock lock; Allocation* owner = whole.slack ? the<Memory>().find(piece.start) : nullptr)
+    for (Range used : owner->used)
       for (Word cut : {used.start, used.end()})
         if (piece.start < cut && cut < piece.end() && cuts.size() < MAX_CUTS) cuts.insert(cut);
   if (cuts.empty()) return into.push_back(std::move(whole));

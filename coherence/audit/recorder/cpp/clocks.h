@@ -1,5 +1,5 @@
-// Vector clocks: which calls of each thread lie before a point. Allocators take mutexes, so nothing
-// here allocates or takes the recorder's lock.
+// Vector clocks, which order the calls of different threads. Allocators take mutexes, so nothing
+// here may allocate or take the recorder's lock.
 #pragma once
 #include <sched.h>
 
@@ -8,7 +8,7 @@
 namespace recorder {
 
 using Key = uint64_t;   // the number of a traced call, among those of all threads
-using Name = uint64_t;  // of a lock or a barrier; never 0
+using LockId = uint64_t;  // identifies a lock or a barrier; never 0
 
 constexpr size_t CLOCK_SLOTS = 128;
 inline std::atomic<size_t> slots_used{0};
@@ -20,13 +20,13 @@ inline uint64_t scattered(uint64_t value) {
   return (value ^ value >> 32) * ODD;
 }
 
-// It is no address, and those right behind it are free too.
-inline Name new_name() {
+// The id can never equal an address, and the 255 ids after it are reserved for the same object.
+inline LockId new_id() {
   static std::atomic<uint64_t> count{0};
   return 1ull << 63 | ++count << 8;
 }
 
-// Threads may share a slot. A key still belongs to one thread, so that can only lose an edge.
+// Threads may share a slot. A key belongs to one thread, so sharing can only lose an ordering.
 struct Clock {
   Key keys[CLOCK_SLOTS];
   uint64_t digest;  // the same for equal clocks, and 0 for an empty one
@@ -42,10 +42,10 @@ struct Clock {
   }
 };
 
-// The clocks of locks. If a bucket is full, the one that was changed longest ago gives way.
-class NamedClocks {
+// The clock of each lock, in a fixed hash table. A full bucket evicts its oldest entry.
+class LockClocks {
  public:
-  void merge_into(Name name, const Clock& clock) {
+  void merge_into(LockId name, const Clock& clock) {
     Bucket& bucket = bucket_of(name);
     Entry* seen = bucket.find(name);
     if (!clock.digest || (seen && seen->digest == clock.digest)) return;
@@ -55,7 +55,7 @@ class NamedClocks {
     entry.digest.store(entry.clock->digest, std::memory_order_release);
   }
 
-  void merge_from(Name name, Clock& clock) {
+  void merge_from(LockId name, Clock& clock) {
     Bucket& bucket = bucket_of(name);
     Entry* seen = bucket.find(name);
     if (!seen || seen->digest == clock.digest) return;
@@ -63,15 +63,15 @@ class NamedClocks {
     if (Entry* entry = bucket.find(name)) clock.merge(*entry->clock);
   }
 
-  // A barrier's round. It moves on if it is still `ended`.
-  uint64_t round(Name name, std::optional<uint64_t> ended = {}) {
+  // Returns a barrier's current round. If that is the round that has `ended`, it starts the next.
+  uint64_t round(LockId name, std::optional<uint64_t> ended = {}) {
     Bucket& bucket = bucket_of(name);
     std::lock_guard<Bucket> held(bucket);
     Entry& entry = find_or_add(bucket, name);
     return entry.round += entry.round == ended;
   }
 
-  void forget(Name name) {
+  void forget(LockId name) {
     Bucket& bucket = bucket_of(name);
     if (!bucket.find(name)) return;
     std::lock_guard<Bucket> held(bucket);
@@ -81,14 +81,14 @@ class NamedClocks {
     }
   }
 
-  // After a fork, when the thread that holds a bucket may be gone.
+  // For the child of a fork, in which the thread that holds a bucket may not exist.
   void forget_all() { memset((void*)buckets, 0, sizeof buckets); }
 
  private:
   static constexpr size_t BUCKET_BITS = 9, BUCKETS = 1 << BUCKET_BITS, WAYS = 8;
 
   struct Entry {
-    std::atomic<Name> name;
+    std::atomic<LockId> name;
     std::atomic<uint64_t> digest;
     Key age;
     uint64_t round;
@@ -105,16 +105,16 @@ class NamedClocks {
 
     void unlock() { held.store(false, std::memory_order_release); }
 
-    Entry* find(Name name) {
+    Entry* find(LockId name) {
       for (Entry& it : entries)
         if (it.name == name) return &it;
       return nullptr;
     }
   };
 
-  Bucket& bucket_of(Name name) { return buckets[scattered(name) >> (64 - BUCKET_BITS)]; }
+  Bucket& bucket_of(LockId name) { return buckets[scattered(name) >> (64 - BUCKET_BITS)]; }
 
-  Entry& find_or_add(Bucket& bucket, Name name) {
+  Entry& find_or_add(Bucket& bucket, LockId name) {
     Entry* entry = bucket.find(name);
     if (!entry) {
       auto older = [](const Entry& a, const Entry& b) { return a.age < b.age; };
@@ -130,9 +130,9 @@ class NamedClocks {
   }
 
   Bucket buckets[BUCKETS];
-  Clock clocks[WAYS][BUCKETS];  // apart, so that the pages of unused ones stay untouched
+  Clock clocks[WAYS][BUCKETS];  // separate, so that unused clocks take no memory
 };
 
-inline NamedClocks named_clocks;
+inline LockClocks lock_clocks;
 
 }  // namespace recorder

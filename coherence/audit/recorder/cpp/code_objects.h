@@ -9,7 +9,7 @@ namespace recorder {
 
 using Signatures = std::unordered_map<std::string, std::vector<uint32_t>>;
 
-// As much of MessagePack as that note has.
+// Parses the subset of MessagePack that this note uses.
 class Metadata {
  public:
   explicit Metadata(Text note) : rest(note) {}
@@ -118,7 +118,8 @@ inline void read_code_object(const char* image, Signatures& kernels) {
     if (!zstd || !decompress || load<uint16_t>(image + 6) != ZSTD || version < 2 || version > 3)
       return;
     size_t width = version == 2 ? 4 : 8, header = 16 + 2 * width, packed = 0, whole = 0;
-    memcpy(&packed, image + 8, width), memcpy(&whole, image + 8 + width, width);
+    memcpy(&packed, image + 8, width);
+    memcpy(&whole, image + 8 + width, width);
     std::string bundle(whole, 0);
     if (decompress(bundle.data(), whole, image + header, packed - header) == whole)
       read_code_object(bundle.data(), kernels);

@@ -1,11 +1,11 @@
-// The recorder's own reads and writes of the application's memory, under --confirm. They go
-// through a stream of their own, so that no gate holds them up.
+// The recorder's own reads and writes of the application's memory, under --confirm. They use a
+// separate stream, so that no delay blocks them.
 #pragma once
 #include "call.h"
 
 namespace recorder {
 
-// Each stretch of bytes that the block covers, in rising order.
+// The contiguous ranges that the block covers, in ascending order.
 inline std::vector<Range> runs_of(const Block& block) {
   std::vector<size_t> edges;
   if (Lock lock; block.layout) edges = the<Memory>().layouts[block.layout];
@@ -20,10 +20,10 @@ inline std::vector<Range> runs_of(const Block& block) {
   return runs;
 }
 
-class Copies {
+class Copier {
  public:
   // With a high priority, it shares no hardware queue with the application's ordinary streams.
-  Copies() {
+  Copier() {
     constexpr int NON_BLOCKING = 1, HIGH = -1;
     Symbol<int, Stream*, unsigned, int> create(runtime_name("StreamCreateWithPriority"));
     check(create(&stream, NON_BLOCKING, HIGH));
@@ -40,7 +40,7 @@ class Copies {
     return bytes;
   }
 
-  // The bytes for an address lie at that address plus `shift`. Even rows take one copy.
+  // The data for each address is at that address plus `shift`. Regular rows need one 2D copy.
   void write(const Block& block, Word shift) {
     std::vector<Range> runs = runs_of(block);
     if (is_plain_host_memory(block.start)) {
@@ -56,7 +56,7 @@ class Copies {
       bool even = size <= pitch && pitch < LONGEST_PITCH;
       for (rows = 1; even && at + rows < runs.size() && is_row(rows);) rows++;
       check(rows == 1 ? copy(start, start + shift, size, BY_ADDRESS, stream)
-                      : copy_rows(start, pitch, start + shift, pitch, size, rows, BY_ADDRESS, stream));
+                      : copy_2d(start, pitch, start + shift, pitch, size, rows, BY_ADDRESS, stream));
     }
     check(finish(stream));
   }
@@ -72,7 +72,7 @@ class Copies {
   }
 
   Symbol<int, Word, Word, size_t, int, Stream> copy{runtime_name("MemcpyAsync")};
-  Symbol<int, Word, size_t, Word, size_t, size_t, size_t, int, Stream> copy_rows{
+  Symbol<int, Word, size_t, Word, size_t, size_t, size_t, int, Stream> copy_2d{
       runtime_name("Memcpy2DAsync")};
   Stream stream = NULL_STREAM;
 };

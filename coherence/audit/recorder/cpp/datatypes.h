@@ -1,4 +1,4 @@
-// Which bytes an MPI datatype covers. MPI itself says so, by unpacking into an empty buffer.
+// Finds the bytes that an MPI datatype covers, by letting MPI unpack into a buffer of zeros.
 #pragma once
 #include "mpi_abi.h"
 
@@ -44,7 +44,7 @@ class Datatypes {
   static constexpr int64_t MAX_BYTES = 1 << 24, MAX_SPAN = 1ll << 36;
   static constexpr size_t MAX_RUNS = 1 << 17;
 
-  // Empty if the type is too large. Only the pages that MPI touches take memory.
+  // Returns nothing if the type is too large. Only the pages that MPI writes use any memory.
   static std::vector<size_t> edges(Handle handle, const Datatype& type, int64_t size) {
     if (size > MAX_BYTES || type.span > MAX_SPAN) return {};
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, position = 0;
@@ -75,7 +75,7 @@ class Datatypes {
     return covered == size ? found : std::vector<size_t>();
   }
 
-  // Codes make and free the same type in every step.
+  // Equal layouts share a number, since codes create and free the same type in every time step.
   uint32_t numbered(const std::vector<size_t>& edges) {
     Lock lock;
     Text bytes((const char*)edges.data(), edges.size() * sizeof(size_t));

@@ -11,30 +11,30 @@ inline uint64_t mixed(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 29;
 }
 
-// An address in an allocation becomes a number that is the same in each run. Call it under the lock.
-inline uint64_t portable(Word word) {
+// Turns an address in an allocation into a number that is the same in each run. Hold the lock.
+inline uint64_t run_independent(Word word) {
   static Memory& memory = the<Memory>();
   Allocation* it = memory.find(word);
   return it ? mixed(mixed(it->site->key, it->nth), word - it->start) : word;
 }
 
-inline uint64_t place_of(Word address) {
+inline uint64_t buffer_id(Word address) {
   Lock lock;
-  return portable(address);
+  return run_independent(address);
 }
 
 inline uint64_t digest(const char* bytes, size_t size, uint64_t hash = 0) {
   Lock lock;
   size_t at = 0;
   for (; at + sizeof(Word) <= size; at += sizeof(Word))
-    hash = mixed(hash, portable(load<Word>(bytes + at)));
+    hash = mixed(hash, run_independent(load<Word>(bytes + at)));
   return stable_hash({bytes + at, size - at}, hash);
 }
 
 inline uint64_t digest(const std::vector<Block>& blocks) {
   uint64_t hash = 0;
   for (const Block& block : blocks) {
-    std::vector<char> bytes = the<Copies>().read(block.hull());
+    std::vector<char> bytes = the<Copier>().read(block.hull());
     for (Range run : runs_of(block)) hash = digest(&bytes[run.start - block.start], run.size, hash);
   }
   return hash;
@@ -55,7 +55,7 @@ struct AllocationDigest {
     for (size_t start = 0; start < it.size; start += CHUNK) {
       size_t size = std::min(CHUNK, it.size - start);
       if (bytes.size() < size) bytes.resize(size);
-      the<Copies>().read(bytes.data(), {it.start + start, size});
+      the<Copier>().read(bytes.data(), {it.start + start, size});
       for (size_t at = 0; at < size; at += block_size) {
         uint64_t& block = blocks[(start + at) / block_size];
         block = digest(&bytes[at], std::min(block_size, size - at), block);
@@ -66,7 +66,7 @@ struct AllocationDigest {
   void pack(Packer& out) const { out.array(site, nth, block_size, blocks); }
 };
 
-// The blocks of one allocation that differ. The edges count the bytes of its digests.
+// The blocks of one allocation that differ. The edges are byte offsets into its array of digests.
 struct ChangedBlocks {
   uint32_t site;
   size_t block_size;
@@ -87,7 +87,7 @@ inline std::vector<ChangedBlocks> changed_blocks(const std::vector<AllocationDig
   return found;
 }
 
-// Of all that the open pairs can reach. Call it with the sampler's mutex, which a free waits for.
+// Digests all memory that the open pairs can reach. Hold the sampler's mutex, which blocks frees.
 inline std::vector<AllocationDigest> digest_memory(size_t most_blocks) {
   std::vector<const Allocation*> chosen;
   {

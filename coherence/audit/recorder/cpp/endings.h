@@ -1,11 +1,11 @@
-// The ways in which a process ends. A watchdog may abort while another thread hangs with the
-// loader's lock, so nothing on the way to an abort may wait without a limit.
+// Handles the ways in which a process ends. A watchdog may abort while another thread hangs with
+// the loader's lock, so every wait on the way to an abort must have a time limit.
 #pragma once
 #include "bypass.h"
 
 namespace recorder {
 
-// Looked up before the process has a second thread.
+// These functions are looked up before the process has a second thread.
 struct Aborts {
   decltype(&::abort) abort = next<decltype(&::abort)>("abort");
   void* assert_fail = next<void*>("__assert_fail");
@@ -38,7 +38,7 @@ class Deadline {
 inline bool has_last_hits() { return !depth && state == RECORDING && has_hits(); }
 
 inline void collect_last_hits() {
-  Inside inside;
+  InRecorder inside;
   current_thread->watchpoints.collect(current_thread->number);
 }
 
@@ -60,7 +60,7 @@ __attribute__((destructor)) static void at_exit() {
 
 }  // namespace recorder
 
-// Python's workers end this way. After a failure the trace stays cut, which says enough.
+// Python's worker processes end this way. After a failure, the trace is left truncated to show it.
 EXPORT void _exit(int status) {
   using namespace recorder;
   if (!status && !depth && state == RECORDING && the<Trace>().owner == getpid()) {

@@ -1,29 +1,29 @@
-// One run of --confirm. Each GPU call is finished at once, except in a reversal: there a gate holds
-// one call back until the other call of its pair is done.
+// One run of --confirm. The recorder waits after every GPU call, except in a reversal. There a
+// delay holds one call back until the other call of its pair is done.
 #pragma once
 #include <list>
 
-#include "gates.h"
+#include "delay.h"
 #include "polls.h"
 #include "sampling.h"
 #include "staging.h"
 
 namespace recorder {
 
-using Messages = std::vector<std::shared_ptr<Staged>>;
+using Messages = std::vector<std::shared_ptr<StagedMessage>>;
 
 // What a call has just done, or has put into its stream.
-struct Issued {
+struct IssuedWork {
   std::optional<Stream> stream = {};
   std::vector<Block> sent = {};     // the bytes that MPI, RCCL or a file reads, or a copy's result
-  std::vector<Word> pointers = {};  // a kernel's, or else where those bytes come from
+  std::vector<Word> pointers = {};  // a kernel's arguments, or the source of `sent`
   Messages messages = {};
-  bool open = false;  // MPI is not done with its buffers
+  bool open = false;  // MPI is still using the buffers
 };
 
-// Only bytes in the runtime's allocations count: others hold clocks and addresses.
-inline Issued reading(const std::vector<Block>& blocks, std::optional<Stream> stream = {}) {
-  Issued it{stream};
+// Only the runtime's allocations are compared, since other memory holds times and addresses.
+inline IssuedWork reading(const std::vector<Block>& blocks, std::optional<Stream> stream = {}) {
+  IssuedWork it{stream};
   for (const Block& block : blocks)
     if (the<Settings>().confirming() && is_allocated(block.start)) it.sent.push_back(block);
   if (!it.sent.empty()) it.pointers = {it.sent[0].start};
@@ -33,31 +33,33 @@ inline Issued reading(const std::vector<Block>& blocks, std::optional<Stream> st
 class Experiment {
  public:
   void before(Call& call, std::optional<Stream> stream = {}) {
-    if (captures || call.thread->is_runtimes()) return;
+    if (captures || call.thread->belongs_to_runtime()) return;
     Exclusive exclusive;
-    the<Copies>();
+    the<Copier>();
     CallId id = identify(call, 0);
-    if (gate) gate->extend();
+    if (delay) delay->extend();
     PerThread& own = threads[id.thread];
     own.memory_before.reset();
-    if (!gate && plan.has(id, Plan::COMPARE) && finish_all())
-      own.memory_before = digest_memory(FINE);
+    if (!delay && plan.has(id, Plan::COMPARE) && finish_all())
+      own.memory_before = digest_memory(FINE_BLOCKS);
     std::vector<uint64_t> reversals = plan.of(id, Plan::HOLD);
     if (reversals.empty() || !stream || stalled || timeouts[id.site] >= MAX_TIMEOUTS) return;
-    if (gate) gate->open();  // its end has not come
-    gate = Gate::close(*stream, GATE_LIMIT);
-    reversal = reversals[0], held = id.site;
+    if (delay) delay->end();  // the previous reversal's last call was never made
+    delay = Delay::start(*stream, DELAY_LIMIT);
+    reversal = reversals[0];
+    held = id.site;
   }
 
-  void after(Call& call, Issued it) {
+  void after(Call& call, IssuedWork it) {
     Exclusive exclusive;
     CallId id = identify(call, 1);
     the<Polls>().after(id);
     PerThread& own = threads[id.thread];
     own.sequence = mixed(own.sequence, id.site->key);
-    for (Word pointer : it.pointers) own.sequence = mixed(own.sequence, place_of(pointer));
+    for (Word pointer : it.pointers) own.sequence = mixed(own.sequence, buffer_id(pointer));
     for (auto& message : it.messages) {
-      message->call = id, message->sequence = own.sequence;
+      message->call = id;
+      message->sequence = own.sequence;
       if (it.open && !message->persistent) requests.emplace(message->request, message);
       for (uint64_t number : plan.of(id, Plan::OVERTAKE)) overtaking.emplace(number, message);
     }
@@ -72,14 +74,14 @@ class Experiment {
     finish_group(threads[call.thread->number]);
   }
 
-  // Something that decides what the program does next, such as the peer of a message.
+  // Adds a value that affects what the program does next, such as a peer, to the call digest.
   void note(Call& call, uint64_t choice) {
     Exclusive exclusive;
     uint64_t& sequence = threads[call.thread->number].sequence;
     sequence = mixed(sequence, choice);
   }
 
-  void prepared(const std::shared_ptr<Staged>& message) {
+  void prepared(const std::shared_ptr<StagedMessage>& message) {
     Exclusive exclusive;
     requests.emplace(message->request, message);
   }
@@ -101,7 +103,7 @@ class Experiment {
       if (it->second->active) {
         uint64_t& sequence = threads[call.thread->number].sequence;
         sequence = mixed(sequence, it->second->sequence);
-        land(*it->second);
+        deliver(*it->second);
       }
       it = it->second->persistent ? std::next(it) : requests.erase(it);
     }
@@ -119,10 +121,10 @@ class Experiment {
   }
 
  private:
-  static constexpr Gate::Time GATE_LIMIT{1000};
+  static constexpr Delay::Time DELAY_LIMIT{1000};
   static constexpr std::chrono::seconds FINISH_LIMIT{10};
   static constexpr int MAX_TIMEOUTS = 2;  // in a row, at one site
-  static constexpr size_t COARSE = 32, FINE = 1 << 20;  // the most blocks of an allocation
+  static constexpr size_t COARSE_BLOCKS = 32, FINE_BLOCKS = 1 << 20;  // digests for one allocation
 
   struct Exclusive : std::lock_guard<std::mutex> {
     Exclusive() : lock_guard(the<Sampler>().mutex) {}
@@ -132,7 +134,7 @@ class Experiment {
     std::map<Site*, uint64_t> calls;
     uint64_t sequence = 0;  // a digest of its calls so far
     std::optional<std::vector<AllocationDigest>> memory_before;
-    std::vector<std::pair<CallId, Issued>> grouped;
+    std::vector<std::pair<CallId, IssuedWork>> grouped;
   };
 
   // `made` is 0 before the call, and 1 after it.
@@ -142,7 +144,7 @@ class Experiment {
     return {call.thread->number, &call.site(), count + !made};
   }
 
-  // For the current reversal.
+  // Whether the plan has this action for this call in the current reversal.
   bool is_planned(const CallId& id, Plan::Action action) const {
     std::vector<uint64_t> reversals = plan.of(id, action);
     return std::count(reversals.begin(), reversals.end(), reversal);
@@ -153,73 +155,76 @@ class Experiment {
     own.grouped.clear();
   }
 
-  void finish(const CallId& id, const Issued& it, PerThread& own) {
-    if (gate && !gate->is_closed()) end_reversal();
-    bool overtakes = gate && is_planned(id, Plan::OVERTAKE);
-    bool done = !it.stream || (gate ? overtakes && !the<Copies>().finish(*it.stream) : finish_all());
+  void finish(const CallId& id, const IssuedWork& it, PerThread& own) {
+    if (delay && !delay->is_active()) end_reversal();
+    bool overtakes = delay && is_planned(id, Plan::OVERTAKE);
+    bool done =
+        !it.stream || (delay ? overtakes && !the<Copier>().finish(*it.stream) : finish_all());
     if (done && !it.sent.empty())
-      id.record("sent", own.sequence, place_of(it.pointers[0]), digest(it.sent));
+      id.record("sent", own.sequence, buffer_id(it.pointers[0]), digest(it.sent));
     for (auto& message : it.messages) {
       record_sent(*message, message->sent);
-      if (!it.open) land(*message);
+      if (!it.open) deliver(*message);
     }
-    if (overtakes && done && gate->is_closed()) id.record("overtook", reversal, "call");
-    if (!gate && own.memory_before) {
-      auto changes = changed_blocks(*own.memory_before, digest_memory(FINE));
+    if (overtakes && done && delay->is_active()) id.record("overtook", reversal, "call");
+    if (!delay && own.memory_before) {
+      auto changes = changed_blocks(*own.memory_before, digest_memory(FINE_BLOCKS));
       if (!changes.empty()) id.record("changed", changes);
     }
     own.memory_before.reset();
-    if (gate && is_planned(id, Plan::OPEN)) end_reversal();
-    if (!gate && plan.has(id, Plan::DIGEST) && finish_all())
-      id.record("memory", own.sequence, digest_memory(COARSE));
+    if (delay && is_planned(id, Plan::OPEN)) end_reversal();
+    if (!delay && plan.has(id, Plan::DIGEST) && finish_all())
+      id.record("memory", own.sequence, digest_memory(COARSE_BLOCKS));
   }
 
-  // Lets the open receives of this reversal land, runs the held work, and reads its open sends.
+  // Delivers this reversal's open receives, runs the delayed work, and then reads its open sends.
   void end_reversal() {
     auto [first, last] = overtaking.equal_range(reversal);
     std::list<EarlyDelivery> early;
-    std::vector<Staged*> sends;
+    std::vector<StagedMessage*> sends;
     for (auto it = first; it != last; it++) {
-      Staged& message = *it->second;
+      StagedMessage& message = *it->second;
       if (!message.active || !is_planned(message.call, Plan::OVERTAKE)) continue;
       if (is_planned(message.call, Plan::READ_LATE)) sends.push_back(&message);
       if (message.writes.empty() || message.call.thread != this_thread().number) continue;
-      while (gate->is_closed() && !the<Arrivals>().look(message.request)) std::this_thread::yield();
-      if (gate->is_closed()) early.emplace_back(message);
+      while (delay->is_active() && !the<Arrivals>().test(message.request))
+        std::this_thread::yield();
+      if (delay->is_active()) early.emplace_back(message);
     }
     for (EarlyDelivery& it : early) it.note_bytes();
-    bool in_time = gate->is_closed();
+    bool in_time = delay->is_active();
     timeouts[held] = in_time ? 0 : timeouts[held] + 1;
-    gate->open();
-    gate = nullptr;
+    delay->end();
+    delay = nullptr;
     in_time &= finish_all();
     for (EarlyDelivery& it : early) {
       if (in_time) it.message.call.record("overtook", reversal, "receive");
       if (it.was_overwritten()) it.message.call.record("overwritten", it.message.sequence);
     }
     for (auto it = early.rbegin(); it != early.rend(); it++) it->take_back();
-    for (Staged* it : sends) {
+    for (StagedMessage* it : sends) {
       record_sent(*it, digest(it->reads));
       if (in_time) it->call.record("overtook", reversal, "send");
     }
     overtaking.erase(first, last);
   }
 
-  static void record_sent(const Staged& it, uint64_t digest) {
-    if (!it.reads.empty()) it.call.record("sent", it.sequence, place_of(it.reads[0].start), digest);
+  static void record_sent(const StagedMessage& it, uint64_t digest) {
+    if (it.reads.empty()) return;
+    it.call.record("sent", it.sequence, buffer_id(it.reads[0].start), digest);
   }
 
-  void land(Staged& message) {
+  void deliver(StagedMessage& message) {
     message.active = false;
     if (message.writes.empty()) return;
     uint64_t old = digest(message.writes);
     message.deliver();
     uint64_t received = digest(message.writes);
-    message.call.record("received", message.sequence, place_of(message.writes[0].start), received);
+    message.call.record("received", message.sequence, buffer_id(message.writes[0].start), received);
     if (received != old) message.call.record("changed");
   }
 
-  // False if some work does not finish by itself, as when a kernel waits for the CPU.
+  // Returns false if some work never finishes by itself, as when a kernel waits for the CPU.
   bool finish_all() {
     if (stalled) return false;
     stalled = !the<Sampler>().snapshots.finish(FINISH_LIMIT);
@@ -229,18 +234,18 @@ class Experiment {
 
   const Plan& plan = the<Plan>();
   std::map<uint32_t, PerThread> threads;
-  std::multimap<Handle, std::shared_ptr<Staged>> requests;  // those done at once share a handle
-  std::multimap<uint64_t, std::shared_ptr<Staged>> overtaking;  // by reversal
+  std::multimap<Handle, std::shared_ptr<StagedMessage>> requests;  // several can share a handle
+  std::multimap<uint64_t, std::shared_ptr<StagedMessage>> overtaking;  // by reversal
   Messages abandoned;
-  std::shared_ptr<Gate> gate;
-  uint64_t reversal = 0;  // that the gate belongs to
+  std::shared_ptr<Delay> delay;
+  uint64_t reversal = 0;  // the one that `delay` belongs to
   Site* held = nullptr;
   std::map<Site*, int> timeouts;
   bool stalled = false;
 };
 
-// Each call that the analysis counts must come here, once it is in the trace.
-inline void after_work(Call& call, Issued it) {
+// Every call that --confirm counts must call this, after it has been recorded.
+inline void after_work(Call& call, IssuedWork it) {
   if (call.confirming()) the<Experiment>().after(call, std::move(it));
 }
 

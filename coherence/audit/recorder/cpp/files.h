@@ -4,28 +4,28 @@
 
 #include <climits>
 
-#include "delays.h"
+#include "before_work.h"
 
 namespace recorder {
 
 enum FileDirection { FROM_FILE, TO_FILE };
 
-// Addresses between two allocations. They hold until the next traced call begins or allocates.
-struct Gap {
+// Caches a range between two allocations. It is valid until the next traced call or allocation.
+struct FreeRange {
   Word start, end;
   Key key;
   size_t allocated;
 };
 
-inline thread_local Gap last_gap __attribute__((tls_model("initial-exec"))) = {};
+inline THREAD_LOCAL FreeRange last_free = {};
 
-// Without the lock. False for nearly all of the application's other buffers.
+// A quick filter that needs no lock. It rejects nearly all of the application's other buffers.
 inline bool may_be_allocated(Word address) {
   Memory& memory = the<Memory>();
   auto read = [](auto& shared) { return __atomic_load_n(&shared, __ATOMIC_RELAXED); };
   if (address < read(memory.lowest) || address >= read(memory.highest)) return false;
-  bool current = last_gap.key == latest_key && last_gap.allocated == read(memory.bytes);
-  return !current || address < last_gap.start || address >= last_gap.end;
+  bool current = last_free.key == latest_key && last_free.allocated == read(memory.bytes);
+  return !current || address < last_free.start || address >= last_free.end;
 }
 
 inline bool lies_in_allocation(Word address) {
@@ -35,23 +35,23 @@ inline bool lies_in_allocation(Word address) {
   auto after = memory.live.upper_bound(address);
   Word start = after == memory.live.begin() ? 0 : std::prev(after)->second.end();
   Word end = after == memory.live.end() ? ~Word(0) : after->first;
-  last_gap = {start, end, latest_key, memory.bytes};
+  last_free = {start, end, latest_key, memory.bytes};
   return false;
 }
 
-// It lasts over the real call, so that fwrite's own memcpy is no hit.
+// Its scope includes the real call, so that a memcpy inside fwrite counts as no watchpoint hit.
 class FileCall {
  public:
   FileCall(Function& function, void* caller, FileDirection direction, const iovec* parts, int count)
       : direction(direction), parts(parts), count(count) {
     {
-      Unnoticed unnoticed;
+      RecorderGuard guard;
       // A handler may have interrupted malloc, which recording needs.
       if (role_of(caller) == FOREIGN || in_signal_handler()) return;
       auto known = [](const iovec& it) { return lies_in_allocation(Word(it.iov_base)); };
       if (std::none_of(parts, parts + count, known) || !from_application(caller)) return;
     }
-    Undisturbed undisturbed;
+    ErrnoGuard errno_guard;
     call.emplace(function, caller);
     if (!*call || direction == TO_FILE) return;
     call->may_write();
@@ -60,18 +60,18 @@ class FileCall {
 
   ~FileCall() {
     if (!call) return;
-    Undisturbed undisturbed;
+    ErrnoGuard errno_guard;
     call.reset();
   }
 
   void moved(size_t bytes) {
     if (!call || !*call) return;
-    Undisturbed undisturbed;
+    ErrnoGuard errno_guard;
     std::vector<Block> blocks;
     for (const iovec* it = parts; it < parts + count && bytes; it++) {
       Block block{Word(it->iov_base), std::min(bytes, it->iov_len)};
       bytes -= block.size;
-      if (block.size && lies_in_allocation(block.start)) blocks.push_back(used(block));
+      if (block.size && lies_in_allocation(block.start)) blocks.push_back(mark_used(block));
     }
     if (blocks.empty()) return;
     std::vector<Block> reads, writes;

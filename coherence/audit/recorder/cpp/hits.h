@@ -1,4 +1,4 @@
-// Reads a watchpoint's hits from its ring buffer, and tells whose they are.
+// Reads a watchpoint's hits from its ring buffer, and finds the code that caused each.
 #pragma once
 #include <linux/perf_event.h>
 
@@ -6,7 +6,7 @@
 
 namespace recorder {
 
-constexpr int MAX_HITS = 4;  // then it switches off
+constexpr int MAX_HITS = 4;  // a watchpoint switches itself off after this many
 constexpr size_t STACK_BYTES = 2048;
 
 // A page for the header, and a power of two of them with room for all hits.
@@ -14,8 +14,8 @@ inline size_t ring_bytes() { return getpagesize() + std::max(getpagesize(), 1 <<
 
 struct Hit {
   Site* site;
-  bool in_string;         // such a function loads whole vectors, also past the string's end
-  bool repeated = false;  // as by a poll
+  bool in_string;         // string functions load whole vectors, even past the string's end
+  bool repeated = false;  // as it is by a polling loop
 };
 
 inline bool is_string_function(Word instruction) {
@@ -34,8 +34,8 @@ inline bool is_string_function(Word instruction) {
   return starts.count(start_of(instruction));
 }
 
-// Empty if it was not the application. In memcpy and the like, the nearest return address on the
-// stack tells who called.
+// Returns nothing if the application did not cause the hit. For a hit in a system function such as
+// memcpy, the nearest return address on the stack identifies the caller.
 inline std::vector<Word> stack_of(const perf_event_header* header) {
   auto* words = (const Word*)(header + 1);  // the address, a size, the stack, its real size
   Module* module = header->type == PERF_RECORD_SAMPLE ? module_of(words[0]) : nullptr;
@@ -53,7 +53,7 @@ inline std::vector<Word> stack_of(const perf_event_header* header) {
   return stack;
 }
 
-// The application's own, with one entry for each site.
+// Returns the application's own hits, one for each site.
 inline std::vector<Hit> hits_in(const perf_event_mmap_page* ring) {
   std::vector<Hit> hits;
   const char* data = (const char*)ring + getpagesize();

@@ -1,12 +1,12 @@
-// A host function comes after its stream's earlier work, and can pass that on through a lock. Its
-// own loads and stores are watched too.
+// Host functions. One runs after its stream's earlier work, and can pass that order on to other
+// threads through a lock. Its own loads and stores are watched too.
 #pragma once
 #include "call.h"
 #include "joins.h"
 
 namespace recorder {
 
-// Make it before the real call. It puts a function of its own in place of the application's.
+// Construct it before the real call. It replaces the application's function with a wrapper.
 class HostFunction {
  public:
   HostFunction(Call& call, Stream stream, Word& code, Word& data, bool with_status) {
@@ -14,9 +14,9 @@ class HostFunction {
     call.record("order", "host_function", call.stream(stream), key, call.site().number);
     call.thread->drained.clear();  // it may tell the application that the stream is done
     if (!key) return;
-    std::vector<Target> targets;
+    std::vector<WatchTarget> targets;
     if (call.watching_is_due()) {
-      // Half of the launches, in a pattern that keeps step with no loop.
+      // Half of the launches explore, in a pattern that does not alias with any loop's period.
       bool explores = __builtin_parityll(call.site().watched);
       targets = call.thread->watchpoints.targets(!explores);
       if (explores) fill_with_host_memory(targets, call.site());
@@ -27,14 +27,13 @@ class HostFunction {
   }
 
  private:
-  // Later work may use any of the runtime's host memory, so each range that transfers have used
-  // gets a turn: first for stores, then for loads too.
-  static void fill_with_host_memory(std::vector<Target>& targets, Site& site) {
-    constexpr uint64_t WATCHPOINTS = 4;
+  // Later work may use any host allocation, so this cycles through the ranges that transfers have
+  // used. It watches them first for stores, and then for loads too.
+  static void fill_with_host_memory(std::vector<WatchTarget>& targets, Site& site) {
     Lock lock;
     std::vector<Range> ranges;
     for (auto& [start, it] : the<Memory>().live) {
-      if (!it.is_for_the_cpu()) continue;
+      if (!it.cpu_accessible()) continue;
       if (it.used.empty()) ranges.push_back(it);
       ranges.insert(ranges.end(), it.used.begin(), it.used.end());
     }
@@ -44,28 +43,28 @@ class HostFunction {
       Word byte = range.start + (range.size - 1) * (round / 2 % 3) / 2;  // first, middle or last
       targets.push_back({{byte, byte, byte}, round % 2 == 1});
     }
-    for (Target& it : targets) it.likely = true;  // so that they displace what threads share
+    for (WatchTarget& it : targets) it.likely = true;  // to outrank the shared targets
   }
 
-  // Each one is a thread of its own in the trace: that the runtime runs them in turn is chance.
+  // Each host function is a separate thread in the trace, since nothing guarantees their order.
   struct Task {
     Word code, data;
     Key key;
-    std::vector<Target> targets;  // for its own loads and stores
+    std::vector<WatchTarget> targets;  // for its own loads and stores
 
     template <class... T>
     void run(T... first) {
       std::unique_ptr<Task> own(this);
-      bool traced = state == RECORDING && !depth && !current_thread && !position.number;
+      bool traced = state == RECORDING && !depth && !current_thread && !thread_state.number;
       if (traced) {
-        Unnoticed unnoticed;
-        position.clock = {};
+        RecorderGuard guard;
+        thread_state.clock = {};
         record("acquire", this_thread().number, key);
         this_thread().begin_call();
-        for (Target& it : targets) this_thread().watchpoints.watch(it, 0);
+        for (WatchTarget& it : targets) this_thread().watchpoints.watch(it, 0);
       }
       ((void (*)(T..., Word))code)(first..., data);
-      Unnoticed unnoticed;
+      RecorderGuard guard;
       if (traced && has_hits()) this_thread().begin_call();
       if (traced) end_in_trace();
     }

@@ -8,36 +8,35 @@
 namespace recorder {
 
 // A thread of the application's.
-struct Created {
+struct CreatedThread {
   void* (*start)(void*);
   void* data;
   uint32_t number;
-  Clock clock;  // its maker's, and at last its own
+  Clock clock;  // first its creator's, and its own once it has ended
   bool listed = false;
 };
 
-using Joinable = std::map<pthread_t, std::shared_ptr<Created>>;
+using Joinable = std::map<pthread_t, std::shared_ptr<CreatedThread>>;
 
-inline thread_local std::shared_ptr<Created>* created_as
-    __attribute__((tls_model("initial-exec"))) = nullptr;
+inline THREAD_LOCAL std::shared_ptr<CreatedThread>* created_as = nullptr;
 
-// The thread or its maker may be the first to need this. Later the id may be another thread's.
-inline void list_once(pthread_t id, const std::shared_ptr<Created>& it) {
+// The new thread and its creator both call this. Only the first counts, since ids get reused.
+inline void list_once(pthread_t id, const std::shared_ptr<CreatedThread>& it) {
   Lock lock;
   if (!it->listed) the<Joinable>()[id] = it;
   it->listed = true;
 }
 
 inline void* run_created(void* given) {
-  created_as = (std::shared_ptr<Created>*)given;
-  Created& it = **created_as;
+  created_as = (std::shared_ptr<CreatedThread>*)given;
+  CreatedThread& it = **created_as;
   {
-    Unnoticed unnoticed;
-    position.number = it.number;
-    position.clock = it.clock;
+    RecorderGuard guard;
+    thread_state.number = it.number;
+    thread_state.clock = it.clock;
     list_once(pthread_self(), *created_as);
     pthread_setspecific(the<Threads>().ending, given);
-    the<Workers>().add_this_thread();
+    the<ThreadTimes>().add_this_thread();
   }
   return it.start(it.data);
 }
@@ -46,13 +45,13 @@ inline int create_thread(decltype(&pthread_create) real, pthread_t* made, const 
                          void* (*start)(void*), void* data) {
   several_threads = true;
   collect_hits();
-  Inside inside;
-  auto it = std::make_shared<Created>(Created{start, data, 0, released_clock()});
+  InRecorder inside;
+  auto it = std::make_shared<CreatedThread>(CreatedThread{start, data, 0, released_clock()});
   {
     Lock lock;
     it->number = ++the<Threads>().created;
   }
-  auto* given = new std::shared_ptr<Created>(it);
+  auto* given = new std::shared_ptr<CreatedThread>(it);
   if (int error = real(made, how, run_created, given)) {
     delete given;
     return error;
@@ -73,35 +72,35 @@ inline void end_in_trace() {
 
 inline void thread_ends(void* value) {
   // The destructors of other keys may still make calls, so let them go first.
-  static thread_local bool postponed __attribute__((tls_model("initial-exec"))) = false;
+  static THREAD_LOCAL bool postponed = false;
   postponed = !postponed;
   if (postponed) return void(pthread_setspecific(the<Threads>().ending, value));
 
-  Unnoticed unnoticed;
+  RecorderGuard guard;
   Thread* thread = current_thread;
-  position.waiting_at = 0;
+  thread_state.waiting_at = 0;
   if (state == RECORDING && has_hits()) thread->begin_call();
   if (created_as) (*created_as)->clock = released_clock();
   delete std::exchange(created_as, nullptr);
-  position.number = 0;
+  thread_state.number = 0;
   if (thread) end_in_trace();
 }
 
 template <class Real>
 int join(pthread_t id, void* caller, Real real) {
   if (!by_application(caller)) return real();
-  std::shared_ptr<Created> it;
+  std::shared_ptr<CreatedThread> it;
   {
-    Unnoticed unnoticed;
+    RecorderGuard guard;
     Lock lock;
     if (auto found = the<Joinable>().find(id); found != the<Joinable>().end()) it = found->second;
   }
   int error = real();
   if (error || !it) return error;
   collect_hits();
-  Unnoticed unnoticed;
-  position.clock.merge(it->clock);
-  // At once, since the next thread that it joins may have the same slot.
+  RecorderGuard guard;
+  thread_state.clock.merge(it->clock);
+  // Record the order now, since the next thread that it joins may use the same slot.
   if (current_thread && state == RECORDING) current_thread->begin_call();
   Lock lock;
   auto found = the<Joinable>().find(id);
@@ -109,11 +108,11 @@ int join(pthread_t id, void* caller, Real real) {
   return 0;
 }
 
-// In the child of a fork, whose one thread is the main one.
+// Call it in the child of a fork, whose only thread becomes the main thread.
 inline void forget_other_threads() {
-  if (several_threads) named_clocks.forget_all();
+  if (several_threads) lock_clocks.forget_all();
   several_threads = false;
-  position = {};
+  thread_state = {};
   current_thread = nullptr;
   auto& threads = the<Threads>();
   threads.live.clear();

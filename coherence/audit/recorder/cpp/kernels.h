@@ -61,10 +61,11 @@ class Kernels {
       if (declared.count(function)) it = declared[function];
       if (host_functions.count(function)) host_function = host_functions[function];
     }
-    auto* kernel = new Kernel{0, it.home ? it.home->sizes(it.name) : std::nullopt};
+    auto* kernel = new Kernel{0, it.owner ? it.owner->sizes(it.name) : std::nullopt};
     if (it.name.empty()) {
       Answer answer = ask(call, host_function, of_module);
-      it.name = answer.name, kernel->sizes = answer.sizes;
+      it.name = answer.name;
+      kernel->sizes = answer.sizes;
     }
     char* plain = abi::__cxa_demangle(it.name.c_str(), nullptr, nullptr, nullptr);
     Lock lock;
@@ -76,7 +77,7 @@ class Kernels {
  private:
   struct Declared {
     std::string name;
-    std::shared_ptr<CodeObject> home;
+    std::shared_ptr<CodeObject> owner;
   };
 
   struct Answer {
@@ -91,8 +92,8 @@ class Kernels {
     return code_objects[handle] = it;
   }
 
-  // On another thread, since a query that fails would be this one's last error. That thread may
-  // need the loader's lock, which this one holds if it launches from a library's constructor.
+  // Queries the runtime on another thread, so that a failure does not become this one's last error.
+  // The wait has a limit: this thread may hold the loader's lock, which the query needs.
   static Answer ask(Call& call, Word function, bool of_module) {
     constexpr std::chrono::seconds LIMIT{3};
     struct Query {

@@ -1,6 +1,6 @@
-// Launches of kernels, of graphs, and of a library's product.
+// Launches of kernels, of graphs, and of a library's matrix products.
 #pragma once
-#include "delays.h"
+#include "before_work.h"
 #include "kernels.h"
 #include "sampling.h"
 
@@ -24,11 +24,11 @@ struct ModuleLaunchConfig {
   Stream stream;
 };
 
-// Made before the real call.
-class Launch {
+// The scope of one launch. Construct it before the real call.
+class LaunchScope {
  public:
-  // Another grid may write other bytes, as another argument may.
-  explicit Launch(Call& call, Dim3 grid = {}) : call(call) {
+  // The grid counts as an argument, since it also affects which bytes are written.
+  explicit LaunchScope(Call& call, Dim3 grid = {}) : call(call) {
     given.add((const char*)&grid, sizeof grid);
   }
 
@@ -64,7 +64,10 @@ class Launch {
                   sample);
     if (sampled) sampler.mutex.unlock();
     if (!launched) return;
-    if (sample) remember(*sample), call.thread->drained.insert(stream);
+    if (sample) {
+      remember(*sample);
+      call.thread->drained.insert(stream);
+    }
     if (sampled && !sample)
       watch_running_kernel();
     else if (call.watching_is_due() || sample || probe)
@@ -87,8 +90,9 @@ class Launch {
     Memory& memory = the<Memory>();
     for (size_t at = 0; at + sizeof(Word) <= size; at += sizeof(Word)) {
       Word word = memory.unaliased(load<Word>((const char*)bytes + at));
-      // An argument of its own counts even if it leads to memory from malloc, as on an APU.
-      if (memory.knows(word) || (size == sizeof(Word) && is_address(word))) pointers.push_back(word);
+      // A plain pointer argument counts even if it points to memory from malloc, as on an APU.
+      if (memory.knows(word) || (size == sizeof(Word) && is_address(word)))
+        pointers.push_back(word);
       if (Word start = memory.start_after(word)) pointers.push_back(start);
     }
   }
@@ -102,12 +106,12 @@ class Launch {
     Text all((const char*)pointers.data(), pointers.size() * sizeof(Word));
     key = stable_hash(all, stable_hash(bytes_of(names)));
     if (probe_is_due(site))
-      probe = Gate::close(stream, Gate::Time(DELAY_MS));
+      probe = Delay::start(stream, Delay::Time(DELAY_MS));
     else
       sampled = the<Sampler>().begin(site, key, given, pointers, stream);
   }
 
-  // A poll and an early read look alike once the kernel is done. Behind a gate, only a poll waits.
+  // A poll and an early read look alike once the kernel is done. Under a delay, only a poll waits.
   static bool probe_is_due(Site& site) {
     constexpr uint64_t MAX_PROBES = 4;
     if (captures || !site.read_early) return false;
@@ -116,63 +120,65 @@ class Launch {
   }
 
   void remember(const Sample& sample) {
-    constexpr size_t MOST = 8;
-    std::vector<Target> on_host, on_device;
+    constexpr size_t MAX_TARGETS = 8;
+    std::vector<WatchTarget> on_host, on_device;
     for (auto& [piece, slack, edges] : sample.changes) {
       if (edges.empty()) continue;
       Word middle = piece.start + edges[edges.size() / 4 * 2];
-      Target target{{piece.start + edges[0], piece.start + edges.back() - 1, middle}, true};
+      WatchTarget target{{piece.start + edges[0], piece.start + edges.back() - 1, middle}, true};
       bool in_host = in_host_memory(piece.start);
       if (in_host || edges.back() - edges[0] <= sizeof(Word)) target.launch = &call.site();
       (in_host ? on_host : on_device).push_back(target);
     }
     on_host.insert(on_host.end(), on_device.begin(), on_device.end());
-    on_host.resize(std::min(on_host.size(), MOST));
+    on_host.resize(std::min(on_host.size(), MAX_TARGETS));
     Lock lock;
-    if (!on_host.empty()) the<Sampler>().alike(key).written = on_host;
+    if (!on_host.empty()) the<Sampler>().stats(key).written = on_host;
   }
 
-  // What it was seen to write. At its other pointers into host memory, only a store is sure to
-  // conflict. But one word alone is most likely a result, and samples may have missed the writes.
+  // Watches what the kernel was seen to write. At its other pointers into host memory it watches
+  // only stores, unless the allocation is one word (probably a result) or samples may have missed
+  // it.
   void watch() {
-    std::vector<Target> targets;
+    std::vector<WatchTarget> targets;
     Site& site = call.site();
     {
       Lock lock;
       Memory& memory = the<Memory>();
-      for (Target target : the<Sampler>().alike(key).written)
+      for (WatchTarget target : the<Sampler>().stats(key).written)
         if (memory.find(target.bytes[0])) targets.push_back(target);
       for (Word pointer : pointers) {
-        Allocation* home = memory.find(pointer);
-        auto covers = [&](Target& it) { return it.bytes[0] - pointer < sizeof(Word); };
-        if (!in_host_memory(pointer) || std::any_of(targets.begin(), targets.end(), covers)) continue;
-        bool large = home && home->size > the<Settings>().watch_limit / 2;
-        bool loads_too = home && (home->size <= sizeof(Word) || large || site.timeouts);
+        Allocation* owner = memory.find(pointer);
+        auto covers = [&](WatchTarget& it) { return it.bytes[0] - pointer < sizeof(Word); };
+        if (!in_host_memory(pointer)) continue;
+        if (std::any_of(targets.begin(), targets.end(), covers)) continue;
+        bool large = owner && owner->size > the<Settings>().watch_limit / 2;
+        bool loads_too = owner && (owner->size <= sizeof(Word) || large || site.timeouts);
         targets.push_back({{pointer, pointer, pointer}, loads_too});
       }
       for (Word pointer : pointers)
         if (may_have_kept_its_value(pointer, targets))
-          targets.emplace_back(Target{{pointer, pointer, pointer}, true}).spare = true;
+          targets.emplace_back(WatchTarget{{pointer, pointer, pointer}, true}).spare = true;
     }
-    for (Target& target : targets)
+    for (WatchTarget& target : targets)
       if (target.launch) target.probe = probe;
     call.watch(targets, stream);
   }
 
-  // The first element of an array in host memory, whose others the kernel was seen to write.
-  static bool may_have_kept_its_value(Word pointer, const std::vector<Target>& targets) {
+  // Whether this is an array's first element, which the kernel may have rewritten unchanged.
+  static bool may_have_kept_its_value(Word pointer, const std::vector<WatchTarget>& targets) {
     Memory& memory = the<Memory>();
     bool writes_there = false;
-    for (const Target& it : targets) {
+    for (const WatchTarget& it : targets) {
       if (it.written && it.bytes[0] - pointer < sizeof(int)) return false;
       writes_there |= it.launch && memory.find(it.bytes[0]) == memory.find(pointer);
     }
     return writes_there && in_host_memory(pointer);
   }
 
-  // Perhaps it waits for the CPU.
+  // For a kernel that outlasted its sample, and so may be waiting for the CPU.
   void watch_running_kernel() {
-    std::vector<Target> targets;
+    std::vector<WatchTarget> targets;
     for (Word pointer : pointers) {
       Lock lock;
       Allocation* it = the<Memory>().find(pointer);
@@ -190,9 +196,9 @@ class Launch {
   Word graph_handle = 0;
   Arguments given;
   std::vector<Word> pointers;
-  uint64_t key = 0;  // of the launches like this one
+  uint64_t key = 0;  // shared by identical launches
   bool sampled = false;
-  std::shared_ptr<Gate> probe;
+  std::shared_ptr<Delay> probe;
 };
 
 }  // namespace recorder

@@ -16,7 +16,7 @@ struct Range {
   }
 };
 
-// The bytes of one buffer of a call: rows, in slices.
+// The bytes of one buffer of a call: `slices` slices of `rows` rows of `size` bytes.
 struct Block {
   Word start;
   size_t size, rows = 1, pitch = 0, slices = 1, slice_pitch = 0;
@@ -35,19 +35,19 @@ struct Allocation : Range {
   bool on_host = false, registered = false, managed = false, readable = true;
   int device = 0;
   Site* site = nullptr;
-  uint64_t nth = 0;  // of that site
+  uint64_t nth = 0;  // it is its site's nth allocation
   std::set<Range> used;
-  std::set<Word> pointers;  // that it holds
+  std::set<Word> pointers;  // pointers that were found in it
   bool uploaded_symbol = false;
 
-  bool is_for_the_cpu() const { return on_host || managed; }
+  bool cpu_accessible() const { return on_host || managed; }
 };
 
 // Use it under the lock.
 struct Memory {
   std::map<Word, Allocation> live;
-  std::map<Word, std::pair<size_t, Word>> aliases;  // the GPU's other address of host memory
-  std::map<Word, Word> elsewhere;  // start and end of used bytes in no allocation; never watched
+  std::map<Word, std::pair<size_t, Word>> aliases;  // GPU addresses of host memory
+  std::map<Word, Word> elsewhere;  // used ranges outside any allocation; never watched
   std::vector<Word> symbols;       // the starts of constant memory and of variables
   std::map<uint32_t, std::vector<size_t>> layouts;  // the edges of MPI's datatypes, for --confirm
   Word lowest = ~Word(0), highest = 0;
@@ -55,13 +55,14 @@ struct Memory {
   uint64_t generation = 0;  // counts the ranges that have become watched
 
   void add(const Allocation& it) {
-    // Memory can go unseen, as in a reset of the device.
+    // Drop the allocations at this address whose free was not seen, as after a device reset.
     while (Allocation* old = last_before(it.end()))
       if (old->end() <= it.start || !remove(old->start)) break;
     live[it.start] = it;
     live[it.start].nth = ++it.site->allocations;
     bytes += it.size;
-    lowest = std::min(lowest, it.start), highest = std::max(highest, it.end());
+    lowest = std::min(lowest, it.start);
+    highest = std::max(highest, it.end());
   }
 
   bool remove(Word start) {
@@ -86,8 +87,9 @@ struct Memory {
     return after != elsewhere.begin() && address < std::prev(after)->second;
   }
 
-  // Code that counts from 1, or from its ghost cells, passes an address before its array. Gives that
-  // array's start, or 0. The address may even lie at the end of the allocation before it.
+  // Code that indexes from 1, or skips ghost cells, passes an address just before its array.
+  // Returns that array's start, or 0. The address may even lie in the end of the previous
+  // allocation.
   Word start_after(Word address) {
     constexpr Word FROM_A_GAP = 1 << 16, FROM_A_NEIGHBOUR = 16;
     if (address + FROM_A_GAP < lowest || address >= highest) return 0;
@@ -131,8 +133,8 @@ struct Memory {
   }
 };
 
-// Makes a call's buffer watched memory, and gives it the address by which the trace knows it.
-inline Block used(Block block) {
+// Adds a call's buffer to the watched memory, and returns it at its address in the trace.
+inline Block mark_used(Block block) {
   Lock lock;
   Memory& memory = the<Memory>();
   block.start = memory.unaliased(block.start);

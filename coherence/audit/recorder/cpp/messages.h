@@ -6,17 +6,19 @@
 namespace recorder {
 
 // An array of int, or of MPI_Count or MPI_Aint.
-struct Numbers {
+struct Counts {
   const void* items;
   bool wide;
 
-  Numbers(const int* items) : items(items), wide(false) {}
-  Numbers(const int64_t* items) : items(items), wide(true) {}
+  Counts(const int* items) : items(items), wide(false) {}
+  Counts(const int64_t* items) : items(items), wide(true) {}
   int64_t operator[](size_t n) const { return wide ? ((int64_t*)items)[n] : ((int*)items)[n]; }
 };
 
 // The buffers that one call reads, or those that it writes.
 struct Buffers {
+  static constexpr int ADDRESS_BITS = 57;  // the most that the trace's format allows
+
   std::vector<Block> blocks;
   Word buffer = 0;  // the argument that they belong to
 
@@ -30,7 +32,7 @@ struct Buffers {
     buffer = given;
     Datatype type = the<Datatypes>().find(handle);
     Block block = type.block(buffer + offset + displacement * type.extent, count);
-    if (block.empty() || block.hull().end() >> 57 || block.start >> 57) return;
+    if (block.empty() || block.hull().end() >> ADDRESS_BITS || block.start >> ADDRESS_BITS) return;
     Block* last = blocks.empty() ? nullptr : &blocks.back();
     auto plain = [](const Block& it) { return it.rows == 1 && !it.layout; };
     if (last && plain(*last) && plain(block) && last->hull().end() == block.start)
@@ -39,7 +41,7 @@ struct Buffers {
       blocks.push_back(block);
   }
 
-  // So many elements, one behind another with no gaps.
+  // Adds `count` elements that are packed with no gaps.
   void add_packed(Word start, int64_t count, Handle type) {
     int64_t size = 0;
     if (count > 0 && !the<Mpi>().type_size(type, &size) && size > 0)
@@ -52,21 +54,21 @@ struct Buffers {
       if (peers[n]) add(buffer, count, type, n * count);
   }
 
-  void add_each(const std::vector<bool>& peers, Word buffer, Numbers counts, Numbers displacements,
+  void add_each(const std::vector<bool>& peers, Word buffer, Counts counts, Counts displacements,
                 Handle type) {
     for (size_t n = 0; n < peers.size() && buffer != the<Mpi>().in_place; n++)
       if (peers[n]) add(buffer, counts[n], type, displacements[n]);
   }
 
   // With a type for each peer, displacements count bytes.
-  void add_each(const std::vector<bool>& peers, Word buffer, Numbers counts, Numbers displacements,
+  void add_each(const std::vector<bool>& peers, Word buffer, Counts counts, Counts displacements,
                 const void* types) {
     for (size_t n = 0; n < peers.size() && buffer != the<Mpi>().in_place; n++)
       if (peers[n]) add(buffer, counts[n], the<Mpi>().at(types, n), 0, displacements[n]);
   }
 };
 
-// The table's rows say what a call reads and writes.
+// One MPI call that moves data. Its row in table/mpi.py says what it reads and writes.
 class Transfer {
  public:
   Transfer(Call& call, const char* action) : call(call), action(action) {}
@@ -74,7 +76,7 @@ class Transfer {
   Buffers reads, writes;
   int rank = 0, ranks = 0;
 
-  // False if the roles in this communicator are not modelled.
+  // Returns false for an invalid communicator, and for an intercommunicator (not modelled).
   bool among(Handle comm) {
     int inter = 0;
     if (!comm || mpi.clean(comm) == mpi.null_comm || mpi.is_inter(comm, &inter)) return false;
@@ -82,7 +84,7 @@ class Transfer {
     return !inter && !mpi.rank(comm, &rank) && !mpi.size(comm, &ranks);
   }
 
-  // With any source, the order of arrival may differ in each run.
+  // With MPI_ANY_SOURCE the order of arrival can vary, so --confirm marks each run as different.
   bool with(int peer) const {
     if (confirming) the<Experiment>().note(call, peer == mpi.any_source ? getpid() : peer);
     return peer != mpi.no_process;
@@ -102,13 +104,16 @@ class Transfer {
     return peers;
   }
 
-  int64_t sum(Numbers counts) const {
+  int64_t sum(Counts counts) const {
     int64_t total = 0;
     for (int n = 0; n < ranks; n++) total += counts[n];
     return total;
   }
 
-  void at_window(Handle handle, int peer) { window = mpi.clean(handle), target = peer; }
+  void at_window(Handle handle, int peer) {
+    window = mpi.clean(handle);
+    target = peer;
+  }
 
   // Before the real call. Under --confirm, it points these arguments to copies on the host.
   void begin(std::initializer_list<Word*> buffers) {
@@ -116,17 +121,17 @@ class Transfer {
     if (!confirming || is_empty()) return;
     the<Experiment>().before(call);
     if (captures || !(in_allocation(reads) || in_allocation(writes))) return;
-    staged = std::make_shared<Staged>();
+    staged = std::make_shared<StagedMessage>();
     for (Word* it : buffers) *it = staged->add(*it, reads.of(*it), writes.of(*it));
     staged->fill();
   }
 
-  // Asks for the status, which tells how many bytes have arrived.
+  // Makes sure that MPI returns a status, which tells how many bytes arrived.
   void keep(Word& status) {
     if (status == mpi.no_status) status = Word(&own_status);
   }
 
-  // Rows with gaps of their own are left whole.
+  // Shortens the receive buffer to the bytes that arrived, unless its datatype has gaps.
   void arrived(Word status) {
     int64_t bytes = 0;
     if (writes.blocks.size() != 1 || mpi.elements(status, mpi.byte, &bytes) || bytes < 0) return;
@@ -141,7 +146,7 @@ class Transfer {
   void write(const char* form, const void* request = nullptr) {
     if (is_empty() && !request) return;
     for (Buffers* side : {&reads, &writes})
-      for (Block& block : side->blocks) block = used(block);
+      for (Block& block : side->blocks) block = mark_used(block);
     handle = request ? mpi.at(request) : 0;
     call.record("message", call.site().number, action, form, reads.blocks, writes.blocks, handle,
                 window, target);
@@ -165,10 +170,11 @@ class Transfer {
     if (written_as == "persistent") {
       if (Lock lock; receives) the<PersistentReceives>().insert(handle);
       if (!staged) return;
-      staged->persistent = true, staged->active = false;
+      staged->persistent = true;
+      staged->active = false;
       return the<Experiment>().prepared(staged);
     }
-    Issued it = staged ? Issued{{}, {}, {}, {staged}} : reading(reads.blocks);
+    IssuedWork it = staged ? IssuedWork{{}, {}, {}, {staged}} : reading(reads.blocks);
     it.open = written_as == "pending";
     after_work(call, it);
   }
@@ -185,20 +191,21 @@ class Transfer {
   Call& call;
   const char* action;
   bool confirming = call.confirming();
-  std::shared_ptr<Staged> staged;
+  std::shared_ptr<StagedMessage> staged;
   Mpi::Status own_status;
   Text written_as;
   Handle handle = 0, window = 0;
   int target = 0;
 };
 
-inline void flushed(Call& call, Handle window, std::optional<int> target = {}, bool freed = false) {
+inline void record_flush(Call& call, Handle window, std::optional<int> target = {},
+                         bool freed = false) {
   if (target.value_or(0) >= 0) call.record("flush", the<Mpi>().clean(window), target, freed);
   waited(call, {the<Mpi>().clean(window)});
 }
 
 // Other ranks may write it while the window lives.
-inline void exposed(Call& call, Word start, int64_t size, Handle window) {
+inline void record_window(Call& call, Word start, int64_t size, Handle window) {
   if (size > 0) call.record("expose", start, size, the<Mpi>().clean(window));
 }
 

@@ -1,4 +1,4 @@
-// The executable and its libraries: whose code an address is, and where the real functions are.
+// The executable and its libraries: which one an address is in, and where the real functions are.
 #pragma once
 #include <dlfcn.h>
 #include <link.h>
@@ -10,21 +10,21 @@
 
 namespace recorder {
 
-class Pattern {
+class Regex {
  public:
-  explicit Pattern(const char* text) { regcomp(&compiled, text, REG_EXTENDED | REG_NOSUB); }
+  explicit Regex(const char* text) { regcomp(&compiled, text, REG_EXTENDED | REG_NOSUB); }
   bool matches(const char* text) const { return !regexec(&compiled, text, 0, nullptr, 0); }
 
  private:
   regex_t compiled;
 };
 
-// They touch memory on their caller's behalf.
+// System libraries, which access memory on their caller's behalf.
 constexpr Text SYSTEM[] = {"libc.", "libc-",  "libm.",  "libstdc++", "libc++",    "libgfortran",
                            "ld-",   "libgcc", "libdl.", "libdl-",    "libpthread"};
 
-// They pass on the calls of Python code. Any other extension has lines of its own, and may hold a
-// lock under which it is not safe to wait for the GIL.
+// Modules that forward calls from Python code. Any other extension has source lines of its own, and
+// may hold a lock under which it is not safe to wait for the GIL.
 constexpr Text INTERPRETER[] = {"libffi", "_ctypes.", "_cffi_backend.", "python", "libpython"};
 constexpr Text BINDINGS[] = {"/mpi4py/", "/hip/", "/rocm/bindings/", "/cuda/bindings/", "/cupy"};
 
@@ -65,7 +65,7 @@ inline int find_module(dl_phdr_info* info, size_t, void* wanted) {
   it.name = it.path.substr(it.path.rfind('/') + 1);
   free(whole);
   if (*info->dlpi_name) {
-    static Pattern internal(INTERNAL_MODULES);
+    static Regex internal(INTERNAL_MODULES);
     it.internal = internal.matches(it.name.c_str());
     for (Text start : SYSTEM) it.system |= starts_with(it.name, start);
   }
@@ -97,14 +97,14 @@ inline void forget_unloaded_modules() {
 }
 
 inline void keep_loaded(void* function) {
-  Dl_info home;
-  if (dladdr(function, &home)) dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  Dl_info owner;
+  if (dladdr(function, &owner)) dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 }
 
 using Dlsym = void* (*)(void*, const char*);
 
-// The C library's: the recorder has one of its own. The first try must succeed, since a failure
-// calls malloc, and a preloaded malloc may be the one that asks.
+// The C library's dlsym, which the recorder wraps. The first attempt must succeed, since a failure
+// calls malloc, and the caller may be a preloaded malloc.
 inline Dlsym real_dlsym() {
 #ifdef __x86_64__
   const char* oldest = "GLIBC_2.2.5";
@@ -117,7 +117,7 @@ inline Dlsym real_dlsym() {
   return found;
 }
 
-// The function that one of the recorder's hides.
+// Finds the real function behind one of the recorder's wrappers.
 template <class Pointer>
 Pointer next(const char* name) {
   return (Pointer)real_dlsym()(RTLD_NEXT, name);
@@ -149,7 +149,7 @@ inline void* find_symbol(const char* name) {
   return found;
 }
 
-// For the recorder's own calls.
+// A function that the recorder itself calls, looked up by name.
 template <class Result, class... Arguments>
 class Symbol {
  public:

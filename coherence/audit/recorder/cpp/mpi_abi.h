@@ -1,4 +1,4 @@
-// The two binary interfaces of MPI, told apart when the first call arrives.
+// The ABIs of MPICH and of Open MPI. Which one is in use is detected at the first call.
 #pragma once
 #include "call.h"
 
@@ -36,7 +36,7 @@ struct Mpi {
   Symbol<int, int, int, Handle, int*, Word> probe{"PMPI_Iprobe"};
   Symbol<int, Handle, int*, Status*> request_status{"PMPI_Request_get_status"};
 
-  // MPI moves messages only inside its calls.
+  // MPI makes progress only inside its calls.
   void make_progress() const {
     constexpr int ANY_TAG = -1;
     int found = 0;
@@ -63,7 +63,11 @@ struct Mpi {
       return present;
     }
     constexpr int DISTRIBUTED_GRAPH = 3;
-    if (kind == graph) rank(comm, &other), graph_degree(comm, other, &in), out = in;
+    if (kind == graph) {
+      rank(comm, &other);
+      graph_degree(comm, other, &in);
+      out = in;
+    }
     if (kind == DISTRIBUTED_GRAPH) degrees(comm, &in, &out, &other);
     return std::vector<bool>(sending ? out : in, true);
   }
@@ -83,11 +87,11 @@ struct Mpi {
     int length = 0;
     if (version) version(text.data(), &length);
     text.resize(strlen(text.c_str()));
-    Module* home = module_of(Word(find_symbol("PMPI_Get_library_version")));
+    Module* owner = module_of(Word(find_symbol("PMPI_Get_library_version")));
     bool family = false;
     for (Text name : {"MPICH", "MVAPICH", "Intel(R) MPI"}) family |= contains(text, name);
-    if (family && home && !contains(home->name, "mpi_abi")) return true;
-    record("unknown_mpi", (home ? home->name + ": " : "") + text.substr(0, text.find('\n')));
+    if (family && owner && !contains(owner->name, "mpi_abi")) return true;
+    record("unknown_mpi", (owner ? owner->name + ": " : "") + text.substr(0, text.find('\n')));
     return false;
   }
 };
@@ -99,14 +103,17 @@ inline void mpi_started() {
   int rank = 0, size = 0;
   mpi.rank(mpi.world, &rank);
   mpi.size(mpi.world, &size);
-  if (size > settings.job_size.value_or(0)) settings.rank = rank, settings.job_size = size;
+  if (size > settings.job_size.value_or(0)) {
+    settings.rank = rank;
+    settings.job_size = size;
+  }
   start_trace(NO_API);
   for (const char* name : {"MPI_Abort", "PMPI_Abort"}) wrapped(name)->real();  // see endings.h
 }
 
-// mpi4py takes a large-count form wherever the symbol exists, and the recorder's always does.
-// With a library that lacks it, the wrapper calls the int form instead.
-class Narrowed {
+// Converts large counts to int. mpi4py calls a large-count function whenever its symbol exists, and
+// the recorder's always does. If the library lacks it, the wrapper calls the int form.
+class IntCounts {
  public:
   enum Length { RANKS, SOURCES, DESTINATIONS };
 
@@ -124,17 +131,17 @@ class Narrowed {
     return the<std::set<std::vector<int>>>().insert(narrow).first->data();
   }
 
-  // A count that does not fit becomes one that MPI refuses.
+  // A count that does not fit becomes -1, which MPI rejects.
   int operator()(int64_t number) { return number == int(number) ? number : -1; }
 
-  // For the position of MPI_Pack, which the call moves on.
+  // For MPI_Pack's position, which the call updates.
   int* in_and_out(int64_t* given) {
     wide_position = given;
     position = (*this)(*given);
     return &position;
   }
 
-  ~Narrowed() {
+  ~IntCounts() {
     if (wide_position) *wide_position = position;
   }
 

@@ -1,5 +1,5 @@
 // The recorder must load in a container whose glibc is older than the one that it was built with.
-// These stand for what a newer glibc added; build.py deals with the functions that it moved.
+// These replace symbols that newer versions added. build.py handles the symbols that they moved.
 #pragma once
 #include <features.h>
 

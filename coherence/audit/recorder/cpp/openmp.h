@@ -7,18 +7,18 @@
 
 namespace recorder {
 
-// Added to a team's name. Barriers take turns in the first two, as in locks.h.
+// Offsets from a team's id. Barriers alternate between the first two, as in locks.h.
 enum TeamClock { EVEN_BARRIER, ODD_BARRIER, REGION_END, ORDERED, TEAM_CLOCKS };
 
-// A thread's part in its innermost region.
-struct Member {
+// A thread's state in its innermost parallel region.
+struct TeamMember {
   OpenMpRuntime* runtime;
-  Name team;
+  LockId team;
   int level;
   uint64_t barriers;
 };
 
-inline thread_local Member member __attribute__((tls_model("initial-exec"))) = {};
+inline THREAD_LOCAL TeamMember member = {};
 
 struct OpenMpFunction {
   OpenMpRuntime* runtime;
@@ -38,17 +38,17 @@ struct OpenMpFunction {
 
   // False in a region that has no wrapper, such as a serialized one.
   bool in_team() const {
-    return member.team && member.runtime->home == runtime->home && member.level == level();
+    return member.team && member.runtime->owner == runtime->owner && member.level == level();
   }
 
-  Name ordered() const { return in_team() ? member.team + ORDERED : 0; }
-  Name unnamed_critical() const { return Word(runtime->home); }
+  LockId ordered() const { return in_team() ? member.team + ORDERED : 0; }
+  LockId unnamed_critical() const { return Word(runtime->owner); }
 };
 
 // It lives on the stack of the thread that starts the region.
-class Region {
+class ParallelRegion {
  public:
-  Region(const OpenMpFunction& function, void* body, Word* data, Word first_word = 0)
+  ParallelRegion(const OpenMpFunction& function, void* body, Word* data, Word first_word = 0)
       : first_word(first_word), body(body), data(data), function(function) {
     if (!team || !several_threads) return;  // new threads start with this one's clock
     collect_hits();
@@ -56,30 +56,30 @@ class Region {
     start = released_clock();
   }
 
-  ~Region() {
+  ~ParallelRegion() {
     member = outer;
-    position.waiting_at = outer_wait;
+    thread_state.waiting_at = outer_wait;
     if (!team) return;
     acquire(team + REGION_END);
     if (outer_wait) release(outer_wait);  // it was in a task
     for (int clock = 0; clock < TEAM_CLOCKS; clock++) forget(team + clock);
   }
 
-  // On each thread of the team. The tasks that are left run after this.
+  // Runs on each thread of the team. Any remaining tasks run after it returns.
   template <class Body>
   void run(Body run_body) const {
     member = {function.runtime, team, function.level(), 0};
-    position.waiting_at = 0;
+    thread_state.waiting_at = 0;
     if (!team) return run_body();
     collect_hits();
     {
       InClocks inside;
-      position.clock.merge(start);
+      thread_state.clock.merge(start);
     }
     run_body();
     collect_hits();
-    position.waiting_at = team + REGION_END;
-    release(position.waiting_at);
+    thread_state.waiting_at = team + REGION_END;
+    release(thread_state.waiting_at);
   }
 
   Word first_word;  // of `data`: GOMP_parallel_reductions looks for its reductions there
@@ -89,19 +89,19 @@ class Region {
 
  private:
   const OpenMpFunction& function;
-  Name team = depth || state == OFF ? 0 : new_name();
-  Member outer = member;
-  Name outer_wait = position.waiting_at;
+  LockId team = depth || state == OFF ? 0 : new_id();
+  TeamMember outer = member;
+  LockId outer_wait = thread_state.waiting_at;
   Clock start = {};
 };
 
-inline void run_gnu_region(const Region* region) {
+inline void run_gnu_region(const ParallelRegion* region) {
   region->run([&] { ((void (*)(Word*))region->body)(region->data); });
 }
 
 // Arguments that a function does not expect do no harm.
 template <size_t... N>
-[[gnu::noinline]] void call_body(const Region& region, Word thread, Word bound,
+[[gnu::noinline]] void call_body(const ParallelRegion& region, Word thread, Word bound,
                                  std::index_sequence<N...>) {
   Word words[sizeof...(N)] = {};
   std::copy_n(region.data, region.count, words);
@@ -110,7 +110,7 @@ template <size_t... N>
 
 constexpr size_t FEW_VARIABLES = 32, MAX_VARIABLES = 2048;
 
-inline void run_llvm_region(Word thread, Word bound, const Region* region) {
+inline void run_llvm_region(Word thread, Word bound, const ParallelRegion* region) {
   region->run([&] {
     if (region->count <= FEW_VARIABLES)
       call_body(*region, thread, bound, std::make_index_sequence<FEW_VARIABLES>());
@@ -128,7 +128,7 @@ inline Word fork_llvm(const OpenMpFunction& function, Word place, size_t count, 
   }
   auto* words = (Word*)__builtin_alloca(count * sizeof(Word));
   for (size_t n = 0; n < count; n++) words[n] = va_arg(variables, Word);
-  Region region(function, body, words);
+  ParallelRegion region(function, body, words);
   region.count = count;
   auto real = (void (*)(Word, int, ...))function.runtime->functions[function.index];
   real(place, 1, run_llvm_region, &region);
@@ -139,24 +139,24 @@ inline Word fork_llvm(const OpenMpFunction& function, Word place, size_t count, 
 template <class Real>
 Word team_barrier(const OpenMpFunction& function, Real real, bool can_cancel = false) {
   // libomp's GOMP_barrier calls its own barrier.
-  if (state == OFF || position.waiting_at || !function.in_team()) return real();
+  if (state == OFF || thread_state.waiting_at || !function.in_team()) return real();
   collect_hits();
-  Name name = position.waiting_at = member.team + member.barriers++ % 2;
+  LockId name = thread_state.waiting_at = member.team + member.barriers++ % 2;
   release(name);
   Word result = real();
-  position.waiting_at = 0;
+  thread_state.waiting_at = 0;
   if (!can_cancel || !uint8_t(result)) acquire(name);
   return result;
 }
 
-inline Word entered(Name lock, Word result, bool succeeded = true) {
+inline Word after_enter(LockId lock, Word result, bool succeeded = true) {
   if (!lock || !succeeded) return result;
   collect_hits_at_lock();
   acquire(lock);
   return result;
 }
 
-inline void leaving(Name lock) {
+inline void before_leave(LockId lock) {
   if (!lock) return;
   collect_hits_at_lock();
   release(lock);

@@ -9,7 +9,7 @@ constexpr const char* OPENMP_FUNCTIONS[] = {OPENMP_NAMES};
 
 struct OpenMpRuntime {
   Module* user;
-  Module* home;
+  Module* owner;
   void* functions[std::size(OPENMP_FUNCTIONS)];
   int (*level)();
   OpenMpRuntime* next;
@@ -43,25 +43,25 @@ inline void* symbol_in(Module* module, const char* name) {
   return found && !is_ours(found) ? found : nullptr;
 }
 
-// All functions at once: a worker must not need the loader, whose lock the main thread may hold.
+// Looks up all functions now, since the main thread may hold the loader's lock when a worker calls.
 [[gnu::noinline]] inline OpenMpRuntime* add_openmp_runtime(Word code, OpenMpRuntime* of_team) {
   constexpr const char* PROBE = "omp_get_level";
-  Unnoticed unnoticed;
+  RecorderGuard guard;
   Module* user = module_of(code);
-  Module* home = user ? bound_runtime(user) : nullptr;
+  Module* owner = user ? bound_runtime(user) : nullptr;
   auto* it = new OpenMpRuntime{};
-  if (of_team && home == of_team->home) {
+  if (of_team && owner == of_team->owner) {
     *it = *of_team;
   } else {
     Module* global = module_of(next<Word>(PROBE));
-    if (!home) home = global;
-    if (!home) home = module_of(Word(symbol_in(user, PROBE)));
-    if (!home) home = of_team ? of_team->home : module_of(Word(find_symbol(PROBE)));
-    it->home = home;
-    it->level = (int (*)())symbol_in(home, PROBE);
+    if (!owner) owner = global;
+    if (!owner) owner = module_of(Word(symbol_in(user, PROBE)));
+    if (!owner) owner = of_team ? of_team->owner : module_of(Word(find_symbol(PROBE)));
+    it->owner = owner;
+    it->level = (int (*)())symbol_in(owner, PROBE);
     for (size_t n = 0; n < std::size(OPENMP_FUNCTIONS); n++) {
       // Another tool may wrap it too. RTLD_NEXT alone could give an old version of the function.
-      Module* first = home == global ? module_of(next<Word>(OPENMP_FUNCTIONS[n])) : home;
+      Module* first = owner == global ? module_of(next<Word>(OPENMP_FUNCTIONS[n])) : owner;
       it->functions[n] = symbol_in(first, OPENMP_FUNCTIONS[n]);
     }
     dlerror();
@@ -73,9 +73,9 @@ inline void* symbol_in(Module* module, const char* name) {
 }
 
 inline OpenMpRuntime* openmp_runtime(Word code, OpenMpRuntime* of_team) {
-  if (of_team && is_ours((void*)code)) return of_team;  // a jump at the end of a region
+  if (of_team && is_ours((void*)code)) return of_team;  // a tail call ended the region
   for (OpenMpRuntime* it = openmp_runtimes; it; it = it->next)
-    if ((it->user && it->user->has(code)) || (it->home && it->home->has(code))) return it;
+    if ((it->user && it->user->has(code)) || (it->owner && it->owner->has(code))) return it;
   return add_openmp_runtime(code, of_team);
 }
 

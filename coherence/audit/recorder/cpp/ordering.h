@@ -6,14 +6,14 @@
 
 namespace recorder {
 
-inline void stream_made(Call& call, Stream stream, unsigned flags) {
+inline void record_stream(Call& call, Stream stream, unsigned flags) {
   constexpr unsigned NON_BLOCKING = 1;
   const char* kind = flags & NON_BLOCKING ? "nonblocking" : "blocking";
   call.record("stream", stream, kind, call.site().number);
   if (Polls::are_steered(call)) the<Polls>().made(stream);
 }
 
-inline void event_made(Call& call, Event event, unsigned flags) {
+inline void record_event(Call& call, Event event, unsigned flags) {
   constexpr unsigned NO_FENCE = 0x20000000, TO_DEVICE = 0x40000000, TO_SYSTEM = 0x80000000;
   const char* release = flags & TO_SYSTEM   ? "system"
                         : flags & TO_DEVICE ? "device"
@@ -23,7 +23,7 @@ inline void event_made(Call& call, Event event, unsigned flags) {
   if (Polls::are_steered(call)) the<Polls>().made(event);
 }
 
-inline void ordered(Call& call, const char* how, Stream stream, Event event = 0) {
+inline void record_order(Call& call, const char* how, Stream stream, Event event = 0) {
   call.record("order", how, call.stream(stream), event);
   if (Text(how) == "sync_device")
     waited_for_all(call);
@@ -45,9 +45,9 @@ inline bool in_first_poll(Site& site) {
   return work == writes_begun && now - since < std::chrono::milliseconds(DELAY_MS);
 }
 
-// A sample's wait must order nothing, and some programs ignore a query's answer. So after a sample
-// the first one says "not ready", as it might have without it. A site's first poll hears that for
-// longer, in case it gives up.
+// The recorder's wait for a sample must not hide a race in a program that ignores a query's result.
+// So the first query after a sample reports "not ready", as it might have without it. A site's
+// first polling loop gets that answer for longer, in case it gives up.
 inline bool refuses_query(Call& call, Word handle, const char* wait) {
   if (call.thread->drained.count(handle)) {
     if (!in_first_poll(call.site())) call.thread->drained.erase(handle);
@@ -58,10 +58,10 @@ inline bool refuses_query(Call& call, Word handle, const char* wait) {
 
 // A launch's own start and stop events.
 inline void record_if_given(Call& call, Event event, Stream stream) {
-  if (event) ordered(call, "record", stream, event);
+  if (event) record_order(call, "record", stream, event);
 }
 
-// Any wait of the recorder's would spoil a capture.
+// Any wait by the recorder would invalidate a capture, so sampling stops until it ends.
 inline void capture_begins() {
   std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
   the<Sampler>().snapshots.wait_until_idle();
@@ -72,7 +72,7 @@ inline void capture_begun(Call& call, Stream stream, bool ok) {
   ok ? call.record("capture", "begin", call.stream(stream), 0) : void(captures--);
 }
 
-// A capture that has been spoilt ends too, with no graph.
+// An invalidated capture also ends here, but gives no graph.
 inline void capture_ended(Call& call, Stream stream, const Word* graph, int status) {
   constexpr int INVALIDATED = 901, UNJOINED = 904;
   if (status && status != INVALIDATED && status != UNJOINED) return;

@@ -1,5 +1,5 @@
-// Notes which launch sites may run beside other work. Only those are worth many samples. It is a
-// rough guess, which can cost a proof but never a finding: the analysis has the rules.
+// Estimates which launch sites run concurrently with other work, since only those need many
+// samples. A wrong estimate can weaken a race to a possible race, but never hides one.
 #pragma once
 #include "call.h"
 
@@ -29,10 +29,13 @@ class Overlaps {
     requests[request] = buffers;
   }
 
-  // Of streams or of requests.
+  // The handles are streams or requests.
   void waited(const std::vector<Word>& handles) {
     Lock lock;
-    for (Word handle : handles) unfinished.erase(handle), requests.erase(handle);
+    for (Word handle : handles) {
+      unfinished.erase(handle);
+      requests.erase(handle);
+    }
   }
 
   void waited_for_all() {
@@ -47,9 +50,9 @@ class Overlaps {
     Memory& memory = the<Memory>();
     if (pointers.empty() || !memory.symbols.empty() || requests.size() > MAX_SEARCHED) return true;
     for (Word pointer : pointers) {
-      Allocation* home = memory.find(pointer);
-      if (!home || !home->pointers.empty()) return true;
-      auto inside = [&](Word buffer) { return buffer - home->start < home->size; };
+      Allocation* owner = memory.find(pointer);
+      if (!owner || !owner->pointers.empty()) return true;
+      auto inside = [&](Word buffer) { return buffer - owner->start < owner->size; };
       for (auto& [request, buffers] : requests)
         if (buffers.empty() || std::any_of(buffers.begin(), buffers.end(), inside)) return true;
     }

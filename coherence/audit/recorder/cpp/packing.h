@@ -1,4 +1,4 @@
-// Values as MessagePack.
+// Encodes values as MessagePack.
 #pragma once
 #include <tuple>
 #include <type_traits>
@@ -30,7 +30,7 @@ struct Packer {
     bytes += text;
   }
 
-  // A word of the format's own.
+  // A keyword of the trace format, encoded as a string.
   void add(const char* word) {
     number('\xd9', strlen(word), 1);
     bytes += word;

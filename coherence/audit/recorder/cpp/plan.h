@@ -1,10 +1,10 @@
-// What --confirm asks of this rank. coherence/audit/confirm/plan.py writes the file.
+// This rank's plan for one run of --confirm. coherence/audit/confirm/plan.py writes the file.
 #pragma once
 #include "call.h"
 
 namespace recorder {
 
-// A call as each run knows it: the nth of its thread from one site.
+// Identifies a call in every run: it is the nth call of its thread from one site.
 struct CallId {
   uint32_t thread;
   Site* site;
@@ -34,7 +34,7 @@ class Plan {
     if (file >= 0) close(file);
   }
 
-  // The numbers with which this call has that action.
+  // The numbers of the plan's rows for this call and this action.
   std::vector<uint64_t> of(const CallId& call, Action action) const {
     auto found = rows.find({call.thread, call.site->key, call.nth, action});
     return found == rows.end() ? std::vector<uint64_t>() : found->second;

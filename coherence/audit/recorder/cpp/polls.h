@@ -1,6 +1,6 @@
-// Under --confirm, a test of a receive, a stream or an event succeeds where it did in the audit, and
-// not before. So a program that goes by the order of arrival makes the same calls in each run.
-// coherence/audit/confirm/polls.py numbers them in the same way.
+// Under --confirm, a test of a receive, a stream or an event succeeds where it did in the audit,
+// and not earlier. A program that depends on the order of arrival then repeats the same calls.
+// coherence/audit/confirm/polls.py numbers the handles in the same way.
 #pragma once
 #include "arrivals.h"
 #include "plan.h"
@@ -46,19 +46,19 @@ class Polls {
     return index != NONE;
   }
 
-  // The index of the request whose turn it is, once that has arrived.
+  // Waits for the request that is due next, and returns its index, or NONE or ANY.
   int due_request(Call& call, const std::vector<Handle>& requests) {
     int index = first_due(call, requests);
     if (index == NONE) the<Mpi>().make_progress();
     if (index < 0) return index;
-    for (auto start = Time::now(); Time::now() - start < PATIENCE;)
-      if (the<Arrivals>().look(requests[index])) return index;
+    for (auto start = Time::now(); Time::now() - start < TIME_LIMIT;)
+      if (the<Arrivals>().test(requests[index])) return index;
     return give_up();
   }
 
  private:
   using Time = std::chrono::steady_clock;
-  static constexpr std::chrono::seconds PATIENCE{3};
+  static constexpr std::chrono::seconds TIME_LIMIT{3};
 
   struct PerThread {
     std::vector<uint64_t> due;
@@ -77,10 +77,10 @@ class Polls {
     for (uint64_t number : due)
       if (indices.count(number)) return indices[number];
     if (!refused_since) refused_since = Time::now();
-    return Time::now() - *refused_since < PATIENCE ? NONE : give_up();
+    return Time::now() - *refused_since < TIME_LIMIT ? NONE : give_up();
   }
 
-  // This run has taken another way than the audit's.
+  // Stops steering, because this run has diverged from the audit's.
   static int give_up() {
     given_up = true;
     return ANY;

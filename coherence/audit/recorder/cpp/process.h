@@ -1,7 +1,7 @@
-// The C library's functions that the recorder needs to see, and the process's fork.
+// Process startup, fork, and the wrappers of dlsym, dlclose and pthread_create.
 #pragma once
 #include "endings.h"
-#include "hidden.h"
+#include "libc.h"
 #include "joins.h"
 #include "locks.h"
 
@@ -26,8 +26,8 @@ inline void* wrapper_of(const Function& function) {
   return real_dlsym()(library, function.name);
 }
 
-// A module that reaches the GPU past the recorder, as with a static runtime or through HSA.
-inline void unseen(const Call& call) {
+// Records a module that uses the GPU untraced, as through a static runtime or through HSA.
+inline void record_untraced(const Call& call) {
   if (Module* module = module_of(Word(call.caller)))
     record("unseen", module->path, std::string(call.function.shown), "call");
 }
@@ -40,13 +40,13 @@ inline void* look_up_for_caller(void* library, const char* name) {
   // Programs ask for a function to learn whether its library is there.
   if (is_ours(found)) return find_symbol(name) ? found : real_dlsym()(RTLD_NEXT, name);
   if (library == RTLD_DEFAULT || depth || state == OFF || is_internal(caller)) return found;
-  // CUDA's driver takes no wrapper: a static runtime checks what it gets.
+  // CUDA's driver functions must not be wrapped, since a static runtime verifies their addresses.
   if (starts_with(name, "cu") && isupper(name[2])) {
-    if (Call call(*function, caller); call) unseen(call);
+    if (Call call(*function, caller); call) record_untraced(call);
     dlerror();
     return found;
   }
-  // A process may hold two runtimes, and a wrapper leads to one.
+  // A process may have two runtimes loaded, and a wrapper can forward to only one of them.
   void* none = nullptr;
   if (function->found.compare_exchange_strong(none, found)) keep_loaded(found);
   return function->found == found ? wrapper_of(*function) : found;
@@ -56,12 +56,12 @@ inline void* look_up_for_caller(void* library, const char* name) {
 __attribute__((constructor)) static void at_start() {
   the<Aborts>();
   is_ours(nullptr);  // its first call takes the loader's lock
-  find_hidden_functions();
+  find_libc_functions();
   // A signal handler, or the child of a fork, may be the first to ask for these.
   the<Memory>();
   the<Threads>();
   note_allocator();
-  the<Workers>().add_this_thread();
+  the<ThreadTimes>().add_this_thread();
   auto in_child = [] {
     new (&the<std::recursive_mutex>()) std::recursive_mutex;
     forget_other_threads();
@@ -73,7 +73,7 @@ __attribute__((constructor)) static void at_start() {
 
 }  // namespace recorder
 
-// ctypes and hip-python look functions up in one library, which passes a preload by.
+// ctypes and hip-python look functions up in one specific library, which bypasses LD_PRELOAD.
 extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library, const char* name) {
   using namespace recorder;
   return library == RTLD_NEXT || !wrapped(name) ? real_dlsym() : look_up_for_caller;

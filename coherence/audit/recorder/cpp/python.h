@@ -27,7 +27,8 @@ inline std::vector<PythonFrame> python_stack(size_t most) {
   auto text = [&](Object code, const char* name) {
     Object value = attribute(code, name), bytes = value ? encoded(value) : nullptr;
     std::string copy = bytes ? characters(bytes) : "";
-    drop(bytes), drop(value);
+    drop(bytes);
+    drop(value);
     return copy;
   };
   std::vector<PythonFrame> frames;
@@ -38,7 +39,8 @@ inline std::vector<PythonFrame> python_stack(size_t most) {
     Object code = code_of(frame), caller = caller_of(frame);
     int line = std::max(line_of(frame), 0);
     frames.push_back({text(code, "co_name"), text(code, "co_filename"), line});
-    drop(code), drop(frame);
+    drop(code);
+    drop(frame);
     frame = caller;
   }
   drop(frame);

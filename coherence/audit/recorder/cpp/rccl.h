@@ -2,7 +2,7 @@
 #pragma once
 #include <utility>
 
-#include "delays.h"
+#include "before_work.h"
 
 namespace recorder {
 
@@ -16,9 +16,12 @@ class Rccl {
  public:
   Rccl(Call& call, Word communicator, int type) : call(call) {
     static Symbol<int, Word, int*> count("ncclCommCount"), own_rank("ncclCommUserRank");
-    constexpr size_t SIZES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t; the rest 1
+    constexpr size_t SIZES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t; later types: 1
     element = unsigned(type) < std::size(SIZES) ? SIZES[type] : 1;
-    if (count && own_rank) count(communicator, &ranks), own_rank(communicator, &rank);
+    if (count && own_rank) {
+      count(communicator, &ranks);
+      own_rank(communicator, &rank);
+    }
   }
 
   void reads(Word buffer, size_t count) { add(read, buffer, count); }
@@ -34,7 +37,7 @@ class Rccl {
 
  private:
   void add(std::vector<Block>& to, Word buffer, size_t count) {
-    if (count) to.push_back(used({buffer, count * element}));
+    if (count) to.push_back(mark_used({buffer, count * element}));
   }
 
   Call& call;
@@ -53,16 +56,16 @@ inline std::vector<RcclWork> take_rccl_group(Call& call) {
 inline void record_rccl_group(Call& call) {
   int own_device = call.thread->device;
   for (const RcclWork& work : take_rccl_group(call)) {
-    call.stand_for(work.site);
+    call.use_site(work.site);
     call.thread->device = work.device;
     before_work(call, work.stream);
     record_rccl(call, work);
   }
-  call.stand_for(nullptr);
+  call.use_site(nullptr);
   call.thread->device = own_device;
 }
 
-// Work that is recorded after the free of its buffer would meet nothing.
+// Records the open group now if it uses this buffer. After the free, no conflict could be found.
 inline void record_rccl_group_before_free(Call& call, Word start) {
   if (!call.thread->rccl_groups) return;
   bool uses_it = false;

@@ -1,15 +1,15 @@
 // The calls that start and complete MPI's requests.
 #pragma once
-#include "delays.h"
+#include "before_work.h"
 
 namespace recorder {
 
 struct PersistentReceives : std::set<Handle> {};  // under --confirm
 
-// Made before the real call, which sets the handles to MPI_REQUEST_NULL.
+// Construct it before the real call, which sets the handles to MPI_REQUEST_NULL.
 class Requests {
  public:
-  // A message may land during any of these calls, while another thread takes a sample.
+  // A message may arrive during any of these calls, while another thread takes a sample.
   explicit Requests(Call& call) : call(call) { call.may_write(); }
 
   void keep(int count, const void* handles) {
@@ -40,7 +40,7 @@ class Requests {
     if (!confirming) return;
     the<Experiment>().freed(all[0]);
     the<Polls>().completed(all[0]);
-    the<Arrivals>().hand_over(all[0], 0, 0);
+    the<Arrivals>().copy_status(all[0], 0, 0);
     Lock lock;
     the<PersistentReceives>().erase(all[0]);
   }
@@ -51,7 +51,7 @@ class Requests {
     return due == Polls::NONE;
   }
 
-  // Of several requests, it leaves the real call only the one whose turn it is.
+  // The same for several requests. It narrows the real call to the one that is due next.
   bool refused(int& count, void*& handles) {
     refused();
     for (size_t n = 0; confirming && due < 0 && n < all.size(); n++)
@@ -68,7 +68,10 @@ class Requests {
   void completed(int&& one, int* index, Word outcome) { completed(one, index, outcome); }
 
   void completed(int& count, int* indices, Word outcomes) {
-    if (due >= 0) count = 1, indices[0] = due;
+    if (due >= 0) {
+      count = 1;
+      indices[0] = due;
+    }
     std::vector<Handle> done;
     for (int n = 0; n < count; n++)
       if (size_t(indices[n]) < all.size()) done.push_back(all[indices[n]]);
@@ -83,7 +86,7 @@ class Requests {
     for (size_t n = 0; n < done.size(); n++) {
       the<Experiment>().completed(call, done[n]);
       the<Polls>().completed(done[n]);
-      the<Arrivals>().hand_over(done[n], outcomes, n);
+      the<Arrivals>().copy_status(done[n], outcomes, n);
     }
   }
 

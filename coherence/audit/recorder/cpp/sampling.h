@@ -15,7 +15,7 @@ struct Sample {
   void pack(Packer& out) const { out.array(changes, unwatched, other_calls, other_threads); }
 };
 
-// Of the heap, a stack or a mapping, as Linux places them.
+// Whether the word looks like an address in the heap, a stack or a mapping on Linux.
 inline bool is_address(Word word) { return word >> 46 == 1 || word >> 47 == 1; }
 
 // A launch's arguments, folded into a fixed number of words.
@@ -23,11 +23,12 @@ struct Arguments {
   std::array<uint32_t, 64> words = {};
   size_t count = 0;
 
-  // Addresses are left out: a lambda carries the host's, and the others tell launches apart anyway.
+  // Addresses are skipped: a lambda captures host addresses, and pointers are in the key already.
   void add(const char* bytes, size_t size) {
     for (size_t at = 0; at < size; at += 4) {
       if (at % 8 == 0 && at + 8 <= size && is_address(load<Word>(bytes + at))) {
-        at += 4, count += 2;
+        at += 4;
+        count += 2;
         continue;
       }
       uint32_t word = 0;
@@ -36,7 +37,7 @@ struct Arguments {
     }
   }
 
-  // A bit for each word.
+  // Returns one bit for each word that differs.
   uint64_t differences(const Arguments& other) const {
     uint64_t bits = 0;
     for (size_t n = 0; n < std::min(count, words.size()); n++)
@@ -46,17 +47,17 @@ struct Arguments {
 };
 
 // The launches that share a site and their pointers.
-struct Launches {
+struct LaunchStats {
   uint64_t launches = 0;
   bool on_host = false;  // a pointer leads to host memory
-  Schedule schedule;
+  Backoff schedule;
   uint64_t generation = ~0ull;  // of the watched memory, at its last sample
   Arguments first;
   uint64_t varied = 0;          // the words in which its samples have differed
-  std::vector<Target> written;  // where its latest writes lay, for watchpoints
+  std::vector<WatchTarget> written;  // where its latest writes lay, for watchpoints
 };
 
-// It goes by counts and never by time, so that a busy machine gives the same findings.
+// Which launches are sampled depends only on counts, so a busy machine gives the same findings.
 class Sampler {
  public:
   // Held during a sample. A free and the start of a capture wait for it.
@@ -64,19 +65,19 @@ class Sampler {
   Snapshots snapshots;
 
   // Call it under the lock.
-  Launches& alike(uint64_t key) {
+  LaunchStats& stats(uint64_t key) {
     if (launches.size() > MAX_KEYS) launches.clear();
     return launches[key];
   }
 
-  // True if this launch is sampled; `finish` must follow.
+  // Returns true if this launch is sampled. The caller must then call `finish`.
   bool begin(Site& site, uint64_t key, const Arguments& arguments,
              const std::vector<Word>& pointers, Stream stream) {
     {
       Lock lock;
-      if (!due(site, alike(key), arguments, pointers)) return false;
+      if (!due(site, stats(key), arguments, pointers)) return false;
     }
-    if (!take_turn()) return false;
+    if (!lock_sampler()) return false;
     {
       Lock lock;
       Selection selection(pointers, site.samples == 1 || pointers.empty());
@@ -85,17 +86,17 @@ class Sampler {
     }
     writes_before = writes_begun;
     others_were_writing = writes_before - writes_ended > 1;
-    time_before = the<Workers>().others_time();
+    time_before = the<ThreadTimes>().others_time();
     if (!captures && !is_captured(stream) && snapshot(site, before)) return true;
     mutex.unlock();
     return false;
   }
 
-  // Call it under no lock, and release `mutex` once the sample is in the trace.
+  // Call it without the global lock, and release `mutex` once the sample is in the trace.
   std::optional<Sample> finish(Site& site) {
     if (!snapshot(site, after)) return {};
     Sample sample{{}, unwatched, others_were_writing || writes_begun != writes_before,
-                  the<Workers>().others_time() != time_before};
+                  the<ThreadTimes>().others_time() != time_before};
     size_t at = 0;
     for (Piece& piece : pieces) {
       find_pointers(piece, before.bytes + at, false);
@@ -108,10 +109,10 @@ class Sampler {
   }
 
  private:
-  static constexpr size_t MAX_KEYS = 1 << 14;
-  // A site's samples: so many, and so many more each time that its launches double.
-  static constexpr uint64_t AT_FIRST = 16, PER_DOUBLING = 4;
-  static constexpr uint64_t IF_ALONE = 4;  // for a site that runs beside no other work
+  static constexpr size_t MAX_KEYS = 1 << 14, MAX_BACKOFFS = 9;
+  // A site's budget of samples, which grows each time that its number of launches doubles.
+  static constexpr uint64_t FIRST_SAMPLES = 16, PER_DOUBLING = 4;
+  static constexpr uint64_t SAMPLES_IF_ALONE = 4;  // if it overlaps no other work
 
   // A capture can also begin unseen, through the driver. If this fails, so does the launch.
   static bool is_captured(Stream stream) {
@@ -120,30 +121,34 @@ class Sampler {
     return ask && (ask(stream, &status) || status);
   }
 
-  // An argument that changes for the first time may select other bytes, and a range that a transfer
-  // uses for the first time is newly watched. Both are news.
-  bool due(Site& site, Launches& alike, const Arguments& arguments,
+  // A new sample is due when an argument first changes, since it may select other bytes, and when a
+  // transfer uses a new range, since earlier samples did not watch it.
+  bool due(Site& site, LaunchStats& stats, const Arguments& arguments,
            const std::vector<Word>& pointers) {
-    if (!alike.launches++) alike.first = arguments, alike.on_host = any_on_host(pointers);
+    if (!stats.launches++) {
+      stats.first = arguments;
+      stats.on_host = any_on_host(pointers);
+    }
     uint64_t generation = the<Memory>().generation;
-    uint64_t varied = alike.varied | arguments.differences(alike.first);
-    bool in_full = site.overlaps || alike.on_host;
-    bool again = in_full && alike.schedule.due();
+    uint64_t varied = stats.varied | arguments.differences(stats.first);
+    bool in_full = site.overlaps || stats.on_host;
+    bool again = in_full && stats.schedule.due();
     // Under HIP the CPU can read device memory, and watchpoints need a write that has been seen.
     bool unmeasured = !site.samples || (process_api == HIP && !site.writes);
-    bool wanted = alike.varied != varied || (in_full ? alike.generation != generation : unmeasured);
+    bool wanted = stats.varied != varied || (in_full ? stats.generation != generation : unmeasured);
     uint64_t doublings = 63 - __builtin_clzll(++site.launches);
-    uint64_t most = in_full ? AT_FIRST + PER_DOUBLING * doublings : IF_ALONE;
+    uint64_t most = in_full ? FIRST_SAMPLES + PER_DOUBLING * doublings : SAMPLES_IF_ALONE;
     if (!(wanted || again) || site.samples >= most) return false;
     if (site.launches < site.no_sample_before || captures) return false;
     site.samples++;
-    alike.generation = generation, alike.varied = varied;
-    if (again) alike.schedule.taken();
+    stats.generation = generation;
+    stats.varied = varied;
+    if (again) stats.schedule.taken();
     return true;
   }
 
-  // Another thread's launch may last until this one has been made.
-  bool take_turn() {
+  // The wait has a limit, since the kernel that another thread samples may wait for this launch.
+  bool lock_sampler() {
     constexpr int MAX_MILLISECONDS = 3000;
     for (int waited = 0; waited < MAX_MILLISECONDS; waited++, usleep(1000))
       if (mutex.try_lock()) return true;
@@ -156,15 +161,15 @@ class Sampler {
     return std::any_of(pointers.begin(), pointers.end(), on_host);
   }
 
-  // A kernel that outlasts the wait is left alone for ever more launches.
+  // After each timeout, the site skips four times as many launches before its next sample.
   bool snapshot(Site& site, Snapshot& into) {
     if (snapshots.take(pieces, into)) return true;
     Lock lock;
-    site.no_sample_before = site.launches + (4ull << 2 * std::min(site.timeouts++, 9ul));
+    site.no_sample_before = site.launches + (4ull << 2 * std::min(site.timeouts++, MAX_BACKOFFS));
     return false;
   }
 
-  std::unordered_map<uint64_t, Launches> launches;
+  std::unordered_map<uint64_t, LaunchStats> launches;
   std::vector<Piece> pieces;
   Snapshot before, after;
   size_t unwatched = 0;

@@ -1,4 +1,4 @@
-// Call sites. A launch often sits in a wrapper, so a site is a short stack and not one address.
+// Call sites. A launch is often inside a wrapper, so a site is a call stack and not one address.
 #pragma once
 #include <unwind.h>
 
@@ -13,17 +13,17 @@ struct Site {
   uint64_t key = 0;
   bool delayed = false;  // by --force
   uint64_t delays = 0;
-  Schedule watching;
+  Backoff watching;
   std::atomic<uint64_t> watched{0};
   uint64_t allocations = 0;
   uint64_t ranges_watched = 0;  // for a host function
-  // Of a query: when it first said "not ready" for a sample, and how much work was issued by then.
+  // For a query: when it first reported "not ready" after a sample, and the work issued by then.
   std::optional<std::pair<std::chrono::steady_clock::time_point, uint64_t>> first_refusal;
   // Of a launch site.
   uint64_t launches = 0, samples = 0, no_sample_before = 0, timeouts = 0, probes = 0;
-  bool overlaps = false;                // with other work, perhaps
+  bool overlaps = false;                // it may run concurrently with other work
   bool writes = false;                  // a sample has seen a change
-  std::atomic<bool> read_early{false};  // the CPU may have read too early what it writes
+  std::atomic<bool> read_early{false};  // the CPU may have read its output too early
 };
 
 using Sites = std::unordered_map<uint64_t, Site>;
@@ -35,7 +35,7 @@ struct Frame {
   void pack(Packer& out) const { out.array(module, offset); }
 };
 
-// Each address lies inside the instruction that is meant.
+// Each address must lie inside the calling instruction, and not just after it.
 inline Site& site_at(const char* call, const std::vector<Word>& addresses,
                      const std::vector<PythonFrame>& python = {}) {
   std::vector<Frame> frames;
@@ -62,9 +62,9 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
   return site;
 }
 
-// Unwinding takes microseconds. So a thread keeps each stack that it has seen, with the places of
-// its return addresses: while those still hold the same addresses, it is the same stack.
-class Stacks {
+// Unwinding takes microseconds, so each thread caches its call stacks with the locations of their
+// return addresses. While those locations hold the same addresses, it is the same call stack.
+class StackCache {
  public:
   // `here` is any local variable of the wrapper's.
   Site& site(const char* call, Word return_address, const void* here) {

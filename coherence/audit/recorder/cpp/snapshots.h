@@ -15,7 +15,7 @@ struct Piece : Range {
   int device;
 };
 
-// Host memory that holds the pieces one behind another.
+// Host memory that holds the pieces back to back.
 struct Snapshot {
   char* bytes = nullptr;
   size_t capacity = 0;
@@ -31,7 +31,9 @@ class Snapshots {
     std::unique_lock<std::mutex> lock(mutex);
     if (!started) started = start_thread([this] { serve(); });
     if (busy || !started) return false;
-    pieces = wanted, abandoned = false, busy = true;
+    pieces = wanted;
+    abandoned = false;
+    busy = true;
     changed.notify_all();
     if (!changed.wait_for(lock, limit, [&] { return !busy; })) abandoned = true;
     if (abandoned || failed) return false;
@@ -44,7 +46,7 @@ class Snapshots {
     return take({}, nothing, limit);
   }
 
-  // A wait that was given up may still be going on.
+  // The copying thread may still be in a wait that `take` has abandoned.
   void wait_until_idle() {
     std::unique_lock<std::mutex> lock(mutex);
     changed.wait_for(lock, LIMIT, [&] { return !busy; });
@@ -60,14 +62,15 @@ class Snapshots {
       lock.unlock();
       bool done = wait_and_copy();
       lock.lock();
-      failed = !done, busy = false;
+      failed = !done;
+      busy = false;
       changed.notify_all();
     }
   }
 
-  // Once it is abandoned, the application may have begun a capture, which another call could break.
+  // Once it is abandoned, it must make no more calls: they could break a capture that has begun.
   bool wait_and_copy() {
-    for (int device = 0; device < 64; device++)
+    for (int device = 0; device < MAX_DEVICES; device++)
       if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
         return false;
     size_t size = 0;
@@ -88,14 +91,17 @@ class Snapshots {
     return whole;
   }
 
-  // Pinned, so that many small copies need one wait. Not by the runtime's allocator, since a reset
-  // of the device would take that memory away. Pages that stay unpinned are only slower.
+  // The buffer is pinned, so that many small copies need one wait. It comes from mmap, since a
+  // device reset would free the runtime's allocations. If pinning fails, copies are only slower.
   bool grow(size_t size) {
     size = std::max(size, std::min(4 * size, the<Settings>().watch_limit));
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return false;
     madvise(pages, size, MADV_DONTFORK);  // or a fork could move them from under the GPU
-    if (copy.bytes) unpin(copy.bytes), munmap(copy.bytes, copy.capacity);
+    if (copy.bytes) {
+      unpin(copy.bytes);
+      munmap(copy.bytes, copy.capacity);
+    }
     pin(pages, size, PORTABLE);
     copy = {(char*)pages, size};
     return true;
@@ -112,7 +118,7 @@ class Snapshots {
     memcpy(to, (void*)piece.start, piece.size);
   }
 
-  // Not looked up by the thread: the one that waits for it may hold the loader's lock.
+  // These are looked up in advance, since the waiting thread may hold the loader's lock.
   Symbol<int, int> set_device{runtime_name("SetDevice")};
   Symbol<int> synchronize{runtime_name("DeviceSynchronize")};
   Symbol<int, void*, Word, size_t, int, Stream> read{runtime_name("MemcpyAsync")};

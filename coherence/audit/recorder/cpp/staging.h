@@ -1,5 +1,5 @@
-// Under --confirm, MPI works on host copies of GPU buffers. So the recorder decides when a message
-// is read and when it lands, and no wait inside MPI keeps the order.
+// Under --confirm, MPI works on host copies of GPU buffers. The recorder then decides when a
+// message is read and when it is delivered, and no wait inside MPI can preserve the order.
 #pragma once
 #include "arrivals.h"
 #include "digests.h"
@@ -7,9 +7,9 @@
 namespace recorder {
 
 // The buffers of one MPI call, or of one persistent request.
-class Staged {
+class StagedMessage {
  public:
-  ~Staged() {
+  ~StagedMessage() {
     for (Copy& it : copies) munmap((void*)(it.allocation.start + it.shift), it.allocation.size);
   }
 
@@ -31,18 +31,18 @@ class Staged {
     return buffer + it.shift;
   }
 
-  // Also what MPI will write, since a message may be shorter than its buffer.
+  // It also fills the receive buffers, since a message may be shorter than its buffer.
   void fill() {
     for (Copy& it : copies)
       for (Block& block : it.blocks)
-        the<Copies>().read((char*)(block.start + it.shift), block.hull());
+        the<Copier>().read((char*)(block.start + it.shift), block.hull());
     sent = digest(reads);
     active = true;
   }
 
   void deliver() {
     for (Copy& it : copies)
-      for (Block& block : it.written) the<Copies>().write(block, it.shift);
+      for (Block& block : it.written) the<Copier>().write(block, it.shift);
   }
 
   // A blocking receive writes only as much as has arrived.
@@ -57,8 +57,8 @@ class Staged {
   uint64_t sent = 0;  // the digest of what it has read
   Handle request = 0;
   bool persistent = false, active = false;
-  CallId call = {};       // that started it,
-  uint64_t sequence = 0;  // and the digest of the calls before that
+  CallId call = {};       // the call that started it
+  uint64_t sequence = 0;  // the digest of the calls before that one
 
  private:
   struct Copy {
@@ -72,37 +72,37 @@ class Staged {
   static bool find_allocation(Copy& it) {
     Lock lock;
     Memory& memory = the<Memory>();
-    Allocation* home = it.blocks.empty() ? nullptr : memory.find(it.blocks[0].start);
+    Allocation* owner = it.blocks.empty() ? nullptr : memory.find(it.blocks[0].start);
     for (Block& block : it.blocks) {
-      if (!home || block.start < home->start || block.hull().end() > home->end()) return false;
+      if (!owner || block.start < owner->start || block.hull().end() > owner->end()) return false;
       if (block.layout && memory.layouts[block.layout].empty()) return false;
     }
-    if (home) it.allocation = *home;
-    return home;
+    if (owner) it.allocation = *owner;
+    return owner;
   }
 
   std::vector<Copy> copies;
 };
 
-// A message that lands while a gate is closed. Afterwards the old bytes come back until the
-// application's own wait, so that nothing but the held work has seen the other order.
+// Delivers a message during a delay. The old bytes are then restored until the application's own
+// wait, so that only the delayed work sees the other order.
 class EarlyDelivery {
  public:
-  explicit EarlyDelivery(Staged& message) : message(message) {
-    for (Block& block : message.writes) old.push_back(the<Copies>().read(block.hull()));
+  explicit EarlyDelivery(StagedMessage& message) : message(message) {
+    for (Block& block : message.writes) old.push_back(the<Copier>().read(block.hull()));
     message.deliver();
   }
 
-  // Call it once all early messages have landed.
+  // Call it once all early messages have been delivered.
   void note_bytes() { delivered = digest(message.writes); }
   bool was_overwritten() const { return digest(message.writes) != delivered; }
 
   void take_back() {
     for (size_t n = 0; n < old.size(); n++)
-      the<Copies>().write(message.writes[n], Word(old[n].data()) - message.writes[n].start);
+      the<Copier>().write(message.writes[n], Word(old[n].data()) - message.writes[n].start);
   }
 
-  Staged& message;
+  StagedMessage& message;
 
  private:
   std::vector<std::vector<char>> old;

@@ -1,4 +1,4 @@
-// Pointers that a kernel can get from memory: constant memory, variables, and tables.
+// Finds the pointers that a kernel can load from constant memory, from variables and from tables.
 #pragma once
 #include "call.h"
 
@@ -9,23 +9,26 @@ inline void find_pointers(Range table, const char* bytes, bool uploaded) {
   constexpr size_t LONGEST_STRETCH = 1 << 16;
   Lock lock;
   Memory& memory = the<Memory>();
-  Allocation* home = memory.find(table.start);
-  // Constant memory keeps the tails of earlier uploads, whose pointers lead to whatever is there now.
-  if (!home || (!uploaded && home->uploaded_symbol)) return;
+  Allocation* owner = memory.find(table.start);
+  // Constant memory keeps stale pointers from earlier, longer uploads, so trust only the upload.
+  if (!owner || (!uploaded && owner->uploaded_symbol)) return;
   std::map<Word, Word> found;  // one for each allocation
   size_t at = -table.start % sizeof(Word);
   size_t last = at;
   for (; at + sizeof(Word) <= table.size && at - last < LONGEST_STRETCH; at += 8) {
     Word word = memory.unaliased(load<Word>(bytes + at));
-    if (Allocation* target = memory.find(word)) found.emplace(target->start, word), last = at;
+    if (Allocation* target = memory.find(word)) {
+      found.emplace(target->start, word);
+      last = at;
+    }
   }
   if (found.empty()) return;
   std::vector<Word> pointers;
   for (auto [start, pointer] : found) pointers.push_back(pointer);
   auto& symbols = memory.symbols;
-  home->uploaded_symbol = uploaded && std::count(symbols.begin(), symbols.end(), home->start);
-  if (home->pointers.size() > memory.live.size()) home->pointers.clear();
-  home->pointers.insert(pointers.begin(), pointers.end());
+  owner->uploaded_symbol = uploaded && std::count(symbols.begin(), symbols.end(), owner->start);
+  if (owner->pointers.size() > memory.live.size()) owner->pointers.clear();
+  owner->pointers.insert(pointers.begin(), pointers.end());
   // A sample's table ends at its last pointer, so that the next upload covers it.
   record("table", table.start, pointers, uploaded, uploaded ? table.size : last + sizeof(Word));
 }

@@ -39,7 +39,7 @@ class Trace {
   void write(const std::string& record) {
     uint32_t head = record.size();
     std::string* slot = nullptr;
-    if (record.size() < 512) {
+    if (record.size() < SHORT_RECORD) {
       uint32_t number = std::hash<std::string>()(record) % SLOTS;
       slot = &slots[number];
       head = 1u << 31 | (*slot == record ? 0 : record.size()) << 16 | number;
@@ -64,7 +64,7 @@ class Trace {
   }
 
  private:
-  static constexpr size_t SLOTS = 1 << 14, CHUNK = 1 << 16, ROOM_TO_END = 32;
+  static constexpr size_t SLOTS = 1 << 14, CHUNK = 1 << 16, ROOM_TO_END = 32, SHORT_RECORD = 512;
 
   // Zeros are written first: on a full disk that fails, where a store to a hole would be SIGBUS.
   bool grow(size_t keep_from) {
@@ -78,7 +78,9 @@ class Trace {
     void* next = mmap(0, size + CHUNK - start, PROT_READ | PROT_WRITE, MAP_SHARED, file, start);
     if (next == MAP_FAILED) return false;
     if (window) munmap(window, size - window_start);
-    window = (char*)next, window_start = start, size += CHUNK;
+    window = (char*)next;
+    window_start = start;
+    size += CHUNK;
     return true;
   }
 

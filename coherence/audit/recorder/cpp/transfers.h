@@ -1,6 +1,6 @@
 // Memsets and copies.
 #pragma once
-#include "delays.h"
+#include "before_work.h"
 
 namespace recorder {
 
@@ -33,8 +33,8 @@ struct PointerAttributes {
   Word on_gpu, on_host, rest[16];
 };
 
-// The runtime knows memory that another module allocated. Nothing for pageable memory, and for an
-// allocation that is in the trace.
+// Asks the runtime for the kind of memory that an untraced module allocated. Returns nothing for
+// pageable memory, and for an allocation that is in the trace.
 inline std::optional<const char*> unseen_kind(const std::optional<Block>& side) {
   constexpr int MANAGED = 3;
   static Symbol<int, PointerAttributes*, Word> ask(runtime_name("PointerGetAttributes"));
@@ -42,7 +42,10 @@ inline std::optional<const char*> unseen_kind(const std::optional<Block>& side) 
   if (Lock lock; !side || !ask || the<Memory>().find(side->start)) return {};
   PointerAttributes it = {};
   // HIP 5 fails for pageable memory. There the copy has just set the last error to success.
-  if (ask(&it, side->start)) return clear_error(), std::nullopt;
+  if (ask(&it, side->start)) {
+    clear_error();
+    return {};
+  }
   if (it.device < 0 || (it.type == 0 && process_api == CUDA)) return {};
   return it.type == MANAGED ? "managed" : it.on_host ? "pinned" : "device";
 }
@@ -57,7 +60,7 @@ inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
 
 inline void filled(Call& call, Block dst, Form form, Stream stream) {
   if (dst.empty()) return;
-  dst = used(dst);
+  dst = mark_used(dst);
   call.record("memset", call.site().number, call.stream(stream), form == BLOCKING, dst);
   call.watch(&dst, nullptr, call.stream(stream));
   after_work(call, {call.stream(stream)});
@@ -68,16 +71,17 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
                    Form form, Stream stream, bool peer = false) {
   for (auto* side : {&dst, &src}) {
     if (*side && (*side)->empty()) return;
-    if (*side) *side = used(**side);
+    if (*side) *side = mark_used(**side);
   }
   if (unsigned(direction) > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // HIP's form without CUs
   std::optional<const char*> dst_kind = unseen_kind(dst), src_kind = unseen_kind(src);
   call.record("copy", call.site().number, call.stream(stream), form == BLOCKING, dst, src,
               direction, peer, dst_kind, src_kind);
-  if (dst && src && !src_kind && is_one_run(*src) && is_one_run(*dst) && is_plain_host_memory(src->start) &&
-      (direction == HOST_TO_DEVICE || direction == BY_ADDRESS))
+  bool contiguous = dst && src && is_one_run(*src) && is_one_run(*dst);
+  bool may_upload = direction == HOST_TO_DEVICE || direction == BY_ADDRESS;
+  if (contiguous && !src_kind && is_plain_host_memory(src->start) && may_upload)
     find_pointers(dst->hull(), (const char*)src->start, true);
-  // Watchpoints are few: spend them where work is pending.
+  // There are few watchpoints, so use them only where the copy may still be running.
   bool with_host = direction < DEVICE_TO_DEVICE;
   if (direction == BY_ADDRESS)
     with_host = (dst && in_host_memory(dst->start)) || (src && in_host_memory(src->start));

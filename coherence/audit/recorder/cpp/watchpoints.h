@@ -8,20 +8,22 @@
 
 #include <array>
 
-#include "gates.h"
+#include "delay.h"
 #include "hits.h"
 
 namespace recorder {
 
-// Bytes that pending work uses.
-struct Target {
-  std::array<Word, 3> bytes;  // its first, its last, and one between
-  bool written;               // then any access conflicts, and otherwise a store alone
-  bool likely = false;        // GPU work on host memory, which the CPU is likeliest to touch
+constexpr size_t WATCHPOINTS = 4;  // for each thread
+
+// Bytes that unfinished work uses, on which a watchpoint may be set.
+struct WatchTarget {
+  std::array<Word, 3> bytes;  // the first, the last, and one between
+  bool written;               // if so, any access conflicts; otherwise only a store
+  bool likely = false;        // GPU work on host memory, which the CPU most likely accesses
   Word waited_by = 0;         // its stream or its request
-  Site* launch = nullptr;  // of a kernel that may set a flag here
-  std::shared_ptr<Gate> probe = {};  // holds that launch back
-  bool spare = false;                // only for a watchpoint that nothing else needs
+  Site* launch = nullptr;  // the site of a kernel that may set a flag here
+  std::shared_ptr<Delay> probe = {};  // the delay before that launch
+  bool spare = false;                // use only a watchpoint that nothing else needs
 };
 
 class Watchpoints {
@@ -30,55 +32,57 @@ class Watchpoints {
     for (Slot& slot : slots) clear(slot);
   }
 
-  // Takes one of its bytes, by turns, and the others if watchpoints are idle. False if all four
-  // hold more important bytes.
-  bool watch(Target target, uint64_t turn) {
+  // Watches one of the target's three bytes, chosen by `round`, and the others if slots are idle.
+  // Returns false if all four slots hold higher-priority watches.
+  bool watch(WatchTarget target, uint64_t round) {
     if (refused) return false;
-    int worth = target.spare ? SPARE : 4 + 2 * target.written + 4 * target.likely;
-    Watch wanted{target.bytes[turn % 3], target.written, worth, target.waited_by, ++armed,
+    int priority = BASE + IF_WRITTEN * target.written + IF_LIKELY * target.likely;
+    if (target.spare) priority = SPARE;
+    Watch wanted{target.bytes[round % 3], target.written, priority, target.waited_by, ++armed,
                  target.launch, target.probe};
     // A hit does not tell a load from a store, so stores to bytes that are watched already need a
     // watchpoint of their own.
     auto is_same = [&](Slot& it) {
       return it.ring && it.address == wanted.address && it.loads_too == wanted.loads_too;
     };
-    Slot* same = std::find_if(slots, slots + 4, is_same);
-    Slot& chosen = same < slots + 4 ? *same : least_useful();
-    if (&chosen != same && chosen.worth + (turn > 0) > wanted.worth) return false;
+    Slot* same = std::find_if(slots, slots + WATCHPOINTS, is_same);
+    Slot& chosen = same < slots + WATCHPOINTS ? *same : lowest_priority();
+    if (&chosen != same && chosen.priority + (round > 0) > wanted.priority) return false;
     if (&chosen == same && !chosen.hit())
       static_cast<Watch&>(chosen) = wanted;
     else
       arm(chosen, wanted);
-    for (Word other : {target.bytes[(turn + 1) % 3], target.bytes[(turn + 2) % 3]}) {
+    for (Word other : {target.bytes[(round + 1) % 3], target.bytes[(round + 2) % 3]}) {
       auto has_other = [&](Slot& it) { return it.address == other; };
-      if (Slot& idle = least_useful(); idle.worth <= 0 && std::none_of(slots, slots + 4, has_other))
+      Slot& idle = lowest_priority();
+      if (idle.priority <= 0 && std::none_of(slots, slots + WATCHPOINTS, has_other))
         arm(idle, {other, target.written, SPARE, target.waited_by, armed});
     }
     return true;
   }
 
-  // These only decide which watchpoints give way first.
+  // A wait only lowers priorities. The watchpoints stay set until they are replaced.
   void waited(const std::vector<Word>& handles) {
     for (Slot& slot : slots) {
       bool own = std::count(handles.begin(), handles.end(), slot.waited_by);
-      slot.worth = own ? 0 : std::max(slot.worth - 1, 0);
+      slot.priority = own ? 0 : std::max(slot.priority - 1, 0);
     }
   }
 
   void waited_for_all() {
-    for (Slot& slot : slots) slot.worth = 0;
+    for (Slot& slot : slots) slot.priority = 0;
   }
 
-  std::vector<Target> targets(bool spare_ones_too) const {
-    std::vector<Target> all;
+  std::vector<WatchTarget> targets(bool spare_ones_too) const {
+    std::vector<WatchTarget> all;
     for (const Slot& it : slots)
-      if (it.ring && (spare_ones_too || it.worth > SPARE))
+      if (it.ring && (spare_ones_too || it.priority > SPARE))
         all.push_back({{it.address, it.address, it.address}, it.loads_too});
     return all;
   }
 
   bool any_hit() const {
-    return std::any_of(slots, slots + 4, [](const Slot& it) { return it.hit(); });
+    return std::any_of(slots, slots + WATCHPOINTS, [](const Slot& it) { return it.hit(); });
   }
 
   // Records the hits since the thread's last call. `next_call` is the one that it is making.
@@ -88,30 +92,31 @@ class Watchpoints {
       std::vector<Hit> hits = hits_in(slot.ring);
       for (Hit& hit : hits) {
         record("cpu", thread, hit.site->number, slot.address, !slot.loads_too, hit.in_string);
-        if (slot.launch && slot.worth > 0) slot.launch->read_early = true;
-        if (slot.probe) judge(hit, *slot.probe, next_call);
+        if (slot.launch && slot.priority > 0) slot.launch->read_early = true;
+        if (slot.probe) record_probe(hit, *slot.probe, next_call);
       }
       hits.empty() ? retry(slot) : clear(slot);
     }
   }
 
-  // What MPI or the runtime touched during a call is in that call's record.
+  // Discards the hits that MPI or the runtime caused during a call. Its record covers those.
   void ignore_hits() {
     for (Slot& slot : slots)
       if (slot.hit()) retry(slot);
   }
 
  private:
-  static constexpr int SPARE = 1;
+  static constexpr int SPARE = 1, BASE = 4, IF_WRITTEN = 2, IF_LIKELY = 4;  // priorities
+  static constexpr int MAX_RETRIES = 2;
 
   struct Watch {
     Word address = 0;
     bool loads_too = false;
-    int worth = 0;
+    int priority = 0;
     Word waited_by = 0;
     uint64_t age = 0;
     Site* launch = nullptr;
-    std::shared_ptr<Gate> probe = {};
+    std::shared_ptr<Delay> probe = {};
     int retries = 0;
   };
 
@@ -121,17 +126,18 @@ class Watchpoints {
     bool hit() const { return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE); }
   };
 
-  // A poll looks again and again until the gate opens. A thread that has gone on before that did not
-  // poll, unless it polls MPI or the runtime in the same loop.
-  static void judge(const Hit& hit, const Gate& gate, Text next_call) {
+  // A polling loop keeps reading until the delay ends. A thread that has moved on earlier did not
+  // poll, unless the same loop also polls MPI or the runtime.
+  static void record_probe(const Hit& hit, const Delay& delay, Text next_call) {
     bool asks = false;
     for (Text word : {"Test", "Query", "status"}) asks |= contains(next_call, word);
-    if (gate.is_closed() ? !asks : hit.repeated) record("probe", hit.site->number, !gate.is_closed());
+    if (delay.is_active() ? !asks : hit.repeated)
+      record("probe", hit.site->number, !delay.is_active());
   }
 
-  Slot& least_useful() {
+  Slot& lowest_priority() {
     auto less = [](Slot& a, Slot& b) {
-      return std::pair(a.worth, a.age) < std::pair(b.worth, b.age);
+      return std::pair(a.priority, a.age) < std::pair(b.priority, b.age);
     };
     return *std::min_element(std::begin(slots), std::end(slots), less);
   }
@@ -158,14 +164,14 @@ class Watchpoints {
       return;
     }
     ioctl(file, PERF_EVENT_IOC_REFRESH, MAX_HITS);
-    // The mapping keeps it alive. A file would count against the application's limit, and a forked
-    // child would hold on to the CPU's register through it.
+    // The mapping keeps the watchpoint alive. An open descriptor would count against the
+    // application's limit, and through it a forked child would keep the debug register.
     close(file);
     slot = {watch, (perf_event_mmap_page*)ring};
     if (!watch.retries) record("armed");
   }
 
-  void retry(Slot& slot) { slot.retries++ < 2 ? arm(slot, slot) : clear(slot); }
+  void retry(Slot& slot) { slot.retries++ < MAX_RETRIES ? arm(slot, slot) : clear(slot); }
 
   static void clear(Slot& slot) {
     if (!slot.ring) return;
@@ -173,7 +179,7 @@ class Watchpoints {
     slot = {};
   }
 
-  Slot slots[4];
+  Slot slots[WATCHPOINTS];
   uint64_t armed = 0;
   bool refused = false;
 };

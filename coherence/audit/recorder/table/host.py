@@ -31,11 +31,11 @@ TRIES = "- try timed clock"
 
 
 def _lock(names: str, kind: str, writer: str = "false") -> HostRow:
-    return HostRow(names, LOCK, f"return locked(lock, {kind}, caller, real(), {writer});")
+    return HostRow(names, LOCK, f"return after_lock(lock, {kind}, caller, real(), {writer});")
 
 
 def _unlock(name: str, kind: str) -> HostRow:
-    return HostRow(name, "void* lock", f"unlocking(lock, {kind}, caller); return real();")
+    return HostRow(name, "void* lock", f"before_unlock(lock, {kind}, caller); return real();")
 
 
 THREADS = (
@@ -113,7 +113,7 @@ WRITTEN = (
 def _gnu_region(names: str, first_word: str = "0") -> HostRow:
     rest = HostRow("", _words(6), "")
     code = (
-        f"Region region(function, body, data, {first_word}); "
+        f"ParallelRegion region(function, body, data, {first_word}); "
         f"return function(run_gnu_region, &region, {rest.arguments});"
     )
     return HostRow(names, f"void* body, Word* data, {rest.parameters}", code)
@@ -121,8 +121,8 @@ def _gnu_region(names: str, first_word: str = "0") -> HostRow:
 
 def _exclusive(enter: str, leave: str, parameters: str, name: str) -> tuple[HostRow, HostRow]:
     return (
-        HostRow(enter, parameters, f"return entered({name}, real());"),
-        HostRow(leave, parameters, f"leaving({name}); return real();"),
+        HostRow(enter, parameters, f"return after_enter({name}, real());"),
+        HostRow(leave, parameters, f"before_leave({name}); return real();"),
     )
 
 
@@ -165,7 +165,9 @@ OPENMP = (
         "function.ordered()",
     ),
     *_exclusive(_each(LOCKS, "set"), _each(LOCKS, "unset"), "Word lock", "lock"),
-    HostRow(_each(LOCKS, "test"), "Word lock", "int got = real(); return entered(lock, got, got);"),
+    HostRow(
+        _each(LOCKS, "test"), "Word lock", "int got = real(); return after_enter(lock, got, got);"
+    ),
     HostRow(_each(LOCKS, "init destroy"), "void* lock", "forget_lock(lock); return real();"),
 )
 

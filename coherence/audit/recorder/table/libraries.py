@@ -73,7 +73,7 @@ ROWS = (
         "Word handle, Word descriptor, Word alpha, Word a, Word a_layout, Word b, Word b_layout, "
         "Word beta, Word c, Word c_layout, Word d, Word d_layout, Word algorithm, "
         "Word workspace, size_t workspace_size, Stream stream",
-        before="Launch launch(call); launch.product({a, b, c, d, workspace}, stream); "
+        before="LaunchScope launch(call); launch.product({a, b, c, d, workspace}, stream); "
         + _descriptor("use"),
         always="launch.end(!status);",
     ),
@@ -81,7 +81,7 @@ ROWS = (
         "MatrixTransform",
         "Word handle, Word descriptor, Word alpha, Word a, Word a_layout, Word beta, Word b, "
         "Word b_layout, Word c, Word c_layout, Stream stream",
-        before="Launch launch(call); launch.product({a, b, c}, stream);",
+        before="LaunchScope launch(call); launch.product({a, b, c}, stream);",
         always="launch.end(!status);",
     ),
 )

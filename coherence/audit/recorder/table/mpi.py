@@ -27,7 +27,7 @@ def _with_both_counts(row: Row) -> Iterator[Row]:
     yield row._replace(
         names=tuple(name._replace(symbol=f"{name.symbol}_c") for name in row.names),
         parameters=re.sub(r"\b(Count|Offset)\b", "int64_t", row.parameters),
-        fallback=f"Narrowed narrow{{{str('request' in narrow).lower()}}}; "
+        fallback=f"IntCounts narrow{{{str('request' in narrow).lower()}}}; "
         f"return PREVIOUS({arguments});",
     )
 
@@ -42,7 +42,7 @@ def _narrowed(kind: str, name: str, row: Row) -> str:
     length = "RANKS"
     if "eighbor" in row.names[0].symbol:
         length = "SOURCES" if name.startswith("dst") else "DESTINATIONS"
-    return f"(int*)narrow({name}, comm, Narrowed::{length})"
+    return f"(int*)narrow({name}, comm, IntCounts::{length})"
 
 
 def _transfer(
@@ -264,7 +264,7 @@ LOCAL = (
 
 UNLESS_NO_OP = "if (it.mpi.clean(op) != it.mpi.no_op)"
 WINDOW = "int64_t size, Count unit, Handle info, Handle comm"
-EXPOSED = "exposed(call, %s, size, the<Mpi>().at(out));"
+EXPOSED = "record_window(call, %s, size, the<Mpi>().at(out));"
 ONE_SIDED = (
     *_one_sided("Put", f"{SEND}, {TARGET}", READ),
     *_one_sided("Get", f"{RECEIVE}, {TARGET}", WRITE),
@@ -297,24 +297,24 @@ ONE_SIDED = (
     _row(
         "Win_attach",
         "Handle window, Word start, int64_t size",
-        after="exposed(call, start, size, window);",
+        after="record_window(call, start, size, window);",
     ),
     _row(
         "Win_flush Win_flush_local Win_unlock",
         "int peer, Handle window",
-        after="flushed(call, window, peer);",
+        after="record_flush(call, window, peer);",
     ),
     _row(
         "Win_flush_all Win_flush_local_all Win_unlock_all Win_complete",
         "Handle window",
-        after="flushed(call, window);",
+        after="record_flush(call, window);",
     ),
-    _row("Win_fence", "int promises, Handle window", after="flushed(call, window);"),
+    _row("Win_fence", "int promises, Handle window", after="record_flush(call, window);"),
     _row(
         "Win_free",
         "void* window",
         "Handle handle = window ? the<Mpi>().at(window) : 0;",
-        "flushed(call, handle, {}, true);",
+        "record_flush(call, handle, {}, true);",
     ),
 )
 
@@ -380,7 +380,7 @@ REQUESTS = (
 )
 
 # Libraries allocate and free GPU memory in their wrappers of these calls, and in callbacks.
-OPEN = 'call.record("mpi"); Outside callbacks;'
+OPEN = 'call.record("mpi"); InApplication callbacks;'
 OTHER = (
     _row("Init", "Word count, Word words", OPEN, "mpi_started();"),
     _row("Init_thread", "Word count, Word words, int wanted, Word given", OPEN, "mpi_started();"),

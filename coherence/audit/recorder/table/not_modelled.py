@@ -71,6 +71,6 @@ ROWS = (
     Row(GPU_CALLS, ANY, after=COUNTED),
     Row(library("ncclAllToAllv"), ANY, after=COUNTED, family="LIBRARY"),
     Row(mpi(MPI), ANY, COUNTED, family="MPI"),
-    Row(UNTRACED_ENTRY_POINTS, ANY, "unseen(call);"),
+    Row(UNTRACED_ENTRY_POINTS, ANY, "record_untraced(call);"),
     Row(gpu("cuInit"), ANY),  # untraced only for a module that finds it by dlsym
 )

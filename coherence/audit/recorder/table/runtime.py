@@ -27,7 +27,7 @@ def _launch(names: tuple[Name, ...], parameters: str, start: str, events: bool =
     grid = "config ? config->grid : Dim3()" if "config" in parameters else "{}"
     if "Dim3 grid" in parameters or "extent0" in parameters:
         grid = "grid" if "Dim3 grid" in parameters else "{extent0, extent1, extent2}"
-    before, always = f"Launch launch(call, {grid}); launch.{start};", "launch.end(!status);"
+    before, always = f"LaunchScope launch(call, {grid}); launch.{start};", "launch.end(!status);"
     if events:
         before = f"record_if_given(call, start, stream); {before}"
         always += " if (!status) record_if_given(call, stop, stream);"
@@ -35,12 +35,12 @@ def _launch(names: tuple[Name, ...], parameters: str, start: str, events: bool =
 
 
 def _allocate(names: str, more: str, kind: str) -> Row:
-    after = f"allocated(call, *out, size, {kind});"
+    after = f"record_allocation(call, *out, size, {kind});"
     return Row(gpu(names), f"Word* out, size_t size{more}", after=after)
 
 
 def _order(names: str, parameters: str, how: str, arguments: str, suffix: str = ON_STREAM) -> Row:
-    return Row(gpu(names, suffix), parameters, after=f'ordered(call, "{how}", {arguments});')
+    return Row(gpu(names, suffix), parameters, after=f'record_order(call, "{how}", {arguments});')
 
 
 def _graph(names: str, parameters: str, what: str, executable: str, graph: str) -> Row:
@@ -49,8 +49,8 @@ def _graph(names: str, parameters: str, what: str, executable: str, graph: str) 
 
 
 PITCHED = "Word* out, size_t* pitch, size_t width, size_t height"
-ROWS_OF = 'allocated(call, *out, *pitch * height, "device");'
-IN_POOL = 'allocated(call, *out, size, "pool", stream);'
+ROWS_OF = 'record_allocation(call, *out, *pitch * height, "device");'
+IN_POOL = 'record_allocation(call, *out, size, "pool", stream);'
 MEMORY = (
     _allocate("Malloc", "", '"device"'),
     _allocate("MallocHost hipMemAllocHost", "", '"pinned"'),
@@ -62,7 +62,7 @@ MEMORY = (
     Row(
         gpu("Malloc3D"),
         "PitchedPointer* out, Extent size",
-        after='allocated(call, out->start, out->pitch * size.y * size.z, "device");',
+        after='record_allocation(call, out->start, out->pitch * size.y * size.z, "device");',
     ),
     Row(gpu("MallocAsync", ON_STREAM), "Word* out, size_t size, Stream stream", after=IN_POOL),
     Row(
@@ -73,18 +73,22 @@ MEMORY = (
     Row(
         gpu("HostRegister"),
         "Word start, size_t size, unsigned flags",
-        after='allocated(call, start, size, "registered");',
+        after='record_allocation(call, start, size, "registered");',
     ),
     Row(
         gpu("HostGetDevicePointer"),
         "Word* out, Word start, unsigned flags",
-        after="mapped(*out, start);",
+        after="add_alias(*out, start);",
     ),
     Row(gpu("GetSymbolAddress"), "Word* out, Word symbol", after="symbol_address(call, symbol);"),
-    Row(gpu("IpcGetMemHandle"), "Word out, Word start", after="exported(call, start);"),
-    Row(gpu("Free FreeHost hipHostFree HostUnregister"), "Word start", "freeing(call, start);"),
-    Row(gpu("FreeAsync", ON_STREAM), "Word start, Stream stream", "freeing(call, start, stream);"),
-    Row(gpu("DeviceReset"), "", "resetting(call);"),
+    Row(gpu("IpcGetMemHandle"), "Word out, Word start", after="record_ipc_export(call, start);"),
+    Row(gpu("Free FreeHost hipHostFree HostUnregister"), "Word start", "record_free(call, start);"),
+    Row(
+        gpu("FreeAsync", ON_STREAM),
+        "Word start, Stream stream",
+        "record_free(call, start, stream);",
+    ),
+    Row(gpu("DeviceReset"), "", "record_reset(call);"),
     Row(gpu("SetDevice"), "int device", after="call.thread->device = device;"),
 )
 
@@ -262,7 +266,7 @@ KERNELS = (
     ),
 )
 
-MADE = "stream_made(call, *out, %s);"
+MADE = "record_stream(call, *out, %s);"
 REFUSAL = 'if (refuses_query(call, %s, "%s")) return NOT_READY;'
 ORDERING = (
     Row(gpu("StreamCreate"), "Stream* out", after=MADE % 0),
@@ -273,24 +277,24 @@ ORDERING = (
         after=MADE % "flags",
     ),
     Row(gpu("hipExtStreamCreateWithCUMask"), "Stream* out, unsigned n, Word mask", after=MADE % 0),
-    Row(gpu("StreamDestroy"), "Stream stream", 'ordered(call, "destroy_stream", stream);'),
-    Row(gpu("EventCreate"), "Event* out", after="event_made(call, *out, 0);"),
+    Row(gpu("StreamDestroy"), "Stream stream", 'record_order(call, "destroy_stream", stream);'),
+    Row(gpu("EventCreate"), "Event* out", after="record_event(call, *out, 0);"),
     Row(
         gpu("EventCreateWithFlags"),
         "Event* out, unsigned flags",
-        after="event_made(call, *out, flags);",
+        after="record_event(call, *out, flags);",
     ),
-    Row(gpu("EventDestroy"), "Event event", 'ordered(call, "destroy_event", 0, event);'),
+    Row(gpu("EventDestroy"), "Event event", 'record_order(call, "destroy_event", 0, event);'),
     _order("EventRecord", "Event event, Stream stream", "record", "stream, event"),
     Row(
         gpu("EventRecordWithFlags", ON_STREAM),
         "Event event, Stream stream, unsigned flags",
-        after='ordered(call, flags ? "external" : "record", stream, event);',
+        after='record_order(call, flags ? "external" : "record", stream, event);',
     ),
     Row(
         gpu("StreamWaitEvent", ON_STREAM),
         "Stream stream, Event event, unsigned flags",
-        after='ordered(call, flags ? "external" : "wait_event", stream, event);',
+        after='record_order(call, flags ? "external" : "wait_event", stream, event);',
     ),
     _order("StreamSynchronize", "Stream stream", "sync_stream", "stream"),
     _order("StreamQuery", "Stream stream", "query_stream", "stream")._replace(
@@ -311,7 +315,7 @@ ORDERING = (
     Row(
         gpu("EventElapsedTime cudaEventElapsedTime_v2"),
         "Word out, Event start, Event stop",
-        after='ordered(call, "query_event", 0, start); ordered(call, "query_event", 0, stop);',
+        after='record_order(call, "query_event", 0, start); record_order(call, "query_event", 0, stop);',
     ),
     Row(
         gpu("LaunchHostFunc", ON_STREAM),

@@ -1,10 +1,10 @@
-// The C library's functions behind the wrappers of table/host.py.
+// The C library's real functions, behind the wrappers of table/host.py.
 #pragma once
 #include "call.h"
 
 namespace recorder {
 
-struct Hidden : Function {
+struct LibcFunction : Function {
   const char* version;
 
   template <class... T>
@@ -31,15 +31,15 @@ struct Hidden : Function {
     return starts_with(name, "pthread_") ? ENOSYS : -1;
   }
 
-  static inline thread_local bool finding __attribute__((tls_model("initial-exec"))) = false;
+  static inline THREAD_LOCAL bool finding = false;
 };
 
-// At the start: a later lookup could come in a signal handler, or clear the application's dlerror.
-inline void find_all(Hidden* first, Hidden* last) {
-  for (Hidden* it = first; it < last; it++) it->find();
+// Call it at startup. A later lookup could run in a signal handler, or clear a pending dlerror.
+inline void find_all(LibcFunction* first, LibcFunction* last) {
+  for (LibcFunction* it = first; it < last; it++) it->find();
   dlerror();
 }
 
-void find_hidden_functions();  // with the generated table
+void find_libc_functions();  // in the generated file
 
 }  // namespace recorder

@@ -1,4 +1,4 @@
-// What comes before each call that puts work into a stream, and the delays of --force.
+// What the recorder does before each call that puts work into a stream.
 #pragma once
 #include "experiment.h"
 #include "overlaps.h"
@@ -6,21 +6,21 @@
 namespace recorder {
 
 inline void delay_if_forced(Call& call, Stream stream) {
-  constexpr uint64_t ALWAYS = 256, THEN_EVERY = 64;  // or a long run would never end
+  constexpr uint64_t ALWAYS = 256, THEN_EVERY = 64;  // delaying every call would take too long
   Site& site = call.site();
   {
     Lock lock;
     if (!site.delayed || (++site.delays > ALWAYS && site.delays % THEN_EVERY)) return;
   }
-  if (Gate::close(stream, Gate::Time(DELAY_MS))) record("delayed", site.number);
+  if (Delay::start(stream, Delay::Time(DELAY_MS))) record("delayed", site.number);
 }
 
-// `kernel` is the site of a launch.
+// `kernel` is the call's site if it is a launch.
 inline void before_work(Call& call, Stream stream, Site* kernel = nullptr,
                         const std::vector<Word>& pointers = {}) {
   stream = call.stream(stream);
   call.may_write();
-  uint64_t device = 1ull << call.thread->device % 64;
+  uint64_t device = 1ull << call.thread->device % MAX_DEVICES;
   if (!(devices_used & device)) devices_used |= device;
   if (captures) return;
   if (the<Settings>().measuring())

@@ -1,5 +1,5 @@
-// Which files the command writes: the application, and also the shell that starts it. They go into
-// a list of their own, since such a process has no trace. A signal handler may open a file too.
+// Lists the files that the command writes, including those of the shell that starts it. The list is
+// a separate file, since such a process has no trace. This code must be async-signal-safe.
 #pragma once
 #include <climits>
 
@@ -35,11 +35,11 @@ inline void add_to_list(Text path, unsigned long long changed) {
   close(list);
 }
 
-// Make it before the call, while the file still has its old time.
+// Construct it before the real call, while the file still has its old time.
 class WrittenPath {
  public:
   WrittenPath(int folder, const char* given) {
-    Unnoticed unnoticed;
+    RecorderGuard guard;
     if (!given || !*given || (*given != '/' && !start_at(folder)) || !append(given)) return;
     for (Text start : {"/dev/", "/proc/", "/sys/"})
       if (starts_with(path(), start)) return;
@@ -50,10 +50,10 @@ class WrittenPath {
     wanted = true;
   }
 
-  // If the call has succeeded.
+  // Call it if the real call has succeeded.
   void keep() {
     if (!wanted || is_listed(path(), true)) return;
-    Unnoticed unnoticed;
+    RecorderGuard guard;
     add_to_list(path(), changed);
   }
 

@@ -24,45 +24,18 @@ Action = Literal[
     "set",  # of a descriptor's attribute
 ]
 MPI_ACTIONS = ("send", "receive", "collective", "one-sided")
-# Why one run does not prove a race.
+# Why one run does not prove a race. output/reasons.py explains each doubt and each outcome.
 Doubt = Literal[
-    "kernel-reads",  # the kernel has a pointer into the allocation; reads cannot be measured
-    "unmeasured",  # it has such a pointer, and no sample saw it write these bytes
-    "varies",  # other launches from its call stack wrote these bytes, with other arguments
-    "other-writer",  # they changed while a receive, a window, a peer or a thread could write them
-    "atomics",  # two kernels write them
-    "flag",  # a kernel then sets a word that the CPU may poll
-    "string",  # the CPU's load is in a string function, and may lie past the string's end
-    "threads",  # host threads could order them by means that are not seen, such as atomics
-    "not-modelled",  # a call between the two may order them
-    "unseen-wait",  # a module that bypasses the recorder may wait between the two
-    "visibility",  # the write is done, but may still be in the GPU's cache
-    "no-fence",  # also, the awaited event was created without a system fence
-    "disputed",  # a disputed rule orders them, and known runtimes keep it
-    "datatype",  # the MPI datatype was too large to map, so its gaps count too
-    "no-overlap-seen",  # threads share a descriptor, but did not overlap in this run
-]
-# The outcome of --confirm for a possible race.
+    "kernel-reads", "unmeasured", "varies", "other-writer", "atomics", "flag", "string", "threads",
+    "not-modelled", "unseen-wait", "visibility", "no-fence", "disputed", "datatype",
+    "no-overlap-seen",
+]  # fmt: skip
+# The outcome of --confirm. The first three prove a race, "same" clears it, and the rest do neither.
 Outcome = Literal[
-    "differs",  # race: the data changed with the order, twice
-    "fails",  # race: the application failed in only one of the orders, twice
-    "reversed",  # race: the bytes are known, and the calls did run in the other order
-    "same",  # cleared
-    "not-reversed",  # a wait, or a message that did not arrive in time, kept the order
-    "constant",  # the data never changed, so the experiment could not have failed
-    "noise",  # memory that the calls can reach differs between two runs in the same order
-    "other-calls",  # the program does not make the same calls in each run
-    "other-program",  # the command or the build is not the audit's
-    "timeout",
-    "unfinished",  # some GPU work waits for later calls, so calls cannot be synchronized
-    "atomics",  # the order of two kernels that write the same bytes decides the data
-    "unstable",  # the difference began in memory that atomics or other ranks write
-    "spoilt",  # a trace hit its limit, a recorder's copy failed, or a receive was freed
-    "cpu",  # one side is the CPU
-    "no-experiment",  # no delay can reverse these calls, as with a free or within one graph
-    "with-race",  # its reversal also reverses a race, or a pair that may be one
-    "no-runs",  # --runs ran out
-]
+    "differs", "fails", "reversed", "same", "not-reversed", "constant", "noise", "other-calls",
+    "other-program", "timeout", "unfinished", "atomics", "unstable", "spoilt", "cpu",
+    "no-experiment", "with-race", "no-runs",
+]  # fmt: skip
 
 
 class Frame(Struct, frozen=True):

@@ -12,7 +12,7 @@ from launch import coherence
 from tools import need
 
 from coherence.audit.recorder.table import ROWS
-from coherence.audit.recorder.table.host import HOST_NAMES
+from coherence.audit.recorder.table.host import LIBC, OPENMP
 from coherence.audit.recorder.wrappers import IN_HEADERS, VERSIONS
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -181,7 +181,8 @@ def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
     words = need("nm"), "--dynamic", "--defined-only", "--format=just-symbols", library
     exported = subprocess.check_output(words, text=True).split()
     names = {it.partition("@")[0] for it in exported} - set(VERSIONS.values())
-    assert names == {*IN_HEADERS, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)}
+    host = (name for row in LIBC + OPENMP for name in row.names.split())
+    assert names == {*IN_HEADERS, *host, *(name.symbol for row in ROWS for name in row.names)}
 
 
 def test_the_search_for_pointers_stays_inside_a_packed_source(audit, tmp_path):

@@ -179,7 +179,6 @@ def claims(api):
     }
     yield from (f"SAME({ours}, {api}{theirs})" for ours, theirs in values.items())
     local = [
-        ("snapshots.h", "COPY_DEFAULT", f"{api}MemcpyDefault"),
         ("ordering.h", "NON_BLOCKING", f"{api}StreamNonBlocking"),
         ("ordering.h", "INVALIDATED", f"{api}ErrorStreamCaptureInvalidated"),
         ("ordering.h", "UNJOINED", f"{api}ErrorStreamCaptureUnjoined"),

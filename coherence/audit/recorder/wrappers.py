@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from coherence.audit.confirm.plan import Action
 from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
-from coherence.audit.recorder.table.host import HOST_NAMES, LIBC, OPENMP, HostRow
+from coherence.audit.recorder.table.host import LIBC, OPENMP, HostRow
 from coherence.audit.recorder.table.rows import Row
 from coherence.audit.trace.records import HEADER
 from coherence.site.launcher import RANK, SIZE
@@ -42,7 +42,11 @@ def exports() -> str:
     if VERSIONS:  # the other exports must have no version, so they cannot be listed
         versioned = "".join(f"  {name};\n" for name in VERSIONS)
         return f"{VERSIONS[CONDITIONS[0]]} {{\nglobal:\n{versioned}local: {STD_NAMES}\n}};\n"
-    names = [*IN_HEADERS, *HOST_NAMES, *(name.symbol for row in ROWS for name in row.names)]
+    names = [
+        *IN_HEADERS,
+        *dict(_named(LIBC + OPENMP)),
+        *(name.symbol for row in ROWS for name in row.names),
+    ]
     return "{\nglobal:\n" + "".join(f"  {name};\n" for name in names) + "local: *;\n};\n"
 
 

@@ -16,22 +16,18 @@ inline const char* device_kind(unsigned flags) {
 }
 
 inline void record_allocation(Call& call, Word start, size_t size, const char* kind,
-                      std::optional<Stream> stream = {}) {
+                              std::optional<Stream> stream = {}) {
   if (!start || !size) return;
   Text name = kind;
   Allocation it;
   it.start = start;
   it.size = size;
-  it.device = call.thread->device;
   it.registered = name == "registered";
   it.on_host = name == "pinned" || name == "noncoherent" || it.registered;
   it.managed = name == "managed";
   it.readable = !(stream && captures);  // a graph's memory is mapped only while it runs
   if (stream) stream = call.stream(*stream);
-  it.site = &call.site();
-  Lock lock;
-  the<Memory>().add(it);
-  call.record("allocate", it.site->number, start, size, kind, stream);
+  add_allocation(call, it, kind, stream, false);
 }
 
 // Call it before the real call. Afterwards, another thread may already have been given the address.
@@ -40,13 +36,13 @@ inline void record_free(Call& call, Word start, std::optional<Stream> stream = {
   record_rccl_group_before_free(call, start);
   uint32_t site = call.site().number;
   call.thread->drained.clear();  // the free may synchronize
-  std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
+  NoSample no_sample;
   Lock lock;
   if (the<Memory>().remove(start)) call.record("free", site, start, stream);
 }
 
 inline void record_reset(Call& call) {
-  std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
+  NoSample no_sample;
   Lock lock;
   std::vector<Word> lost;
   for (auto& [start, it] : the<Memory>().live)

@@ -101,6 +101,13 @@ inline uint64_t stable_hash(Text bytes, uint64_t hash = 0xcbf29ce484222325) {
   return hash;
 }
 
+// Hashes one word, or adds it to a hash. A change in either argument always changes the result.
+inline uint64_t mix(uint64_t hash, uint64_t word = 0) {
+  constexpr uint64_t ODD = 0x9e3779b97f4a7c15;
+  hash = (hash ^ word) * ODD;
+  return (hash ^ hash >> 32) * ODD;
+}
+
 template <class T>
 Text bytes_of(const T& value) {
   return {(const char*)&value, sizeof value};

@@ -221,6 +221,17 @@ class Call {
   bool writing = false;
 };
 
+// `symbol` is true for constant memory and for a `__device__` variable.
+inline void add_allocation(Call& call, Allocation it, const char* kind,
+                           std::optional<Stream> stream, bool symbol) {
+  it.device = call.thread->device;
+  it.site = &call.site();
+  Lock lock;
+  the<Memory>().add(it);
+  if (symbol) the<Memory>().symbols.push_back(it.start);
+  call.record("allocate", it.site->number, it.start, it.size, kind, stream, symbol);
+}
+
 inline void not_modelled(Call& call) {
   call.record("not_modelled", call.function.shown, call.function.family != MPI);
 }

@@ -14,12 +14,6 @@ constexpr size_t CLOCK_SLOTS = 128;
 inline std::atomic<size_t> slots_used{0};
 inline std::atomic<Key> latest_key{0};
 
-inline uint64_t scattered(uint64_t value) {
-  constexpr uint64_t ODD = 0x9e3779b97f4a7c15;
-  value *= ODD;
-  return (value ^ value >> 32) * ODD;
-}
-
 // The id can never equal an address, and the 255 ids after it are reserved for the same object.
 inline LockId new_id() {
   static std::atomic<uint64_t> count{0};
@@ -32,7 +26,7 @@ struct Clock {
   uint64_t digest;  // the same for equal clocks, and 0 for an empty one
 
   void set(size_t slot, Key key) {
-    digest += scattered(key) - scattered(keys[slot]);
+    digest += mix(key) - mix(keys[slot]);
     keys[slot] = key;
   }
 
@@ -112,7 +106,7 @@ class LockClocks {
     }
   };
 
-  Bucket& bucket_of(LockId name) { return buckets[scattered(name) >> (64 - BUCKET_BITS)]; }
+  Bucket& bucket_of(LockId name) { return buckets[mix(name) >> (64 - BUCKET_BITS)]; }
 
   Entry& find_or_add(Bucket& bucket, LockId name) {
     Entry* entry = bucket.find(name);

@@ -64,7 +64,6 @@ class Copier {
   Symbol<int, Stream> finish{runtime_name("StreamSynchronize")};
 
  private:
-  static constexpr int BY_ADDRESS = 4;
   static constexpr size_t LONGEST_PITCH = 1 << 30;
 
   static void check(int error) {

@@ -6,16 +6,11 @@
 
 namespace recorder {
 
-inline uint64_t mixed(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
-
 // Turns an address in an allocation into a number that is the same in each run. Hold the lock.
 inline uint64_t run_independent(Word word) {
   static Memory& memory = the<Memory>();
   Allocation* it = memory.find(word);
-  return it ? mixed(mixed(it->site->key, it->nth), word - it->start) : word;
+  return it ? mix(mix(it->site->key, it->nth), word - it->start) : word;
 }
 
 inline uint64_t buffer_id(Word address) {
@@ -27,7 +22,7 @@ inline uint64_t digest(const char* bytes, size_t size, uint64_t hash = 0) {
   Lock lock;
   size_t at = 0;
   for (; at + sizeof(Word) <= size; at += sizeof(Word))
-    hash = mixed(hash, run_independent(load<Word>(bytes + at)));
+    hash = mix(hash, run_independent(load<Word>(bytes + at)));
   return stable_hash({bytes + at, size - at}, hash);
 }
 

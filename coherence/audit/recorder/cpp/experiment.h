@@ -34,7 +34,7 @@ class Experiment {
  public:
   void before(Call& call, std::optional<Stream> stream = {}) {
     if (captures || call.thread->belongs_to_runtime()) return;
-    Exclusive exclusive;
+    NoSample exclusive;
     the<Copier>();
     CallId id = identify(call, 0);
     if (delay) delay->extend();
@@ -51,12 +51,12 @@ class Experiment {
   }
 
   void after(Call& call, IssuedWork it) {
-    Exclusive exclusive;
+    NoSample exclusive;
     CallId id = identify(call, 1);
     the<Polls>().after(id);
     PerThread& own = threads[id.thread];
-    own.sequence = mixed(own.sequence, id.site->key);
-    for (Word pointer : it.pointers) own.sequence = mixed(own.sequence, buffer_id(pointer));
+    own.sequence = mix(own.sequence, id.site->key);
+    for (Word pointer : it.pointers) own.sequence = mix(own.sequence, buffer_id(pointer));
     for (auto& message : it.messages) {
       message->call = id;
       message->sequence = own.sequence;
@@ -70,25 +70,25 @@ class Experiment {
 
   // RCCL launches the work of a group at its end.
   void group_ended(Call& call) {
-    Exclusive exclusive;
+    NoSample exclusive;
     finish_group(threads[call.thread->number]);
   }
 
   // Adds a value that affects what the program does next, such as a peer, to the call digest.
   void note(Call& call, uint64_t choice) {
-    Exclusive exclusive;
+    NoSample exclusive;
     uint64_t& sequence = threads[call.thread->number].sequence;
-    sequence = mixed(sequence, choice);
+    sequence = mix(sequence, choice);
   }
 
   void prepared(const std::shared_ptr<StagedMessage>& message) {
-    Exclusive exclusive;
+    NoSample exclusive;
     requests.emplace(message->request, message);
   }
 
   // Fills the buffers of persistent requests that are about to start.
   Messages starting(const std::vector<Handle>& handles) {
-    Exclusive exclusive;
+    NoSample exclusive;
     Messages found;
     for (Handle handle : handles)
       if (auto it = requests.find(handle); it != requests.end()) found.push_back(it->second);
@@ -97,12 +97,12 @@ class Experiment {
   }
 
   void completed(Call& call, Handle request) {
-    Exclusive exclusive;
+    NoSample exclusive;
     auto [it, last] = requests.equal_range(request);
     while (it != last) {
       if (it->second->active) {
         uint64_t& sequence = threads[call.thread->number].sequence;
-        sequence = mixed(sequence, it->second->sequence);
+        sequence = mix(sequence, it->second->sequence);
         deliver(*it->second);
       }
       it = it->second->persistent ? std::next(it) : requests.erase(it);
@@ -111,7 +111,7 @@ class Experiment {
 
   // MPI may still use the copies, and no call will tell when a receive is done.
   void freed(Handle request) {
-    Exclusive exclusive;
+    NoSample exclusive;
     auto [first, last] = requests.equal_range(request);
     for (auto it = first; it != last; it++) {
       if (it->second->active) abandoned.push_back(it->second);
@@ -125,10 +125,6 @@ class Experiment {
   static constexpr std::chrono::seconds FINISH_LIMIT{10};
   static constexpr int MAX_TIMEOUTS = 2;  // in a row, at one site
   static constexpr size_t COARSE_BLOCKS = 32, FINE_BLOCKS = 1 << 20;  // digests for one allocation
-
-  struct Exclusive : std::lock_guard<std::mutex> {
-    Exclusive() : lock_guard(the<Sampler>().mutex) {}
-  };
 
   struct PerThread {
     std::map<Site*, uint64_t> calls;

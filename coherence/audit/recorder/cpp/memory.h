@@ -6,6 +6,9 @@
 
 namespace recorder {
 
+// hipMemcpyKind and cudaMemcpyKind.
+enum Direction { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, BY_ADDRESS };
+
 struct Range {
   Word start;
   size_t size;

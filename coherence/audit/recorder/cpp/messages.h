@@ -110,9 +110,11 @@ class Transfer {
     return total;
   }
 
-  void at_window(Handle handle, int peer) {
+  void end_one_sided(Handle handle, int peer, const void* request = nullptr) {
     window = mpi.clean(handle);
     target = peer;
+    write("pending", request);
+    end();
   }
 
   // Before the real call. Under --confirm, it points these arguments to copies on the host.

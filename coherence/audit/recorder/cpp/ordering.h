@@ -63,7 +63,7 @@ inline void record_if_given(Call& call, Event event, Stream stream) {
 
 // Any wait by the recorder would invalidate a capture, so sampling stops until it ends.
 inline void capture_begins() {
-  std::lock_guard<std::mutex> no_sample(the<Sampler>().mutex);
+  NoSample no_sample;
   the<Sampler>().snapshots.wait_until_idle();
   captures++;
 }

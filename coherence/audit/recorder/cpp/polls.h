@@ -2,10 +2,41 @@
 // and not earlier. A program that depends on the order of arrival then repeats the same calls.
 // coherence/audit/confirm/polls.py numbers the handles in the same way.
 #pragma once
-#include "arrivals.h"
+#include "mpi_abi.h"
 #include "plan.h"
 
 namespace recorder {
+
+// Tests whether a request is done before the application does. MPICH 5.0 completes a persistent
+// request at such a test, so this keeps its status for the application's own call.
+class Arrivals {
+ public:
+  bool test(Handle request) {
+    int done = 0;
+    Mpi::Status status = {};
+    if (the<Mpi>().request_status(request, &done, &status)) return true;
+    Lock lock;
+    if (done) statuses.emplace(request, status);
+    return done;
+  }
+
+  bool has(Handle request) {
+    Lock lock;
+    return statuses.count(request);
+  }
+
+  // `outcomes` is the application's array of statuses.
+  void copy_status(Handle request, Word outcomes, size_t index) {
+    constexpr size_t MPICH_STATUS = 20;
+    Lock lock;
+    auto it = statuses.extract(request);
+    if (it && outcomes && !the<Mpi>().open_mpi && outcomes != the<Mpi>().no_status)
+      memcpy((char*)outcomes + index * MPICH_STATUS, &it.mapped(), MPICH_STATUS);
+  }
+
+ private:
+  std::map<Handle, Mpi::Status> statuses;
+};
 
 class Polls {
  public:

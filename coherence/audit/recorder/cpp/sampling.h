@@ -177,4 +177,9 @@ class Sampler {
   bool others_were_writing = false;
 };
 
+// No sample is taken within its scope.
+struct NoSample : std::lock_guard<std::mutex> {
+  NoSample() : lock_guard(the<Sampler>().mutex) {}
+};
+
 }  // namespace recorder

@@ -53,7 +53,7 @@ class Snapshots {
   }
 
  private:
-  static constexpr int COPY_DEFAULT = 4, PORTABLE = 1;
+  static constexpr int PORTABLE = 1;
 
   [[noreturn]] void serve() {
     std::unique_lock<std::mutex> lock(mutex);
@@ -83,7 +83,7 @@ class Snapshots {
       if (piece.on_host)
         copy_from_host(to, piece);
       else if ((whole = whole && !abandoned && !set_device(piece.device) &&
-                        !read(to, piece.start, piece.size, COPY_DEFAULT, NULL_STREAM)))
+                        !read(to, piece.start, piece.size, BY_ADDRESS, NULL_STREAM)))
         sources.insert(piece.device);
       to += piece.size;
     }

@@ -1,8 +1,8 @@
 // Under --confirm, MPI works on host copies of GPU buffers. The recorder then decides when a
 // message is read and when it is delivered, and no wait inside MPI can preserve the order.
 #pragma once
-#include "arrivals.h"
 #include "digests.h"
+#include "mpi_abi.h"
 
 namespace recorder {
 

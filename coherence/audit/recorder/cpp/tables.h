@@ -42,12 +42,7 @@ inline Word symbol_address(Call& call, Word symbol) {
   if (!address_of || address_of(&it.start, symbol)) return 0;
   if (Lock lock; the<Memory>().find(it.start)) return it.start;
   if (!size_of || size_of(&it.size, symbol) || !it.size) return 0;
-  it.device = call.thread->device;
-  it.site = &call.site();
-  Lock lock;
-  the<Memory>().add(it);
-  the<Memory>().symbols.push_back(it.start);
-  call.record("allocate", it.site->number, it.start, it.size, "device", std::optional<Stream>(), true);
+  add_allocation(call, it, "device", {}, true);
   return it.start;
 }
 

@@ -20,16 +20,6 @@ struct ThreadState {
 inline THREAD_LOCAL ThreadState thread_state = {};
 inline std::atomic<bool> several_threads{false};  // idle runtime threads do not count
 
-void write_order();
-
-// A hit comes after what its thread has acquired, whoever collects it.
-struct OrderedWatchpoints : Watchpoints {
-  void collect(uint32_t thread, Text next_call = {}) {
-    write_order();
-    Watchpoints::collect(thread, next_call);
-  }
-};
-
 // The latest targets in host memory. Every thread watches them, since any might access them.
 struct SharedTargets {
   static constexpr size_t KEPT = 2;
@@ -65,7 +55,7 @@ struct Thread {
   int rccl_groups = 0;  // how many are open
   std::vector<RcclWork> grouped;
   StackCache stacks;
-  OrderedWatchpoints watchpoints;
+  Watchpoints watchpoints;
   std::set<Word> drained;       // streams and events whose work only a sample has waited for
   uint64_t shared_targets = 0;  // how many it has taken so far
 

@@ -4,7 +4,6 @@
 
 namespace recorder {
 
-enum Direction { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, BY_ADDRESS };
 enum Form { BLOCKING, ASYNC };
 
 struct PitchedPointer {
@@ -58,7 +57,7 @@ inline Block box(PitchedPointer in, Extent size, Extent at = {}) {
   return {start, size.x, size.y, in.pitch, size.z, slice};
 }
 
-inline void filled(Call& call, Block dst, Form form, Stream stream) {
+inline void record_memset(Call& call, Form form, Stream stream, Block dst) {
   if (dst.empty()) return;
   dst = mark_used(dst);
   call.record("memset", call.site().number, call.stream(stream), form == BLOCKING, dst);
@@ -67,8 +66,8 @@ inline void filled(Call& call, Block dst, Form form, Stream stream) {
 }
 
 // A side without a block is one that only the GPU can address, as in an array.
-inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> src, int direction,
-                   Form form, Stream stream, bool peer = false) {
+inline void record_copy(Call& call, Form form, Stream stream, std::optional<Block> dst,
+                        std::optional<Block> src, int direction, bool peer = false) {
   for (auto* side : {&dst, &src}) {
     if (*side && (*side)->empty()) return;
     if (*side) *side = mark_used(**side);
@@ -95,10 +94,10 @@ inline void copied(Call& call, std::optional<Block> dst, std::optional<Block> sr
                     from_gpu ? std::vector{src->start} : std::vector<Word>()});
 }
 
-inline void copied(Call& call, const Copy3D& it, Form form, Stream stream) {
+inline void record_copy(Call& call, Form form, Stream stream, const Copy3D& it) {
   if (it.src.array || it.dst.array) return not_modelled(call);  // its extent is in elements
-  copied(call, box(it.dst.memory, it.extent, it.dst.at), box(it.src.memory, it.extent, it.src.at),
-         it.direction, form, stream);
+  record_copy(call, form, stream, box(it.dst.memory, it.extent, it.dst.at),
+              box(it.src.memory, it.extent, it.src.at), it.direction);
 }
 
 }  // namespace recorder

@@ -26,6 +26,8 @@ struct WatchTarget {
   bool spare = false;                // use only a watchpoint that nothing else needs
 };
 
+void write_order();  // in threads.h
+
 class Watchpoints {
  public:
   ~Watchpoints() {
@@ -87,6 +89,7 @@ class Watchpoints {
 
   // Records the hits since the thread's last call. `next_call` is the one that it is making.
   void collect(uint32_t thread, Text next_call = {}) {
+    write_order();  // the hits come after what the thread has acquired
     for (Slot& slot : slots) {
       if (!slot.hit()) continue;
       std::vector<Hit> hits = hits_in(slot.ring);

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from coherence.audit.recorder.table.rows import words
+
 
 class HostRow(NamedTuple):
     """The code is C++. It sees the parameters, `caller`, `function`, and `real()` to pass on."""
@@ -16,17 +18,12 @@ class HostRow(NamedTuple):
         return ", ".join(it for it in each if it != "...")
 
 
-def _words(count: int) -> str:
-    """Passes on that many more arguments. A function that has fewer ignores the others."""
-    return ", ".join(f"Word word{number}" for number in range(count))
-
-
 def _each(form: str, parts: str) -> str:
     """Replaces the star in `form` with each of the parts. A dash is the empty part."""
     return " ".join(form.replace("*", part.strip("-")) for part in parts.split())
 
 
-LOCK = f"void* lock, {_words(2)}"
+LOCK = f"void* lock, {words(2)}"
 TRIES = "- try timed clock"
 
 
@@ -55,13 +52,13 @@ THREADS = (
     ),
     HostRow(
         _each("pthread_cond_*wait", "- timed clock"),
-        f"void* condition, void* mutex, {_words(2)}",
+        f"void* condition, void* mutex, {words(2)}",
         "ConditionWait wait(mutex, caller); return real();",
     ),
     HostRow("pthread_barrier_wait", "void* it", "return wait_at_barrier(it, caller, real);"),
     HostRow(
         "pthread_join " + _each("pthread_*join_np", "try timed clock"),
-        f"pthread_t id, {_words(3)}",
+        f"pthread_t id, {words(3)}",
         "return join(id, caller, real);",
     ),
 )
@@ -72,8 +69,8 @@ def _moving(names: str, parameters: str, direction: str, arguments: str) -> Host
     return HostRow(names, parameters, code)
 
 
-BUFFER = f"int file, void* buffer, {_words(3)}"
-PARTS = f"int file, iovec* parts, int count, {_words(2)}"
+BUFFER = f"int file, void* buffer, {words(3)}"
+PARTS = f"int file, iovec* parts, int count, {words(2)}"
 ITEMS = "void* buffer, size_t item, size_t count, void* file"
 CHECKED_ITEMS = "void* buffer, size_t room, size_t item, size_t count, void* file"
 VECTORS = "*v p*v p*v64 p*v2 p*v64v2"
@@ -106,12 +103,12 @@ WRITTEN = (
         "FILE*",
     ),
     _writing("rename", "Word old, const char* path"),
-    _writing("renameat renameat2", f"{_words(2)}, int folder, const char* path, Word flags"),
+    _writing("renameat renameat2", f"{words(2)}, int folder, const char* path, Word flags"),
 )
 
 
 def _gnu_region(names: str, first_word: str = "0") -> HostRow:
-    rest = HostRow("", _words(6), "")
+    rest = HostRow("", words(6), "")
     code = (
         f"ParallelRegion region(function, body, data, {first_word}); "
         f"return function(run_gnu_region, &region, {rest.arguments});"
@@ -142,12 +139,12 @@ OPENMP = (
     ),
     HostRow(
         "GOMP_barrier GOMP_loop_end GOMP_sections_end __kmpc_barrier __kmpc_copyprivate",
-        _words(6),
+        words(6),
         "return team_barrier(function, real);",
     ),
     HostRow(
         _each("GOMP_*_cancel", "barrier loop_end sections_end") + " __kmpc_cancel_barrier",
-        _words(2),
+        words(2),
         "return team_barrier(function, real, true);",
     ),
     *_exclusive("GOMP_critical_start", "GOMP_critical_end", "", "function.unnamed_critical()"),
@@ -155,13 +152,13 @@ OPENMP = (
     *_exclusive(
         "__kmpc_critical __kmpc_critical_with_hint",
         "__kmpc_end_critical",
-        f"{_words(2)}, Word lock, Word hint",
+        f"{words(2)}, Word lock, Word hint",
         "lock",
     ),
     *_exclusive(
         "GOMP_ordered_start __kmpc_ordered",
         "GOMP_ordered_end __kmpc_end_ordered",
-        _words(2),
+        words(2),
         "function.ordered()",
     ),
     *_exclusive(_each(LOCKS, "set"), _each(LOCKS, "unset"), "Word lock", "lock"),
@@ -172,4 +169,3 @@ OPENMP = (
 )
 
 LIBC = (*THREADS, *FILE_CALLS, *WRITTEN)
-HOST_NAMES = tuple(name for row in (*LIBC, *OPENMP) for name in row.names.split())

@@ -82,14 +82,22 @@ def _collective(name: str, parameters: str, code: str) -> Iterator[Row]:
 
 def _one_sided(name: str, parameters: str, code: str, with_request: bool = True) -> Iterator[Row]:
     given = f"{parameters}, Handle window"
-    describe = (
-        f'Transfer it(call, "one-sided"); if (it.with(peer)) {{ {code} it.at_window(window, peer); '
-        'it.write("pending"%s); it.end(); }'
-    )
-    yield from _with_both_counts(_row(name, given, after=describe % ""))
+    begin = f'Transfer it(call, "one-sided"); if (it.with(peer)) {{ {code}'
+    after = f"{begin} it.end_one_sided(window, peer); }}"
+    yield from _with_both_counts(_row(name, given, after=after))
     if with_request:
-        row = _row(f"R{name.lower()}", f"{given}, void* request", after=describe % ", request")
-        yield from _with_both_counts(row)
+        after = f"{begin} it.end_one_sided(window, peer, request); }}"
+        yield from _with_both_counts(_row(f"R{name.lower()}", f"{given}, void* request", "", after))
+
+
+def _to_each(peers: str, v: bool = False) -> str:
+    """With `v`, each peer has its own count and offset."""
+    return f"it.reads.add_each({peers}, src, {'counts, offsets' if v else 'count'}, type);"
+
+
+def _from_each(peers: str, v: bool = False) -> str:
+    counts = "dst_counts, dst_offsets" if v else "dst_count"
+    return f"it.writes.add_each({peers}, dst, {counts}, dst_type);"
 
 
 READ, WRITE = "it.reads.add(src, count, type);", "it.writes.add(dst, dst_count, dst_type);"
@@ -134,10 +142,7 @@ POINT_TO_POINT = (
 # A buffer that is MPI_IN_PLACE adds no bytes.
 AT_ROOT = "if (it.rank == root)"
 RESULT = "it.writes.add(dst, count, type);"
-FROM_EACH = "it.writes.add_each(%s, dst, dst_count, dst_type);"
-FROM_EACH_V = "it.writes.add_each(%s, dst, dst_counts, dst_offsets, dst_type);"
-TO_EACH = "it.reads.add_each(%s, src, count, type);"
-TO_EACH_V = "it.reads.add_each(%s, src, counts, offsets, type);"
+RECEIVERS = "it.others_if_in_place(dst)"
 ALL, OTHERS = "it.all()", "it.others_if_in_place(src)"
 OWN = "if (it.in_place(src)) it.reads.add(dst, dst_count, dst_type, it.rank * int64_t(dst_count));"
 OWN_V = (
@@ -173,31 +178,31 @@ COLLECTIVES = (
         "it.reads.add(it.in_place(src) ? dst : src, it.sum(counts), type); "
         "it.writes.add(dst, counts[it.rank], type);",
     ),
-    *_collective("Gather", f"{PLAIN}, int root", f"{READ} {AT_ROOT} {FROM_EACH % OTHERS}"),
-    *_collective("Gatherv", f"{GATHERED}, int root", f"{READ} {AT_ROOT} {FROM_EACH_V % OTHERS}"),
+    *_collective("Gather", f"{PLAIN}, int root", f"{READ} {AT_ROOT} {_from_each(OTHERS)}"),
     *_collective(
-        "Scatter",
-        f"{PLAIN}, int root",
-        f"{WRITE} {AT_ROOT} {TO_EACH % 'it.others_if_in_place(dst)'}",
+        "Gatherv", f"{GATHERED}, int root", f"{READ} {AT_ROOT} {_from_each(OTHERS, v=True)}"
     ),
+    *_collective("Scatter", f"{PLAIN}, int root", f"{WRITE} {AT_ROOT} {_to_each(RECEIVERS)}"),
     *_collective(
         "Scatterv",
         f"{SENDS}, Handle type, {RECEIVE}, int root",
-        f"{WRITE} {AT_ROOT} {TO_EACH_V % 'it.others_if_in_place(dst)'}",
+        f"{WRITE} {AT_ROOT} {_to_each(RECEIVERS, v=True)}",
     ),
-    *_collective("Allgather", PLAIN, f"{READ} {OWN} {FROM_EACH % OTHERS}"),
-    *_collective("Allgatherv", GATHERED, f"{READ} {OWN_V} {FROM_EACH_V % OTHERS}"),
-    *_collective("Alltoall", PLAIN, f"{TO_EACH % ALL} {FROM_EACH % ALL}"),
-    *_collective("Alltoallv", V, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
-    *_collective("Alltoallw", W, f"{TO_EACH_V % ALL} {FROM_EACH_V % ALL}"),
-    *_collective("Neighbor_allgather", PLAIN, f"{TO_ANY} {FROM_EACH % SOURCES}"),
-    *_collective("Neighbor_allgatherv", GATHERED, f"{TO_ANY} {FROM_EACH_V % SOURCES}"),
-    *_collective("Neighbor_alltoall", PLAIN, f"{TO_EACH % DESTINATIONS} {FROM_EACH % SOURCES}"),
-    *_collective("Neighbor_alltoallv", V, f"{TO_EACH_V % DESTINATIONS} {FROM_EACH_V % SOURCES}"),
+    *_collective("Allgather", PLAIN, f"{READ} {OWN} {_from_each(OTHERS)}"),
+    *_collective("Allgatherv", GATHERED, f"{READ} {OWN_V} {_from_each(OTHERS, v=True)}"),
+    *_collective("Alltoall", PLAIN, f"{_to_each(ALL)} {_from_each(ALL)}"),
+    *_collective("Alltoallv", V, f"{_to_each(ALL, v=True)} {_from_each(ALL, v=True)}"),
+    *_collective("Alltoallw", W, f"{_to_each(ALL, v=True)} {_from_each(ALL, v=True)}"),
+    *_collective("Neighbor_allgather", PLAIN, f"{TO_ANY} {_from_each(SOURCES)}"),
+    *_collective("Neighbor_allgatherv", GATHERED, f"{TO_ANY} {_from_each(SOURCES, v=True)}"),
+    *_collective("Neighbor_alltoall", PLAIN, f"{_to_each(DESTINATIONS)} {_from_each(SOURCES)}"),
+    *_collective(
+        "Neighbor_alltoallv", V, f"{_to_each(DESTINATIONS, v=True)} {_from_each(SOURCES, v=True)}"
+    ),
     *_collective(
         "Neighbor_alltoallw",
         W.replace("Offset*", "int64_t*"),
-        f"{TO_EACH_V % DESTINATIONS} {FROM_EACH_V % SOURCES}",
+        f"{_to_each(DESTINATIONS, v=True)} {_from_each(SOURCES, v=True)}",
     ),
 )
 
@@ -264,7 +269,6 @@ LOCAL = (
 
 UNLESS_NO_OP = "if (it.mpi.clean(op) != it.mpi.no_op)"
 WINDOW = "int64_t size, Count unit, Handle info, Handle comm"
-EXPOSED = "record_window(call, %s, size, the<Mpi>().at(out));"
 ONE_SIDED = (
     *_one_sided("Put", f"{SEND}, {TARGET}", READ),
     *_one_sided("Get", f"{RECEIVE}, {TARGET}", WRITE),
@@ -285,13 +289,17 @@ ONE_SIDED = (
         with_request=False,
     ),
     *_with_both_counts(
-        _row("Win_create", f"Word start, {WINDOW}, void* out", after=EXPOSED % "start")
+        _row(
+            "Win_create",
+            f"Word start, {WINDOW}, void* out",
+            after="record_window(call, start, size, the<Mpi>().at(out));",
+        )
     ),
     *_with_both_counts(
         _row(
             "Win_allocate Win_allocate_shared",
             f"{WINDOW}, Word* start, void* out",
-            after=EXPOSED % "*start",
+            after="record_window(call, *start, size, the<Mpi>().at(out));",
         )
     ),
     _row(

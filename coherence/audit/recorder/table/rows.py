@@ -2,8 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-# Passes on the registers and the stack of any call that has no floating-point argument.
-ANY = ", ".join(f"Word word{number}" for number in range(24))
+
+def words(count: int) -> str:
+    """Parameters that forward that many arguments. A function that has fewer ignores the rest."""
+    return ", ".join(f"Word word{number}" for number in range(count))
+
+
+ANY = words(24)  # forwards the registers and stack of any call with no floating-point argument
 
 
 class Name(NamedTuple):

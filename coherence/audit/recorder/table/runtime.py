@@ -4,31 +4,33 @@ from collections.abc import Iterator
 
 from coherence.audit.recorder.table.rows import Name, Row, gpu
 
-ON_STREAM, ON_DEFAULT = "_ptsz", "_ptds"
+ON_STREAM, ON_DEFAULT = "_ptsz", "_ptds"  # CUDA's suffixes for the per-thread default stream
+# A launch's grid, by the parameter that gives it.
+GRIDS = {
+    "Dim3 grid": "grid",
+    "extent0": "{extent0, extent1, extent2}",
+    "config": "config ? config->grid : Dim3()",
+}
 
 
-def _transfer(name: str, parameters: str, record: str) -> Iterator[Row]:
-    """The blocking form and the Async form. `record` lacks its last two arguments."""
-    yield Row(
-        gpu(name, ON_DEFAULT),
-        parameters,
-        before="before_work(call, NULL_STREAM);",
-        after=f"{record}, BLOCKING, NULL_STREAM);",
-    )
-    yield Row(
-        gpu(f"{name}Async", ON_STREAM),
-        f"{parameters}, Stream stream",
-        before="before_work(call, stream);",
-        after=f"{record}, ASYNC, stream);",
-    )
+def _work(names: tuple[Name, ...], parameters: str, kind: str, form: str, arguments: str) -> Row:
+    """`arguments` are the last ones of record_memset or record_copy, in cpp/transfers.h."""
+    stream = "stream" if "Stream stream" in parameters else "NULL_STREAM"
+    after = f"record_{kind}(call, {form}, {stream}, {arguments});"
+    return Row(names, parameters, f"before_work(call, {stream});", after)
 
 
-def _launch(names: tuple[Name, ...], parameters: str, start: str, events: bool = False) -> Row:
-    grid = "config ? config->grid : Dim3()" if "config" in parameters else "{}"
-    if "Dim3 grid" in parameters or "extent0" in parameters:
-        grid = "grid" if "Dim3 grid" in parameters else "{extent0, extent1, extent2}"
+def _transfer(name: str, parameters: str, arguments: str) -> Iterator[Row]:
+    """The blocking form and the Async form of a memset or a copy."""
+    kind, on_stream = "memset" if "Memset" in name else "copy", f"{parameters}, Stream stream"
+    yield _work(gpu(name, ON_DEFAULT), parameters, kind, "BLOCKING", arguments)
+    yield _work(gpu(f"{name}Async", ON_STREAM), on_stream, kind, "ASYNC", arguments)
+
+
+def _launch(names: tuple[Name, ...], parameters: str, start: str) -> Row:
+    grid = next((value for declared, value in GRIDS.items() if declared in parameters), "{}")
     before, always = f"LaunchScope launch(call, {grid}); launch.{start};", "launch.end(!status);"
-    if events:
+    if "Event start" in parameters:
         before = f"record_if_given(call, start, stream); {before}"
         always += " if (!status) record_if_given(call, stop, stream);"
     return Row(names, parameters, before, always=always)
@@ -43,8 +45,8 @@ def _order(names: str, parameters: str, how: str, arguments: str, suffix: str = 
     return Row(gpu(names, suffix), parameters, after=f'record_order(call, "{how}", {arguments});')
 
 
-def _graph(names: str, parameters: str, what: str, executable: str, graph: str) -> Row:
-    after = f'call.record("graph", "{what}", {executable}, {graph});'
+def _instantiate(names: str, parameters: str, executable: str = "*out") -> Row:
+    after = f'call.record("graph", "instantiate", {executable}, graph);'
     return Row(gpu(names), parameters, after=after)
 
 
@@ -92,84 +94,72 @@ MEMORY = (
     Row(gpu("SetDevice"), "int device", after="call.thread->device = device;"),
 )
 
-BOTH = "copied(call, Block{dst, size}, Block{src, size}"
-TO_GPU = "copied(call, {}, Block{src, %s}, direction"
-FROM_GPU = "copied(call, Block{dst, %s}, {}, direction"
+BOTH = "Block{dst, size}, Block{src, size}"
 IN_SYMBOL = "in_symbol(call, symbol, offset, size)"
+LINEAR = "Word dst, Word src, size_t size"
 AREA = "size_t width, size_t height, int direction"
 PEERS = "Word dst, int dst_device, Word src, int src_device, size_t size"
+BETWEEN_PEERS = f"{BOTH}, DEVICE_TO_DEVICE, true"
 TRANSFERS = (
-    *_transfer("Memset", "Word dst, int value, size_t size", "filled(call, {dst, size}"),
-    *_transfer("hipMemsetD8", "Word dst, uint8_t value, size_t n", "filled(call, {dst, n}"),
-    *_transfer("hipMemsetD16", "Word dst, uint16_t value, size_t n", "filled(call, {dst, 2 * n}"),
-    *_transfer("hipMemsetD32", "Word dst, int value, size_t n", "filled(call, {dst, 4 * n}"),
+    *_transfer("Memset", "Word dst, int value, size_t size", "{dst, size}"),
+    *_transfer("hipMemsetD8", "Word dst, uint8_t value, size_t n", "{dst, n}"),
+    *_transfer("hipMemsetD16", "Word dst, uint16_t value, size_t n", "{dst, 2 * n}"),
+    *_transfer("hipMemsetD32", "Word dst, int value, size_t n", "{dst, 4 * n}"),
     *_transfer(
         "Memset2D",
         "Word dst, size_t pitch, int value, size_t width, size_t height",
-        "filled(call, {dst, width, height, pitch}",
+        "{dst, width, height, pitch}",
     ),
-    *_transfer(
-        "Memset3D", "PitchedPointer dst, int value, Extent size", "filled(call, box(dst, size)"
-    ),
-    *_transfer("Memcpy", "Word dst, Word src, size_t size, int direction", f"{BOTH}, direction"),
-    *_transfer("hipMemcpyHtoD", "Word dst, Word src, size_t size", f"{BOTH}, HOST_TO_DEVICE"),
-    *_transfer("hipMemcpyDtoH", "Word dst, Word src, size_t size", f"{BOTH}, DEVICE_TO_HOST"),
-    *_transfer("hipMemcpyDtoD", "Word dst, Word src, size_t size", f"{BOTH}, DEVICE_TO_DEVICE"),
+    *_transfer("Memset3D", "PitchedPointer dst, int value, Extent size", "box(dst, size)"),
+    *_transfer("Memcpy", f"{LINEAR}, int direction", f"{BOTH}, direction"),
+    *_transfer("hipMemcpyHtoD", LINEAR, f"{BOTH}, HOST_TO_DEVICE"),
+    *_transfer("hipMemcpyDtoH", LINEAR, f"{BOTH}, DEVICE_TO_HOST"),
+    *_transfer("hipMemcpyDtoD", LINEAR, f"{BOTH}, DEVICE_TO_DEVICE"),
     *_transfer(
         "Memcpy2D",
         f"Word dst, size_t dst_pitch, Word src, size_t src_pitch, {AREA}",
-        "copied(call, Block{dst, width, height, dst_pitch}, Block{src, width, height, src_pitch}, "
-        "direction",
+        "Block{dst, width, height, dst_pitch}, Block{src, width, height, src_pitch}, direction",
     ),
-    *_transfer("Memcpy3D", "Copy3D* copy", "copied(call, *copy"),
+    *_transfer("Memcpy3D", "Copy3D* copy", "*copy"),
     *_transfer(
         "MemcpyToSymbol",
         "Word symbol, Word src, size_t size, size_t offset, int direction",
-        f"copied(call, {IN_SYMBOL}, Block{{src, size}}, direction",
+        f"{IN_SYMBOL}, Block{{src, size}}, direction",
     ),
     *_transfer(
         "MemcpyFromSymbol",
         "Word dst, Word symbol, size_t size, size_t offset, int direction",
-        f"copied(call, Block{{dst, size}}, {IN_SYMBOL}, direction",
+        f"Block{{dst, size}}, {IN_SYMBOL}, direction",
     ),
     *_transfer(
         "MemcpyToArray",
         "Word array, size_t x, size_t y, Word src, size_t size, int direction",
-        TO_GPU % "size",
+        "{}, Block{src, size}, direction",
     ),
     *_transfer(
         "MemcpyFromArray",
         "Word dst, Word array, size_t x, size_t y, size_t size, int direction",
-        FROM_GPU % "size",
+        "Block{dst, size}, {}, direction",
     ),
     *_transfer(
         "Memcpy2DToArray",
         f"Word array, size_t x, size_t y, Word src, size_t pitch, {AREA}",
-        TO_GPU % "width, height, pitch",
+        "{}, Block{src, width, height, pitch}, direction",
     ),
     *_transfer(
         "Memcpy2DFromArray",
         f"Word dst, size_t pitch, Word array, size_t x, size_t y, {AREA}",
-        FROM_GPU % "width, height, pitch",
+        "Block{dst, width, height, pitch}, {}, direction",
     ),
-    Row(
+    _work(
         gpu("hipMemcpyWithStream"),
-        "Word dst, Word src, size_t size, int direction, Stream stream",
-        "before_work(call, stream);",
-        f"{BOTH}, direction, BLOCKING, stream);",
+        f"{LINEAR}, int direction, Stream stream",
+        "copy",
+        "BLOCKING",
+        f"{BOTH}, direction",
     ),
-    Row(
-        gpu("MemcpyPeer"),
-        PEERS,
-        "before_work(call, NULL_STREAM);",
-        f"{BOTH}, DEVICE_TO_DEVICE, BLOCKING, NULL_STREAM, true);",
-    ),
-    Row(
-        gpu("MemcpyPeerAsync"),
-        f"{PEERS}, Stream stream",
-        "before_work(call, stream);",
-        f"{BOTH}, DEVICE_TO_DEVICE, ASYNC, stream, true);",
-    ),
+    _work(gpu("MemcpyPeer"), PEERS, "copy", "BLOCKING", BETWEEN_PEERS),
+    _work(gpu("MemcpyPeerAsync"), f"{PEERS}, Stream stream", "copy", "ASYNC", BETWEEN_PEERS),
 )
 
 KERNEL = "Word kernel, Dim3 grid, Dim3 block, void** arguments, size_t shared, Stream stream"
@@ -180,11 +170,9 @@ WITH_EVENTS = (
     f"{OF_MODULE}, size_t shared, Stream stream, void** arguments, void** extra, "
     "Event start, Event stop"
 )
-MANGLED = (
-    "_Z24hip%sModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
-)
-EXT = Name(MANGLED % "Ext" + "j", "hipExtModuleLaunchKernel", "HIP")
-HCC = Name(MANGLED % "Hcc", "hipHccModuleLaunchKernel", "HIP")
+MANGLED = "ModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
+EXT = Name(f"_Z24hipExt{MANGLED}j", "hipExtModuleLaunchKernel", "HIP")
+HCC = Name(f"_Z24hipHcc{MANGLED}", "hipHccModuleLaunchKernel", "HIP")
 LAUNCHES = (
     _launch(
         gpu("LaunchKernel cudaLaunchCooperativeKernel __cudaLaunchKernel", ON_STREAM),
@@ -196,12 +184,7 @@ LAUNCHES = (
         KERNEL.replace("size_t shared", "unsigned shared"),
         BY_ADDRESS,
     ),
-    _launch(
-        gpu("hipExtLaunchKernel"),
-        f"{KERNEL}, Event start, Event stop, int flags",
-        BY_ADDRESS,
-        events=True,
-    ),
+    _launch(gpu("hipExtLaunchKernel"), f"{KERNEL}, Event start, Event stop, int flags", BY_ADDRESS),
     _launch(
         gpu("LaunchKernelExC", ON_STREAM),
         "LaunchConfig* config, Word kernel, void** arguments",
@@ -217,13 +200,8 @@ LAUNCHES = (
         f"{OF_MODULE}, unsigned shared, Stream stream, void** arguments",
         "module_kernel(kernel, arguments, nullptr, stream)",
     ),
-    _launch(
-        (*gpu("hipExtModuleLaunchKernel"), EXT),
-        f"{WITH_EVENTS}, unsigned flags",
-        BY_HANDLE,
-        events=True,
-    ),
-    _launch((*gpu("hipHccModuleLaunchKernel"), HCC), WITH_EVENTS, BY_HANDLE, events=True),
+    _launch((*gpu("hipExtModuleLaunchKernel"), EXT), f"{WITH_EVENTS}, unsigned flags", BY_HANDLE),
+    _launch((*gpu("hipHccModuleLaunchKernel"), HCC), WITH_EVENTS, BY_HANDLE),
     _launch(
         gpu("hipDrvLaunchKernelEx"),
         "ModuleLaunchConfig* config, Word kernel, void** arguments, void** extra",
@@ -266,17 +244,17 @@ KERNELS = (
     ),
 )
 
-MADE = "record_stream(call, *out, %s);"
-REFUSAL = 'if (refuses_query(call, %s, "%s")) return NOT_READY;'
+NO_FLAGS = "record_stream(call, *out, 0);"
+WITH_FLAGS = "record_stream(call, *out, flags);"
 ORDERING = (
-    Row(gpu("StreamCreate"), "Stream* out", after=MADE % 0),
-    Row(gpu("StreamCreateWithFlags"), "Stream* out, unsigned flags", after=MADE % "flags"),
+    Row(gpu("StreamCreate"), "Stream* out", after=NO_FLAGS),
+    Row(gpu("StreamCreateWithFlags"), "Stream* out, unsigned flags", after=WITH_FLAGS),
     Row(
         gpu("StreamCreateWithPriority"),
         "Stream* out, unsigned flags, int priority",
-        after=MADE % "flags",
+        after=WITH_FLAGS,
     ),
-    Row(gpu("hipExtStreamCreateWithCUMask"), "Stream* out, unsigned n, Word mask", after=MADE % 0),
+    Row(gpu("hipExtStreamCreateWithCUMask"), "Stream* out, unsigned n, Word mask", after=NO_FLAGS),
     Row(gpu("StreamDestroy"), "Stream stream", 'record_order(call, "destroy_stream", stream);'),
     Row(gpu("EventCreate"), "Event* out", after="record_event(call, *out, 0);"),
     Row(
@@ -298,11 +276,12 @@ ORDERING = (
     ),
     _order("StreamSynchronize", "Stream stream", "sync_stream", "stream"),
     _order("StreamQuery", "Stream stream", "query_stream", "stream")._replace(
-        before=REFUSAL % ("call.stream(stream)", "StreamSynchronize")
+        before='if (refuses_query(call, call.stream(stream), "StreamSynchronize")) '
+        "return NOT_READY;"
     ),
     _order("EventSynchronize", "Event event", "sync_event", "0, event", suffix=""),
     _order("EventQuery", "Event event", "query_event", "0, event", suffix="")._replace(
-        before=REFUSAL % ("event", "EventSynchronize")
+        before='if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
     ),
     _order(
         "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize",
@@ -315,7 +294,8 @@ ORDERING = (
     Row(
         gpu("EventElapsedTime cudaEventElapsedTime_v2"),
         "Word out, Event start, Event stop",
-        after='record_order(call, "query_event", 0, start); record_order(call, "query_event", 0, stop);',
+        after='record_order(call, "query_event", 0, start); '
+        'record_order(call, "query_event", 0, stop);',
     ),
     Row(
         gpu("LaunchHostFunc", ON_STREAM),
@@ -350,29 +330,14 @@ GRAPHS = (
         always="capture_ended(call, stream, out, status);",
     ),
     # Since CUDA 12, cudaGraphInstantiate has three parameters; five serve both.
-    _graph(
-        "GraphInstantiate",
-        "Word* out, Word graph, Word failed, Word log, size_t log_size",
-        "instantiate",
-        "*out",
-        "graph",
-    ),
-    _graph(
+    _instantiate("GraphInstantiate", "Word* out, Word graph, Word failed, Word log, size_t size"),
+    _instantiate(
         "GraphInstantiateWithFlags GraphInstantiateWithParams cudaGraphInstantiateWithParams_ptsz",
         "Word* out, Word graph, Word options",
-        "instantiate",
-        "*out",
-        "graph",
     ),
-    _graph(
-        "GraphExecUpdate",
-        "Word executable, Word graph, Word failed, Word outcome",
-        "instantiate",
-        "executable",
-        "graph",
-    ),
-    _graph("GraphDestroy", "Word graph", "destroy", "0", "graph"),
-    _graph("GraphExecDestroy", "Word executable", "destroy", "executable", "0"),
+    _instantiate("GraphExecUpdate", "Word old, Word graph, Word failed, Word outcome", "old"),
+    Row(gpu("GraphDestroy"), "Word graph", after='call.record("graph", "destroy", 0, graph);'),
+    Row(gpu("GraphExecDestroy"), "Word old", after='call.record("graph", "destroy", old, 0);'),
 )
 
 ROWS = (*MEMORY, *TRANSFERS, *LAUNCHES, *KERNELS, *ORDERING, *GRAPHS)

@@ -56,7 +56,7 @@ class Place(Struct, kw_only=True):
     stack: list[Frame]  # the innermost first
 
 
-class Queue(Struct, frozen=True):
+class StreamId(Struct, frozen=True):
     kind: Literal["null", "blocking", "nonblocking", "per_thread"]
     number: int  # counts a rank's streams in the order of their creation, from 1
     device: int
@@ -69,7 +69,7 @@ class Side(Place, kw_only=True):
     mode: Literal["read", "write", "free", "allocate"]  # what it does to the bytes
     blocking: bool = True  # False for an Async call, a launch, and an MPI call with a request
     kernel: str | None = None  # its demangled name, where known
-    stream: Queue | None = None  # None for the CPU, MPI and a plain free
+    stream: StreamId | None = None  # None for the CPU, MPI and a plain free
     other_memory: str | None = None  # for a copy: the kind of memory at its other end
     stream_created: Place | None = None
     caller: Frame | None = None  # set if other findings have a call at the same line

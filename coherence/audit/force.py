@@ -46,8 +46,7 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
 
 
 def choose(audit: Audit) -> list[Finding]:
-    """Chooses the findings to delay, races first. A delay before a finding's later call hides
-    it."""
+    """Chooses what to delay, races first. A delay before a finding's later call would hide it."""
     chosen = []
     delayed: set[str] = set()
     undelayed: set[str] = set()

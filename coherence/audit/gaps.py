@@ -118,8 +118,7 @@ def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
 
 
 def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
-    """The ranks that lack a trace. A command may start several jobs, which each trace every
-    rank."""
+    """The ranks that lack a trace. A command may start several jobs, and each must be whole."""
     jobs = defaultdict(list)
     for report in reports:
         if report.start and report.start.job_size:

@@ -24,7 +24,7 @@ GRACE_SECONDS = 10
 SEPARATORS = re.compile(r"[\s:]")  # LD_PRELOAD splits at these, and has no quoting
 
 
-class Experiment(NamedTuple):
+class PlannedRun(NamedTuple):
     """A run of --confirm."""
 
     plans: Path
@@ -38,7 +38,7 @@ class Settings:
     trace_mb: int = 256  # for each rank
     watch_mb: int = 8
     delayed_sites: Sequence[str] = ()
-    experiment: Experiment | None = None
+    experiment: PlannedRun | None = None
 
 
 def check_program(name: str) -> None:
@@ -103,7 +103,7 @@ def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         ) from None
 
 
-def _wait_within(command: list[str], env: dict[str, str], experiment: Experiment) -> int | None:
+def _wait_within(command: list[str], env: dict[str, str], experiment: PlannedRun) -> int | None:
     """Returns None at the time limit. Then, and on Ctrl-C, it kills all the command's processes."""
     with experiment.log.open("wb") as log:
         stdin = subprocess.DEVNULL if os.isatty(0) else None

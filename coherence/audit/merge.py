@@ -17,8 +17,8 @@ from coherence.audit.findings import (
     Finding,
     Frame,
     KernelSite,
-    Queue,
     Side,
+    StreamId,
     Verdict,
 )
 from coherence.audit.grouping import Group, StackPair, by_missing_wait
@@ -103,8 +103,7 @@ class Merger:
         )
 
     def _names(self, at: int, pair: Pair) -> tuple[str, object]:
-        """Returns the id of the pair of call stacks, and its key for grouping by wrapper
-        function."""
+        """Returns the pair's id, and its key for grouping by wrapper function."""
         sides = [self._calls(at, it.site, it.kernel, it.graph) for it in (pair.earlier, pair.later)]
         (earlier, first_line), (later, second_line) = sides
         # A kernel that adds to one sum from several streams is one finding, whatever its callers.
@@ -179,7 +178,7 @@ class Merger:
             mode=mode,
             blocking=call.blocking,
             kernel=kernel,
-            stream=Queue(queue.kind, queue.number, queue.device) if queue else None,
+            stream=StreamId(queue.kind, queue.number, queue.device) if queue else None,
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=call.other_memory,
             graph=self.place(at, call.graph) if call.graph else None,
@@ -230,6 +229,5 @@ def _digest(parts: Stacks | list[str]) -> str:
 
 
 def _id(group: Group) -> str:
-    """The id changes when a pair joins, so that an old entry of --known cannot accept a new
-    pair."""
+    """The id changes when a pair joins, so that an old entry of --known cannot accept that pair."""
     return group[0].id if len(group) == 1 else _digest(sorted(it.id for it in group))

@@ -19,7 +19,7 @@ from coherence.audit.trace.records import Module, Site
 
 TOOLS = ("llvm-addr2line", "addr2line")  # an old binutils cannot read ROCm's DWARF 5
 Line = tuple[str, str | None, int | None]  # function, file and line
-Table = dict[str, dict[int, list[Line]]]  # by module and offset; inlined functions come first
+LineTable = dict[str, dict[int, list[Line]]]  # by module and offset; inlined functions come first
 Address = tuple[Module, int, Callee | None]
 
 
@@ -32,7 +32,7 @@ def addresses_of(site: Site, modules: Mapping[int, Module]) -> Iterator[Address]
 
 class Symbols:
     def __init__(self, cache: Path, wanted: Iterable[Address]) -> None:
-        self._table = read_or(cache, Table, {})
+        self._table = read_or(cache, LineTable, {})
         missing: dict[Module, set[tuple[int, Callee | None]]] = defaultdict(set)
         for module, offset, callee in wanted:
             if offset not in self._table.get(_key(module, callee), ()):

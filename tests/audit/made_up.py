@@ -13,15 +13,15 @@ from coherence.audit.findings import (
     KernelSite,
     Memory,
     Place,
-    Queue,
     Side,
+    StreamId,
 )
 from coherence.audit.output.fixes import fix
 from coherence.oracle.contract import contract
 
-NULL = Queue("null", 0, 0)
-ONE, TWO = Queue("nonblocking", 1, 0), Queue("nonblocking", 2, 0)
-BLOCKING, PER_THREAD = Queue("blocking", 3, 0), Queue("per_thread", 0, 0)
+NULL = StreamId("null", 0, 0)
+ONE, TWO = StreamId("nonblocking", 1, 0), StreamId("nonblocking", 2, 0)
+BLOCKING, PER_THREAD = StreamId("blocking", 3, 0), StreamId("per_thread", 0, 0)
 ODD = "\"\"\"'''\\\n\r\0\x1b[2J\x9b\u2028\udc80</style><img src=x onerror=alert(1)>{{7*7}}\\N{é\\"
 
 

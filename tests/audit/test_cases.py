@@ -10,7 +10,7 @@ from audit.made_up import BLOCKING, NULL, ONE, PER_THREAD, TWO, audit, finding, 
 from launch import coherence, results
 from msgspec.structs import replace
 
-from coherence.audit.findings import Queue
+from coherence.audit.findings import StreamId
 from coherence.audit.output.cases import MAX_CASES, cases
 from coherence.oracle import APIS, analyse
 from coherence.oracle.contract import contract
@@ -19,7 +19,15 @@ from coherence.program.effects import Op
 from coherence.program.loading import Selection, from_files
 from coherence.program.memory import MEMORY
 
-QUEUES = [NULL, ONE, TWO, BLOCKING, PER_THREAD, Queue("nonblocking", 4, 5), Queue("null", 0, 5)]
+QUEUES = [
+    NULL,
+    ONE,
+    TWO,
+    BLOCKING,
+    PER_THREAD,
+    StreamId("nonblocking", 4, 5),
+    StreamId("null", 0, 5),
+]
 MODES = ("read", "write")
 COLLECTIVES = ["Reduce", "Allreduce", "Bcast", "Alltoall", "Alltoallv", "Allgather", "Scan"]
 

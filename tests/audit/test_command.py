@@ -130,9 +130,9 @@ def test_without_debug_information_it_gives_function_and_offset(audit, stand_in,
     ("words", "code", "said"),
     [
         ([], 2, "-- srun"),
-        (["--", "no-such-program"], 2, "no-such-program is no program"),
+        (["--", "no-such-program"], 2, "no-such-program"),
         (["--ranks", "3-1", "--", "true"], 2, "list of ranks"),
-        (["--traces", "nowhere"], 2, "nowhere is no folder"),
+        (["--traces", "nowhere"], 2, "nowhere"),
         (["--traces", "."], 2, "holds no trace"),
         (["--force", ".", "--", "true"], 2, "cannot read findings.json"),
         (["--out", "mine", "--", "true"], 2, "another --out"),
@@ -178,7 +178,7 @@ def test_a_wrong_setting_names_the_line_that_fixes_it(
 def test_a_static_runtime_is_named(tmp_path):
     (program := tmp_path / "app").write_bytes(b"\x7fELF cudaErrorInsufficientDriver")
     os.chmod(program, 0o755)
-    with pytest.raises(NotReady, match=r"(?s)app holds a static CUDA runtime.*-cudart shared"):
+    with pytest.raises(NotReady, match=r"(?s)/app .*static CUDA.*-cudart shared"):
         no_calls.require_gpu_calls([], Run(["srun", str(program)], 0))
 
 

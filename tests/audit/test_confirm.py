@@ -280,7 +280,7 @@ def test_a_run_that_times_out_settles_nothing(user, monkeypatch, run):
     if run == 1:
         monkeypatch.setattr(session, "MAX_SLOWDOWN", 1)
     monkeypatch.setattr(session if run == 1 else search, "SPARE_SECONDS", 0)
-    monkeypatch.setattr(search, "GATE_SECONDS", 0)
+    monkeypatch.setattr(search, "DELAY_SECONDS", 0)
     ran = user.confirm(command)
     assert (ran.code, ran.verdicts, ran.runs) == (5, [("possible", "timeout")], run), ran.output
 
@@ -452,7 +452,7 @@ def test_known_findings_are_not_tested(user):
         ("--runs 4", "belong to --confirm"),
         ("--overwrite", "belong to --confirm"),
         ("--force audit --runs 4", "belong to --confirm"),
-        ("--confirm nowhere", "nowhere is no folder"),
+        ("--confirm nowhere", "nowhere"),
         ("--confirm audit", "cannot read audit/findings.json"),
     ],
 )

@@ -39,7 +39,7 @@ def test_a_second_audit_in_the_same_folder_is_refused(audit_here, awkward, secon
 def test_where_locks_do_not_work_the_first_audit_gives_no_verdict(audit_here, awkward):
     inner = f"rm -f audit/.audit.lock; {sys.executable} -m coherence audit -- {awkward} probe"
     done = audit_here("--", "sh", "-c", f"{awkward} race; LD_PRELOAD= {inner}")
-    assert done.returncode == 2 and "another audit has used" in done.stderr
+    assert done.returncode == 2 and "own --out" in done.stderr
 
 
 def test_files_of_other_tools_stay(audit_here, awkward, tmp_path):

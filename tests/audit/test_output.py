@@ -19,7 +19,7 @@ from audit.made_up import (
     side,
 )
 
-from coherence.audit.findings import Doubt, Gap, KnownEntry, Outcome, Queue
+from coherence.audit.findings import Doubt, Gap, KnownEntry, Outcome, StreamId
 from coherence.audit.folder import Folder
 from coherence.audit.output import names, reasons, words
 from coherence.audit.output.coverage import LIMITS
@@ -44,7 +44,7 @@ FIXES = {
     "call hipEventRecord(event, stream 2) after halo.cpp:85 and hipStreamWaitEvent(stream 1, "
     "event) before halo.cpp:90, or use one stream": finding(later=kernel("read", ONE, 90)),
     ", and create the event with hipEventReleaseToSystem": finding(
-        later=kernel("read", Queue("nonblocking", 3, 1))
+        later=kernel("read", StreamId("nonblocking", 3, 1))
     ),
     "call MPI_Wait on the request of halo.cpp:88 before halo.cpp:90": finding(
         made_up.isend(), kernel(line=90)

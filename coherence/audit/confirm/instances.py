@@ -19,7 +19,7 @@ class CallPosition(NamedTuple):
     buffers: int = 0  # a hash of its buffers, to check that another run makes the same call
 
 
-class Buffer(NamedTuple):
+class BufferId(NamedTuple):
     """Identifies a transfer's buffer in a way that is the same on every rank."""
 
     mode: Mode
@@ -39,15 +39,15 @@ class Instance:
     lane: int  # the delayed stream
     hold_number: int  # the engine's number for `hold`
     awaited: int  # the last work in that stream that `other` or the host needs before `end`
-    transfer: tuple[CallId, Buffer] | None  # None for two kernels
+    transfer: tuple[CallId, BufferId] | None  # None for two kernels
     held_number: int
     exchange: int = 0  # how many exchanges the rank has made; similar on all ranks
     sends_first: bool = False  # this rank has sent since then, so its peer may have too
-    own_gate: bool = False  # delay no earlier work with it, since that might undo its effect
+    own_delay: bool = False  # delay no earlier work with it, since that might undo its effect
     last_end: float = float("inf")  # after this position, the request is no longer open
 
-    def with_own_gate(self) -> "Instance":
-        return replace(self, hold=self.held, hold_number=self.held_number, own_gate=True)
+    def with_own_delay(self) -> "Instance":
+        return replace(self, hold=self.held, hold_number=self.held_number, own_delay=True)
 
 
 @dataclass

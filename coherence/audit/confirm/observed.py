@@ -14,13 +14,13 @@ from coherence.audit.replay.ranges import Ranges
 from coherence.audit.trace import records as r
 from coherence.audit.trace.read import rank_failed, records
 
-Kind = Literal["sent", "received", "overwritten", "memory"]
+DigestKind = Literal["sent", "received", "overwritten", "memory"]
 
 
 class DigestKey(NamedTuple):
     """Identifies the data that a digest covers, in a way that is the same in each run."""
 
-    kind: Kind
+    kind: DigestKind
     call: CallId
     place: int  # identifies the buffer, or which of its site's allocations this is
     allocation: str = ""
@@ -156,12 +156,12 @@ class Noise:
     order: bool = False  # the order of the calls differs
     failure: bool = False
 
-    def learn(self, control: RunData, baseline: RunData) -> None:
-        for it in control.differences(baseline):
+    def learn(self, digests: RunData, baseline: RunData) -> None:
+        for it in digests.differences(baseline):
             self.sources.add(it.source)
             self.order |= not it.same_calls
-        self.calls |= control.other_calls(baseline)
-        self.failure |= control.failed != baseline.failed
+        self.calls |= digests.other_calls(baseline)
+        self.failure |= digests.failed != baseline.failed
 
     def reaches(self, allocations: set[str], sites: set[str]) -> bool:
         return any(key in allocations or key in sites for _, key, _ in self.sources)

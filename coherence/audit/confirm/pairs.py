@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from coherence.audit.confirm.instances import Buffer, Instance, Instances
+from coherence.audit.confirm.instances import BufferId, Instance, Instances
 from coherence.audit.confirm.observed import Noise, RunData
-from coherence.audit.confirm.plan import Action, CallId, Row
+from coherence.audit.confirm.plan import Action, CallId, PlanRow
 from coherence.audit.findings import Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.overlap import BYTE_DOUBTS
@@ -31,44 +31,44 @@ class RankPair:
 
     @property
     def is_partly_tested(self) -> bool:
-        """Whether essential instances are untested: a second rotation, or one with its own
-        delay."""
-        return bool(self.todo) and (self.rotation == 1 or any(it.own_gate for it in self.todo))
+        """Whether a second rotation, or an instance with its own delay, is still to be run."""
+        return bool(self.todo) and (self.rotation == 1 or any(it.own_delay for it in self.todo))
 
-    def add_own_gates(self, offset: int) -> None:
+    def add_own_delays(self, offset: int) -> None:
         """Gives one instance of each buffer its own delay. One delay over a transform and its
         inverse would hide a reader between them. `offset` spreads the pairs over the iterations."""
         for alike in by_buffer(self.instances.chosen).values():
             it = alike[-1 - offset % len(alike)]
-            own = it.with_own_gate()
+            own = it.with_own_delay()
             if it.hold == it.held:
                 self.instances.chosen.remove(it)
             self.instances.chosen.append(own)
 
     def shared_writes(self, baseline: RunData) -> set[str]:
-        """The large allocations in which both kernels may write the same bytes, missed by
-        samples."""
+        """Large allocations in which both kernels may write the same bytes, unseen by samples."""
         written, found = baseline.ranks[self.rank].written, set()
         for it in (it for it in self.instances.chosen if not it.transfer):
             ours, theirs = written.get(it.held.call, {}), written.get(it.other.call, {})
             found |= {key for key in ours if ranges.intersect(ours[key], theirs.get(key, ()))}
         return found & self.instances.large
 
-    def baseline_rows(self) -> Iterator[Row]:
+    def baseline_rows(self) -> Iterator[PlanRow]:
         """Plans the baseline. A comparison costs two digests, so only a few instances get one."""
-        yield from (Row(it.end.call, Action.DIGEST) for it in self.instances.chosen)
+        yield from (PlanRow(it.end.call, Action.DIGEST) for it in self.instances.chosen)
         for alike in by_buffer(self.instances.chosen).values():
             for it in (*alike[:3], alike[len(alike) // 2], *alike[-2:]):
                 if not it.transfer:
-                    yield from (Row(call, Action.COMPARE) for call in (it.held.call, it.other.call))
+                    yield from (
+                        PlanRow(call, Action.COMPARE) for call in (it.held.call, it.other.call)
+                    )
                 elif it.transfer[1].mode == "write" and it.how != "receive":
-                    yield Row(it.transfer[0], Action.COMPARE)
+                    yield PlanRow(it.transfer[0], Action.COMPARE)
 
 
-def by_buffer(instances: Sequence[Instance]) -> dict[Buffer | str, list[Instance]]:
+def by_buffer(instances: Sequence[Instance]) -> dict[BufferId | str, list[Instance]]:
     """Groups the instances by buffer. Buffers that are used only once share a group."""
     uses = Counter(it.transfer[1] for it in instances if it.transfer)
-    found: dict[Buffer | str, list[Instance]] = defaultdict(list)
+    found: dict[BufferId | str, list[Instance]] = defaultdict(list)
     for it in instances:
         buffer = it.transfer[1] if it.transfer else None
         found["kernels" if not buffer else buffer if uses[buffer] > 1 else buffer.mode].append(it)
@@ -112,8 +112,8 @@ def _mostly_reversed(pairs: Sequence[RankPair]) -> bool:
 
 def _data_changed(pairs: Sequence[RankPair], baseline: RunData) -> bool:
     """Whether each buffer's data changed on some rank. If not, a wrong order could not show."""
-    wanted: set[Buffer | str] = set()
-    shown: set[Buffer | str] = set()
+    wanted: set[BufferId | str] = set()
+    shown: set[BufferId | str] = set()
     for pair in pairs:
         rank, done = baseline.ranks[pair.rank], set(pair.reversed)
         for buffer, alike in by_buffer(pair.instances.chosen).items():

@@ -26,12 +26,12 @@ class CallId(NamedTuple):
     nth: int
 
 
-class Row(NamedTuple):
+class PlanRow(NamedTuple):
     call: CallId
     action: Action
     number: int = 0  # the reversal, or for SUCCEED the receive, stream or event
 
 
-def write(folder: Path, rank: int, rows: Iterable[Row]) -> None:
+def write(folder: Path, rank: int, rows: Iterable[PlanRow]) -> None:
     words = [(it.thread, int(it.site, 16), it.nth, *rest) for it, *rest in dict.fromkeys(rows)]
     (folder / f"plan-{rank}").write_bytes(b"".join(struct.pack("<5Q", *it) for it in words))

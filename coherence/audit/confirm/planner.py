@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from coherence.audit.confirm.instances import (
-    Buffer,
+    BufferId,
     CallPosition,
     Instance,
     Instances,
@@ -235,9 +235,9 @@ class Planner(Replay):
                 if region.stop - region.start > SAMPLED_WHOLE:
                     found.large.add(self._key(region.site))
 
-    def _buffer(self, access: ExactAccess) -> Buffer:
+    def _buffer(self, access: ExactAccess) -> BufferId:
         region = access.region
-        return Buffer(access.mode, self._key(region.site), access.bytes[0] - region.start)
+        return BufferId(access.mode, self._key(region.site), access.bytes[0] - region.start)
 
     def _key(self, site: int | None) -> str:
         return self.report.site(site or 0).key

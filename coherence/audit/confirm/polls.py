@@ -4,13 +4,13 @@ recorder/cpp/polls.h makes it succeed at the same point, and numbers the handles
 
 from collections.abc import Iterator
 
-from coherence.audit.confirm.plan import Action, CallId, Row
+from coherence.audit.confirm.plan import Action, CallId, PlanRow
 from coherence.audit.trace import records as r
 
 
 class Polls:
     def __init__(self) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[PlanRow] = []
         self._latest: dict[int, CallId] = {}  # by thread
         self._queried: dict[int, int] = {}  # by the handle of a stream or an event
         self._receives: dict[int, int] = {}
@@ -23,7 +23,7 @@ class Polls:
         if isinstance(record, r.CallRecord) and record.thread < r.FIRST_RUNTIME_THREAD:
             succeeded, latest = list(self._succeeded(record)), self._latest.get(record.thread)
             if latest:
-                self.rows += (Row(latest, Action.SUCCEED, number) for number in succeeded)
+                self.rows += (PlanRow(latest, Action.SUCCEED, number) for number in succeeded)
 
     def _succeeded(self, record: r.CallRecord) -> Iterator[int]:
         match record:

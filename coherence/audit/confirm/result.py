@@ -47,8 +47,7 @@ class Comparison:
         return self.planned[difference.rank][number] if number >= 0 else None
 
     def suspects(self) -> list[Planned]:
-        """The instances that were reversed just before the first difference, the likeliest
-        first."""
+        """The instances reversed just before the first difference, the likeliest cause first."""
         found: list[Planned] = []
         changed = {it.digest.where.allocation for it in self.earliest}
         for it in self.origins:
@@ -57,8 +56,7 @@ class Comparison:
         return found or items_of(self.planned)
 
     def includes(self, races: list[RankPair]) -> bool:
-        """Whether the run also reversed one of these races: a delay reverses all pairs behind
-        it."""
+        """Whether the run also reversed one of these races. A delay reverses all that it holds."""
         planned = [(rank, it) for rank, each in self.planned.items() for it in each]
         before = [(it.rank, each) for it in self.origins if (each := self.reversal_before(it))]
         return any(

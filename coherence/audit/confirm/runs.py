@@ -11,7 +11,7 @@ from pathlib import Path
 from coherence.audit import launch
 from coherence.audit.confirm import plan
 from coherence.audit.confirm.observed import RankData, RunData
-from coherence.audit.confirm.plan import Action, CallId, Row
+from coherence.audit.confirm.plan import Action, CallId, PlanRow
 from coherence.audit.folder import Folder
 from coherence.audit.trace.read import records
 from coherence.audit.trace.records import Allocate, Launch, Start
@@ -33,12 +33,12 @@ class Runs:
         self.command, self.folder, self.settings = command, folder, settings
         self.most, self.made, self.check_claim = most, 0, check_claim
         self.allocations: dict[int, set[str]] = {}  # by rank: the sites to take digests of
-        self.polls: dict[int, list[Row]] = {}
+        self.polls: dict[int, list[PlanRow]] = {}
         self._input = None
         with suppress(OSError):  # if stdin is a file, each run must read it from the same offset
             self._input = os.lseek(0, 0, os.SEEK_CUR)
 
-    def run(self, purpose: str, rows: Mapping[int, Iterable[Row]], limit: float) -> RunData:
+    def run(self, purpose: str, rows: Mapping[int, Iterable[PlanRow]], limit: float) -> RunData:
         if self.made == self.most:
             raise NoRunsLeft
         self.made += 1
@@ -47,7 +47,7 @@ class Runs:
         if self._input is not None:
             os.lseek(0, self._input, os.SEEK_SET)
         log = self.folder.path / f"run-{self.made}.log"
-        experiment = launch.Experiment(self.folder.path, limit, log)
+        experiment = launch.PlannedRun(self.folder.path, limit, log)
         settings = replace(self.settings, experiment=experiment)
         run = launch.record(self.command, self.folder, settings, self.check_claim)
         ranks = {number: RankData() for number in self.allocations}
@@ -56,7 +56,7 @@ class Runs:
                 ranks[number].read(path, holds[number])
         return RunData(run.exit_code, run.seconds or 0, ranks)
 
-    def _write_plans(self, rows: Mapping[int, Iterable[Row]]) -> dict[int, dict[CallId, int]]:
+    def _write_plans(self, rows: Mapping[int, Iterable[PlanRow]]) -> dict[int, dict[CallId, int]]:
         holds: dict[int, dict[CallId, int]] = defaultdict(dict)
         for old in self.folder.path.glob("plan-*"):
             old.unlink()
@@ -64,7 +64,7 @@ class Runs:
             given = list(rows.get(rank, ()))
             holds[rank] = {it.call: it.number for it in given if it.action is Action.HOLD}
             given += self.polls[rank]
-            given += (Row(CallId(0, site, 0), Action.DIGEST_ALLOCATION) for site in sites)
+            given += (PlanRow(CallId(0, site, 0), Action.DIGEST_ALLOCATION) for site in sites)
             plan.write(self.folder.path, rank, given)
         return holds
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from coherence.audit.confirm.instances import Instance
 from coherence.audit.confirm.pairs import RankPair
-from coherence.audit.confirm.plan import Action, Row
+from coherence.audit.confirm.plan import Action, PlanRow
 
 
 class Planned(NamedTuple):
@@ -32,7 +32,7 @@ class Reversal:
         end = max(self.end, new.end)
         if new.lane != first.lane or new.awaited >= first.hold_number:
             return False
-        if new.own_gate and new.hold != first.hold:
+        if new.own_delay and new.hold != first.hold:
             return False
         if new.hold.position > first.end.position:  # otherwise one delay could span the whole run
             return False
@@ -45,8 +45,8 @@ class Reversal:
     def covers(self, instance: Instance) -> bool:
         """Whether this delay reverses that instance, whether planned or not."""
         first = self.first
-        behind_gate = instance.lane == first.lane and instance.held.position >= first.hold.position
-        return behind_gate and max(instance.held, instance.other).position <= self.end.position
+        delayed = instance.lane == first.lane and instance.held.position >= first.hold.position
+        return delayed and max(instance.held, instance.other).position <= self.end.position
 
 
 Schedule = dict[int, list[Reversal]]  # by rank; a reversal's number is its index
@@ -68,12 +68,12 @@ def items_of(planned: Schedule) -> list[Planned]:
     return [item for reversals in planned.values() for it in reversals for item in it.items]
 
 
-def rows(reversals: list[Reversal]) -> Iterator[Row]:
+def rows(reversals: list[Reversal]) -> Iterator[PlanRow]:
     for number, reversal in enumerate(reversals):
-        yield Row(reversal.first.hold.call, Action.HOLD, number)
-        yield Row(reversal.end.call, Action.OPEN, number)
-        yield Row(reversal.end.call, Action.DIGEST)
+        yield PlanRow(reversal.first.hold.call, Action.HOLD, number)
+        yield PlanRow(reversal.end.call, Action.OPEN, number)
+        yield PlanRow(reversal.end.call, Action.DIGEST)
         for _, instance in reversal.items:
-            yield Row(instance.other.call, Action.OVERTAKE, number)
+            yield PlanRow(instance.other.call, Action.OVERTAKE, number)
             if instance.how == "send":
-                yield Row(instance.other.call, Action.READ_LATE, number)
+                yield PlanRow(instance.other.call, Action.READ_LATE, number)

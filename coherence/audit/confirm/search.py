@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from coherence.audit.confirm.observed import Difference, Noise, RunData
 from coherence.audit.confirm.pairs import RankPair, final_outcome
-from coherence.audit.confirm.plan import Action, Row
+from coherence.audit.confirm.plan import Action, PlanRow
 from coherence.audit.confirm.result import Comparison
 from coherence.audit.confirm.runs import NoRunsLeft, Runs
 from coherence.audit.confirm.schedule import Planned, Reversal, Schedule, items_of, rows, schedule
@@ -18,7 +18,7 @@ from coherence.report.words import count
 
 MAX_ROTATIONS = 4
 SPARE_SECONDS = 20
-GATE_SECONDS = 1  # as in recorder/cpp/experiment.h
+DELAY_SECONDS = 1  # DELAY_LIMIT in recorder/cpp/experiment.h
 
 
 class OriginalRun(NamedTuple):
@@ -49,12 +49,12 @@ class Search:
         self.describe, self._keep = describe, settle
         self.noise = Noise()
         self.differed: set[str] = set()  # suspects of a difference that is not yet explained
-        self._in_order: dict[int, list[Row]] = defaultdict(list)
+        self._in_order: dict[int, list[PlanRow]] = defaultdict(list)
         self._proven: dict[str, tuple[Verdict, list[list[Planned]]]] = {}
         pairs = list(dict.fromkeys(it.stacks for it in open_pairs))
         offsets = {name: at for at, name in enumerate(pairs)}
         for pair in open_pairs:
-            pair.add_own_gates(offsets[pair.stacks])
+            pair.add_own_delays(offsets[pair.stacks])
             self._in_order[pair.rank] += pair.baseline_rows()
             if any(it.how == "receive" and not it.sends_first for it in pair.instances.chosen):
                 self._rotate_ranks(pair)
@@ -84,8 +84,7 @@ class Search:
         return "other-calls" if self.baseline.failed and not audited.failed else None
 
     def _settle_unreached(self) -> None:
-        """Gives up on findings whose calls were not made, as after a rebuild or with other
-        input."""
+        """Gives up on findings whose calls were not made, as after a rebuild."""
         for name, each in list(self.open.items()):
             calls = ((it, self.baseline.ranks[it.rank].calls) for it in each)
             if any(made[it.instances.chosen[0].hold.call.site] == 0 for it, made in calls):
@@ -97,8 +96,8 @@ class Search:
     def _round(self, planned: Schedule) -> None:
         result = self._reverse(planned)
         if result.differs:  # repeat the baseline now, so that data from a clock shows up as noise
-            control = {rank: _digests_only(each) for rank, each in self._in_order.items()}
-            again = self.runs.run("the first order again", control, self._limit({}))
+            digests = {rank: _digests_only(each) for rank, each in self._in_order.items()}
+            again = self.runs.run("the first order again", digests, self._limit({}))
             self.noise.learn(again, self.baseline)
             result = self._compare(planned, result.run)
         if result.differs:
@@ -115,8 +114,8 @@ class Search:
         return self._compare(planned, self.runs.run(purpose, plans, self._limit(planned)))
 
     def _limit(self, planned: Schedule) -> float:
-        gates = max(map(len, planned.values()), default=0)
-        return SPARE_SECONDS + 3 * self.baseline.seconds + GATE_SECONDS * gates
+        delays = max(map(len, planned.values()), default=0)
+        return SPARE_SECONDS + 3 * self.baseline.seconds + DELAY_SECONDS * delays
 
     def _compare(self, planned: Schedule, run: RunData) -> Comparison:
         noise, whole = self.noise, not _problem(run)
@@ -205,8 +204,7 @@ class Search:
             self._count_reversals(alone)
 
     def _innermost_first(self, suspects: list[str], planned: list[Planned]) -> list[str]:
-        """Orders the suspects. One's reversal may include another finding that is the real
-        cause."""
+        """One suspect's reversal may include another finding that is the real cause."""
         latest = {it.pair.finding: it for it in planned if it.pair.finding in suspects}
         inside = {
             name: [
@@ -254,7 +252,7 @@ class Search:
         """Uses the remaining runs to find which of a proven finding's pairs is the race."""
         for name, (verdict, pairs) in self._proven.items():
             for items in pairs if pairs[1:] else ():
-                tight = (Planned(pair, it.with_own_gate()) for pair, it in items)
+                tight = (Planned(pair, it.with_own_delay()) for pair, it in items)
                 if self._reverse(schedule(tight)).differs:
                     self._keep(name, replace(verdict, pair=items[0].pair.stacks))
                     break
@@ -278,7 +276,7 @@ class Search:
             self._settle(name, outcome)
 
 
-def _digests_only(plan: list[Row]) -> list[Row]:
+def _digests_only(plan: list[PlanRow]) -> list[PlanRow]:
     return [it for it in plan if it.action is Action.DIGEST]
 
 

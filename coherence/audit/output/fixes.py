@@ -1,6 +1,6 @@
 """The cheapest change that orders a finding's two calls, in one line."""
 
-from coherence.audit.findings import Finding, Queue, Side
+from coherence.audit.findings import Finding, Side, StreamId
 from coherence.audit.output import names
 from coherence.facts import Edit, stream_argument
 from coherence.report.words import plain
@@ -53,7 +53,7 @@ def _advice(finding: Finding, api: str) -> str:
     return advice
 
 
-def _after_gpu_work(finding: Finding, source: Queue, api: str) -> str:
+def _after_gpu_work(finding: Finding, source: StreamId, api: str) -> str:
     earlier, later, target = finding.earlier, finding.later, finding.later.stream
     place = _issued(later)
     synchronize = change(Edit("synchronize", _argument(source, api)), api, place)
@@ -96,5 +96,5 @@ def _issued(side: Side) -> str:
     return f"the graph launch at {names.where(side.graph)}" if side.graph else names.where(side)
 
 
-def _argument(queue: Queue, api: str) -> str:
+def _argument(queue: StreamId, api: str) -> str:
     return stream_argument(queue.kind, names.stream(queue), api)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from coherence.audit.findings import Frame, Place, Queue, Side
+from coherence.audit.findings import Frame, Place, Side, StreamId
 from coherence.audit.replay import ranges
 from coherence.report.words import some
 
@@ -46,7 +46,7 @@ def kernel(name: str | None, call: str) -> str:
     return f"{function(name)}<<<>>>" if name else call
 
 
-def stream(queue: Queue) -> str:
+def stream(queue: StreamId) -> str:
     if queue.kind == "null":
         return "the null stream"
     return "the per-thread stream" if queue.kind == "per_thread" else f"stream {queue.number}"

@@ -2,14 +2,14 @@
 
 No text from the application gets into the code: only numbers, and words from this file."""
 
-from coherence.audit.findings import MPI_ACTIONS, Finding, Memory, Queue, Side
+from coherence.audit.findings import MPI_ACTIONS, Finding, Memory, Side, StreamId
 from coherence.audit.output.extent import extent
 from coherence.audit.output.fixes import in_one_graph
 from coherence.program.handles import STREAMS
 from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY, MEMORY
 
 SMALLEST_EXCHANGE = 64  # a word for each of a ring's 16 ranks
-NULL = Queue("null", 0, 0)
+NULL = StreamId("null", 0, 0)
 # For each disputed rule about a blocking call: its action, and the kinds of memory that it writes
 # and reads. The first kind is used if that call is not one of the finding's two.
 OFF_HOST = (*DEVICE_MEMORY, "managed")
@@ -84,7 +84,7 @@ class Pattern:
         if first and second and first.kind == second.kind == "per_thread":
             two_threads = "threads" in self.finding.doubts or first != second
             if two_threads and first.device == second.device:
-                second = Queue("blocking", 0, second.device)
+                second = StreamId("blocking", 0, second.device)
                 self.notes.append("A blocking stream replaces the other thread's default stream.")
         for name, queue in (("first", first), ("second", second)):
             if queue is None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from coherence.audit.findings import Action, Doubt, Queue
+from coherence.audit.findings import Action, Doubt, StreamId
 from coherence.audit.replay.memory import MAX_ADDRESS, Region
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.samples import SampledWrites, WriteHistory
@@ -12,7 +12,7 @@ from coherence.oracle.agents import Use
 from coherence.program.effects import Access, Effect, Mode
 
 
-class CreatedStream(Queue, frozen=True):
+class CreatedStream(StreamId, frozen=True):
     site: int = 0
 
 

@@ -10,7 +10,7 @@ from coherence.audit.replay.accesses import Call, ExactAccess, KernelAccess, Ope
 from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.reach import Reachability
 from coherence.audit.replay.samples import SampledWrites, WriteHistory
-from coherence.audit.replay.streams import Graph, StreamState
+from coherence.audit.replay.streams import GraphNodes, StreamState
 from coherence.audit.trace.records import Launch, Order, Work
 from coherence.program import Event, Stream, effects
 
@@ -37,7 +37,7 @@ class LaunchModel:
         accesses = self._accesses(self._call(self.record), regions, self.record.pointers)
         return [operation(effects.kernel(self.state.stream), accesses)]
 
-    def graph(self, graph: Graph, known: bool, transfer: Transfer) -> Iterator[Operation]:
+    def graph(self, graph: GraphNodes, known: bool, transfer: Transfer) -> Iterator[Operation]:
         """A sample covers the whole graph. A write is attributed to a kernel if no other kernel can
         reach that allocation. A graph whose nodes are not all `known` may access anything."""
         nodes, launch = dict(enumerate(graph.nodes)), self.record.site

@@ -82,8 +82,7 @@ class AddressSpace:
             at = MAX_ADDRESS if edge == len(whole) else stop if edge % 2 else whole[edge]
 
     def bytes_of(self, blocks: Iterable[Block]) -> tuple[Ranges, bool]:
-        """Returns the bytes, and False if they include the gaps of a datatype that was too
-        large."""
+        """Returns the bytes, and False if they include the gaps of an oversized datatype."""
         parts = [self._expanded(block) for block in blocks]
         return ranges.union(part for part, _ in parts), all(exact for _, exact in parts)
 

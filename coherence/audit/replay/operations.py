@@ -10,7 +10,7 @@ from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.reach import Reachability
 from coherence.audit.replay.samples import WriteHistory
-from coherence.audit.replay.streams import Graph, StreamState
+from coherence.audit.replay.streams import GraphNodes, StreamState
 from coherence.audit.trace.records import Block, Copy, FileCall, Launch, Memset, Message, Rccl, Work
 from coherence.program import Stream, effects
 from coherence.program.effects import Access, Effect, Mode, Op
@@ -55,7 +55,12 @@ class Operations:
         return operation(Effect(Op.HOST), accesses)
 
     def of_launch(
-        self, record: Launch, state: StreamState, graph: Graph | None, known: bool, shared: Ranges
+        self,
+        record: Launch,
+        state: StreamState,
+        graph: GraphNodes | None,
+        known: bool,
+        shared: Ranges,
     ) -> list[Operation]:
         """`known`: all the graph's nodes were captured. `shared`: bytes that others may write."""
         key = state, graph, known, self.pointers.version
@@ -72,7 +77,7 @@ class Operations:
                 entry.regions = None
         return operations
 
-    def _writes_of(self, record: Launch, graph: Graph | None) -> WriteHistory:
+    def _writes_of(self, record: Launch, graph: GraphNodes | None) -> WriteHistory:
         """Identical launches share their samples, unless an allocation has changed its bounds."""
         bounds = tuple(self.memory.find(it).bounds for it in record.pointers)
         key = record.site, record.kernel, record.pointers, bounds, graph

@@ -95,8 +95,7 @@ def _common(old: KernelAccess, new: KernelAccess) -> frozenset[Region]:
 
 
 def _written_by_both(old: KernelAccess, new: KernelAccess, region: Region) -> Ranges:
-    """Launches from one line often differ by an offset, so between them only certain writes
-    count."""
+    """Launches from one line often differ by an offset, so only their certain writes count."""
     first, second = (
         _certain_writes(it) if old.writes is new.writes else [it.writes.in_any_sample()]
         for it in (old, new)

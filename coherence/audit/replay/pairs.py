@@ -121,8 +121,7 @@ class Pairs:
         in_polled_memory = new.call.action == "cpu" and self.flags.is_polled(found.region)
         if in_polled_memory or any(map(self.flags.may_poll, candidate.readers)):
             pair.doubts += ("flag",)
-        # A module that uses the driver can wait for GPU work. One bound directly can wait for MPI
-        # too.
+        # Through the driver, a module can wait for GPU work. If bound directly, also for MPI.
         could_wait = pair.earlier.stream is not None or self.unseen_since < 0
         if could_wait and pair.calls[0][1] > self.unseen_since:
             pair.doubts += ("unseen-wait",)

@@ -23,7 +23,7 @@ from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.pending import PendingAccesses
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
-from coherence.audit.replay.streams import Graph, Streams, StreamState
+from coherence.audit.replay.streams import GraphNodes, Streams, StreamState
 from coherence.audit.replay.threads import HostFunction, Threads
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r
@@ -160,8 +160,7 @@ class Replay:
     def _transfer(self, record: r.Memset | r.Copy | r.Rccl) -> None:
         if not (state := self._stream(record)):
             return
-        # A blocking peer copy also synchronizes with both GPUs, and the contract has no rule for
-        # that.
+        # A blocking peer copy also synchronizes with both GPUs, which no rule describes.
         if isinstance(record, r.Copy) and record.peer and record.blocking:
             self.report.not_modelled[self.report.site(record.site).call] += 1
             self.pairs.not_modelled = self.count + 1
@@ -176,7 +175,11 @@ class Replay:
             self.report.samples[record.site, record.kernel] += 1
             self.report.unwatched_bytes = max(self.report.unwatched_bytes, record.sample.unwatched)
             shared = self.requests.externally_writable()
-        graph = self.streams.executables.setdefault(record.graph, Graph()) if record.graph else None
+        graph = (
+            self.streams.executables.setdefault(record.graph, GraphNodes())
+            if record.graph
+            else None
+        )
         known = not graph or (bool(graph.nodes) and not self.graphs_edited)
         operations = self.operations.of_launch(record, state, graph, known, shared)
         if graph and (self.graphs_edited or not graph.fully_modelled):
@@ -304,8 +307,7 @@ def replay(
     contract: str | None = None,
     player: type[Replay] = Replay,
 ) -> RankReport:
-    """Without `contract`, the calls are judged by the rules of the API that the application
-    uses."""
+    """Without `contract`, the calls are judged by the rules of the application's own API."""
     starts = (it for it in read.records(path) if isinstance(it, r.Start))
     own = next((it.api for it in starts if it.api), "hip")  # irrelevant for MPI calls alone
     report = RankReport(path)

@@ -38,8 +38,7 @@ class Reachability:
         self.symbols.discard(region)
 
     def reach(self, arguments: Iterable[int]) -> frozenset[Region] | None:
-        """Returns None if no pointer leads to a known allocation: the kernel may access
-        anything."""
+        """Returns None if no pointer leads to a known allocation, so that it may access any."""
         given = set(map(self.memory.find, arguments))
         found = given | self.symbols
         todo = list(found & self._tables.keys())

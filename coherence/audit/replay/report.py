@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from coherence.audit.confirm.instances import Instances
-from coherence.audit.confirm.plan import Row
+from coherence.audit.confirm.plan import PlanRow
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.trace import records as r
 from coherence.audit.trace.records import End, Failed, Module, Site, Start, UntracedModule
@@ -32,7 +32,7 @@ class RankReport:
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
     instances: dict[Pair, Instances] = field(default_factory=dict)  # for --confirm
-    polls: list[Row] = field(default_factory=list)
+    polls: list[PlanRow] = field(default_factory=list)
     exposed: set[str] = field(default_factory=set)  # allocation sites that other ranks may write
     watchpoints: int = 0
     refused: str | None = None

@@ -14,7 +14,7 @@ CreatedKind = Literal["blocking", "nonblocking"]
 
 
 @dataclass(eq=False)
-class Graph:
+class GraphNodes:
     nodes: list[tuple[Work | Order, Stream]] = field(default_factory=list)  # with their branches
     branches: dict["StreamState", Stream] = field(default_factory=dict)
     fully_modelled: bool = True  # False if it has a node of a kind that is not modelled
@@ -24,9 +24,9 @@ class Graph:
 class StreamState:
     stream: Stream  # as the engine knows it
     label: CreatedStream  # as a finding names it
-    capture: Graph | None = None
+    capture: GraphNodes | None = None
 
-    def join(self, graph: Graph) -> None:
+    def join(self, graph: GraphNodes) -> None:
         self.capture = graph
         graph.branches.setdefault(self, Stream("graph", self.label.device, len(graph.branches) + 1))
 
@@ -39,12 +39,12 @@ class DefaultStream(NamedTuple):
 class Streams:
     def __init__(self, engine: DisputingEngine) -> None:
         self.engine = engine
-        self.executables: dict[int, Graph] = {}
-        self._graphs: dict[int, Graph] = {}
+        self.executables: dict[int, GraphNodes] = {}
+        self._graphs: dict[int, GraphNodes] = {}
         self._streams: dict[int | DefaultStream, StreamState] = {}
         self._destroyed: list[Stream] = []
         self._events: dict[int, Event] = {}
-        self._captured: dict[int, Graph] = {}  # by the handle of each event recorded in it
+        self._captured: dict[int, GraphNodes] = {}  # by the handle of each event recorded in it
         self._numbers, self._lanes = count(1), count(1)
 
     def stream(self, record: CallRecord, handle: int) -> StreamState:
@@ -92,7 +92,7 @@ class Streams:
     def capture(self, record: records.Capture) -> None:
         state = self.stream(record, record.stream)
         if record.what == "begin":
-            state.join(Graph())
+            state.join(GraphNodes())
         elif graph := state.capture:
             for each in graph.branches:
                 each.capture = None
@@ -101,14 +101,13 @@ class Streams:
 
     def graph(self, record: records.Graph) -> None:
         if record.what == "instantiate":
-            self.executables[record.executable] = self._graphs.get(record.graph) or Graph()
+            self.executables[record.executable] = self._graphs.get(record.graph) or GraphNodes()
         else:
             self.executables.pop(record.executable, None)
             self._graphs.pop(record.graph, None)
 
     def captured(self, record: Order, state: StreamState) -> bool:
-        """Returns whether this event record, event wait or host function is captured into a
-        graph."""
+        """Returns whether this record, wait or host function is captured into a graph."""
         if record.how == "record":
             self._captured.pop(record.event, None)
         source = self._captured.get(record.event) if record.how == "wait_event" else None

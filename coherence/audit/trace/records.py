@@ -105,9 +105,8 @@ class UntracedModule(Fields, tag="unseen", frozen=True):
 
     module: bytes
     function: bytes = b""
-    # `call`: it calls or looks up that function now. The others are found by a later scan:
-    # `binding` if the loader bound the function directly, and `unwrapped` if the function has no
-    # wrapper.
+    # `call`: it calls or looks up that function now. A later scan finds the others: `binding` if
+    # the loader bound the function directly, and `unwrapped` if it has no wrapper.
     how: Literal["call", "binding", "unwrapped"] = "call"
 
 
@@ -176,8 +175,7 @@ class Table(Fields, tag="table", frozen=True):
 
 
 class InvalidRun(Fields, tag="spoilt", frozen=True):
-    """GPU work did not finish, one of the recorder's copies failed, or an open receive was
-    freed."""
+    """GPU work did not finish, a copy by the recorder failed, or an open receive was freed."""
 
     why: Literal["unfinished", "copy", "request"]
 

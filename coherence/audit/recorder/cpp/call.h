@@ -204,7 +204,8 @@ class Call {
     Site& here = site();
     here.watched++;
     Lock lock;
-    likely ? here.watching.taken(FIRST, PART) : here.watching.taken();
+    if (likely) return here.watching.taken(FIRST, PART);
+    here.watching.taken();
   }
 
   template <class... T>

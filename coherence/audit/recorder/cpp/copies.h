@@ -30,8 +30,10 @@ class Copier {
   }
 
   void read(char* into, Range from) {
-    if (is_plain_host_memory(from.start)) return void(memcpy(into, (void*)from.start, from.size));
-    check(copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || finish(stream));
+    if (is_plain_host_memory(from.start))
+      memcpy(into, (void*)from.start, from.size);
+    else
+      check(copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || finish(stream));
   }
 
   std::vector<char> read(Range from) {
@@ -55,8 +57,9 @@ class Copier {
       };
       bool even = size <= pitch && pitch < LONGEST_PITCH;
       for (rows = 1; even && at + rows < runs.size() && is_row(rows);) rows++;
-      check(rows == 1 ? copy(start, start + shift, size, BY_ADDRESS, stream)
-                      : copy_2d(start, pitch, start + shift, pitch, size, rows, BY_ADDRESS, stream));
+      Word from = start + shift;
+      check(rows == 1 ? copy(start, from, size, BY_ADDRESS, stream)
+                      : copy_2d(start, pitch, from, pitch, size, rows, BY_ADDRESS, stream));
     }
     check(finish(stream));
   }

@@ -67,7 +67,10 @@ class Datatypes {
         size_t start = at - mask;
         at = std::find(at, end, 0);
         covered += at - mask - start;
-        !found.empty() && found.back() == start ? found.pop_back() : found.push_back(start);
+        if (!found.empty() && found.back() == start)
+          found.pop_back();
+        else
+          found.push_back(start);
         found.push_back(at - mask);
       }
     }

@@ -27,7 +27,7 @@ struct CodeObject {
   }
 
   void read() {
-    std::call_once(once, [&] { image ? read_code_object(image, signatures) : void(); });
+    std::call_once(once, [&] { if (image) read_code_object(image, signatures); });
   }
 };
 

@@ -137,8 +137,7 @@ class LaunchScope {
   }
 
   // Watches what the kernel was seen to write. At its other pointers into host memory it watches
-  // only stores, unless the allocation is one word (probably a result) or samples may have missed
-  // it.
+  // only stores, unless the allocation is one word (probably a result) or was not fully sampled.
   void watch() {
     std::vector<WatchTarget> targets;
     Site& site = call.site();

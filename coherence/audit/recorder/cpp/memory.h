@@ -91,8 +91,7 @@ struct Memory {
   }
 
   // Code that indexes from 1, or skips ghost cells, passes an address just before its array.
-  // Returns that array's start, or 0. The address may even lie in the end of the previous
-  // allocation.
+  // Returns that array's start, or 0. The address may even be inside the previous allocation.
   Word start_after(Word address) {
     constexpr Word FROM_A_GAP = 1 << 16, FROM_A_NEIGHBOUR = 16;
     if (address + FROM_A_GAP < lowest || address >= highest) return 0;

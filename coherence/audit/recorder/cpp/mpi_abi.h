@@ -122,7 +122,7 @@ class IntCounts {
     Mpi& mpi = the<Mpi>();
     int count = 0, inter = 0;
     mpi.is_inter(comm, &inter);
-    inter ? mpi.remote_size(comm, &count) : mpi.size(comm, &count);
+    (inter ? mpi.remote_size : mpi.size)(comm, &count);
     if (length != RANKS) count = mpi.neighbours(comm, length == DESTINATIONS).size();
     std::vector<int> narrow(count);
     for (int n = 0; n < count; n++) narrow[n] = (*this)(numbers[n]);

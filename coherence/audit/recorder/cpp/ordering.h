@@ -69,7 +69,8 @@ inline void capture_begins() {
 }
 
 inline void capture_begun(Call& call, Stream stream, bool ok) {
-  ok ? call.record("capture", "begin", call.stream(stream), 0) : void(captures--);
+  if (ok) return call.record("capture", "begin", call.stream(stream), 0);
+  captures--;
 }
 
 // An invalidated capture also ends here, but gives no graph.

@@ -21,7 +21,8 @@ struct Packer {
   void add(uint64_t value) {
     if (value < 128) return bytes.push_back(value);
     if (value >> 32) return number('\xcf', value, 8);
-    value >> 16 ? number('\xce', value, 4) : number('\xcd', value, 2);
+    if (value >> 16) return number('\xce', value, 4);
+    number('\xcd', value, 2);
   }
 
   // As bytes, since a path or a name need not be UTF-8.
@@ -38,7 +39,8 @@ struct Packer {
 
   template <class T>
   void add(const std::optional<T>& value) {
-    value ? add(*value) : bytes.push_back('\xc0');
+    if (value) return add(*value);
+    bytes.push_back('\xc0');
   }
 
   template <class T>
@@ -57,7 +59,8 @@ struct Packer {
 
  private:
   void length(size_t items) {
-    items < 16 ? bytes.push_back(0x90 | items) : number('\xdd', items, 4);
+    if (items < 16) return bytes.push_back(0x90 | items);
+    number('\xdd', items, 4);
   }
 
   void number(char kind, uint64_t value, int size) {

@@ -80,11 +80,13 @@ class Snapshots {
     bool whole = true;
     std::set<int> sources;  // a peer's memory may lie on a device that ran no work
     for (auto& piece : pieces) {
-      if (piece.on_host)
+      if (piece.on_host) {
         copy_from_host(to, piece);
-      else if ((whole = whole && !abandoned && !set_device(piece.device) &&
-                        !read(to, piece.start, piece.size, BY_ADDRESS, NULL_STREAM)))
-        sources.insert(piece.device);
+      } else if (whole) {
+        whole = !abandoned && !set_device(piece.device) &&
+                !read(to, piece.start, piece.size, BY_ADDRESS, NULL_STREAM);
+        if (whole) sources.insert(piece.device);
+      }
       to += piece.size;
     }
     for (int device : sources) whole &= !set_device(device) && !finish_reads(NULL_STREAM);

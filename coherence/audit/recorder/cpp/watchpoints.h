@@ -98,7 +98,10 @@ class Watchpoints {
         if (slot.launch && slot.priority > 0) slot.launch->read_early = true;
         if (slot.probe) record_probe(hit, *slot.probe, next_call);
       }
-      hits.empty() ? retry(slot) : clear(slot);
+      if (hits.empty())
+        retry(slot);
+      else
+        clear(slot);
     }
   }
 
@@ -174,7 +177,10 @@ class Watchpoints {
     if (!watch.retries) record("armed");
   }
 
-  void retry(Slot& slot) { slot.retries++ < MAX_RETRIES ? arm(slot, slot) : clear(slot); }
+  void retry(Slot& slot) {
+    if (slot.retries++ < MAX_RETRIES) return arm(slot, slot);
+    clear(slot);
+  }
 
   static void clear(Slot& slot) {
     if (!slot.ring) return;

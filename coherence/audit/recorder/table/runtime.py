@@ -335,9 +335,9 @@ GRAPHS = (
         "GraphInstantiateWithFlags GraphInstantiateWithParams cudaGraphInstantiateWithParams_ptsz",
         "Word* out, Word graph, Word options",
     ),
-    _instantiate("GraphExecUpdate", "Word old, Word graph, Word failed, Word outcome", "old"),
+    _instantiate("GraphExecUpdate", "Word exec, Word graph, Word failed, Word outcome", "exec"),
     Row(gpu("GraphDestroy"), "Word graph", after='call.record("graph", "destroy", 0, graph);'),
-    Row(gpu("GraphExecDestroy"), "Word old", after='call.record("graph", "destroy", old, 0);'),
+    Row(gpu("GraphExecDestroy"), "Word exec", after='call.record("graph", "destroy", exec, 0);'),
 )
 
 ROWS = (*MEMORY, *TRANSFERS, *LAUNCHES, *KERNELS, *ORDERING, *GRAPHS)

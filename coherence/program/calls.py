@@ -7,7 +7,23 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from coherence.program.flows import Transpose
-from coherence.program.handles import Event, Graph, Request, Span, Stream
+from coherence.program.handles import Buffer, Numbered, Request, Span, Stream
+
+# What users call the kit's own functions, on HIP and on CUDA. The others keep their names.
+KIT_NAMES = {
+    **dict.fromkeys(("fill", "copy", "each"), ("kernel", "kernel")),
+    **dict.fromkeys(("publish", "consume", "release_kernel"), ("running kernel", "running kernel")),
+    "host_function": ("hipLaunchHostFunc", "cudaLaunchHostFunc"),
+    "launch_graph": ("hipGraphLaunch", "cudaGraphLaunch"),
+    "rccl_allreduce": ("ncclAllReduce", "ncclAllReduce"),
+    "rccl_sendrecv": ("ncclSend and ncclRecv", "ncclSend and ncclRecv"),
+    "set_bias": ("hipblasLtMatmulDescSetAttribute", "cublasLtMatmulDescSetAttribute"),
+    "matmul": ("hipblasLtMatmul", "cublasLtMatmul"),
+    "load_module": ("hipModuleLoadData", "cuModuleLoadData"),
+    "launch": ("hipModuleLaunchKernel", "cuLaunchKernel"),
+    "bad_call": ("hipSetDevice", "cudaSetDevice"),
+    "check_error": ("hipGetLastError", "cudaGetLastError"),
+}
 
 
 class Word(Enum):
@@ -99,6 +115,9 @@ class Call(NamedTuple):
     polled: bool = False  # repeated until it succeeds
 
     def name(self, api: str) -> str:
+        if self.function in KIT_NAMES:
+            hip, cuda = KIT_NAMES[self.function]
+            return hip if api == "hip" else cuda
         return {"runtime": api, "mpi": "MPI_", "kit": ""}[self.library] + self.function
 
     @property
@@ -106,7 +125,7 @@ class Call(NamedTuple):
         """The arguments that the case named itself."""
         found: list[object] = []
         for each in self.arguments:
-            if isinstance(each, Span | Stream | Event | Request | Graph):
+            if isinstance(each, Buffer | Span | Stream | Numbered | str):
                 found.append(each)
             elif isinstance(each, Bytes | Summed | Window | Posted):
                 found += each

@@ -1,17 +1,19 @@
 """The text from which a program's hash is made. Stored baselines are compared by that hash."""
 
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cache, cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Content:
-    """A frozen dataclass that is part of a program."""
+    """A part of a program. Each subclass is a frozen dataclass, so no field escapes the hash."""
 
     stored_as: ClassVar[str]
 
     def __init_subclass__(cls, stored_as: str | None = None) -> None:
         """The hash uses `stored_as` and not the class's name, so that a class can be renamed."""
+        dataclass(frozen=True)(cls)
         if stored_as:
             cls.stored_as = stored_as
 

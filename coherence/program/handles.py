@@ -1,8 +1,9 @@
 """The things that steps name: buffers, streams, events, requests and library objects."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import ClassVar
 
 from coherence.program.content import Content
 from coherence.program.memory import HOST_MEMORY
@@ -16,7 +17,6 @@ MAX_BLOCKS = 4096  # of a strided range; each is analysed and checked by itself
 NESTED = 250  # reuses of one address that a hash spells out; later ones go by number
 
 
-@dataclass(frozen=True)
 class Buffer(Content, stored_as="Buffer"):
     """One raw allocation."""
 
@@ -60,7 +60,6 @@ class Buffer(Content, stored_as="Buffer"):
         return self.name or f"buf{self.number}"
 
 
-@dataclass(frozen=True)
 class Span(Content, stored_as="Span"):
     """A byte range of a buffer; `span[a:b]` is a part of it."""
 
@@ -125,7 +124,6 @@ class Span(Content, stored_as="Span"):
         return f"{text}.strided({self.block}, {self.stride})" if self.block else text
 
 
-@dataclass(frozen=True)
 class Stream(Content, stored_as="Stream"):
     kind: str  # one of STREAMS, or "graph": a branch of a graph, as one stream captured it
     device: int = 0
@@ -146,69 +144,53 @@ class Stream(Content, stored_as="Stream"):
         return self.kind + (f" of GPU {self.device}" if self.device else "")
 
 
-@dataclass(frozen=True)
-class Event(Content, stored_as="Event"):
+class Numbered(Content):
     number: int
+    prefix: ClassVar[str]  # of its name
+
+    def __str__(self) -> str:
+        return f"{self.prefix}{self.number}"
+
+
+class Event(Numbered, stored_as="Event"):
     device: int = 0
     release: str = "default"
     ipc: bool = False
     fresh: bool = False  # created anew for each trial
-
-    def __str__(self) -> str:
-        return f"event{self.number}"
+    prefix = "event"
 
 
-@dataclass(frozen=True)
-class Request(Content, stored_as="Request"):
-    number: int
+class Request(Numbered, stored_as="Request"):
     flush: str = ""  # one-sided requests end in a "local" or a "remote" flush
     persistent: bool = False
-
-    def __str__(self) -> str:
-        return f"request{self.number}"
+    prefix = "request"
 
 
-@dataclass(frozen=True)
-class Graph(Content, stored_as="Graph"):
-    number: int
+class Graph(Numbered, stored_as="Graph"):
     device: int = 0
-
-    def __str__(self) -> str:
-        return f"graph{self.number}"
+    prefix = "graph"
 
 
-@dataclass(frozen=True)
-class Descriptor(Content, stored_as="Descriptor"):
+class Descriptor(Numbered, stored_as="Descriptor"):
     """A matrix product's descriptor, which holds a bias pointer."""
 
-    number: int
-
-    def __str__(self) -> str:
-        return f"desc{self.number}"
+    prefix = "desc"
 
 
-@dataclass(frozen=True)
-class Handle(Content, stored_as="Handle"):
+class Handle(Numbered, stored_as="Handle"):
     """A BLASLt handle and its workspace."""
 
-    number: int
     device: int = 0
-
-    def __str__(self) -> str:
-        return f"handle{self.number}"
+    prefix = "handle"
 
 
-@dataclass(frozen=True)
-class Module(Content, stored_as="Module"):
+class Module(Numbered, stored_as="Module"):
     """A code object with one kernel. Every image is loaded from the same host address."""
 
-    number: int
     name: int
     body: int
+    prefix = "module"
 
     @property
     def image(self) -> tuple[int, int]:
         return self.name, self.body
-
-    def __str__(self) -> str:
-        return f"module{self.number}"

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from typing import Literal, TypeVar
@@ -18,7 +18,6 @@ from coherence.program.steps import LaunchGraph, ReleaseKernel, StartKernel, Ste
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
 class Listing(Content, stored_as="Listing"):
     buffers: tuple[Buffer, ...]
     steps: tuple[Step, ...]

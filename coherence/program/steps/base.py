@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, MISSING, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -35,7 +35,6 @@ def written(method: str, *arguments: object, makes: object = None, **keywords: o
     return Written(method, tuple(each for each in arguments if each is not None), given, makes)
 
 
-@dataclass(frozen=True)
 class Step(Content, ABC):
     _: KW_ONLY
     thread: int = 0
@@ -49,8 +48,9 @@ class Step(Content, ABC):
     def _effects(self) -> tuple[Effect, ...]:
         """In order; the last is the main one."""
 
-    @abstractmethod
-    def _flow(self) -> Flow | None: ...
+    def _flow(self) -> Flow | None:
+        """None if it moves no data. The builder checks that against the effects."""
+        return None
 
     @abstractmethod
     def _call(self) -> Call: ...
@@ -184,12 +184,14 @@ class Step(Content, ABC):
 
     @property
     def written(self) -> Written:
-        request = self.posts
-        handles = (each for each in self.call.handles if each != request)
-        return written(f"i{self.verb}" if request else self.verb, *handles, makes=request)
+        """By default the builder takes the step's own fields, and the optional ones by name."""
+        request, defaults = self.posts, self.compared()
+        given = {name: part for name, part in self.parts.items() if part != defaults[name]}
+        given.pop("request", None)
+        required = tuple(given.pop(name) for name in defaults if defaults[name] is MISSING)
+        return Written(f"i{self.verb}" if request else self.verb, required, given, request)
 
 
-@dataclass(frozen=True)
 class Movable(Step):
     """Work that any stream can take. The kind declares the field `stream`."""
 
@@ -198,7 +200,6 @@ class Movable(Step):
         return replace(self, **changes)
 
 
-@dataclass(frozen=True)
 class Postable(Step):
     """An MPI call that has a non-blocking form."""
 

@@ -1,7 +1,7 @@
 """Steps between ranks with both ends in the case's buffers: by MPI, or on a stream by RCCL."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from coherence.program import effects
@@ -12,49 +12,36 @@ from coherence.program.handles import Request, Span, Stream
 from coherence.program.steps.base import Postable, Step, Written, written
 
 
-@dataclass(frozen=True)
 class Exchange(Step):
     send: Span
     recv: Span
+    mpi_op: ClassVar[Op] = Op.COLLECTIVE
 
-    def _effect(self, op: Op, request: Request | None = None) -> Effect:
+    def _effects(self) -> tuple[Effect, ...]:
         accesses = *touches(self.send, "read"), *touches(self.recv, "write")
-        return Effect(op, accesses, order=request)
+        request = self.request if isinstance(self, Postable) else None
+        return (Effect(self.mpi_op, accesses, order=request),)
 
     def describe(self, api: str) -> str:
         return super().describe(api) + (" in place" if self.send == self.recv else "")
 
-    @property
-    def written(self) -> Written:
-        method = f"i{self.verb}" if self.posts else self.verb
-        return written(method, self.send, self.recv, makes=self.posts)
 
-
-@dataclass(frozen=True)
 class Queueable(Exchange):
     """With a stream it is RCCL's or NCCL's."""
 
     stream: Stream | None = None
-    in_rccl: ClassVar[str]
 
-    def _effect(self, op: Op, request: Request | None = None) -> Effect:
-        effect = super()._effect(op, request)
-        return effects.rccl(self.stream, *effect.accesses) if self.stream else effect
+    def _effects(self) -> tuple[Effect, ...]:
+        (effect,) = super()._effects()
+        return (effects.rccl(self.stream, *effect.accesses) if self.stream else effect,)
 
     def on(self, stream: Stream) -> Step | None:
         return replace(self, stream=stream) if self.stream else None
 
-    def name(self, api: str) -> str:
-        return self.in_rccl if self.stream else super().name(api)
 
-
-@dataclass(frozen=True)
 class Sendrecv(Queueable, stored_as="Sendrecv"):
     backward: bool = False
-    verb, in_rccl = "sendrecv", "ncclSend and ncclRecv"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.SENDRECV),)
+    verb, mpi_op = "sendrecv", Op.SENDRECV
 
     def _flow(self) -> Copy:
         return Copy(self.recv, self.send, hop=-1 if self.backward else 1)
@@ -79,12 +66,8 @@ class Sendrecv(Queueable, stored_as="Sendrecv"):
         return written("sendrecv", self.send, self.recv, stream=self.stream, to=to)
 
 
-@dataclass(frozen=True)
 class Reduce(Exchange, stored_as="Reduce"):
     verb = "reduce"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE),)
 
     def _flow(self) -> Sum:
         return Sum(self.recv, self.send, root_only=True)
@@ -93,12 +76,8 @@ class Reduce(Exchange, stored_as="Reduce"):
         return mpi("Reduce", Summed(self.send, self.recv), Word.ROOT, Word.COMM)
 
 
-@dataclass(frozen=True)
 class Allreduce(Queueable, Postable, stored_as="Allreduce"):
-    verb, in_rccl = "allreduce", "ncclAllReduce"
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE, self.request),)
+    verb = "allreduce"
 
     def _flow(self) -> Sum:
         return Sum(self.recv, self.send)
@@ -111,48 +90,30 @@ class Allreduce(Queueable, Postable, stored_as="Allreduce"):
     def posted(self, request: Request) -> Step | None:
         return None if self.stream else super().posted(request)
 
-    @property
-    def written(self) -> Written:
-        if self.stream:
-            return written("allreduce", self.send, self.recv, stream=self.stream)
-        return super().written
 
-
-@dataclass(frozen=True)
 class AmongAll(Exchange):
     verb: ClassVar[Literal["alltoall", "alltoallv", "allgather"]]
-
-    @property
-    def _request(self) -> Request | None:
-        return self.request if isinstance(self, Postable) else None
-
-    def _effects(self) -> tuple[Effect, ...]:
-        return (self._effect(Op.COLLECTIVE, self._request),)
 
     def _flow(self) -> Transpose:
         return Transpose(self.recv, self.send, self.verb)
 
     def _call(self) -> Call:
         sides = Blocks(self._flow(), sending=True), Blocks(self._flow(), sending=False)
-        return mpi(self.verb.capitalize(), *sides, Word.COMM, request=self._request)
+        return mpi(self.verb.capitalize(), *sides, Word.COMM, request=self.posts)
 
 
-@dataclass(frozen=True)
 class Alltoall(AmongAll, Postable, stored_as="Alltoall"):
     verb = "alltoall"
 
 
-@dataclass(frozen=True)
 class Alltoallv(AmongAll, stored_as="Alltoallv"):
     verb = "alltoallv"
 
 
-@dataclass(frozen=True)
 class Allgather(AmongAll, stored_as="Allgather"):
     verb = "allgather"
 
 
-@dataclass(frozen=True)
 class Bcast(Postable, stored_as="Bcast"):
     dst: Span
     verb = "bcast"
@@ -168,7 +129,6 @@ class Bcast(Postable, stored_as="Bcast"):
         return mpi("Bcast", Bytes(self.dst), Word.ROOT, Word.COMM, request=self.request)
 
 
-@dataclass(frozen=True)
 class Barrier(Step, stored_as="Barrier"):
     """It waits for no stream and completes no request, so it orders none of a rank's accesses."""
 
@@ -176,9 +136,6 @@ class Barrier(Step, stored_as="Barrier"):
 
     def _effects(self) -> tuple[Effect, ...]:
         return (Effect(Op.BARRIER),)
-
-    def _flow(self) -> None:
-        return None
 
     def _call(self) -> Call:
         return mpi("Barrier", Word.COMM)

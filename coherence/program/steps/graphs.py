@@ -1,7 +1,5 @@
 """The launch of a graph. Its nodes are the steps that follow it, on the graph's branches."""
 
-from dataclasses import dataclass
-
 from coherence.program import effects
 from coherence.program.calls import Call, kit
 from coherence.program.effects import Effect
@@ -9,7 +7,6 @@ from coherence.program.handles import Graph, Stream
 from coherence.program.steps.base import Movable
 
 
-@dataclass(frozen=True)
 class LaunchGraph(Movable, stored_as="LaunchGraph"):
     graph: Graph
     stream: Stream
@@ -18,11 +15,5 @@ class LaunchGraph(Movable, stored_as="LaunchGraph"):
     def _effects(self) -> tuple[Effect, ...]:
         return (effects.graph_launch(self.stream),)
 
-    def _flow(self) -> None:
-        return None
-
     def _call(self) -> Call:
         return kit("launch_graph", self.graph, self.stream, device=self.stream.device)
-
-    def name(self, api: str) -> str:
-        return f"{api}GraphLaunch"

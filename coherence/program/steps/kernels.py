@@ -1,7 +1,7 @@
 """Code that a stream runs: kernels, and functions on the CPU."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from typing import ClassVar
 
@@ -22,7 +22,6 @@ def _launch(stream: Stream, flow: Part) -> Call:
     return kit("fill", stream, flow.dst, device=stream.device)
 
 
-@dataclass(frozen=True)
 class Routine(Movable):
     """Fills `write`, or copies `read` to it, or only reads."""
 
@@ -50,12 +49,7 @@ class Routine(Movable):
     def shown(self) -> tuple[object, ...]:
         return self.stream, self.write and f"write={self.write}", self.read and f"read={self.read}"
 
-    @property
-    def written(self) -> Written:
-        return written(self.verb, self.stream, write=self.write, read=self.read)
 
-
-@dataclass(frozen=True)
 class Kernel(Routine, stored_as="Kernel"):
     verb, in_threads, reads_into = "kernel", True, "pinned"
 
@@ -65,11 +59,7 @@ class Kernel(Routine, stored_as="Kernel"):
     def _call(self) -> Call:
         return _launch(self.stream, self._flow())
 
-    def name(self, api: str) -> str:
-        return "kernel"
 
-
-@dataclass(frozen=True)
 class HostFunction(Routine, stored_as="HostFunction"):
     verb, reads_into = "host_function", "pageable"
 
@@ -83,11 +73,7 @@ class HostFunction(Routine, stored_as="HostFunction"):
             work = kit("host_read", flow.dst, flow.src)
         return kit("host_function", self.stream, work, device=self.stream.device)
 
-    def name(self, api: str) -> str:
-        return f"{api}LaunchHostFunc"
 
-
-@dataclass(frozen=True)
 class Stencil(Movable, stored_as="Stencil"):
     """A kernel with several inputs. It keeps a copy of each for the check, and then writes."""
 
@@ -118,9 +104,6 @@ class Stencil(Movable, stored_as="Stencil"):
         for side in [*sides, {"write": self.write}] if self.write else sides:
             yield Kernel(self.stream, **side, thread=self.thread, stack=self.stack, key=self.key)
 
-    def name(self, api: str) -> str:
-        return "kernel"
-
     @property
     def shown(self) -> tuple[object, ...]:
         inputs = ", ".join(map(str, self.inputs))
@@ -131,7 +114,6 @@ class Stencil(Movable, stored_as="Stencil"):
         return written("kernel", self.stream, write=self.write, read=list(self.inputs))
 
 
-@dataclass(frozen=True)
 class AtomicAdd(Movable, stored_as="AtomicAdd"):
     stream: Stream
     dst: Span
@@ -160,7 +142,3 @@ class AtomicAdd(Movable, stored_as="AtomicAdd"):
     @property
     def shown(self) -> tuple[object, ...]:
         return self.stream, f"{'int' if self.kind == 'int' else 'float'}s of {self.dst}"
-
-    @property
-    def written(self) -> Written:
-        return written("atomic_add", self.stream, self.dst, kind=self.kind)

@@ -1,6 +1,6 @@
 """Steps on library state: descriptors, modules and the last error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from coherence.program import effects
 from coherence.program.calls import Call, kit
@@ -10,18 +10,12 @@ from coherence.program.handles import WORD, Descriptor, Handle, Module, Span, St
 from coherence.program.steps.base import Movable, Step, Written
 
 
-def blas_prefix(api: str) -> str:
-    return "hipblasLt" if api == "hip" else "cublasLt"
-
-
-@dataclass(frozen=True)
 class LibraryStep(Step):
     @property
     def written(self) -> Written:
         raise ValueError(f"random programs have no step like {self.describe('hip')}")
 
 
-@dataclass(frozen=True)
 class SetBias(LibraryStep, stored_as="SetBias"):
     descriptor: Descriptor
     bias: Span
@@ -36,15 +30,11 @@ class SetBias(LibraryStep, stored_as="SetBias"):
     def _call(self) -> Call:
         return kit("set_bias", self.descriptor, self.bias)
 
-    def name(self, api: str) -> str:
-        return f"{blas_prefix(api)}MatmulDescSetAttribute"
-
     @property
     def shown(self) -> tuple[object, ...]:
         return self.descriptor, f"bias={self.bias}"
 
 
-@dataclass(frozen=True)
 class Matmul(LibraryStep, Movable, stored_as="Matmul"):
     """out = A B + bias, where the terms of A B cancel exactly: the output shows whose bias."""
 
@@ -67,15 +57,11 @@ class Matmul(LibraryStep, Movable, stored_as="Matmul"):
         arguments = self.stream, self.descriptor, self.handle, self.bias, self.out
         return kit("matmul", *arguments, device=self.stream.device)
 
-    def name(self, api: str) -> str:
-        return f"{blas_prefix(api)}Matmul"
-
     @property
     def shown(self) -> tuple[object, ...]:
         return self.handle, self.descriptor, f"out={self.out}", self.stream
 
 
-@dataclass(frozen=True)
 class LoadModule(LibraryStep, stored_as="LoadModule"):
     module: Module
     cache: str = "none"
@@ -88,14 +74,8 @@ class LoadModule(LibraryStep, stored_as="LoadModule"):
         safe = "none" if self.cache == "none" else "content"
         return replace(self, cache=safe if careful else "address")
 
-    def _flow(self) -> None:
-        return None
-
     def _call(self) -> Call:
         return kit("load_module", self.module, self.cache)
-
-    def name(self, api: str) -> str:
-        return "hipModuleLoadData" if api == "hip" else "cuModuleLoadData"
 
     @property
     def shown(self) -> tuple[object, ...]:
@@ -108,7 +88,6 @@ class LoadModule(LibraryStep, stored_as="LoadModule"):
         return self.module, image, caches.get(self.cache)
 
 
-@dataclass(frozen=True)
 class UnloadModule(LibraryStep, stored_as="UnloadModule"):
     module: Module
     verb = "unload_module"
@@ -116,18 +95,10 @@ class UnloadModule(LibraryStep, stored_as="UnloadModule"):
     def _effects(self) -> tuple[Effect, ...]:
         return (Effect(Op.HOST, (touch(self.module, "free"),)),)
 
-    def _flow(self) -> None:
-        return None
-
     def _call(self) -> Call:
         return kit("release_image", self.module)
 
-    @property
-    def shown(self) -> tuple[object, ...]:
-        return (self.module,)
 
-
-@dataclass(frozen=True)
 class ModuleKernel(LibraryStep, Movable, stored_as="Launch"):
     stream: Stream
     module: Module
@@ -144,15 +115,11 @@ class ModuleKernel(LibraryStep, Movable, stored_as="Launch"):
     def _call(self) -> Call:
         return kit("launch", self.stream, self.module, self.write, device=self.stream.device)
 
-    def name(self, api: str) -> str:
-        return "hipModuleLaunchKernel" if api == "hip" else "cuLaunchKernel"
-
     @property
     def shown(self) -> tuple[object, ...]:
         return self.module, self.stream, f"write={self.write}"
 
 
-@dataclass(frozen=True)
 class BadCall(LibraryStep, stored_as="BadCall"):
     clear: bool = False
     verb = "bad_call"
@@ -163,9 +130,6 @@ class BadCall(LibraryStep, stored_as="BadCall"):
     def with_care(self, careful: bool) -> Step:
         return replace(self, clear=careful)
 
-    def _flow(self) -> None:
-        return None
-
     def _call(self) -> Call:
         return kit("bad_call", self.clear)
 
@@ -173,11 +137,7 @@ class BadCall(LibraryStep, stored_as="BadCall"):
         handled = f"{api}GetLastError() clears it" if self.clear else "is not cleared"
         return f"{self.name(api)}(no such GPU) fails, and {handled}"
 
-    def name(self, api: str) -> str:
-        return f"{api}SetDevice"
 
-
-@dataclass(frozen=True)
 class CheckError(LibraryStep, stored_as="CheckError"):
     verb = "check_error"
 
@@ -190,9 +150,6 @@ class CheckError(LibraryStep, stored_as="CheckError"):
 
     def _call(self) -> Call:
         return kit("check_error", self.end)
-
-    def name(self, api: str) -> str:
-        return f"{api}GetLastError"
 
     def describe(self, api: str) -> str:
         return f"{super().describe(api)} is taken for the status of the call before"

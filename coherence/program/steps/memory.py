@@ -1,7 +1,7 @@
 """Steps that read, write, free and allocate memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from coherence.program import effects
@@ -12,7 +12,6 @@ from coherence.program.handles import Buffer, Span, Stream
 from coherence.program.steps.base import Movable, Step, Written, written
 
 
-@dataclass(frozen=True)
 class Memset(Movable, stored_as="Memset"):
     dst: Span
     stream: Stream | None = None
@@ -40,13 +39,7 @@ class Memset(Movable, stored_as="Memset"):
     def shown(self) -> tuple[object, ...]:
         return self.dst, None if self.value is None else f"value={self.value}", self.stream
 
-    @property
-    def written(self) -> Written:
-        chosen = {} if self.value is None else {"value": self.value}
-        return written("memset", self.dst, self.stream)._replace(keywords=chosen)
 
-
-@dataclass(frozen=True)
 class Memcpy(Movable, stored_as="Memcpy"):
     dst: Span
     src: Span
@@ -89,7 +82,6 @@ class Memcpy(Movable, stored_as="Memcpy"):
         return written("memcpy_peer" if self.peer else "memcpy", self.dst, self.src, self.stream)
 
 
-@dataclass(frozen=True)
 class HostWrite(Step, stored_as="HostWrite"):
     dst: Span
     verb, in_threads = "host_write", True
@@ -104,7 +96,6 @@ class HostWrite(Step, stored_as="HostWrite"):
         return kit("host_write", self.dst)
 
 
-@dataclass(frozen=True)
 class HostRead(Step, stored_as="HostRead"):
     src: Span
     verb, in_threads = "host_read", True
@@ -119,7 +110,6 @@ class HostRead(Step, stored_as="HostRead"):
         return kit("host_read", self.end, self.src)
 
 
-@dataclass(frozen=True)
 class Lifetime(Step):
     buffer: Buffer
     stream: Stream | None = None
@@ -129,17 +119,9 @@ class Lifetime(Step):
         access = touch(self.buffer.whole, self.mode)
         return (effects.lifetime(self.mode, self.buffer, self.stream, access),)
 
-    @property
-    def shown(self) -> tuple[object, ...]:
-        return self.buffer, self.stream
 
-
-@dataclass(frozen=True)
 class Free(Lifetime, stored_as="Free"):
     verb, mode = "free", "free"
-
-    def _flow(self) -> None:
-        return None
 
     def _call(self) -> Call:
         return kit("free", self.buffer, self.stream)
@@ -150,12 +132,7 @@ class Free(Lifetime, stored_as="Free"):
         names["registered"] = f"{api}HostUnregister"
         return names.get(self.buffer.memory, f"{api}Free{'Async' if self.stream else ''}")
 
-    @property
-    def written(self) -> Written:
-        return written("free", self.buffer, self.stream)
 
-
-@dataclass(frozen=True)
 class Reuse(Lifetime, stored_as="Reuse"):
     verb, mode = "reuse", "allocate"
 

@@ -1,7 +1,7 @@
 """Steps between neighbours of the ring, of which the kit owns the far end."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from coherence.program import effects
@@ -22,7 +22,6 @@ from coherence.program.handles import Event, Request, Span
 from coherence.program.steps.base import Postable, Step, Written, written
 
 
-@dataclass(frozen=True)
 class Message(Postable):
     """One end of a transfer to the next rank of the ring, or `backward` to the previous one."""
 
@@ -81,17 +80,14 @@ class Message(Postable):
         return written(method, self.span, **keywords, makes=self.request)
 
 
-@dataclass(frozen=True)
 class Send(Message, stored_as="Send"):
     verb, outgoing = "send", True
 
 
-@dataclass(frozen=True)
 class Recv(Message, stored_as="Recv"):
     verb, outgoing = "recv", False
 
 
-@dataclass(frozen=True)
 class OneSided(Message):
     def _call(self) -> Call:
         assert self.request
@@ -99,17 +95,14 @@ class OneSided(Message):
         return mpi("Put" if self.outgoing else "Get", Bytes(self.span), *far)
 
 
-@dataclass(frozen=True)
 class Put(OneSided, stored_as="Put"):
     verb, outgoing = "put", True
 
 
-@dataclass(frozen=True)
 class Get(OneSided, stored_as="Get"):
     verb, outgoing = "get", False
 
 
-@dataclass(frozen=True)
 class Wait(Step, stored_as="Wait"):
     """A flush completes every operation on its window, but each has its own window."""
 
@@ -119,9 +112,6 @@ class Wait(Step, stored_as="Wait"):
 
     def _effects(self) -> tuple[Effect, ...]:
         return (effects.mpi_wait(self.request),)
-
-    def _flow(self) -> None:
-        return None
 
     def _call(self) -> Call:
         if self.polled:
@@ -143,7 +133,6 @@ class Wait(Step, stored_as="Wait"):
         return written("poll" if self.polled else "wait", self.request)
 
 
-@dataclass(frozen=True)
 class WaitAll(Step, stored_as="WaitAll"):
     requests: tuple[Request, ...]
     verb = "wait"
@@ -151,14 +140,14 @@ class WaitAll(Step, stored_as="WaitAll"):
     def _effects(self) -> tuple[Effect, ...]:
         return tuple(map(effects.mpi_wait, self.requests))
 
-    def _flow(self) -> None:
-        return None
-
     def _call(self) -> Call:
         return mpi("Waitall", *self.requests)
 
+    @property
+    def written(self) -> Written:
+        return written("wait", *self.requests)
 
-@dataclass(frozen=True)
+
 class IpcRead(Step, stored_as="IpcRead"):
     """The next rank, told by a message, reads through an IPC handle, and then answers."""
 

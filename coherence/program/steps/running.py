@@ -1,7 +1,5 @@
 """A kernel that meets the CPU while it runs: its start, its flag, and its release."""
 
-from dataclasses import dataclass
-
 from coherence.program.calls import Call, kit
 from coherence.program.effects import Effect, Op, touch
 from coherence.program.flows import Copy, End, Fill
@@ -9,7 +7,6 @@ from coherence.program.handles import Span, Stream
 from coherence.program.steps.base import Step, Written, written
 
 
-@dataclass(frozen=True)
 class Running(Step):
     """The two ends of a `with p.running_kernel()` block, which have the same fields."""
 
@@ -21,15 +18,11 @@ class Running(Step):
     cached: bool = False
     verb = "running_kernel"
 
-    def name(self, api: str) -> str:
-        return "running kernel"
-
     @property
     def _fence(self) -> str:
         return "__threadfence_system()" if self.fence else "no fence"
 
 
-@dataclass(frozen=True)
 class StartKernel(Running, stored_as="StartKernel"):
     def _effects(self) -> tuple[Effect, ...]:
         if not self.write:
@@ -60,16 +53,12 @@ class StartKernel(Running, stored_as="StartKernel"):
         return written(self.verb, self.stream, **sides).turning_off(fence=self.fence)
 
 
-@dataclass(frozen=True)
 class PollFlag(Step, stored_as="PollFlag"):
     stream: Stream
     verb = "poll_flag"
 
     def _effects(self) -> tuple[Effect, ...]:
         return (Effect(Op.POLL_FLAG, target=self.stream),)
-
-    def _flow(self) -> None:
-        return None
 
     def _call(self) -> Call:
         return kit("poll_flag", self.stream)
@@ -78,7 +67,6 @@ class PollFlag(Step, stored_as="PollFlag"):
         return "the CPU polls the kernel's flag"
 
 
-@dataclass(frozen=True)
 class ReleaseKernel(Running, stored_as="ReleaseKernel"):
     def _effects(self) -> tuple[Effect, ...]:
         if not self.read:

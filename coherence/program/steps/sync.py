@@ -1,7 +1,6 @@
 """Steps that order other steps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from coherence.program import effects
 from coherence.program.calls import Call, kit, runtime
@@ -10,14 +9,7 @@ from coherence.program.handles import Event, Stream
 from coherence.program.steps.base import Step, Written, written
 
 
-@dataclass(frozen=True)
-class Ordering(Step):
-    def _flow(self) -> None:
-        return None
-
-
-@dataclass(frozen=True)
-class Record(Ordering, stored_as="Record"):
+class Record(Step, stored_as="Record"):
     stream: Stream
     event: Event
     verb = "record"
@@ -36,8 +28,7 @@ class Record(Ordering, stored_as="Record"):
         return written("record", self.stream, **flags, makes=event)
 
 
-@dataclass(frozen=True)
-class WaitEvent(Ordering, stored_as="WaitEvent"):
+class WaitEvent(Step, stored_as="WaitEvent"):
     stream: Stream
     event: Event
     verb = "wait_event"
@@ -49,8 +40,7 @@ class WaitEvent(Ordering, stored_as="WaitEvent"):
         return runtime("StreamWaitEvent", self.stream, self.event, 0, device=self.stream.device)
 
 
-@dataclass(frozen=True)
-class Sync(Ordering, stored_as="Sync"):
+class Sync(Step, stored_as="Sync"):
     target: Stream | Event
     verb, in_threads = "sync", True
 
@@ -62,8 +52,7 @@ class Sync(Ordering, stored_as="Sync"):
         return runtime(function, self.target, device=self.target.device)
 
 
-@dataclass(frozen=True)
-class Poll(Ordering, stored_as="Poll"):
+class Poll(Step, stored_as="Poll"):
     target: Stream | Event
     verb, in_threads = "poll", True
 
@@ -81,8 +70,7 @@ class Poll(Ordering, stored_as="Poll"):
         return f"{super().describe(api)} until it succeeds"
 
 
-@dataclass(frozen=True)
-class SyncDevice(Ordering, stored_as="SyncDevice"):
+class SyncDevice(Step, stored_as="SyncDevice"):
     device: int = 0
     verb = "sync_device"
 
@@ -96,25 +84,15 @@ class SyncDevice(Ordering, stored_as="SyncDevice"):
     def shown(self) -> tuple[object, ...]:
         return (f"GPU {self.device}",) if self.device else ()
 
-    @property
-    def written(self) -> Written:
-        return written("sync_device", device=self.device)
 
-
-@dataclass(frozen=True)
-class Locking(Ordering):
+class Locking(Step):
     lock: str
     in_threads = True
 
     def _call(self) -> Call:
         return kit(self.verb, self.lock)
 
-    @property
-    def shown(self) -> tuple[object, ...]:
-        return (self.lock,)
 
-
-@dataclass(frozen=True)
 class Lock(Locking, stored_as="Lock"):
     verb = "lock"
 
@@ -122,7 +100,6 @@ class Lock(Locking, stored_as="Lock"):
         return (Effect(Op.LOCK, target=self.lock),)
 
 
-@dataclass(frozen=True)
 class Unlock(Locking, stored_as="Unlock"):
     verb = "unlock"
 

@@ -21,8 +21,8 @@ def test_both_forms_give_the_answer(tmp_path, quirks, verdict):
     assert done.returncode == 0, done.stderr
     found = results(tmp_path / "run.jsonl")
     assert [found[name]["verdict"] for name in found if "~" not in name] == [verdict, verdict]
-    start = re.search(r"line that begins with `(.*?)`", README)[1]
-    assert re.search(rf"^{start}.*\b2 {verdict}", done.stdout, re.M)
+    answer = re.search(r"`([^`]* 2 exposed.)`", README)[1]
+    assert f"\n{answer.replace('exposed', verdict)}" in done.stdout
 
 
 def test_a_node_whose_cpu_cannot_read_device_memory_gives_no_answer(tmp_path):

@@ -8,7 +8,6 @@ from coherence.report.decision import known_faults
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
-from coherence.report.vendor import vendor_lines
 from coherence.results.bugs import Bug, bugs
 from coherence.results.columns import Column
 from coherence.results.hosts import host_of
@@ -33,6 +32,7 @@ class FoundBug:
     columns: list[str]
     hosts: tuple[str, ...]  # of the single-node runs that had it, unless all hosts did
     vendor: VendorBug | None
+    new: bool | None  # in the first column that has it; None if nothing earlier was tested for it
     known: KnownFault | None  # the entry that excuses it
     entries: list[KnownFault]  # all that name it in some test; they may have expired
 
@@ -62,8 +62,10 @@ def found_bugs(matrix: Matrix) -> list[FoundBug]:
         cause = _cause(bug)
         named = (c.known.entry_for_symptom(it, c.run) for c, one in hits for it in one.symptoms)
         entries = list(dict.fromkeys(filter(None, named)))
+        comparison = matrix.comparison(hits[0][0])
+        new = comparison.is_new(hits[0][1]) if comparison else None
         return FoundBug(
-            bug.name, pattern, cause, tests, columns, hosts, bug.vendor, bug.known, entries
+            bug.name, pattern, cause, tests, columns, hosts, bug.vendor, new, bug.known, entries
         )
 
     every = [(column, bug) for column in matrix.candidates for bug in bugs(column)]
@@ -89,29 +91,16 @@ def bug_section(matrix: Matrix, found: Sequence[FoundBug]) -> Section:
 def _bug(matrix: Matrix, bug: FoundBug) -> Entry:
     name, notes = words.sentence(bug.cause or bug.pattern), []
     if bug.vendor:
-        name, *about, workaround = vendor_lines(bug.vendor)
+        name, *about, workaround = bug.vendor.lines
         notes = [" ".join(about), workaround]
     where = matrix.only_in(bug.columns) + words.on_hosts(bug.hosts)
     marks = dict.fromkeys(map(known_faults.label, bug.entries))
-    extent = [words.count(len(bug.tests), "test") + where, *_age(matrix, bug), *marks]
+    ages = {True: [f"new since {matrix.against}"], False: [f"{matrix.against} has it too"]}
+    age = [] if bug.new is None else ages[bug.new]
+    extent = [words.count(len(bug.tests), "test") + where, *age, *marks]
     notes.append(f"Example: {bug.tests[0].id}")
     tone: Tone = "warning" if bug.known else "bad"
     return Entry(f"{name} ({'; '.join(extent)})", notes, bug.tests, tone)
-
-
-def _age(matrix: Matrix, bug: FoundBug) -> list[str]:
-    """Against what the first column that has it was compared with."""
-    comparison = matrix.comparison(next(c for c in matrix.candidates if c.name in bug.columns))
-    if not comparison:
-        return []
-    tests, old = set(bug.tests), comparison.old
-    # A test that failed before counts as worse if it now fails for another cause.
-    worse = {change.key for change in comparison.changes if change.kind == "worse"}
-    earlier = (it for it in old.symptoms if it.key in tests)
-    if any(it.key not in worse or "" != it.name == bug.name for it in earlier):
-        return [f"{matrix.against} has it too"]
-    before = {outcome(old.rows[key]) for key in tests if key in old.rows}
-    return [f"new since {matrix.against}"] if before - {"skipped", *FAILURES} else []
 
 
 def troubles(matrix: Matrix, *outcomes: str) -> list[Trouble]:

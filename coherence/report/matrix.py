@@ -25,6 +25,7 @@ from coherence.results.facets import Facet
 from coherence.results.hosts import host_of
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
+from coherence.results.renamed import newest_keys, renamed
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.status import own_objections, worst
 from coherence.results.upgrades import Choice, Upgrades
@@ -60,11 +61,18 @@ class Matrix:
             for column in self.columns
         ]
         self.reported = [c for c in self.columns if not named.isdisjoint(map(id, c.files))]
+        # A test whose id has changed has one line, under its newest id.
+        moves = newest_keys(self.columns)
+        self.aligned = list(map(renamed, self.columns, moves))
+        self._own_keys = [{now: was for was, now in moved.items()} for moved in moves]
+        self._moves = {was: now for moved in moves for was, now in moved.items()}
         # Each test is described by its newest result, and they stand in the newest run's order.
         self.rows: dict[Key, Row] = {}
-        for column in reversed(self.columns):
+        for column in reversed(self.aligned):
             for key, row in column.rows.items():
                 self.rows.setdefault(key, row)
+        shown = zip(self.aligned, self.columns, strict=True)
+        self._reported = [one for one, own in shown if any(own is it for it in self.reported)]
 
     def _arrange(self, files: Sequence[RunFile]) -> None:
         self._stacks = columns(files, self.baselines, self.known)
@@ -169,7 +177,7 @@ class Matrix:
     @cached_property
     def episodes(self) -> list[Episode]:
         """With `history`: when tests broke, and when they recovered."""
-        return episodes(self.reported) if self.history else []
+        return episodes(self._reported) if self.history else []
 
     @cached_property
     def odd_hosts(self) -> list[OddHosts]:
@@ -181,8 +189,19 @@ class Matrix:
         """Those of `odd_hosts` with a violation, a crash or an unfinished run."""
         return sorted({host for odd in self.odd_hosts if odd.broken for host in odd.hosts})
 
+    def line_of(self, key: Key) -> Key:
+        """The key in `rows` of a test of any column."""
+        return key if key in self.rows else self._moves.get(key, key)
+
+    def line(self, key: Key) -> list[tuple[Column, Key | None]]:
+        """Each column, and its own key for a test of `rows`, if it has that test."""
+        return [
+            (column, own.get(key, key) if key in aligned.rows else None)
+            for column, aligned, own in zip(self.columns, self.aligned, self._own_keys, strict=True)
+        ]
+
     def cells(self, key: Key) -> list[Row | None]:
-        return [column.rows.get(key) for column in self.columns]
+        return [column.rows[own] if own else None for column, own in self.line(key)]
 
     def outcomes(self, key: Key) -> list[str]:
         return [outcome(cell) if cell else "" for cell in self.cells(key)]
@@ -199,7 +218,7 @@ class Matrix:
     def findings(self) -> list[Finding]:
         """From column to column. Several baselines would stand between the versions."""
         return findings(
-            self.reported if self.baselines[1:] else self.columns, self.rows, self.history
+            self._reported if self.baselines[1:] else self.aligned, self.rows, self.history
         )
 
     @cached_property
@@ -238,14 +257,14 @@ class Matrix:
     def about(self, column: Column) -> list[str]:
         """What limits the trust that a column deserves."""
         found = words.caveats(column)
-        lacks = column.finished and self._reported_tests - column.rows.keys()
+        lacks = column.finished and self._reported_tests - set(map(self.line_of, column.rows))
         if lacks and not self.is_baseline(column):
             found.append("Lacks tests that other columns have.")
         return found
 
     @cached_property
     def _reported_tests(self) -> set[Key]:
-        return {key for column in self.reported for key in column.rows}
+        return {key for column in self._reported for key in column.rows}
 
     @cached_property
     def acceptances(self) -> list[Acceptance]:

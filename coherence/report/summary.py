@@ -51,9 +51,13 @@ class Summary:
     def tone(self) -> Tone:
         return "bad" if self.matrix.status else "good"
 
-    @cached_property
+    @property
     def sentences(self) -> list[str]:
-        """The decision, and a count of each thing that bears on it."""
+        return [self.decision, *self.counts] if self.matrix.acceptances else self.counts
+
+    @cached_property
+    def counts(self) -> list[str]:
+        """A sentence for each thing that bears on the decision."""
 
         def say(number: int, noun: str, what: str) -> list[str]:
             return [f"{words.count(number, noun)} {what}."] if number else []
@@ -71,7 +75,6 @@ class Summary:
             words.some(matrix.bad_hosts),
         )
         return [
-            *([self.decision] if matrix.acceptances else []),
             *([f"No earlier version has the settings of {versions}."] if versions else []),
             self._violations(cut_short=bool(failed or unfinished or matrix.faults)),
             *([f"Bad on some nodes only: {hosts}."] if hosts else []),

@@ -70,7 +70,8 @@ class Column:
             for row in file.lines:
                 if isinstance(row, Row) and outcome(row) == "violation":
                     broken.append((Key(row.id, row.hash, file.run.peers), row))
-        return symptoms([(key, row) for key, row in broken if key in keys], self.run)
+        passed = [row.id for row in self.rows.values() if outcome(row) == "pass"]
+        return symptoms([(key, row) for key, row in broken if key in keys], self.run, passed)
 
     @cached_property
     def entries(self) -> dict[Key, KnownFault]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from coherence.errors import InputError
+from coherence.results.bugs import Bug
 from coherence.results.columns import Column
 from coherence.results.consensus import consensus
 from coherence.results.facets import differences, facets
@@ -75,6 +76,21 @@ class Comparison:
     def worse(self) -> list[Change]:
         """The changes for the worse that no known fault excuses."""
         return [one for one in self.changes if one.kind == "worse" and not one.excused]
+
+    @cached_property
+    def carried_over(self) -> set[Key]:
+        """The violations that the baseline has too. One with a new cause is not among them."""
+        changed = {change.key for change in self.changes}
+        broken = (key for key, row in self.new.rows.items() if outcome(row) == "violation")
+        return set(broken) - changed
+
+    def is_new(self, bug: Bug) -> bool | None:
+        """None if the baseline has no verdict on any of the bug's tests."""
+        earlier = {it.name for it in self.old.symptoms if it.key in bug.keys and it.name}
+        if bug.name in earlier or not self.carried_over.isdisjoint(bug.keys):
+            return False
+        before = {outcome(self.old.rows[key]) for key in bug.keys if key in self.old.rows}
+        return True if before - {"skipped", *FAILURES} else None
 
 
 def stack_differences(a: Run, b: Run) -> list[str]:

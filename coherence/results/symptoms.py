@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from coherence.facts import Cause
 from coherence.results.rows import Key, Row, case_of
@@ -62,14 +64,16 @@ class Symptom:
         return (self.cause.kind, family)
 
 
-def symptoms(violations: list[tuple[Key, Row]], run: Run) -> list[Symptom]:
+def symptoms(violations: list[tuple[Key, Row]], run: Run, passed: list[str]) -> list[Symptom]:
+    """`passed` has the ids of the tests that passed."""
     distinct = {(key, row.reason, *row.causes): (key, row) for key, row in violations}
     causes = [(key, row, it) for key, row in distinct.values() for it in row.causes or (None,)]
     names = dict(_names([_suspects(cause) for *_, cause in causes]))
     found = [Symptom(key, row, it, names.get(_suspects(it), "")) for key, row, it in causes]
     for vendor in vendor_bugs().values() if found else ():
         if vendor.can_be_in(run):
-            found = _with_vendor(found, vendor)
+            certain = any(_is_listed(test, vendor.passes) for test in passed)
+            found = _with_vendor(found, structs.replace(vendor, certain=certain))
     return found
 
 
@@ -117,10 +121,13 @@ def _looks_like(it: Symptom, vendor: VendorBug) -> bool:
     row = it.row
     if not isinstance(row, Result):
         return False
-    patterns = (re.escape(test).replace(r"\*", ".*") for test in vendor.tests)
-    listed = any(re.fullmatch(pattern, row.twin_of or row.id) for pattern in patterns)
+    listed = _is_listed(row.twin_of or row.id, vendor.tests)
     if not it.cause:
         step = row.steps[0] if row.steps else ""
         return listed and row.reason in (text.format(step=step) for text in vendor.stored_reasons)
     shown = all(it.facts[key] in values for key, values in vendor.facts.items())
     return it.name == vendor.cause and shown and (listed or bool(vendor.facts))
+
+
+def _is_listed(test: str, patterns: Iterable[str]) -> bool:
+    return any(re.fullmatch(re.escape(one).replace(r"\*", ".*"), test) for one in patterns)

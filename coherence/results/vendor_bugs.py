@@ -14,7 +14,6 @@ class VendorBug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     source: str
     versions: str  # what is known of them, in words
     workaround: str
-    reproduced: bool = True  # by the kit; if not, a match is only a likeness to someone's report
 
     # Where it can be:
     component: str  # of the software stack
@@ -24,12 +23,28 @@ class VendorBug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     # What it looks like:
     cause: str
     tests: tuple[str, ...]  # ids; * stands for any text
+    # A test that it passes and that a wider fault fails. None is known for a bug that the kit has
+    # never seen.
+    passes: tuple[str, ...] = ()
     facts: dict[str, tuple[str, ...]] = {}  # if given, these decide in files that store them
     stored_reasons: tuple[str, ...] = ()  # in files that have no causes; {step} is the first step
+    certain: bool = False  # set for a match if the run passed such a test
 
     @property
     def lead(self) -> str:
-        return "Known vendor bug" if self.reproduced else "Looks like a reported vendor bug"
+        if self.certain:
+            return "Known vendor bug"
+        return f"Looks like a {'known' if self.passes else 'reported'} vendor bug"
+
+    @property
+    def lines(self) -> list[str]:
+        """Plain sentences: its name, the versions, the source and the workaround."""
+        return [
+            f"{self.lead} ({self.id}): {self.name}.",
+            f"Versions: {self.versions}.",
+            f"Source: {self.source}.",
+            f"Workaround: {self.workaround}",
+        ]
 
     def can_be_in(self, run: Run) -> bool:
         """The emulator runs the vendor's own runtime. The simulator and its stand-in do not."""

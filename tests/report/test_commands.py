@@ -176,3 +176,15 @@ def test_diff_ends_with_its_decision(run, tmp_path):
         status, out, _ = run(f"diff {line}")
         assert (status, out.splitlines()[-1][: len(last)]) == (code, last)
     assert "ranks 1 -> 8" in out
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("masked", 0), ("exposed", 1)])
+def test_diff_names_the_column_once_and_ends_with_its_one_decision(run, tmp_path, verdict, status):
+    save(
+        tmp_path / "a.jsonl",
+        file(result("good", "pass"), result("racy", verdict), run=header(label="candidate")),
+    )
+    code, out, _ = run("diff job/old.jsonl a.jsonl")
+    lines = out.lower().splitlines()
+    assert [line for line in lines if "accepted" in line] == lines[-1:]
+    assert (code, out.count("candidate")) == (status, 1)

@@ -110,7 +110,7 @@ def test_a_twin_is_compared_by_its_program_whatever_its_id(command):
     old = file(GOOD, twin("good~control", "1", "masked"), twin("good~control2", "2", "exposed"))
     new = file(GOOD, twin("good~control", "2", "exposed"), twin("good~control2", "1", "exposed"))
     code, out, _ = command("diff old.jsonl new.jsonl", old=old, new=new)
-    assert code == 1 and "1 change for the worse, 0 other changes, 3 tests compared" in out
+    assert (code, out.count("masked -> exposed"), "not compared" in out) == (1, 2, False)
 
 
 def test_a_random_program_that_was_drawn_again_is_not_compared(command):

@@ -1,8 +1,10 @@
+import html
 import re
 from functools import cache
 
 import pytest
 from launch import ROOT
+from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from results.made_up import call, file, header, result
 from results.released import h200
@@ -15,8 +17,9 @@ from coherence.report.formats.notice import AUDIT, BLANK, notice
 from coherence.report.matrix import Matrix
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
+from coherence.results.known import Known, KnownFault
 from coherence.results.read import read
-from coherence.results.schema import ConflictResult, Fault
+from coherence.results.schema import ConflictResult, Fault, Flags, Stalled
 from coherence.results.vendor_bugs import vendor_bugs
 
 STEPS = [
@@ -148,3 +151,47 @@ def test_no_input_makes_it_longer_than_900_words():
     text = notice(Matrix(files, gaps))
     assert_fit_for_users(text, *files)
     assert text.count("leaves out") == 3
+
+
+def limits(*rows, finished=True, gaps=(), **fields):
+    """The warnings at the top of a notice, and its paragraph on what was not tested."""
+    made = file(result("good", "pass"), *rows, run=header(**fields), finished=finished)
+    text = notice(Matrix([made], gaps))
+    return " ".join([*re.findall(r"^> .*", text, re.M), sections(text)["Not tested"]]).lower()
+
+
+@pytest.mark.parametrize(
+    ("rows", "fields", "word"),
+    [
+        ([], {"flags": Flags(keep=["memset"])}, "selection"),
+        ([], {"flags": Flags(exclude=["managed"])}, "selection"),
+        ([], {"flags": Flags(families=["memset"])}, "selection"),
+        ([], {"flags": Flags(cases=["own.py"])}, "selection"),
+        ([], {"flags": Flags(fuzz=3)}, "selection"),
+        ([], {"suite": "smoke"}, "selection"),
+        ([], {"flags": None}, "record"),
+        ([], {"flags": None, "suite": "smoke"}, "record"),
+        ([], {"finished": False}, "unfinished"),
+        ([], {"gaps": [Gap("rocm-6.9", "no such module", Exit.NOT_READY)]}, "rocm-6.9"),
+        ([Fault(id="good", rank=0, text="Segmentation fault")], {}, "crashed"),
+        ([Stalled("good", 120)], {}, "hung"),
+        ([result("a", "crashed")], {}, "finish"),
+        ([result("a", "hung")], {}, "finish"),
+    ],
+)
+def test_a_notice_says_what_limits_the_run(rows, fields, word):
+    assert word not in limits(flags=Flags())
+    assert word in limits(*rows, **{"flags": Flags()} | fields)
+
+
+def test_a_users_text_stays_text():
+    odd = "<b>x</b> *y* _z_ [a](b) `c` &amp; ~~d~~"
+    steps = [replace(STEPS[0], call=odd, code=odd), STEPS[1]]
+    rows = racy("exposed", steps=steps, advice=odd), result("b", "violation", reason=odd)
+    known = Known([KnownFault("b", "why", ticket=odd)])
+    old = file(result("b", "pass"), run=header("6.1", label=f"old {odd}"))
+    new = file(*rows, run=header(label=odd))
+    text = notice(Matrix([new], [Gap(odd, odd, Exit.NOT_READY)], Column.of(old), known))
+    page = MarkdownIt().enable("strikethrough").render(text)
+    assert not re.search(r"<(b|em|a|s)[ >]|<code>c<", page)
+    assert page.count(html.escape(odd)) == text.replace("\\", "").count(odd) >= 8

@@ -10,6 +10,8 @@ from results.simulated import as_if_on_hip, with_quirks
 
 from coherence.facts import Cause, Rule
 from coherence.program.loading import catalogue
+from coherence.report.matrix import Matrix
+from coherence.report.output import FORMATS
 from coherence.results.bugs import bugs
 from coherence.results.columns import Column
 from coherence.results.read import RunFile
@@ -100,6 +102,7 @@ def test_a_stored_run_with_no_causes_matches_by_test_reason_and_version():
     stored = h200()
     (bug,) = found(stored)
     assert bug.vendor.id == "cuda-small-upload" and outcome(bug.example) == "violation"
+    assert bug.vendor.certain
     later = replace(stored.run.stack, components={"CUDA driver": Component("13.1")})
     for run, rows in [
         (replace(stored.run, stack=later), [bug.example]),
@@ -121,5 +124,24 @@ def test_a_stored_reason_may_quote_its_first_step():
 def test_each_vendor_bug_names_tests_that_exist():
     ids = "\n".join(test.id for test in catalogue())
     for bug in vendor_bugs().values():
-        for test in bug.tests:
+        for test in (*bug.tests, *bug.passes):
             assert re.search(f"^{re.escape(test)}$".replace(r"\*", ".*"), ids, re.M), test
+
+
+@pytest.mark.parametrize(
+    ("quirk", "selection", "certain"),
+    [
+        ("graph-later-roots-start-early", "", True),
+        ("graph-later-roots-start-early", "kernel_then_graph", False),
+        ("graph-ignores-earlier-work", "kernel_then_graph", False),
+    ],
+)
+def test_without_the_test_that_tells_it_apart_it_only_looks_like_a_vendor_bug(
+    quirk, selection, certain
+):
+    whole = as_if_on_hip(with_quirks(quirk), "7.2.53211")
+    made = RunFile.of(whole.path, whole.run, [row for row in whole.rows if selection in row.id])
+    assert [bug.vendor.certain for bug in found(made)] == [certain]
+    for name in ("markdown", "notice", "html"):
+        text = FORMATS[name](Matrix([made]))
+        assert ("Known vendor bug" in text, "Looks like" in text) == (certain, not certain)

@@ -111,10 +111,13 @@ class Series:
                 for at, column in enumerate(self.columns)
                 if (cell := column.rows.get(key))
             )
-            if len({name for _, name in timeline}) > 1:
+            differs = len({name for _, name in timeline}) > 1
+            # A violation may also differ in its cause.
+            steps = tuple(self._steps(key, timeline)) if differs or row.causes else ()
+            if differs or steps:
+                story = self._story(timeline) if differs else f"{steps[0].why} {steps[0].when}"
                 call = row.call if isinstance(row, CallResult) else ""
-                steps = tuple(self._steps(key, timeline))
-                alike.setdefault((self._story(timeline), steps, call, key.peers), []).append(key)
+                alike.setdefault((story, steps, call, key.peers), []).append(key)
         for (story, steps, _, peers), keys in alike.items():
             changed = [rows[key] for key in keys]
             names = subjects(changed, every)

@@ -86,8 +86,8 @@ def findings(matrix: Matrix) -> Section:
     entries = [_finding(matrix, one) for one in matrix.findings]
     entries += lines([*([] if real else [unchanged(matrix)]), *other_differences(matrix)])
     changes = [it for one in matrix.comparisons for it in one.changes if it.kind != "noise"]
-    judged = {change.key for change in changes}
-    worse = {change.key for change in changes if change.kind == "worse"}
+    judged = {matrix.line_of(change.key) for change in changes}
+    worse = {matrix.line_of(change.key) for change in changes if change.kind == "worse"}
     unjudged = len({key for one in real for key in one.rows} - judged)
     counts = {
         "changed, with no bearing on the decision": 0 if worse else len(judged),
@@ -117,7 +117,7 @@ def unchanged(matrix: Matrix) -> str:
     """What to say if there is no finding, which may be for want of anything to compare."""
     shared = {
         key
-        for series in runtimes(matrix.columns)
+        for series in runtimes(matrix.aligned)
         for key, held in Counter(key for column in series for key in column.rows).items()
         if held > 1
     }

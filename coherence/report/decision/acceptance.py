@@ -167,11 +167,7 @@ def _carried(comparison: Comparison) -> list[str]:
 
 
 def _known_violations(comparison: Comparison) -> int:
-    return sum(
-        outcome(row) == "violation" == outcome(comparison.old.rows[key])
-        for key, row in comparison.new.rows.items()
-        if key in comparison.old.rows and key not in comparison.new.entries
-    )
+    return len(comparison.carried_over - comparison.new.entries.keys())
 
 
 def transition(change: Change) -> str:

@@ -8,7 +8,6 @@ from coherence.report import words
 from coherence.report.decision.new_entries import append, entry_text, present
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
-from coherence.report.vendor import vendor_lines
 from coherence.results import endings
 from coherence.results.bugs import clearest_first
 from coherence.results.columns import Column
@@ -83,7 +82,7 @@ def _by_cause(group: list[tuple[Symptom, Column]]) -> str:
     tests = words.count(len({it.key for it, _ in group}), "test")
     seen = [f"It fails {tests}, such as {example.row.id}.", _seen_on([hit[1] for hit in group])]
     if example.vendor:
-        return entry_text([*vendor_lines(example.vendor), *seen], vendor_bug=example.vendor.id)
+        return entry_text([*example.vendor.lines, *seen], vendor_bug=example.vendor.id)
     values = {key: sorted({it.facts[key] for it, _ in group} - {""}) for key in FACTS}
     narrow = {
         key: found

@@ -27,7 +27,9 @@ def as_csv(matrix: Matrix) -> str:
     hosts: dict[Key, list[str]] = {}
     for odd in matrix.odd_hosts:
         for key in odd.rows:
-            hosts.setdefault(key, []).append(f"{odd.outcome} on {words.some(odd.hosts, CAP)}")
+            hosts.setdefault(matrix.line_of(key), []).append(
+                f"{odd.outcome} on {words.some(odd.hosts, CAP)}"
+            )
     head = ["id", "family", "case", "hash", "peers", "promise", "note", "change", "first change"]
     missing = [f"{gap.name} (missing: {gap.why})" for gap in matrix.gaps]
     table = [[*head, *map(heading, matrix.columns), *missing]]
@@ -49,8 +51,8 @@ def as_csv(matrix: Matrix) -> str:
 
 
 def _known(matrix: Matrix, key: Key) -> list[str]:
-    entries = dict.fromkeys(filter(None, (column.entries.get(key) for column in matrix.columns)))
-    return [f"{known_faults.label(entry)}: {entry.reason}" for entry in entries]
+    entries = (column.entries[own] for column, own in matrix.line(key) if own in column.entries)
+    return [f"{known_faults.label(entry)}: {entry.reason}" for entry in dict.fromkeys(entries)]
 
 
 def _inert(text: str) -> str:
@@ -102,5 +104,5 @@ def as_json(matrix: Matrix) -> str:
 
 def _bug(bug: FoundBug) -> dict[str, object]:
     """How the kit recognizes a vendor's bug is no part of the format."""
-    told = ("id", "name", "source", "versions", "workaround")
+    told = ("id", "name", "source", "versions", "workaround", "certain")
     return vars(bug) | {"vendor": bug.vendor and {it: getattr(bug.vendor, it) for it in told}}

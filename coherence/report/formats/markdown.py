@@ -66,7 +66,7 @@ def _row(matrix: Matrix, key: Key) -> list[str]:
     row = matrix.rows[key]
     last = words.promise(row) if isinstance(row, CallResult) else "; ".join(matrix.notes(key))
     cells = [
-        f"{name} (known)" if key in column.excused else name
-        for column, name in zip(matrix.columns, matrix.outcomes(key), strict=True)
+        f"{name} (known)" if own in column.excused else name
+        for (column, own), name in zip(matrix.line(key), matrix.outcomes(key), strict=True)
     ]
     return [key.id + words.between(key.peers), *cells, last]

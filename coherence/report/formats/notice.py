@@ -150,6 +150,8 @@ def _limits(versions: list[Version]) -> Iterator[str]:
     chosen = any(any(selection_flags(one).values()) for one in flags)
     if chosen or any(file.run.suite == "smoke" for file in files):
         yield "Only a selection of the tests was run."
+    if any(file.run.flags is None for file in files):
+        yield "The results do not record which tests were chosen, so some may have been left out."
     for what, outcomes in {"could not run here": ("skipped",), "did not finish": FAILURES}.items():
         keys = {key for c in columns for key, row in c.rows.items() if outcome(row) in outcomes}
         if keys:

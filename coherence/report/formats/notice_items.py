@@ -114,8 +114,8 @@ def _bugs(versions: Sequence[Version]) -> Iterator[Item]:
         title, facts, workaround = _about(bug)
         if bug.keys[1:]:
             facts.append(f"This is one example; it failed {len(bug.keys):,} tests.")
-        ages = set(map(version.heading, bug.keys))
-        facts.append("It is not new." if OLD in ages else "It is new." if NEW in ages else "")
+        if version.comparison and (new := version.comparison.is_new(bug)) is not None:
+            facts.append("It is new." if new else "It is not new.")
         facts += [_seen_on([one for _, one in hits], versions), _ticket(bug.known)]
         facts.append(workaround or "No workaround is known.")
         test = bug.example if isinstance(bug.example, Result) else None
@@ -127,7 +127,8 @@ def _about(bug: Bug) -> tuple[str, list[str], str]:
     """Its title, what is known of it, and its workaround."""
     if vendor := bug.vendor:
         known = f"{vendor.lead}: {vendor.versions}. Source: {vendor.source}."
-        return vendor.name, [known], f"Workaround: {vendor.workaround}"
+        title = vendor.name if vendor.certain else f"Looks like: {vendor.name}"
+        return title, [known], f"Workaround: {vendor.workaround}"
     cause, facts = bug.cause, [words.cause(bug.example)]
     calls = list(dict.fromkeys(it.call for it in bug.symptoms))
     if cause and cause.kind == "data":

@@ -15,8 +15,24 @@ STYLES = {"bad": "red", "warning": "yellow", "good": "green", "race": "blue", ""
 
 def screen(summary: Summary, console: Console) -> None:
     """Many read only a log's last line, so the decision stands there as well as at the top."""
+    _screen(summary, summary.headline, console)
+
+
+def difference(summary: Summary, console: Console) -> None:
+    """Each change stands above the screen, where it can scroll away. The decision ends it."""
+    matrix = summary.matrix
+    for one, comparison in matrix.judgements:
+        if comparison:
+            if matrix.candidates[1:]:
+                say(console, f"{one.column}, against {one.baseline}:", "bold")
+            entries(console, each_change(comparison))
+            console.print()
+    _screen(summary, " ".join(summary.counts), console)
+
+
+def _screen(summary: Summary, headline: str, console: Console) -> None:
     say(console, summary.subject)
-    say(console, summary.headline, f"bold {STYLES[summary.tone]}")
+    say(console, headline, f"bold {STYLES[summary.tone]}")
     entries(console, summary.warnings)
     for section in summary.screen:
         heading = Text(f"{section.heading}:", f"bold {STYLES[section.tone]}")
@@ -26,16 +42,6 @@ def screen(summary: Summary, console: Console) -> None:
     entries(console, summary.decisions)
     if summary.decisions and not summary.has_one_decision:
         say(console, summary.decision, f"bold {STYLES[summary.tone]}")
-
-
-def difference(summary: Summary, console: Console) -> None:
-    """Each change stands above the screen, where it can scroll away."""
-    for one, comparison in summary.matrix.judgements:
-        if comparison:
-            say(console, f"{one.column}: {one.sentence}", "bold")
-            entries(console, each_change(comparison), "  ")
-            console.print()
-    screen(summary, console)
 
 
 def entries(console: Console, shown: Iterable[Entry], indent: str = "") -> None:

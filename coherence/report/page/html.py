@@ -44,6 +44,7 @@ def template(source: str) -> Template:
 
 def page(matrix: Matrix) -> str:
     summary, plots = Summary(matrix), sweeps(matrix)
+    place = {key: at for at, key in enumerate(matrix.rows)}
     return template(_asset("parts.html") + _asset("page.html")).render(
         matrix=matrix,
         summary=summary,
@@ -54,7 +55,7 @@ def page(matrix: Matrix) -> str:
         titles=[words.title(column) for column in matrix.columns],
         prefix=headers.shared_prefix([column.name for column in matrix.columns])[0],
         heads=column_heads(matrix),
-        place={key: at for at, key in enumerate(matrix.rows)},
+        place={key: place[matrix.line_of(key)] for one in matrix.columns for key in one.rows},
         script=Markup("".join(_asset(f"{name}.js") for name in SCRIPTS)),
         # With no "<" in it, no text of a user's can end the element that holds the data.
         data=Markup(page_data(matrix, SIGNS, plots).replace("<", "\\u003c")),

@@ -11,7 +11,6 @@ from coherence.report.decision import known_faults
 from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.report.page import rerun
-from coherence.report.vendor import vendor_lines
 from coherence.results.columns import Column
 from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally
@@ -41,10 +40,14 @@ class Pool:
 def page_data(matrix: Matrix, signs: dict[str, str], plots: list[dict[str, object]]) -> str:
     pool = Pool()
     changed = {key for found in matrix.findings if found.kind != "noise" for key in found.rows}
-    for comparison in (found for _, found in matrix.judgements if found):
-        changed |= {change.key for change in comparison.changes if change.kind != "noise"}
+    changes = (change for comparison in matrix.comparisons for change in comparison.changes)
+    changed |= {matrix.line_of(change.key) for change in changes if change.kind != "noise"}
     newest = [at for at, c in enumerate(matrix.columns) if c is matrix.candidates[-1]]
-    cells = [_cells(column, matrix.rows, pool) for column in matrix.columns]
+    lines = [[own for _, own in matrix.line(key)] for key in matrix.rows]
+    cells = [
+        _cells(column, (line[at] for line in lines), pool)
+        for at, column in enumerate(matrix.columns)
+    ]
     data = {
         "signs": signs,
         "meanings": words.MEANINGS,
@@ -123,22 +126,20 @@ def _tallies(gated: Tally, natural: Tally) -> tuple[int, ...]:
     return gated.trials, gated.wrong, natural.trials, natural.wrong
 
 
-def _cells(column: Column, keys: Iterable[Key], pool: Pool) -> list[int]:
+def _cells(column: Column, keys: Iterable[Key | None], pool: Pool) -> list[int]:
     files = {id(row): at for at, file in enumerate(column.files) for row in file.rows}
     symptoms = grouped(column.symptoms, lambda symptom: symptom.key)
-    return [pool.add(_cell(column, key, files, symptoms.get(key, []))) for key in keys]
+    return [pool.add(key and _cell(column, key, files, symptoms.get(key, []))) for key in keys]
 
 
 def _cell(
     column: Column, key: Key, files: dict[int, int], symptoms: list[Symptom]
-) -> tuple[object, ...] | None:
-    row = column.rows.get(key)
-    if row is None:
-        return None
+) -> tuple[object, ...]:
+    row = column.rows[key]
     shares = tuple((name, share.ranks, tuple(share.hosts)) for name, share in row.shares.items())
     milder = tuple(sorted(column.milder.get(key, ())))
     known = known_faults.label(entry) if (entry := column.entries.get(key)) else ""
-    bugs = dict.fromkeys(tuple(vendor_lines(it.vendor)) for it in symptoms if it.vendor)
+    bugs = dict.fromkeys(tuple(it.vendor.lines) for it in symptoms if it.vendor)
     context = (shares, milder, known, tuple(bugs), files.get(id(row), 0))
     if isinstance(row, CallResult):
         tallies = _tallies(gated=Tally(row.trials, row.early), natural=Tally(trials=0, wrong=0))

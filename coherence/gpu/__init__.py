@@ -33,7 +33,7 @@ def load(backend: str | None, quirks: Sequence[str] = (), last_rank: bool = True
             message = re.sub(r"\bb'([^']*)'", r"\1", " ".join(str(error).split()))
             failures.append(f"  {name}: {message[:300]} ({HINTS[name]})")
     cause = "\n".join(["no GPU could be used.", *failures])
-    raise NotReady(cause, fix="To try the kit without one: --backend sim")
+    raise NotReady(cause, fix="To try the kit without one, use the back end sim (--backend sim).")
 
 
 def _binding(name: str, quirks: Sequence[str], last_rank: bool) -> Binding:

@@ -44,10 +44,14 @@ def from_files(paths: Sequence[Path]) -> list[Test]:
     tests = [test for path in paths for test in _from_file(path)]
     if len(tests) > MAX_TESTS:
         raise CaseError(f"{len(tests):,} tests; the limit is {MAX_TESTS:,}")
+    check_ids(tests)
+    return tests
+
+
+def check_ids(tests: Sequence[Test]) -> None:
     for name, count in Counter(test.id for test in tests).items():
         if count > 1:
             raise CaseError(f"{count} tests are called {name}; rename a case")
-    return tests
 
 
 def parsed(path: Path) -> ast.Module:

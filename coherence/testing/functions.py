@@ -9,12 +9,13 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import plan
 from coherence.program import Test
 from coherence.program.cases import MARK, case_tests
-from coherence.program.loading import catalogue, known_since
+from coherence.program.loading import Selection, catalogue, known_since
 from coherence.results import vendor_bugs
+from coherence.runner.job.inputs import Options
 from coherence.site.launcher import launcher_size
 from coherence.testing import launch
 from coherence.testing.outcomes import VariantResult
-from coherence.testing.settings import Settings, check_choice
+from coherence.testing.settings import check, check_choice
 
 Case = Callable[..., None] | str
 
@@ -51,18 +52,17 @@ def run(
     """
     if launcher_size() > 1 and not mpi:
         raise InputError(f"this process is one of {launcher_size()} ranks; pass mpi=True")
-    settings = Settings(
+    options = Options(
+        selection=Selection(suite=suite, dangerous=dangerous),
         backend=backend,
-        mpi=mpi,
-        suite=suite,
-        dangerous=dangerous,
         trials=trials,
         timeout=timeout,
         quirks=quirks,
         require=require,
         device_mpi=device_mpi,
     )
-    return launch.results(_tests(case, axes or {}), settings)
+    check(options)
+    return launch.results(_tests(case, axes or {}), options, mpi)
 
 
 def _tests(case: Case, axes: Mapping[str, object]) -> list[Test]:

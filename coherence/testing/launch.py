@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,29 +15,42 @@ from rich.console import Console
 from coherence.errors import Exit, NotReady
 from coherence.oracle.plan import plan
 from coherence.program import Test
+from coherence.program.cases import SUITES
+from coherence.program.loading import Selection
 from coherence.results.read import NeverStarted, RunFile, read
 from coherence.runner.job.inputs import Options
 from coherence.runner.job.resume import ATTEMPTS
 from coherence.runner.job.session import Session
 from coherence.site.launcher import start_mpi
 from coherence.testing.outcomes import VariantResult, judged
-from coherence.testing.settings import Settings
 
 # With these, the child would try to join the job that started its parent.
 OF_A_LAUNCHER = re.compile(r"(PMIX?|OMPI_COMM_WORLD)_(?!MCA_).*")
 LOG_LINES = 20
 
 
-def results(tests: Sequence[Test], settings: Settings) -> list[VariantResult]:
-    """One for each test. With `settings.mpi` it is collective, and all ranks get the same."""
-    wanted = [test for test in tests if not settings.left_out(test)]
-    found = {each.id: VariantResult(each.id, "skipped", settings.left_out(each)) for each in tests}
-    if wanted:
+def results(tests: Sequence[Test], options: Options, mpi: bool) -> list[VariantResult]:
+    """One for each test. With `mpi` it is collective, and all ranks get the same."""
+    api = "cuda" if options.backend == "cuda" else "hip"
+    skips = {test.id: _left_out(test.suite(api), options.selection) for test in tests}
+    found = {name: VariantResult(name, "skipped", why) for name, why in skips.items()}
+    if wanted := [test for test in tests if not skips[test.id]]:
         with TemporaryDirectory(prefix="coherence-") as name:
-            options = settings.options(plan(wanted, settings.api), Path(name, "results.jsonl"))
-            file, ending = (_here(options), "") if settings.mpi else _in_child(options, Path(name))
+            out = Path(name, "results.jsonl")
+            # Only a child process can be started again.
+            options = replace(options, entries=plan(wanted, api), out=out, resume=not mpi)
+            file, ending = (_here(options), "") if mpi else _in_child(options, Path(name))
         found |= {test.id: judged(test, file, ending) for test in wanted}
     return list(found.values())
+
+
+def _left_out(suite: str, selection: Selection) -> str:
+    """Why the run skips a test of that suite. Empty if it does not."""
+    if suite == "dangerous":
+        return "" if selection.dangerous else "it can take a node down, so it runs only on request"
+    if SUITES.index(suite) > SUITES.index(selection.suite):
+        return f"it is of the {suite} suite, and this is the {selection.suite} suite"
+    return ""
 
 
 def _here(options: Options) -> RunFile:

@@ -1,10 +1,7 @@
 """A pytest item for each test of a case, under `pytest --coherence-backend NAME`."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +10,13 @@ import pytest
 from coherence.errors import InputError, Refusal
 from coherence.program import CaseError, Test
 from coherence.program.cases import MARK, case_tests
-from coherence.program.loading import parsed
+from coherence.program.loading import Selection, check_ids, parsed
 from coherence.results.schema import Run
+from coherence.runner.job.inputs import Options
 from coherence.site.launcher import launcher_size
 from coherence.testing import launch
 from coherence.testing.outcomes import VariantResult
-from coherence.testing.settings import Settings
+from coherence.testing.settings import check
 
 RACY = ("exposed", "masked", "unseen")
 SHOWN_STEPS = 30
@@ -30,32 +28,32 @@ NONE_RAN = (
 )
 
 
-def _settings(config: pytest.Config) -> Settings:
+def _options(config: pytest.Config, mpi: bool) -> Options:
     given = config.option
-    mpi = bool(config.getoption("with_mpi", False) or config.getoption("only_mpi", False))
     if launcher_size() > 1 and not mpi:
         raise InputError(
             f"this pytest is one of {launcher_size()} ranks. Add --with-mpi, from pytest-mpi."
         )
     if mpi and config.getoption("numprocesses", None):
         raise InputError("the workers of -n are no MPI ranks. Leave out -n, or --with-mpi.")
-    return Settings(
+    return Options(
+        selection=Selection(suite=given.coherence_suite, dangerous=given.coherence_dangerous),
         backend=given.coherence_backend,
-        mpi=mpi,
-        suite=given.coherence_suite,
-        dangerous=given.coherence_dangerous,
         trials=given.coherence_trials,
         timeout=given.coherence_timeout,
         quirks=given.coherence_quirk,
         require=",".join(given.coherence_require).replace(",", " ").split(),
         device_mpi=given.coherence_device_mpi,
+        flag_prefix="--coherence-",
     )
 
 
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
+        self.mpi = bool(config.getoption("with_mpi", False) or config.getoption("only_mpi", False))
         try:
-            self.settings = _settings(config)
+            self.options = _options(config, self.mpi)
+            check(self.options)
         except Refusal as refusal:
             raise pytest.UsageError(f"coherence: {refusal}") from None
         self.run: Run | None = None
@@ -89,21 +87,16 @@ class Plugin:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        where = f"the back end {self.settings.backend}"
+        where = f"the back end {self.options.backend}"
         if run := self.run:
             ranks = "1 rank, which sends to itself" if run.ranks == 1 else f"{run.ranks} ranks"
             where = f"{run.label}, {ranks}"
-        if self.settings.backend == "sim" or (run and run.simulated):
+        if self.options.backend == "sim" or (run and run.simulated):
             where += ". Simulated: this says nothing about a GPU"
         counts = f"Tests: {self.ran:,} ran, {self.skipped:,} skipped"
         terminalreporter.write_line(f"coherence: {where}. {counts}.")
         if self.must_run and not self.ran:
             terminalreporter.write_line(NONE_RAN, red=True)
-
-
-def _own_options(text: str) -> str:
-    options = "backend|suite|dangerous|trials|timeout|quirk|require|device-mpi"
-    return re.sub(rf"--({options})\b", r"--coherence-\1", text)
 
 
 def _case(thing: object) -> Any:
@@ -155,27 +148,23 @@ class File(pytest.Module):
                 found += self.new_items(body)
             if self._cases:
                 parsed(self.path)  # refuses a case that is defined twice
-                self._check([test for kin in self._cases.values() for test in kin])
+                tests = [test for kin in self._cases.values() for test in kin]
+                check_ids(tests)
+                for test in tests:
+                    test.listing  # noqa: B018 (building it finds its mistakes)
         except CaseError as error:
             raise self.CollectError(f"coherence: {error}") from None
         return found
-
-    def _check(self, tests: list[Test]) -> None:
-        for name, count in Counter(test.id for test in tests).items():
-            if count > 1:
-                raise CaseError(f"{count} tests are called {name}; rename a case")
-        for test in tests:
-            test.listing  # noqa: B018 (building it finds its mistakes)
 
     def result(self, name: str) -> VariantResult:
         if self._results is None:
             tests = list(self._chosen())
             try:
                 with self._uncaptured():
-                    results = launch.results(tests, self.plugin.settings)
+                    results = launch.results(tests, self.plugin.options, self.plugin.mpi)
             except (Refusal, CaseError) as error:
                 results = [VariantResult(each.id, "error", str(error)) for each in tests]
-            self._results = {one.id: replace(one, text=_own_options(one.text)) for one in results}
+            self._results = {one.id: one for one in results}
         self.plugin.run = self._results[name].run or self.plugin.run
         return self._results[name]
 

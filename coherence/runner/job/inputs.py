@@ -1,7 +1,7 @@
 """What the user asked for, and the files that it names. Reading them changes nothing on disk."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,22 +25,23 @@ REPORTS = Path("reports")
 @dataclass(frozen=True)
 class Options:
     selection: Selection
-    cases: list[Path]
     backend: str | None
-    quirks: list[str]
+    quirks: Sequence[str]
     trials: int | None
-    gates: bool
-    label: str | None
-    out: Path | None
-    resume: bool
     timeout: float
-    baseline: Path | None
-    peers: str
-    require: list[str]
-    expect_rocm: str | None
+    require: Sequence[str]
     device_mpi: str
-    fuzz: int | None
-    seed: int
+    out: Path | None = None
+    resume: bool = False
+    cases: Sequence[Path] = ()
+    gates: bool = True
+    label: str | None = None
+    baseline: Path | None = None
+    peers: str = "node"
+    expect_rocm: str | None = None
+    fuzz: int | None = None
+    seed: int = 0
+    flag_prefix: str = "--"  # pytest's flags have a longer one
     known: Path | None = None
     entries: list[Entry] | None = None  # a plan that the caller made, in place of the selection
 

@@ -152,7 +152,9 @@ class Session:
         gpu = ranks.together(runtime)
         stack, warnings = startup.inspect(ranks, gpu, options.expect_rocm, options.device_mpi)
         context = RankContext(gpu, ranks, images=ranks.from_leader(self._loads_modules))
-        needs = Capabilities(context, options.device_mpi, options.selection.dangerous)
+        needs = Capabilities(
+            context, options.device_mpi, options.selection.dangerous, options.flag_prefix
+        )
         needs.require(options.require)
 
         entries = self._plan(needs)

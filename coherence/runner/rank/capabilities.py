@@ -26,15 +26,15 @@ class Capabilities:
     """Every method is collective. A probe returns what is missing, or None."""
 
     def __init__(
-        self, context: RankContext, device_mpi: str = "auto", dangerous: bool = False
+        self,
+        context: RankContext,
+        device_mpi: str = "auto",
+        dangerous: bool = False,
+        prefix: str = "--",
     ) -> None:
-        self.context, self.gpu, self.ranks, self.dangerous = (
-            context,
-            context.gpu,
-            context.ranks,
-            dangerous,
-        )
-        self.device_mpi = device_mpi
+        """`prefix` begins the flags that the messages name."""
+        self.context, self.gpu, self.ranks = context, context.gpu, context.ranks
+        self.device_mpi, self.dangerous, self.prefix = device_mpi, dangerous, prefix
         if device_mpi == "auto":
             aware = self.gpu.binding.simulated or mpi.gpu_aware(self.gpu.api)
             self.device_mpi = "all" if aware else "none"
@@ -47,7 +47,7 @@ class Capabilities:
 
     def danger(self, analysis: Analysis) -> str | None:
         why = None if self.dangerous else self._dangers.of(analysis)
-        return why and f"{why}; it needs --dangerous"
+        return why and f"{why}; it needs {self.prefix}dangerous"
 
     def capabilities(self) -> dict[str, bool]:
         return {name: not self._lacks(need) for name, need in REQUIREMENTS.items()}
@@ -56,9 +56,9 @@ class Capabilities:
         return self._lacks(REQUIREMENTS[requirement])
 
     def require(self, names: Sequence[str]) -> None:
-        unmet = [f"{name}: {why}" for name in names if (why := self._lacks(REQUIREMENTS[name]))]
+        unmet = [f"{name}: {why}" for name in names if (why := self.why_unmet(name))]
         if unmet:
-            raise NotReady("\n  ".join(["--require is not met.", *unmet]))
+            raise NotReady("\n  ".join([f"{self.prefix}require is not met.", *unmet]))
 
     def _lacks(self, need: Need) -> str | None:
         if need not in self._known:
@@ -117,12 +117,14 @@ class Capabilities:
 
     def mpi_messages(self) -> str | None:
         if self.device_mpi == "none":
-            return "this MPI does not say that it takes device pointers (see --device-mpi)"
+            flag = f"{self.prefix}device-mpi"
+            return f"this MPI does not say that it takes device pointers (see {flag})"
         return None
 
     def mpi_collectives(self) -> str | None:
         if self.device_mpi == "p2p":
-            return "this MPI takes device pointers in sends and receives alone (--device-mpi p2p)"
+            flag = f"{self.prefix}device-mpi p2p"
+            return f"this MPI takes device pointers in sends and receives alone ({flag})"
         return None
 
     def posted_collectives(self, memory: str) -> str | None:

@@ -20,7 +20,7 @@ from coherence.oracle.misuse import misuses
 from coherence.oracle.rules import FINE_GRAINED
 from coherence.oracle.tags import changing_steps
 from coherence.oracle.triggers import Then
-from coherence.program import Buffer, CaseError, Listing, Stream
+from coherence.program import Buffer, CaseError, Listing, Span, Stream
 from coherence.program.effects import DATA, Op
 from coherence.program.handles import Descriptor
 from coherence.program.steps import Step
@@ -142,7 +142,15 @@ class Analysis:
         return again.rule
 
     def describe(self, conflict: Conflict) -> str:
-        return conflict.describe(self.listing, self.api)
+        a, b = conflict.accesses
+        what: object = a.place
+        if isinstance(what, Buffer):
+            what = Span(what, max(a.start, b.start), min(a.stop, b.stop))
+        first, second = map(self.step_name, conflict.pair)
+        return f"{first} {a.mode}s {what}, and {second} {b.mode}s it"
+
+    def step_name(self, index: int) -> str:
+        return f"step {index + 1} ({self.listing.steps[index].name(self.api)})"
 
     @property
     def keyed(self) -> "Analysis":
@@ -253,10 +261,8 @@ class Analysis:
 
     def _rule(self, a: Use, b: Use, cause: Cause) -> Rule:
         """The rule that orders the two, with any assumption that a write leaves a GPU's cache."""
-        event, again = (
-            self.listing.steps[cause.call].effect.target,
-            self.contract.rules["record-again"],
-        )
+        event = self.listing.steps[cause.call].effect.target
+        again = self.contract.rules["record-again"]
         if again.grade == "assumed" and event in self._recorded_again:
             return resting_on(cause.rule, f", and {again.text}", again)
         if cause.rule.name == "stream-order":  # a graph, say, follows by a rule of its own

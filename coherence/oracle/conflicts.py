@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from coherence.facts import Rule
 from coherence.oracle.triggers import Then
-from coherence.program import Buffer, Listing, Span
 from coherence.program.effects import Access, Place
 
 # What can hold the earlier step back: a kernel, the far end of a message, a rank that enters a
@@ -40,14 +39,3 @@ class Conflict(NamedTuple):
     def unmaps(self) -> bool:
         """Losing this race can fault."""
         return self.accesses[1].unmaps
-
-    def describe(self, listing: Listing, api: str) -> str:
-        a, b = self.accesses
-        what: object = a.place
-        if isinstance(what, Buffer):
-            what = Span(what, max(a.start, b.start), min(a.stop, b.stop))
-        first, second = (
-            f"step {index + 1} ({listing.steps[index].name(api)}) {access.mode}s"
-            for index, access in zip(self.pair, self.accesses, strict=True)
-        )
-        return f"{first} {what}, and {second} it"

@@ -210,10 +210,8 @@ class Engine:
     def _seeing(self, stream: Agent, promise: Promise) -> Agent:
         """What a host function sees. Nothing promises that others then see the same."""
         assert stream.lane.device is not None
-        view, seen = (
-            self._agent(stream.lane),
-            released(stream.clock, stream.lane.device, promise.visibility),
-        )
+        view = self._agent(stream.lane)
+        seen = released(stream.clock, stream.lane.device, promise.visibility)
         view.join(stream.clock, stream)
         view.join(seen, self._cause(promise, Then.SEES_EARLIER))
         return view

@@ -87,10 +87,8 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
             event = Event(next(numbers), producer.device, "system" if across else "default")
             return [steps.Record(producer, event), steps.WaitEvent(consumer, event)]
 
-        waiter, across = (
-            stream_argument(target.kind, str(target), api),
-            source.device != target.device,
-        )
+        waiter = stream_argument(target.kind, str(target), api)
+        across = source.device != target.device
         edit = wait_edit("wait_for_event", stream, waiter=waiter, across_gpus=across)
         if found := if_it_cures(_inserted(listing, races, by_event), edit):
             return found

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from functools import cache, cached_property
 from itertools import islice, product
 from math import prod
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 from coherence.program.builder import Program
@@ -174,12 +175,9 @@ def _hashes(body: Callable[..., None]) -> frozenset[str]:
 
 def failing_line(error: BaseException, file: str) -> str:
     """The last line of `file` that the error passed through."""
-    place, trace = file, error.__traceback__
-    while trace:
-        if trace.tb_frame.f_code.co_filename == file:
-            place = f"{file}:{trace.tb_lineno}"
-        trace = trace.tb_next
-    return place
+    frames = walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == file]
+    return f"{file}:{lines[-1]}" if lines else file
 
 
 def case_tests(body: Callable[..., None], family: str) -> Iterator[Test]:

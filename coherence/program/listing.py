@@ -172,8 +172,7 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def has_loop(self) -> bool:
-        lines = [(step.stack, step.verb, type(step)) for step in self.steps if step.stack]
-        return len(set(lines)) < len(lines)
+        return any(len(site) > 1 for site in self.sites)
 
     # Buffers
 

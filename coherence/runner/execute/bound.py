@@ -1,12 +1,10 @@
 """One program, set up on one rank, with each step bound to a plain callable."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from coherence.gpu import Call, GpuError
 from coherence.program import Buffer, Event, Listing, Span, Stream
@@ -21,9 +19,6 @@ from coherence.runner.execute.threads import Threads
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import first_of
 from coherence.runner.rank.streams import KITS_STREAM
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 Around = Callable[[int, Call], Any]  # runs the step with that index
 
@@ -40,9 +35,7 @@ class BoundProgram:
     ) -> None:
         """`stops` are the steps before which a trial may end early."""
         self.context, self.gpu, self.listing = context, context.gpu, listing
-        self.team: Intracomm = (
-            context.ranks.group if listing.uses_mpi else context.ranks.MPI.COMM_SELF
-        )
+        self.team = context.ranks.group if listing.uses_mpi else context.ranks.MPI.COMM_SELF
         self.owner = ExitStack()
         self.failure: str | None = None
         self.messages: Messages | None = None

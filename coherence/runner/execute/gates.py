@@ -78,10 +78,8 @@ class StreamGate(Gate):
     def actions(self) -> dict[Action, Callable[[], object]]:
         (first, second), bound = self.conflict.pair, self.bound
         self.queue = bound.queues[bound.listing.stream_of(first) or Stream("null")]
-        self.issuer, slow = (
-            bound.listing.issuer(first),
-            {bound.listing.original(first): self.seconds},
-        )
+        self.issuer = bound.listing.issuer(first)
+        slow = {bound.listing.original(first): self.seconds}
         waits = bound.listing.completion(second) if self.steps[second].posts else len(self.steps)
         return {
             Action.CLOSE: partial(bound.context.close, self.queue, self.seconds),

@@ -57,10 +57,8 @@ class Graphs:
         return executable
 
     def _edge(self, source: Queue, target: Queue) -> list[Call]:
-        event, bind = (
-            self.gpu.event(device=source.device),
-            partial(self.gpu.bind, device=source.device),
-        )
+        event = self.gpu.event(device=source.device)
+        bind = partial(self.gpu.bind, device=source.device)
         self._made.callback(self.gpu.call, "EventDestroy", event)
         return [
             bind("EventRecord", event, source.handle),

@@ -14,13 +14,14 @@ from coherence.gpu import Runtime
 from coherence.program import Stream
 from coherence.results.schema import Stack
 from coherence.runner.job.progress import counted
+from coherence.runner.job.startup import load_runtime
 from coherence.runner.rank.capabilities import Capabilities
 from coherence.runner.rank.context import RankContext
 from coherence.runner.rank.ranks import Ranks
 from coherence.site import checks
 from coherence.site.checks.result import CheckResult, worst_of_all_ranks
 from coherence.site.checks.variables import QUEUES
-from coherence.site.launcher import is_last_rank, launcher_rank, start_mpi
+from coherence.site.launcher import launcher_rank, start_mpi
 from coherence.site.stack import describe
 
 if TYPE_CHECKING:
@@ -59,12 +60,7 @@ class Doctor:
 
     def examine(self, tell: Callable[[CheckResult], None]) -> None:
         """Reports each finding at once, so that a crash or a hang leaves the earlier ones."""
-        loaded: Runtime | NotReady
-        try:
-            # Older Cray MPICH wants HIP started before it.
-            loaded = gpu.load(self.backend, self.quirks, is_last_rank())
-        except NotReady as refusal:
-            loaded = refusal
+        loaded = load_runtime(self.backend, self.quirks)
         try:
             self.world = None if checks.mpi_init_fault() else start_mpi()
         except NotReady as refusal:

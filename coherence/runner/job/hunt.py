@@ -30,7 +30,6 @@ def shrunk(
     found: dict[Listing, str] = {}
     for entry in violations[:MOST]:
         name = "_".join(("fuzz", entry.params["seed"], entry.params["n"], *entry.id.split("~")[1:]))
-        name += "_nonblocking" if "collectives" in entry.params else ""
         found.setdefault(fuzz.shrink(entry.listing, still_fails), name.replace("-", "minus"))
     return {name: listing for listing, name in found.items()}
 

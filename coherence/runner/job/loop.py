@@ -62,11 +62,9 @@ class Loop:
     def _line(self, entry: Entry) -> Result | CallResult:
         judge, is_call = self.judge, entry.family == CALLS
         if fate := self.past.fate(entry.id):
-            return (
-                call_table.unmeasured(entry, judge.api, *fate)
-                if is_call
-                else judge.unmeasured(entry, *fate)
-            )
+            if is_call:
+                return call_table.unmeasured(entry, judge.api, *fate)
+            return judge.unmeasured(entry, *fate)
         self.write(Start(entry.id))
         self._watch(entry)
         judge.ranks.world.Barrier()  # nobody crashes before the start line is written

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from coherence import __version__, gpu
-from coherence.errors import NotReady, Refusal
+from coherence.errors import NotReady
 from coherence.gpu import Runtime
 from coherence.results.schema import CAP, Placement, Run, Stack
 from coherence.runner.rank.capabilities import Capabilities
@@ -17,16 +17,19 @@ from coherence.site.launcher import is_last_rank, start_mpi
 from coherence.site.stack import default_label, describe, under_emulator
 
 
+def load_runtime(backend: str | None, quirks: Sequence[str]) -> Runtime | NotReady:
+    """Call it before MPI starts: older Cray MPICH wants HIP started first."""
+    try:
+        return gpu.load(backend, quirks, is_last_rank())
+    except NotReady as refusal:
+        return refusal
+
+
 def meet(
     backend: str | None, quirks: Sequence[str], peers: str, check_input: Callable[[], object]
 ) -> tuple[Ranks, Callable[[], Runtime]]:
     """Starts MPI. An error from the runtime is raised later, so that bad input comes first."""
-    loaded: Runtime | Refusal
-    try:
-        # Older Cray MPICH wants HIP started before it.
-        loaded = gpu.load(backend, quirks, is_last_rank())
-    except NotReady as refusal:
-        loaded = refusal
+    loaded = load_runtime(backend, quirks)
     try:
         checks.before_mpi()
         world = start_mpi()
@@ -35,7 +38,7 @@ def meet(
         raise
 
     def runtime() -> Runtime:
-        if isinstance(loaded, Refusal):
+        if isinstance(loaded, NotReady):
             raise loaded
         return loaded
 

@@ -29,6 +29,7 @@ def unmeasured(entry: Entry, api: str, behaviour: Any, reason: str = "") -> Call
     rule = contract(api, disputed=True).waits_by(step.effect)
     kinds = (a.place.memory for a in step.accesses if hasattr(a.place, "memory"))
     access = step.accesses[-1]
+    grade: Any = rule.grade if rule and rule.grade != "disputed" else ""
     return CallResult(
         id=entry.id,
         hash=entry.listing.hash,
@@ -37,12 +38,8 @@ def unmeasured(entry: Entry, api: str, behaviour: Any, reason: str = "") -> Call
         offset=access.start,
         size=access.stop - access.start,
         behaviour=behaviour,
-        promise="need not wait"
-        if not rule
-        else "disputed"
-        if rule.grade == "disputed"
-        else "waits",
-        grade=rule.grade if rule and rule.grade != "disputed" else "",
+        promise="waits" if grade else "disputed" if rule else "need not wait",
+        grade=grade,
         source=rule.source if rule else "",
         reason=reason,
     )

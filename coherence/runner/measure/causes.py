@@ -6,14 +6,15 @@ So the steps also run with the GPU drained after each, where no ordering of the 
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from math import ceil
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from coherence.facts import Cause, Rule
 from coherence.oracle import Analysis, Conflict, edits
-from coherence.oracle.chains import chain, probes
+from coherence.oracle.chains import probes
 from coherence.oracle.contract import contract
 from coherence.oracle.triggers import Then
 from coherence.program import Listing
@@ -69,7 +70,7 @@ class Inquiry:
             rules = [*dict.fromkeys(rule for race in races for rule in race.rules)]
             causes = [self._broken(rules, races[0].steps, races[0].may_be_cached)]
         if not share and not lost[0].gate:  # a drain can hide a call's own fault too
-            either = replace(causes[0], rules=(*causes[0].rules, OWN_DATA))
+            either = structs.replace(causes[0], rules=(*causes[0].rules, OWN_DATA))
             return [either], self._evidence(first_wrong)
         late = None if any(race.may_be_cached for race in races) else lost[0].conflict.first
         return causes, self._evidence(lost[0].wrong, late)
@@ -138,16 +139,16 @@ class Inquiry:
         suspects = set(race.rules)
         if len(suspects) == 1 and not race.may_be_cached:
             return race
-        allowed = {*suspects, *chain(race.analysis, race.conflict).waits}
+        allowed = {*suspects, *race.chain.waits}
         tried = [suspects]
         for probe, conflict in probes(race.analysis, race.conflict):
-            part = race._replace(analysis=probe, conflict=conflict)
+            part = replace(race, analysis=probe, conflict=conflict)
             if (rules := set(part.rules)) <= allowed and rules not in tried:
                 tried.append(rules)
                 seen = self.probed(probe, conflict, race.gate)
                 if again := lost_races(probe, seen, [conflict], self.ranks):
                     overtaken = race.overtaken or again[0].overtaken
-                    return self._narrowed(part._replace(overtaken=overtaken))
+                    return self._narrowed(replace(part, overtaken=overtaken))
         return race
 
     # Which step gave wrong data

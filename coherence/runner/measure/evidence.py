@@ -26,12 +26,8 @@ SEARCHED = 1 << 25  # bytes; among many more, any word would be found by chance
 class Decoder:
     def __init__(self, analysis: Analysis, ranks: Sequence[int], wrong: Mismatch) -> None:
         """`ranks` are the team's, as the world numbers them."""
-        self.listing, self.api, self.ranks, self.wrong = (
-            analysis.listing,
-            analysis.api,
-            ranks,
-            wrong,
-        )
+        self.listing, self.api = analysis.listing, analysis.api
+        self.ranks, self.wrong = ranks, wrong
         self.tags, self.right = Tags(self.listing, len(ranks)), wrong.check.value
         self.known = range(wrong.start, min(wrong.stop, wrong.start + 4))  # the bytes of `word`
         self.expected = self._word(self.right)

@@ -32,6 +32,7 @@ from coherence.wording import causes, fixes
 
 Reached = Callable[[str], None]
 WARM_UP_ALONE = Budget(gated=0, natural=0, unseen=0, seconds=0)
+Undescribed = partial(Result, id="", case="", hash="", ordered=False)  # see `_described`
 
 
 class Judge:
@@ -67,8 +68,8 @@ class Judge:
     def unmeasured(self, entry: Entry, verdict: Verdict, reason: str) -> Result:
         analysis = analyse(entry.listing, self.api)
         conflicts = _conflicts(analysis, set(), {})
-        result = Result(id="", case="", hash="", ordered=False, verdict=verdict, reason=reason)
-        return _described(replace(result, conflicts=conflicts), entry, analysis)
+        result = Undescribed(verdict=verdict, reason=reason, conflicts=conflicts)
+        return _described(result, entry, analysis)
 
     def obstacle(self, analysis: Analysis) -> tuple[Verdict, str] | None:
         listing = analysis.listing
@@ -208,11 +209,7 @@ class Judge:
         seen, conclusion, ranks = outcome.seen, outcome.conclusion, self.ranks
         # Beside an exposed race, the trials of a masked one would only dilute the count.
         counted = [f for f in seen.gated.values() if f.waited is None or not seen.exposed]
-        result = Result(
-            id="",
-            case="",
-            hash="",
-            ordered=False,
+        result = Undescribed(
             verdict=conclusion.verdict,
             reason=conclusion.reason,
             waited_in=conclusion.waited_in,

@@ -1,11 +1,12 @@
 """Which conflicts of a correct program ran in the wrong order, by the values that they left."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from coherence.facts import Rule
 from coherence.oracle import Analysis, Conflict, lost_values
-from coherence.oracle.chains import chain
+from coherence.oracle.chains import Chain, chain
 from coherence.program import Span
 from coherence.runner.execute.checks import Mismatch
 from coherence.runner.measure.evidence import Decoder
@@ -17,7 +18,8 @@ MOST_MISMATCHES = 4  # of an ordinary trial that are compared with each conflict
 Found = dict[Pair, Mismatch]
 
 
-class LostRace(NamedTuple):
+@dataclass(frozen=True)
+class LostRace:
     analysis: Analysis
     conflict: Conflict
     steps: Pair  # in the test itself, also where `analysis` is of a shorter program
@@ -26,16 +28,20 @@ class LostRace(NamedTuple):
     certain: bool = False  # no other lost race leaves the same value
     wrong: Mismatch | None = None  # on this rank
 
+    @cached_property
+    def chain(self) -> Chain:
+        return chain(self.analysis, self.conflict)
+
     @property
     def rules(self) -> list[Rule]:
         """At least one is broken. A call that waits and makes writes visible has one for both."""
-        waits, visibility, _ = chain(self.analysis, self.conflict)
+        waits, visibility, _ = self.chain
         every = waits if self.overtaken or not visibility else (*waits, visibility)
         return list({rule.name: rule for rule in every}.values())
 
     @property
     def may_be_cached(self) -> bool:
-        return not self.overtaken and chain(self.analysis, self.conflict).visibility is not None
+        return not self.overtaken and self.chain.visibility is not None
 
 
 def lost_races(

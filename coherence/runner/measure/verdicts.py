@@ -207,21 +207,17 @@ def _root_was_needed(race: Conflict | None, outcome: Outcome) -> bool:
 def _ordering(analysis: Analysis, control: Control) -> str:
     if not control.conflict:
         return "the control that the case names"
-    first, second = (_step(analysis, index) for index in control.conflict.pair)
+    first, second = map(analysis.step_name, control.conflict.pair)
     return f"{first} before {second}"
 
 
 def _copied(analysis: Analysis, control: Control) -> str:
     assert control.conflict
-    first, second = (_step(analysis, index) for index in control.conflict.pair)
+    first, second = map(analysis.step_name, control.conflict.pair)
     return (
         f"the data of {first} is copied at once: it arrived although {second} had overwritten it "
         "while the peer held back, so that wait cannot fail here"
     )
-
-
-def _step(analysis: Analysis, index: int) -> str:
-    return f"step {index + 1} ({analysis.listing.steps[index].name(analysis.api)})"
 
 
 def capped(a: Sequence[T], b: Sequence[T]) -> list[T]:

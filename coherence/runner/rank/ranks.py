@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from coherence.errors import TRACEBACK, Exit, InputError, NotReady, Refusal
+from coherence.errors import INTERRUPTED, TRACEBACK, Exit, InputError, NotReady, Refusal
 from coherence.gpu import GpuError
 from coherence.program import CaseError, Listing
 
@@ -106,7 +106,7 @@ class Ranks:
             said = " ".join([told(error), *getattr(error, "__notes__", ())])
             sys.stderr.write(f"coherence: rank {self.world.rank} on {self.host}: {said}\n")
             sys.stderr.flush()
-            code = 130 if isinstance(error, KeyboardInterrupt) else Exit.INCOMPLETE
+            code = INTERRUPTED if isinstance(error, KeyboardInterrupt) else Exit.INCOMPLETE
             if self.world.size > 1:
                 time.sleep(0.5)  # or the launcher may end the job before it passes the message on
                 self.world.Abort(code)

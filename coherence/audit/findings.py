@@ -183,7 +183,7 @@ class Coverage(Struct, kw_only=True):
     watchpoints: int  # how many were set
     watchpoints_refused: str | None  # the system's reason
     forgotten: int  # accesses that were dropped while pending, past the history's limit
-    incomplete: list[str]  # a sentence for each trace that is cut short, capped or damaged
+    incomplete: list[str]  # a sentence for each trace that is truncated, capped or damaged
 
 
 class Audit(Struct, kw_only=True):

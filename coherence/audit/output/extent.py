@@ -35,5 +35,5 @@ def extent(memory: Memory, whole_words: bool) -> Extent:
             f"The case differs, {why}."
         )
     if rest > MARGIN:
-        notes.append("The allocation is cut short after these bytes.")
+        notes.append("The allocation is truncated after these bytes.")
     return Extent(offset, size, tail, notes)

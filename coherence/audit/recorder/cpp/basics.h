@@ -101,11 +101,10 @@ inline uint64_t stable_hash(Text bytes, uint64_t hash = 0xcbf29ce484222325) {
   return hash;
 }
 
-// Hashes one word, or adds it to a hash. A change in either argument always changes the result.
+// Adds a word to a hash. To spread a lone value over all 64 bits, apply it twice.
 inline uint64_t mix(uint64_t hash, uint64_t word = 0) {
-  constexpr uint64_t ODD = 0x9e3779b97f4a7c15;
-  hash = (hash ^ word) * ODD;
-  return (hash ^ hash >> 32) * ODD;
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
 }
 
 template <class T>

@@ -26,7 +26,7 @@ struct Clock {
   uint64_t digest;  // the same for equal clocks, and 0 for an empty one
 
   void set(size_t slot, Key key) {
-    digest += mix(key) - mix(keys[slot]);
+    digest += mix(mix(key)) - mix(mix(keys[slot]));
     keys[slot] = key;
   }
 
@@ -106,7 +106,7 @@ class LockClocks {
     }
   };
 
-  Bucket& bucket_of(LockId name) { return buckets[mix(name) >> (64 - BUCKET_BITS)]; }
+  Bucket& bucket_of(LockId name) { return buckets[mix(mix(name)) >> (64 - BUCKET_BITS)]; }
 
   Entry& find_or_add(Bucket& bucket, LockId name) {
     Entry* entry = bucket.find(name);

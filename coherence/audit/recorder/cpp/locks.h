@@ -25,7 +25,7 @@ inline LockId lock_id(void* lock, LockKind kind) {
   if (!spare) return Word(lock);
   if (!__atomic_load_n(spare, __ATOMIC_RELAXED)) __sync_val_compare_and_swap(spare, 0, new_id());
   // Another process may have given the same number to a lock in shared memory.
-  return mix(Word(lock)) ^ __atomic_load_n(spare, __ATOMIC_RELAXED);
+  return mix(mix(Word(lock))) ^ __atomic_load_n(spare, __ATOMIC_RELAXED);
 }
 
 inline Role role_at(void* lock, LockKind kind, void* caller) {

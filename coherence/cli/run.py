@@ -29,8 +29,6 @@ from coherence.report.formats import terminal
 from coherence.report.matrix import Matrix
 from coherence.report.page import html
 from coherence.report.summary import Summary
-from coherence.results.baselines import Baselines
-from coherence.results.columns import Column
 from coherence.results.read import read
 from coherence.results.status import exit_code
 from coherence.runner.job.hunt import beside
@@ -148,14 +146,12 @@ def main(args: argparse.Namespace) -> int:
 def conclude(session: Session) -> Exit:
     file, console = read(session.path), session.console
     baselines, known = session.inputs.baselines, session.inputs.known
-    choice = Baselines(baselines).choice(Column.of(file, known=known)) if baselines else None
-    baseline = choice.baseline if choice else None
     console.print()
     matrix = Matrix([file], baseline=baselines, known=known)
     terminal.screen(Summary(matrix), console)
     page = _write_page(session.path, html.page(matrix))
     say(console, f"\nResults: {session.path}\n{page}")
-    return exit_code(file, baseline, known)
+    return matrix.status if baselines else exit_code(file, known)
 
 
 def _write_page(results: Path, text: str) -> str:

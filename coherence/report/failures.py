@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from coherence.report import words
 from coherence.report.decision import known_faults
-from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.bugs import Bug, bugs
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
 from coherence.results.known import KnownFault
 from coherence.results.rows import FAILURES, Key, outcome
@@ -129,10 +129,8 @@ def failure_section(matrix: Matrix) -> Section:
         tests = f"{words.count(len(one.rows), 'test')}{where}{words.on_hosts(one.hosts)}{known}"
         return Entry(f"{one.outcome.capitalize()}, {tests}: {one.example}", tests=one.rows)
 
-    faults, tests = (
-        lines(dict.fromkeys(matrix.faults)),
-        list(map(entry, troubles(matrix, *FAILURES))),
-    )
+    faults = lines(dict.fromkeys(matrix.faults))
+    tests = list(map(entry, troubles(matrix, *FAILURES)))
     brief = [*first(faults, 2, "more crashes or hangs"), *first(tests, 2, "more cases")]
     return Section("failures", "Crashes, hangs and errors", faults + tests, brief, tone="bad")
 

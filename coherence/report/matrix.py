@@ -12,22 +12,22 @@ from coherence.report.coverage import untested
 from coherence.report.decision import acceptance, known_faults
 from coherence.report.decision.acceptance import Acceptance
 from coherence.report.decision.known_faults import KnownUse
-from coherence.report.grouping import grouped
 from coherence.report.hosts.dissent import dissenters
 from coherence.report.hosts.nodes import BROKEN, OddHosts, odd_hosts
 from coherence.results import timeline
-from coherence.results.baselines import Baselines
+from coherence.results.baselines import choose_baseline
 from coherence.results.collect import Gap
 from coherence.results.columns import Column, columns
 from coherence.results.compare import Comparison
 from coherence.results.consensus import consensus
 from coherence.results.facets import Facet
+from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.renamed import newest_keys, renamed
 from coherence.results.rows import Key, Row, outcome
-from coherence.results.status import own_objections, worst
+from coherence.results.status import code_of, own_objections, worst
 from coherence.results.upgrades import Choice, Upgrades
 
 
@@ -50,17 +50,15 @@ class Matrix:
         """With `history`, a column for each run in order of time, in place of each stack."""
         self.gaps, self.known, self.history = list(gaps), known, history
         self.baselines = [baseline] if isinstance(baseline, Column) else list(baseline or ())
-        self._baselines = Baselines(self.baselines)
-        self.columns: list[Column] = []
         self._arrange(files)
         if show_baselines and (added := self._baseline_files(files)):
             self._arrange([*files, *added])
-        named = set(map(id, files))
-        self.columns = [
-            consensus(column) if named.isdisjoint(map(id, column.files)) else column
+        named = set(files)
+        self.columns: list[Column] = [
+            consensus(column) if named.isdisjoint(column.files) else column
             for column in self.columns
         ]
-        self.reported = [c for c in self.columns if not named.isdisjoint(map(id, c.files))]
+        self.reported = [c for c in self.columns if not named.isdisjoint(c.files)]
         # A test whose id has changed has one line, under its newest id.
         moves = newest_keys(self.columns)
         self.aligned = list(map(renamed, self.columns, moves))
@@ -71,8 +69,7 @@ class Matrix:
         for column in reversed(self.aligned):
             for key, row in column.rows.items():
                 self.rows.setdefault(key, row)
-        shown = zip(self.aligned, self.columns, strict=True)
-        self._reported = [one for one, own in shown if any(own is it for it in self.reported)]
+        self._reported = [c for c in self.aligned if not named.isdisjoint(c.files)]
 
     def _arrange(self, files: Sequence[RunFile]) -> None:
         self._stacks = columns(files, self.baselines, self.known)
@@ -82,22 +79,21 @@ class Matrix:
         """Of the baselines that some run is judged against, as far as `files` lacks them."""
         own = [column for column in self.columns if self.baselines and not self.is_baseline(column)]
         choices = (one for one in map(self._choice, own) if isinstance(one, Choice))
-        used = {id(one.baseline): one.baseline for one in choices}
-        every = (file for one in used.values() for file in one.files)
-        return [file for file in every if not any(file.lines == other.lines for other in files)]
+        used = dict.fromkeys(one.baseline for one in choices)
+        return [file for one in used for file in one.files if not file.is_among(files)]
 
     def _choice(self, column: Column) -> Choice | InputError | None:
         """None if there is no baseline, and no earlier version either."""
         if not self.baselines:
             return self._upgrades.choice(column)
         try:
-            return self._baselines.choice(column)
+            return choose_baseline(column, self._upgrades)
         except InputError as error:
             return error
 
     @cached_property
     def _upgrades(self) -> Upgrades:
-        return Upgrades(self._stacks)
+        return Upgrades(self.baselines or self._stacks, any_settings=bool(self.baselines))
 
     def _by_run(self, stacks: list[Column]) -> list[Column]:
         """A baseline stays whole and stands first, unless there is nothing else."""
@@ -120,19 +116,21 @@ class Matrix:
 
     def comparison(self, column: Column) -> Comparison | None:
         """A candidate's changes against its baseline. None if they cannot be compared."""
-        return self._judgements.get(id(column), (None, None))[1]
+        found = self._judgements.get(column)
+        return found.comparison if found else None
 
     @property
     def against(self) -> str:
         return "the baseline" if self.baselines else "the earlier version"
 
     @property
-    def judgements(self) -> list[tuple[Acceptance, Comparison | None]]:
+    def acceptances(self) -> list[Acceptance]:
+        """One for each candidate. In a sweep, a first version has one only if it is refused."""
         return list(self._judgements.values())
 
     @property
     def comparisons(self) -> list[Comparison]:
-        return [found for _, found in self.judgements if found]
+        return [one.comparison for one in self.acceptances if one.comparison]
 
     @cached_property
     def choices(self) -> list[tuple[Column, Choice | InputError | None]]:
@@ -141,30 +139,27 @@ class Matrix:
         return [(column, self._choice(column)) for column in judged]
 
     @cached_property
-    def _judgements(self) -> dict[int, tuple[Acceptance, Comparison | None]]:
+    def _judgements(self) -> dict[Column, Acceptance]:
         if not any(choice for _, choice in self.choices):
             return {}
-        found = {id(column): self._judge(column, choice) for column, choice in self.choices}
+        found = {column: self._judge(column, choice) for column, choice in self.choices}
         return {key: judgement for key, judgement in found.items() if judgement}
 
-    def _judge(
-        self, column: Column, choice: Choice | InputError | None
-    ) -> tuple[Acceptance, Comparison | None] | None:
+    def _judge(self, column: Column, choice: Choice | InputError | None) -> Acceptance | None:
         if choice is None:
-            refused = acceptance.refused_alone(column)
-            return (refused, None) if refused else None
+            return acceptance.refused_alone(column)
         if isinstance(choice, InputError):
-            return acceptance.not_compared(column, choice), None
+            return acceptance.not_compared(column, choice)
         old = self._shown(choice.baseline) if self.baselines else choice.baseline
         found = self._upgrades.comparison(old, column)
         if isinstance(found, InputError):
-            return acceptance.not_compared(column, found), None
-        return acceptance.judged(found, choice, in_sweep=not self.baselines), found
+            return acceptance.not_compared(column, found)
+        return acceptance.judged(found, choice, in_sweep=not self.baselines)
 
     @cached_property
     def unmatched_versions(self) -> list[str]:
         """Later versions whose settings no earlier version has."""
-        left = [] if self.baselines else [c for c in self._stacks if id(c) not in self._judgements]
+        left = [] if self.baselines else [c for c in self._stacks if c not in self._judgements]
         return [words.title(c) for c in left if not self._upgrades.is_first_version(c)]
 
     @cached_property
@@ -208,7 +203,7 @@ class Matrix:
 
     def notes(self, key: Key) -> list[str]:
         """What holds for a test in any column."""
-        return words.notes(filter(None, self.cells(key)))
+        return words.notes([cell for cell in self.cells(key) if cell])
 
     @cached_property
     def families(self) -> dict[str, list[Key]]:
@@ -267,11 +262,6 @@ class Matrix:
         return {key for column in self._reported for key in column.rows}
 
     @cached_property
-    def acceptances(self) -> list[Acceptance]:
-        """One for each candidate. In a sweep, a first version has one only if it is refused."""
-        return [one for one, _ in self.judgements]
-
-    @cached_property
     def candidates(self) -> list[Column]:
         """A baseline may stand among the columns, and is then no candidate."""
         return [column for column in self.columns if not self.is_baseline(column)] or self.columns
@@ -283,15 +273,14 @@ class Matrix:
             return []
         if not self.acceptances:
             return self.columns
-        return [column for column in self._stacks if id(column) not in self._judgements]
+        return [column for column in self._stacks if column not in self._judgements]
 
     @cached_property
     def status(self) -> Exit:
         alone = [] if self.baselines else self.columns
-        own = (code for column in alone for code, _ in own_objections(column))
-        return worst(
-            [*own, *(one.code for one in self.acceptances), *(gap.code for gap in self.gaps)]
-        )
+        own = (code_of(own_objections(column)) for column in alone)
+        gaps = (gap.code for gap in self.gaps)
+        return worst([*own, *(one.code for one in self.acceptances), *gaps])
 
     @cached_property
     def broken_on(self) -> dict[tuple[str, str], set[str]]:

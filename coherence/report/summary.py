@@ -8,11 +8,11 @@ from coherence.report.changes import headers
 from coherence.report.changes import sections as changes
 from coherence.report.coverage import untested
 from coherence.report.decision import acceptance, known_faults
-from coherence.report.grouping import grouped
 from coherence.report.hazards import races
 from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.rows import FAILURES, OUTCOMES, outcome
 from coherence.results.status import proves_nothing
 from coherence.results.upgrades import Choice
@@ -35,10 +35,8 @@ class Summary:
         if columns[1:]:
             ends = " to ".join(map(words.title, (columns[0], columns[-1])))
             return f"{words.count(len(columns), 'column')}, from {ends}: {counts}"
-        name, scale = (
-            words.title(columns[0]),
-            words.some(words.scale(f.run) for f in columns[0].files),
-        )
+        name = words.title(columns[0])
+        scale = words.some(words.scale(file.run) for file in columns[0].files)
         for one in matrix.acceptances:
             name = one.column + (one.baseline and f", against {one.baseline}")
         return f"{name}: {scale}, {counts}"
@@ -65,15 +63,13 @@ class Summary:
         matrix, shown = self.matrix, self.matrix.reported
         worse = {change.key for one in matrix.comparisons for change in one.worse}
         recovered = {key for one in matrix.episodes if one.recovered for key in one.rows}
-        uses = grouped(matrix.known_faults, lambda use: use.state)
-        excused = {key for use in uses.get("accepted", ()) for key in use.rows}
+        excused = known_faults.excused_tests(matrix.known_faults)
+        expired = sum(use.state == "expired" for use in matrix.known_faults)
         failed = {key for c in shown for key, row in c.rows.items() if outcome(row) in FAILURES}
         unproven = sum(bool(proves_nothing(f, matrix.known)) for c in shown for f in c.files)
         unfinished = sum(not file.finished for column in shown for file in column.files)
-        versions, hosts = (
-            words.some(matrix.unmatched_versions, 3, "; "),
-            words.some(matrix.bad_hosts),
-        )
+        versions = words.some(matrix.unmatched_versions, 3, "; ")
+        hosts = words.some(matrix.bad_hosts)
         return [
             *([f"No earlier version has the settings of {versions}."] if versions else []),
             self._violations(cut_short=bool(failed or unfinished or matrix.faults)),
@@ -81,7 +77,7 @@ class Summary:
             *say(len(worse), "test", "changed for the worse"),
             *say(len(recovered), "test", "recovered"),
             *say(len(excused), "test", "excused as known faults"),
-            *say(len(uses.get("expired", ())), "known fault", "expired"),
+            *say(expired, "known fault", "expired"),
             *say(len(failed), "test", "did not finish"),
             *say(len(matrix.faults), "fault", "ended a job"),
             *say(unproven, "run", "proved nothing"),

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from coherence.report.grouping import grouped
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.facets import Facets, differences
+from coherence.results.grouping import grouped
 from coherence.results.read import RunFile
 from coherence.results.rows import OUTCOMES, Row, outcome
 from coherence.results.schema import CallResult, Fault, Result, Run, Stalled, Tally
@@ -156,20 +156,14 @@ def promise(call: CallResult) -> str:
     )
 
 
-def notes(rows: Iterable[Row]) -> list[str]:
-    disputed = every_version = False
-    for row in rows:
-        if isinstance(row, CallResult):
-            disputed |= row.promise == "disputed"
-        else:
-            disputed |= row.disputed
-            every_version |= row.every_version
-    found = []
-    if disputed:
-        found.append(DISPUTED)
-    if every_version:
-        found.append(EVERY_VERSION)
-    return found
+def notes(rows: Sequence[Row]) -> list[str]:
+    results = [row for row in rows if isinstance(row, Result)]
+    promises = [row.promise for row in rows if isinstance(row, CallResult)]
+    holds = {
+        DISPUTED: "disputed" in promises or any(row.disputed for row in results),
+        EVERY_VERSION: any(row.every_version for row in results),
+    }
+    return [note for note, true in holds.items() if true]
 
 
 def example(row: Row) -> str:

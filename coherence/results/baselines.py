@@ -10,26 +10,21 @@ from coherence.results.facets import (
     SETTING,
     VARIABLE,
     Facets,
+    Version,
     facets,
     release,
     version_key,
 )
+from coherence.results.grouping import grouped
 from coherence.results.rows import outcome
 from coherence.results.schema import Run
 from coherence.results.upgrades import Choice, Upgrades
 
 
-class Baselines:
-    """The stacks of a baseline, in the order of `columns()`."""
-
-    def __init__(self, stacks: Sequence[Column]) -> None:
-        self._stacks = stacks
-        self._upgrades = Upgrades(stacks, any_settings=True)
-
-    def choice(self, column: Column) -> Choice:
-        """The nearest stack, or the last accepted one before it. Raises InputError if none fits."""
-        nearest = nearest_baseline(column.run, self._stacks)
-        return self._upgrades.choose(column, [nearest], _why(column, nearest, self._stacks))
+def choose_baseline(column: Column, baselines: Upgrades) -> Choice:
+    """The nearest stack, or the last accepted one before it. Raises InputError if none fits."""
+    nearest = nearest_baseline(column.run, baselines.columns)
+    return baselines.choose(column, [nearest], _why(column, nearest, baselines.columns))
 
 
 def nearest_baseline(run: Run, baselines: Sequence[Column]) -> Column:
@@ -83,10 +78,8 @@ def _settings(found: Facets) -> Facets:
 
 def _newest_older(run: Run, baselines: Sequence[Column]) -> list[Column]:
     """Goes by the runtime's release, and within a release by the libraries that differ."""
-    releases: dict[tuple[tuple[int, int, str], ...], list[Column]] = {}
-    for column in baselines:
-        if (column.run.simulated, column.run.stack.runtime) == (run.simulated, run.stack.runtime):
-            releases.setdefault(version_key(release(column.run.stack)), []).append(column)
+    alike = (column for column in baselines if column.run.series == run.series)
+    releases = grouped(alike, lambda column: version_key(release(column.run.stack)))
     own = version_key(release(run.stack))
     for number in sorted((number for number in releases if number <= own), reverse=True):
         if found := _by_libraries(facets(run), releases[number]):
@@ -104,7 +97,7 @@ def _by_libraries(own: Facets, group: list[Column]) -> list[Column]:
         and len({column.facets.get(facet) for column in group}) > 1
     )
 
-    def age(found: Facets) -> list[tuple[tuple[int, int, str], ...]]:
+    def age(found: Facets) -> list[Version]:
         return [version_key(found.get(facet, "")) for facet in varying]
 
     newest = max((age(c.facets) for c in group if age(c.facets) <= age(own)), default=None)

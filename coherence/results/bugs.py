@@ -1,10 +1,10 @@
 """Groups a column's violations by cause, so that one bug is one entry."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from coherence.facts import Cause
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.known import KnownFault
 from coherence.results.rows import Key, Row
 from coherence.results.schema import Result
@@ -27,9 +27,7 @@ class Bug:
 
 def bugs(column: Column) -> list[Bug]:
     """Those that are not excused come first, and among them those that fail the most tests."""
-    groups: dict[tuple[str, ...], list[Symptom]] = defaultdict(list)
-    for symptom in column.symptoms:
-        groups[symptom.bug].append(symptom)
+    groups = grouped(column.symptoms, lambda symptom: symptom.bug)
     found = [_bug(sorted(group, key=clearest_first), column) for group in groups.values()]
     return sorted(found, key=lambda bug: (bug.known is not None, -len(bug.keys)))
 

@@ -77,7 +77,7 @@ def read_baselines(path: Path, judged: Sequence[RunFile] = ()) -> list[Column]:
             f"{path} cannot be a baseline: {gaps[0].name} is missing ({gaps[0].why}). "
             "Name a results file, or a folder whose cells all ran."
         )
-    files = [one if any(one.lines == it.lines for it in judged) else _hidden(one) for one in files]
+    files = [one if one.is_among(judged) else _hidden(one) for one in files]
     if not judged or not os.path.isdir(path):
         return columns(files)
     stacks = columns(_without(judged, files, path))
@@ -109,10 +109,10 @@ def _check_first_version(stacks: list[Column], whole: list[Column], folder: Path
 def _without(judged: Sequence[RunFile], files: list[RunFile], folder: Path) -> list[RunFile]:
     named = {os.path.realpath(file.path) for file in judged}
     rest = [file for file in files if os.path.realpath(file.path) not in named]
-    if not all(any(one.lines == file.lines for file in files) for one in judged):
+    if not all(one.is_among(files) for one in judged):
         return rest or files  # a whole baseline may be named beside the runs to judge
     if rest:  # copies go too, unless the folder is nothing but a copy
-        return [file for file in rest if all(one.lines != file.lines for one in judged)] or rest
+        return [file for file in rest if not file.is_among(judged)] or rest
     broken = any(outcome(row) == "violation" for file in files for row in file.rows)
     if broken or len(columns(files)) > 1:
         raise InputError(

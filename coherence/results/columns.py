@@ -17,6 +17,7 @@ from coherence.results.facets import (
     release,
     version_key,
 )
+from coherence.results.grouping import grouped
 from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
@@ -27,7 +28,7 @@ from coherence.results.symptoms import Symptom, symptoms
 _NUMBERED = re.compile(r"(?<![\d.])\d{1,3}(\.\d{1,3})+(?!\.?\d)|^path\d+$")
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """The runs with one label on one software stack."""
 
@@ -43,7 +44,7 @@ class Column:
         column = cls(files[0].run.label, list(files), facets(files[0].run), known=known)
         for file in files:
             for row in file.rows:
-                column._add(Key(row.id, row.hash, file.run.peers), row)
+                column._add(file.key(row), row)
         return column
 
     def _add(self, key: Key, row: Row) -> None:
@@ -64,14 +65,15 @@ class Column:
     @cached_property
     def symptoms(self) -> list[Symptom]:
         """Of every run, since a test may fail for another cause in each."""
-        broken = [(key, row) for key, row in self.rows.items() if outcome(row) == "violation"]
-        keys = {key for key, _ in broken}
-        for file in self.files if broken else ():
-            for row in file.lines:
-                if isinstance(row, Row) and outcome(row) == "violation":
-                    broken.append((Key(row.id, row.hash, file.run.peers), row))
+        broken = {key: row for key, row in self.rows.items() if outcome(row) == "violation"}
+        again = [
+            (file.key(row), row)
+            for file in (self.files if broken else ())
+            for row in file.lines
+            if isinstance(row, Row) and outcome(row) == "violation" and file.key(row) in broken
+        ]
         passed = [row.id for row in self.rows.values() if outcome(row) == "pass"]
-        return symptoms([(key, row) for key, row in broken if key in keys], self.run, passed)
+        return symptoms([*broken.items(), *again], self.run, passed)
 
     @cached_property
     def entries(self) -> dict[Key, KnownFault]:
@@ -106,7 +108,12 @@ class Column:
         return bool(racing) and outcome(self.rows[key]) in FAILURES
 
     def holds(self, file: RunFile) -> bool:
-        return any(own.lines == file.lines for own in self.files)
+        return file.is_among(self.files)
+
+    @property
+    def stack(self) -> frozenset[tuple[Facet, str]]:
+        """Equal for columns on one software stack."""
+        return frozenset(self.facets.items())
 
     @property
     def run(self) -> Run:
@@ -117,10 +124,6 @@ class Column:
         return all(file.finished for file in self.files)
 
 
-def as_column(run: RunFile | Column) -> Column:
-    return run if isinstance(run, Column) else Column.of(run)
-
-
 def columns(
     files: Sequence[RunFile], baselines: Sequence[Column] = (), known: Known = NOTHING_KNOWN
 ) -> list[Column]:
@@ -129,15 +132,13 @@ def columns(
     def in_baseline(file: RunFile) -> bool:
         return any(baseline.holds(file) for baseline in baselines)
 
-    steps: dict[tuple[bool, str, object], list[RunFile]] = defaultdict(list)
-    for file in sorted(files, key=lambda file: file.run.started):
-        steps[in_baseline(file), file.run.label, frozenset(facets(file.run).items())].append(file)
+    steps = grouped(
+        sorted(files, key=lambda file: file.run.started),
+        lambda file: (in_baseline(file), file.run.label, frozenset(facets(file.run).items())),
+    )
     made = {key: Column.of(*group, known=known) for key, group in steps.items()}
     found = list(made.values())
-
-    namesakes: dict[str, list[Column]] = defaultdict(list)
-    for column in found:
-        namesakes[column.name].append(column)
+    namesakes = grouped(found, lambda column: column.name)
     telling = {label: _telling(group) for label, group in namesakes.items()}
     ordering = {label: _ordering(group, telling[label]) for label, group in namesakes.items()}
     stems = list(dict.fromkeys(map(label_series, namesakes)))  # in order of time
@@ -145,8 +146,7 @@ def columns(
     def order(column: Column) -> tuple[object, ...]:
         run = column.run
         return (
-            run.simulated,
-            run.stack.runtime,
+            run.series,
             version_key(release(run.stack)),
             len(baselines) == 1 and not in_baseline(column.files[0]),
             stems.index(label_series(run.label)),

@@ -131,14 +131,12 @@ def compare(old: Column, new: Column) -> Comparison:
 
 def _lacking(old: Column, new: Column) -> tuple[list[Change], list[Key], list[Key]]:
     """Sorts what only the baseline tested: changes for the worse, dropped, and unreached."""
-    missing, shared = (
-        Missing(old, new),
-        {(key.id, key.peers) for key in old.rows if key in new.rows},
-    )
+    missing = Missing(old, new)
     worse: list[Change] = []
     dropped: list[Key] = []
     unreached: list[Key] = []
     derived: dict[Key, str] = {}
+    shared = {(key.id, key.peers) for key in old.rows if key in new.rows}
     for key, row in old.rows.items():
         if (key.id, key.peers) in shared or outcome(row) == "skipped":
             continue

@@ -15,7 +15,7 @@ def consensus(baseline: Column) -> Column:
     for file in baseline.files:
         for row in file.rows:
             if outcome(row) != "skipped":
-                tested.setdefault(Key(row.id, row.hash, file.run.peers), []).append(row)
+                tested.setdefault(file.key(row), []).append(row)
     agreed = {key: _agreed(rows) for key, rows in tested.items()}
     others = {key: set(map(outcome, tested[key])) - {outcome(row)} for key, row in agreed.items()}
     return replace(baseline, rows=baseline.rows | agreed, milder=others)

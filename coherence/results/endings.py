@@ -21,7 +21,7 @@ def struck(file: RunFile, fault: Fault | Stalled) -> tuple[Row, str] | None:
 def outcomes(file: RunFile) -> Iterator[tuple[Row, str]]:
     """All that happened to each test: also a second result, and a crash before a good retry."""
     for line in file.lines:
-        if isinstance(line, Result | CallResult):
+        if isinstance(line, Row):
             yield line, outcome(line)
         elif isinstance(line, Fault | Stalled) and (hit := struck(file, line)):
             yield hit

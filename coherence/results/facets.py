@@ -29,6 +29,7 @@ class Facet(NamedTuple):
 
 RUNTIME, COMPONENT, VARIABLE, SETTING, MODULE = range(5)
 Facets = dict[Facet, str]
+Version = tuple[tuple[int, int, str], ...]
 QUIRK = Facet(SETTING, "quirk")
 
 
@@ -81,7 +82,7 @@ def release(stack: Stack) -> str:
     return stack.version or (hip.version if hip else "")
 
 
-def version_key(text: str) -> tuple[tuple[int, int, str], ...]:
+def version_key(text: str) -> Version:
     """6.4 < 6.10.0rc1 < 6.10.0 < 6.10.0.1, also inside a longer name."""
     parts = [
         (3, int(word), "") if word.isdecimal() else (0 if word in _BEFORE_RELEASE else 2, 0, word)

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Literal
 
 from coherence.results.facets import COMPONENT, RUNTIME, stack_facets
+from coherence.results.grouping import grouped
 from coherence.results.rows import FAILURES, Row, case_of, outcome
 from coherence.results.schema import Run
 from coherence.results.symptoms import Symptom
@@ -60,9 +61,7 @@ class Known:
 
     def __init__(self, entries: Iterable[KnownFault] = ()) -> None:
         self.entries = list(entries)
-        self._by_id: dict[str, list[KnownFault]] = {}
-        for entry in self.entries:
-            self._by_id.setdefault(entry.id, []).append(entry)
+        self._by_id = grouped(self.entries, lambda entry: entry.id)
 
     def fitting(
         self, row: Row, run: Run, verdict: str = "", symptom: Symptom | None = None

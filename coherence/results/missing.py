@@ -23,8 +23,7 @@ class Missing:
         if any(key.id in (run.withdrawn or ()) for run in runs):  # stored by kit 0.1
             return True
         return all(
-            id(file) in self._of_the_catalogue
-            and any(_asks_for(run, row, file.run) for run in runs)
+            file in self._of_the_catalogue and any(_asks_for(run, row, file.run) for run in runs)
             for file in self._sources[key.hash, key.peers]
         )
 
@@ -43,7 +42,7 @@ class Missing:
         return found
 
     @cached_property
-    def _of_the_catalogue(self) -> set[int]:
+    def _of_the_catalogue(self) -> set[RunFile]:
         """The baseline's files that ran the kit's own tests.
 
         A file with no recorded flags did so if most of its tests are still among the kit's.
@@ -56,7 +55,7 @@ class Missing:
             return 2 * sum(row.id in ids or row.hash in hashes for row in written) > len(written)
 
         return {
-            id(file)
+            file
             for file in self._old.files
             if (_runs_catalogue(file.run) if file.run.flags else mostly_found(file))
         }

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -10,7 +11,8 @@ import msgspec
 
 from coherence.errors import InputError
 from coherence.results import advice, fault_log
-from coherence.results.rows import Row, outcome, worst_row
+from coherence.results.grouping import grouped
+from coherence.results.rows import Key, Row, outcome, worst_row
 from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Fault, Result, Run, Start
 
 MAX_BYTES = 256 * 2**20
@@ -33,7 +35,7 @@ class _Envelope(msgspec.Struct):
     schema: object = SCHEMA
 
 
-@dataclass
+@dataclass(eq=False)
 class RunFile:
     path: Path
     run: Run
@@ -47,10 +49,8 @@ class RunFile:
 
     @classmethod
     def of(cls, path: Path, run: Run, rest: list[AnyLine], whole_bytes: int = 0) -> "RunFile":
-        copies: dict[tuple[str, str], list[Row]] = {}
-        for line in rest:
-            if isinstance(line, Result | CallResult):
-                copies.setdefault((line.id, line.hash), []).append(line)
+        stored = (line for line in rest if isinstance(line, Row))
+        copies = grouped(stored, lambda row: (row.id, row.hash))
         rows = list(map(worst_row, copies.values()))
         return cls(
             path,
@@ -66,6 +66,13 @@ class RunFile:
     @property
     def rows(self) -> list[Row]:
         return [*self.results, *self.calls]
+
+    def key(self, row: Row) -> Key:
+        return Key(row.id, row.hash, self.run.peers)
+
+    def is_among(self, files: Iterable["RunFile"]) -> bool:
+        """Under any name: a copy holds the same run."""
+        return any(self.lines == other.lines for other in files)
 
     @property
     def finished(self) -> bool:

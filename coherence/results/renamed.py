@@ -7,15 +7,14 @@ from functools import partial
 import msgspec
 
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.rows import Key, Row, program
 from coherence.results.schema import Result
 
 
 def with_ids_of(new: Column, old: Column) -> Column:
     """`old`, with each program under every id that `new` has for it."""
-    keys: dict[object, list[Key]] = {}
-    for key, row in new.rows.items():
-        keys.setdefault(program(key, row), []).append(key)
+    keys = grouped(new.rows, lambda key: program(key, new.rows[key]))
     drawn = {_draw(row): key.id for key, row in new.rows.items() if _draw(row)}
     moved = {
         key: keys.get(program(key, row)) or [key._replace(id=drawn.get(_draw(row), key.id))]

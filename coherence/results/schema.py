@@ -102,6 +102,11 @@ class Run(Line, tag="run", kw_only=True):
     job: str = ""
 
     @property
+    def series(self) -> tuple[bool, str]:
+        """Neither the simulator nor another vendor's runtime is an earlier version of this one."""
+        return self.simulated, self.stack.runtime
+
+    @property
     def lone_ranks(self) -> bool:
         """Whether each ring is one rank, which is its own neighbour."""
         return self.ranks == 1 or (self.peers == "node" and self.ranks <= self.nodes)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from coherence.errors import Exit, InputError
+from coherence.errors import Exit
 from coherence.results import endings
-from coherence.results.columns import Column, as_column
-from coherence.results.compare import Comparison, compare
+from coherence.results.columns import Column
+from coherence.results.compare import Comparison
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, Row, outcome
@@ -30,24 +30,13 @@ def worst(codes: Iterable[Exit]) -> Exit:
     return min(codes, key=_WORST_FIRST.index, default=Exit.OK)
 
 
-def exit_code(
-    file: RunFile, baseline: RunFile | Column | None = None, known: Known = NOTHING_KNOWN
-) -> Exit:
-    """The exit code of `run`. With no baseline, a run that proves nothing still exits with 0."""
-    column = Column.of(file, known=known)
-    if baseline:
-        return column_code(column, as_column(baseline))
-    return worst(code for code, _ in (*_violations(column), *_shortfalls(file, known)))
+def code_of(objections: Iterable[tuple[Exit, str]]) -> Exit:
+    return worst(code for code, _ in objections)
 
 
-def column_code(column: Column, baseline: Column | None = None) -> Exit:
-    codes = []
-    if baseline:
-        try:
-            return worst(code for code, _ in objections(compare(baseline, column)))
-        except InputError:  # such a baseline excuses no violation, and accepts nothing
-            codes.append(Exit.BAD_INPUT)
-    return worst([*codes, *(code for code, _ in own_objections(column))])
+def exit_code(file: RunFile, known: Known = NOTHING_KNOWN) -> Exit:
+    """Of `run` with no baseline, which exits with 0 even if it proves nothing."""
+    return code_of([*_violations(Column.of(file, known=known)), *_shortfalls(file, known)])
 
 
 def own_objections(column: Column) -> Objections:

@@ -17,6 +17,7 @@ from coherence.results.facets import (
     VARIABLE,
     Facet,
     Facets,
+    Version,
     release,
     version_key,
 )
@@ -32,8 +33,6 @@ _SETTING_IN_LABEL = re.compile(r"(?:^|[+,\s])([A-Z]\w*)=([^+,\s]*?)(?:-[0-9a-f]{
 
 # Runs that are closer in time were made side by side, as the settings of one sweep are.
 NEXT_NIGHT = timedelta(hours=12)
-
-Version = tuple[tuple[int, int, str], ...]
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,7 @@ class _Stack:
 
     column: Column
     place: int
+    series: tuple[bool, str]
     release: Version
     libraries: dict[Facet, Version]
     settings: Facets
@@ -68,14 +68,8 @@ class _Stack:
         hosts = (host.partition(".")[0] for file in column.files for host in hosts_of(file))
         for host in set(hosts):
             label = re.sub(rf"(?<![^\W_]){re.escape(host)}(?![^\W_])", "", label)
-        return cls(
-            column, place, version_key(release(column.run.stack)), libraries, settings, label
-        )
-
-    @cached_property
-    def series(self) -> tuple[object, ...]:
-        run = self.column.run
-        return run.simulated, run.stack.runtime
+        version = version_key(release(column.run.stack))
+        return cls(column, place, column.run.series, version, libraries, settings, label)
 
     @cached_property
     def times(self) -> list[datetime]:
@@ -131,14 +125,15 @@ class Upgrades:
 
     def __init__(self, columns: Sequence[Column], *, any_settings: bool = False) -> None:
         """With `any_settings`, a column whose settings no earlier version has is compared too."""
+        self.columns = columns
         self._stacks = [_Stack.of(place, column) for place, column in enumerate(columns)]
-        self._stack = {id(stack.column): stack for stack in self._stacks}
+        self._stack = {stack.column: stack for stack in self._stacks}
         self._any_settings = any_settings
-        self._comparisons: dict[tuple[int, int], Comparison | InputError] = {}
+        self._comparisons: dict[tuple[Column, Column], Comparison] = {}
 
     def choice(self, column: Column) -> Choice | None:
         """The version before it. None for the first version with its settings."""
-        earlier = self._earlier[id(column)]
+        earlier = self._earlier[column]
         chosen = [self.choose(column, earlier, BEFORE)] if earlier else []
         every = [*chosen, *(Choice(one, BEFORE) for one in self._older_libraries(column))]
         return self._showing_worse(every, column) or next(iter(chosen), None)
@@ -158,24 +153,24 @@ class Upgrades:
 
     def last_accepted(self, column: Column) -> Column:
         """The column itself, unless it would be refused against an earlier version."""
-        found = self._accepted[id(column)]
+        found = self._accepted[column]
         if not self._any_settings or not self.is_first_version(found):
             return found
         # A new setting or a rolled-back library is no first version if it took another's place.
-        replaced = sorted(filter(self._stack[id(found)].replaces, self._stacks), key=_first_time)
+        replaced = list(filter(self._stack[found].replaces, self._stacks))
+        replaced.sort(key=lambda stack: min(stack.times))
         return next((old.column for old in replaced if self._fails(old.column, found)), found)
 
     def is_first_version(self, column: Column) -> bool:
-        return not self._older[id(column)]
+        return not self._older[column]
 
     def comparison(self, old: Column, new: Column) -> Comparison | InputError:
-        key = id(old), id(new)
-        if key not in self._comparisons:
+        if (old, new) not in self._comparisons:
             try:
-                self._comparisons[key] = compare(old, new)
+                self._comparisons[old, new] = compare(old, new)
             except InputError as error:
                 return error
-        return self._comparisons[key]
+        return self._comparisons[old, new]
 
     def _showing_worse(self, choices: Sequence[Choice], column: Column) -> Choice | None:
         found = ((one, self.comparison(one.baseline, column)) for one in choices)
@@ -183,7 +178,7 @@ class Upgrades:
 
     def _older_libraries(self, column: Column) -> list[Column]:
         """The nearest older version of each library on the same release, whatever its label."""
-        new, nearest = self._stack[id(column)], list[_Stack]()
+        new, nearest = self._stack[column], list[_Stack]()
         for old in reversed(self._stacks):
             if (
                 new.same_release(old)
@@ -196,11 +191,11 @@ class Upgrades:
         return [old.column for old in nearest]
 
     @cached_property
-    def _accepted(self) -> dict[int, Column]:
-        found: dict[int, Column] = {}
-        for column in (stack.column for stack in self._stacks):
-            standards = (found[id(one)] for one in self._earlier[id(column)])
-            found[id(column)] = next((one for one in standards if self._fails(one, column)), column)
+    def _accepted(self) -> dict[Column, Column]:
+        found: dict[Column, Column] = {}
+        for column in self.columns:
+            standards = (found[one] for one in self._earlier[column])
+            found[column] = next((one for one in standards if self._fails(one, column)), column)
         return found
 
     def _fails(self, old: Column, new: Column) -> bool:
@@ -211,14 +206,14 @@ class Upgrades:
         return any(one.kind == "worse" for one in found.changes) or any(run_objections(found))
 
     @cached_property
-    def _older(self) -> dict[int, list[_Stack]]:
+    def _older(self) -> dict[Column, list[_Stack]]:
         def serves(old: _Stack, new: _Stack) -> bool:
             useful = self._any_settings or _is_useful(old)
             # On one release, labels may also name the parts of a suite.
             return useful and (old.release != new.release or new.shares_tests(old))
 
         return {
-            id(new.column): [
+            new.column: [
                 old for old in self._stacks[: new.place] if new.follows(old) and serves(old, new)
             ]
             for new in self._stacks
@@ -238,12 +233,10 @@ class Upgrades:
         )
 
     @cached_property
-    def _earlier(self) -> dict[int, list[Column]]:
+    def _earlier(self) -> dict[Column, list[Column]]:
         """For each column, the one of the release before and the one before it in its release."""
         found = {
-            new: _nearest(
-                new, [old for old in self._older[id(new.column)] if self._alike(old, new)]
-            )
+            new: _nearest(new, [old for old in self._older[new.column] if self._alike(old, new)])
             for new in self._stacks
         }
         compared = {(old.release, new.release) for new, olds in found.items() for old in olds}
@@ -251,10 +244,10 @@ class Upgrades:
             if not olds:  # other settings are better than a release that nothing judges
                 olds += (
                     old
-                    for old in _nearest(new, self._older[id(new.column)])
+                    for old in _nearest(new, self._older[new.column])
                     if self._any_settings or (old.release, new.release) not in compared
                 )
-        return {id(new.column): [old.column for old in olds] for new, olds in found.items()}
+        return {new.column: [old.column for old in olds] for new, olds in found.items()}
 
     def _alike(self, old: _Stack, new: _Stack) -> bool:
         return self._swept.isdisjoint(new.other_settings(old))
@@ -262,10 +255,6 @@ class Upgrades:
 
 def _is_useful(stack: _Stack) -> bool:
     return any(file.tested and file.run.gates for file in stack.column.files)
-
-
-def _first_time(stack: _Stack) -> datetime:
-    return min(stack.times)
 
 
 def _nearest(new: _Stack, older: list[_Stack]) -> list[_Stack]:

@@ -50,3 +50,8 @@ def the_step(steps: Sequence[StepFacts], number: int) -> str:
 def capital(text: str) -> str:
     """A call's name keeps its spelling."""
     return text[0].upper() + text[1:] if re.match(r"[a-z]+[ ,:']", text) else text
+
+
+def either(names: Sequence[str]) -> str:
+    """Such as "device, pinned or managed"."""
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from coherence.facts import StepFacts
 from coherence.results.schema import ConflictResult, Result
 from coherence.wording.snippets import declarations
-from coherence.wording.steps import MEMORY_KINDS, STREAM_KINDS, capital, label
+from coherence.wording.steps import MEMORY_KINDS, STREAM_KINDS, capital, either, label
 
 STREAM_WAITS = ("sync_stream", "query_stream")
 EVENT_WAITS = ("sync_event", "query_event", "wait_event")
@@ -73,8 +73,7 @@ def title(test: Result) -> str:
 def memory(tests: Iterable[Result]) -> str:
     """Such as " (device or pinned memory)": a pattern may be safe on one kind and not another."""
     kinds = list(dict.fromkeys(filter(None, map(_memory, tests))))
-    listed = " or ".join(filter(None, [", ".join(kinds[:-1]), *kinds[-1:]]))
-    return f" ({listed} memory)" if kinds else ""
+    return f" ({either(kinds)} memory)" if kinds else ""
 
 
 def delayed(test: Result) -> str:

@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 from msgspec.structs import replace
+from results.exit_codes import exit_code
 from results.made_up import file
 from results.released import h200
 from runner.running import run
@@ -13,7 +14,6 @@ from coherence.program.loading import Selection
 from coherence.results.columns import Column
 from coherence.results.compare import compare
 from coherence.results.schema import Flags
-from coherence.results.status import exit_code
 from coherence.runner.job import choice
 
 SELECTION = Selection(exclude=["managed"], api="cuda")

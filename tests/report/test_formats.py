@@ -11,7 +11,6 @@ from results.made_up import call, file, header, result, simulated
 from coherence.errors import Exit
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
-from coherence.report.page.html import render
 from coherence.results.collect import Gap
 from coherence.results.columns import Column
 from coherence.results.schema import Start
@@ -101,6 +100,7 @@ def test_the_closing_screen_gives_no_false_comfort(made, said):
 
 
 def test_a_page_judges_a_run_against_a_baseline_of_the_same_stack():
-    page = render([file(result("a", "exposed"))], baseline=file(result("a", "masked")))
+    baseline = Column.of(file(result("a", "masked")))
+    page = FORMATS["html"](Matrix([file(result("a", "exposed"))], baseline=baseline))
     assert "Not accepted" in page
     assert "1 change for the worse" in page

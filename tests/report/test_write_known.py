@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from results.exit_codes import exit_code
 from results.made_up import file, header, result, save
 from results.released import h200
 from results.simulated import with_quirks
@@ -11,7 +12,6 @@ from coherence.cli import main
 from coherence.results.bugs import bugs
 from coherence.results.columns import Column
 from coherence.results.known_file import read_known
-from coherence.results.status import exit_code
 
 WAIT = "stream-sync-returns-early"
 TWO_WAITS = f"{WAIT} event-sync-returns-early"

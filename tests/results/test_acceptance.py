@@ -1,10 +1,10 @@
 import pytest
+from results.exit_codes import exit_code
 from results.made_up import call, file, header, result, simulated
 
 from coherence.results.columns import Column
 from coherence.results.compare import compare
 from coherence.results.schema import Tally
-from coherence.results.status import exit_code
 
 GOOD = result("good", "pass")
 RARE = result("a", "exposed", gated=Tally(160, 0), natural=Tally(1600, 3))

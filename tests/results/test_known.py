@@ -1,6 +1,7 @@
 from datetime import date
 
 import pytest
+from results.exit_codes import exit_code
 from results.made_up import call, file, header, result
 
 from coherence.errors import InputError
@@ -8,7 +9,6 @@ from coherence.results.known import Known, KnownFault
 from coherence.results.known_file import read_known
 from coherence.results.read import RunFile
 from coherence.results.schema import Fault, Share, Stalled
-from coherence.results.status import exit_code
 
 GOOD = result("good", "pass")
 TEXT = """# Réviewed by the site

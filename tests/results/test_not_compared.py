@@ -4,13 +4,14 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 from msgspec.structs import replace
+from results.exit_codes import exit_code
 from results.made_up import call, file, hash_of, header, result, save
 
 from coherence.cli import main
+from coherence.report.matrix import Matrix
 from coherence.results.columns import Column
 from coherence.results.compare import compare
 from coherence.results.schema import Flags, Resumed
-from coherence.results.status import column_code, exit_code
 
 KEPT = [result(f"kept{n}", "pass") for n in range(12)]
 GONE = result("gone", "pass", family="streams")
@@ -119,7 +120,7 @@ def test_any_file_of_a_run_can_have_asked_for_the_test():
     old = file(*KEPT, GONE, result("streams", "pass", family="streams"), run=run())
     memset = file(*KEPT, run=run(families=["memset"]))
     streams = file(old.results[-1], run=run(families=["streams"]))
-    assert column_code(Column.of(memset, streams), Column.of(old)) == 0
+    assert Matrix([memset, streams], baseline=Column.of(old)).status == 0
     assert len(compared([old], [memset]).worse) == 2
 
 

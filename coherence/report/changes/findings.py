@@ -9,11 +9,11 @@ from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.changes.history import by_host
 from coherence.report.changes.subjects import kin, subjects
-from coherence.report.grouping import grouped
 from coherence.results.advice import shared_fix
 from coherence.results.columns import Column
 from coherence.results.compare import KINDS, Change, Kind, judge
 from coherence.results.facets import version_key
+from coherence.results.grouping import grouped
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult, Result
 
@@ -53,8 +53,7 @@ class Finding:
 
 
 def runtimes(columns: Sequence[Column]) -> list[list[Column]]:
-    """Neither the simulator nor another vendor's runtime is an earlier version of this one."""
-    return list(grouped(columns, lambda one: (one.run.simulated, one.run.stack.runtime)).values())
+    return list(grouped(columns, lambda column: column.run.series).values())
 
 
 def findings(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 
 from coherence.report import words
-from coherence.report.grouping import grouped
 from coherence.results.columns import Column
 from coherence.results.compare import judge
-from coherence.results.facets import Facet
+from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
 from coherence.results.rows import FAILURES, Key, Row, outcome
 from coherence.results.schema import Result
@@ -55,7 +54,7 @@ def _series(columns: Sequence[Column]) -> list[list[Column]]:
     """An upgrade, and a rollback, go on with one history. Stacks that run side by side do not:
     a nightly over a good and a bad version would then break and recover each night.
     """
-    stacks = list(grouped(range(len(columns)), lambda at: _stack(columns[at])).values())
+    stacks = list(grouped(range(len(columns)), lambda at: columns[at].stack).values())
     jobs = [{file.run.job for file in column.files} - {""} for column in columns]
 
     def side_by_side(ours: list[int], theirs: list[int]) -> bool:
@@ -73,7 +72,7 @@ def _series(columns: Sequence[Column]) -> list[list[Column]]:
             and not any(side_by_side(runs, other) for other in series)
         ]
         if fitting:
-            nearest = min(fitting, key=lambda one: len(_stack(columns[one[-1][0]]) ^ _stack(first)))
+            nearest = min(fitting, key=lambda one: len(columns[one[-1][0]].stack ^ first.stack))
             nearest.append(runs)
         else:
             found.append([runs])
@@ -89,18 +88,14 @@ def by_host(series: list[Column]) -> list[list[Column]]:
     def host(column: Column) -> str:
         return host_of(column.files[0])
 
-    days = grouped(filter(host, series), lambda one: (started(one.files[0]).date(), _stack(one)))
+    days = grouped(filter(host, series), lambda one: (started(one.files[0]).date(), one.stack))
     if any(len(set(map(host, runs))) > 1 for runs in days.values()):
         return list(grouped(series, host).values())
     return [series]
 
 
-def _stack(column: Column) -> frozenset[tuple[Facet, str]]:
-    return frozenset(column.facets.items())
-
-
-def _runtime(column: Column) -> tuple[bool, str, bool]:
-    return column.run.simulated, column.run.stack.runtime, column.run.gates
+def _runtime(column: Column) -> tuple[object, ...]:
+    return column.run.series, column.run.gates
 
 
 def _spells(key: Key, series: list[Column]) -> Iterator[tuple[str, str, str, str]]:

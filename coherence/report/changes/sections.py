@@ -6,11 +6,11 @@ from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.changes.findings import Finding, runtimes
 from coherence.report.decision import acceptance
-from coherence.report.grouping import grouped
 from coherence.report.hazards.races import briefly, patterns
 from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.compare import Change, Comparison
+from coherence.results.grouping import grouped
 from coherence.results.rows import FAILURES
 
 TONES: dict[str, Tone] = {"worse": "bad", "better": "good"}

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from coherence.report import words
-from coherence.report.grouping import grouped
+from coherence.results.grouping import grouped
 from coherence.results.rows import Row
 from coherence.results.schema import CallResult
+from coherence.wording.steps import either
 
 
 def role(row: Row) -> str:
@@ -65,4 +66,4 @@ def _either(axis: str, values: list[str]) -> str:
     sizes = [words.number(value) for value in values]
     if axis == "size" and None not in sizes:
         values = [words.size(size) for size in sorted(size or 0 for size in sizes)]
-    return " or ".join(filter(None, [", ".join(values[:-1]), values[-1]]))
+    return either(values)

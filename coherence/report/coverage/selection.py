@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from coherence.report import words
-from coherence.report.grouping import grouped
 from coherence.results.columns import Column
 from coherence.results.flags import launches, selection_flags, trial_flags
+from coherence.results.grouping import grouped
 from coherence.results.read import RunFile
 from coherence.results.schema import Flags
 

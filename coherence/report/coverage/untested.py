@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from coherence.report import words
 from coherence.report.coverage import selection
-from coherence.report.grouping import grouped
 from coherence.report.sections import Entry, Section, count_tests, first, lines
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.rows import Key, Row, outcome
 from coherence.results.schema import CallResult
 

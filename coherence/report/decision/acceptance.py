@@ -1,17 +1,17 @@
 """A run against its baseline, in words: what changed, what was left out, and the decision."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from coherence.errors import Exit, InputError
-from coherence.report.grouping import grouped
+from coherence.report.decision.known_faults import excused_tests, uses
 from coherence.report.words import by_pattern, count, on_hosts, some, title
 from coherence.results import endings
 from coherence.results.columns import Column, told_apart
 from coherence.results.compare import Change, Comparison
+from coherence.results.grouping import grouped
 from coherence.results.rows import outcome
-from coherence.results.status import objections, own_objections, worst
+from coherence.results.status import code_of, objections, own_objections, worst
 from coherence.results.upgrades import Choice
 
 
@@ -26,6 +26,7 @@ class Acceptance:
     baseline: str = ""  # the name of the column that it was judged against; empty if none fits
     choice: str = ""  # why that one, such as "the same stack"; empty if there was no other
     code: Exit = Exit.OK
+    comparison: Comparison | None = None  # None if the two cannot be compared
 
     @property
     def decision(self) -> str:
@@ -36,26 +37,27 @@ class Acceptance:
 def judged(comparison: Comparison, choice: Choice, *, in_sweep: bool) -> Acceptance:
     """In a sweep nobody has accepted the earlier version, so it excuses no violation."""
     against = [*objections(comparison), *(own_objections(comparison.new) if in_sweep else ())]
-    code, found = worst(code for code, _ in against), named(comparison)
+    old, new = told_apart(comparison.old, comparison.new)
+    code, found = code_of(against), replace(comparison, old=old, new=new)
     details = [*changes(found), *left_out(found)]
     if choice.refused:
         details.insert(0, passed_over(choice))
     details.append(refusal(why for _, why in against) if against else _accepted(found))
-    sentence = overview(found, choice.why)
+    sentence = _overview(found, choice.why)
     return Acceptance(
-        title(found.new), not code, sentence, details, found.old.name, choice.why, code
+        title(new), not code, sentence, details, old.name, choice.why, code, comparison
     )
 
 
 def not_compared(column: Column, error: InputError) -> Acceptance:
     """A baseline that cannot be compared excuses no violation, and accepts nothing."""
-    code = worst([Exit.BAD_INPUT, *(code for code, _ in own_objections(column))])
+    code = worst([Exit.BAD_INPUT, code_of(own_objections(column))])
     return Acceptance(title(column), False, f"Not compared: {error}", [], code=code)
 
 
 def refused_alone(column: Column) -> Acceptance | None:
     """For a column of a sweep that has no version before it."""
-    code = worst(code for code, _ in own_objections(column))
+    code = code_of(own_objections(column))
     sentence = "There is no earlier version to compare it with."
     found = Acceptance(title(column), False, sentence, [own_decision(column)], code=code)
     return found if code else None
@@ -71,39 +73,20 @@ def passed_over(choice: Choice) -> str:
     )
 
 
-def named(comparison: Comparison) -> Comparison:
-    """The same comparison, with names that tell its two columns apart."""
-    old, new = told_apart(comparison.old, comparison.new)
-    return replace(comparison, old=old, new=new)
-
-
-def overview(comparison: Comparison, choice: str = "") -> str:
+def _overview(comparison: Comparison, choice: str) -> str:
     """`choice` says why this baseline was taken, where there were several."""
     worse = len(comparison.worse)
-    excused = sum(change.excused for change in comparison.changes)
     verdict = f"{count(worse, 'change') if worse else 'no change'} for the worse"
-    if excused:
+    if excused := sum(change.excused for change in comparison.changes):
         verdict += f" apart from {excused:,} accepted as known faults"
-    known = _known_violations(comparison)
-    old, new = comparison.old, comparison.new
+    others = count(len(comparison.changes) - worse - excused, "other change")
+    old, new, coverage = comparison.old, comparison.new, comparison.coverage
     name = f"baseline {title(old)}" if old.name == new.name else title(old)
-    coverage = comparison.coverage
     share = f"{coverage.compared:,} of the baseline's " if coverage.lost else ""
     return (
-        f"Against {name}{choice and f' ({choice})'}: {verdict}, {_others(comparison)}, "
+        f"Against {name}{choice and f' ({choice})'}: {verdict}, {others}, "
         f"{share}{count(coverage.tested, 'test')} compared."
-        + (f" The baseline has {count(known, 'violation')} of this run too." if known else "")
     )
-
-
-def _others(comparison: Comparison) -> str:
-    others = [change for change in comparison.changes if change.kind != "worse"]
-    said = count(len(others), "other change")
-    if not others:
-        return said
-    commonest = Counter((change.before, change.after) for change in others).most_common(1)
-    before, after = commonest[0][0]
-    return f"{said} with no bearing on the decision, such as {before} to {after}"
 
 
 def _accepted(comparison: Comparison) -> str:
@@ -115,22 +98,8 @@ def own_decision(column: Column) -> str:
     """The decision with no baseline. Empty if there is no objection and no known fault."""
     if against := [why for _, why in own_objections(column)]:
         return refusal(against)
-    rows = excused_rows(column)
+    rows = len(excused_tests(uses(column.known, [column])))
     return f"Accepted, with {count(rows, 'test')} excused as known faults." if rows else ""
-
-
-def excused_rows(column: Column) -> int:
-    """Also counts the tests that crashed or hung, and passed when they were tried again."""
-    if not column.known.entries:
-        return 0
-    return len(
-        {
-            (row.id, row.hash, file.run.peers)
-            for file in column.files
-            for row, verdict in endings.outcomes(file)
-            if column.known.excuses(row, file.run, verdict)
-        }
-    )
 
 
 def refusal(reasons: Iterable[str]) -> str:
@@ -149,25 +118,18 @@ def _extent(comparison: Comparison) -> str:
 
 
 def _carried(comparison: Comparison) -> list[str]:
-    files, old = comparison.new.files, comparison.old.rows
-    lost = [outcome(old[key]) for key in comparison.coverage.lost]
+    old, new = comparison.old, comparison.new
+    lost = [outcome(old.rows[key]) for key in comparison.coverage.lost]
+    interruptions = sum(len(endings.interruptions(file)) for file in new.files)
     carried = [
         (len(lost), "test", "of the baseline not compared"),
         (lost.count("violation"), "violation", "of the baseline not tested again"),
-        (excused_rows(comparison.new), "test", "excused as known faults"),
-        (_known_violations(comparison), "violation", "that the baseline has too"),
-        (
-            sum(len(endings.interruptions(file)) for file in files),
-            "interruption",
-            "with no recorded fault",
-        ),
-        (sum(file.doubled for file in files), "test", "stored more than once"),
+        (len(excused_tests(uses(new.known, [new]))), "test", "excused as known faults"),
+        (len(comparison.carried_over - set(new.entries)), "violation", "that the baseline has too"),
+        (interruptions, "interruption", "with no recorded fault"),
+        (sum(file.doubled for file in new.files), "test", "stored more than once"),
     ]
     return [f"{count(number, noun)} {what}" for number, noun, what in carried if number]
-
-
-def _known_violations(comparison: Comparison) -> int:
-    return len(comparison.carried_over - comparison.new.entries.keys())
 
 
 def transition(change: Change) -> str:

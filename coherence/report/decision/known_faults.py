@@ -41,7 +41,7 @@ def uses(known: Known, columns: Sequence[Column]) -> list[KnownUse]:
     hits: dict[KnownFault, list[tuple[Key, Column]]] = {entry: [] for entry in known.entries}
     for column in columns:
         happened = [
-            (Key(row.id, row.hash, file.run.peers), known.fitting(row, file.run, verdict))
+            (file.key(row), known.fitting(row, file.run, verdict))
             for file in column.files
             for row, verdict in endings.outcomes(file)
             if verdict != "violation"
@@ -54,6 +54,11 @@ def uses(known: Known, columns: Sequence[Column]) -> list[KnownUse]:
                     hits[entry].append((key, column))
     found = [_use(entry, named, columns) for entry, named in hits.items()]
     return sorted(found, key=lambda use: STATES.index(use.state))
+
+
+def excused_tests(found: Sequence[KnownUse]) -> set[Key]:
+    """Also those that crashed or hung, and passed when they were tried again."""
+    return {key for use in found if use.state == "accepted" for key in use.rows}
 
 
 def unmatched(entry: KnownFault, why: str) -> str:

@@ -6,11 +6,11 @@ from typing import get_args
 
 from coherence.report import words
 from coherence.report.decision.new_entries import append, entry_text, present
-from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.bugs import clearest_first
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.known import Known, Verdict
 from coherence.results.rows import FAILURES, Row, case_of, outcome
 from coherence.results.schema import Result
@@ -62,9 +62,9 @@ def _other_faults(matrix: Matrix) -> Iterator[tuple[Column, Row, str]]:
             for row, verdict in endings.outcomes(file):
                 if verdict in FAILURES:
                     yield column, row, verdict
-    for _, comparison in matrix.judgements:
-        for change in comparison.worse if comparison else ():
-            if comparison and change.after in set(get_args(Verdict)) - {"violation"}:
+    for comparison in matrix.comparisons:
+        for change in comparison.worse:
+            if change.after in set(get_args(Verdict)) - {"violation"}:
                 yield comparison.new, change.row, change.after
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from coherence.report import words
 from coherence.report.decision import known_faults
+from coherence.report.decision.acceptance import Acceptance
 from coherence.report.failures import FoundBug, troubles
 from coherence.report.matrix import Matrix
 from coherence.report.summary import Summary
@@ -84,7 +85,7 @@ def as_json(matrix: Matrix) -> str:
             for column in matrix.columns
         ],
         "missing": matrix.gaps,
-        "baseline": matrix.acceptances,
+        "baseline": list(map(_acceptance, matrix.acceptances)),
         "findings": matrix.findings,
         "bugs": list(map(_bug, summary.bugs)),
         "violations": troubles(matrix, "violation"),
@@ -100,6 +101,10 @@ def as_json(matrix: Matrix) -> str:
         ],
     }
     return msgspec.json.encode(document).decode() + "\n"
+
+
+def _acceptance(found: Acceptance) -> dict[str, object]:
+    return {name: value for name, value in vars(found).items() if name != "comparison"}
 
 
 def _bug(bug: FoundBug) -> dict[str, object]:

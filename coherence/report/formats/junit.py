@@ -20,10 +20,9 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def as_junit(matrix: Matrix) -> str:
     root = Element("testsuites", name="coherence")
-    judged = set(map(id, matrix.candidates))
     for column in matrix.columns:
         suite = _suite(root, matrix, column)
-        if id(column) not in judged:  # the baseline's own faults decide nothing
+        if column not in matrix.candidates:  # the baseline's own faults decide nothing
             for alarm in _alarms(suite):
                 alarm.tag = "skipped"
         elif not matrix.baselines and any(own_objections(column)) and not _alarms(suite):
@@ -46,7 +45,7 @@ def as_junit(matrix: Matrix) -> str:
     if matrix.known_faults:
         suite = _add(root, "testsuite", name="known faults")
         for use in matrix.known_faults:
-            name = f"{use.entry.id} (line {use.entry.line})"
+            name = f"{use.entry.subject} (line {use.entry.line})"
             _case(
                 suite, "known", name, None if use.state == "accepted" else "skipped", use.sentence
             )
@@ -61,9 +60,9 @@ def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
     title = words.title(column)
     suite = _add(root, "testsuite", name=title)
     comparison = matrix.comparison(column) if matrix.baselines else None
-    worse = {change.key for change in comparison.worse} if comparison else None
+    carried_over = comparison.carried_over if comparison else set()
     for key, row in column.rows.items():
-        tag, excuse = _judge(column, key, worse)
+        tag, excuse = _judge(column, key, carried_over)
         said = [outcome(row), excuse, words.cause(row), *words.notes([row])]
         if isinstance(row, Result):
             said.append(words.rates(row.gated, row.natural))
@@ -75,13 +74,13 @@ def _suite(root: Element, matrix: Matrix, column: Column) -> Element:
     return suite
 
 
-def _judge(column: Column, key: Key, worse: set[Key] | None) -> tuple[str | None, str]:
-    """A test's tag, and what excuses it or no longer does. `worse` is against the baseline."""
+def _judge(column: Column, key: Key, carried_over: set[Key]) -> tuple[str | None, str]:
+    """A test's tag, and what excuses it or no longer does."""
     name = outcome(column.rows[key])
     if entry := column.entries.get(key):
         tag = "skipped" if key in column.excused else _TAGS.get(name)
         return tag, f"{known_faults.label(entry)}: {entry.reason}"
-    if name == "violation" and worse is not None and key not in worse:
+    if key in carried_over:
         return "skipped", "the baseline has it too"
     return _TAGS.get(name), ""
 

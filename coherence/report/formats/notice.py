@@ -7,7 +7,6 @@ from coherence.report import words
 from coherence.report.changes import history
 from coherence.report.formats.markup import code, text
 from coherence.report.formats.notice_items import Item, Version, clipped, items
-from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.baselines import nearest_baseline
@@ -15,6 +14,7 @@ from coherence.results.columns import Column
 from coherence.results.compare import Comparison, compare
 from coherence.results.facets import release, version_key
 from coherence.results.flags import launches, selection_flags
+from coherence.results.grouping import grouped
 from coherence.results.rows import FAILURES, outcome
 from coherence.results.status import proves_nothing
 
@@ -167,13 +167,9 @@ def _new_columns(matrix: Matrix) -> list[Column]:
     columns = [column for column in matrix.columns if not column.run.simulated] or matrix.columns
     if not columns:
         return []
-    series = [column for column in columns if _runtime(column) == _runtime(columns[-1])]
+    series = [column for column in columns if column.run.series == columns[-1].run.series]
     newest = [c for c in series if release(c.run.stack) == release(series[-1].run.stack)]
     return newest[-1:] if matrix.history or len(newest) == len(series) else newest
-
-
-def _runtime(column: Column) -> tuple[bool, str]:
-    return column.run.simulated, column.run.stack.runtime
 
 
 def _comparison(matrix: Matrix, new: Column) -> Comparison | None:
@@ -182,7 +178,7 @@ def _comparison(matrix: Matrix, new: Column) -> Comparison | None:
         return None if found and found.old.holds(new.files[0]) else found
     # A stack that ran beside it serves only as an older release.
     last, own = history.previous(new, matrix.columns), version_key(release(new.run.stack))
-    series = [column for column in matrix.columns if _runtime(column) == _runtime(new)]
+    series = [column for column in matrix.columns if column.run.series == new.run.series]
     earlier = [last] if last else [c for c in series if version_key(release(c.run.stack)) < own]
     try:
         return compare(nearest_baseline(new.run, earlier), new) if earlier else None

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from coherence.report import words
 from coherence.report.formats.markup import code, item
-from coherence.report.grouping import grouped
 from coherence.results import advice
 from coherence.results.bugs import Bug, bugs
 from coherence.results.columns import Column
 from coherence.results.compare import Comparison
+from coherence.results.grouping import grouped
 from coherence.results.known import KnownFault
-from coherence.results.renamed import with_ids_of
 from coherence.results.rows import FAILURES, Key, outcome
 from coherence.results.schema import CallResult, ConflictResult, Result
 from coherence.wording.snippets import MOST_LINES, declarations, snippet
@@ -45,7 +44,7 @@ class Version:
     @cached_property
     def before(self) -> dict[Key, str]:
         """The outcome of each test that has a verdict on the old version."""
-        rows = with_ids_of(self.new, self.old).rows if self.old else {}
+        rows = self.old.rows if self.old else {}
         found = {key: outcome(row) for key, row in rows.items()}
         return {key: was for key, was in found.items() if was not in ("skipped", *FAILURES)}
 

@@ -21,11 +21,11 @@ def screen(summary: Summary, console: Console) -> None:
 def difference(summary: Summary, console: Console) -> None:
     """Each change stands above the screen, where it can scroll away. The decision ends it."""
     matrix = summary.matrix
-    for one, comparison in matrix.judgements:
-        if comparison:
+    for one in matrix.acceptances:
+        if one.comparison:
             if matrix.candidates[1:]:
                 say(console, f"{one.column}, against {one.baseline}:", "bold")
-            entries(console, each_change(comparison))
+            entries(console, each_change(one.comparison))
             console.print()
     _screen(summary, " ".join(summary.counts), console)
 

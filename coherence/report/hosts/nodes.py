@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coherence.report import words
-from coherence.report.grouping import grouped
-from coherence.report.hosts.dissent import by_chance
+from coherence.report.hosts.dissent import follows_its_control, is_rare_race
 from coherence.results import endings
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome, worst_row
-from coherence.results.schema import CAP, Result
+from coherence.results.schema import CAP
 
 BROKEN = ("violation", *FAILURES)
 CUT_SHORT = "crashed or unfinished"
-ByHost = dict[str, Row]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class OddHosts:
 def odd_hosts(columns: Sequence[Column]) -> list[OddHosts]:
     """Faults first. Labels do not matter here: a script may name each run after its node."""
     found: list[OddHosts] = []
-    for stack in grouped(columns, lambda column: frozenset(column.facets.items())).values():
+    for stack in grouped(columns, lambda column: column.stack).values():
         by_host = grouped(filter(host_of, (f for column in stack for f in column.files)), host_of)
         if len(by_host) > 1:
             where = f" with {stack[0].name}" if len(stack) == 1 < len(columns) else ""
@@ -46,26 +45,28 @@ def odd_hosts(columns: Sequence[Column]) -> list[OddHosts]:
 
 
 def _in_rows(by_host: dict[str, list[RunFile]], where: str) -> Iterator[OddHosts]:
-    table: dict[Key, ByHost] = {}
+    table: dict[Key, dict[str, Row]] = {}  # by host
     for host, files in by_host.items():
         for file in files:
             for row in file.rows:
-                cells = table.setdefault(Key(row.id, row.hash, file.run.peers), {})
+                cells = table.setdefault(file.key(row), {})
                 cells[host] = worst_row((cells.get(host, row), row))
-    lucky = {key.id for key, cells in table.items() if _lucky(cells)}
+    counts = {key: Counter(map(outcome, cells.values())) for key, cells in table.items()}
+    rare = {key.id for key, cells in table.items() if is_rare_race(cells.values(), counts[key])}
     groups: dict[tuple[str, tuple[str, ...]], list[Key]] = {}
     for key, cells in table.items():
-        if key.id in lucky or _follows_its_control(cells, lucky):
+        if key.id in rare or follows_its_control(cells.values(), counts[key], rare):
             continue
-        usual = _usual(cells)
-        for name, hosts in _hosts_by_outcome(cells).items():
+        usual = _usual(counts[key])
+        for name in counts[key]:
             if name != usual:
-                groups.setdefault((name, tuple(sorted(hosts))), []).append(key)
+                hosts = sorted(host for host, row in cells.items() if outcome(row) == name)
+                groups.setdefault((name, tuple(hosts)), []).append(key)
     for (name, odd), keys in groups.items():
         cells = table[keys[0]]
         sentence = (
             f"{words.some(odd, CAP)} ({len(odd):,} of {len(cells):,} nodes{where}): {name} in "
-            f"{words.count(len(keys), 'test')} (elsewhere: {_usual(cells)}), "
+            f"{words.count(len(keys), 'test')} (elsewhere: {_usual(counts[keys[0]])}), "
             f"such as {words.example(cells[odd[0]])}"
         )
         yield OddHosts(list(odd), name, keys, sentence)
@@ -85,28 +86,8 @@ def _cut_short(by_host: dict[str, list[RunFile]], where: str) -> Iterator[OddHos
         yield OddHosts(odd, CUT_SHORT, [], sentence)
 
 
-def _hosts_by_outcome(cells: ByHost) -> dict[str, list[str]]:
-    return grouped(cells, lambda host: outcome(cells[host]))
-
-
-def _usual(cells: ByHost) -> str:
+def _usual(seen: Counter[str]) -> str:
     """A fault is never the rule while some host is free of it. In a tie, the milder one is."""
-    seen = Counter(map(outcome, cells.values()))
     return max(
         seen, key=lambda name: (name not in BROKEN, seen[name], name != "skipped", -SEVERITY[name])
-    )
-
-
-def _lucky(cells: ByHost) -> bool:
-    hosts = _hosts_by_outcome(cells)
-    rows = [row for row in cells.values() if isinstance(row, Result)]
-    if hosts.keys() != {"exposed", "unseen"} or any(row.gated.wrong for row in rows):
-        return False
-    wrong = sum(row.natural.wrong for row in rows)
-    return by_chance(len(hosts["exposed"]), len(hosts["unseen"]), wrong)
-
-
-def _follows_its_control(cells: ByHost, lucky: set[str]) -> bool:
-    return _hosts_by_outcome(cells).keys() == {"pass", "inconclusive"} and any(
-        isinstance(row, Result) and not lucky.isdisjoint(row.controls) for row in cells.values()
     )

@@ -1,6 +1,5 @@
 """One page that needs no network. The summary is markup; the matrix is data for its script."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files as resources
 
@@ -12,8 +11,6 @@ from coherence.report.changes import headers
 from coherence.report.matrix import Matrix
 from coherence.report.page.page_data import column_heads, page_data, sweeps
 from coherence.report.summary import Summary
-from coherence.results.columns import Column
-from coherence.results.read import RunFile
 from coherence.results.schema import CallResult
 
 # A sign for each outcome, so that none is told by colour alone.
@@ -23,10 +20,6 @@ SIGNS = {
     "inconclusive": "?", "pass": "✓", "skipped": "·",
 }  # fmt: skip
 SCRIPTS = ("data", "address", "search", "commands", "evidence", "keys", "tables", "plots", "start")
-
-
-def render(files: Sequence[RunFile], baseline: RunFile | None = None) -> str:
-    return page(Matrix(files, baseline=Column.of(baseline) if baseline else None))
 
 
 @cache

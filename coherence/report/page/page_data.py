@@ -8,10 +8,10 @@ from coherence import search
 from coherence.report import words
 from coherence.report.changes import headers
 from coherence.report.decision import known_faults
-from coherence.report.grouping import grouped
 from coherence.report.matrix import Matrix
 from coherence.report.page import rerun
 from coherence.results.columns import Column
+from coherence.results.grouping import grouped
 from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally
 from coherence.results.symptoms import Symptom

@@ -19,7 +19,7 @@ ADVICE = {
         "the CPU's stores and loads of fine-grained memory are coherent with it"
     ),
     "lock": "give each thread its own descriptor, or hold a lock from {handle} to the launch",
-    "join": "put a barrier or a join of the two threads{after}{before}",
+    "join": "put a barrier or a join of the two threads{between}",
     "safe_atomics": (
         "build without -munsafe-fp-atomics, or keep the floats in coarse-grained memory"
     ),
@@ -47,6 +47,7 @@ def change(edit: Edit, api: str, before: str = "", after: str = "") -> str:
         handle=edit.handle,
         before=before and f" before {before}",
         after=after and f" after {after}",
+        between=after and f" between {after} and {before}",
     )
     if edit.action == "synchronize" and edit.gpu:
         said += f", with GPU {edit.gpu} current"

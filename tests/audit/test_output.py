@@ -64,7 +64,9 @@ FIXES = {
     "if the string reaches these bytes, call": finding(later=made_up.cpu(), doubts=["string"]),
     "calls __threadfence_system()": finding(later=made_up.cpu(), doubts=["flag"]),
     "(stream 2) before halo.cpp:88": finding(later=FWRITE),
-    "a barrier or a join of the two threads": finding(made_up.cpu("write"), doubts=["threads"]),
+    "threads between halo.cpp:20 and halo.cpp:88": finding(
+        side("CPU", "cpu", "write", 20), doubts=["threads"]
+    ),
     "after the graph launch at halo.cpp:60": finding(kernel(**IN_GRAPH), kernel("read", ONE)),
     "before the graph launch at halo.cpp:60": finding(made_up.isend(), kernel(**IN_GRAPH)),
     "in the capture, call hipEventRecord after halo.cpp:85": finding(

@@ -81,7 +81,7 @@ def _line(buffer: Buffer, pattern: str, run: list[Range], plain: bool) -> str:
     if moved != "0":
         arguments += f", {moved}"
     function = "cpu_check" if buffer.on_host else "gpu_check"
-    call = f"{'check' if plain else function}({arguments});"
+    call = f"{'check_data' if plain else function}({arguments});"
     if len(run) > 1:
         call = f"for (int n = 0; n < {len(run)}; n++) {call}"
     return call if buffer.on_host else emit.on_device(buffer.device, call)

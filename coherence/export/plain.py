@@ -90,9 +90,7 @@ def _code(harness: Harness) -> str:
     lines = {
         "buffers": list(_buffers(harness)),
         "handles": list(harness.declare_handles()),
-        "set_up": list(_set_up(harness, launches)),
-        "capture": capture,
-        "prepare": list(harness.just_before_steps()),
+        "set_up": [*_set_up(harness, launches), *capture, *harness.just_before_steps()],
         "steps": steps,
         "finish": list(_finish(harness)),
     }

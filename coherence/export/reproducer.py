@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -23,6 +22,13 @@ DELAYED_TRIALS, ORDINARY_TRIALS, DELAY_MS = 20, 2000, 50
 FAULT_WARNING = "WARNING: this race can access freed memory, which can crash the node."
 WHOSE_BUG = "wrong data is a bug in the runtime, the driver or MPI"
 CHECK_LAUNCH = 'if (hipGetLastError()) stop("a kernel did not launch; build for this GPU model");'
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("cpp")),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
 
 
 @dataclass(frozen=True)
@@ -117,17 +123,6 @@ def _describe(analysis: Analysis, conflict: Conflict) -> str:
     return f"{analysis.describe(conflict)}.{why}"
 
 
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("cpp")),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-
-
 def _code(harness: Harness) -> str:
     lines = {
         "declarations": list(harness.declarations()),
@@ -135,9 +130,7 @@ def _code(harness: Harness) -> str:
         "prepare": list(harness.prepare()),
         "capture": list(delays.capture(harness.steps, harness.graphs, harness.targets)),
         "steps": list(delays.body(harness.steps, harness.targets)),
-        "finish": list(harness.finish()),
-        "checks": list(harness.checks.lines()),
-        "clean_up": list(harness.clean_up()),
+        "finish": [*harness.finish(), *harness.checks.lines(), *harness.clean_up()],
         "tear_down": list(harness.tear_down()),
     }
     return render(
@@ -151,34 +144,31 @@ def _code(harness: Harness) -> str:
 
 
 def render(template: str, harness: Harness, lines: dict[str, list[str]], **more: object) -> str:
-    """`lines` has the test's own C++, by part of the file. The file gets the helpers they name."""
+    """`lines` has the test's own C++, by part of the file. The file gets the helpers they need."""
     listing, api = harness.listing, harness.api
     words = {word for part in lines.values() for word in re.findall(r"\w+", " ".join(part))}
 
     def uses(*names: str) -> bool:
         return any(name in words for name in names)
 
-    code = (
-        _templates()
-        .get_template(template)
-        .render(
-            harness=harness,
-            check_launch=CHECK_LAUNCH,
-            listing=listing,
-            lines=lines,
-            uses=uses,
-            plain=harness.plain,
-            targets=harness.targets,
-            needs_clock=harness.targets or listing.kernels,
-            slope=SLOPE,
-            kernels=source.kernels(api),
-            image_kernel=source.image_kernel(),
-            hip=api == "hip",
-            mpi=listing.uses_mpi,
-            blas=listing.calling("set_bias"),
-            modules=listing.calling("load_module"),
-            threads=any(step.thread for step in listing.steps),
-            **more,
-        )
+    code = TEMPLATES.get_template(template).render(
+        harness=harness,
+        check_launch=CHECK_LAUNCH,
+        listing=listing,
+        lines=lines,
+        uses=uses,
+        plain=harness.plain,
+        targets=harness.targets,
+        needs_clock=harness.targets or listing.kernels,
+        slope=SLOPE,
+        kernels=source.kernels(api),
+        image_kernel=source.image_kernel(),
+        hip=api == "hip",
+        mpi=listing.uses_mpi,
+        blas=listing.calling("set_bias"),
+        modules=listing.calling("load_module"),
+        threads=any(step.thread for step in listing.steps),
+        **more,
     )
+    code = source.without_unused(code)
     return code if api == "hip" else source.to_cuda(code)

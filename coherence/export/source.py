@@ -1,4 +1,4 @@
-"""Extracts the kit's kernels, converts HIP source to CUDA, and writes C++ comments."""
+"""Works on C++ as text: the kit's kernels, unused helpers, CUDA's names, and comments."""
 
 import re
 import textwrap
@@ -24,33 +24,43 @@ CUDA_NAMES = {
     r"hipDeviceAttribute(\w+)": r"cudaDevAttr\1",
     r"hip([A-Z]\w+)": r"cuda\1",
 }
+# A line at the left margin, with the comment above it, and its body and the blank lines below.
+TOP_LEVEL = re.compile(r"(?://.*\n)*.*\n(?:(?:#.*\n|\n)*[ }].*\n)*\n*")
+COMMENT_OR_STRING = re.compile(r'//.*|"(?:\\.|[^"\\])*"')
+# Of a macro, function, type or variable. A line that declares several variables has no match.
+DEFINED_NAME = re.compile(r"(?:#define |\w[\w:<>* ]* )(?P<name>\w+)(?:[(\[;]| [=({])")
 
 
-def kernels(api: str) -> dict[str, str]:
-    """The parts of the kernels that the kit itself runs, without the other vendor's branch."""
+def kernels(api: str) -> str:
+    """The kernels that the kit itself runs, without the other vendor's branches."""
+    source = "\n".join(_below_heading(name) for name in ("kernels.cu", "running.cu"))
     branches = re.compile(r"#ifdef __HIP__\n(.*?)#else\n(.*?)#endif\n", re.S)
-    parts: dict[str, str] = {}
-    for name in ("kernels.cu", "running.cu"):
-        source = (GPU / name).read_text().replace('extern "C" ', "")
-        source = branches.sub(r"\1" if api == "hip" else r"\2", source)
-        if api != "hip":
-            source = re.sub(r"#if defined\(__gfx.*?#endif\n", "", source, flags=re.S)
-        parts |= _parts(source)
-    return parts
+    source = branches.sub(r"\1" if api == "hip" else r"\2", source.replace('extern "C" ', ""))
+    if api != "hip":
+        source = re.sub(r"#if defined\(__gfx.*?#endif\n", "", source, flags=re.S)
+    return source
 
 
 def image_kernel() -> list[str]:
     """The lines of the module cases' kernel, in which NAME and BODY stand for 0 or 1."""
-    return _parts((GPU / "image.cu").read_text())["image"].splitlines()
+    return _below_heading("image.cu").partition("\n\n")[0].splitlines()
 
 
-def _parts(source: str) -> dict[str, str]:
-    """The text from each `// part: NAME` line to the next, by name."""
-    parts = {}
-    for part in source.split("\n// part: ")[1:]:
-        name, _, text = part.partition("\n")
-        parts[name] = text.strip()
-    return parts
+def _below_heading(name: str) -> str:
+    return (GPU / name).read_text().partition("\n\n")[2]
+
+
+def without_unused(source: str) -> str:
+    """Leaves out each definition that no later code names, with its comment."""
+    used = {"main", "capture"}  # capture() alone is called before it is defined
+    kept = []
+    for piece in reversed(TOP_LEVEL.findall(source)):
+        code = COMMENT_OR_STRING.sub("", piece).lstrip()
+        defined = DEFINED_NAME.match(code)
+        if not defined or defined["name"] in used:
+            kept.append(piece)
+            used.update(re.findall(r"(?<!::)\b\w+", code))
+    return "".join(reversed(kept))
 
 
 def to_cuda(source: str) -> str:

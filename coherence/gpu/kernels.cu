@@ -1,10 +1,8 @@
 // The kit's kernels, for HIP and CUDA alike. Run-time compilers have no headers to include.
-// `coherence export` copies the parts that a reproducer needs; see export/cpp/kernels.cpp.j2.
+// `coherence export` copies those that a reproducer needs.
 
-// part: ticks
 typedef unsigned long long ticks_t;
 
-// part: poke
 #ifdef __HIP__
 // Relaxed: an acquire or a fence would flush the caches under test.
 __device__ inline void poke(unsigned* p, unsigned v) { __atomic_store_n(p, v, __ATOMIC_RELAXED); }
@@ -12,7 +10,6 @@ __device__ inline void poke(unsigned* p, unsigned v) { __atomic_store_n(p, v, __
 __device__ inline void poke(unsigned* p, unsigned v) { *(volatile unsigned*)p = v; }
 #endif
 
-// part: gate
 #ifdef __HIP__
 __device__ inline ticks_t now() { return wall_clock64(); }
 __device__ inline void nap() { __builtin_amdgcn_s_sleep(8); }
@@ -38,10 +35,8 @@ extern "C" __global__ void gate(unsigned* flags, ticks_t limit) {
   poke(flags + 1, 1);
 }
 
-// part: flag
 extern "C" __global__ void flag(unsigned* where, unsigned value) { poke(where, value); }
 
-// part: fill
 // Word n of the buffer gets word + slope * n, so that data in the wrong place is wrong data.
 extern "C" __global__ void fill(unsigned char* buffer, unsigned start, unsigned stop,
                                 unsigned word, unsigned slope) {
@@ -54,7 +49,6 @@ extern "C" __global__ void fill(unsigned char* buffer, unsigned start, unsigned 
       buffer[n] = (word + slope * (n / 4)) >> n % 4 * 8;
 }
 
-// part: copy
 extern "C" __global__ void copy(unsigned char* dst, const unsigned char* src, unsigned size) {
   unsigned first = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x;
   if (((ticks_t)dst | (ticks_t)src | size) % 4 == 0)
@@ -63,7 +57,6 @@ extern "C" __global__ void copy(unsigned char* dst, const unsigned char* src, un
     for (unsigned n = first; n < size; n += stride) dst[n] = src[n];
 }
 
-// part: check
 // One block. Byte n must be what `fill` stores at n + shift.
 // out[1] and out[2] bound the wrong bytes (out[2] is 0 if there are none), and out[3]
 // is the word that holds the first. out[0] = serial comes last: a check that never ran is no pass.

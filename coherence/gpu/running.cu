@@ -1,7 +1,6 @@
 // Kernels that signal the CPU while they run, and atomics. They are compiled after kernels.cu, and
 // only for a run that needs them. `publish` and `consume` run as one block.
 
-// part: hold
 // flags[0]: set by the host. flags[1]: 1 if it was, 2 if time ran out. flags[2]: set by the kernel.
 __device__ inline void raise_and_hold(unsigned* flags, ticks_t limit) {
   __syncthreads();
@@ -14,7 +13,6 @@ __device__ inline void raise_and_hold(unsigned* flags, ticks_t limit) {
   __syncthreads();
 }
 
-// part: publish
 // Stores as `fill` does, and then a flag. It keeps running, because the end of a kernel flushes caches.
 extern "C" __global__ void publish(unsigned char* buffer, unsigned start, unsigned stop,
                                    unsigned word, unsigned slope, unsigned fence, unsigned* flags,
@@ -29,7 +27,6 @@ extern "C" __global__ void publish(unsigned char* buffer, unsigned start, unsign
   raise_and_hold(flags, limit);
 }
 
-// part: consume
 // Copies once the host has set its flag. Without `waits`, it copies before the host begins.
 // With `cached` it copies beforehand too, which brings the old bytes into its caches.
 extern "C" __global__ void consume(unsigned char* dst, unsigned char* src, unsigned size,
@@ -47,7 +44,6 @@ extern "C" __global__ void consume(unsigned char* dst, unsigned char* src, unsig
   for (unsigned n = threadIdx.x; n < size; n += blockDim.x) dst[n] = src[n];
 }
 
-// part: add
 // Each block adds `amount` to every word. kind 0: as an integer; 1: as a float; 2: as a float, by
 // the instruction that -munsafe-fp-atomics chooses on AMD's GPUs.
 extern "C" __global__ void add(unsigned* words, unsigned count, unsigned amount, unsigned kind) {

@@ -68,7 +68,7 @@ def test_only_steps_come_between_two_synchronizations_of_each_gpu(written):
         own = {text.split("\n")[number - 1] for number in step_lines}
         others = {line.strip() for line in steps.split("\n") if line not in own}
         assert others <= {"in_threads({", "[] {", "},", "});"}, variant.id
-        for part in (before.rpartition("pattern(")[2], after.partition("check(")[0]):
+        for part in (before.rpartition("pattern(")[2], after.partition("check_data(")[0]):
             assert part.count("hipDeviceSynchronize") == len(variant.listing.devices), variant.id
 
 

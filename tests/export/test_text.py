@@ -172,3 +172,14 @@ def test_a_pool_keeps_its_default_threshold_if_the_case_says_so(variants):
 @pytest.mark.parametrize(("api", "library"), [("hip", "rccl"), ("cuda", "nccl")])
 def test_the_build_line_links_the_collectives_library(variants, api, library):
     assert re.search(f"// Build: .* -l{library} ", text(variants["rccl[synced=True]"], api))
+
+
+def test_a_definition_stays_only_if_later_code_names_it():
+    needed = "#define LIMIT 4\nint limit() { return LIMIT; }\nint first, second;\n"
+    unused = (
+        "// Only unused code calls this.\n"
+        "int inner() {\n#if A\n  return 1;\n#endif\n\n  return 0;\n}\n"
+        "int outer() { return inner(); }\nint now;\n"
+    )
+    main = 'int main() {\n  puts("outer"), clock::now();  // inner\n  return limit();\n}\n'
+    assert source.without_unused(needed + unused + main) == needed + main

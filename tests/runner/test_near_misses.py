@@ -9,7 +9,8 @@ CASES = HERE / "near_misses.py"
 WITH_A_PATCH = """
 import sys, time
 from coherence.cli import main
-from coherence.gpu.sim.node import Failure, Node
+from coherence.gpu.sim.node import Node
+from coherence.gpu.sim.status import Failure
 {}
 sys.exit(main(sys.argv[1:]))
 """
@@ -21,10 +22,10 @@ Node.IpcOpenEventHandle = refuse
 # While a gate spins, a copy stalls for 30 ms: long enough to outlast any shorter gate.
 A_STALL = """
 import coherence.gpu.sim.kernels as kernels
-copy, gate, lengths = Node.Memcpy, kernels._gate, []
-def timed(stream, address, ticks):
+copy, gate, lengths = Node.Memcpy, kernels.Kernels.gate, []
+def timed(self, flags, ticks):
     lengths.append(ticks / kernels.TICKS_PER_SECOND)
-    return gate(stream, address, ticks)
+    return gate(self, flags, ticks)
 def stalled(node, *arguments):
     if node.schedule.pending:
         end = time.monotonic() + 0.03
@@ -32,7 +33,7 @@ def stalled(node, *arguments):
             node.schedule.wait(node.schedule.pending)
         time.sleep(max(0, end - time.monotonic()))
     copy(node, *arguments)
-Node.Memcpy, kernels._gate = stalled, timed
+Node.Memcpy, kernels.Kernels.gate = stalled, timed
 """
 ONE_IN_TWENTY = """
 from itertools import count

@@ -69,18 +69,27 @@ class Kernels:
         self.memory.kernel_store(self.stream.device, Area(address, len(data)), data)
 
     def _hold(self, flags: int, ticks: int, then: Callable[[], None]) -> list[Work]:
-        hold = _gate(self.stream, flags, ticks)
-        leave = hold.run
+        """Holds the stream until the host sets the first flag, or the time runs out."""
+        words = (c_uint32 * 2).from_address(flags)
+        expired = False
 
-        def run() -> None:
-            leave()
+        def time_out() -> None:
+            nonlocal expired
+            time.sleep(ticks / TICKS_PER_SECOND)
+            words[1], expired = 2, True
+
+        def ready() -> bool:
+            return expired or bool(words[0])
+
+        def leave() -> None:
+            nonlocal expired
+            words[1], expired = 2 if expired else 1, False
             then()
 
-        hold.run = run
-        return [hold]
+        return [Work("kernel", self.stream, leave, ready=ready, time_out=time_out)]
 
     def gate(self, flags: int, ticks: int) -> list[Work]:
-        return [_gate(self.stream, flags, ticks)]
+        return self._hold(flags, ticks, lambda: None)
 
     def flag(self, where: int, value: int) -> list[Work]:
         return self._work(lambda: _poke(where, value))
@@ -157,19 +166,3 @@ class Kernels:
 
 def _poke(where: int, value: int) -> None:
     c_uint32.from_address(where).value = value
-
-
-def _gate(stream: Stream, address: int, ticks: int) -> Work:
-    flags = (c_uint32 * 2).from_address(address)
-    expired = False
-
-    def time_out() -> None:
-        nonlocal expired
-        time.sleep(ticks / TICKS_PER_SECOND)
-        flags[1], expired = 2, True
-
-    def leave() -> None:
-        nonlocal expired
-        flags[1], expired = 2 if expired else 1, False
-
-    return Work("kernel", stream, leave, ready=lambda: expired or bool(flags[0]), time_out=time_out)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,18 +21,10 @@ CONNECT_SECONDS = 60
 PEER_POLLS = 10_000
 
 
-@dataclass
-class Operation:
-    """The sends and receives of one call. A group queues all sends before any receive."""
-
-    posts: list[Work]
-    receipts: list[Work]
-
-
 class SimRccl:
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.group: list[Operation] | None = None
+        self.group: list[Work] | None = None
 
     def GetUniqueId(self) -> bytes:
         return mailboxes.create()
@@ -68,9 +59,9 @@ class SimRccl:
         self.group = []
 
     def GroupEnd(self) -> None:
-        operations, self.group = self.group or [], None
-        posts = [work for each in operations for work in each.posts]
-        self._submit(posts + [work for each in operations for work in each.receipts])
+        works, self.group = self.group or [], None
+        # All sends come before any receive, which is the work that waits for another rank.
+        self._issue(*sorted(works, key=lambda work: work.ready is not None))
 
     def AllReduce(self, send: int, recv: int, count: int, dtype: int, op: int, *on: int) -> None:
         if (dtype, op) != (UINT32, SUM):
@@ -81,31 +72,28 @@ class SimRccl:
         offsets = list(map(boxes.next_from, everyone))
         total = partial(self._sum, boxes, offsets, count)
         receipt = self._receipt(boxes, Area(recv, 4 * count), offsets, total, stream)
-        self._issue(Operation([post], [receipt]))
+        self._issue(post, receipt)
 
     def Send(self, buffer: int, count: int, dtype: int, peer: int, *on: int) -> None:
         boxes, stream = self._where(*on)
         area = _message(boxes, buffer, count, dtype, peer)
-        self._issue(Operation([self._post(boxes, area, [boxes.next_to(peer)], stream)], []))
+        self._issue(self._post(boxes, area, [boxes.next_to(peer)], stream))
 
     def Recv(self, buffer: int, count: int, dtype: int, peer: int, *on: int) -> None:
         boxes, stream = self._where(*on)
         area, offset = _message(boxes, buffer, count, dtype, peer), boxes.next_from(peer)
         take = partial(boxes.take, offset, area.size)
-        self._issue(Operation([], [self._receipt(boxes, area, [offset], take, stream)]))
+        self._issue(self._receipt(boxes, area, [offset], take, stream))
 
     def _where(self, comm: int, handle: int) -> tuple[Mailboxes, Stream]:
         return self.node.get(comm), self.node.uncaptured(handle)
 
-    def _issue(self, operation: Operation) -> None:
+    def _issue(self, *works: Work) -> None:
         if self.group is None:
-            self._submit(operation.posts + operation.receipts)
+            for work in works:
+                self.node.schedule.submit(work)
         else:
-            self.group.append(operation)
-
-    def _submit(self, works: list[Work]) -> None:
-        for work in works:
-            self.node.schedule.submit(work)
+            self.group += works
 
     def _post(self, boxes: Mailboxes, area: Area, offsets: list[int], stream: Stream) -> Work:
         def run() -> None:

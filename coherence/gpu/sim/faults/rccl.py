@@ -18,7 +18,7 @@ class FaultyRccl(SimRccl):
             _, stream = self._where(*on)
             output, zero = Area(recv, 4 * count), np.array(0, np.uint8)
             clear = partial(self.node.memory.store, stream.device, output, zero)
-            self._submit([Work("rccl", stream, clear)])
+            self.node.schedule.submit(Work("rccl", stream, clear))
         super().AllReduce(send, recv, count, dtype, op, *on)
 
     def Recv(self, buffer: int, count: int, dtype: int, peer: int, *on: int) -> None:

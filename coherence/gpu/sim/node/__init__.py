@@ -7,9 +7,6 @@ from coherence.gpu.sim.node.ipc import Ipc
 from coherence.gpu.sim.node.launches import Launches
 from coherence.gpu.sim.node.streams import Streams
 from coherence.gpu.sim.node.transfers import Transfers
-from coherence.gpu.sim.status import ERRORS, Failure
-
-__all__ = ["ERRORS", "Failure", "Node"]
 
 
 class Node(Devices, Ipc, Allocations, Transfers, Streams, Graphs, Launches):

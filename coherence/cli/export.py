@@ -57,7 +57,9 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _subject(args: argparse.Namespace) -> Subject:
-    entry = options.find(args)
+    entry, *others = options.matching(args)
+    if others:
+        raise InputError(f"{args.id} has {len(others) + 1} tests; name one, such as {entry.id}")
     since = options.since(args, entry.case) if args.api == "hip" else ""  # all are of ROCm
     return Subject(entry.id, entry.listing, entry.doc, entry.source, entry.relied_on, since)
 

@@ -107,10 +107,10 @@ def configure(parser: ArgumentParser) -> None:
     )
     add(
         "--require",
-        type=_capabilities,
+        type=_requirements,
         metavar="NAME,...",
-        help="what a node must have: host-access, device-mpi, both, or none (default: as in the "
-        "site profile)",
+        help="what a node must have: any of host-access, device-mpi and multi-gpu, or none "
+        "(default: as in the site profile)",
     )
     add(
         "--baseline",
@@ -228,9 +228,5 @@ def _seconds(text: str) -> int:
     raise ArgumentTypeError(f"{text!r} is not a time such as 90 or 1:30:00")
 
 
-def _capabilities(text: str) -> list[str]:
-    known = get_args(profile.Capability)
-    words = text.replace(",", " ").split()
-    if words != ["none"] and not (words and set(words) <= set(known)):
-        raise ArgumentTypeError(f"{text!r} is neither `none` nor a list of {', '.join(known)}")
-    return [word for word in words if word != "none"]
+def _requirements(text: str) -> list[str]:
+    return [] if text.strip() == "none" else options.requirements(text)

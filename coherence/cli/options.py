@@ -157,10 +157,3 @@ def matching(args: argparse.Namespace) -> list[Entry]:
     others = [api for api in APIS if any(entry.id == args.id for entry in plan(chosen, api))]
     hint = f". That id exists with --api {others[0]}." if others else ""
     raise InputError(f"no control or fix is called {args.id!r}; those of {name} are: {known}{hint}")
-
-
-def find(args: argparse.Namespace) -> Entry:
-    first, *others = matching(args)
-    if others:
-        raise InputError(f"{args.id} has {len(others) + 1} tests; name one, such as {first.id}")
-    return first

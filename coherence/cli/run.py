@@ -76,7 +76,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run N random programs in place of the built-in cases",
     )
     add("--seed", type=int, metavar="S", help="the random seed of --fuzz (default: 0)")
-    add("--fuzz-steps", help=argparse.SUPPRESS)
     add = parser.add_argument_group("the results").add_argument
     add(
         "--out",
@@ -112,8 +111,6 @@ def check(args: argparse.Namespace) -> None:
         raise InputError(f"--fuzz takes at most {MAX_TESTS:,}; run again with another --seed")
     if args.seed is not None and not args.fuzz:
         raise InputError("--seed chooses random programs; add --fuzz N")
-    if args.fuzz_steps is not None:
-        raise InputError("--fuzz now draws every kind of step; leave out --fuzz-steps")
     if args.out and args.baseline and os.path.realpath(args.out) == os.path.realpath(args.baseline):
         raise InputError("a run cannot be its own --baseline; name an earlier run")
 

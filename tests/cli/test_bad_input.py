@@ -39,7 +39,7 @@ ALONE = {
     "--timeout nan": "'nan' is not a number of seconds",
     "--require gpus": "'gpus' is not one of host-access",
     "--colour": "unrecognized arguments: --colour",
-    "--fuzz 1 --fuzz-steps all": "leave out --fuzz-steps",
+    "--fuzz 1 --fuzz-steps all": "arguments: --fuzz-steps",
     "--seed 1": "add --fuzz N",
     "--fuzz 1 --cases empty.py": "choose one",
     "--backend hip --quirk lazy": "add --backend sim",

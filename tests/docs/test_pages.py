@@ -105,7 +105,8 @@ def test_flags_exist(page):
         assert not used - flags(command), f"coherence {command} {shlex.join(words)}"
     alone = {flag[0] for span in spans(page) if (flag := FLAG.match(span)) and span[1] == "-"}
     unknown = alone.difference(*map(flags, COMMANDS), source_words(), OF_OTHER_TOOLS)
-    assert not unknown
+    gone = re.findall(r"`(--[\w-]+)` is gone", page.read_text())  # the changelog's breaks
+    assert unknown == set(gone)
 
 
 @each_page

@@ -4,11 +4,11 @@ A name is the rule that orders the first and the last access, "?name" a race tha
 rule would order, and None a plain race.
 """
 
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
 import pytest
+from msgspec.structs import replace
 from oracle.samples import built, with_all_steps, with_libraries
 
 from coherence.oracle import APIS, Analysis, analyse

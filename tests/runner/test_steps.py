@@ -82,7 +82,8 @@ def test_each_step_passes_on_each_kind_of_memory_and_stream_and_at_odd_sizes(tmp
     ran = run(tmp_path / "r.jsonl", cases=cases, trials=1, ranks=2)
     rows, written = ran.rows, [variant.id for variant in from_files([cases])]
     assert ran.code == 0, ran.said
-    unproven = {name: rows[name]["reason"] for name in written if rows[name]["verdict"] != "pass"}
+    unproven = {name: rows[name] for name in written if rows[name]["verdict"] != "pass"}
     plain_frees = [name for name in written if re.match(r"free_step.*stream=None", name)]
-    why = "no safe control exists: this ordering cannot be weakened"
-    assert unproven == {name: why for name in plain_frees if "pool" not in name}
+    assert set(unproven) == {name for name in plain_frees if "pool" not in name}
+    for row in unproven.values():  # a wait that guards a free has no safe control
+        assert (row["verdict"], row.get("controls", [])) == ("inconclusive", [])

@@ -44,7 +44,7 @@ MAY_IMPORT = {
     },
     "testing": {
         *("program", "oracle", "explanation", "gpu", "results"),
-        *("runner", "site", "errors"),
+        *("runner", "site", "errors", "wording"),
     },
     "run": {"cli"},
     "__main__": {"cli"},

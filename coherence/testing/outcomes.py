@@ -7,19 +7,7 @@ from coherence.results import endings
 from coherence.results.read import RunFile
 from coherence.results.rows import FAILURES
 from coherence.results.schema import Result, Run, Stalled, Verdict
-
-MEANINGS = {
-    "pass": "right data, in a test that was shown able to fail",
-    "violation": "correct code gave wrong data: a bug in the runtime, the driver or MPI",
-    "inconclusive": "the data was right, but this test could not have failed here",
-    "exposed": "this code is racy, and gave wrong data",
-    "masked": "this code is racy; the data was right only because a call happened to wait",
-    "unseen": "this code is racy, though the data was right this time",
-    "skipped": "it cannot run here",
-    "crashed": "a rank died",
-    "hung": "a rank stopped answering",
-    "error": "a call failed",
-}
+from coherence.wording.verdicts import MEANINGS
 
 
 @dataclass(frozen=True)
@@ -77,7 +65,7 @@ def _verdict(name: str, own: Result | None, file: RunFile, ending: str) -> tuple
 def _words(row: Result) -> str:
     if row.verdict == "skipped":
         return row.reason or MEANINGS[row.verdict]
-    lines = [MEANINGS[row.verdict] + "."]
+    lines = [MEANINGS[row.verdict]]
     if row.reason:
         lines.append(f"Why: {row.reason.rstrip('.')}.")
     if seen := row.evidence:

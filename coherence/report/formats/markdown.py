@@ -9,6 +9,7 @@ from coherence.report.sections import Entry
 from coherence.report.summary import Summary
 from coherence.results.rows import Key
 from coherence.results.schema import CallResult
+from coherence.wording.verdicts import MEANINGS
 
 
 def markdown(matrix: Matrix) -> str:
@@ -44,7 +45,7 @@ def _tables(summary: Summary) -> Iterator[str]:
     yield table(
         ["verdict", *titles, "meaning"],
         (
-            [name, *(words.total(*count) for count in counts), words.MEANINGS[name]]
+            [name, *(words.total(*count) for count in counts), MEANINGS[name]]
             for name, counts in summary.totals.items()
         ),
     )

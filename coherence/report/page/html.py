@@ -12,6 +12,7 @@ from coherence.report.matrix import Matrix
 from coherence.report.page.page_data import column_heads, page_data, sweeps
 from coherence.report.summary import Summary
 from coherence.results.schema import CallResult
+from coherence.wording.verdicts import MEANINGS
 
 # A sign for each outcome, so that none is told by colour alone.
 SIGNS = {
@@ -42,6 +43,7 @@ def page(matrix: Matrix) -> str:
         matrix=matrix,
         summary=summary,
         words=words,
+        meanings=MEANINGS,
         signs=SIGNS,
         sections=_sections(summary, bool(plots)),
         totals=summary.totals,

@@ -16,6 +16,7 @@ from coherence.results.rows import Key, outcome
 from coherence.results.schema import CallResult, Result, Tally
 from coherence.results.symptoms import Symptom
 from coherence.wording.titles import delayed
+from coherence.wording.verdicts import MEANINGS
 
 PLOTTED_SIZES = 4
 
@@ -50,7 +51,7 @@ def page_data(matrix: Matrix, signs: dict[str, str], plots: list[dict[str, objec
     ]
     data = {
         "signs": signs,
-        "meanings": words.MEANINGS,
+        "meanings": MEANINGS,
         "tags": words.TAGS,
         "search": {
             "issueUrl": search.ISSUE_URL,

@@ -13,7 +13,7 @@ from coherence.report.decision import acceptance, known_faults
 from coherence.report.decision.acceptance import Acceptance
 from coherence.report.decision.known_faults import KnownUse
 from coherence.report.hosts.dissent import dissenters
-from coherence.report.hosts.nodes import BROKEN, OddHosts, odd_hosts
+from coherence.report.hosts.nodes import OddHosts, odd_hosts
 from coherence.results import timeline
 from coherence.results.baselines import choose_baseline
 from coherence.results.collect import Gap
@@ -26,7 +26,7 @@ from coherence.results.hosts import host_of
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.read import RunFile
 from coherence.results.renamed import newest_keys, renamed
-from coherence.results.rows import Key, Row, outcome
+from coherence.results.rows import BROKEN, Key, Row, outcome
 from coherence.results.status import code_of, own_objections, worst
 from coherence.results.upgrades import Choice, Upgrades
 

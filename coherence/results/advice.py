@@ -7,16 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from coherence.results.rows import FAILURES, Row
+from coherence.results.rows import BROKEN, Row
 from coherence.results.schema import Result
-
-FAILING = ("violation", *FAILURES)
 
 
 def checked(row: Result, fixed: Row | None) -> Result:
     """`fixed` is the test that its `fix` names. A derived control has no advice to take back."""
     is_control = row.twin_of and not row.advice
-    if not isinstance(fixed, Result) or fixed.verdict not in FAILING or is_control:
+    if not isinstance(fixed, Result) or fixed.verdict not in BROKEN or is_control:
         return row
     how = "gave wrong data" if fixed.verdict == "violation" else "did not finish"
     advice = f"None is known here: the same test with its fix {how}."
@@ -24,7 +22,7 @@ def checked(row: Result, fixed: Row | None) -> Result:
 
 
 def all_checked(results: Sequence[Result]) -> list[Result]:
-    failing = {row.id: row for row in results if row.verdict in FAILING}
+    failing = {row.id: row for row in results if row.verdict in BROKEN}
     return [checked(row, failing.get(row.fix or "")) for row in results]
 
 

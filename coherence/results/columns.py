@@ -20,7 +20,7 @@ from coherence.results.facets import (
 from coherence.results.grouping import grouped
 from coherence.results.known import NOTHING_KNOWN, Known, KnownFault
 from coherence.results.read import RunFile
-from coherence.results.rows import FAILURES, Key, Row, outcome, worst_row
+from coherence.results.rows import FAILURES, RACING, Key, Row, outcome, worst_row
 from coherence.results.schema import Run
 from coherence.results.symptoms import Symptom, symptoms
 
@@ -104,7 +104,7 @@ class Column:
 
     def _hides_a_race(self, key: Key) -> bool:
         """Whether a crash in one run hides a race that another found. It must not excuse that."""
-        racing = self.milder.get(key, set()) & {"exposed", "returns early", "varies"}
+        racing = self.milder.get(key, set()).intersection(RACING)
         return bool(racing) and outcome(self.rows[key]) in FAILURES
 
     def holds(self, file: RunFile) -> bool:

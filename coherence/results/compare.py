@@ -86,10 +86,11 @@ class Comparison:
 
     def is_new(self, bug: Bug) -> bool | None:
         """None if the baseline has no verdict on any of the bug's tests."""
-        earlier = {it.name for it in self.old.symptoms if it.key in bug.keys and it.name}
-        if bug.name in earlier or not self.carried_over.isdisjoint(bug.keys):
+        tests = set(bug.keys)
+        earlier = {it.name for it in self.old.symptoms if it.key in tests and it.name}
+        if bug.name in earlier or tests & self.carried_over:
             return False
-        before = {outcome(self.old.rows[key]) for key in bug.keys if key in self.old.rows}
+        before = {outcome(self.old.rows[key]) for key in tests if key in self.old.rows}
         return True if before - {"skipped", *FAILURES} else None
 
 

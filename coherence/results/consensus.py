@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from coherence.results.columns import Column
-from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome, worst_row
+from coherence.results.rows import BROKEN, SEVERITY, Key, Row, outcome, worst_row
 from coherence.results.schema import Result
 
 
@@ -31,4 +31,4 @@ def _bad(row: Row) -> bool:
     """Not a race that comes and goes: any run that saw one shows that it was there."""
     if isinstance(row, Result) and row.verdict == "exposed":
         return row.gated.wrong * 2 >= row.gated.trials > 0
-    return outcome(row) in ("violation", *FAILURES, "returns early")
+    return outcome(row) in (*BROKEN, "returns early")

@@ -8,9 +8,11 @@ from coherence.results.schema import CallResult, Result
 Row = Result | CallResult
 
 FAILURES = ("crashed", "hung", "error")
+BROKEN = ("violation", *FAILURES)
+RACING = ("exposed", "returns early", "varies")
 # Worst first. A skip comes last, so that any real verdict beats it.
 OUTCOMES = (
-    "violation", *FAILURES,
+    *BROKEN,
     "exposed", "varies", "returns early", "unseen", "masked", "waits",
     "inconclusive", "pass", "skipped",
 )  # fmt: skip

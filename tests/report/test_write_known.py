@@ -9,6 +9,9 @@ from results.released import h200
 from results.simulated import with_quirks
 
 from coherence.cli import main
+from coherence.report.matrix import Matrix
+from coherence.report.output import FORMATS
+from coherence.report.summary import Summary
 from coherence.results.bugs import bugs
 from coherence.results.columns import Column
 from coherence.results.known_file import read_known
@@ -89,6 +92,14 @@ def test_an_entry_with_no_reason_excuses_nothing_and_is_written_once(report, pat
 def test_an_expired_cause_fails_even_if_the_baseline_has_it(accept):
     made = with_quirks(WAIT)
     assert exit_code(made, made, accept(made, more="\nuntil = 2020-01-01")) == 1
+
+
+def test_the_decision_and_junit_tell_of_an_entry_by_cause(accept):
+    made = with_quirks(WAIT)
+    matrix = Matrix([made], known=accept(made))
+    (decision,) = Summary(matrix).own_decisions
+    assert f" {len(matrix.columns[0].excused)} tests" in decision
+    assert 'name="stream-sync (line 1)"' in FORMATS["junit"](matrix)
 
 
 def test_a_vendor_bug_is_accepted_by_its_id_in_a_stored_run(accept):

@@ -9,12 +9,10 @@ from coherence.results.columns import Column
 from coherence.results.compare import judge
 from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
-from coherence.results.rows import FAILURES, Key, Row, outcome
+from coherence.results.rows import BROKEN, FAILURES, RACING, Key, Row, outcome
 from coherence.results.schema import Result
 from coherence.results.timeline import started
 from coherence.wording.steps import capital
-
-RACING = ("exposed", "returns early", "varies")
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ def _spells(key: Key, series: list[Column]) -> Iterator[tuple[str, str, str, str
         row = column.rows.get(key)
         if row is None or (now := outcome(row)) == "skipped":
             continue
-        if now in ("violation", *FAILURES) or (good and _began_to_race(key, good, column)):
+        if now in BROKEN or (good and _began_to_race(key, good, column)):
             if spell is None:
                 spell = (now, good.name if good else "", column.name)
             elif now == "violation":  # the worst names the spell, and only a pass ends it

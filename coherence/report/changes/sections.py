@@ -11,7 +11,7 @@ from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.compare import Change, Comparison
 from coherence.results.grouping import grouped
-from coherence.results.rows import FAILURES
+from coherence.results.rows import BROKEN
 
 TONES: dict[str, Tone] = {"worse": "bad", "better": "good"}
 
@@ -38,18 +38,12 @@ def other_worse(matrix: Matrix) -> Section:
     rest = [
         it
         for it in own
-        if it.after not in ("violation", *FAILURES)
-        and not (it.after == "exposed" and words.is_written(it.row))
+        if it.after not in BROKEN and not (it.after == "exposed" and words.is_written(it.row))
     ]
-
-    def entry(transition: str, alike: list[Change]) -> Entry:
-        keys = list(dict.fromkeys(change.key for change in alike))
-        names = words.some(words.by_pattern(change.row for change in alike), 1)
-        cause = words.cause(alike[0].row) if alike[0].after == "skipped" else ""
-        text = f"{transition}{cause and f' ({cause})'}, in {words.count(len(keys), 'test')}"
-        return Entry(f"{text}: {names}", tests=keys)
-
-    entries = [entry(*item) for item in grouped(rest, acceptance.transition).items()]
+    entries = [
+        Entry(acceptance.in_short(alike), tests=list(dict.fromkeys(it.key for it in alike)))
+        for alike in grouped(rest, acceptance.transition).values()
+    ]
     return Section("worse", "Changed for the worse", entries, first(entries, 3), tone="bad")
 
 
@@ -88,12 +82,10 @@ def findings(matrix: Matrix) -> Section:
     changes = [it for one in matrix.comparisons for it in one.changes if it.kind != "noise"]
     judged = {matrix.line_of(change.key) for change in changes}
     worse = {matrix.line_of(change.key) for change in changes if change.kind == "worse"}
-    unjudged = len({key for one in real for key in one.rows} - judged)
+    unjudged = 0 if matrix.baselines else len({key for one in real for key in one.rows} - judged)
     counts = {
         "changed, with no bearing on the decision": 0 if worse else len(judged),
-        "changed between settings or runs, which is not judged": 0
-        if matrix.baselines
-        else unjudged,
+        "changed between settings or runs, which is not judged": unjudged,
     }
     lead = " ".join(f"{words.count(n, 'test')} {what}." for what, n in counts.items() if n)
     shown = [Entry(words.sentence(one.sentence)) for one in real if worse.isdisjoint(one.rows)]
@@ -148,7 +140,7 @@ def each_change(comparison: Comparison) -> list[Entry]:
 
     def line(change: Change) -> str:
         row = change.row
-        told = change.after in ("violation", "skipped", *FAILURES)
+        told = change.after in ("skipped", *BROKEN)
         said = words.example(row) if told else f"{words.pattern([row])} [{row.id}]".lstrip()
         return said + words.between(change.key.peers)
 

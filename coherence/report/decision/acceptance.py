@@ -1,11 +1,11 @@
 """A run against its baseline, in words: what changed, what was left out, and the decision."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from coherence.errors import Exit, InputError
 from coherence.report.decision.known_faults import excused_tests, uses
-from coherence.report.words import by_pattern, count, on_hosts, some, title
+from coherence.report.words import by_pattern, cause, count, on_hosts, some, title
 from coherence.results import endings
 from coherence.results.columns import Column, told_apart
 from coherence.results.compare import Change, Comparison
@@ -39,7 +39,8 @@ def judged(comparison: Comparison, choice: Choice, *, in_sweep: bool) -> Accepta
     against = [*objections(comparison), *(own_objections(comparison.new) if in_sweep else ())]
     old, new = told_apart(comparison.old, comparison.new)
     code, found = code_of(against), replace(comparison, old=old, new=new)
-    details = [*changes(found), *left_out(found)]
+    changes = grouped(found.changes, transition).values()
+    details = [*(f"{alike[0].kind}: {in_short(alike)}" for alike in changes), *left_out(found)]
     if choice.refused:
         details.insert(0, passed_over(choice))
     details.append(refusal(why for _, why in against) if against else _accepted(found))
@@ -136,12 +137,12 @@ def transition(change: Change) -> str:
     return f"{change.before} -> {change.after}{on_hosts(change.hosts)}: {change.why}"
 
 
-def changes(comparison: Comparison) -> list[str]:
-    return [
-        f"{found[0].kind}, {count(len(found), 'test')}: {text} "
-        f"({some(by_pattern(change.row for change in found), 2, '; ')})"
-        for text, found in grouped(comparison.changes, transition).items()
-    ]
+def in_short(alike: Sequence[Change]) -> str:
+    """For changes with one transition."""
+    first, tests = alike[0], count(len({change.key for change in alike}), "test")
+    why = cause(first.row) if first.after == "skipped" else ""
+    names = some(by_pattern(change.row for change in alike), 1)
+    return f"{transition(first)}{why and f' ({why})'}, in {tests}: {names}"
 
 
 def left_out(comparison: Comparison) -> list[str]:

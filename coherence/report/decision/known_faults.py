@@ -9,7 +9,7 @@ from coherence.report import words
 from coherence.results import endings
 from coherence.results.columns import Column
 from coherence.results.known import Known, KnownFault
-from coherence.results.rows import FAILURES, Key, case_of, outcome
+from coherence.results.rows import BROKEN, Key, case_of, outcome
 from coherence.results.symptoms import Symptom
 
 HEADING = "Known faults"
@@ -72,7 +72,7 @@ def _use(entry: KnownFault, hits: list[tuple[Key, Column]], columns: Sequence[Co
     names = list(dict.fromkeys(column.name for _, column in hits))
     where = f" in {words.some(names, 3, '; ')}" if len(columns) > 1 else ""
     lead = "Expired, so it counts again" if entry.expired else "Excused"
-    if entry.expired and entry.verdict not in ("violation", *FAILURES):
+    if entry.expired and entry.verdict not in BROKEN:
         lead += " against a baseline"
     sentence = (
         f"{lead}: {entry.reason.rstrip('.')} ({label(entry)}). {entry.verdict.capitalize()} in "

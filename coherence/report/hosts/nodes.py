@@ -11,10 +11,9 @@ from coherence.results.columns import Column
 from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
 from coherence.results.read import RunFile
-from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome, worst_row
+from coherence.results.rows import BROKEN, SEVERITY, Key, Row, outcome, worst_row
 from coherence.results.schema import CAP
 
-BROKEN = ("violation", *FAILURES)
 CUT_SHORT = "crashed or unfinished"
 
 

@@ -8,8 +8,7 @@ import msgspec
 
 from coherence.oracle.plan import Entry
 from coherence.program.loading import CALLS
-from coherence.results.advice import FAILING
-from coherence.results.rows import outcome
+from coherence.results.rows import BROKEN, outcome
 from coherence.results.schema import AnyLine, CallResult, Reached, Result, Stalled, Start
 from coherence.results.write import Journal
 from coherence.runner.job.progress import Meter
@@ -57,7 +56,7 @@ class Loop:
             if verdict in ("crashed", "hung"):
                 self.judge.lost[entry.listing.hash] = verdict
         if self.journal:
-            self.journal.erase_advice({row for row, end in self.verdicts.items() if end in FAILING})
+            self.journal.erase_advice({row for row, end in self.verdicts.items() if end in BROKEN})
 
     def _line(self, entry: Entry) -> Result | CallResult:
         judge, is_call = self.judge, entry.family == CALLS

@@ -7,7 +7,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from coherence.results.advice import FAILING
+from coherence.results.rows import BROKEN
 
 LINES = 10  # in a batch log, beside one for each failure
 QUIET = 30.0  # seconds that a batch log may go without a line
@@ -58,7 +58,7 @@ class Meter:
         self.done += 1
         milestone = self.done % -(-self.total // LINES) == 0 or self.done == self.total
         overdue = time.monotonic() - self.shown > QUIET
-        if verdict in FAILING or (not self.bar and (milestone or overdue)):
+        if verdict in BROKEN or (not self.bar and (milestone or overdue)):
             say(self.console, f"[{self.done}/{self.total}] {name}: {verdict}")
             self.shown = time.monotonic()
 

@@ -13,9 +13,10 @@ from tools import need
 
 from coherence.audit.recorder.table import ROWS
 from coherence.audit.recorder.table.host import LIBC, OPENMP
-from coherence.audit.recorder.wrappers import IN_HEADERS, VERSIONS
+from coherence.audit.recorder.wrappers import VERSIONS
 
 PROGRAMS = Path(__file__).with_name("programs")
+IN_HEADERS = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
 UNNOTICED = (
     "constructor",  # first, while the recorder has looked nothing up
     "last_error",

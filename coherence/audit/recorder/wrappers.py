@@ -24,7 +24,6 @@ PARTS = (
     "files",
     "openmp",
 )
-IN_HEADERS = ("dlsym", "dlclose", "pthread_create", "abort", "__assert_fail", "_exit", "_Exit")
 # x86-64 also has an older ABI for condition variables, whose callers must bypass the recorder.
 CONDITIONS = ("pthread_cond_wait", "pthread_cond_timedwait")
 VERSIONS = dict.fromkeys(CONDITIONS, "GLIBC_2.3.2") if platform.machine() == "x86_64" else {}
@@ -39,15 +38,11 @@ def source() -> str:
 
 def exports() -> str:
     """The linker's version script. It keeps the recorder's std templates from replacing others."""
-    if VERSIONS:  # the other exports must have no version, so they cannot be listed
-        versioned = "".join(f"  {name};\n" for name in VERSIONS)
-        return f"{VERSIONS[CONDITIONS[0]]} {{\nglobal:\n{versioned}local: {STD_NAMES}\n}};\n"
-    names = [
-        *IN_HEADERS,
-        *dict(_named(LIBC + OPENMP)),
-        *(name.symbol for row in ROWS for name in row.names),
-    ]
-    return "{\nglobal:\n" + "".join(f"  {name};\n" for name in names) + "local: *;\n};\n"
+    if not VERSIONS:
+        return f"{{ local: {STD_NAMES} }};\n"
+    # The other exports must have no version, so they cannot be listed.
+    versioned = "".join(f"  {name};\n" for name in VERSIONS)
+    return f"{VERSIONS[CONDITIONS[0]]} {{\nglobal:\n{versioned}local: {STD_NAMES}\n}};\n"
 
 
 def _lines() -> Iterator[str]:

@@ -19,6 +19,7 @@ def _row(names: str, parameters: str, before: str = "", after: str = "", always:
 
 
 def _with_both_counts(row: Row) -> Iterator[Row]:
+    """A call that has a `Count` or an `Offset` also gets its large-count form."""
     narrow = re.sub(r"\b(Count|Offset)\b", "int", row.parameters)
     yield row._replace(parameters=narrow)
     if narrow == row.parameters:
@@ -66,13 +67,11 @@ def _transfer(
         if action in ("receive", "exchange") and "Word buffer," not in parameters:
             before = f"{begin} it.keep(outcome);"
             always = 'if (!status) { it.arrived(outcome); } it.write("done"); it.end();'
-        yield from _with_both_counts(_row(blocking, given, before, always=always))
+        yield _row(blocking, given, before, always=always)
     for names, more, form in ((immediate, "", "pending"), (persistent, info, "persistent")):
         if names:
             after = f'it.write("{form}", request); it.end();'
-            yield from _with_both_counts(
-                _row(names, f"{parameters}{more}, void* request", begin, after)
-            )
+            yield _row(names, f"{parameters}{more}, void* request", begin, after)
 
 
 def _collective(name: str, parameters: str, code: str) -> Iterator[Row]:
@@ -80,14 +79,14 @@ def _collective(name: str, parameters: str, code: str) -> Iterator[Row]:
     return _transfer("collective", given, guarded, name, f"I{name.lower()}", f"{name}_init")
 
 
-def _one_sided(name: str, parameters: str, code: str, with_request: bool = True) -> Iterator[Row]:
+def _one_sided(name: str, parameters: str, code: str) -> Iterator[Row]:
     given = f"{parameters}, Handle window"
     begin = f'Transfer it(call, "one-sided"); if (it.with(peer)) {{ {code}'
     after = f"{begin} it.end_one_sided(window, peer); }}"
-    yield from _with_both_counts(_row(name, given, after=after))
-    if with_request:
+    yield _row(name, given, after=after)
+    if TARGET in parameters:  # the calls on one element have no form with a request
         after = f"{begin} it.end_one_sided(window, peer, request); }}"
-        yield from _with_both_counts(_row(f"R{name.lower()}", f"{given}, void* request", "", after))
+        yield _row(f"R{name.lower()}", f"{given}, void* request", after=after)
 
 
 def _to_each(peers: str, v: bool = False) -> str:
@@ -224,9 +223,7 @@ def _file(verb: str, buffer: str, code: str) -> Iterator[Row]:
         split = [f"File_{verb}{form}" for form in blocking if form.endswith(("all", "ordered"))]
         begun = f'Transfer it(call, "collective"); {code} it.write("pending", &file); it.end();'
         names = " ".join(f"{name}_begin" for name in split)
-        yield from _with_both_counts(
-            _row(names, f"Word file, {at}{buffer}", "call.may_write();", begun)
-        )
+        yield _row(names, f"Word file, {at}{buffer}", "call.may_write();", begun)
         yield _row(
             " ".join(f"{name}_end" for name in split),
             "Word file, Word buffer, Word outcome",
@@ -280,27 +277,21 @@ ONE_SIDED = (
         "Fetch_and_op",
         "Word src, Word dst, Handle type, int peer, int64_t at, Handle op",
         f"{UNLESS_NO_OP} it.reads.add(src, 1, type); it.writes.add(dst, 1, type);",
-        with_request=False,
     ),
     *_one_sided(
         "Compare_and_swap",
         "Word src, Word expected, Word dst, Handle type, int peer, int64_t at",
         "it.reads.add(src, 1, type); it.reads.add(expected, 1, type); it.writes.add(dst, 1, type);",
-        with_request=False,
     ),
-    *_with_both_counts(
-        _row(
-            "Win_create",
-            f"Word start, {WINDOW}, void* out",
-            after="record_window(call, start, size, the<Mpi>().at(out));",
-        )
+    _row(
+        "Win_create",
+        f"Word start, {WINDOW}, void* out",
+        after="record_window(call, start, size, the<Mpi>().at(out));",
     ),
-    *_with_both_counts(
-        _row(
-            "Win_allocate Win_allocate_shared",
-            f"{WINDOW}, Word* start, void* out",
-            after="record_window(call, *start, size, the<Mpi>().at(out));",
-        )
+    _row(
+        "Win_allocate Win_allocate_shared",
+        f"{WINDOW}, Word* start, void* out",
+        after="record_window(call, *start, size, the<Mpi>().at(out));",
     ),
     _row(
         "Win_attach",
@@ -331,54 +322,46 @@ KEEP_ALL = "Requests it(call); it.keep(count, requests);"
 SEVERAL = "int count, void* requests"
 IN_TURN = "it.refused(count, requests)"
 UNDEFINED = -32766  # in MPICH and in Open MPI
-# After an error it is not known which requests are left, so all count as done.
-OR_FAILED = "if (status) it.completed();"
+SOME = f"{SEVERAL}, int* done, int* indices, Word outcomes"
+SOME_DONE = "it.completed(*done, indices, outcomes);"
+
+
+def _completing(name: str, parameters: str, before: str, after: str) -> Row:
+    """After an error it is not known which requests are left, so all count as done."""
+    return _row(name, parameters, before, after, always="if (status) it.completed();")
+
+
 REQUESTS = (
     _row("Start", "void* request", KEEP_ONE + " it.starting();", "it.started();"),
     _row("Startall", SEVERAL, KEEP_ALL + " it.starting();", "it.started();"),
     _row("Request_free", "void* request", KEEP_ONE, "it.freed();"),
     _row("Wait", "void* request, Word outcome", KEEP_ONE, always="it.completed(outcome);"),
     _row("Waitall", f"{SEVERAL}, Word outcomes", KEEP_ALL, always="it.completed(outcomes);"),
-    _row(
+    _completing(
         "Waitany",
         f"{SEVERAL}, int* index, Word outcome",
         f"{KEEP_ALL} {IN_TURN};",
         "it.completed(1, index, outcome);",
-        OR_FAILED,
     ),
-    *(
-        _row(
-            name,
-            f"{SEVERAL}, int* done, int* indices, Word outcomes",
-            f"{KEEP_ALL} {steering}",
-            "it.completed(*done, indices, outcomes);",
-            OR_FAILED,
-        )
-        for name, steering in (
-            ("Waitsome", f"{IN_TURN};"),
-            ("Testsome", f"if ({IN_TURN}) return *done = 0;"),
-        )
-    ),
-    _row(
+    _completing("Waitsome", SOME, f"{KEEP_ALL} {IN_TURN};", SOME_DONE),
+    _completing("Testsome", SOME, f"{KEEP_ALL} if ({IN_TURN}) return *done = 0;", SOME_DONE),
+    _completing(
         "Test",
         "void* request, int* flag, Word outcome",
         f"{KEEP_ONE} if (it.refused()) return *flag = 0;",
         "if (*flag) it.completed(outcome);",
-        OR_FAILED,
     ),
-    _row(
+    _completing(
         "Testall",
         f"{SEVERAL}, int* flag, Word outcomes",
         f"{KEEP_ALL} if (it.refused()) return *flag = 0;",
         "if (*flag) it.completed(outcomes);",
-        OR_FAILED,
     ),
-    _row(
+    _completing(
         "Testany",
         f"{SEVERAL}, int* index, int* flag, Word outcome",
         f"{KEEP_ALL} if ({IN_TURN}) return *index = {UNDEFINED}, *flag = 0;",
         "if (*flag) it.completed(1, index, outcome);",
-        OR_FAILED,
     ),
     _row(
         "Request_get_status",
@@ -418,4 +401,5 @@ OTHER = (
     ),
 )
 
-ROWS = (*POINT_TO_POINT, *COLLECTIVES, *LOCAL, *ONE_SIDED, *REQUESTS, *OTHER)
+CALLS = (*POINT_TO_POINT, *COLLECTIVES, *LOCAL, *ONE_SIDED, *REQUESTS, *OTHER)
+ROWS = tuple(form for row in CALLS for form in _with_both_counts(row))

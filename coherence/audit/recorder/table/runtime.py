@@ -13,18 +13,19 @@ GRIDS = {
 }
 
 
-def _work(names: tuple[Name, ...], parameters: str, kind: str, form: str, arguments: str) -> Row:
+def _work(name: str, parameters: str, arguments: str, per_thread: str = "") -> Row:
     """`arguments` are the last ones of record_memset or record_copy, in cpp/transfers.h."""
+    kind = "memset" if "Memset" in name else "copy"
+    form = "ASYNC" if name.endswith("Async") else "BLOCKING"
     stream = "stream" if "Stream stream" in parameters else "NULL_STREAM"
     after = f"record_{kind}(call, {form}, {stream}, {arguments});"
-    return Row(names, parameters, f"before_work(call, {stream});", after)
+    return Row(gpu(name, per_thread), parameters, f"before_work(call, {stream});", after)
 
 
 def _transfer(name: str, parameters: str, arguments: str) -> Iterator[Row]:
     """The blocking form and the Async form of a memset or a copy."""
-    kind, on_stream = "memset" if "Memset" in name else "copy", f"{parameters}, Stream stream"
-    yield _work(gpu(name, ON_DEFAULT), parameters, kind, "BLOCKING", arguments)
-    yield _work(gpu(f"{name}Async", ON_STREAM), on_stream, kind, "ASYNC", arguments)
+    yield _work(name, parameters, arguments, ON_DEFAULT)
+    yield _work(f"{name}Async", f"{parameters}, Stream stream", arguments, ON_STREAM)
 
 
 def _launch(names: tuple[Name, ...], parameters: str, start: str) -> Row:
@@ -41,8 +42,10 @@ def _allocate(names: str, more: str, kind: str) -> Row:
     return Row(gpu(names), f"Word* out, size_t size{more}", after=after)
 
 
-def _order(names: str, parameters: str, how: str, arguments: str, suffix: str = ON_STREAM) -> Row:
-    return Row(gpu(names, suffix), parameters, after=f'record_order(call, "{how}", {arguments});')
+def _order(names: tuple[Name, ...], parameters: str, how: str, before: str = "") -> Row:
+    stream = "stream" if "Stream stream" in parameters else "0"
+    event = ", event" if "Event event" in parameters else ""
+    return Row(names, parameters, before, f'record_order(call, "{how}", {stream}{event});')
 
 
 def _instantiate(names: str, parameters: str, executable: str = "*out") -> Row:
@@ -151,15 +154,9 @@ TRANSFERS = (
         f"Word dst, size_t pitch, Word array, size_t x, size_t y, {AREA}",
         "Block{dst, width, height, pitch}, {}, direction",
     ),
-    _work(
-        gpu("hipMemcpyWithStream"),
-        f"{LINEAR}, int direction, Stream stream",
-        "copy",
-        "BLOCKING",
-        f"{BOTH}, direction",
-    ),
-    _work(gpu("MemcpyPeer"), PEERS, "copy", "BLOCKING", BETWEEN_PEERS),
-    _work(gpu("MemcpyPeerAsync"), f"{PEERS}, Stream stream", "copy", "ASYNC", BETWEEN_PEERS),
+    _work("hipMemcpyWithStream", f"{LINEAR}, int direction, Stream stream", f"{BOTH}, direction"),
+    _work("MemcpyPeer", PEERS, BETWEEN_PEERS),
+    _work("MemcpyPeerAsync", f"{PEERS}, Stream stream", BETWEEN_PEERS),
 )
 
 KERNEL = "Word kernel, Dim3 grid, Dim3 block, void** arguments, size_t shared, Stream stream"
@@ -246,6 +243,11 @@ KERNELS = (
 
 NO_FLAGS = "record_stream(call, *out, 0);"
 WITH_FLAGS = "record_stream(call, *out, flags);"
+STREAM_NOT_READY = (
+    'if (refuses_query(call, call.stream(stream), "StreamSynchronize")) return NOT_READY;'
+)
+EVENT_NOT_READY = 'if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
+DEVICE_WAITS = "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize"
 ORDERING = (
     Row(gpu("StreamCreate"), "Stream* out", after=NO_FLAGS),
     Row(gpu("StreamCreateWithFlags"), "Stream* out, unsigned flags", after=WITH_FLAGS),
@@ -263,7 +265,7 @@ ORDERING = (
         after="record_event(call, *out, flags);",
     ),
     Row(gpu("EventDestroy"), "Event event", 'record_order(call, "destroy_event", 0, event);'),
-    _order("EventRecord", "Event event, Stream stream", "record", "stream, event"),
+    _order(gpu("EventRecord", ON_STREAM), "Event event, Stream stream", "record"),
     Row(
         gpu("EventRecordWithFlags", ON_STREAM),
         "Event event, Stream stream, unsigned flags",
@@ -274,22 +276,11 @@ ORDERING = (
         "Stream stream, Event event, unsigned flags",
         after='record_order(call, flags ? "external" : "wait_event", stream, event);',
     ),
-    _order("StreamSynchronize", "Stream stream", "sync_stream", "stream"),
-    _order("StreamQuery", "Stream stream", "query_stream", "stream")._replace(
-        before='if (refuses_query(call, call.stream(stream), "StreamSynchronize")) '
-        "return NOT_READY;"
-    ),
-    _order("EventSynchronize", "Event event", "sync_event", "0, event", suffix=""),
-    _order("EventQuery", "Event event", "query_event", "0, event", suffix="")._replace(
-        before='if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
-    ),
-    _order(
-        "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize",
-        "",
-        "sync_device",
-        "0",
-        suffix="",
-    ),
+    _order(gpu("StreamSynchronize", ON_STREAM), "Stream stream", "sync_stream"),
+    _order(gpu("StreamQuery", ON_STREAM), "Stream stream", "query_stream", STREAM_NOT_READY),
+    _order(gpu("EventSynchronize"), "Event event", "sync_event"),
+    _order(gpu("EventQuery"), "Event event", "query_event", EVENT_NOT_READY),
+    _order(gpu(DEVICE_WAITS), "", "sync_device"),
     # It succeeds only once both events are done.
     Row(
         gpu("EventElapsedTime cudaEventElapsedTime_v2"),

@@ -3,16 +3,16 @@
 import json
 import re
 import textwrap
-from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.output import coverage, words
 from coherence.audit.output.pattern import NoCase, Pattern
-from coherence.oracle import Analysis, analyse
+from coherence.oracle import analyse
 from coherence.program import CaseError, Program
 from coherence.report.words import count, plain
+from coherence.wording.steps import capital
 
 MAX_CASES = 1000
 WIDTH = 92
@@ -69,24 +69,23 @@ def _checked(pattern: Pattern, contract: str) -> Pattern:
     """Builds and analyses the case, and keeps only the parameter values with which it races."""
     scope: dict[str, Any] = {"Program": Program}
     exec(_function("body", pattern, docstring=""), scope)
-    tests = [dict(zip(pattern.axes, v, strict=True)) for v in product(*pattern.axes.values())]
-    analyses = [(values, _analysed(scope["body"], values, contract)) for values in tests]
-    racy = [values for values, analysis in analyses if not analysis.ordered]
+    racy, can_fault = [], False
+    for each in product(*pattern.axes.values()):
+        program, values = Program(), dict(zip(pattern.axes, each, strict=True))
+        try:
+            scope["body"](program, **values)
+            analysis = analyse(program.build(), contract)
+        except CaseError as error:
+            raise NoCase(f"a case cannot express it ({str(error).partition(': ')[2]})") from None
+        can_fault |= analysis.can_fault
+        if not analysis.ordered:
+            racy.append(values)
     if not racy:
         raise NoCase("its two calls alone do not race; other calls of the application are involved")
     pattern.axes = {axis: list(dict.fromkeys(v[axis] for v in racy)) for axis in pattern.axes}
-    if any(analysis.can_fault for _, analysis in analyses):
+    if can_fault:
         pattern.notes.append("It can crash the GPU, so it runs only with --dangerous.")
     return pattern
-
-
-def _analysed(body: Callable[..., None], values: Mapping[str, object], contract: str) -> Analysis:
-    program = Program()
-    try:
-        body(program, **values)
-        return analyse(program.build(), contract)
-    except CaseError as error:
-        raise NoCase(f"a case cannot express it ({str(error).partition(': ')[2]})") from None
 
 
 def _name(finding_id: str, taken: set[str]) -> str:
@@ -117,7 +116,7 @@ def _docstring(pattern: Pattern) -> str:
         kind = "a note" if finding.certainty == "note" else "possible"
         remarks.insert(0, f"In the application it is only {kind}: {words.doubts(finding)}.")
     paragraphs = [
-        f"{words.capital(words.headline(finding))}.",
+        f"{capital(words.headline(finding))}.",
         " ".join(remarks),
         f"Source: {words.pair(finding)}.",
     ]

@@ -5,7 +5,6 @@ No text from the application gets into the code: only numbers, and words from th
 from coherence.audit.findings import MPI_ACTIONS, Finding, Memory, Side, StreamId
 from coherence.audit.output.extent import extent
 from coherence.audit.output.fixes import in_one_graph
-from coherence.program.handles import STREAMS
 from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY, MEMORY
 
 SMALLEST_EXCHANGE = 64  # a word for each of a ring's 16 ranks
@@ -92,15 +91,9 @@ class Pattern:
             if name == "second" and queue == first:
                 self._streams[name] = "first"
                 continue
-            kind = STREAMS[STREAMS.index(queue.kind)]
             device = "" if queue.device == home else ", device=1"
             self._streams[name] = name
-            self.lines.append(f'{name} = p.stream("{kind}"{device})')
-
-    def _stream(self, name: str) -> str:
-        if name not in self._streams:
-            raise NoCase("the stream of one of its calls is not known")
-        return self._streams[name]
+            self.lines.append(f'{name} = p.stream("{queue.kind}"{device})')
 
     # The two calls
 
@@ -110,7 +103,7 @@ class Pattern:
         if not self._can_capture(side):
             self.notes.append(f"The {name} call is in no graph here, as a case cannot capture it.")
             return self._call(side, name)
-        stream = self._stream(name)
+        stream = self._streams[name]
         return [
             f'capturing = p.stream("nonblocking", device={stream}.device)',
             "with p.capture(capturing) as graph:",
@@ -131,7 +124,7 @@ class Pattern:
             f"    {self._work(self.finding.earlier, 'first', 'one')}",
             f"    {self._work(self.finding.later, 'second', 'two')}",
             "    p.wait_event(one, p.record(two))",
-            f"p.launch_graph(graph, {self._stream('first')})",
+            f"p.launch_graph(graph, {self._streams['first']})",
         ]
 
     def _in_threads(self) -> None:
@@ -149,12 +142,12 @@ class Pattern:
             return self._lifetime(side, name)
         if side.action == "rccl":
             step = "sendrecv" if side.call.endswith(("Send", "Recv")) else "allreduce"
-            return [f"p.{step}({_send_and_receive(side)}, {self._stream(name)})"]
+            return [f"p.{step}({_send_and_receive(side)}, {self._streams[name]})"]
         if side.action != "kernel" and side.blocking:
             if (side.stream or NULL).kind == "null" and self._on_home(side):
                 return [self._work(side, name, None)]
             self.notes.append(f"The {name} call is Async here, so that it keeps its stream.")
-        return [self._work(side, name, self._stream(name))]
+        return [self._work(side, name, self._streams[name])]
 
     def _on_home(self, side: Side) -> bool:
         first = self.finding.earlier.stream
@@ -175,12 +168,9 @@ class Pattern:
 
     def _lifetime(self, side: Side, name: str) -> list[str]:
         if self._kind != "pool":
-            if side.action == "allocate":
-                raise NoCase("a case cannot race with a plain allocation")
             return ["p.free(whole)"]
         stream = self._streams.get(name)
         if name == "first":  # a case can allocate on a stream only with `reuse`
-            stream = self._stream(name)
             return [
                 f"p.free(whole, {stream})",
                 f"p.sync({stream})",

@@ -53,21 +53,10 @@ def _in_full(finding: Finding) -> Block:
     return _indented(
         f"{_kind(finding)}: {words.headline(finding)} ({names.ranks(finding.ranks)})",
         *(f"{line.where:{width}}  {line.what}" for line in lines),
-        *_other_calls(finding),
-        words.why(finding),
-        *words.details(finding),
+        *words.remarks(finding, MAX_LINES),
         f"fix: {finding.fix}",
         f"{words.how_often(finding)}; id: {finding.id}",
     )
-
-
-def _other_calls(finding: Finding) -> Block:
-    lines = []
-    for when, calls in words.other_calls(finding).items():
-        lines += [f"also {when}: {call}" for call in calls[:MAX_LINES]]
-        if rest := calls[MAX_LINES:]:
-            lines[-1] += f", and {len(rest):,} more"
-    return lines
 
 
 def _brief(finding: Finding) -> Block:

@@ -63,18 +63,6 @@ def lines(finding: Finding) -> list[Line]:
     return found
 
 
-def other_calls(finding: Finding) -> dict[str, list[str]]:
-    """The other lines that the same wait would order, under "earlier" and "later"."""
-
-    def distinct(*sides: Side) -> list[str]:
-        return list(dict.fromkeys(map(call_at, sides)))[1:]
-
-    return {
-        "earlier": distinct(finding.earlier, *finding.other_earlier),
-        "later": distinct(finding.later, *finding.other_later),
-    }
-
-
 def acceptance(named: Finding | Gap) -> str:
     """Describes the entry of --known that names it, or is empty."""
     if not (known := named.known):
@@ -85,8 +73,14 @@ def acceptance(named: Finding | Gap) -> str:
     return f"{state}{detail}: {known.reason.rstrip('.')}."
 
 
-def details(finding: Finding) -> list[str]:
-    found = [acceptance(finding)] if finding.known else []
+def remarks(finding: Finding, most: int) -> list[str]:
+    """All that follows a finding's lines. It lists `most` other calls on each side."""
+    found = [
+        *_other_calls("earlier", finding.earlier, finding.other_earlier, most),
+        *_other_calls("later", finding.later, finding.other_later, most),
+        why(finding),
+        acceptance(finding),
+    ]
     if finding.memory and not finding.memory.allocation:
         found.append(f"The bytes are {_position(finding.memory)}.")
     if rule := finding.rule:
@@ -94,6 +88,15 @@ def details(finding: Finding) -> list[str]:
             f"This depends on the disputed rule {rule.name}: the code is right only if {rule.text} "
             f"({rule.source})."
         )
+    return list(filter(None, found))
+
+
+def _other_calls(when: str, side: Side, others: list[Side], most: int) -> list[str]:
+    """The other lines that the same wait would order."""
+    _, *calls = dict.fromkeys(map(call_at, [side, *others]))
+    found = [f"also {when}: {call}" for call in calls[:most]]
+    if rest := calls[most:]:
+        found[-1] += f", and {len(rest):,} more"
     return found
 
 
@@ -111,7 +114,7 @@ def why(finding: Finding) -> str:
         return f"Proven by --confirm: {outcome.why}.{evidence}"
     if finding.certainty == "cleared":
         return f"Cleared by --confirm: {outcome.why} ({count(experiment.reversals, 'reversal')})."
-    return f"Not settled by --confirm: {outcome.why}. {outcome.advice}".rstrip()
+    return f"Not settled by --confirm: {outcome.why}. {outcome.advice}"
 
 
 def doubts(finding: Finding) -> str:
@@ -134,12 +137,6 @@ def how_often(finding: Finding) -> str:
 def lacks_lines(audit: Audit) -> bool:
     sides = (side for finding in audit.findings for side in (finding.earlier, finding.later))
     return any(side.file is None for side in sides)
-
-
-def capital(text: str) -> str:
-    """Capitalizes a sentence, unless it starts with a name such as hipMemset."""
-    first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
 
 
 def _subject(side: Side) -> str:

@@ -74,11 +74,8 @@ def modules(reports: Sequence[RankReport]) -> Iterator[Gap]:
 
 
 def traces(reports: Sequence[RankReport]) -> Iterator[Gap]:
-    files = defaultdict(list)
-    for report in reports:
-        files[report.ending].append(report.path.name)
     for ending, (name, what, fix) in ENDINGS.items():
-        if cut := files[ending]:
+        if cut := [it.path.name for it in reports if it.ending == ending]:
             more = f", like {count(len(cut) - 1, 'other trace')}" if cut[1:] else ""
             yield Gap(name, f"{cut[0]} {what}{more}", fix)
 

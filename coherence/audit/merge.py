@@ -28,6 +28,7 @@ from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
 from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
+from coherence.results.grouping import grouped
 
 Stacks = list[tuple[str, list[tuple[str, int]]]]  # calls, each with its stack's files and lines
 
@@ -208,10 +209,8 @@ def _for_all_callers(finding: Finding) -> Finding:
 
 def _add_callers(sides: list[Side]) -> None:
     """For calls at the same line, names the first caller in which their call stacks differ."""
-    at_line: dict[tuple[str | None, int | None], list[Side]] = {}
-    for side in sides:
-        at_line.setdefault((side.file, side.line), []).append(side)
-    for alike in (each for (file, _), each in at_line.items() if file):
+    with_lines = (it for it in sides if it.file)
+    for alike in grouped(with_lines, attrgetter("file", "line")).values():
         for frames in zip(*(places.own_frames(it, it.kernel) for it in alike), strict=False):
             if len(set(map(_line, frames))) > 1:
                 for side, frame in zip(alike, frames, strict=True):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,6 +14,7 @@ from coherence.audit.replay import ranges
 from coherence.audit.replay.ranges import Ranges
 from coherence.audit.trace import records as r
 from coherence.audit.trace.read import rank_failed, records
+from coherence.results.grouping import grouped
 
 DigestKind = Literal["sent", "received", "overwritten", "memory"]
 
@@ -59,7 +61,6 @@ class RankData:
     invalid: set[str] = field(default_factory=set)
     failed: bool = True
     _at_call: dict[CallId, list[Digest]] = field(default_factory=lambda: defaultdict(list))
-    _changed_sends: set[DigestKey] | None = None
 
     def repeats(self, instance: Instance) -> bool:
         """Whether this run made that instance's calls on the same buffers, in the same order."""
@@ -76,10 +77,23 @@ class RankData:
         return self.changes[call] >= max(receives, 1)
 
     def sent_new_data(self, call: CallId) -> bool:
-        if self._changed_sends is None:
-            self._changed_sends = set(_changed_sends(self.digests))
         sent = [it.where for it in self._at_call[call] if it.where.kind == "sent"]
         return bool(sent) and self._changed_sends.issuperset(sent)
+
+    @cached_property
+    def _changed_sends(self) -> set[DigestKey]:
+        """The sends whose data differs from the previous send of that site and buffer.
+
+        A buffer's first send is compared with its second, or else with the site's other sends."""
+        found = set()
+        sends = (it for it in self.digests if it.where.kind == "sent")
+        for of_site in grouped(sends, lambda it: it.where.call.site).values():
+            varies = len({it.blocks for it in of_site}) > 1
+            for first, *rest in grouped(of_site, lambda it: it.where.place).values():
+                if first.blocks != rest[0].blocks if rest else varies:
+                    found.add(first.where)
+                found |= {b.where for a, b in pairwise([first, *rest]) if a.blocks != b.blocks}
+        return found
 
     def read(self, path: Path, holds: dict[CallId, int]) -> None:
         """Reads a trace. `holds` has the number of the reversal that begins at each call."""
@@ -186,19 +200,3 @@ def _digests(
 def _bytes(changed: r.ChangedBlocks) -> Ranges:
     blocks = ((edge + 7 * (at % 2)) // 8 for at, edge in enumerate(changed.edges))
     return ranges.of([block * changed.block_size for block in blocks])
-
-
-def _changed_sends(digests: list[Digest]) -> Iterator[DigestKey]:
-    """Yields the sends whose data differs from the previous send of that site and buffer.
-
-    A buffer's first send is compared with its second, or else with the site's other sends."""
-    by_site: dict[str, dict[int, list[Digest]]] = defaultdict(lambda: defaultdict(list))
-    for it in digests:
-        if it.where.kind == "sent":
-            by_site[it.where.call.site][it.where.place].append(it)
-    for places in by_site.values():
-        varies = len({it.blocks for sent in places.values() for it in sent}) > 1
-        for first, *rest in places.values():
-            if first.blocks != rest[0].blocks if rest else varies:
-                yield first.where
-            yield from (b.where for a, b in pairwise([first, *rest]) if a.blocks != b.blocks)

@@ -11,6 +11,7 @@ from coherence.audit.findings import Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.overlap import BYTE_DOUBTS
 from coherence.audit.replay.pairs import Pair
+from coherence.results.grouping import grouped
 
 
 @dataclass(eq=False)
@@ -81,9 +82,7 @@ def final_outcome(pairs: Sequence[RankPair], baseline: RunData, noise: Noise) ->
         return "other-calls" if noise.order else "noise"
     if any(it.is_partly_tested for it in pairs):
         return "no-runs"
-    by_stacks = defaultdict(list)
-    for pair in pairs:
-        by_stacks[pair.stacks].append(pair)
+    by_stacks = grouped(pairs, lambda it: it.stacks)
     if not all(map(_mostly_reversed, by_stacks.values())):
         if any(it.todo for it in pairs):
             return "no-runs"

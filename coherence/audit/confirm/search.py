@@ -15,6 +15,7 @@ from coherence.audit.confirm.runs import NoRunsLeft, Runs
 from coherence.audit.confirm.schedule import Planned, Reversal, Schedule, items_of, rows, schedule
 from coherence.audit.findings import Experiment, Outcome, Verdict
 from coherence.report.words import count
+from coherence.results.grouping import grouped
 
 MAX_ROTATIONS = 4
 SPARE_SECONDS = 20
@@ -42,9 +43,7 @@ class Search:
         describe: Callable[[Difference], str],
         settle: Callable[[str, Verdict], None],
     ) -> None:
-        self.open: dict[str, list[RankPair]] = defaultdict(list)
-        for pair in open_pairs:
-            self.open[pair.finding].append(pair)
+        self.open = grouped(open_pairs, lambda it: it.finding)
         self.races, self.unstable, self.runs = races, unstable, runs
         self.describe, self._keep = describe, settle
         self.noise = Noise()

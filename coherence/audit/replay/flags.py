@@ -10,7 +10,7 @@ from coherence.oracle.agents import UNKNOWN, Use
 from coherence.oracle.clocks import Lane
 from coherence.program.memory import COARSE
 
-MAX_FLAG_BYTES = 8  # bytes
+MAX_FLAG_BYTES = 8
 UNSEEN_POLL = 0  # the site of any poll when there are no watchpoints
 MIN_PROBES = 2  # in one probe alone, a busy machine could hide a poll
 

@@ -89,7 +89,7 @@ class AccessHistory:
         done, _, visible = later.before.get(self.lane, (NEVER, NEVER, NEVER))
         after = done if later.cache == self.lane.device else visible
         for host, last in self.hosts.items():
-            if host is not later.host.lane and (known := last_call_before(host, later)) < last:
+            if host is not later.host.lane and (known := last_done(later.issued, host)) < last:
                 after = min(after, known)
         return after
 
@@ -117,11 +117,6 @@ class AccessHistory:
                     self.forgotten += type(old) is ExactAccess and not _done(use)
         self._unindexed.clear()
         self._indexed_last = self.last
-
-
-def last_call_before(thread: Lane, later: Use) -> int:
-    """The latest call of that thread that happens before the issue of `later`."""
-    return last_done(later.issued, thread)
 
 
 def _is_symbol(access: MemoryAccess) -> bool:

@@ -13,6 +13,7 @@ from coherence.audit.replay.samples import SampledWrites, WriteHistory
 from coherence.audit.replay.streams import GraphNodes, StreamState
 from coherence.audit.trace.records import Launch, Order, Work
 from coherence.program import Event, Stream, effects
+from coherence.results.grouping import grouped
 
 Transfer = Callable[[Work, StreamState, Stream, int], Operation]
 
@@ -100,9 +101,7 @@ class LaunchModel:
     def _accesses(
         self, call: Call, regions: Iterable[Region], arguments: tuple[int, ...]
     ) -> list[KernelAccess]:
-        by_kind = defaultdict(list)
-        for region in regions:
-            by_kind[region.kind].append(region)
+        by_kind = grouped(regions, lambda it: it.kind)
         measured = self.writes, self.sample, self.reaches_all
         return [
             KernelAccess(call, _interned(frozenset(by_kind[kind])), kind, arguments, *measured)

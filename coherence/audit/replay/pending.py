@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from coherence.audit.replay import ranges
 from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess, TimedAccess
-from coherence.audit.replay.history import AccessHistory, RegionIndex, last_call_before
+from coherence.audit.replay.history import AccessHistory, RegionIndex
 from coherence.audit.replay.memory import Region
 from coherence.oracle.agents import Agent, Use
-from coherence.oracle.clocks import Lane
+from coherence.oracle.clocks import Lane, last_done
 from coherence.program.handles import Request
 
 MAX_PER_SITE = 8
@@ -91,7 +91,7 @@ class PendingAccesses:
 
 def issued_in_order(earlier: Use, later: Use) -> bool:
     """False if two threads made the calls, and nothing in the trace orders those threads."""
-    return earlier.host is later.host or last_call_before(earlier.host.lane, later) >= earlier.call
+    return earlier.host is later.host or last_done(later.issued, earlier.host.lane) >= earlier.call
 
 
 def _disjoint(old: MemoryAccess, new: MemoryAccess) -> bool:

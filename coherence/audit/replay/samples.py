@@ -51,7 +51,6 @@ class SampledWrites:
 class WriteHistory:
     """The samples of all launches with the same call stack and the same pointer arguments."""
 
-    samples: int = 0
     regions: frozenset[Region] = frozenset()  # the allocations in which some sample saw a change
     _unread: list[SampledWrites] = field(default_factory=list)
     _changed: Ranges = ()  # in some sample
@@ -66,7 +65,6 @@ class WriteHistory:
         found = {home for it, home in changes if _is_own(it, new.shared)} - {memory.unallocated}
         if not found <= self.regions:
             self.regions = memory.live(self.regions) | found
-        self.samples += 1
         self._unread.append(new)
         return new
 

@@ -57,7 +57,7 @@ class Cause(Struct, frozen=True, omit_defaults=True):
         return others.get(self.kind, tuple(rule.name for rule in self.rules))
 
 
-Action = Literal[
+EditAction = Literal[
     "synchronize", "wait_for_event", "release_to_system", "wait_for_request", "fence", "end_kernel",
     "lock", "join", "safe_atomics", "clear_error", "key_by_content",
 ]  # fmt: skip
@@ -66,7 +66,7 @@ Action = Literal[
 class Edit(Struct, frozen=True, omit_defaults=True):
     """One change that a fix makes."""
 
-    action: Action
+    action: EditAction
     stream: str = ""  # whose work must finish, as a call takes it
     gpu: int = 0  # that must be current, if the stream has no handle of its own
     waiter: str = ""  # the stream that must wait for it

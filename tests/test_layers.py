@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "program": set(),
     "oracle": {"program", "facts"},
     "fuzz": {"program", "oracle"},
-    "export": {"program", "oracle", "results", "errors"},
+    "export": {"program", "oracle", "results", "errors", "wording"},
     "explanation": {"program", "oracle", "wording"},
     # Neither programs nor the oracle: the simulator must not borrow the answers.
     "gpu": {"errors"},

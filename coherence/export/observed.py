@@ -12,16 +12,7 @@ from coherence.results.read import RunFile
 from coherence.results.rows import Row, outcome
 from coherence.results.schema import CallResult, Result, Run, Stack, Tally
 from coherence.results.variables import is_digest, stored_values
-
-MEANINGS = {
-    "violation": "correct code went wrong",
-    "exposed": "this racy code gave wrong data",
-    "masked": "this racy code gave right data, because a call waited without having to",
-    "unseen": "this racy code gave right data",
-    "pass": "right data",
-    "inconclusive": "right data, but the test could not have failed",
-    "skipped": "it did not run",
-}
+from coherence.wording.verdicts import MEANINGS
 
 
 def machine(run: Run) -> Machine:
@@ -72,9 +63,7 @@ def _variables(stack: Stack) -> Iterator[str]:
 
 def _outcome(row: Row) -> Iterator[str]:
     verdict = outcome(row)
-    meaning = f" ({MEANINGS[verdict]})" if verdict in MEANINGS else ""
-    why = row.reason
-    yield f"Result: {verdict}{meaning}{why and f': {why}'}"
+    yield f"Result: {verdict}. {MEANINGS[verdict]} {row.reason}".strip()
     if isinstance(row, CallResult):
         if row.trials:
             yield (

@@ -13,7 +13,7 @@ from coherence.program.effects import DATA, Access
 UNKNOWN = NEVER
 
 
-class Cause(NamedTuple):
+class OrderedBy(NamedTuple):
     call: int
     rule: Rule
     then: Then
@@ -23,17 +23,17 @@ class Cause(NamedTuple):
 class Agent:
     lane: Lane
     # Each clock that it has had, and the rule or the other agent that it came from.
-    joins: "list[tuple[Clock, Cause | Agent]] | None"
+    joins: "list[tuple[Clock, OrderedBy | Agent]] | None"
     clock: Clock = field(default_factory=dict)
     partners: "list[Agent]" = field(default_factory=list)  # under the null stream's rule
 
-    def join(self, other: Clock, cause: "Cause | Agent") -> None:
+    def join(self, other: Clock, cause: "OrderedBy | Agent") -> None:
         clock = merged(self.clock, other)
         if self.joins is not None and clock is not self.clock:
             self.joins.append((clock, cause))
         self.clock = clock
 
-    def learnt(self, use: "Use", visibility: int) -> Cause | None:
+    def learnt(self, use: "Use", visibility: int) -> OrderedBy | None:
         """The first cause by which this agent knew that `use` is done, with that visibility."""
         assert self.joins is not None, "this engine keeps no log"
         at = bisect_left(self.joins, visibility, key=lambda join: use.seen_by(join[0]))
@@ -83,7 +83,7 @@ class Use:
         seen = self._seen_from(later)
         return seen >= self.needs or (seen != UNKNOWN and not self.must_be_visible_to(later))
 
-    def cause(self, later: "Use") -> Cause | None:
+    def cause(self, later: "Use") -> OrderedBy | None:
         """What orders `later` after this access: the host's wait, if there is one."""
         visibility = self._seen_from(later)
         if visibility == UNKNOWN:

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from coherence.facts import Rule
 from coherence.oracle import loops
-from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
+from coherence.oracle.agents import UNKNOWN, Agent, OrderedBy, Use
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict, Gate
 from coherence.oracle.contract import Contract, contract
@@ -259,7 +259,7 @@ class Analysis:
         """Whether `a` ends before the kernel's flag is set, so that the flag orders it."""
         return self.listing.completion(a.call) in self.listing.group(b.call)
 
-    def _rule(self, a: Use, b: Use, cause: Cause) -> Rule:
+    def _rule(self, a: Use, b: Use, cause: OrderedBy) -> Rule:
         """The rule that orders the two, with any assumption that a write leaves a GPU's cache."""
         event = self.listing.steps[cause.call].effect.target
         again = self.contract.rules["record-again"]

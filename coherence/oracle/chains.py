@@ -10,7 +10,7 @@ from msgspec import structs
 
 from coherence.facts import Rule
 from coherence.oracle import edits
-from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
+from coherence.oracle.agents import UNKNOWN, Agent, OrderedBy, Use
 from coherence.oracle.analysis import Analysis, analyse, resting_on
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.conflicts import Conflict
@@ -89,7 +89,7 @@ def _recorded_before(listing: Listing, wait: Step, second: int) -> bool:
     return not (event.fresh or event.ipc) or len(_latest(listing, Op.RECORD, event, second)) > 1
 
 
-def _sources(analysis: Analysis, cause: Cause, later: Use) -> list[Agent]:
+def _sources(analysis: Analysis, cause: OrderedBy, later: Use) -> list[Agent]:
     """The earlier calls through which that call may have been ordered."""
     listing, streams = analysis.listing, analysis.streams
     step = listing.steps[cause.call]

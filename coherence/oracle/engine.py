@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from coherence.oracle.agents import UNKNOWN, Agent, Cause, Use
+from coherence.oracle.agents import UNKNOWN, Agent, OrderedBy, Use
 from coherence.oracle.clocks import Clock, Lane, Visibility, merged, released, tick
 from coherence.oracle.contract import Contract, Promise
 from coherence.oracle.triggers import Then
@@ -228,8 +228,8 @@ class Engine:
         if self.explain:
             self.any_thread.join(clock, cause)
 
-    def _cause(self, promise: Promise, then: Then) -> Cause:
-        return Cause(self._call, promise.rules[then], then)
+    def _cause(self, promise: Promise, then: Then) -> OrderedBy:
+        return OrderedBy(self._call, promise.rules[then], then)
 
     def _agent(self, lane: Lane) -> Agent:
         return Agent(lane, joins=[] if self.explain else None)

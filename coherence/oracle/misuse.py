@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from coherence.facts import Action
+from coherence.facts import EditAction
 from coherence.oracle import edits, loops
 from coherence.program import Listing
 from coherence.program.effects import LastError, ModuleLoad
@@ -37,7 +37,7 @@ def careless(listing: Listing, api: str) -> Iterator[Listing]:
             yield control
 
 
-def careful(listing: Listing, misuse: Misuse) -> tuple[Listing, Action]:
+def careful(listing: Listing, misuse: Misuse) -> tuple[Listing, EditAction]:
     """The program without that mistake, and what was changed."""
     cause = listing.steps[misuse.cause]
     if _is_dropped(cause):

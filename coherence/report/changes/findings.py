@@ -21,7 +21,7 @@ Timeline = tuple[tuple[int, str], ...]  # the columns that hold a test, and its 
 
 
 @dataclass(frozen=True)
-class Step:
+class Transition:
     """A change from one column to another."""
 
     old: str
@@ -46,7 +46,7 @@ class Finding:
     kind: Kind
     sentence: str
     subjects: list[str]  # the cases, and the axes that set these tests apart
-    steps: tuple[Step, ...]
+    steps: tuple[Transition, ...]
     remarks: list[str]
     rows: list[Key]
     fix: str = ""  # of the pattern that the sentence names, if that began to give wrong data
@@ -103,7 +103,7 @@ class Series:
     def findings(
         self, rows: dict[Key, Row], every: dict[tuple[str, str], list[Row]]
     ) -> Iterator[Finding]:
-        alike: dict[tuple[str, tuple[Step, ...], str, str], list[Key]] = {}
+        alike: dict[tuple[str, tuple[Transition, ...], str, str], list[Key]] = {}
         for key, row in rows.items():
             timeline = tuple(
                 (at, outcome(cell))
@@ -134,19 +134,19 @@ class Series:
         rows = (column.rows[key] for column in columns for key in keys if key in column.rows)
         return shared_fix(next(iter(words.by_pattern(rows).values()), []))
 
-    def _steps(self, key: Key, timeline: Timeline) -> Iterator[Step]:
+    def _steps(self, key: Key, timeline: Timeline) -> Iterator[Transition]:
         held = dict(timeline)
         for at, _ in timeline[1:]:
             earlier = next(other for other in self.forerunners[at] if other in held)
             if change := judge(key, self.columns[earlier], self.columns[at]):
                 yield self._step(change, earlier, at)
 
-    def _step(self, change: Change, earlier: int, at: int) -> Step:
+    def _step(self, change: Change, earlier: int, at: int) -> Transition:
         old, new = self.columns[earlier], self.columns[at]
         if (earlier, at) not in self._differences:
             self._differences[earlier, at] = tuple(words.run_differences(old, new))
         told = (change.before, change.after, change.kind, change.why)
-        return Step(old.name, new.name, *told, self._differences[earlier, at])
+        return Transition(old.name, new.name, *told, self._differences[earlier, at])
 
     def _story(self, timeline: Timeline) -> str:
         """Told along one axis, if that axis alone decides the outcome."""

@@ -162,7 +162,8 @@ def _check_baseline(path: Path, backend: str) -> None:
     simulated = read_baselines(path)[0].run.simulated
     if simulated != (backend == "sim"):
         what = "simulated, and this job is not" if simulated else "real, and this job is simulated"
-        raise InputError(f"the baseline {path} is {what}. Name another, or leave it out.")
+        cure = "add --backend sim" if simulated else "leave it out"
+        raise InputError(f"the baseline {path} is {what}. Name another, or {cure}.")
 
 
 def _words(args: Namespace) -> list[str]:

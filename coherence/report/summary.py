@@ -79,7 +79,7 @@ class Summary:
             *say(len(excused), "test", "excused as known faults"),
             *say(expired, "known fault", "expired"),
             *say(len(failed), "test", "did not finish"),
-            *say(len(matrix.faults), "fault", "ended a job"),
+            *say(len(matrix.faults), "job step", "crashed or hung"),
             *say(unproven, "run", "proved nothing"),
             *say(unfinished, "run", "unfinished"),
             *say(len(matrix.gaps), "run", "missing"),

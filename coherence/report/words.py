@@ -159,7 +159,7 @@ def pattern(rows: Sequence[Row]) -> str:
     if isinstance(first, CallResult):
         return call_on(first.call, first.memory)
     name = titles.title(first)
-    return name and name + titles.memory(row for row in rows if isinstance(row, Result))
+    return name and name + titles.memory([row for row in rows if isinstance(row, Result)])
 
 
 def by_pattern(rows: Iterable[Row]) -> dict[str, list[Row]]:

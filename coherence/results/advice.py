@@ -17,7 +17,7 @@ def checked(row: Result, fixed: Row | None) -> Result:
     if not isinstance(fixed, Result) or fixed.verdict not in BROKEN or is_control:
         return row
     how = "gave wrong data" if fixed.verdict == "violation" else "did not finish"
-    advice = f"None is known here: the same test with its fix {how}."
+    advice = f"The usual fix fails here: with it, the same test {how}."
     return replace(row, advice=advice, edits=[], fix_failed=True)
 
 

@@ -1,6 +1,6 @@
 """Names what a test does: "hipMemset, then MPI_Send, with no wait (device memory)"."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from coherence.facts import StepFacts
 from coherence.results.schema import ConflictResult, Result
@@ -70,8 +70,10 @@ def title(test: Result) -> str:
     return capital(f"{earlier}, then {later}, with {lack}")
 
 
-def memory(tests: Iterable[Result]) -> str:
+def memory(tests: Sequence[Result]) -> str:
     """Such as " (device or pinned memory)": a pattern may be safe on one kind and not another."""
+    if tests and not tests[0].step_facts:
+        return _stored_buffers(tests)
     kinds = list(dict.fromkeys(filter(None, map(_memory, tests))))
     return f" ({either(kinds)} memory)" if kinds else ""
 
@@ -144,13 +146,23 @@ def _memory(test: Result) -> str:
 
 
 def _as_stored(test: Result, conflict: ConflictResult) -> str:
-    """Of a result that has no facts. Its streams, events and memory decide whether it races."""
+    """Of a result that has no facts. Its streams and events decide whether it races."""
     steps = test.steps[conflict.first - 1 : conflict.second]
     shown = steps if len(steps) <= 4 else [steps[0], f"{len(steps) - 2} other steps", steps[-1]]
     handles = [line for line in declarations(test, shown) if line.startswith(("stream", "event"))]
-    if kind := test.params.get("memory"):
-        handles.insert(0, f"memory: {kind}")
     return ", then ".join(shown) + (f" ({'; '.join(handles)})" if handles else "")
+
+
+def _stored_buffers(tests: Sequence[Result]) -> str:
+    """Those of the earlier step, as the first of these tests declares them."""
+
+    def buffers(test: Result) -> str:
+        conflict = main_conflict(test)
+        lines = declarations(test, [test.steps[conflict.first - 1]] if conflict else [])
+        return "; ".join(line for line in lines if not line.startswith(("stream", "event")))
+
+    first, *others = dict.fromkeys(map(buffers, tests))
+    return first and f" ({first}{', and others' if others else ''})"
 
 
 def _sequence(test: Result) -> str:

@@ -83,7 +83,7 @@ def test_a_new_pattern_has_its_lines_its_fix_and_the_audit():
         ([memset("5.3", "exposed"), memset("5.4", "exposed")], headings.OLD, FIX),
         ([memset("5.3", "skipped"), memset("5.4", "exposed")], headings.UNTESTED, FIX),
         ([memset("5.4", "exposed")], headings.FIRST, "no earlier run"),
-        ([memset("5.4", "exposed", "violation")], headings.BUGS, "None is known"),
+        ([memset("5.4", "exposed", "violation")], headings.BUGS, "usual fix fails"),
         ([memset("5.4", "masked", finished=False)], None, "> Unfinished"),
         ([memset("5.4", "skipped", "skipped")], None, "Nothing was tested"),
         (
@@ -113,8 +113,17 @@ def test_the_whole_suite_leads_with_its_vendor_bug_and_counts_what_it_leaves_out
     assert_fit_for_users(text, h200())
     (first, bug), (_, patterns), *_ = sections(text).items()
     assert first == headings.BUGS and vendor_bugs()["cuda-small-upload"].workaround in bug
-    left, every = map(int, re.search(r"leaves out (\d+) of (\d+)", patterns).groups())
+    left, every = map(int, re.search(r"leaves out (\d+) of the (\d+)", patterns).groups())
     assert every - left == patterns.count("```cpp") > 3
+
+
+def test_the_way_back_warns_of_the_old_version_s_bugs():
+    old, new = (
+        file(result("a", verdict), run=header(version))
+        for version, verdict in (("6.3.3", "violation"), ("7.2.4", "pass"))
+    )
+    assert "has 1 bug" in notice(Matrix([old, new])).partition("## Going back")[2]
+    assert "bug" not in notice(Matrix([new])).partition("## Going back")[2]
 
 
 def test_simulated_and_emulated_runs_are_marked():

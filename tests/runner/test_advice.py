@@ -23,7 +23,7 @@ def kernel(p):
     p.host_read(buf)
 """
 FAILING = "Call hipStreamSynchronize(stream1)"
-NO_FIX = "None is known here"
+NO_FIX = "The usual fix fails here"
 
 
 def test_a_run_neither_stores_nor_prints_a_fix_that_failed(tmp_path):

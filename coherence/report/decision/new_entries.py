@@ -50,7 +50,7 @@ def entry_text(comments: Iterable[str], **keys: str | list[str]) -> str:
         )
     ]
     lines += [f"{key} = {_value(value)}" for key, value in keys.items()]
-    return "\n".join(["[[known]]", *lines, 'reason = ""\n'])
+    return "\n".join(["[[known]]", *lines, 'reason = ""', "# until = YYYY-MM-DD\n"])
 
 
 def append(path: Path, entries: list[str]) -> str:

@@ -1,15 +1,17 @@
 """A notice for a site's users: what gives wrong data on the new version, worst first."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from coherence.errors import InputError
 from coherence.report import words
 from coherence.report.changes import history
 from coherence.report.formats.markup import code, text
-from coherence.report.formats.notice_items import Item, Version, clipped, items
+from coherence.report.formats.notice_items import CALLS, Item, Version, clipped, items
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.baselines import nearest_baseline
+from coherence.results.bugs import bugs
 from coherence.results.columns import Column
 from coherence.results.compare import Comparison, compare
 from coherence.results.facets import release, version_key
@@ -42,7 +44,7 @@ def notice(matrix: Matrix) -> str:
         f"# {new}: what to check in your code",
         *warnings,
         *(f"> {warning}" for warning in _warnings([version.new for version in versions])),
-        f"**Takes effect:** {_blank('the date of the change')}",
+        f"We change {f'from {old} ' if old else ''}to {new} on {_blank('the date of the change')}.",
         _summary(versions, found, old),
     ]
     tail = [
@@ -51,6 +53,7 @@ def notice(matrix: Matrix) -> str:
         " ".join(_limits(versions)),
         "## Going back, and help",
         f"To go back to {old or 'the earlier version'}: {_blank('the command, and until when')}",
+        *_old_bugs(versions),
         f"Questions, and the full report: {_blank('a contact')}",
     ]
 
@@ -76,16 +79,28 @@ def notice(matrix: Matrix) -> str:
 
 
 def _body(found: list[Item], shown: Shown) -> Iterator[str]:
+    numbers = count(1)
     for heading, places in grouped(range(len(found)), lambda at: found[at].heading).items():
         yield f"## {heading}"
+        if heading == CALLS:
+            yield "Synchronize the stream after these calls. Other sizes may do the same."
         examples = [found[at] for at in places if shown.get(at) == found[at].example]
         lines = [found[at].line for at in places if at in shown and shown[at] == found[at].line]
-        for number, one in enumerate(examples, 1):
-            yield f"### {text(clipped(one.title)) or f'Example {number}'}\n\n{one.example}"
+        for one in examples:
+            yield f"### {text(clipped(one.title)) or f'Example {next(numbers)}'}\n\n{one.example}"
         if lines:
             yield ("### Also\n\n" if examples else "") + "\n".join(lines)
         if left := len(places) - len(examples) - len(lines):
-            yield f"This notice leaves out {left:,} of {len(places):,}. The full report has all."
+            yield f"This notice leaves out {left:,} of the {len(places):,} in this section."
+
+
+def _old_bugs(versions: list[Version]) -> Iterator[str]:
+    """Going back is not safe in itself."""
+    olds = (version.old for version in versions if version.old)
+    if found := {bug.symptoms[0].bug: bug for old in olds for bug in bugs(old)}:
+        names = words.some((bug.vendor.name for bug in found.values() if bug.vendor), 2, "; ")
+        number = words.count(len(found), "bug")
+        yield text(f"That version has {number} that can break correct code{names and ': '}{names}.")
 
 
 def _blank(what: str) -> str:
@@ -123,7 +138,8 @@ def _summary(versions: list[Version], found: list[Item], old: str) -> str:
     if patterns:
         said.append(
             f"Code that lacks a synchronization, or misuses a call, gave wrong data in "
-            f"{words.count(len(patterns), 'pattern')}. The tests delay one step to force each race."
+            f"{words.count(len(patterns), 'pattern')}. The tests delay one step to force each "
+            "race; ordinary trials have no delay."
         )
     if not old:
         said.append("There is no earlier run to compare with.")
@@ -136,8 +152,8 @@ def _summary(versions: list[Version], found: list[Item], old: str) -> str:
 def _audit() -> list[str]:
     return [
         "## Check your application",
-        "Build with `-g`, and put the audit in front of your launch line, with a short input. It "
-        "names both source lines of each missing synchronization that it sees.",
+        "Load the `coherence` tool, build with `-g`, and put its audit in front of your launch "
+        "line, with a short input. It names both source lines of each race that it sees.",
         code([AUDIT], "sh"),
     ]
 

@@ -23,7 +23,7 @@ def test_from_the_decision_to_the_notice(tmp_path, monkeypatch, capsys):
     for line in re.findall(r"^mpiexec -n 2 coherence (.*)", PAGE, re.M):
         *words, out = shlex.split(line)
         coherence(*words, tmp_path / out, ranks=2)
-    assert main([*command("--status"), "--out", "matrix.html"]) == 1
+    assert main(command("--status")) == 1
     summary = "".join(capsys.readouterr())
     example = PAGE.split("\n```\nNot accepted")[1].partition("```")[0]
     assert [it for it in re.findall(r"^\w.*?:", example, re.M) if f"\n{it}" not in summary] == []

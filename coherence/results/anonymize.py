@@ -20,7 +20,10 @@ from coherence.results.variables import is_digest, stored_value
 _PATH = r"file://\S+|(?:(?<![\w/.~+-])|(?<=-[ILB]))(?:~[\w.-]*|\.{1,2})?/(?!/)[^\s:;,'\"()\[\]<>]+"
 _PRIVATE_VARIABLE = re.compile(r"(^|_)(HOST(NAME)?|ADDR|NODELIST|USER(NAME)?|ACCOUNT|PROJECT)$")
 # The kit's own vocabulary, which a user who happens to be called "pass" must not alter.
-_FIXED = {"type", "verdict", "behaviour", "promise", "grade", "hash", "peers", "backend", "api"}
+_FIXED = {
+    *("type", "verdict", "behaviour", "promise", "grade", "hash", "peers", "backend", "api"),
+    *("suite", "excluded", "causes", "edits", "stream_kind"),
+}
 
 
 class Anonymizer:
@@ -69,6 +72,10 @@ class Anonymizer:
                 reason=self._text(entry.reason),
                 ticket=self._text(entry.ticket),
                 versions=tuple(map(self._text, entry.versions)),
+                facts=tuple(
+                    (key, names if key in ("calls", "streams") else tuple(map(self._text, names)))
+                    for key, names in entry.facts
+                ),
             )
             for entry in known.entries
         )

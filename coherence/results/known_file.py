@@ -32,6 +32,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     after: _Names = ()
     memory: _Names = ()
     streams: _Names = ()
+    tests: _Names = ()
     reason: str = ""
     verdict: Verdict = "violation"
     versions: Annotated[tuple[_Version, ...], Meta(min_length=1)] | _Version = ()

@@ -22,15 +22,28 @@ class Missing:
         runs = [file.run for file in self._new.files if file.run.peers == key.peers]
         if any(key.id in (run.withdrawn or ()) for run in runs):  # stored by kit 0.1
             return True
+        # A baseline that records no flags may have had a case file beside the kit's tests.
+        of_the_kit = not isinstance(row, Result) or row.family in self._families
         return all(
-            file in self._of_the_catalogue and any(_asks_for(run, row, file.run) for run in runs)
+            file in self._of_the_catalogue
+            and (of_the_kit or file.run.flags)
+            and any(_asks_for(run, row, file.run) for run in runs)
             for file in self._sources[key.hash, key.peers]
         )
 
     def changed_by_the_user(self, key: Key) -> bool:
         """For a test whose id now has another program: whether either is from a case file."""
-        now = [file for file in self._new.files if any(row.id == key.id for row in file.rows)]
+        now = [file for file, ids in self._ids.items() if key.id in ids]
         return all(map(_has_cases, now)) or any(map(_has_cases, self._sources[key.hash, key.peers]))
+
+    @cached_property
+    def _ids(self) -> dict[RunFile, set[str]]:
+        return {file: {row.id for row in file.rows} for file in self._new.files}
+
+    @cached_property
+    def _families(self) -> set[str]:
+        files = (file for file in self._new.files if _runs_catalogue(file.run))
+        return {row.family for file in files for row in file.results}
 
     @cached_property
     def _sources(self) -> dict[tuple[str, str], list[RunFile]]:

@@ -215,7 +215,7 @@ class Result(Line, tag="result", kw_only=True):
     source: str = ""  # the public report that the case comes from
     params: dict[str, str] = {}  # the test's parameters; "size" is in bytes
     steps: list[str] = []
-    step_facts: list[StepFacts] = []  # the same steps; kits before 0.2 stored none
+    step_facts: list[StepFacts] = []  # the same steps; older files have none
     setup: list[str] = []  # the buffers and streams that the steps name
     conflicts: list[ConflictResult] = []
     twin_of: str | None = None  # the test that this control or fix was derived from

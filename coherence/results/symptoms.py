@@ -12,7 +12,7 @@ from coherence.results.rows import Key, Row, case_of
 from coherence.results.schema import Result, Run
 from coherence.results.vendor_bugs import VendorBug, vendor_bugs
 
-FACTS = ("calls", "after", "memory", "streams")  # the keys by which a known fault narrows a cause
+FACTS = ("calls", "after", "memory", "streams", "tests")  # by which a known fault narrows a cause
 # If each way to wait for an event fails, the event itself is at fault.
 EVENT_WAITS = {"event-sync", "event-query", "wait-event"}
 # These are about a kernel's own fences, and not about the flush that a wait brings.
@@ -42,14 +42,17 @@ class Symptom:
     @property
     def facts(self) -> dict[str, str]:
         """The call at fault; and of the step that was overtaken or wrong, its call, memory and
-        kind of stream. A fact that the file lacks is empty."""
-        steps = self.row.step_facts if isinstance(self.row, Result) else []
-        if not self.cause or not 0 < self.cause.first <= len(steps):
-            return dict.fromkeys(FACTS, "") | {"calls": self.call}
-        step = steps[self.cause.first - 1]
-        after = step.call if self.cause.kind == "rule" else ""
-        found = self.call, after, step.writes or step.reads, step.stream_kind
-        return dict(zip(FACTS, found, strict=True))
+        kind of stream; and the test as written. A fact that the file lacks is empty."""
+        row, cause = self.row, self.cause
+        found = dict.fromkeys(FACTS, "") | {"calls": self.call, "tests": row.id}
+        if not isinstance(row, Result):
+            return found | {"memory": row.memory.rpartition(" ")[2]}  # a copy's target
+        found["tests"] = row.twin_of or row.id
+        if cause and 0 < cause.first <= len(row.step_facts):
+            step = row.step_facts[cause.first - 1]
+            found["after"] = step.call if cause.kind == "rule" else ""
+            found |= {"memory": step.writes or step.reads, "streams": step.stream_kind}
+        return found
 
     @property
     def bug(self) -> tuple[str, ...]:
@@ -71,7 +74,7 @@ def symptoms(violations: list[tuple[Key, Row]], run: Run, passed: list[str]) -> 
     names = dict(_names([_suspects(cause) for *_, cause in causes]))
     found = [Symptom(key, row, it, names.get(_suspects(it), "")) for key, row, it in causes]
     for vendor in vendor_bugs().values() if found else ():
-        if vendor.can_be_in(run):
+        if vendor.can_be_in(run) and not any(_is_listed(test, vendor.fails) for test in passed):
             certain = any(_is_listed(test, vendor.passes) for test in passed)
             found = _with_vendor(found, structs.replace(vendor, certain=certain))
     return found

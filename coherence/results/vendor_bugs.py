@@ -23,6 +23,7 @@ class VendorBug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     # What it looks like:
     cause: str
     tests: tuple[str, ...]  # ids; * stands for any text
+    fails: tuple[str, ...] = ()  # if one of these passes, a violation has another cause
     # A test that it passes and that a wider fault fails. None is known for a bug that the kit has
     # never seen.
     passes: tuple[str, ...] = ()

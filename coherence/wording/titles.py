@@ -105,9 +105,9 @@ def _with_streams(steps: Sequence[StepFacts]) -> tuple[str, str]:
     # Only the null stream orders other streams by their kind.
     by_kind = len(streams) > 1 and "null" in streams.values() and first.gpu == second.gpu
     if first.stream and by_kind:
-        earlier += f" on {STREAM_KINDS[first.stream_kind]}"
+        earlier += f" on {STREAM_KINDS.get(first.stream_kind, first.stream)}"
     if first.stream and second.stream:
-        other = STREAM_KINDS[second.stream_kind] if by_kind else "another stream"
+        other = STREAM_KINDS.get(second.stream_kind, second.stream) if by_kind else "another stream"
         if first.gpu != second.gpu:
             other = "another GPU"
         elif by_kind and first.stream_kind == second.stream_kind:

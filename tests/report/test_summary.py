@@ -160,3 +160,13 @@ def test_the_screen_stays_short_however_many_tests_fail():
     assert {"violations", "failures", "answers", "luck", "untested"} < {
         one.id for one in summary.screen
     }
+
+
+def test_controls_do_not_count_as_code_that_newly_gives_wrong_data():
+    def run(version, verdict):
+        control = result("b", verdict, id="b~control", twin_of="b", hash="control")
+        return file(result("a", verdict), control, run=header(version))
+
+    sections = Summary(Matrix([run("6.2.4", "masked"), run("6.4.1", "exposed")])).sections
+    (new,) = (one for one in sections if one.heading == "Newly gives wrong data")
+    assert "1 test " in new.lead

@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from msgspec.structs import replace
 from results.exit_codes import exit_code
 from results.made_up import file, header, result, save
 from results.released import h200
@@ -15,6 +16,7 @@ from coherence.report.summary import Summary
 from coherence.results.bugs import bugs
 from coherence.results.columns import Column
 from coherence.results.known_file import read_known
+from coherence.results.read import RunFile
 
 WAIT = "stream-sync-returns-early"
 TWO_WAITS = f"{WAIT} event-sync-returns-early"
@@ -56,6 +58,7 @@ def accept(report, path):
         ("copy-overtakes-kernel", "memset-overtakes-kernel"),
         ("kernel-overtakes-copy", "kernel-overtakes-memset"),
         ("pinned-memset-2d-fills-one-row", "memset-2d-ignores-pitch"),
+        ("memset-of-zero-dropped", "memset-rounds-up"),
         ("second-record-ignored", "event-fires-early"),
     ],
 )
@@ -66,6 +69,22 @@ def test_one_entry_covers_a_bug_and_no_other(accept, quirks, other):
     assert [bug.known] == known.entries and bug.known.cause == bug.name
     assert exit_code(made, known=known) == 0
     assert exit_code(with_quirks(other), known=known) == 1
+
+
+def test_an_entry_for_one_kind_of_memory_does_not_excuse_a_call_on_another(accept, path):
+    made = with_quirks("memset-ignores-offset")
+    accept(made)
+    path.write_text(path.read_text().replace('memory = ["device"]', 'memory = ["pinned"]'))
+    assert exit_code(made, known=read_known(path)) == 1
+
+
+@pytest.mark.parametrize("account", ["default", "rule", "data", "synchronize", "pinned", "null"])
+@pytest.mark.parametrize("quirk", [WAIT, "memset-drops-tail"])
+def test_an_account_named_like_a_stored_fact_changes_no_decision(accept, report, quirk, account):
+    made = with_quirks(quirk)
+    made = RunFile.of(made.path, replace(made.run, account=account), made.lines[1:])
+    accept(made)
+    assert report(made, "--known", "k.toml", "--anonymize", "--status", "--out", "r.md") == 0
 
 
 def test_a_test_with_two_causes_needs_both_entries(accept, path):

@@ -145,3 +145,12 @@ def test_without_the_test_that_tells_it_apart_it_only_looks_like_a_vendor_bug(
     for name in ("markdown", "notice", "html"):
         text = FORMATS[name](Matrix([made]))
         assert ("Known vendor bug" in text, "Looks like" in text) == (certain, not certain)
+
+
+def test_a_pass_in_the_test_that_defines_a_vendor_s_bug_rules_it_out():
+    late = replace(
+        broken("ipc_event_recorded_again", "ipc-event"), id="ipc_event_recorded_again[n=40]"
+    )
+    first = result("ipc_handle", "pass", {"offset": 0, "sync": "ipc_event"})
+    assert vendors(as_if_on_hip(file(late), "6.4.1")) == ["hip-ipc-event-wait"]
+    assert vendors(as_if_on_hip(file(late, first), "6.4.1")) == [None]

@@ -13,13 +13,18 @@ from coherence.results.columns import Column
 from coherence.results.compare import compare
 from coherence.results.schema import Flags, Resumed
 
-KEPT = [result(f"kept{n}", "pass") for n in range(12)]
+KEPT = [result(f"kept{n}", "pass", family="memset" if n else "streams") for n in range(12)]
 GONE = result("gone", "pass", family="streams")
 EDITED = replace(GONE, hash="edited")
 
 
 def run(suite="default", api="hip", excluded=(), peers="node", **flags):
     return header(suite=suite, api=api, peers=peers, flags=Flags(**flags), excluded=[*excluded])
+
+
+def test_a_user_s_case_in_a_baseline_with_no_flags_is_not_put_down_to_the_kit():
+    old = file(*KEPT, result("halo", "pass", family="mine"), run=header())
+    assert exit_code(file(*KEPT, run=run()), old) == 1
 
 
 def compared(old, new):

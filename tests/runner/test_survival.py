@@ -52,7 +52,8 @@ def test_twenty_kills_lose_and_double_nothing(tmp_path):
         before = out.read_bytes()
     ran = run(out, "--resume", cases=cases, trials=1, ranks=2)
     # The end of a run erases the advice of a row whose fix has crashed, and changes nothing else.
-    then, now = (re.sub(rb'"advice":"[^"]*" *', b"", data) for data in (before, out.read_bytes()))
+    advice = rb'"advice":"[^"]*"(,"edits":\[[^]]*\])? *'
+    then, now = (re.sub(advice, b"", data) for data in (before, out.read_bytes()))
     assert now.startswith(then) and min(victims[0], victims[1]) >= 5
     planned = [f"row[size={size}]{twin}" for size in range(4, 404, 4) for twin in ("", "~fix")]
     assert [row["id"] for row in ran.lines("result")] == planned

@@ -73,7 +73,7 @@ def test_on_two_ranks_a_violation_fails_on_both(tmp_path):
     words = CASES, *SIM, *FAULT, "--with-mpi", "-k", "synced_read or second_gpu or unnamed_kind"
     done = pytest_in(tmp_path, *words, "-c", "/dev/null", "--noconftest", "-rN", ranks=2)
     assert done.returncode == 1 and ", 2 ranks" in done.stdout
-    assert done.stdout.count("synced_read: violation (simulated): correct code gave") == 2
+    assert done.stdout.count("synced_read: violation (simulated): ") == 2
     assert "broken: " not in done.stdout and "hipStreamSynchronize returned before" in done.stdout
     # The racy one fails through its fix, which has the broken wait.
     assert done.stdout.count("in second_gpu~fix, which the kit derived from it") == 2

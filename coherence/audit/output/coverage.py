@@ -98,9 +98,8 @@ def _kernels(seen: Coverage) -> Fact:
 
 def _watchpoints(seen: Coverage) -> Fact:
     if seen.watchpoints_refused is not None:
-        text = f"not watched: the system refused watchpoints ({seen.watchpoints_refused})"
-        if seen.watchpoints:
-            text = f"partly {text.removeprefix('not ')}"
+        how = "partly" if seen.watchpoints else "not"
+        text = f"{how} watched: the system refused watchpoints ({seen.watchpoints_refused})"
         return Fact("CPU accesses", text, partial=True)
     if not seen.watchpoints:
         return Fact("CPU accesses", "not watched: no watchpoint was set")

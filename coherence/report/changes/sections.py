@@ -18,7 +18,7 @@ TONES: dict[str, Tone] = {"worse": "bad", "better": "good"}
 
 def newly_wrong(matrix: Matrix) -> Section:
     """The first screen names every pattern, also those that a known fault excuses."""
-    changes = [change for change in _worse(matrix) if change.after == "exposed"]
+    changes = [it for it in _worse(matrix) if it.after == "exposed" and words.is_written(it.row)]
     keys = {change.key for change in changes}
     found = patterns(matrix, "exposed", keys)
     lead = (

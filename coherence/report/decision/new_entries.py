@@ -76,7 +76,9 @@ def append(path: Path, entries: list[str]) -> str:
 def _value(value: str | list[str]) -> str:
     """As TOML. A gap's id can hold the name of a file."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
+        line = f"[{', '.join(map(_value, value))}]"
+        each = "".join(f"    {_value(one)},\n" for one in value)
+        return line if len(line) < WIDTH else f"[\n{each}]"
     letters = value.encode(errors="replace").decode()
     safe = (it if it.isprintable() and it not in '"\\' else f"\\U{ord(it):08X}" for it in letters)
     return f'"{"".join(safe)}"'

@@ -89,8 +89,13 @@ def _by_cause(group: list[tuple[Symptom, Column]]) -> str:
         for key, found in values.items()
         if key == "calls" or 0 < len(found) <= MOST_VALUES
     }
+    # A call can give wrong data in many ways, and only the tests that fail tell them apart.
+    narrow.pop("tests", None)
+    if example.name in ("wrong-data", "stray-write"):
+        narrow["tests"] = values["tests"]
     return entry_text([words.cause(example.row), *seen], cause=example.name, **narrow)
 
 
 def _seen_on(columns: list[Column]) -> str:
-    return f"Seen on {words.some(map(words.title, columns), 4, '; ')}."
+    distinct = {column.name: column for column in columns}.values()
+    return f"Seen on {words.some(map(words.title, distinct), 4, '; ')}."

@@ -3,7 +3,7 @@ VENV ?= .venv
 RANKS ?= 2
 BIN = $(VENV)/bin
 
-.PHONY: demo demo-audit test test-setup lint jobs
+.PHONY: demo demo-audit test test-all test-setup lint jobs
 
 # The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, so idle ones sleep.
 demo: $(VENV)/.demo
@@ -32,8 +32,12 @@ demo-audit: $(VENV)/.demo
 
 # One file on each core at a time. A file stays in one worker, so that its fixtures are built once.
 # Each worker that needs Slurm starts its own, with a private network for its ports.
-test: test-setup
-	$(BIN)/python -m pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
+PYTEST = $(BIN)/python -m pytest -n auto --dist loadfile --no-loadscope-reorder
+test: $(VENV)/.test
+	$(PYTEST) -m 'not long' $(ARGS)
+
+test-all: test test-setup
+	$(PYTEST) -m long $(ARGS)
 
 # All that the tests need from the network.
 test-setup: $(VENV)/.test build/wheels/.fetched

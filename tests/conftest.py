@@ -1,16 +1,52 @@
-"""The order of the tests, and the fixtures that the audit's and the exporter's tests share."""
+"""Which tests are long, and the fixtures that the audit's and the exporter's tests share."""
 
 import pytest
-from launch import ENV
+from launch import ENV, ROOT
 from stand_in.building import Mpi, StandIn
 from tools import need
 
-# Files with a few long tests start first, or one core would be left to finish them alone.
-LONG = "hip/test_catalogue", "test_install", "jobs/", "runner/test_quirks", "runner/test_survival"
+# `make test` leaves these files out. They run in this order, the longest first, or one core would
+# be left to finish them alone.
+LONG = [
+    "runner/test_quirks.py",
+    "hip/test_catalogue.py",
+    "test_install.py",
+    "jobs/test_end_to_end.py",
+    "audit/test_confirm.py",
+    "runner/test_survival.py",
+    "jobs/test_launching.py",
+    "audit/test_command.py",
+    "audit/test_gaps.py",
+    "runner/test_faults.py",
+    "audit/test_recorder_harm.py",
+    "export/test_running.py",
+    "cli/test_ids.py",
+    "runner/test_worlds.py",
+    "fuzz/test_runs.py",
+    "runner/test_dangers.py",
+    "site/test_doctor.py",
+    "audit/test_languages.py",
+    "oracle/test_schedules.py",
+    "export/test_compilers.py",
+    "hip/test_stand_in.py",
+    "site/test_checks.py",
+    "runner/test_steps.py",
+    "audit/test_folder.py",
+    "runner/test_applications.py",
+    "runner/test_near_misses.py",
+    "hip/test_real_runtime.py",
+    "hip/test_known_bugs.py",
+    "export/test_plain.py",
+]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONG))
+    places = {ROOT / "tests" / name: place for place, name in enumerate(LONG)}
+    items.sort(key=lambda item: places.get(item.path, len(LONG)))
+    for item in items:
+        if item.path in places:
+            item.add_marker("long")
 
 
 @pytest.fixture(scope="session")

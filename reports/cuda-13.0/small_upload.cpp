@@ -1,6 +1,6 @@
 // null_stream_orders[first=blocking,second=null,then=upload,size=64]
-// The null stream and blocking streams must take turns for each kind of work. Under CUDA 13.0 a
-// small upload from pinned memory does not wait.
+// The null stream and blocking streams must wait for each other, for each kind of work. Under CUDA
+// 13.0 a small upload from pinned memory does not wait.
 //
 //   1. kernel(stream1, write=buf0)
 //   2. cudaMemcpyAsync(buf1, buf0, null)
@@ -9,18 +9,20 @@
 //   Conflict 1: step 1 (kernel) writes buf0, and step 2 (cudaMemcpyAsync) reads it. By the
 //       contract, the null stream and blocking streams wait for each other's earlier work
 //       (documented: CUDA runtime API, Stream synchronization behavior).
-// A gated trial holds a conflict's earlier step back until the later one is done, or a time limit
-// passes. A natural trial has no gate. The calls are in steps(), near the end.
+// A delayed trial holds a conflict's earlier step back until the later step is done, or until a
+// time limit passes. It usually does so with a spinning kernel, the gate. An ordinary trial has no
+// delay. The test's calls are in steps(), near the end of the file.
 //
 // Build: nvcc -x cu -arch=native -std=c++17 -O2 repro.cpp -o repro
 // Run:   ./repro [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]
-//        The defaults are 20 2000 50.
+//        By default it runs 20 delayed trials for each conflict and 2000 ordinary trials, and a
+//            delay lasts at most 50 ms.
+// Cray:  srun -N 1 -n 1 --gpus-per-node=1 ./repro
 // Exit:  0 right data, 1 wrong data, 2 bad usage, 3 cannot run here, 4 a call failed
 
 #include <cuda_runtime.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
 #include <chrono>
 #include <cmath>
 #include <csignal>
@@ -95,13 +97,13 @@ __global__ void check(const unsigned char* buffer, unsigned start, unsigned stop
 }
 
 typedef unsigned char* Bytes;
-int me;  // the rank
-int home;  // the rank's own GPU
-int gpus;
+int me;  // this rank
+int own_gpu;
+int gpus;  // how many this rank can use
 long trial;
-int conflict;  // the conflict that this trial forces; 0 in a natural trial
-bool warm;  // set-up and the first trials are over
-bool counts;  // this trial was a fair one
+int conflict;  // the conflict that this trial forces; 0 in an ordinary trial
+bool warmed_up;  // the set-up and the warm-up trials are over
+bool trial_counts;  // this trial could have gone wrong
 bool wrong;  // this trial left wrong data
 
 double seconds() {
@@ -109,53 +111,52 @@ double seconds() {
 }
 
 [[noreturn]] void stop(const char* what, int status = 0) {
-  fprintf(stderr, "%s: %s", warm ? "error" : "cannot run here", what);
+  fprintf(stderr, "%s: %s", warmed_up ? "error" : "cannot run here", what);
   fprintf(stderr, status ? " failed with status %d\n" : "\n", status);
-  _exit(warm ? 4 : 3);
+  _exit(warmed_up ? 4 : 3);
 }
 
 #define OK(call) do { if (int status = (call)) stop(#call, status); } while (0)
-
-// A crash in the first trials means that the machine cannot run the case.
+// A crash during the warm-up means that this machine cannot run the test.
 void on_crash(int) {
-  const char text[] = "cannot run here: the CPU faulted\n";
+  const char text[] = "cannot run here: segmentation fault\n";
   if (write(2, text, sizeof text - 1)) {}
   _exit(3);
 }
 
-int gpu(int n) { return (home + n) % gpus; }
+int gpu(int n) { return (own_gpu + n) % gpus; }
 void use_gpu(int n) { OK(cudaSetDevice(gpu(n))); }
 
-// A query of the gate's may have left a "not ready".
-bool is_fine(cudaError_t last) { return last == cudaSuccess || last == cudaErrorNotReady; }
+// A query can leave "not ready" as the last error.
+bool is_no_error(cudaError_t last) { return last == cudaSuccess || last == cudaErrorNotReady; }
 
-// Flags that kernels and the CPU both see at once.
+// Flags in coherent host memory, by which kernels and the CPU signal each other.
 unsigned* new_flags(int count) {
   void* flags;
   OK(cudaHostAlloc(&flags, 4 * count, cudaHostAllocPortable | cudaHostAllocMapped));
   return (unsigned*)memset(flags, 0, 4 * count);
 }
 
-unsigned serial;
-unsigned* drained;
+unsigned serial;  // a new value for each use of a flag
+unsigned* drained;  // a flag for each stream
 
-void see(unsigned* where, unsigned value) {
+void wait_for_flag(unsigned* where, unsigned value) {
   double start = 0;
   while (__atomic_load_n(where, __ATOMIC_ACQUIRE) != value) {
     if (!start) start = seconds();
-    if (seconds() - start > 30) stop("a kernel never ran");
+    if (seconds() - start > 30) stop("a kernel did not set its flag within 30 s");
   }
 }
 
-// A flag from each stream shows that it is idle, even if the synchronization returned early.
-void see_drained(int streams) {
-  for (int n = 0; n < streams; n++) see(drained + n, serial);
+// Each stream sets a flag when it is idle, which also works if a synchronization returns early.
+void wait_until_drained(int streams) {
+  for (int n = 0; n < streams; n++) wait_for_flag(drained + n, serial);
 }
 
-// Inlined into a long list of checks, these would take minutes to compile.
+// A long list of checks would take minutes to compile if these functions were inlined.
 #define NOINLINE __attribute__((noinline))
 
-// Each write stores a word that differs by step and trial. fillN is what bufN starts with.
+// Each write stores a word that differs by step and trial. fillN is the old contents of bufN.
 enum Write { fill0, fill1, step1 };
 NOINLINE unsigned tag(Write n) {
   unsigned count = (n + 3 * (trial)) % 16129, powers[] = {5, 11, 13, 17}, word = 0;
@@ -166,7 +167,7 @@ NOINLINE unsigned tag(Write n) {
   }
   return word;
 }
-const unsigned SLOPE = 0x9e3779b1;  // from each word to the next, so that misplaced data is wrong
+const unsigned SLOPE = 0x9e3779b1;  // added from word to word, so that misplaced data is wrong
 
 NOINLINE void cpu_fill(Bytes buffer, unsigned start, unsigned end, unsigned word, unsigned slope) {
   if ((start | end) % 4 == 0) for (unsigned n = start / 4; n < end / 4; n++) ((unsigned*)buffer)[n] = word + slope * n;
@@ -182,12 +183,12 @@ struct Expected {
 };
 
 void report(Expected right, unsigned at, unsigned found) {
-  static int told;
+  static int reported;
   wrong = true;
-  if (told++) return;
+  if (reported++) return;
   unsigned word = 0;
   for (unsigned n = at; n < right.end && n < at + 4; n++) word |= right.byte(n) << n % 4 * 8;
-  fprintf(stderr, "first wrong value: %s, from byte %u, holds %08x and not %08x\n",
+  fprintf(stderr, "first wrong value: %s, from byte %u, holds %08x instead of %08x\n",
           right.name, at, found, word);
 }
 
@@ -202,61 +203,72 @@ NOINLINE void cpu_check(const char* name, Bytes buffer, unsigned start, unsigned
   if (at < end) report(right, at, found);
 }
 
-Expected asked[1];
-int asks;
-unsigned* answers;
+Expected pending_checks[1];
+int pending_count;
+unsigned* check_results;
 
 NOINLINE void gpu_check(const char* name, Bytes buffer, unsigned start, unsigned end, unsigned word,
                         unsigned slope, int moved = 0) {
   unsigned words = (end - start + 3) / 4;
   check<<<1, words < 1024 ? words : 1024, 0, nullptr>>>(buffer, start, end, word + slope * (moved >> 2), slope,
-                                                        moved & 3, answers + 4 * asks, serial);
-  asked[asks++] = {name, end, word, slope, moved};
+                                                        moved & 3, check_results + 4 * pending_count, serial);
+  pending_checks[pending_count++] = {name, end, word, slope, moved};
 }
 
 void read_gpu_checks() {
-  for (int n = 0; n < asks; n++) {
-    unsigned* answer = answers + 4 * n;
-    see(answer, serial);
-    if (answer[2]) report(asked[n], answer[1], answer[3]);
+  for (int n = 0; n < pending_count; n++) {
+    unsigned* result = check_results + 4 * n;
+    wait_for_flag(result, serial);
+    if (result[2]) report(pending_checks[n], result[1], result[3]);
   }
-  asks = 0;
+  pending_count = 0;
 }
 
-// [0] opens the gate. [1] is 0 while it is closed, 1 once opened, and 2 if its time ran out.
+// The gate is a kernel that delays its stream. Setting gate_flags[0] opens it. gate_flags[1] is 0
+// while it is closed, 1 once it was opened, and 2 if its time ran out.
 unsigned* gate_flags;
 double gate_seconds;
 ticks_t gate_ticks;
-bool too_soon;  // the gate ran out before it could force anything
-bool ran_out;  // before it was opened
+bool ran_out_early;  // the gate ran out before the later step began
+bool ran_out;  // the gate ran out before it was opened
 
 unsigned gate_state() { return __atomic_load_n(gate_flags + 1, __ATOMIC_ACQUIRE); }
 void close_gate(cudaStream_t stream) { gate<<<1, 1, 0, stream>>>(gate_flags, gate_ticks); }
-void need_gate_closed() { if (gate_state()) too_soon = true; }
-void open_gate() { ran_out = gate_state() == 2, __atomic_store_n(gate_flags, 1, __ATOMIC_RELEASE); }
-
-// Waits for one stream's work so far, with no call that could wait for another's.
-void let_finish(cudaStream_t stream) {
-  flag<<<1, 1, 0, stream>>>(gate_flags + 2, ++serial);
-  double start = seconds();
-  while (__atomic_load_n(gate_flags + 2, __ATOMIC_ACQUIRE) != serial && !gate_state())
-    if (!is_fine(cudaStreamQuery(stream)) || seconds() - start > 30 + gate_seconds) stop("a stream is stuck");
+void need_gate_closed() { if (gate_state()) ran_out_early = true; }
+void open_gate() {
+  ran_out = gate_state() == 2;
+  __atomic_store_n(gate_flags, 1, __ATOMIC_RELEASE);
 }
 
-// Times the gate by the host's clock: a reported clock rate can be wrong.
+// Polls until the flag has this value, or until the gate is no longer closed.
+void wait_while_closed(cudaStream_t stream, unsigned* where, unsigned value) {
+  double start = seconds();
+  while (__atomic_load_n(where, __ATOMIC_ACQUIRE) != value && !gate_state())
+    if (!is_no_error(cudaStreamQuery(stream)) || seconds() - start > 30 + gate_seconds) stop("a stream is stuck");
+}
+
+// Waits for one stream, and makes no call that could wait for another stream.
+void wait_for_stream(cudaStream_t stream) {
+  flag<<<1, 1, 0, stream>>>(gate_flags + 2, ++serial);
+  wait_while_closed(stream, gate_flags + 2, serial);
+}
+
+// Measures the GPU's clock against the host's, because the reported clock rate can be wrong.
 void calibrate_gate() {
   auto timed = [](ticks_t ticks) {
     double start = seconds();
-    gate_ticks = ticks, gate_flags[1] = 0;
+    gate_ticks = ticks;
+    gate_flags[1] = 0;
     close_gate(nullptr);
-    see(gate_flags + 1, 2);
+    wait_for_flag(gate_flags + 1, 2);
     return seconds() - start;
   };
   ticks_t ticks = 1000;
   double before = 0, took = 0;
-  // On a busy host a short gate can look long, so the time must grow with the ticks.
+  // On a busy host a short gate can seem long, so go on until the time grows with the ticks.
   while (took < 0.02 || (took < 1 && (took < 3 * before || took > 5 * before))) {
-    before = took, ticks *= 4;
+    before = took;
+    ticks *= 4;
     took = fmin(timed(ticks), timed(ticks));
   }
   gate_ticks = ticks * gate_seconds / took;
@@ -278,18 +290,18 @@ void prepare() {
   serial++;
   flag<<<1, 1, 0, nullptr>>>(drained, serial);
   OK(cudaDeviceSynchronize());
-  see_drained(1);
+  wait_until_drained(1);
 }
 
 // ---------------------------------------------------------------------------------------------
-// The pattern. The lines under `if (conflict ...)` are the gate; a natural trial skips them.
+// The test. The lines under `if (conflict ...)` make the delays; an ordinary trial skips them.
 // ---------------------------------------------------------------------------------------------
 void steps() {
   if (conflict == 1) close_gate(stream1);
   fill<<<1, 16, 0, stream1>>>(buf0, 0, 64, tag(step1), SLOPE);  // step 1
   if (conflict == 1) need_gate_closed();
   OK(cudaMemcpyAsync(buf1, buf0, 64, cudaMemcpyHostToDevice, nullptr));  // step 2
-  if (conflict == 1) { let_finish(nullptr); open_gate(); }
+  if (conflict == 1) { wait_for_stream(nullptr); open_gate(); }
 }
 
 // The right values are those that the steps would leave if they ran one after another.
@@ -298,7 +310,7 @@ void finish_and_check() {
   flag<<<1, 1, 0, stream1>>>(drained, serial);
   flag<<<1, 1, 0, nullptr>>>(drained + 1, serial);
   OK(cudaDeviceSynchronize());
-  see_drained(2);
+  wait_until_drained(2);
   gpu_check("buf1", buf1, 0, 64, tag(step1), SLOPE);
   cpu_check("buf0", buf0, 0, 64, tag(step1), SLOPE);
   OK(cudaDeviceSynchronize());
@@ -306,29 +318,37 @@ void finish_and_check() {
 }
 
 struct Tally { long trials, wrong, ran_out, discarded; };
-double began;
-double first_wrong = INFINITY;
+double start_time;  // the end of the warm-up
+double first_wrong = INFINITY;  // in seconds after start_time
 
-// Counts each trial once for each rank that could see it go wrong.
+// Runs trials that force this conflict, or ordinary trials for 0. A trial counts once for each
+// rank that could see it go wrong.
 Tally run_trials(int which, long count) {
   Tally tally = {};
   for (conflict = which; count > 0; count--) {
-    trial++, counts = true, wrong = false;
-    too_soon = ran_out = false;
+    trial++;
+    trial_counts = true;
+    wrong = false;
+    ran_out_early = ran_out = false;
     if (conflict) gate_flags[0] = gate_flags[1] = 0;
     prepare();
     steps();
     finish_and_check();
-    if (too_soon && counts && !wrong) tally.discarded++, counts = false;
-    tally.ran_out += (counts || wrong) && ran_out;
-    tally.trials += counts || wrong, tally.wrong += wrong;
-    if (wrong && warm && first_wrong == INFINITY) first_wrong = seconds() - began;
+    if (ran_out_early && trial_counts && !wrong) {
+      tally.discarded++;
+      continue;
+    }
+    if (!trial_counts && !wrong) continue;
+    tally.ran_out += ran_out;
+    tally.trials++;
+    tally.wrong += wrong;
+    if (wrong && warmed_up && first_wrong == INFINITY) first_wrong = seconds() - start_time;
   }
   return tally;
 }
 
 int main(int argc, char** argv) {
-  long given[] = {20, 2000, 50};
+  long settings[] = {20, 2000, 50};  // as in the usage line
   for (int n = 1; n < argc; n++) {
     char* rest;
     long number = strtol(argv[n], &rest, 10);
@@ -336,47 +356,51 @@ int main(int argc, char** argv) {
       fprintf(stderr, "usage: %s [GATED_TRIALS [NATURAL_TRIALS [GATE_MS]]]\n", argv[0]);
       return 2;
     }
-    given[n - 1] = number;
+    settings[n - 1] = number;
   }
   if (cudaGetDeviceCount(&gpus) || !gpus) stop("no GPU was found");
-  home = me % gpus;
+  own_gpu = me % gpus;
   use_gpu(0);
   drained = new_flags(3);
   flag<<<1, 1, 0, nullptr>>>(drained, 0);
-  if (cudaGetLastError()) stop("kernels do not launch; was this built for this GPU?");
+  if (cudaGetLastError()) stop("a kernel did not launch; build for this GPU model");
   OK(cudaDeviceSynchronize());
-  answers = new_flags(4);
-  gate_flags = new_flags(4), gate_seconds = given[2] / 1e3;
+  check_results = new_flags(4);
+  gate_flags = new_flags(4);
+  gate_seconds = settings[2] / 1e3;
   calibrate_gate();
-  // A first launch or message can load code and synchronize, so the first trials stand apart.
-  auto usual = signal(SIGSEGV, on_crash);
+  // A first launch or message can load code and synchronize, so warm-up trials come first.
+  auto old_handler = signal(SIGSEGV, on_crash);
   set_up();
-  Tally warm_up = run_trials(0, 4), gated = {};
-  signal(SIGSEGV, usual);
-  warm = true, began = seconds();
+  Tally warm_up = run_trials(0, 4), delayed = {};
+  signal(SIGSEGV, old_handler);
+  warmed_up = true;
+  start_time = seconds();
   for (int n = 1; n <= 1; n++) {
-    Tally t = run_trials(n, given[0]);
+    Tally t = run_trials(n, settings[0]);
     if (!me && (t.trials || !t.discarded))
-      printf("conflict %d, gated: %ld of %ld wrong; the gate ran out in %ld\n", n, t.wrong, t.trials, t.ran_out);
+      printf("conflict %d: %ld of %ld delayed trials gave wrong data; the delay timed out in %ld\n", n, t.wrong, t.trials, t.ran_out);
     if (!me && t.discarded)
-      printf("conflict %d, gated: %ld trials discarded, because the gate ran out before the later step: "
+      printf("conflict %d: %ld delayed trials were discarded, because the delay timed out before the later step: "
              "an earlier call waited for it, or GATE_MS is too short\n", n, t.discarded);
-    gated.trials += t.trials, gated.wrong += t.wrong, gated.ran_out += t.ran_out;
-    gated.discarded += t.discarded;
+    delayed.trials += t.trials;
+    delayed.wrong += t.wrong;
+    delayed.ran_out += t.ran_out;
+    delayed.discarded += t.discarded;
   }
   double start = seconds();
-  Tally natural = run_trials(0, given[1]);
-  double rate = given[1] / (seconds() - start);
-  int code = warm_up.wrong || gated.wrong || natural.wrong ? 1 : gated.trials || natural.trials ? 0 : 3;
+  Tally ordinary = run_trials(0, settings[1]);
+  double rate = settings[1] / (seconds() - start);
+  int code = warm_up.wrong || delayed.wrong || ordinary.wrong ? 1 : delayed.trials || ordinary.trials ? 0 : 3;
   if (!me) {
     char first[32] = "null";
     if (first_wrong != INFINITY) snprintf(first, sizeof first, "%.6f", first_wrong);
     if (code == 3) fprintf(stderr, "cannot run here: no trial counted\n");
-    printf("natural: %ld of %ld wrong\n", natural.wrong, natural.trials);
+    printf("%ld of %ld ordinary trials gave wrong data\n", ordinary.wrong, ordinary.trials);
     printf("{\"gated_trials\": %ld, \"gated_wrong\": %ld, \"gated_ran_out\": %ld, \"gated_discarded\": %ld, "
            "\"natural_trials\": %ld, \"natural_wrong\": %ld, \"warm_up_wrong\": %ld, \"natural_per_second\": %.1f, "
-           "\"first_wrong_seconds\": %s}\n", gated.trials, gated.wrong, gated.ran_out, gated.discarded,
-           natural.trials, natural.wrong, warm_up.wrong, rate, first);
+           "\"first_wrong_seconds\": %s}\n", delayed.trials, delayed.wrong, delayed.ran_out, delayed.discarded,
+           ordinary.trials, ordinary.wrong, warm_up.wrong, rate, first);
     fflush(stdout);
   }
   return code;

@@ -103,7 +103,7 @@ def test_a_notice_claims_no_more_than_was_seen(files, heading, said):
 def test_a_notice_from_recorded_runs():
     text = notice(Matrix([ucx("1.17.0")], baseline=Column.of(ucx("1.18.1"))))
     new = sections(text)[headings.NEW]
-    assert new.count("\ncudaMemset(") == new.count("Fix:") == 3
+    assert new.count("\ncudaMemset(") == new.count("Fix:") == 2  # patterns, of three tests
     assert_fit_for_users(text, ucx("1.17.0"))
     assert headings.NEW not in sections(notice(Matrix([ucx("1.17.0"), ucx("1.18.1")])))
 

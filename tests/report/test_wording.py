@@ -55,7 +55,7 @@ def test_the_summary_names_its_baseline_and_the_fix_for_what_got_worse():
     subject, headline, *_, decision = screen(matrix).splitlines()
     assert "UCX 1.18.1" in subject and "3 tests changed for the worse" in headline
     assert headline.startswith("Not accepted") and decision.startswith("Not accepted")
-    assert "Fix: Record an event" in section(matrix, "new").brief[0].text
+    assert "cudaStreamWaitEvent(stream1, event)" in section(matrix, "new").brief[0].text
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,11 @@ from coherence.results.read import RunFile
 from coherence.results.schema import AnyLine, Fault, Result, Run
 from coherence.results.variables import is_digest, stored_value
 
-# Absolute, or from ~ . or .. ; the path of a URL and a name such as rocm/6.2.4 are none.
-_PATH = r"file://\S+|(?:(?<![\w/.~+-])|(?<=-[ILB]))(?:~[\w.-]*|\.{1,2})?/(?!/)[^\s:;,'\"()\[\]<>]+"
+# Absolute, or from ~ . or .. ; a URL's path, a name such as rocm/6.2.4 and a C comment are none.
+_PATH = (
+    r"file://\S+|(?:(?<![\w/.~+-])|(?<=-[ILB]))(?:~[\w.-]*|\.{1,2})?"
+    r"/(?!/|\*\w+\*/ )[^\s:;,'\"()\[\]<>]+"
+)
 _PRIVATE_VARIABLE = re.compile(r"(^|_)(HOST(NAME)?|ADDR|NODELIST|USER(NAME)?|ACCOUNT|PROJECT)$")
 # The kit's own vocabulary, which a user who happens to be called "pass" must not alter.
 _FIXED = {

@@ -204,3 +204,10 @@ def test_a_users_text_stays_text():
     page = MarkdownIt().enable("strikethrough").render(text)
     assert not re.search(r"<(b|em|a|s)[ >]|<code>c<", page)
     assert page.count(html.escape(odd)) == text.replace("\\", "").count(odd) >= 8
+
+
+def test_a_notice_names_what_works_by_luck_and_why_tests_were_skipped():
+    run = ucx("1.18.1")
+    text = notice(Matrix([run]))
+    assert "cudaMemset" in text.partition("\n## ")[0]
+    assert "cannot read device memory" in sections(text)["Not tested"]

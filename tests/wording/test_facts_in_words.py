@@ -3,8 +3,10 @@
 import pytest
 from launch import ROOT
 from msgspec.structs import replace
+from results.made_up import file
 from runner.running import keep, run
 
+from coherence.results.anonymize import Anonymizer
 from coherence.results.read import read
 from coherence.wording import causes, fixes, snippets, titles
 
@@ -80,6 +82,13 @@ def test_a_snippet_has_the_launch_of_its_graph_and_declares_only_what_it_names(h
     test = healthy["memset_erases_sum[memory=device,offset=0,sync=none]"]
     lines = snippets.snippet(test, titles.main_conflict(test))
     assert len(test.setup) == 3 and snippets.declarations(test, lines) == test.setup[:2]
+
+
+def test_anonymizing_leaves_the_code_of_each_step_whole(healthy):
+    made = file(*healthy.values())
+    anonymous = Anonymizer([made]).file(made)
+    assert any("/*" in step.code for test in made.results for step in test.step_facts)
+    assert [t.step_facts for t in anonymous.results] == [t.step_facts for t in made.results]
 
 
 def test_a_fix_names_its_stream_as_a_call_takes_it(tmp_path):

@@ -1,5 +1,6 @@
 """A notice for a site's users: what gives wrong data on the new version, worst first."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
 
@@ -18,6 +19,7 @@ from coherence.results.facets import release, version_key
 from coherence.results.flags import launches, selection_flags
 from coherence.results.grouping import grouped
 from coherence.results.rows import FAILURES, outcome
+from coherence.results.schema import Result
 from coherence.results.status import proves_nothing
 
 MOST_WORDS = 900
@@ -145,8 +147,20 @@ def _summary(versions: list[Version], found: list[Item], old: str) -> str:
         said.append("There is no earlier run to compare with.")
     elif patterns:
         fresh = sum(one.is_new for one in patterns)
-        said.append(f"Of those also tested on {old}, {fresh or 'none'} got worse.")
-    return " ".join(said)
+        said.append(f"Of the patterns that were also tested on {old}, {fresh or 'none'} got worse.")
+    return " ".join([*said, *_luck(versions)])
+
+
+def _luck(versions: list[Version]) -> Iterator[str]:
+    """Or a pattern that the notice does not list would look safe."""
+    rows = (row for version in versions for row in version.new.rows.values())
+    masked = words.by_pattern(r for r in rows if outcome(r) == "masked" and words.is_written(r))
+    for title, (row, *_) in list(masked.items())[:1]:
+        # The title of an older result names buffers, and no snippet here declares them.
+        has_facts = isinstance(row, Result) and row.step_facts
+        example = f" One is: {text(clipped(title))}." if has_facts else ""
+        number = words.count(len(masked), "pattern")
+        yield f"In {number}, code that lacks a wait works only by luck.{example}"
 
 
 def _audit() -> list[str]:
@@ -168,10 +182,13 @@ def _limits(versions: list[Version]) -> Iterator[str]:
         yield "Only a selection of the tests was run."
     if any(file.run.flags is None for file in files):
         yield "The results do not record which tests were chosen, so some may have been left out."
-    for what, outcomes in {"could not run here": ("skipped",), "did not finish": FAILURES}.items():
+    for what, outcomes in {"did not finish": FAILURES, "could not run here": ("skipped",)}.items():
         keys = {key for c in columns for key, row in c.rows.items() if outcome(row) in outcomes}
         if keys:
             yield f"{words.count(len(keys), 'test')} {what}."
+    skips = Counter(r.reason for c in columns for r in c.rows.values() if outcome(r) == "skipped")
+    if reasons := [clipped(reason, 20) for reason, _ in skips.most_common(2) if reason]:
+        yield text(f"Most often, {'; or '.join(reasons)}.")
     if lacking := {key for version in versions for key in version.not_repeated}:
         yield f"{words.count(len(lacking), 'test')} of the earlier run did not run again."
 

@@ -11,8 +11,8 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import Entry, plan
 from coherence.program import Test
 from coherence.program.cases import SUITES
-from coherence.program.loading import Selection, catalogue, from_files, known_since
-from coherence.results import vendor_bugs
+from coherence.program.loading import Selection, catalogue, from_files
+from coherence.runner.job import choice
 from coherence.runner.job.choice import built_in
 from coherence.runner.rank.capabilities import DEVICE_MPI, REQUIREMENTS
 
@@ -136,7 +136,7 @@ def all_tests(args: argparse.Namespace) -> list[Test]:
 
 def since(args: argparse.Namespace, case: str) -> str:
     """Empty for a user's own case, even if it has the name of a built-in one."""
-    return "" if args.cases else known_since(case) or vendor_bugs.known_since(case)
+    return "" if args.cases else choice.since(case)
 
 
 def matching(args: argparse.Namespace) -> list[Entry]:

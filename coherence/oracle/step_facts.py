@@ -50,12 +50,7 @@ def _code(step: Step, api: str) -> str:
     elif name == "MPI_Wait":
         line = f"{name}(&{step.awaits[0]}, MPI_STATUS_IGNORE)"
     elif name == "kernel":
-        spans = [
-            f"/*{mode}s*/ {_argument(Span(place, start, stop), api)}"
-            for place, start, stop, mode in {a[::3]: a for a in reversed(step.accesses)}.values()
-            if isinstance(place, Buffer)
-        ]
-        line = f"kernel<<<grid, block, 0, {_argument(step.queue, api)}>>>({', '.join(spans)})"
+        line = f"kernel<<<grid, block, 0, {_argument(step.queue, api)}>>>({_pointers(step, api)})"
     elif name in ("host_read", "host_write"):
         sides = ["on_the_cpu", *spans] if name == "host_read" else [*spans, "on_the_cpu"]
         line = f"memcpy({', '.join(sides)}, bytes)"
@@ -65,6 +60,16 @@ def _code(step: Step, api: str) -> str:
         return f"// {step.describe(api)}"
     place = f"thread {step.thread}" if step.thread else "in the graph" if step.in_graph else ""
     return f"{line};" + (place and f"  // {place}")
+
+
+def _pointers(kernel: Step, api: str) -> str:
+    """One for each buffer that it writes or reads, to the first of its blocks if it is strided."""
+    firsts = {(access.place, access.mode): access for access in reversed(kernel.accesses)}
+    return ", ".join(
+        f"/*{mode}s*/ {_argument(Span(place, start, stop), api)}"
+        for place, start, stop, mode in firsts.values()
+        if isinstance(place, Buffer)
+    )
 
 
 def _argument(value: object, api: str) -> str:

@@ -13,7 +13,7 @@ from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.columns import Column
 from coherence.results.grouping import grouped
-from coherence.results.rows import FAILURES, OUTCOMES, outcome
+from coherence.results.rows import FAILURES, OUTCOMES, is_written, outcome
 from coherence.results.status import proves_nothing
 from coherence.results.upgrades import Choice
 
@@ -205,7 +205,7 @@ class Summary:
     def totals(self) -> dict[str, list[tuple[int, int]]]:
         """By verdict, for each column: its tests as written, and its controls and fixes."""
         counts = [
-            Counter((outcome(row), words.is_written(row)) for row in column.rows.values())
+            Counter((outcome(row), is_written(row)) for row in column.rows.values())
             for column in self.matrix.columns
         ]
         totals = {name: [(it[name, True], it[name, False]) for it in counts] for name in OUTCOMES}
@@ -213,7 +213,7 @@ class Summary:
 
 
 def _counts(column: Column) -> Section:
-    kinds = grouped(column.rows.values(), words.is_written)
+    kinds = grouped(column.rows.values(), is_written)
     written, derived = (
         ", ".join(f"{n:,} {name}" for name, n in words.totals(kinds.get(kind, ())).items())
         for kind in (True, False)

@@ -73,11 +73,6 @@ def total(written: int, derived: int) -> str:
     return f"{written:,}" + (f" + {derived:,}" if derived else "")
 
 
-def is_written(row: Row) -> bool:
-    """Whether a case has it, and the kit has not derived it as a control or a fix."""
-    return isinstance(row, CallResult) or not row.twin_of
-
-
 def subject(row: Row) -> str:
     """What the tests of one case or call have in common."""
     return row.call if isinstance(row, CallResult) else row.case

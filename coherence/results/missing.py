@@ -8,7 +8,7 @@ from functools import cached_property
 from coherence.results.columns import Column
 from coherence.results.flags import selection_flags
 from coherence.results.read import RunFile
-from coherence.results.rows import Key, Row
+from coherence.results.rows import Key, Row, is_written
 from coherence.results.schema import Flags, Result, Run
 
 _SUITES = ("smoke", "default", "full")
@@ -64,7 +64,7 @@ class Missing:
         ids, hashes = {row.id for row in rows}, {row.hash for row in rows}
 
         def mostly_found(file: RunFile) -> bool:
-            written = [row for row in file.rows if not (isinstance(row, Result) and row.twin_of)]
+            written = [row for row in file.rows if is_written(row)]
             return 2 * sum(row.id in ids or row.hash in hashes for row in written) > len(written)
 
         return {

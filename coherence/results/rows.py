@@ -38,6 +38,11 @@ def outcome(row: Row) -> str:
     return "violation" if row.broken else row.behaviour
 
 
+def is_written(row: Row) -> bool:
+    """Whether a case has it, and the kit has not derived it as a control or a fix."""
+    return isinstance(row, CallResult) or not row.twin_of
+
+
 def case_of(row: Row) -> str:
     return row.case if isinstance(row, Result) else row.id.partition("[")[0]
 

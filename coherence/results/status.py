@@ -90,12 +90,13 @@ def proves_nothing(file: RunFile, known: Known = NOTHING_KNOWN) -> str | None:
     """Why a broken runtime could have given these very results."""
     if not file.run.gates:
         return "nothing was delayed (--no-gates), so no race was forced"
-    excused = {key.id for key in Column.of(file, known=known).excused} if known.entries else ()
-    verdicts = {r.verdict for r in file.results if r.verdict != "violation" or r.id not in excused}
     # A pass with a reason and no control had no synchronization to take out.
     passed = (row for row in file.results if row.verdict == "pass")
-    proven = any(row.controls or not row.reason for row in passed)
-    if "inconclusive" in verdicts and "violation" not in verdicts and not proven:
+    if any(row.controls or not row.reason for row in passed):
+        return None
+    excused = {key.id for key in Column.of(file, known=known).excused} if known.entries else ()
+    verdicts = {r.verdict for r in file.results if r.verdict != "violation" or r.id not in excused}
+    if "inconclusive" in verdicts and "violation" not in verdicts:
         return "every test of correct code is inconclusive, so none was shown able to fail"
     return None
 

@@ -9,8 +9,8 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import plan
 from coherence.program import Test
 from coherence.program.cases import MARK, case_tests
-from coherence.program.loading import Selection, catalogue, known_since
-from coherence.results import vendor_bugs
+from coherence.program.loading import Selection, catalogue
+from coherence.runner.job import choice
 from coherence.runner.job.inputs import Options
 from coherence.site.launcher import launcher_size
 from coherence.testing import launch
@@ -27,7 +27,7 @@ def explain(
     check_choice("API", api, APIS)
     tests = _tests(case, axes or {})
     name = tests[0].case
-    since = known_since(name) or vendor_bugs.known_since(name) if isinstance(case, str) else ""
+    since = choice.since(name) if isinstance(case, str) else ""
     planned = {entry.id: entry for entry in plan(tests, api)}
     return [explanation(planned[test.id], api, since) for test in tests]
 

@@ -11,6 +11,12 @@ STREAM_WAITS = ("sync_stream", "query_stream")
 EVENT_WAITS = ("sync_event", "query_event", "wait_event")
 WAITS = (*STREAM_WAITS, *EVENT_WAITS, "sync_device", "mpi_wait", "barrier", "poll_flag")
 COPIES = ("copy", "copy_async", "copy_2d_async", "peer_copy")
+HELD_BACK = {
+    "stream": "the GPU",
+    "peer": "the other rank",
+    "collective": "the other rank",
+    "thread": "one thread",
+}
 RELEASES = {
     "default": "a default event",
     "device": "an event with a device-scope release",
@@ -53,12 +59,12 @@ def title(test: Result) -> str:
     if first.thread and second.thread and first.thread != second.thread:
         later += " from another thread"
     # A wait between a graph's branches does nothing for a step outside the graph.
-    waits = [
-        step for step in between if step.op in WAITS and (not step.branch or _one_graph(steps))
-    ]
+    one_graph = _one_graph(steps)
+    waits = [step for step in between if step.op in WAITS and (one_graph or not step.branch)]
     if conflict.ordered:
         locked = first.thread != second.thread and any(step.op == "lock" for step in between)
-        shown = (step for step in between if step in waits or step.op in ("free", "free_async"))
+        orderings = {*waits, *(step for step in between if step.op in ("free", "free_async"))}
+        shown = (step for step in between if step in orderings)
         names = ["a lock"] if locked else list(dict.fromkeys(map(label, shown)))
         return capital(", ".join([earlier, *names[:2], f"then {later}"]))
     if conflict.delay == "thread":
@@ -81,9 +87,7 @@ def memory(tests: Sequence[Result]) -> str:
 def delayed(test: Result) -> str:
     """What the kit held back to force the race."""
     conflict = main_conflict(test)
-    held = {"stream": "the GPU", "peer": "the other rank", "collective": "the other rank"}
-    held["thread"] = "one thread"
-    return held.get(conflict.delay if conflict else "", "the earlier step")
+    return HELD_BACK.get(conflict.delay if conflict else "", "the earlier step")
 
 
 def _one_graph(steps: Sequence[StepFacts]) -> bool:

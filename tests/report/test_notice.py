@@ -13,7 +13,8 @@ from results.simulated import RUNS, as_if_on_hip, with_quirks
 from coherence.errors import Exit
 from coherence.facts import Cause, Edit, Rule, StepFacts
 from coherence.report.formats import notice_items as headings
-from coherence.report.formats.notice import AUDIT, BLANK, notice
+from coherence.report.formats.notice import BLANK, notice
+from coherence.report.hazards.races import AUDIT
 from coherence.report.matrix import Matrix
 from coherence.results.collect import Gap
 from coherence.results.columns import Column

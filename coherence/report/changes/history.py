@@ -9,8 +9,7 @@ from coherence.results.columns import Column
 from coherence.results.compare import judge
 from coherence.results.grouping import grouped
 from coherence.results.hosts import host_of
-from coherence.results.rows import BROKEN, FAILURES, RACING, Key, Row, outcome
-from coherence.results.schema import Result
+from coherence.results.rows import BROKEN, FAILURES, RACING, Key, Row, is_written, outcome
 from coherence.results.timeline import started
 from coherence.wording.steps import capital
 
@@ -120,7 +119,7 @@ def _spells(key: Key, series: list[Column]) -> Iterator[tuple[str, str, str, str
 
 def _began_to_race(key: Key, good: Column, column: Column) -> bool:
     row = column.rows[key]
-    if outcome(row) not in RACING or (isinstance(row, Result) and row.twin_of):
+    if outcome(row) not in RACING or not is_written(row):
         return False
     change = judge(key, good, column)
     return change is not None and change.kind == "worse"

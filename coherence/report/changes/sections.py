@@ -11,14 +11,14 @@ from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, Tone, first, lines
 from coherence.results.compare import Change, Comparison
 from coherence.results.grouping import grouped
-from coherence.results.rows import BROKEN
+from coherence.results.rows import BROKEN, is_written
 
 TONES: dict[str, Tone] = {"worse": "bad", "better": "good"}
 
 
 def newly_wrong(matrix: Matrix) -> Section:
     """The first screen names every pattern, also those that a known fault excuses."""
-    changes = [it for it in _worse(matrix) if it.after == "exposed" and words.is_written(it.row)]
+    changes = [it for it in _worse(matrix) if it.after == "exposed" and is_written(it.row)]
     keys = {change.key for change in changes}
     found = patterns(matrix, "exposed", keys)
     lead = (
@@ -34,11 +34,11 @@ def newly_wrong(matrix: Matrix) -> Section:
 def other_worse(matrix: Matrix) -> Section:
     """Bugs, crashes and new wrong data have their own sections."""
     changes = [it for it in _worse(matrix) if not it.excused]
-    own = [it for it in changes if words.is_written(it.row) or it.after != "exposed"] or changes
+    own = [it for it in changes if is_written(it.row) or it.after != "exposed"] or changes
     rest = [
         it
         for it in own
-        if it.after not in BROKEN and not (it.after == "exposed" and words.is_written(it.row))
+        if it.after not in BROKEN and not (it.after == "exposed" and is_written(it.row))
     ]
     entries = [
         Entry(acceptance.in_short(alike), tests=list(dict.fromkeys(it.key for it in alike)))

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from coherence.report import words
 from coherence.results.grouping import grouped
-from coherence.results.rows import Row
+from coherence.results.rows import Row, is_written
 from coherence.results.schema import CallResult
 from coherence.wording.steps import either
 
 
 def role(row: Row) -> str:
     """For a derived test, the end of its id: control, or fix."""
-    if isinstance(row, CallResult) or not row.twin_of:
+    if is_written(row):
         return ""
     return row.id.rpartition("~")[2].rstrip("0123456789")
 

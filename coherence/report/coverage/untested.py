@@ -7,7 +7,7 @@ from coherence.report.coverage import selection
 from coherence.report.sections import Entry, Section, count_tests, first, lines
 from coherence.results.columns import Column
 from coherence.results.grouping import grouped
-from coherence.results.rows import Key, Row, outcome
+from coherence.results.rows import Key, Row, is_written, outcome
 from coherence.results.schema import CallResult
 
 HEADING = "Not tested"
@@ -65,7 +65,7 @@ def _skips(columns: Sequence[Column]) -> list[Entry]:
 
 def _families(column: Column, most: int = len(FAMILIES)) -> list[str]:
     """From the results, so that it holds for any selection and for any release of the kit."""
-    tests = grouped(filter(words.is_written, column.rows.values()), _family)
+    tests = grouped(filter(is_written, column.rows.values()), _family)
     if tests.keys().isdisjoint(FAMILIES):  # the user's own cases, or random programs
         return []
     absent = [name for name in FAMILIES if name not in tests]

@@ -97,5 +97,5 @@ def _by_cause(group: list[tuple[Symptom, Column]]) -> str:
 
 
 def _seen_on(columns: list[Column]) -> str:
-    distinct = {column.name: column for column in columns}.values()
+    distinct = dict.fromkeys(columns)
     return f"Seen on {words.some(map(words.title, distinct), 4, '; ')}."

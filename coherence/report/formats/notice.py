@@ -9,6 +9,7 @@ from coherence.report import words
 from coherence.report.changes import history
 from coherence.report.formats.markup import code, text
 from coherence.report.formats.notice_items import CALLS, Item, Version, clipped, items
+from coherence.report.hazards.races import AUDIT
 from coherence.report.matrix import Matrix
 from coherence.results import endings
 from coherence.results.baselines import nearest_baseline
@@ -18,7 +19,7 @@ from coherence.results.compare import Comparison, compare
 from coherence.results.facets import release, version_key
 from coherence.results.flags import launches, selection_flags
 from coherence.results.grouping import grouped
-from coherence.results.rows import FAILURES, outcome
+from coherence.results.rows import FAILURES, is_written, outcome
 from coherence.results.schema import Result
 from coherence.results.status import proves_nothing
 
@@ -27,7 +28,6 @@ ROOM_FOR_BLANKS = 40  # words
 MOST_EXAMPLES = 3  # of the patterns under one heading; the others get a line each
 MOST_BUGS = 20
 BLANK = "FILL IN"
-AUDIT = "coherence audit -- srun -n 8 ./app"
 
 Shown = dict[int, str]  # by an item's place: its example or its line
 
@@ -154,8 +154,9 @@ def _summary(versions: list[Version], found: list[Item], old: str) -> str:
 def _luck(versions: list[Version]) -> Iterator[str]:
     """Or a pattern that the notice does not list would look safe."""
     rows = (row for version in versions for row in version.new.rows.values())
-    masked = words.by_pattern(r for r in rows if outcome(r) == "masked" and words.is_written(r))
-    for title, (row, *_) in list(masked.items())[:1]:
+    masked = words.by_pattern(r for r in rows if outcome(r) == "masked" and is_written(r))
+    if masked:
+        title, (row, *_) = next(iter(masked.items()))
         # The title of an older result names buffers, and no snippet here declares them.
         has_facts = isinstance(row, Result) and row.step_facts
         example = f" One is: {text(clipped(title))}." if has_facts else ""

@@ -7,11 +7,12 @@ from coherence.report import words
 from coherence.report.matrix import Matrix
 from coherence.report.sections import Entry, Section, first
 from coherence.results.advice import shared_fix
-from coherence.results.rows import Key
+from coherence.results.rows import Key, is_written
 from coherence.results.schema import Result
 
 SHORT_LIST = 30  # patterns; a run of one family has fewer, and the whole suite far more
-AUDIT = "To find these patterns in an application: coherence audit -- srun -n 8 ./app"
+AUDIT = "coherence audit -- srun -n 8 ./app"
+HOW_TO_FIND = f"To find these patterns in an application: {AUDIT}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def patterns(matrix: Matrix, verdict: str, among: Collection[Key] | None = None)
     columns: dict[Key, set[str]] = {}
     for column in matrix.candidates:
         for key, row in column.rows.items():
-            chosen = words.is_written(row) and (among is None or key in among)
+            chosen = is_written(row) and (among is None or key in among)
             if chosen and isinstance(row, Result) and row.verdict == verdict:
                 last[key] = row
                 columns.setdefault(key, set()).add(column.name)
@@ -103,7 +104,7 @@ def wrong_data(
     return Section(
         "answers",
         "What to fix in your code",
-        [*(one.entry for one in found), Entry(AUDIT)] if found else [],
+        [*(one.entry for one in found), Entry(HOW_TO_FIND)] if found else [],
         _named(rest, named) if short else [],
         lead if found else "",
         "race",

@@ -8,8 +8,14 @@ from coherence.errors import InputError
 from coherence.oracle import APIS
 from coherence.oracle.plan import fewer_collections, plan
 from coherence.program import Listing, Test
-from coherence.program.loading import Selection, call_table, catalogue
+from coherence.program.loading import Selection, call_table, catalogue, known_since
 from coherence.program.memory import MEMORY
+from coherence.results import vendor_bugs
+
+
+def since(case: str) -> str:
+    """Since which version a case's behaviour is known, be it legal or a vendor's bug."""
+    return known_since(case) or vendor_bugs.known_since(case)
 
 
 def built_in(ids: Iterable[str] = ()) -> list[Test]:

@@ -3,6 +3,7 @@
 The signal comes that many function calls after the results file has grown by that many lines.
 """
 
+import inspect
 import os
 import sys
 from pathlib import Path
@@ -23,7 +24,10 @@ def watch(frame, event, argument):
     global calls, size, due
     if not due and size != (size := out.stat().st_size):
         due = count() >= wanted
-    if due and (calls := calls - 1) < 0:
+    # Python discards an interrupt that is raised while it finalizes a generator or an object.
+    ours = frame.f_globals.get("__name__", "").startswith("coherence.")
+    safe = ours and not frame.f_code.co_flags & inspect.CO_GENERATOR
+    if due and (calls := calls - 1) < 0 and safe:
         os.kill(os.getpid(), number)
 
 

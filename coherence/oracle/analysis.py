@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from msgspec import structs
 
@@ -31,6 +31,17 @@ MAX_CONFLICTS = 300_000
 
 def analyse(listing: Listing, api: str) -> "Analysis":
     return Analysis(listing, api, contract(api))
+
+
+def analysed(listing: Listing, api: str) -> "Analysis":
+    """Keeps the latest few, since a test asks again about the controls that ran just before it."""
+    return _latest(id(listing), listing, api)
+
+
+@lru_cache(maxsize=16)
+def _latest(_identity: int, listing: Listing, api: str) -> "Analysis":
+    """Equal programs can differ in their names and loops."""
+    return analyse(listing, api)
 
 
 def fork_or_join(engine: Engine, thread: int) -> None:

@@ -6,11 +6,11 @@ The runner executes it, and the exporter prints it.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from coherence.oracle import loops
-from coherence.oracle.analysis import Analysis, analyse
+from coherence.oracle.analysis import Analysis, analysed
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.controls import Control
 from coherence.oracle.observers import observers
@@ -160,7 +160,7 @@ def _of_control(analysis: Analysis, ranks: int, control: Control) -> Iterator[Ta
     def of(conflict: Conflict) -> Target | None:
         stop = listing.group(conflict.second).stop if control.alike else len(listing.steps)
         if conflict == control.conflict:
-            seen = _seen(analyse(weak, analysis.api), race, ranks, len(weak.steps))
+            seen = _seen(analysed(weak, analysis.api), race, ranks, len(weak.steps))
         else:
             seen = _seen(analysis, conflict, ranks, stop)
         if not seen or conflict.gate == "none":
@@ -176,6 +176,7 @@ def _sampled(group: loops.Group, of: Callable[[Conflict], Target | None]) -> Ite
             yield target
 
 
+@lru_cache(maxsize=256)  # a test asks what its controls have just asked
 def _seen(analysis: Analysis, race: Conflict, ranks: int, stop: int) -> Target | None:
     # Only an alltoall tells one place in the ring from another.
     symmetric = not any(analysis.listing.flowing(flows.Transpose))

@@ -98,6 +98,15 @@ def test_the_trial_in_which_a_wait_was_overtaken_is_the_one_to_tell():
     assert not settle(repeat(RIGHT._replace(overtaken=True)))[0].overtaken
 
 
+def test_a_control_stops_at_its_first_wrong_trial_but_tries_each_root():
+    control = RACY._replace(once_proven=1)
+    assert settle(repeat(WRONG), control)[0].tally == Tally(1, 1)
+    assert settle(chain([RIGHT, RIGHT], repeat(WRONG)), control)[0].tally == Tally(3, 1)
+    assert settle(repeat(RIGHT), control)[0].tally == Tally(4, 0)
+    both = cycle([WRONG, WRONG._replace(root=1)])
+    assert settle(both, control._replace(roots=2))[0].roots == {0, 1}
+
+
 def test_ranks_on_one_gpu_divide_a_suites_trials_but_not_the_users():
     default = Budget.of("default")
     assert default.shared_by(1) == default

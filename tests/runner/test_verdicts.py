@@ -161,6 +161,16 @@ def test_require_names_all_that_is_missing(tmp_path):
     assert "host-access" not in ran.said and not list(tmp_path.iterdir())
 
 
+def test_a_derived_control_stops_once_it_is_proven_and_a_written_race_goes_on(tmp_path):
+    race = "kernel_then[memory=device,observer=cpu,sync=none]"
+    correct = "many_streams[streams=12,sync=stream]"
+    rows = run(tmp_path / "r.jsonl", *keep(race, correct), cases=None, trials=3).rows
+    assert (rows[race]["gated"]["wrong"], rows[race]["natural"]["trials"]) == (3, 30)
+    assert (rows[correct]["verdict"], rows[correct]["natural"]["trials"]) == ("pass", 30)
+    controls = [rows[name] for name in rows[correct]["controls"]]
+    assert [(row["gated"]["wrong"], row["natural"]["trials"]) for row in controls] == [(3, 3)] * 12
+
+
 def test_streams_that_share_a_queue_never_turn_a_race_into_a_pass(tmp_path):
     ran = run(tmp_path / "r.jsonl", "--quirk", "shared-queues", cases=HERE / "many_streams.py")
     assert ran.code == 0

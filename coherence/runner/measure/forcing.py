@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     racy: bool
     first_gate: float  # seconds
     may_lengthen: bool = True
+    once_proven: int | None = None  # takes the place of `trials` when one of them was wrong
 
 
 class GatedTrial(NamedTuple):
@@ -75,15 +76,16 @@ def after(trial: GatedTrial, so_far: GatedCounts, limits: Limits) -> GatedCounts
 
 
 def _counted(trial: GatedTrial, now: GatedCounts, limits: Limits) -> GatedCounts:
-    roots = now.roots | {trial.root}
+    roots, proven = now.roots | {trial.root}, now.proven or trial.wrong
+    needed = limits.once_proven if proven and limits.once_proven else limits.trials
     return replace(
         now,
         tally=now.tally + trial.tally,
         counted=now.counted + 1,
-        proven=now.proven or trial.wrong,
+        proven=proven,
         roots=roots,
         streak=(),
-        settled=now.counted + 1 >= limits.trials and len(roots) == limits.roots,
+        settled=now.counted + 1 >= needed and len(roots) == limits.roots,
     )
 
 

@@ -3,14 +3,15 @@
 import dataclasses
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from coherence.gpu import Call
-from coherence.oracle import Analysis, Conflict, analyse, loops, schedule
+from coherence.oracle import Analysis, Conflict, loops, schedule
+from coherence.oracle.analysis import analysed
 from coherence.oracle.plan import Entry, Proof
 from coherence.oracle.schedule import Target
 from coherence.oracle.step_facts import step_facts
@@ -47,13 +48,13 @@ class Judge:
 
     def result(self, entry: Entry) -> Result:
         start = time.perf_counter()
-        analysis = analyse(entry.listing, self.api)
+        analysis = analysed(entry.listing, self.api)
         if obstacle := self.obstacle(analysis):
             # A race with a free runs on request alone, so its skip is the user's choice.
             dangerous = obstacle == ("skipped", self.needs.danger(analysis))
             withdrawn = dangerous and not analysis.can_fault
             return replace(self.unmeasured(entry, *obstacle), withdrawn=withdrawn)
-        outcome = self._try(analysis, entry.proofs, entry.relied_on)
+        outcome = self._try(analysis, entry.proofs, entry.relied_on, bool(entry.twin_of))
         mine = self._local(analysis, outcome, entry)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "violation":
@@ -66,7 +67,7 @@ class Judge:
         return _described(result, entry, analysis)
 
     def unmeasured(self, entry: Entry, verdict: Verdict, reason: str) -> Result:
-        analysis = analyse(entry.listing, self.api)
+        analysis = analysed(entry.listing, self.api)
         conflicts = _conflicts(analysis, set(), {})
         result = Undescribed(verdict=verdict, reason=reason, conflicts=conflicts)
         return _described(result, entry, analysis)
@@ -100,6 +101,7 @@ class Judge:
         ordered: bool = True,
         proven: Mapping[Pair, float] | None = None,
         one_by_one: bool = False,
+        to_prove: Collection[Pair] = (),
     ) -> Measurement:
         # Tags start from the hash, so that one program's leftovers look wrong to the next.
         first_trial = zlib.crc32(listing.hash.encode()) % 10_000
@@ -114,7 +116,7 @@ class Judge:
             if not bound.ready:
                 return Measurement()
             calls = bound.wrapped(bound.drained) if one_by_one else None
-            return Trials(bound, targets, budget, ordered, calls).run(proven or {})
+            return Trials(bound, targets, budget, ordered, calls).run(proven or {}, to_prove)
 
         seen = run() if listing.uses_mpi else self.ranks.in_turn(run)
         if self.reached and ordered and first_of(bound.team, first or None):
@@ -150,13 +152,18 @@ class Judge:
         self.ranks.world.Barrier()
 
     def _try(
-        self, analysis: Analysis, proofs: Sequence[Proof], relied_on: Sequence[Conflict]
+        self,
+        analysis: Analysis,
+        proofs: Sequence[Proof],
+        relied_on: Sequence[Conflict],
+        derived: bool,
     ) -> Outcome:
+        """Nobody asks how often a `derived` control goes wrong: only whether it does."""
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
         key = listing.hash, tuple(len(proof.control.alike) for proof in proofs)
         if key not in self._measured:
-            self._measured[key] = self._measure_with(analysis, controls, relied_on)
+            self._measured[key] = self._measure_with(analysis, controls, relied_on, derived)
         seen = self._measured[key]
         if seen.failure == GAVE_UP and not seen.exposed:
             return Outcome(
@@ -171,18 +178,19 @@ class Judge:
     def _control(self, proof: Proof) -> Outcome | str:
         if proof.control.listing is None:
             return "this synchronization cannot be taken out safely, to show that the test can fail"
-        analysis = analyse(proof.control.listing, self.api)
+        analysis = analysed(proof.control.listing, self.api)
         if analysis.ordered:
             return "the control that the case names has no race"
         if obstacle := self.obstacle(analysis):
             return verdicts.of_control(*obstacle)
-        return self._try(analysis, (), proof.relied_on)
+        return self._try(analysis, (), proof.relied_on, derived=True)
 
     def _measure_with(
         self,
         analysis: Analysis,
         controls: Sequence[tuple[Proof, Outcome | str]],
         relied_on: Sequence[Conflict],
+        derived: bool,
     ) -> Measurement:
         """An ordered program is tried as hard as it took to expose its controls."""
         size = self.ranks.group.size if analysis.listing.uses_mpi else 1
@@ -199,7 +207,10 @@ class Judge:
         if not analysis.listing.uses_mpi:
             budget = budget.shared_by(self.ranks.sharers.size)
         budget = dataclasses.replace(budget, least=max(rounds, default=0))
-        return self.measure(analysis.listing, targets, budget, analysis.ordered, proven)
+        to_prove = {race.pair for race in relied_on if derived}
+        return self.measure(
+            analysis.listing, targets, budget, analysis.ordered, proven, to_prove=to_prove
+        )
 
     def _local(self, analysis: Analysis, outcome: Outcome, entry: Entry) -> Result:
         in_proofs = [*entry.relied_on, *(proof.control.conflict for proof in entry.proofs)]

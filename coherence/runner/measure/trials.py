@@ -1,7 +1,7 @@
 """Ordinary and delayed trials of one program, until what they show is settled."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, inf
 
@@ -31,11 +31,12 @@ class Budget:
     seconds: float  # for the ordinary trials of one program
     gates: bool = True
     least: int = 0  # ordinary trials that no other limit cuts short
+    proof: int = 1  # delayed trials of a control's race, if they go wrong
 
     @classmethod
     def of(cls, suite: str, trials: int | None = None, gates: bool = True) -> "Budget":
         if trials:
-            return cls(trials, 10 * trials, 10 * trials, inf, gates)
+            return cls(trials, 10 * trials, 10 * trials, inf, gates, proof=trials)
         suites = {
             "smoke": (2, 10, 100, 0.02),
             "default": (4, 20, 600, 0.025),
@@ -84,6 +85,9 @@ class Measurement:
         self.natural += Tally(1, int(bool(mismatches)))
         self.mismatches = self.mismatches or mismatches
 
+    def proves(self, race: Pair) -> bool:
+        return race in self.gated and self.gated[race].proven
+
     @property
     def naturally_exposed(self) -> bool:
         return self.wrong_rounds > 0
@@ -112,8 +116,11 @@ class Trials:
         self._roots = self.team.size if bound.listing.has_root or late_root else 1
         self._watches = [self._can_observe(root) for root in range(self._roots)]
 
-    def run(self, proven: Mapping[Pair, float]) -> Measurement:
-        """`proven` has the length of each gate behind which a control went wrong."""
+    def run(self, proven: Mapping[Pair, float], to_prove: Collection[Pair] = ()) -> Measurement:
+        """`proven` has the length of each gate behind which a control went wrong.
+
+        A program that only serves as a control is done once the races `to_prove` have gone wrong.
+        """
         # The first trials load code and open connections, which would use up a gate.
         self.bound.test_checks = not self.targets
         self.natural(self._roots)
@@ -122,13 +129,26 @@ class Trials:
         timed = self.natural(1), self.natural(1)
         usual, spent = min(timed), sum(timed)
         contention = self.bound.context.contention if self.bound.listing.uses_mpi else 0.0
-        for target in self.targets if self.budget.gates else ():
+        targets = sorted(self.targets, key=lambda target: target.conflict.pair not in to_prove)
+        for target in targets if self.budget.gates else ():
             first, second = pair = target.conflict.pair
             share = min(1, (second - first + AROUND_A_GATE) / len(self.bound.calls))
             seconds = proven.get(pair) or SHORTEST_GATE + 2 * usual * share + 2 * contention
             may_lengthen = target.control is None or pair in proven
-            self.seen.gated[pair] = self.force(target, self._most(seconds)[0], may_lengthen)
+            self.seen.gated[pair] = self.force(
+                target, self._most(seconds)[0], may_lengthen, pair in to_prove
+            )
             self.seen.stops[pair] = target.stop
+            if to_prove and all(map(self.seen.proves, to_prove)):
+                break
+        else:
+            self._ordinary_trials(usual, spent)
+        self.seen.streams_apart = self.bound.apart
+        self.seen.note = self.bound.modules.note if self.bound.modules else ""
+        return self.seen
+
+    def _ordinary_trials(self, usual: float, spent: float) -> None:
+        """One takes `usual` seconds, and those so far have taken `spent`."""
         # A gate in front of a call cannot show its tail, so such a wait settles nothing.
         gated = self.seen.gated.items()
         settled = self.ordered or any((f.waited or 0) > first for (first, _), f in gated)
@@ -141,9 +161,6 @@ class Trials:
         owed = int(self._most(self.budget.least)[0]) - self.seen.rounds
         if owed > 0 and not self.failed:
             self.natural(owed)
-        self.seen.streams_apart = self.bound.apart
-        self.seen.note = self.bound.modules.note if self.bound.modules else ""
-        return self.seen
 
     def _most(self, *numbers: float) -> list[float]:
         if self.team.size == 1:
@@ -183,9 +200,12 @@ class Trials:
         self.failed |= bool(failed)
         return spent
 
-    def force(self, target: Target, seconds: float, may_lengthen: bool) -> GatedCounts:
+    def force(
+        self, target: Target, seconds: float, may_lengthen: bool, as_proof: bool = False
+    ) -> GatedCounts:
         trials = self.budget.gated_among(len(self.targets))
-        limits = Limits(trials, self._roots, target.conflict.racy, seconds, may_lengthen)
+        proof = self.budget.proof if as_proof else None
+        limits = Limits(trials, self._roots, target.conflict.racy, seconds, may_lengthen, proof)
         counts = GatedCounts(seconds)
         while not counts.settled and not self.failed:
             counts = after(self._gated(target, counts.seconds, slack=seconds), counts, limits)

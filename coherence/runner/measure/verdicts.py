@@ -47,7 +47,7 @@ class Outcome:
             return seen.exposed
         if race.gate == "none" or not seen.gated:
             return seen.naturally_exposed
-        return race.pair in seen.gated and seen.gated[race.pair].proven
+        return seen.proves(race.pair)
 
     def forced(self, race: Conflict | None) -> GatedCounts | None:
         return self.seen.gated.get(race.pair) if race else None

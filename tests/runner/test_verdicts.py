@@ -171,16 +171,25 @@ def test_a_derived_control_stops_once_it_is_proven_and_a_written_race_goes_on(tm
     assert [(row["gated"]["wrong"], row["natural"]["trials"]) for row in controls] == [(3, 3)] * 12
 
 
-def test_streams_that_share_a_queue_never_turn_a_race_into_a_pass(tmp_path):
-    ran = run(tmp_path / "r.jsonl", "--quirk", "shared-queues", cases=HERE / "many_streams.py")
-    assert ran.code == 0
-    racy = [row for row in ran.rows.values() if not row["ordered"]]
-    assert {row["verdict"] for row in racy} == {"exposed", "unseen"}
-    for row in racy:
-        hidden = row["verdict"] == "unseen"
-        assert ("share a hardware queue" in row["reason"]) == hidden
-        fix = ran.rows[row["fix"]]  # with the null stream, each has three streams or more
-        assert fix["verdict"] == "inconclusive" and "share a hardware queue" in fix["reason"]
+@pytest.fixture(scope="module")
+def on_two_queues(tmp_path_factory):
+    out = tmp_path_factory.mktemp("queues") / "r.jsonl"
+    return run(out, "--quirk", "shared-queues", cases=HERE / "many_streams.py").rows
+
+
+def test_the_streams_of_a_conflict_get_different_queues(on_two_queues):
+    racy = [row for row in on_two_queues.values() if row["case"] == "across_streams"]
+    racy = [row for row in racy if not row["ordered"]]
+    assert [row["verdict"] for row in racy] == ["exposed"] * 8
+    assert [on_two_queues[row["fix"]]["verdict"] for row in racy] == ["pass"] * 8
+
+
+def test_a_shared_queue_costs_the_proof_of_its_own_conflict_and_no_other(on_two_queues):
+    correct = on_two_queues["three_pairs"]
+    assert correct["verdict"] == "inconclusive"
+    assert correct["reason"].startswith("2 of 3 ") and "share a hardware queue" in correct["reason"]
+    controls = [on_two_queues[name]["verdict"] for name in correct["controls"]]
+    assert sorted(controls) == ["exposed", "exposed", "unseen"]
 
 
 def test_an_excluded_memory_kind_is_never_allocated(tmp_path):

@@ -1,14 +1,17 @@
 """One program, set up on one rank, with each step bound to a plain callable."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 from operator import call
 from typing import Any
 
 from coherence.gpu import Call, GpuError
+from coherence.oracle import Conflict
 from coherence.program import Buffer, Event, Listing, Span, Stream
-from coherence.program.effects import Op
+from coherence.program.effects import Access, Op
 from coherence.runner.execute.binder import Binder, nothing
 from coherence.runner.execute.buffers import Buffers
 from coherence.runner.execute.checks import Checks, Mismatch
@@ -66,7 +69,7 @@ class BoundProgram:
         kits = [KITS_STREAM] if self._reads_by_ipc else []
         nulls = [Stream("null", device) for device in listing.devices]
         pooled = (stream for stream in (*used, *nulls, *kits) if not stream.fresh)
-        self.queues, self.apart = context.streams.assign(dict.fromkeys(pooled))
+        self.queues = context.streams.assign(dict.fromkeys(pooled), self._in_conflict)
         context.drainer(list(self.queues.values()))()
         self._drained = [stream for stream in used + kits if stream.kind != "graph"] or nulls[:1]
         handles: list[Stream | Event] = [*used, *listing.named(Event)]
@@ -78,6 +81,29 @@ class BoundProgram:
         threaded = any(step.thread for step in listing.steps)
         self.threads = Threads(listing, self.gpu, self.owner) if threaded else None
         self._asks_for_errors = bool(listing.calling("bad_call", "check_error"))
+
+    def _in_conflict(self, a: Stream, b: Stream) -> bool:
+        return any(
+            x.place == y.place and x.start < y.stop and y.start < x.stop
+            for x, y in product(self._accesses[a], self._accesses[b])
+            if (x.mode, y.mode) != ("read", "read")
+        )
+
+    @cached_property
+    def _accesses(self) -> dict[Stream | None, set[Access]]:
+        found: dict[Stream | None, set[Access]] = defaultdict(set)
+        for index, step in enumerate(self.listing.steps):
+            found[self.listing.stream_of(index)].update(step.accesses)
+        return found
+
+    def on_a_shared_queue(self, conflict: Conflict) -> bool:
+        """Whether a hardware queue could order the two steps, whatever the runtime does.
+
+        A race can also be hidden by a wait for a third stream, which shares a queue with its own.
+        """
+        own = {*filter(None, map(self.listing.stream_of, (*conflict.pair, conflict.by)))}
+        pairs = product(own, self.queues if conflict.racy else own)
+        return any(self.context.streams.share_a_queue(self.queues, *pair) for pair in pairs)
 
     def _create_fresh(self) -> None:
         self._destroy_fresh_streams()

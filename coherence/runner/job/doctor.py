@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from coherence import gpu
@@ -130,8 +131,8 @@ def _gpu(runtime: Runtime | NotReady, local_rank: int) -> CheckResult:
 
 
 def _streams(context: RankContext) -> CheckResult:
-    _, apart = context.streams.assign([Stream("nonblocking", 0, number) for number in (1, 2)])
-    if apart:
+    chosen = context.streams.assign([Stream("nonblocking", 0, number) for number in (1, 2)])
+    if not any(context.streams.share_a_queue(chosen, *pair) for pair in combinations(chosen, 2)):
         return CheckResult("streams", "ok", "one stream runs while another is held")
     found = "streams share a hardware queue, which hides races between them"
     return CheckResult("streams", "warning", found, f"export {QUEUES[context.gpu.api]}=8")

@@ -76,7 +76,7 @@ class Measurement:
     behind: Conflict | None = None  # the gate of that trial
     checks_can_fail: bool = False
     failure: str | None = None  # a call that failed
-    streams_apart: bool = True
+    shared: set[Pair] = field(default_factory=set)  # a hardware queue may have ordered these
     note: str = ""  # on how the wrong value came about
 
     def add_wrong_trial(self, mismatches: list[Mismatch]) -> None:
@@ -143,7 +143,9 @@ class Trials:
                 break
         else:
             self._ordinary_trials(usual, spent)
-        self.seen.streams_apart = self.bound.apart
+        if not self.seen.exposed and not self.failed:
+            conflicts = (target.conflict for target in self.targets)
+            self.seen.shared = {c.pair for c in conflicts if self.bound.on_a_shared_queue(c)}
         self.seen.note = self.bound.modules.note if self.bound.modules else ""
         return self.seen
 

@@ -70,13 +70,13 @@ def _sends(race: Conflict) -> bool:
 
 
 def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> RankVerdict:
-    apart = seen.streams_apart
     if seen.exposed:
         return RankVerdict("exposed", "; ".join(misuse.text for misuse in analysis.misuses))
     program, last = analysis.listing.steps, len(analysis.listing.steps)
     waits = [forced.waited for forced in seen.gated.values()]
     unforced = [race for race in analysis.races if race.gate == "none"]
-    if waits and apart and not unforced and all(step is not None and step < last for step in waits):
+    waited = all(step is not None and step < last for step in waits)
+    if waits and waited and not seen.shared and not unforced:
         index = min(step for step in waits if step is not None)
         call = program[index].name(analysis.api)
         return RankVerdict(
@@ -86,16 +86,13 @@ def of_racy(analysis: Analysis, seen: Measurement, gates: bool) -> RankVerdict:
         return RankVerdict("unseen", "this runtime forgives the mistake")
     gated = [race for race in analysis.races if race.pair in seen.gated]
     race = next((r for r in gated if seen.gated[r.pair].waited in (None, last)), None)
-    race = race or (unforced or gated or analysis.races)[0]
-    return RankVerdict(
-        "unseen", _why_unseen(analysis, race, seen.gated.get(race.pair), apart, gates)
-    )
+    shared = [race for race in gated if race.pair in seen.shared]
+    race = race or (unforced or shared or gated or analysis.races)[0]
+    return RankVerdict("unseen", _why_unseen(analysis, race, seen, gates))
 
 
-def _why_unseen(
-    analysis: Analysis, race: Conflict, forced: GatedCounts | None, apart: bool, gates: bool
-) -> str:
-    first = analysis.listing.steps[race.first]
+def _why_unseen(analysis: Analysis, race: Conflict, seen: Measurement, gates: bool) -> str:
+    first, forced = analysis.listing.steps[race.first], seen.gated.get(race.pair)
     if analysis.listing.steps[race.second].op is Op.CONSUME and race.gate == "none":
         return "only a cache could hide the write from the running kernel, which no delay can force"
     if race.finished:
@@ -110,7 +107,7 @@ def _why_unseen(
         return "no delay can force it: only steps that overlap in time could leave a wrong value"
     if forced.never_reused:
         return "the allocator never gave the address out again"
-    if not apart:
+    if race.pair in seen.shared:
         return SHARED_QUEUE
     if forced.waited is not None:
         return "the GPU ran the later step only after the earlier one, though no call waited"
@@ -132,7 +129,7 @@ def of_ordered(
     doubts, copied = [], []
     for proof, outcome in controls:
         control = proof.control
-        if doubt := _doubt(analysis, control, outcome, seen):
+        if doubt := _doubt(control, outcome, seen):
             doubts.append((control, doubt))
             if isinstance(outcome, Outcome) and outcome.copied_at_once(control.race):
                 copied.append(_copied(analysis, control))
@@ -156,9 +153,7 @@ def of_ordered(
     )
 
 
-def _doubt(
-    analysis: Analysis, control: Control, outcome: Outcome | str, seen: Measurement
-) -> str | None:
+def _doubt(control: Control, outcome: Outcome | str, seen: Measurement) -> str | None:
     """Why this ordering is not proven."""
     if isinstance(outcome, str):
         return outcome
@@ -177,8 +172,7 @@ def _doubt(
         return "the allocator never gave the address out again"
     if not all(forced.counted for forced in gated):
         return "the delay always ended before the wait"
-    shared = not seen.streams_apart and any(_among_streams(analysis, c) for c in conflicts if c)
-    return SHARED_QUEUE if gated and shared else None
+    return SHARED_QUEUE if gated and seen.shared & {c.pair for c in conflicts if c} else None
 
 
 def of_control(verdict: Verdict, reason: str) -> str:
@@ -190,13 +184,6 @@ def of_control(verdict: Verdict, reason: str) -> str:
         "skipped": "it cannot be tried without the synchronization:",
     }
     return f"{lead.get(verdict, f'its control ended as {verdict}:')} {reason}"
-
-
-def _among_streams(analysis: Analysis, conflict: Conflict) -> bool:
-    """False if the CPU waits for one stream and then looks: no hardware queue can order that."""
-    steps = analysis.listing.steps
-    queues = {step.queue for step in steps[conflict.first : conflict.by + 1]} - {None}
-    return len(queues) > 1 or steps[conflict.second].op is not Op.HOST
 
 
 def _root_was_needed(race: Conflict | None, outcome: Outcome) -> bool:

@@ -165,7 +165,7 @@ class RankContext:
         if self.ranks.sharers.size == 1:
             return 0.0
         null, times = self.streams.null(), []
-        other = self.streams.assign([KITS_STREAM])[0][KITS_STREAM]
+        other = self.streams.assign([KITS_STREAM])[KITS_STREAM]
         finish, drain = self.finisher(other, self.ran_out), self.drainer([null, other])
         for _ in range(5):
             self.close(null, 0.02 * self.ranks.sharers.size)

@@ -6,12 +6,12 @@ from itertools import groupby
 
 from coherence.export import emit, names
 from coherence.export.graphs import GraphCode
-from coherence.export.mpi import delayed_peer_calls, flush_window
+from coherence.export.mpi import delayed_peer_calls
 from coherence.export.steps import StepCode
 from coherence.oracle import Analysis, Conflict, controls, schedule
 from coherence.oracle.schedule import CAPTURED, Action, Target
 from coherence.program import Listing, Stream
-from coherence.program.effects import COPIES, FREES, MEMSETS, Op
+from coherence.program.effects import COPIES, FREES, MEMSETS
 
 FIXED_STATEMENTS = {
     Action.EXPECT_CLOSED: "need_gate_closed();",
@@ -151,8 +151,8 @@ def _statement(steps: StepCode, target: Target, action: Action) -> str:
             return _call_on_stream("wait_for_mark", later_queue)
         case Action.FINISH if later_queue:
             return _call_on_stream("wait_for_stream", later_queue)
-        case Action.FINISH if later.op is Op.ONE_SIDED:
-            return flush_window(steps.windows[later.posts])
+        case Action.FINISH if later.posts and later.posts.flush:
+            return steps.finish_one_sided(later.posts)
         case Action.FINISH:
             return f"wait_for_request({later.posts});" if later.posts else ""
     return FIXED_STATEMENTS[action]

@@ -12,17 +12,9 @@ from coherence.program.handles import Request
 
 
 def delayed_peer_calls(listing: Listing, target: Target) -> list[int]:
-    """The steps whose matching send or receive the peer posts late, to force this conflict.
-
-    Later starts of a persistent request are included: they share its tag, and would match first.
-    """
-    first = target.conflict.first
-    later = range(first, target.stop) if target.conflict.gate == "peer" else ()
-    return [index for index in later if listing.original(index) == listing.original(first)]
-
-
-def flush_window(number: int) -> str:
-    return f"OK(MPI_Win_flush(peer, window{number}));"
+    """The steps whose matching call the peer makes late, to force this conflict."""
+    held = listing.held_with(target.conflict.first) if target.conflict.gate == "peer" else []
+    return [index for index in held if index < target.stop]
 
 
 class MpiCode:
@@ -35,7 +27,11 @@ class MpiCode:
         self.barrier = f"OK(MPI_Barrier({WORLD}));" if plain else "barrier();"
         self.listing = listing = steps.listing
         self.peer_calls = [index for index, _ in listing.doing({Op.MESSAGE})]
-        self.windows = list(steps.windows.values())
+        self.windows = steps.windows
+        self.locked = {request: n for request, n in self.windows.items() if not request.epoch}
+        self.at_target = [n - 1 for request, n in self.windows.items() if request.at_target]
+        self.pscw = any(request.flush == "pscw" for request in self.windows)
+        self.communicators = list(dict.fromkeys(map(steps.communicator, listing.any_tag)))
         arguments = [
             (index, argument)
             for index, step in listing.doing(MPI_TRANSFERS)
@@ -54,23 +50,40 @@ class MpiCode:
         for request in listing.named(Request):
             if not request.flush:
                 yield f"MPI_Request {request} = MPI_REQUEST_NULL;"
-        yield from (f"MPI_Win window{n};" for n in self.windows)
+        yield from (f"MPI_Win window{n};" for n in self.windows.values())
+        if self.pscw:
+            yield "MPI_Group world_group, peer_group;"
+        yield from (
+            f"MPI_Comm {each};  // no other message can match" for each in self.communicators
+        )
         yield from (f"MPI_Datatype {vector};" for vector in self.vectors)
         for index, flow in listing.flowing(flows.Transpose):
             if flow.layout == "alltoallv":
                 yield from _counts_and_offsets(index + 1, flow)
         for index in self.peer_calls:
-            step, n, tag = listing.steps[index], index + 1, listing.original(index) + 1
+            step, n, tag = listing.steps[index], index + 1, listing.tag(index) + 1
             call = "MPI_Irecv" if flows.written(step.flow) == step.end else "MPI_Isend"
             message = f"end{n}, {listing.ends[index].size}, MPI_BYTE, peer, {tag}"
+            comm = self.steps.communicator(index)
             yield f"MPI_Request end_request{n};"
-            yield f"void post_end{n}() {{ OK({call}({message}, {WORLD}, &end_request{n})); }}"
+            yield f"void post_end{n}() {{ OK({call}({message}, {comm}, &end_request{n})); }}"
+        for index in self.at_target:
+            n, call = index + 1, f"MPI_{listing.steps[index].verb.capitalize()}"
+            data = f"{listing.ends[index].size}, MPI_BYTE"
+            yield f"bool end_is_late{n};"
+            arguments = f"end{n}, {data}, peer, 0, {data}, window{n}"
+            yield f"void post_end{n}() {{ OK({call}({arguments})); }}"
 
     def set_up(self) -> Iterator[str]:
-        for n in self.windows:
-            memory = f"end{n}, {self.listing.ends[n - 1].size}, 1"
+        for request, n in self.windows.items():
+            own = next(part for part in self.listing.steps[n - 1].handles if isinstance(part, Span))
+            memory = f"{names.pointer(own) if request.at_target else f'end{n}'}, {own.size}, 1"
             yield f"OK(MPI_Win_create({memory}, MPI_INFO_NULL, {WORLD}, &window{n}));"
-            yield f"OK(MPI_Win_lock_all(0, window{n}));"
+        yield from (f"OK(MPI_Win_lock_all(0, window{n}));" for n in self.locked.values())
+        if self.pscw:
+            yield f"OK(MPI_Comm_group({WORLD}, &world_group));"
+            yield "OK(MPI_Group_incl(world_group, 1, &peer, &peer_group));"
+        yield from (f"OK(MPI_Comm_dup({WORLD}, &{each}));" for each in self.communicators)
         for vector, span in self.vectors.items():
             shape = f"{span.count}, {span.block}, {span.stride}"
             yield f"OK(MPI_Type_vector({shape}, MPI_BYTE, &{vector}));"
@@ -88,6 +101,9 @@ class MpiCode:
             )
             condition = emit.all_of(not_delayed, self.trial_ends.reaching(index))
             yield emit.only_if(condition, f"post_end{index + 1}();")
+        for index in self.at_target:
+            if numbers := [n for n, steps in enumerate(delayed, 1) if index in steps]:
+                yield f"end_is_late{index + 1} = {emit.conflict_is(numbers)};"
         if self.listing.uses_mpi:
             yield from self._synchronize_ranks()
 
@@ -98,21 +114,23 @@ class MpiCode:
         gates = enumerate((target.conflict.gate for target in self.targets), 1)
         if numbers := [n for n, gate in gates if gate == "collective"]:
             yield emit.only_if(emit.conflict_is(numbers), "end_root_delay();")
-        if self.windows:
-            yield from map(flush_window, self.windows)
+        if self.locked:
+            yield from map(self.steps.finish_one_sided, self.locked)
             yield from self._synchronize_ranks()
 
     def tear_down(self) -> Iterator[str]:
-        for n in self.windows:
-            yield f"OK(MPI_Win_unlock_all(window{n}));"
-            yield f"OK(MPI_Win_free(&window{n}));"
+        yield from (f"OK(MPI_Win_unlock_all(window{n}));" for n in self.locked.values())
+        yield from (f"OK(MPI_Win_free(&window{n}));" for n in self.windows.values())
+        if self.pscw:
+            yield from (f"OK(MPI_Group_free(&{each}));" for each in ("peer_group", "world_group"))
         yield from (f"OK(MPI_Request_free(&{each.request}));" for _, each in self.prepared)
+        yield from (f"OK(MPI_Comm_free(&{each}));" for each in self.communicators)
         yield from (f"OK(MPI_Type_free(&{vector}));" for vector in self.vectors)
         if self.rccl:
             yield "OK(ncclCommDestroy(nccl));"
 
     def _synchronize_ranks(self) -> list[str]:
-        syncs = [f"OK(MPI_Win_sync(window{n}));" for n in self.windows]
+        syncs = [f"OK(MPI_Win_sync(window{n}));" for n in self.locked.values()]
         return [*syncs, self.barrier, *syncs]
 
 

@@ -17,7 +17,8 @@ FIXED_ARGUMENTS = {
     Word.NEXT: "peer",
     Word.PREVIOUS: "peer",
     Word.ROOT: "root",
-    Word.COMM: WORLD,
+    Word.ANY_SOURCE: "MPI_ANY_SOURCE",
+    Word.ANY_TAG: "MPI_ANY_TAG",
     Word.STATUS: "MPI_STATUS_IGNORE",
 }
 
@@ -26,14 +27,45 @@ class StepCode:
     def __init__(self, listing: Listing, slow: Collection[int] = ()) -> None:
         """`slow` has the steps whose host function sleeps in a delayed trial."""
         self.listing, self.slow = listing, slow
-        self.windows = {step.posts: index + 1 for index, step in listing.doing({Op.ONE_SIDED})}
+        one_sided = listing.doing({Op.ONE_SIDED})
+        self.windows = {step.posts: index + 1 for index, step in one_sided if step.posts}
         # Numbered, because a lock's name may be a C++ keyword.
         self.locks = list(dict.fromkeys(s.effect.target for _, s in listing.doing({Op.LOCK})))
         loads = (step.call.arguments for _, step in listing.calling("load_module"))
         self._caches = {arguments[0]: arguments[1] for arguments in loads}
 
     def line(self, index: int) -> str:
-        return self.call(index, self.listing.steps[index].call)
+        step, n = self.listing.steps[index], index + 1
+        request = step.posts or next(iter(step.awaits), None)
+        if not request or not request.epoch:
+            return self.call(index, step.call)
+        if step.awaits:
+            return self.close_epoch(request)
+        if request.at_target:
+            return f"{self.open_epoch(request)} if (!end_is_late{n}) post_end{n}();"
+        return f"{self.open_epoch(request)} {self.call(index, step.call)}"
+
+    def open_epoch(self, request: Request) -> str:
+        window = f"0, window{self.windows[request]}"
+        if request.flush == "fence":
+            return f"OK(MPI_Win_fence({window}));"
+        return f"OK(MPI_Win_post(peer_group, {window})); OK(MPI_Win_start(peer_group, {window}));"
+
+    def close_epoch(self, request: Request) -> str:
+        window = f"window{self.windows[request]}"
+        if request.flush == "fence":
+            return f"OK(MPI_Win_fence(0, {window}));"
+        return f"OK(MPI_Win_complete({window})); OK(MPI_Win_wait({window}));"
+
+    def finish_one_sided(self, request: Request) -> str:
+        """Completes a put or a get. It leaves an empty epoch for the program's own wait."""
+        if request.epoch:
+            return f"{self.close_epoch(request)} {self.open_epoch(request)}"
+        return f"OK(MPI_Win_flush(peer, window{self.windows[request]}));"
+
+    def communicator(self, index: int) -> str:
+        number = self.listing.any_tag.get(index)
+        return WORLD if number is None else f"any_tag_comm{number}"
 
     def call(self, index: int, call: calls.Call) -> str:
         if call.library == "kit":
@@ -60,7 +92,9 @@ class StepCode:
             case Word.BYTE:
                 return f"tag(step{n}) & 255"
             case Word.TAG:
-                return str(n)
+                return str(self.listing.tag(index) + 1)
+            case Word.COMM:
+                return self.communicator(index)
             case Word():
                 return FIXED_ARGUMENTS[argument]
             case calls.Gpu(device):

@@ -237,9 +237,16 @@ class Analysis:
             return "stream"
         if second.thread or (second.op is Op.CONSUME and self._beside_kernel(a, b)):
             return "none"
-        if first.op is Op.MESSAGE:
-            return "peer"
+        if a.call in self.listing.in_order:
+            return "none" if self._needs_the_peer(a.call, b.call) else "peer"
         return "collective" if first.op is Op.COLLECTIVE and first.posts else "none"
+
+    def _needs_the_peer(self, first: int, second: int) -> bool:
+        """Whether a message that must match after the first is needed while that is held back."""
+        listing = self.listing
+        opens = min(listing.completion(first), listing.group(second).stop)
+        behind = listing.held_with(first)[1:]
+        return any((at if at == second else listing.completion(at)) < opens for at in behind)
 
     def _from_the_cpu(self, b: Use, met: dict[Use, bool]) -> dict[Use, bool]:
         """A flag orders only the CPU's own stores. MPI's may come from a NIC or a copy engine."""

@@ -25,6 +25,7 @@ CUDA_STREAM = "CUDA runtime API, Stream synchronization behavior"
 PRACTICE = "no page says so; real codes rely on it"
 MPI_BLOCKING = "MPI standard, Point-to-point and Collective communication"
 MPI_COMPLETION = "MPI standard, Communication completion; Flush and sync"
+MPI_EPOCHS = "MPI standard, Fence; General active target synchronization"
 POSIX = "POSIX, Memory synchronization"
 
 COHERENT, SYSTEM = Visibility.COHERENT, Visibility.SYSTEM
@@ -359,9 +360,16 @@ ROWS = (
     Row(
         "mpi-wait",
         "a request is done with its buffer once it is waited for or flushed",
-        [When({Op.MPI_WAIT}, Then.AWAITS)],
+        [When({Op.MPI_WAIT}, Then.AWAITS, epoch=[False])],
         hip=("documented", MPI_COMPLETION),
         cuda=("documented", MPI_COMPLETION),
+    ),
+    Row(
+        "mpi-epoch",
+        "the call that closes an epoch completes its puts and gets on the calling rank",
+        [When({Op.MPI_WAIT}, Then.AWAITS, epoch=[True])],
+        hip=("documented", MPI_EPOCHS),
+        cuda=("documented", MPI_EPOCHS),
     ),
     Row(
         "lock",

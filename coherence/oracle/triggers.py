@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from coherence.facts import Grade
 from coherence.oracle.clocks import Visibility
-from coherence.program import Buffer, Event, Stream
+from coherence.program import Buffer, Event, Request, Stream
 from coherence.program.effects import Effect, Op, Somewhere
 
 
@@ -34,7 +34,7 @@ class Then(IntEnum):
 
 
 # All of an effect that a rule can ask about, in the order of the conditions of `When`.
-Situation = tuple[Op, str | None, str | None, str | None, str | None, bool, bool]
+Situation = tuple[Op, str | None, str | None, str | None, str | None, bool, bool, bool]
 
 
 def situation(effect: Effect) -> Situation:
@@ -49,7 +49,8 @@ def situation(effect: Effect) -> Situation:
     stream = target.kind if isinstance(target, Stream) else None
     release = target.release if isinstance(target, Event) else None
     captured = isinstance(order, Stream) and order.kind == "graph"
-    return op, reads, changes, stream, release, fence, captured
+    epoch = isinstance(target, Request) and target.epoch
+    return op, reads, changes, stream, release, fence, captured, epoch
 
 
 class When(NamedTuple):
@@ -64,6 +65,7 @@ class When(NamedTuple):
     releases: Collection[str] | None = None  # of its event
     fenced: Collection[bool] | None = None
     captured: Collection[bool] | None = (False,)  # in a graph, only its own rules hold
+    epoch: Collection[bool] | None = None  # whether it closes an epoch of one-sided MPI
 
     def holds(self, now: Situation) -> bool:
         wanted = self.ops, *self[3:]

@@ -17,6 +17,8 @@ KIT_NAMES = {
     "launch_graph": ("hipGraphLaunch", "cudaGraphLaunch"),
     "rccl_allreduce": ("ncclAllReduce", "ncclAllReduce"),
     "rccl_sendrecv": ("ncclSend and ncclRecv", "ncclSend and ncclRecv"),
+    "peer_put": ("peer's MPI_Put", "peer's MPI_Put"),
+    "peer_get": ("peer's MPI_Get", "peer's MPI_Get"),
     "set_bias": ("hipblasLtMatmulDescSetAttribute", "cublasLtMatmulDescSetAttribute"),
     "matmul": ("hipblasLtMatmul", "cublasLtMatmul"),
     "load_module": ("hipModuleLoadData", "cuModuleLoadData"),
@@ -34,6 +36,8 @@ class Word(Enum):
     PREVIOUS = auto()
     ROOT = auto()
     TAG = auto()
+    ANY_SOURCE = auto()
+    ANY_TAG = auto()
     COMM = auto()
     STATUS = auto()
 

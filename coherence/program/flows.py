@@ -26,6 +26,8 @@ class Fill(NamedTuple):
 
 
 class Copy(NamedTuple):
+    """A message may be shorter than `dst`, whose other bytes then stay as they are."""
+
     dst: Span | End
     src: Span | End
     hop: int = 0  # 1: to the next rank of the ring; -1: to the previous one
@@ -139,12 +141,12 @@ def has_root(flow: Flow | None) -> bool:
 
 def segments(dst: Span, src: Span) -> Iterator[tuple[Span, Span]]:
     """A copy between ranges that may be strided, as copies between ranges that are not."""
-    if not dst.block and not src.block:
+    if not dst.block and not src.block and dst.size == src.size:
         yield dst, src
         return
     sides = [(side, side.block or side.size) for side in (dst, src)]
-    cuts = sorted({at for _, block in sides for at in range(0, dst.size, block)})
-    for low, high in zip(cuts, [*cuts[1:], dst.size], strict=True):
+    cuts = sorted({at for _, block in sides for at in range(0, src.size, block)})
+    for low, high in zip(cuts, [*cuts[1:], src.size], strict=True):
         starts = [(side, side.start + low // n * side.stride + low % n) for side, n in sides]
         to, of = (Span(side.buffer, start, start + high - low) for side, start in starts)
         yield to, of

@@ -12,6 +12,8 @@ from coherence.program.mistakes import CaseError, require, whole_number
 STREAMS = ("null", "blocking", "nonblocking", "per_thread")
 RELEASES = ("default", "system", "device", "none")
 CACHES = ("none", "address", "content", "evicting")
+EPOCHS = ("fence", "pscw")  # pscw: post, start, complete and wait
+FLUSHES = ("local", "remote", *EPOCHS)
 WORD = 4
 MAX_BLOCKS = 4096  # of a strided range; each is analysed and checked by itself
 NESTED = 250  # reuses of one address that a hash spells out; later ones go by number
@@ -161,9 +163,15 @@ class Event(Numbered, stored_as="Event"):
 
 
 class Request(Numbered, stored_as="Request"):
-    flush: str = ""  # one-sided requests end in a "local" or a "remote" flush
+    flush: str = ""  # how a one-sided request ends: one of FLUSHES
     persistent: bool = False
+    at_target: bool = False  # the step's buffer is the window, and the peer makes the call
     prefix = "request"
+
+    @property
+    def epoch(self) -> bool:
+        """Whether its step opens an epoch, which its wait closes on all ranks together."""
+        return self.flush in EPOCHS
 
 
 class Graph(Numbered, stored_as="Graph"):

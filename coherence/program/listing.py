@@ -13,7 +13,7 @@ from coherence.program.content import Content
 from coherence.program.effects import FREES, MPI_TRANSFERS, Op
 from coherence.program.flows import End
 from coherence.program.handles import Buffer, Event, Request, Span, Stream
-from coherence.program.steps import LaunchGraph, ReleaseKernel, StartKernel, Step
+from coherence.program.steps import LaunchGraph, Message, ReleaseKernel, StartKernel, Step
 
 T = TypeVar("T")
 
@@ -162,6 +162,37 @@ class Listing(Content, stored_as="Listing"):
         return found
 
     @cached_property
+    def in_order(self) -> dict[int, list[int]]:
+        """For each step that the peer has an end of: all whose ends must be posted in order.
+
+        They are the starts of one persistent request, or messages with one source and tag.
+        """
+        queues: dict[object, list[int]] = defaultdict(list)
+        for index, step in enumerate(self.steps):
+            at_target = step.posts and step.posts.at_target
+            if isinstance(step, Message) and (step.op is Op.MESSAGE or at_target):
+                queues[step.envelope or self.original(index)].append(index)
+        return {index: queue for queue in queues.values() for index in queue}
+
+    def held_with(self, index: int) -> list[int]:
+        """The steps whose ends the peer holds back with this one's, as they would match first."""
+        return [each for each in self.in_order[index] if each >= index]
+
+    @cached_property
+    def any_tag(self) -> dict[int, int]:
+        """For each receive with MPI_ANY_TAG, the number of its communicator.
+
+        Those from one neighbour have one to themselves, so that no other message can match.
+        """
+        receives = ((i, step) for i, step in enumerate(self.steps) if isinstance(step, Message))
+        return {index: int(step.backward) for index, step in receives if step.any_tag}
+
+    def tag(self, index: int) -> int:
+        """A message's MPI tag: the index of the first step that has it."""
+        shared = index in self.in_order and index not in self.any_tag
+        return self.in_order[index][0] if shared else self.original(index)
+
+    @cached_property
     def sites(self) -> list[list[int]]:
         """For each step, all the steps from its line of the case: a loop's iterations."""
         lines: dict[object, list[int]] = defaultdict(list)
@@ -252,7 +283,8 @@ class Listing(Content, stored_as="Listing"):
 
     @cached_property
     def whole_words(self) -> bool:
-        spans = (*self.named(Span), *(buffer.whole for buffer in self.buffers))
+        messages = (self.ends[index] for index in self.in_order)
+        spans = (*self.named(Span), *(buffer.whole for buffer in (*self.buffers, *messages)))
         return not any((span.start | span.stop | span.block | span.stride) % 4 for span in spans)
 
     # In words

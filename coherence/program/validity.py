@@ -30,6 +30,8 @@ def check_whole(listing: Listing) -> None:
             raise refuse(step, "a bias keeps its old contents, and cannot be written or freed")
         if step.posts and step.posts.persistent and step.buffers[0] in listing.freed:
             raise refuse(step, "the buffer of a persistent request cannot be freed")
+        if step.posts and step.posts.at_target and step.buffers[0] in listing.freed:
+            raise refuse(step, "the buffer of a window cannot be freed")
         if floats and not _adds_floats(step) and floats & _changed(step):
             raise refuse(step, "a buffer for float atomics keeps floats, so nothing else writes it")
         if step.thread and (group := listing.group(index)).start == index:

@@ -19,6 +19,8 @@ CALL_LABELS = {
     "host_write": "a CPU write",
     "allocate": "a new allocation",
     "lock": "a lock",
+    "peer's MPI_Put": "a peer's MPI_Put",
+    "peer's MPI_Get": "a peer's MPI_Get",
     "release_image": "a free of the module's image",
 }
 STREAM_KINDS = {

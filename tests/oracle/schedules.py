@@ -224,9 +224,9 @@ class Machine:
                 self.drain([stream], FINE if self.hip else ALL)
             case steps.SyncDevice(device):
                 self.drain(self.streams(device), ALL)
-            case steps.Send(span) | steps.Put(span):
+            case steps.Send(span) | steps.Put(span) | steps.GetTarget(span):
                 self.mpi(_touches(read=span), step.request)
-            case steps.Recv(span) | steps.Get(span):
+            case steps.Recv(span) | steps.Get(span) | steps.PutTarget(span):
                 self.mpi(_touches(write=span), step.request)
             case steps.Allreduce() | steps.Sendrecv() if step.stream:
                 self.submit(step.stream, accesses=_touches(step.send, step.recv))

@@ -98,12 +98,12 @@ def interpret(listing, ranks, root, tag, flat):
                 fill(end, tags(*own))
             case steps.Memcpy() | steps.HostRead():
                 store(end or step.dst, load(step.src))
-            case steps.Send(span) | steps.Put(span):
-                store(end, passed(span, step))
+            case steps.Send(span) | steps.Put(span) | steps.GetTarget(span):
+                store(end[: span.size], passed(span, step))
             case steps.IpcRead(src):
                 store(end, np.roll(load(src), 1, axis=0))
-            case steps.Recv(span) | steps.Get(span):
-                store(span, passed(end, step))
+            case steps.Recv(span) | steps.Get(span) | steps.PutTarget(span):
+                memory[span.buffer][:, offsets(span)[: end.size]] = passed(end, step)
             case steps.Sendrecv(send, recv):
                 store(recv, passed(send, step))
             case steps.Reduce(send, recv):

@@ -1,16 +1,35 @@
 """Steps between ranks."""
 
 from dataclasses import replace
+from typing import TypedDict, Unpack
 
 from coherence.program import steps
 from coherence.program.builder.draft import Draft
-from coherence.program.handles import Event, Request, Span, Stream
+from coherence.program.builder.gpu import MAX_SIZE
+from coherence.program.handles import EPOCHS, FLUSHES, Event, Request, Span, Stream
 from coherence.program.memory import MEMORY
-from coherence.program.mistakes import CaseError, one_of, require
+from coherence.program.mistakes import CaseError, one_of, require, whole_number
 from coherence.program.steps.base import Postable
 
 NEIGHBOURS = ("next", "previous")
-FLUSHES = ("local", "remote")
+SIDES = ("origin", "target")
+MAX_TAG = 32767  # the largest that every MPI takes
+
+
+class MessageOptions(TypedDict, total=False):
+    peer_memory: str | None
+    peer_size: int | None
+    tag: int | None
+
+
+class SendOptions(MessageOptions, total=False):
+    to: str
+
+
+class RecvOptions(MessageOptions, total=False):
+    source: str
+    any_source: bool
+    any_tag: bool
 
 
 class MpiSteps(Draft):
@@ -21,36 +40,37 @@ class MpiSteps(Draft):
 
     # Messages
 
-    def send(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> None:
-        """To the next or the "previous" rank, which checks what arrives.
+    def send(self, buf: Span, **options: Unpack[SendOptions]) -> None:
+        """To the next rank, or `to="previous"`, which checks what arrives.
 
-        The peer's buffer is in the same kind of memory, unless `peer_memory` names another.
+        The peer's buffer is like `buf`, unless `peer_memory` names another kind or `peer_size` is
+        larger. Sends to one neighbour with one `tag` must match in order.
         """
-        self._add(self._send(buf, peer_memory, to))
+        self._add(self._send(buf, **options))
 
-    def recv(self, buf: Span, *, peer_memory: str | None = None, source: str = "previous") -> None:
-        """From the previous or the "next" rank."""
-        self._add(self._recv(buf, peer_memory, source))
+    def recv(self, buf: Span, **options: Unpack[RecvOptions]) -> None:
+        """From the previous rank, or `source="next"`. A smaller `peer_size` is a short message.
 
-    def isend(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
+        Receives from one neighbour with one `tag`, or with `any_tag`, must match in order. With
+        `any_source`, MPI is not told which neighbour sends.
+        """
+        self._add(self._recv(buf, **options))
+
+    def isend(self, buf: Span, **options: Unpack[SendOptions]) -> Request:
         """As `send`, with a request to `wait` for."""
-        return self._post(self._send(buf, peer_memory, to))
+        return self._post(self._send(buf, **options))
 
-    def irecv(
-        self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
-    ) -> Request:
+    def irecv(self, buf: Span, **options: Unpack[RecvOptions]) -> Request:
         """As `recv`, with a request to `wait` for."""
-        return self._post(self._recv(buf, peer_memory, source))
+        return self._post(self._recv(buf, **options))
 
-    def send_init(self, buf: Span, *, peer_memory: str | None = None, to: str = "next") -> Request:
+    def send_init(self, buf: Span, **options: Unpack[SendOptions]) -> Request:
         """A persistent request, to `start` and wait for any number of times."""
-        return self._prepare(self._send(buf, peer_memory, to))
+        return self._prepare(self._send(buf, **options))
 
-    def recv_init(
-        self, buf: Span, *, peer_memory: str | None = None, source: str = "previous"
-    ) -> Request:
+    def recv_init(self, buf: Span, **options: Unpack[RecvOptions]) -> Request:
         """As `send_init`, for a receive."""
-        return self._prepare(self._recv(buf, peer_memory, source))
+        return self._prepare(self._recv(buf, **options))
 
     def start(self, request: Request) -> None:
         """MPI_Start."""
@@ -62,15 +82,37 @@ class MpiSteps(Draft):
         self._active.add(request)
         self._add(replace(step, request=request))
 
-    def put(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
-        """MPI_Put into the next rank's window. `wait` is then a "local" or "remote" flush."""
-        one_of(flush, FLUSHES, "flush")
-        return self._post(steps.Put(self._own(buf, Span), self._peer(buf, peer_memory)), flush)
+    def put(
+        self,
+        buf: Span,
+        *,
+        peer_memory: str | None = None,
+        flush: str = "local",
+        side: str = "origin",
+    ) -> Request:
+        """MPI_Put into the next rank's window. `wait` is then a "local" or "remote" flush.
 
-    def get(self, buf: Span, *, peer_memory: str | None = None, flush: str = "local") -> Request:
-        """MPI_Get from the previous rank's window."""
-        one_of(flush, FLUSHES, "flush")
-        return self._post(steps.Get(self._own(buf, Span), self._peer(buf, peer_memory)), flush)
+        With "fence" or "pscw", this opens an epoch, and `wait` closes it. Then `side="target"`
+        makes `buf` the window, which the previous rank writes.
+        """
+        kind = steps.PutTarget if side == "target" else steps.Put
+        return self._one_sided(
+            kind(self._own(buf, Span), self._peer(buf, peer_memory)), flush, side
+        )
+
+    def get(
+        self,
+        buf: Span,
+        *,
+        peer_memory: str | None = None,
+        flush: str = "local",
+        side: str = "origin",
+    ) -> Request:
+        """MPI_Get from the previous rank's window. As the target, the next rank reads `buf`."""
+        kind = steps.GetTarget if side == "target" else steps.Get
+        return self._one_sided(
+            kind(self._own(buf, Span), self._peer(buf, peer_memory)), flush, side
+        )
 
     def wait(self, request: Request, *more: Request) -> None:
         """MPI_Wait; with several requests, MPI_Waitall."""
@@ -140,13 +182,47 @@ class MpiSteps(Draft):
         require(not event or event.ipc, "record the event for another rank with ipc=True")
         self._add(steps.IpcRead(buf, event))
 
-    def _send(self, buf: Span, memory: str | None, to: str) -> steps.Message:
-        backward = one_of(to, NEIGHBOURS, "neighbour") == "previous"
-        return steps.Send(buf, self._peer(buf, memory), backward)
+    def _send(
+        self,
+        buf: Span,
+        peer_memory: str | None = None,
+        to: str = "next",
+        peer_size: int | None = None,
+        tag: int | None = None,
+    ) -> steps.Message:
+        memory, backward = (
+            self._peer(buf, peer_memory),
+            one_of(to, NEIGHBOURS, "neighbour") == "previous",
+        )
+        size = _peer_size(buf, peer_size, buf.size, MAX_SIZE)
+        return steps.Send(buf, memory, backward, size, _tag(tag))
 
-    def _recv(self, buf: Span, memory: str | None, source: str) -> steps.Message:
-        backward = one_of(source, NEIGHBOURS, "neighbour") == "next"
-        return steps.Recv(buf, self._peer(buf, memory), backward)
+    def _recv(
+        self,
+        buf: Span,
+        peer_memory: str | None = None,
+        source: str = "previous",
+        peer_size: int | None = None,
+        tag: int | None = None,
+        any_source: bool = False,
+        any_tag: bool = False,
+    ) -> steps.Message:
+        memory, backward = (
+            self._peer(buf, peer_memory),
+            one_of(source, NEIGHBOURS, "neighbour") == "next",
+        )
+        require(tag is None or not any_tag, "a receive takes tag= or any_tag=True, not both")
+        size = _peer_size(buf, peer_size, 1, buf.size)
+        return steps.Recv(buf, memory, backward, size, _tag(tag), bool(any_source), bool(any_tag))
+
+    def _one_sided(self, step: steps.Message, flush: str, side: str) -> Request:
+        one_of(flush, FLUSHES, "flush")
+        at_target = one_of(side, SIDES, "side") == "target"
+        require(
+            flush in EPOCHS or not at_target,
+            'a target takes no part in a flush; use flush="fence" or flush="pscw"',
+        )
+        return self._post(step, flush, at_target)
 
     def _peer(self, buf: Span, memory: str | None) -> str:
         own = self._own(buf, Span, strided=True).buffer.memory
@@ -167,8 +243,8 @@ class MpiSteps(Draft):
             )
         return stream
 
-    def _post(self, step: Postable, flush: str = "") -> Request:
-        request = self._keep(Request(self._counts[Request], flush))
+    def _post(self, step: Postable, flush: str = "", at_target: bool = False) -> Request:
+        request = self._keep(Request(self._counts[Request], flush, at_target=at_target))
         self._add(replace(step, request=request))
         return request
 
@@ -184,3 +260,14 @@ class MpiSteps(Draft):
         else:
             self._gone.add(request)
         return request
+
+
+def _peer_size(buf: Span, size: int | None, least: int, most: int) -> int | None:
+    """None for the size of `buf`, so that equal programs have one hash."""
+    if size is not None:
+        whole_number(size, least, most, "peer_size")
+    return None if size == buf.size else size
+
+
+def _tag(tag: int | None) -> int | None:
+    return None if tag is None else whole_number(tag, 0, MAX_TAG, "tag")

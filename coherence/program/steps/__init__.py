@@ -23,15 +23,26 @@ from coherence.program.steps.library import (
     UnloadModule,
 )
 from coherence.program.steps.memory import Free, HostRead, HostWrite, Memcpy, Memset, Reuse
-from coherence.program.steps.mpi import Get, IpcRead, Message, Put, Recv, Send, Wait, WaitAll
+from coherence.program.steps.mpi import (
+    Get,
+    GetTarget,
+    IpcRead,
+    Message,
+    Put,
+    PutTarget,
+    Recv,
+    Send,
+    Wait,
+    WaitAll,
+)
 from coherence.program.steps.running import PollFlag, ReleaseKernel, StartKernel
 from coherence.program.steps.sync import Lock, Poll, Record, Sync, SyncDevice, Unlock, WaitEvent
 
 __all__ = [
     "Allgather", "Allreduce", "Alltoall", "Alltoallv", "AtomicAdd", "BadCall", "Barrier", "Bcast",
-    "CheckError", "Free", "Get", "HostFunction", "HostRead", "HostWrite", "IpcRead", "Kernel",
-    "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message", "ModuleKernel",
-    "Poll", "PollFlag", "Put", "Record", "Recv", "Reduce", "ReleaseKernel", "Reuse", "Send",
-    "Sendrecv", "SetBias", "StartKernel", "Stencil", "Step", "Sync", "SyncDevice", "UnloadModule",
-    "Unlock", "Wait", "WaitAll", "WaitEvent",
+    "CheckError", "Free", "Get", "GetTarget", "HostFunction", "HostRead", "HostWrite", "IpcRead",
+    "Kernel", "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message",
+    "ModuleKernel", "Poll", "PollFlag", "Put", "PutTarget", "Record", "Recv", "Reduce",
+    "ReleaseKernel", "Reuse", "Send", "Sendrecv", "SetBias", "StartKernel", "Stencil", "Step",
+    "Sync", "SyncDevice", "UnloadModule", "Unlock", "Wait", "WaitAll", "WaitEvent",
 ]  # fmt: skip

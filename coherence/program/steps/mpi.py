@@ -1,6 +1,6 @@
 """Steps between neighbours of the ring, of which the kit owns the far end."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -21,6 +21,8 @@ from coherence.program.flows import Copy, End
 from coherence.program.handles import Event, Request, Span
 from coherence.program.steps.base import Postable, Step, Written, written
 
+MATCHING = ("peer_size", "tag", "any_source", "any_tag")
+
 
 class Message(Postable):
     """One end of a transfer to the next rank of the ring, or `backward` to the previous one."""
@@ -28,6 +30,10 @@ class Message(Postable):
     span: Span
     peer_memory: str
     backward: bool = False
+    peer_size: int | None = None  # of the peer's buffer, if the message is shorter than its receive
+    tag: int | None = None  # None: one that no other message has
+    any_source: bool = False
+    any_tag: bool = False
     outgoing: ClassVar[bool]
 
     def _effects(self) -> tuple[Effect, ...]:
@@ -36,23 +42,33 @@ class Message(Postable):
         return (Effect(op, accesses, order=self.request),)
 
     def _flow(self) -> Copy:
-        far, hop = End(self.peer_memory, self.span.size), -1 if self.backward else 1
+        far = End(self.peer_memory, self.peer_size or self.span.size)
+        hop = -1 if self.backward else 1
         return Copy(far, self.span, hop) if self.outgoing else Copy(self.span, far, hop)
 
     def _call(self) -> Call:
         function, request = self.verb.capitalize(), self.request
         peer = Word.NEXT if self.outgoing != self.backward else Word.PREVIOUS
-        arguments = Bytes(self.span), peer, Word.TAG, Word.COMM
+        tag = Word.ANY_TAG if self.any_tag else Word.TAG
+        arguments = Bytes(self.span), Word.ANY_SOURCE if self.any_source else peer, tag, Word.COMM
         if request and request.persistent:
             return mpi("Start", Prepared(request, mpi(f"{function}_init", *arguments)))
         status = () if self.outgoing else (Word.STATUS,)
         return mpi(function, *arguments, *status, request=request)
 
     @property
-    def _way(self) -> dict[str, str]:
-        if not self.backward:
-            return {}
-        return {"to": "previous"} if self.outgoing else {"source": "next"}
+    def envelope(self) -> Hashable:
+        """Equal for messages that only their order tells apart. None if its tag is its own."""
+        shared = self.any_tag or self.tag is not None
+        return (self.outgoing, self.backward, self.tag) if shared else None
+
+    @property
+    def _options(self) -> dict[str, object]:
+        """The builder's keywords that choose the peer's end, if they are not the defaults."""
+        way = {"to": "previous"} if self.outgoing else {"source": "next"}
+        defaults = self.compared()
+        given = {name: self.parts[name] for name in MATCHING if self.parts[name] != defaults[name]}
+        return (way if self.backward else {}) | given
 
     @property
     def _other_memory(self) -> str | None:
@@ -61,6 +77,8 @@ class Message(Postable):
     def plainer(self) -> Iterator[Step]:
         yield replace(self, peer_memory=self.span.buffer.memory)
         yield replace(self, backward=False)
+        yield from (replace(self, peer_size=None), replace(self, tag=None))
+        yield from (replace(self, any_source=False), replace(self, any_tag=False))
 
     @property
     def shown(self) -> tuple[object, ...]:
@@ -68,7 +86,9 @@ class Message(Postable):
         if self.request and self.request.persistent:
             what = f"{self.verb} {self.span}"
         memory = self._other_memory and f"peer in {self.peer_memory} memory"
-        return what, self.request, *map("=".join, self._way.items()), memory
+        options = (f"{name}={value}" for name, value in self._options.items())
+        epoch = self.request.flush if self.request and self.request.epoch else None
+        return what, self.request, epoch, *options, memory
 
     @property
     def written(self) -> Written:
@@ -76,8 +96,10 @@ class Message(Postable):
         method, flush = self.verb, self.request and self.request.flush
         if self.request and not flush:
             method = f"{method}_init" if self.request.persistent else f"i{method}"
-        keywords = {"peer_memory": self._other_memory, "flush": flush, **self._way}
-        return written(method, self.span, **keywords, makes=self.request)
+        side = self.request and self.request.at_target and "target"
+        keywords = {"peer_memory": self._other_memory, "flush": flush, "side": side}
+        call = written(method, self.span, **keywords, makes=self.request)
+        return call._replace(keywords=call.keywords | self._options)
 
 
 class Send(Message, stored_as="Send"):
@@ -103,8 +125,27 @@ class Get(OneSided, stored_as="Get"):
     verb, outgoing = "get", False
 
 
+class Exposure(OneSided):
+    """Opens an epoch in which the peer accesses this range, its window."""
+
+    def _call(self) -> Call:
+        assert self.request
+        return mpi(f"peer_{self.verb}", Window(self.request))
+
+    def describe(self, api: str) -> str:
+        return f"the {super().describe(api)}"
+
+
+class PutTarget(Exposure, stored_as="PutTarget"):
+    verb, outgoing = "put", False
+
+
+class GetTarget(Exposure, stored_as="GetTarget"):
+    verb, outgoing = "get", True
+
+
 class Wait(Step, stored_as="Wait"):
-    """A flush completes every operation on its window, but each has its own window."""
+    """A flush or a fence completes every operation on its window, but each has its own window."""
 
     request: Request
     polled: bool = False
@@ -118,6 +159,11 @@ class Wait(Step, stored_as="Wait"):
             return Call("mpi", "Test", (self.request,), polled=True)
         if not self.request.flush:
             return mpi("Wait", self.request, Word.STATUS)
+        if self.request.flush == "fence":
+            return mpi("Win_fence", Window(self.request))
+        if self.request.epoch:  # each rank makes both calls; this one completes the step's buffer
+            function = "Win_wait" if self.request.at_target else "Win_complete"
+            return mpi(function, Window(self.request))
         function = "Win_flush_local" if self.request.flush == "local" else "Win_flush"
         return mpi(function, Partner(self.request), Window(self.request))
 

@@ -13,6 +13,7 @@ from coherence.program.calls import Word
 from coherence.program.effects import Op
 from coherence.program.handles import Request
 from coherence.runner.execute.buffers import Buffers
+from coherence.runner.execute.windows import Epochs, Locked, PostedEpochs
 from coherence.runner.rank.faulty_mpi import FaultyMpi
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Messages:
-    """Collective. A message's tag is the index of its step, or of its request's first start."""
+    """Collective."""
 
     def __init__(self, data: Buffers, comm: Intracomm, owner: ExitStack) -> None:
         self.data, self.comm, self.owner = data, comm, owner
@@ -29,32 +30,41 @@ class Messages:
         self._waitall = (self._faulty or self.MPI.Request).Waitall
         self.next, self.previous = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
         self.requests: dict[Request, Any] = {}
-        self.windows: dict[Request, tuple[Any, int]] = {}  # with the target rank
+        self.windows: dict[Request, Locked | Epochs] = {}
         self.held: int | None = None  # the step whose far end `begin` leaves to `post_held`
         self._ends: dict[int, Call] = {}
+        self._locked: list[Locked] = []
         self._posted: list[Any] = []
-        self._late: list[Call] = []
+        self._late: list[int] = []
         self._persistent: dict[Request, Any] = {}
         self._vectors: dict[tuple[int, int, int], Any] = {}
-        far = self._tested(comm)
+        self._any_tag = {n: self._duplicate() for n in sorted({*self.listing.any_tag.values()})}
         for index, step in self.listing.doing({Op.MESSAGE, Op.ONE_SIDED}):
             end = self._bytes(self.listing.ends[index].whole)
-            outgoing = flows.written(step.flow) == step.end
-            if step.op is Op.ONE_SIDED and step.posts:
-                target = self.next if outgoing else self.previous
-                self.windows[step.posts] = self._window(end[0]), target
-                continue
             assert isinstance(step.flow, flows.Copy)
+            outgoing = step.flow.dst == step.end
+            if step.op is Op.ONE_SIDED and step.posts:
+                own = step.flow.src if outgoing else step.flow.dst
+                self._one_sided(index, step.posts, self.listing.span(index, own), end)
+                continue
+            far = self._communicator(index)
             post, hop = (far.Irecv, -step.flow.hop) if outgoing else (far.Isend, step.flow.hop)
             peer = (comm.rank + hop) % comm.size
-            self._ends[index] = partial(post, end, peer, self.listing.original(index))
+            self._ends[index] = partial(post, end, peer, self.listing.tag(index))
 
     @cached_property
     def signals(self) -> Intracomm:
         """A communicator for the delays, whose collectives ranks enter in another order."""
-        signals = self.comm.Dup()
-        self.owner.callback(signals.Free)
-        return signals
+        return self._duplicate()
+
+    def _duplicate(self) -> Intracomm:
+        comm = self.comm.Dup()
+        self.owner.callback(comm.Free)
+        return comm
+
+    def _communicator(self, index: int) -> Any:
+        number = self.listing.any_tag.get(index)
+        return self._tested(self.comm if number is None else self._any_tag[number])
 
     def _tested(self, handle: Any) -> Any:
         """The communicator or window that the steps use. The kit's own traffic has no quirks."""
@@ -80,72 +90,96 @@ class Messages:
             return self._bytes(span[: max(starts) + moves[0].size])
         return [self._bytes(span)[0], ([move.size for move in moves], starts), self.MPI.BYTE]
 
-    def _window(self, memory: Any) -> Any:
-        window = self.MPI.Win.Create(memory, comm=self.comm)
-        window.Lock_all()
-        self.owner.callback(window.Free)
-        self.owner.callback(window.Unlock_all)
-        return window
+    def _one_sided(self, index: int, request: Request, own: Span, end: list[Any]) -> None:
+        puts = self.listing.steps[index].verb == "put"
+        target, origin = (self.next, self.previous) if puts else (self.previous, self.next)
+        exposed = self._bytes(own) if request.at_target else end
+        real = self.MPI.Win.Create(exposed[0], comm=self.comm)
+        self.owner.callback(real.Free)
+        tested = self._tested(real)
+        if request.flush == "fence":
+            self.windows[request] = Epochs(tested, target)
+        elif request.epoch:
+            self.windows[request] = PostedEpochs(tested, target, origin, self.owner)
+        else:
+            self.windows[request] = locked = Locked(real, tested, target, self.owner)
+            self._locked.append(locked)
+        if request.at_target:
+            remote = 0, own.size, self.MPI.BYTE
+            self._ends[index] = partial(tested.Put if puts else tested.Get, end, target, remote)
 
     def begin(self, stop: int) -> None:
         """Posts the peer's side of each message before the step `stop`."""
-        self._posted, self._late, original = [], [], self.listing.original
-        for index, post in self._ends.items():
-            if index >= stop:
-                break
-            # Later starts of a persistent request share its tag, and would match in its place.
-            if (
-                self.held is not None
-                and index >= self.held
-                and original(index) == original(self.held)
-            ):
-                self._late.append(post)
-            else:
-                self._posted.append(post())
+        held = [] if self.held is None else self.listing.held_with(self.held)
+        self._posted, self._late = [], [index for index in held if index < stop]
+        for index in self._ends:
+            # A put or a get has to wait for its step, which opens the epoch.
+            if index < stop and index not in held and self.listing.steps[index].op is Op.MESSAGE:
+                self._post(index)
         self._meet()
 
+    def _post(self, index: int) -> None:
+        if (request := self._ends[index]()) is not None:
+            self._posted.append(request)
+
     def post_held(self) -> None:
-        self._posted += [post() for post in self._late]
+        for index in self._late:
+            self._post(index)
         self.held = None
 
     def end(self) -> None:
         self._waitall(self._posted)
         if self._faulty:
             self._faulty.settle()
-        if self.windows:
-            for window, target in self.windows.values():
-                window.Flush(target)
+        if self._locked:
+            for window in self._locked:
+                window.finish()
             self._meet()
 
     def _meet(self) -> None:
-        for window, _ in self.windows.values():
-            window.Sync()
+        for window in self._locked:
+            window.real.Sync()
         self.comm.Barrier()
-        for window, _ in self.windows.values():
-            window.Sync()
+        for window in self._locked:
+            window.real.Sync()
 
     def finish(self, request: Request, give_up: Callable[[], bool]) -> None:
         """Lets a request complete, and leaves it for the program's own wait."""
         if request.flush:
-            window, target = self.windows[request]
-            window.Flush(target)
+            self.windows[request].finish()
         else:
             while not self.requests[request].Get_status() and not give_up():
                 pass
 
     def bind(self, index: int, call: calls.Call) -> Call:
-        """mpi4py has MPI's own names, as methods of the communicator, window or request."""
+        step = self.listing.steps[index]
+        if (requests := step.awaits) and not requests[0].flush:
+            return partial(self._wait, call.function, requests)
+        request = requests[0] if requests else step.posts
+        if not request or not isinstance(epochs := self.windows.get(request), Epochs):
+            return self._bind_call(index, call)
+        if requests:
+            return epochs.close
+        transfer = partial(self._post, index) if request.at_target else self._bind_call(index, call)
+
+        def open_and_transfer() -> None:
+            epochs.open()
+            if index != self.held:
+                transfer()
+
+        return open_and_transfer
+
+    def _bind_call(self, index: int, call: calls.Call) -> Call:
+        """mpi4py has MPI's own names, as methods of the communicator or window."""
         method = call.function.removeprefix("Win_").capitalize()
-        if (requests := self.listing.steps[index].awaits) and not requests[0].flush:
-            return partial(self._wait, method, requests)
-        owner = self._tested(self.comm)
+        owner = self._communicator(index)
         posted, arguments = None, []
         for argument in call.arguments:
             match argument:
                 case calls.Prepared(request, init):
                     return self._starter(index, request, init)
                 case calls.Window():
-                    owner = self._tested(self.windows[argument.request][0])
+                    owner = self.windows[argument.request].tested
                 case calls.Posted():
                     posted = argument.request
                 case _:
@@ -189,7 +223,7 @@ class Messages:
             case calls.Remote(size):
                 return [(0, size, self.MPI.BYTE)]
             case calls.Partner(request):
-                return [self.windows[request][1]]
+                return [self.windows[request].target]
             case Word.NEXT:
                 return [self.next]
             case Word.PREVIOUS:
@@ -197,7 +231,11 @@ class Messages:
             case Word.ROOT:
                 return [self.data.tags.root_cell]
             case Word.TAG:
-                return [self.listing.original(index)]
+                return [self.listing.tag(index)]
+            case Word.ANY_SOURCE:
+                return [self.MPI.ANY_SOURCE]
+            case Word.ANY_TAG:
+                return [self.MPI.ANY_TAG]
             case Word.COMM | Word.STATUS:  # mpi4py supplies these
                 return []
         raise NotImplementedError(f"the runner cannot pass {argument!r} to MPI")

@@ -99,7 +99,7 @@ def _why_unseen(analysis: Analysis, race: Conflict, seen: Measurement, gates: bo
         return "the write has finished and only a cache could hide it, which no delay can force"
     if not gates:
         return NO_DELAYS
-    if first.op is Op.ONE_SIDED:
+    if first.op is Op.ONE_SIDED and race.gate == "none":
         return "no peer can hold a one-sided operation back"
     if forced is None and analysis.listing.has_loop and not analysis.leaves_a_trace(race):
         return "in these iterations the write changes no byte, so no check can see it"

@@ -53,6 +53,8 @@ class Drawing(GpuSteps, MpiSteps):
             self._replay: 20 if self.graphs else 0,
             self._rccl: 20 if self.rccl else 0,
             self._halo: 3 if self.mpi else 0,
+            self._in_order: 3 if self.mpi else 0,
+            self._one_sided: 8 if self.mpi else 0,
             self._persistent: 4 if self.mpi else 0,
             self._restart: 40 if set(self.persistent) - set(self.requests) else 0,
             self._sum: 7 if self.mpi and self.words else 0,

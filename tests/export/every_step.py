@@ -96,6 +96,35 @@ def one_sided(p, synced):
     p.wait(p.get(b, flush="remote"))
 
 
+@case(flush=["fence", "pscw"], closed=[True, False])
+def epochs(p, flush, closed):
+    a, b, window = (p.alloc("pinned", 64) for _ in range(3))
+    p.wait(p.put(a, flush=flush))
+    p.wait(p.get(b[8:], flush=flush))
+    p.wait(p.get(a[4:], flush=flush, side="target"))
+    request = p.put(window[16:], flush=flush, side="target")
+    if closed:
+        p.wait(request)
+    p.wait(p.put(window, flush=flush))
+    if not closed:
+        p.wait(request)
+
+
+@case(waited=[True, False])
+def matching(p, waited):
+    a, b, c, d = (p.alloc("pinned", 64) for _ in range(4))
+    p.send(a[:9], peer_size=64, tag=0)
+    p.send(b, tag=0)
+    p.recv(c.strided(8, 16), peer_size=13, any_tag=True)
+    p.recv(d, any_source=True, any_tag=True, source="next")
+    requests = p.irecv(a, tag=0, any_source=True), p.irecv(b, tag=0, peer_size=5)
+    if waited:
+        p.wait(*requests)
+    p.host_read(a)
+    if not waited:
+        p.wait(*requests)
+
+
 @case(event=[True, False])
 def ipc(p, event):
     buf, stream = p.alloc("device", 64), p.stream("nonblocking")

@@ -76,8 +76,14 @@ def _library_program(p, dice):
     def iallreduce(send):
         return p.iallreduce(send, next(each for each in buffers if each != send))
 
+    def in_an_epoch(buf):
+        call, flush = dice.pick((p.put, p.get)), dice.pick(("fence", "pscw"))
+        if dice.chance(0.3):
+            return call(buf, flush=flush)
+        return call(shared, flush=flush, side="target")
+
     def posted():
-        request = dice.pick((p.put, p.get, iallreduce))(dice.pick(buffers))
+        request = dice.pick((p.put, p.get, iallreduce, in_an_epoch))(dice.pick(buffers))
         if dice.chance(0.5):
             p.host_write(dice.pick(buffers))
         p.wait(request)

@@ -266,6 +266,29 @@ def test_a_request_owns_its_buffer_until_the_wait(post, waits):
     expect(body, *["mpi-wait" if waits else None] * 2)
 
 
+@pytest.mark.parametrize("call", ["put", "get"])
+@pytest.mark.parametrize("flush", ["fence", "pscw"])
+@pytest.mark.parametrize("side", ["origin", "target"])
+@pytest.mark.parametrize("waits", [False, True])
+def test_an_epoch_owns_the_buffer_and_the_window_until_it_is_closed(call, flush, side, waits):
+    def body(p):
+        request = getattr(p, call)(buf := p.alloc("pinned", 64), flush=flush, side=side)
+        p.wait(request) if waits else p.barrier()
+        p.host_write(buf)
+        p.barrier() if waits else p.wait(request)
+
+    expect(body, *["mpi-epoch" if waits else None] * 2)
+
+
+def test_a_receive_owns_the_bytes_behind_a_short_message_too():
+    def body(p):
+        request = p.irecv(buf := p.alloc("pinned", 64), peer_size=8)
+        p.host_write(buf[32:])
+        p.wait(request)
+
+    expect(body, None, None)
+
+
 @pytest.mark.parametrize(
     ("first", "both"), [("recv", "mpi-blocking"), ("host_write", "program-order")]
 )

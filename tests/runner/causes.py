@@ -82,6 +82,7 @@ _QUIRKS = {
         "mpi-test-succeeds-early",
         "mpi-flush-leaves-get-pending",
     ],
+    "mpi-epoch": ["mpi-fence-completes-nothing", "mpi-win-wait-early"],
 }
 # These break no ordering, so no rule may be named. A drain hides those with a question mark, so the
 # kit can say only which step's output was wrong.
@@ -123,6 +124,9 @@ _STEPS = {
     "mpi-allgather-starts-with-own": "step 3, MPI_Allgather",
     "mpi-alltoallv-packs-blocks": "step 3, MPI_Alltoallv",
     "mpi-put-drops-tail": "step 1, MPI_Put",
+    "mpi-short-message-clears-rest": "step 3, MPI_Recv",
+    "mpi-short-message-overtakes": "step 2, MPI_Irecv",
+    "mpi-wildcard-recv-stops-at-8-kib": "step 1, MPI_Recv",
 }
 # In the row of `CATCHES`, in test_quirks.py.
 CAUSES = {quirk: cause for cause, quirks in _QUIRKS.items() for quirk in quirks} | _STEPS
@@ -167,6 +171,11 @@ FURTHER = {
     "mpi-iallreduce-wait-early": {
         "iallreduce_then_kernel[memory=device,size=65536,wait=first]": "mpi-wait"
     },
+    "mpi-fence-completes-nothing": {
+        "window_overwritten_under_get[epoch=fence,close=first]": "mpi-epoch",
+        "get_in_epoch_then_kernel[epoch=fence]": "mpi-epoch",
+    },
+    "mpi-win-wait-early": {"window_overwritten_under_get[epoch=pscw,close=first]": "mpi-epoch"},
     "mpi-waitall-skips-last": {"waitall_then_kernel[messages=12,waits_for=all]": "mpi-wait"},
 }
 

@@ -72,6 +72,15 @@ def mpi_step(p, call, memory, size):
         p.wait(request)
 
 
+@case(call=["put", "get"], flush=["fence", "pscw"], side=["origin", "target"], memory=["device"])
+@case(call=["put"], flush=["fence"], side=["target"], memory=MEMORY)
+def epoch_step(p, call, flush, side, memory):
+    buf = p.alloc(memory, 13)[3:10]
+    p.kernel(p.stream("null"), write=buf)
+    p.sync_device()
+    p.wait(getattr(p, call)(buf, flush=flush, side=side))
+
+
 @case(memory=MEMORY, stream=[None])
 @case(memory=["pool"], stream=STREAMS)
 def free_step(p, memory, stream):

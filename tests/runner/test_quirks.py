@@ -128,6 +128,11 @@ CATCHES = {
     "mpi-waitall-skips-last": "waitall_then_kernel[messages=2,waits_for=all]",
     "mpi-test-succeeds-early": "request_then_kernel[call=irecv,memory=device,done=test]",
     "mpi-flush-leaves-get-pending": "get_then_kernel[memory=device,size=64,flush=remote]",
+    "mpi-fence-completes-nothing": "put_then_target_reads[epoch=fence,memory=pinned",
+    "mpi-win-wait-early": "put_then_target_reads[epoch=pscw,memory=pinned",
+    "mpi-short-message-clears-rest": "kernel_then_short_message[shape=dense,sync=stream]",
+    "mpi-short-message-overtakes": "receives_match_in_order[match=any,",
+    "mpi-wildcard-recv-stops-at-8-kib": "wildcard_then_kernel[size=131072]",
     "mpi-restarted-recv-wait-early": "receive_restarted[done=wait]",
     "stream-sync-stops-at-eight": "deep_queue[depth=70,producer=kernel,sync=stream]",
 }

@@ -132,6 +132,11 @@ FAULTY = {
     "mpi-waitall-skips-last": "MPI_Waitall does not wait for its last request",
     "mpi-test-succeeds-early": "MPI_Test reports success while the request is pending",
     "mpi-flush-leaves-get-pending": "a flush of a window does not complete an MPI_Get",
+    "mpi-fence-completes-nothing": "the MPI_Win_fence that closes an epoch returns at once",
+    "mpi-win-wait-early": "MPI_Win_wait does not wait for the origin's calls",
+    "mpi-short-message-clears-rest": "a receive overwrites the bytes behind a short message",
+    "mpi-short-message-overtakes": "a short message overtakes a long one with its source and tag",
+    "mpi-wildcard-recv-stops-at-8-kib": "MPI_Recv from any source delivers only the first 8 KiB",
 }
 IMPLIED = {"waits-as-real-hip": ("memset-waits-unless-at-base", "pool-free-waits")}
 VARIABLE = "COHERENCE_SIM_QUIRKS"  # for module files, which cannot pass flags

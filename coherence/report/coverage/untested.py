@@ -13,8 +13,8 @@ from coherence.results.schema import CallResult
 HEADING = "Not tested"
 LEFT_OUT = (
     "The kit does not test OpenMP offload, partitioned MPI, or ranks with different roles.",
-    "Nor does it test MPI datatypes other than bytes, uint32 sums and vectors; wildcards; "
-    "messages shorter than their receive; MPI_Barrier's wait; "
+    "Nor does it test MPI datatypes other than bytes, uint32 sums and vectors; "
+    "MPI_Barrier's wait; "
     "or destroying a busy stream or event.",
 )
 # A report must not load the catalogue, so a test keeps this list in step with it.

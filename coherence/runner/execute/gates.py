@@ -176,7 +176,7 @@ class PeerGate(Gate):
 
     def _post_late(self) -> None:
         if (self.bound.team.rank + self.bound.data.tags.trial) % 2:
-            time.sleep(self.seconds)
+            self.messages.stay_late(self.seconds)
         self._post()
 
     def _post_together(self) -> None:

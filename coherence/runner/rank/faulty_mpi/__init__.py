@@ -4,13 +4,16 @@ They know what a library does: buffers, counts, datatypes and requests.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from coherence.gpu import Runtime
 from coherence.runner.rank.faulty_mpi.collectives import Collectives
-from coherence.runner.rank.faulty_mpi.library import Library, Request
+from coherence.runner.rank.faulty_mpi.library import KIB, Library, Request, data
 from coherence.runner.rank.faulty_mpi.point_to_point import PointToPoint
 from coherence.runner.rank.faulty_mpi.windows import Window
+
+EAGER = 8 * KIB
 
 
 class Communicator(PointToPoint, Collectives):
@@ -32,4 +35,16 @@ class FaultyMpi(Library):
         if requests and "mpi-waitall-skips-last" in self.quirks:
             *requests, last = requests
             last.abandon()
-        self.MPI.Request.Waitall([request.real for request in requests])
+        statuses = [self.MPI.Status() for _ in requests]
+        self.MPI.Request.Waitall([request.real for request in requests], statuses)
+        if "mpi-short-message-overtakes" in self.quirks:
+            for (first, long), (second, short) in pairwise(zip(requests, statuses, strict=True)):
+                rivals = first.envelope and first.envelope == second.envelope
+                if rivals and short.Get_count() <= EAGER < long.Get_count():
+                    _exchange(first, second)
+
+
+def _exchange(first: Request, second: Request) -> None:
+    a, b = (data(request.messages[0]) for request in (first, second))
+    size = min(a.size, b.size)
+    a[:size], b[:size] = b[:size].copy(), a[:size].copy()

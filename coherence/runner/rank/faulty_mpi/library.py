@@ -45,6 +45,8 @@ class Wrapper:
 
 
 class Request(Wrapper):
+    envelope: tuple[int, ...] = ()  # a receive's communicator, source and tag
+
     def __init__(
         self, library: Library, real: Any, *messages: Message, early: bool = False
     ) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from coherence.runner.rank.faulty_mpi.library import (
+    KIB,
     MIB,
     Message,
     Persistent,
@@ -24,7 +25,11 @@ class PointToPoint(Wrapper):
         self.real.Send(self._outgoing(message), *to)
 
     def Recv(self, message: Message, *source: int) -> None:
+        cut = source[0] == self.MPI.ANY_SOURCE and "mpi-wildcard-recv-stops-at-8-kib" in self.quirks
+        old = data(message)[8 * KIB :].copy() if cut else None
         self.real.Recv(self._incoming(message), *source)
+        if old is not None:
+            data(message)[8 * KIB :] = old
 
     def Sendrecv(self, send: Message, to: int, tag: int, recv: Message, *source: int) -> None:
         self.real.Sendrecv(self._outgoing(send), to, tag, self._incoming(recv), *source)
@@ -35,7 +40,9 @@ class PointToPoint(Wrapper):
 
     def Irecv(self, message: Message, *source: int) -> Request:
         real = self.real.Irecv(self._incoming(message), *source)
-        return Request(self.library, real, message, early="mpi-irecv-wait-early" in self.quirks)
+        request = Request(self.library, real, message, early="mpi-irecv-wait-early" in self.quirks)
+        request.envelope = self.real.handle, *source
+        return request
 
     def Send_init(self, message: Message, *to: int) -> Persistent:
         def post(restart: bool) -> Request:
@@ -72,6 +79,8 @@ class PointToPoint(Wrapper):
         if _is_vector(message):
             if "mpi-vector-recv-fills-gaps" in self.quirks:
                 data(message)[:] = 0
+        elif "mpi-short-message-clears-rest" in self.quirks:
+            data(message)[:] = 0
         elif "mpi-recv-rounds-up" in self.quirks:
             size = len(message[0])
             end = message[0].address + size

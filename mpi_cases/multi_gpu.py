@@ -35,6 +35,41 @@ def kernel_then_peer_copy(p: Program, size: int) -> None:
     p.memcpy_peer(p.alloc("device", size, device=1), buf, stream)
 
 
+@case(current=["destination"], stream=["null", "blocking", "nonblocking"])
+@case(current=["source"], stream=["null", "blocking"])
+def work_then_peer_copy(p: Program, current: str, stream: str) -> None:
+    """hipMemcpyPeer must wait for the null and blocking streams of the GPU that is not current.
+
+    Source: ROCm/rocm-systems pull request 10229.
+    """
+    own, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
+    p.kernel(p.stream(stream, device=1), write=far)
+    if current == "destination":
+        p.memcpy_peer(own, far, pull=True)
+    else:
+        p.memcpy_peer(far, own)
+
+
+@case(stream=["null", "blocking"])
+def peer_copy_then_work(p: Program, stream: str) -> None:
+    """The destination's GPU reads after hipMemcpyPeer. CUDA promises that order; HIP does not."""
+    far = p.alloc("device", 64, device=1)
+    p.memcpy_peer(far, p.alloc("device", 64))
+    p.kernel(p.stream(stream, device=1), read=far)
+
+
+@case(copy=["async", "peer_async"], size=[64])
+@case(copy=["async"], size=[5 << 20])
+def copy_without_peer_access(p: Program, copy: str, size: int) -> None:
+    """With peer access off, a copy between GPUs is staged, and must keep its stream's order."""
+    p.peer_access(False)
+    buf, far, stream = p.alloc("device", size), p.alloc("device", size, 1), p.stream("nonblocking")
+    p.kernel(stream, write=buf)
+    (p.memcpy if copy == "async" else p.memcpy_peer)(far, buf, stream)
+    p.sync(stream)
+    p.kernel(p.stream("nonblocking", device=1), read=far)
+
+
 @case.smoke(observer=["send"], sync=["wrong_device", "device"])
 @case(observer=["cpu", "copy"], sync=["wrong_device", "device"])
 @case(observer=["cpu"], sync=["none", "stream", "event"])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations
 
 from coherence.export import delays, emit, names, values
 from coherence.export.checks import CheckCode
@@ -29,7 +30,7 @@ class Harness:
         self.listing, self.api, self.targets, self.plain = listing, api, targets, plain
         self.ranks, self.freed = delays.rank_count(listing), listing.freed
         self.initial_buffers = [buffer for buffer in listing.all_buffers if not buffer.reuses]
-        self.steps = StepCode(listing, delays.delayed_host_functions(listing, targets))
+        self.steps = StepCode(listing, delays.delayed_host_functions(listing, targets), api)
         self.tags = Tags(listing, self.ranks)
         self.trial_ends, self.graphs = TrialEnds(listing, targets), GraphCode(listing)
         self.mpi = MpiCode(self.steps, targets, self.trial_ends, plain)
@@ -39,6 +40,7 @@ class Harness:
         streams = sorted(listing.named(Stream), key=lambda stream: stream.kind == "graph")
         handles: list[Stream | Event] = [*streams, *listing.named(Event)]
         self.created = [each for each in handles if each.number]
+        self.before_steps = [each for each in self.created if each not in listing.created]
 
     @cached_property
     def ipc_shared(self) -> list[Buffer | Event]:
@@ -50,7 +52,8 @@ class Harness:
     @property
     def streams(self) -> list[Stream]:
         """The streams that a trial drains at its end."""
-        used = [stream for stream in self.listing.named(Stream) if stream.kind != "graph"]
+        named = (stream for stream in self.listing.named(Stream) if stream.kind != "graph")
+        used = list(dict.fromkeys(map(self.listing.lasting, named)))
         return used + ([names.IPC_STREAM] if self.ipc_shared else []) or [Stream("null")]
 
     def declarations(self) -> Iterator[str]:
@@ -125,7 +128,7 @@ class Harness:
             yield emit.on_device(handle.device, made)
 
     def prepare(self) -> Iterator[str]:
-        yield from (emit.create(each, self.api) for each in self.created if each.fresh)
+        yield from (emit.create(each, self.api) for each in self.before_steps if each.fresh)
         for buffer in self.initial_buffers:
             if buffer in self.freed:
                 yield from self._allocate(buffer)
@@ -170,7 +173,9 @@ class Harness:
         if listing.calling("load_module"):
             yield "unload_all();"
         yield from self.graphs.clean_up()
-        yield from (emit.destroy(each) for each in self.created if each.fresh)
+        for each in (each for each in self.created if each.fresh):
+            if stops := [stop for stop in self.trial_ends.stops if listing.exists(each, stop)]:
+                yield emit.only_if(self.trial_ends.ending_at(stops), emit.destroy(each))
         # A trial counts only on the ranks that could see it go wrong.
         conditions = enumerate(map(self._observing_ranks, self.targets), 1)
         observers = {n: condition for n, condition in conditions if condition}
@@ -213,7 +218,8 @@ class Harness:
                 elif buffer.memory == "pool" and buffer.device != queue.device:
                     yield 'stop("a GPU cannot access the memory pool of another GPU");'
                 elif buffer.memory in DEVICE_MEMORY and buffer.device != queue.device:
-                    yield f"connect_gpus({queue.device}, {buffer.device});"
+                    ways = permutations((queue.device, buffer.device))
+                    yield from (f"connect_gpus({a}, {b});" for a, b in ways if buffer.peer_access)
 
 
 def _drain(streams: list[Stream]) -> Iterator[str]:

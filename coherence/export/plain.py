@@ -119,7 +119,7 @@ def _set_up(harness: Harness, launches: bool) -> Iterator[str]:
     for buffer in harness.initial_buffers:
         if buffer in harness.need_cpu_access:
             yield f"need_cpu_access({names.buffer(buffer)});"
-    yield from (emit.create(each, harness.api) for each in harness.created)
+    yield from (emit.create(each, harness.api) for each in harness.before_steps)
     yield from harness.set_up_handles()
     if harness.listing.kernels:
         yield "kernel_flags = new_flags(16 * KERNELS);"

@@ -24,9 +24,9 @@ FIXED_ARGUMENTS = {
 
 
 class StepCode:
-    def __init__(self, listing: Listing, slow: Collection[int] = ()) -> None:
+    def __init__(self, listing: Listing, slow: Collection[int] = (), api: str = "hip") -> None:
         """`slow` has the steps whose host function sleeps in a delayed trial."""
-        self.listing, self.slow = listing, slow
+        self.listing, self.slow, self.api = listing, slow, api
         one_sided = listing.doing({Op.ONE_SIDED})
         self.windows = {step.posts: index + 1 for index, step in one_sided if step.posts}
         # Numbered, because a lock's name may be a C++ keyword.
@@ -176,6 +176,8 @@ class StepCode:
                 return emit.free(buffer, queue)
             case "allocate", Buffer() as buffer, queue:
                 return emit.allocate(buffer, queue)
+            case "create", Stream() | Event() as new:
+                return emit.create(new, self.api)
             case "lock" | "unlock", name:
                 return f"mutex{self.locks.index(name)}.{call.function}();"
             case "next_rank_reads_by_ipc", Span() as dst, Span() as src, event:

@@ -17,12 +17,14 @@ class Statement(NamedTuple):
 
 
 def _program(listing: Listing) -> Iterator[Statement]:
+    if not listing.peer_access:
+        yield Statement(written("peer_access", False))
     for buffer in listing.buffers:
         if not buffer.reuses:
             call = written("alloc", buffer.memory, buffer.size, device=buffer.device, makes=buffer)
             yield Statement(call.turning_off(keep=buffer.keep))
     for stream in listing.named(Stream):
-        if stream.number:
+        if stream.number and stream not in listing.created:
             kind = "nonblocking" if stream.kind == "graph" else stream.kind  # it captures a branch
             flags = {"device": stream.device, "fresh": stream.fresh}
             yield Statement(written("stream", kind, **flags, makes=stream))

@@ -58,6 +58,7 @@ class Draft:
         self.amd = rare and dice.chance(0.6)
         self.host_access = rare and dice.chance(0.5)
         self.devices = [0, 1] if rare and dice.chance(0.4) else [0]
+        self.p.peer_access(mpi or not self.devices[1:] or dice.chance(0.6))
         kinds = COMMON_MEMORY | (RARE_MEMORY if self.amd else {})
         everything = COMMON_MEMORY | RARE_MEMORY
         self.kinds = _without(kinds, exclude) or _without(everything, exclude)

@@ -72,7 +72,8 @@ class Drawing(GpuSteps, MpiSteps):
         stream = self.last
         if dice.chance(0.2):
             stream = dice.pick([*self.streams, p.stream("null", stream.device)])
-        way = dice.weighted({"stream": 4, "device": 1, "event": 3, "other stream": 4})
+        ways = {"stream": 4, "device": 1, "event": 3, "other stream": 4}
+        way = dice.weighted(ways | {"destroy": 2 if stream.number else 0})
         wait = dice.pick((p.sync, p.sync, p.poll))
         if way == "stream":
             wait(stream)
@@ -80,9 +81,11 @@ class Drawing(GpuSteps, MpiSteps):
             p.sync_device(stream.device)
         elif way == "event":
             wait(self._event(stream))
+        elif way == "destroy":
+            self._destroy(stream)
         else:
-            self.next = dice.pick([other for other in self.streams if other != stream] or [stream])
-            p.wait_event(self.next, self._event(stream))
+            waiter = dice.pick([other for other in self.streams if other != stream] or [stream])
+            self._wait_event(waiter, self._event(stream))
 
     def _graph(self, *_: Span) -> bool:
         every, waiting = self.buffers, self.next

@@ -1,7 +1,7 @@
 """Draws the steps of one rank. Each method returns False if it cannot use the two ranges."""
 
 from coherence.fuzz.draft import Draft, pageable
-from coherence.program import Span
+from coherence.program import Event, Span, Stream
 
 
 class GpuSteps(Draft):
@@ -30,6 +30,9 @@ class GpuSteps(Draft):
         copy = self.p.memcpy_peer if across and self.dice.chance(0.5) else self.p.memcpy
         if self.next or self.dice.chance(0.5):
             copy(dst, src, self._stream())
+        elif copy == self.p.memcpy_peer and self.dice.chance(0.5):
+            self.p.memcpy_peer(dst, src, pull=True)
+            self.last = self.p.stream("null", dst.buffer.device)
         else:
             copy(dst, src)
             self.last = self.p.stream("null", src.buffer.device)
@@ -118,6 +121,32 @@ class GpuSteps(Draft):
             return False
         self.buffers.remove(whole)
         return True
+
+    def _destroy(self, stream: Stream) -> None:
+        """Destroys a stream that may be busy, and then waits for its work in another way."""
+        p, dice = self.p, self.dice
+        event = self._event(stream) if dice.chance(0.6) else None
+        p.destroy(stream)
+        make = p.create_stream if dice.chance(0.5) else p.stream
+        self.last, self.next = make(stream.kind, stream.device), None
+        self.streams = [self.last if each == stream else each for each in self.streams]
+        if not event:
+            p.sync_device(stream.device)
+        elif dice.chance(0.5):
+            p.sync(event)
+        else:
+            self._wait_event(self.last, event)
+
+    def _wait_event(self, stream: Stream, event: Event) -> None:
+        """Now and then the event is destroyed at once, and a new one takes its place."""
+        p, dice, self.next = self.p, self.dice, stream
+        p.wait_event(stream, event)
+        if dice.chance(0.15):
+            p.destroy(event)
+            self.events.remove(event)
+            if dice.chance(0.5):
+                other = dice.pick(self.streams)
+                self.events.append(p.record(other, event=p.create_event(other.device)))
 
     def _reuse(self, *_: Span) -> bool:
         self.buffers.append(self._reused())

@@ -73,6 +73,7 @@ def _simpler(listing: Listing) -> Iterator[Listing]:
     for old, new in _plainer_handles(listing):
         yield edits.swapped(listing, {old: new})
     yield edits.swapped(listing, {each: replace(each, keep=True) for each in listing.buffers})
+    yield edits.swapped(listing, {b: replace(b, peer_access=True) for b in listing.buffers})
     largest = max((buffer.size for buffer in listing.buffers), default=0)
     yield _resized(listing, lambda _: min(largest, SMALL), whole=True)
     yield _resized(listing, lambda n: n, whole=True)

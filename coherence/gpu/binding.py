@@ -10,7 +10,7 @@ Function = Callable[..., tuple[Any, ...]]
 Call = Callable[[], Any]
 
 NOT_READY = 600
-PEER_ALREADY_ENABLED = 704
+PEER_ALREADY_ENABLED, PEER_NOT_ENABLED = 704, 705
 # hipMemcpyKind and cudaMemcpyKind, by whether the source and the destination are on the host.
 COPY_KINDS = {(True, True): 0, (True, False): 1, (False, True): 2, (False, False): 3}
 COPY_DEFAULT = 4

@@ -20,6 +20,7 @@ from coherence.gpu.binding import (
     COPY_KINDS,
     NOT_READY,
     PEER_ALREADY_ENABLED,
+    PEER_NOT_ENABLED,
     Call,
     Function,
     GpuError,
@@ -182,6 +183,17 @@ class Runtime:
             self.clear_error()
         else:
             self.check("enabling peer access", result)
+
+    def disconnect(self, device: int, peer: int) -> bool:
+        """Turns that access off, and returns whether it was on."""
+        if not self.call("DeviceCanAccessPeer", self.index(device), self.index(peer)):
+            return False
+        result = self.bind("DeviceDisablePeerAccess", self.index(peer), device=device)()
+        if int(result[0]) == PEER_NOT_ENABLED:
+            self.clear_error()
+            return False
+        self.check("disabling peer access", result)
+        return True
 
     # Memory
 

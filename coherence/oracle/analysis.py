@@ -132,6 +132,24 @@ class Analysis:
         pairs = ((a, b) for a in self._uses[first] for b in self._uses[later])
         return any(a.seen_by(b.before) != UNKNOWN for a, b in pairs)
 
+    def destroys(self, a: Use, b: Use) -> list[int]:
+        """The steps that destroy a stream or an event while it still has to order the two."""
+        found = []
+        awaited = self._engine.any_thread.learnt(a, Visibility.DEVICE)
+        for handle, at in self.listing.destroyed.items():
+            if isinstance(handle, Stream):
+                clock = self.streams[handle].clock if handle in self.streams else {}
+            else:
+                clock = self._engine.events.get(handle, {})
+            pending = not awaited or at < awaited.call
+            matters = at < b.call or handle == self.listing.stream_of(b.call)
+            if pending and matters and a.seen_by(clock) != UNKNOWN:
+                found.append(at)
+        return found
+
+    def outliving(self, destroy: int) -> Rule:
+        return self.contract.promise(self.listing.steps[destroy].effect).rules[Then.OUTLIVES]
+
     def leaves_a_trace(self, conflict: Conflict) -> bool:
         """False if the write stores the bytes that are already there, so that no check can fail."""
         if not isinstance(conflict.place, Buffer):
@@ -221,6 +239,12 @@ class Analysis:
             gate = "none"
         if gate == "stream" and (awaited := self._engine.any_thread.learnt(a, Visibility.DEVICE)):
             deadline = min(awaited.call, b.call)
+        if rule and gate == "stream" and self.listing.destroyed:
+            for at in self.destroys(a, b):
+                if (lasts := self.outliving(at)).grade == "assumed" and lasts.text not in rule.text:
+                    rule = resting_on(rule, f", and {lasts.text}", lasts)
+                if isinstance(self.listing.steps[at].effect.target, Stream):
+                    deadline = min(deadline, at)  # the call may wait out the delay
         by, through = (cause.call, cause.then) if cause else (b.call, None)
         accesses = a.access, b.access
         return Conflict(

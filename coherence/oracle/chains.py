@@ -18,6 +18,7 @@ from coherence.oracle.triggers import Then
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import Op
 from coherence.program.steps import HostFunction, Kernel, Step, SyncDevice
+from coherence.program.validity import forbidden
 
 
 class Chain(NamedTuple):
@@ -61,6 +62,7 @@ def chain(analysis: Analysis, conflict: Conflict) -> Chain:
             waits.append(rules["record-again"])
         known = (each.learnt(a, Visibility.DEVICE) for each in _sources(analysis, cause, b))
         cause = min(filter(None, known), key=lambda each: each.call, default=None)
+    waits[:0] = map(analysis.outliving, analysis.destroys(a, b))
     inside = tuple(point for point in reversed(points) if point[0] <= listing.issuer(second))
     return Chain(
         tuple(dict.fromkeys(reversed(waits))) or (rules["stream-order"],), visibility, inside
@@ -102,6 +104,8 @@ def _sources(analysis: Analysis, cause: OrderedBy, later: Use) -> list[Agent]:
     elif cause.then in (Then.AFTER_PARTNERS, Then.AWAITS_PARTNERS):
         own = target if isinstance(target, Stream) else step.queue
         return streams[own].partners if own else []
+    elif step.op is Op.PEER_COPY and cause.then is not Then.AFTER_PEER:
+        queues = [step.queue]
     elif isinstance(target, Event):
         queues = [record.queue for record in _latest(listing, Op.RECORD, target, cause.call)]
     elif isinstance(target, int | Buffer):
@@ -130,6 +134,8 @@ def _visibility(analysis: Analysis, a: Use, b: Use) -> Rule | None:
 def probes(analysis: Analysis, conflict: Conflict) -> Iterator[tuple[Analysis, Conflict]]:
     """Correct programs, each with a conflict that rests on a part of this one's chain."""
     for listing, pair in _parts(analysis, conflict):
+        if any(forbidden(listing)):
+            continue
         probe = analyse(listing, analysis.api)
         if probe.ordered and (found := probe.between(*pair)) and found.gate == "stream":
             yield probe, found

@@ -41,6 +41,8 @@ class Engine:
         self.requests: dict[Request, list[Use]] = {}
         self.pooled: dict[Place, Clock] = {}  # what came before each free into a pool
         self.flagged: Clock = {}  # what the flag of the latest running kernel vouches for
+        # By GPU and by the GPU that copies: the latest peer copy that its later work comes after.
+        self._peer_copies: dict[int, dict[int, tuple[Clock, OrderedBy]]] = {}
         self._launch: GraphLaunch | None = None  # the latest; a graph's nodes follow their launch
         self._branch_lanes: dict[tuple[Stream, Lane], Lane] = {}
         self._side_lanes: dict[tuple[Lane, int | None, int], Lane] = {}
@@ -95,6 +97,11 @@ class Engine:
             self._learn(host, self._mark(uses, host.lane), promise, then)
         if Then.REPLACES in promise.rules and isinstance(event := effect.target, Event):
             self.events[event] = released(actor.clock, event.device, promise.visibility)
+        elif Then.BEFORE_PEER in promise.rules and isinstance(peer := effect.target, int):
+            assert effect.cache is not None
+            done = released(actor.clock, effect.cache, Visibility.SYSTEM)
+            copies = self._peer_copies.setdefault(peer, {})
+            copies[effect.cache] = done, self._cause(promise, Then.BEFORE_PEER)
         elif effect.op is Op.GRAPH:
             self._launch = GraphLaunch(actor, actor.clock, {})
         elif effect.op is Op.PUBLISH and effect.cache is not None:
@@ -150,6 +157,14 @@ class Engine:
         if Then.AFTER_PARTNERS in promise.rules:
             for partner in actor.partners:
                 actor.join(partner.clock, self._cause(promise, Then.AFTER_PARTNERS))
+            if isinstance(own := effect.order, Stream) and own.kind != "nonblocking":
+                for done, cause in self._peer_copies.get(own.device, {}).values():
+                    actor.join(done, cause)
+        if Then.AFTER_PEER in promise.rules and isinstance(peer := effect.target, int):
+            null = self._stream(Stream("null", peer))
+            for other in null, *null.partners:
+                done = released(other.clock, peer, Visibility.SYSTEM)
+                actor.join(done, self._cause(promise, Then.AFTER_PEER))
         if isinstance(event, Event):
             actor.join(self.events[event], self._cause(promise, Then.AFTER_EVENT))
         if Then.AFTER_FREE in promise.rules:

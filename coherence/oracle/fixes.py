@@ -78,7 +78,7 @@ def _ordered(listing: Listing, races: loops.Group, api: str) -> Fix:
             edit = Edit("release_to_system", handle=str(event), repeated=bool(later))
             if found := if_it_cures(released, edit):
                 return found
-    elif target and not second.thread and not race.unmaps:
+    elif target and not second.thread and not race.unmaps and target not in listing.created:
         numbers = count(len(listing.named(Event)) + 1)
 
         def by_event(producer: Stream, consumer: Stream | None) -> list[steps.Step]:
@@ -102,7 +102,8 @@ def _place(listing: Listing, race: Conflict) -> int:
     first, second = (listing.steps[index].thread for index in race.pair)
     group = listing.group(race.second)
     inside = first == second and (race.first in group or second)
-    return race.second if inside else group.start
+    place, source = race.second if inside else group.start, listing.stream_of(race.first)
+    return listing.latest_use(source, place) if source else place
 
 
 def _streams(listing: Listing, race: Conflict) -> tuple[Stream | None, Stream | None]:

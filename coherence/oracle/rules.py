@@ -9,6 +9,7 @@ an event that was recorded before the free, so a random program could break `poo
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.triggers import Row, Then, When
 from coherence.program.effects import COPIES, MEMSETS, MPI_TRANSFERS, Op
+from coherence.program.handles import RELEASES
 from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY
 
 HIP_API = "HIP runtime API reference"
@@ -88,6 +89,24 @@ ROWS = (
             "is pending; real codes rely on it then too",
         ),
         cuda=("documented", f"{CUDA_API}, cudaEventRecord"),
+    ),
+    Row(
+        "destroy-stream",
+        "a destroyed stream's pending work still completes in order, and waits still cover it",
+        [When({Op.DESTROY}, Then.OUTLIVES, streams=("blocking", "nonblocking"))],
+        hip=(
+            "assumed",
+            f"{HIP_API}, hipStreamDestroy, lets it return with work in flight, and does not say "
+            "that all of it completes; real codes rely on it",
+        ),
+        cuda=("documented", f"{CUDA_API}, cudaStreamDestroy"),
+    ),
+    Row(
+        "destroy-event",
+        "a queued wait for an event still holds after the event is destroyed",
+        [When({Op.DESTROY}, Then.OUTLIVES, releases=RELEASES)],
+        hip=("documented", f"{HIP_API}, hipEventDestroy and hipStreamWaitEvent"),
+        cuda=("documented", f"{CUDA_API}, cudaEventDestroy and cudaStreamWaitEvent"),
     ),
     Row(
         "graph-order",
@@ -251,6 +270,19 @@ ROWS = (
         "a blocking copy between device buffers is done on return",
         [When({Op.COPY}, Then.DONE, SYSTEM, reads=OFF_HOST, changes=OFF_HOST)],
         hip=("disputed", f"{HIP_ASYNC} makes no exception; the runtime does, on purpose"),
+    ),
+    Row(  # CUDA says "all work", but a non-blocking stream is exempt from the null stream's rule
+        "peer-copy-waits",
+        "a peer copy without a stream waits for the null and blocking streams of both GPUs",
+        [When({Op.PEER_COPY}, Then.AFTER_PEER)],
+        hip=("assumed", "no page says so; ROCm/rocm-systems pull request 10229 fixed it as a bug"),
+        cuda=("documented", f"{CUDA_API}, cudaMemcpyPeer"),
+    ),
+    Row(  # not on HIP, where no page says so, and that fix is about earlier work alone
+        "peer-copy-holds",
+        "the null and blocking streams of both GPUs wait for a peer copy without a stream",
+        [When({Op.PEER_COPY}, Then.BEFORE_PEER)],
+        cuda=("documented", f"{CUDA_API}, cudaMemcpyPeer"),
     ),
     Row(
         "async-copy-pageable",

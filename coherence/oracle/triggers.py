@@ -16,6 +16,8 @@ class Then(IntEnum):
     STREAM_ORDER = auto()
     AFTER_PARTNERS = auto()  # the streams that synchronize implicitly with this one
     AFTER_EVENT = auto()
+    AFTER_PEER = auto()  # the null and blocking streams of a blocking peer copy's other GPU
+    BEFORE_PEER = auto()  # and the later work of those streams comes after the copy
     AFTER_FREE = auto()  # of the same bytes, and nothing else
     AFTER_FLAG = auto()  # what the host did before it set a running kernel's flag
     IN_LAUNCH = auto()  # a node: after what its launch comes after, and before what follows that
@@ -31,6 +33,7 @@ class Then(IntEnum):
     REPLACES = auto()  # the event's earlier record
     SEEN_FROM_OUTSIDE = auto()  # a released write, by all who do not share the writer's cache
     EXCLUDES = auto()
+    OUTLIVES = auto()  # pending work, and the waits for it, go on after a destroy
 
 
 # All of an effect that a rule can ask about, in the order of the conditions of `When`.

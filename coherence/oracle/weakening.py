@@ -7,10 +7,14 @@ from coherence.oracle import edits, loops
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.triggers import Then
-from coherence.program import Buffer, Listing, Request, Span, flows, steps
+from coherence.program import Buffer, Listing, Request, Span, Stream, flows, steps
 from coherence.program.effects import COPIES, FREES, GPU_WAITS, LOCKING, MEMSETS, Op
+from coherence.program.validity import forbidden
 
-BY_THE_STREAM = Then.STREAM_ORDER, Then.AFTER_PARTNERS, Then.IN_LAUNCH, Then.SEES_EARLIER
+BY_THE_STREAM = (
+    *(Then.STREAM_ORDER, Then.AFTER_PARTNERS, Then.IN_LAUNCH, Then.SEES_EARLIER),
+    *(Then.AFTER_PEER, Then.BEFORE_PEER),
+)
 
 
 def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict] | None:
@@ -24,19 +28,28 @@ def weakened(analysis: Analysis, conflict: Conflict) -> tuple[Analysis, Conflict
         elif analysis.can_fault:
             fault = next(each for each in analysis.every if each.racy and each.unmaps)
             weaker = _kept_mapped(analysis.listing, fault, now)
+        elif may_wait := _stream_destroys(analysis, now):
+            weaker = edits.changed(analysis.listing, {}, without=may_wait)
         else:
             return analysis, now
-        if weaker is None or weaker.steps == analysis.listing.steps:
+        if weaker is None or weaker.steps == analysis.listing.steps or any(forbidden(weaker)):
             return None
         analysis = analyse(weaker, analysis.api)
     return None
+
+
+def _stream_destroys(analysis: Analysis, race: Conflict) -> list[int]:
+    """HIP may wait in them, which would hide the race."""
+    every = analysis.destroys(*analysis.uses(race)) if analysis.listing.destroyed else []
+    targets = ((at, analysis.listing.steps[at].effect.target) for at in every if at < race.second)
+    return [at for at, target in targets if isinstance(target, Stream)]
 
 
 def _kept_mapped(listing: Listing, fault: Conflict, race: Conflict) -> Listing | None:
     queue = listing.stream_of(fault.first)
     if queue is None or fault.second <= race.second:
         return None
-    return edits.spliced(listing, fault.second, 0, steps.Sync(queue))
+    return edits.spliced(listing, listing.latest_use(queue, fault.second), 0, steps.Sync(queue))
 
 
 def _undone(listing: Listing, conflict: Conflict) -> Listing | None:

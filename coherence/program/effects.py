@@ -66,6 +66,8 @@ class Op(IntEnum):
     IPC_READ = auto()
     LOCK = auto()
     UNLOCK = auto()
+    CREATE = auto()  # a stream or an event
+    DESTROY = auto()
 
 
 MEMSETS = frozenset({Op.MEMSET, Op.MEMSET_ASYNC})

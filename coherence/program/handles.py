@@ -31,6 +31,7 @@ class Buffer(Content, stored_as="Buffer"):
     end_of: int | None = None  # set on the kit's own buffers: the index of the step they serve
     name: str = field(default="", compare=False)  # no part of the hash
     keep: bool = True  # False: its pool has the default release threshold, and gives pages back
+    peer_access: bool = True  # False: its program runs with peer access off
 
     @property
     def storage(self) -> "Buffer":

@@ -13,7 +13,15 @@ from coherence.program.content import Content
 from coherence.program.effects import FREES, MPI_TRANSFERS, Op
 from coherence.program.flows import End
 from coherence.program.handles import Buffer, Event, Request, Span, Stream
-from coherence.program.steps import LaunchGraph, Message, ReleaseKernel, StartKernel, Step
+from coherence.program.steps import (
+    Create,
+    Destroy,
+    LaunchGraph,
+    Message,
+    ReleaseKernel,
+    StartKernel,
+    Step,
+)
 
 T = TypeVar("T")
 
@@ -205,6 +213,29 @@ class Listing(Content, stored_as="Listing"):
     def has_loop(self) -> bool:
         return any(len(site) > 1 for site in self.sites)
 
+    # Streams and events that steps create and destroy
+
+    @cached_property
+    def created(self) -> dict[Stream | Event, int]:
+        return {step.target: i for i, step in enumerate(self.steps) if isinstance(step, Create)}
+
+    @cached_property
+    def destroyed(self) -> dict[Stream | Event, int]:
+        return {step.target: i for i, step in enumerate(self.steps) if isinstance(step, Destroy)}
+
+    def exists(self, handle: Stream | Event, stop: int) -> bool:
+        """Whether it exists just before the step `stop`."""
+        return self.created.get(handle, -1) < stop <= self.destroyed.get(handle, stop)
+
+    def latest_use(self, stream: Stream, wanted: int) -> int:
+        """The step in front of which a wait for the stream can go: that one, or its destroy."""
+        return min(wanted, self.destroyed.get(stream, wanted))
+
+    def lasting(self, stream: Stream) -> Stream:
+        """The stream, or its GPU's null stream if it exists for only a part of a trial."""
+        passing = stream in self.created or stream in self.destroyed
+        return Stream("null", stream.device) if passing else stream
+
     # Buffers
 
     @cached_property
@@ -268,6 +299,10 @@ class Listing(Content, stored_as="Listing"):
         return any(step.uses_mpi for step in self.steps)
 
     @cached_property
+    def peer_access(self) -> bool:
+        return all(buffer.peer_access for buffer in self.buffers)
+
+    @cached_property
     def has_root(self) -> bool:
         return any(flows.has_root(step.flow) for step in self.steps)
 
@@ -309,6 +344,7 @@ class Listing(Content, stored_as="Listing"):
             *(f"{b}: {memory(b)}" for b in self.buffers),
             *(f"{s}: {s.kind}{place(s.device)}{anew(s)}" for s in streams),
             *(f"{event}: {flags(event)}" for event in self.named(Event)),
+            *([] if self.peer_access else ["peer access: off"]),
         ]
 
     def describe(self, api: str) -> list[str]:

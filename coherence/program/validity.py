@@ -1,11 +1,12 @@
 """Mistakes that show only in the whole program."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from coherence.program import flows
-from coherence.program.effects import DATA, LOCKING, Op, touches
-from coherence.program.handles import Buffer, Span, Stream
+from coherence.program.effects import COPIES, DATA, LOCKING, Op, touches
+from coherence.program.handles import Buffer, Event, Span, Stream
 from coherence.program.listing import Listing
+from coherence.program.memory import DEVICE_MEMORY
 from coherence.program.mistakes import CaseError
 from coherence.program.steps import Step
 
@@ -16,7 +17,41 @@ def refuse(step: Step, message: str) -> CaseError:
     return CaseError(f"{step.where}: {message}")
 
 
+def forbidden(listing: Listing) -> Iterator[CaseError]:
+    """Uses that would crash. The kit also checks the programs that it derives for them."""
+    if listing.created or listing.destroyed:
+        yield from _missing_handles(listing)
+    if not listing.peer_access:
+        yield from _peer_accesses(listing)
+
+
+def _missing_handles(listing: Listing) -> Iterator[CaseError]:
+    recorded: set[Stream | Event] = set()
+    for index, step in enumerate(listing.steps):
+        for handle in (each for each in step.numbered if isinstance(each, Stream | Event)):
+            if not listing.exists(handle, index + (step.op is Op.CREATE)):
+                yield refuse(step, f"{handle} was destroyed; use it before p.destroy()")
+            if step.op is Op.RECORD:
+                recorded.add(handle)
+            waits = isinstance(handle, Event) and step.op not in (Op.CREATE, Op.DESTROY)
+            if waits and handle not in recorded:
+                yield refuse(step, f"record {handle} first, with p.record(stream, event=...)")
+
+
+def _peer_accesses(listing: Listing) -> Iterator[CaseError]:
+    for step in listing.steps:
+        if step.uses_mpi:
+            yield refuse(step, "MPI, RCCL and IPC rely on peer access; drop p.peer_access(False)")
+        gpu = step.effect.cache
+        for buffer in step.buffers if gpu is not None and step.op not in COPIES else ():
+            if buffer.memory in DEVICE_MEMORY and buffer.device != gpu:
+                why = f"with peer access off, a {step.verb} on GPU {gpu} cannot reach {buffer}"
+                yield refuse(step, f"{why} on GPU {buffer.device}; use a stream of that GPU")
+
+
 def check_whole(listing: Listing) -> None:
+    for mistake in forbidden(listing):
+        raise mistake
     biases = {flow.bias.buffer.storage for _, flow in listing.flowing(flows.Point)}
     floats = {add.dst.buffer.storage for _, add in listing.flowing(flows.Add) if add.as_float}
     for index, step in enumerate(listing.steps):

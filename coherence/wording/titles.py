@@ -63,7 +63,10 @@ def title(test: Result) -> str:
     waits = [step for step in between if step.op in WAITS and (one_graph or not step.branch)]
     if conflict.ordered:
         locked = first.thread != second.thread and any(step.op == "lock" for step in between)
-        orderings = {*waits, *(step for step in between if step.op in ("free", "free_async"))}
+        orderings = {
+            *waits,
+            *(step for step in between if step.op in ("free", "free_async", "destroy")),
+        }
         shown = (step for step in between if step in orderings)
         names = ["a lock"] if locked else list(dict.fromkeys(map(label, shown)))
         return capital(", ".join([earlier, *names[:2], f"then {later}"]))

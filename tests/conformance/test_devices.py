@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from launch import ROOT, python
 
 PEER = """
@@ -46,3 +47,12 @@ def test_another_process_writes_through_ipc_handles(gpu):
     peer = python("-c", PEER, runtime.binding.backend, *handles, cwd=ROOT, timeout=60)
     assert peer.returncode == 0, peer.stderr
     assert list(gpu.read(block)[:12]) == [1] * 4 + [9] * 4 + [1] * 4
+
+
+def test_peer_access_can_be_turned_off_and_on_again(runtime):
+    if runtime.count < 2 or not runtime.call("DeviceCanAccessPeer", 0, 1):
+        pytest.skip("it needs two GPUs with peer access")
+    runtime.connect(0, 1)
+    assert [runtime.disconnect(0, 1), runtime.disconnect(0, 1)] == [True, False]
+    assert runtime.function("GetLastError")()[0] == 0
+    runtime.connect(0, 1)

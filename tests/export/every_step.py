@@ -372,3 +372,24 @@ def pool_that_gives_back(p):
     buf, stream = p.alloc("pool", 64, keep=False), p.stream("nonblocking")
     p.kernel(stream, read=buf)
     p.free(buf, stream)
+
+
+@case(synced=[True, False])
+def destroyed_and_created(p, synced):
+    a, b, old = p.alloc("pinned", 64), p.alloc("pinned", 64), p.stream("nonblocking")
+    p.kernel(old, write=a)
+    event = p.record(old, event=p.create_event(release="system"))
+    p.destroy(old)
+    new = p.create_stream("nonblocking")
+    if synced:
+        p.wait_event(new, event)
+    p.destroy(event)
+    p.kernel(new, read=a, write=b)
+
+
+@case(access=[True, False])
+def pulled_from_a_peer(p, access):
+    p.peer_access(access)
+    own, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
+    p.kernel(p.stream("blocking", device=1), write=far)
+    p.memcpy_peer(own, far, pull=True)

@@ -31,9 +31,9 @@ def test_a_program_depends_on_its_seed_and_number_alone(listings):
     assert not {*hashes(random_tests(5, 2))} & {each.hash for each in listings}
     # CI runs this on each Python version. A change to the drawing changes it, on purpose.
     assert hashes(random_tests(3, 1)) == [
-        "ffc562fc84d7fb6e",
-        "78c6ff5d49f99aa1",
-        "78ab7336ab93c8fb",
+        "e5d01e53fd677c5f",
+        "f93b5138e293fb18",
+        "3729310e1c10c24f",
     ]
 
 

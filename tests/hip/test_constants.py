@@ -22,6 +22,7 @@ def shared():
     return {
         "ErrorNotReady": binding.NOT_READY,
         "ErrorPeerAccessAlreadyEnabled": binding.PEER_ALREADY_ENABLED,
+        "ErrorPeerAccessNotEnabled": binding.PEER_NOT_ENABLED,
         "StreamNonBlocking": runtime.NON_BLOCKING,
         "StreamPerThread": load("sim").queue("per_thread").handle,
         "EventDisableTiming": runtime.NO_TIMING,

@@ -103,6 +103,7 @@ class Machine:
         self.settings = {}  # by descriptor: the thread that set it last, and how
         self.launch = None  # of the graph whose nodes are being issued: its stream and operation
         self.received = []  # MPI's operations that have completed since a running kernel started
+        self.peer_copies = defaultdict(list)  # by GPU: what its null and blocking streams follow
         for self.index, step in enumerate(listing.steps):
             self.thread = step.thread
             if self.launch and not _is_node(step):
@@ -141,6 +142,7 @@ class Machine:
             self.queues[self.launch, stream].append(op)
             return op
         others = [op for s in self.legacy(stream) for op in self.queues[s]] * takes_turns
+        others += self.peer_copies[stream.device] * (takes_turns and stream.kind != "nonblocking")
         op = Op(self.index, accesses, stream.device, [self.host(), *after, *others], flush)
         self.queues[stream].append(op)
         return op
@@ -158,9 +160,7 @@ class Machine:
         """The flush may come as soon as a stream's work is done, however late the host asks."""
         self.host()  # with no stream to wait for, it still joins threads
         for stream in streams:
-            op = Op(gpu=stream.device, after=self.queues[stream][-1:], flush=flush)
-            self.queues[op].append(op)
-            self.host(op)
+            self.host(self.flushed(stream, flush))
 
     def issue(self, step):
         match step:
@@ -196,6 +196,8 @@ class Machine:
                 self.host(accesses=_touches(write=dst))
             case steps.Memset(dst):
                 self.transfer(step, _touches(write=dst))
+            case steps.Memcpy(dst, src, None, True, pull):
+                self.peer_copy(*((dst, src) if pull else (src, dst)), _touches(src, dst))
             case steps.Memcpy(dst, src):
                 self.transfer(step, _touches(src, dst))
             case steps.Record(stream, event) if stream.kind == "graph":
@@ -236,7 +238,7 @@ class Machine:
                 self.mpi(_touches(step.send, step.recv))
             case steps.Bcast(dst):
                 self.mpi(_touches(write=dst), step.request)
-            case steps.Barrier():
+            case steps.Barrier() | steps.Create() | steps.Destroy():
                 self.host()
             case steps.IpcRead(src, None):
                 self.host(accesses=_touches(read=src))
@@ -281,6 +283,17 @@ class Machine:
                 self.host()
             case _:
                 raise NotImplementedError(f"the machine cannot run {type(step).__name__}")
+
+    def flushed(self, stream, flush=ALL):
+        op = Op(gpu=stream.device, after=self.queues[stream][-1:], flush=flush)
+        self.queues[op].append(op)
+        return op
+
+    def peer_copy(self, current, other, accesses):
+        own, far = (Stream("null", side.buffer.device) for side in (current, other))
+        self.submit(own, *map(self.flushed, [far, *self.legacy(far)]), accesses=accesses)
+        if not self.hip:
+            self.peer_copies[far.device].append(self.flushed(own))
 
     def transfer(self, step, accesses):
         sides = [accesses[0].place, accesses[-1].place]

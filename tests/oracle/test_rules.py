@@ -10,6 +10,7 @@ from itertools import product
 import pytest
 from msgspec.structs import replace
 from oracle.samples import built, with_all_steps, with_libraries
+from oracle.test_handles import around_a_peer_copy
 
 from coherence.oracle import APIS, Analysis, analyse
 from coherence.oracle.contract import TRIGGERS, Contract, contract
@@ -445,6 +446,7 @@ def witnesses():
         *(built(waited, *each, memory) for each in waits for memory in ("pinned", "device")),
         *(built(moved, *each) for each in product(kinds, (None, *kinds), (False, True))),
         built(between_streams),
+        *(built(around_a_peer_copy, "null", first) for first in (True, False)),
         *with_libraries(120),
         *with_all_steps(1000),
     ]

@@ -32,7 +32,18 @@ _QUIRKS = {
     ],
     "stream-query": ["stream-query-lies", "ninth-stream-query-lies"],
     "event-query": ["event-query-lies"],
-    "wait-event": ["stream-wait-ignored", "cross-device-wait-ignored", "first-event-wait-ignored"],
+    "wait-event": [
+        "stream-wait-ignored",
+        "cross-device-wait-ignored",
+        "first-event-wait-ignored",
+        "ninth-waiter-ignored",
+        "seventeenth-wait-ignored",
+    ],
+    "peer-copy-waits": ["peer-copy-ignores-other-gpu"],
+    # Each takes both calls, since the wait holds for a handle that is not destroyed.
+    "device-sync or destroy-stream": ["destroy-drops-pending-work", "device-sync-skips-destroyed"],
+    "null-stream or destroy-stream": ["null-ignores-destroyed"],
+    "wait-event or destroy-event": ["destroy-ends-waits", "new-event-ends-old-waits"],
     "ipc-event": ["ipc-event-ignored", "ipc-wait-ignored-from-33rd-record"],
     # Only a wait can show which record an event stands for, so neither rule can be cleared.
     "record-again or event-sync": ["second-record-ignored"],
@@ -49,6 +60,7 @@ _QUIRKS = {
         "kernel-overtakes-memset",
         "memset-overtakes-kernel",
         "peer-overtakes-kernel",
+        "staged-copy-runs-early",
         "matmul-ignores-stream",
         "copy-2d-ignores-stream",
     ],

@@ -88,3 +88,24 @@ def free_step(p, memory, stream):
     p.kernel(queue, read=buf)
     p.sync(queue)
     p.free(buf, stream and queue)
+
+
+@case(kind=["blocking", "nonblocking"])
+def handle_step(p, kind):
+    buf, old = p.alloc("pinned", 64), p.create_stream(kind)
+    p.kernel(old, write=buf)
+    event = p.record(old, event=p.create_event())
+    p.destroy(old)
+    p.wait_event(new := p.create_stream(kind), event)
+    p.destroy(event)
+    p.kernel(new, read=buf)
+
+
+@case(stream=[None, "nonblocking"], strided=[False, True])
+def staged_step(p, stream, strided):
+    p.peer_access(False)
+    own, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
+    sides = (each.strided(8, 16) if strided else each for each in (far, own))
+    p.memcpy(*sides, stream and p.stream(stream))
+    p.sync_device()
+    p.host_read(far)

@@ -178,6 +178,54 @@ def event_wait(gpu, again):
     return out.all()
 
 
+@breaks("ninth-waiter-ignored", 9, 1)
+@breaks("seventeenth-wait-ignored", 1, 17)
+def many_waits(gpu, streams, waits):
+    array, idle = gpu.gated_fill(first := gpu.stream()), gpu.stream()
+    events = [gpu.record(queue) for queue in [idle] * (waits - 1) + [first]]
+    for waiter in [gpu.stream() for _ in range(streams)]:
+        for event in events:
+            gpu.wait(waiter, event)
+    out = gpu.copy(waiter, array)
+    gpu.sync(waiter)
+    return out.all()
+
+
+@breaks("destroy-drops-pending-work", "DeviceSynchronize")
+@breaks("device-sync-skips-destroyed", "DeviceSynchronize")
+@breaks("null-ignores-destroyed", "Memcpy")
+def destroyed_stream(gpu, wait):
+    queue, out = gpu.runtime.queue("blocking"), gpu.zeros()
+    array = gpu.gated_fill(queue)
+    gpu.call("StreamDestroy", queue.handle)
+    gpu.call(wait, *((at(out), at(array), 64, 0) if wait == "Memcpy" else ()))
+    return array.all()
+
+
+@breaks("destroy-ends-waits")
+@breaks("new-event-ends-old-waits")
+def destroyed_event(gpu):
+    array, second = gpu.gated_fill(first := gpu.stream()), gpu.stream()
+    gpu.wait(second, event := gpu.record(first))
+    gpu.call("EventDestroy", event)
+    gpu.record(gpu.stream())
+    out = gpu.copy(second, array)
+    gpu.sync(second)
+    return out.all()
+
+
+@breaks("peer-copy-ignores-other-gpu", 1)
+@breaks("staged-copy-runs-early", 0)
+def peer_copy(gpu, device):
+    blocks = [gpu.runtime.alloc("device", 64, each) for each in (device, 1 - device)]
+    of, to = (host.view(block.address, 64) for block in blocks)
+    gpu.gate(queue := gpu.runtime.queue("null", device))
+    gpu.fill(queue, of)
+    gpu.call("MemcpyPeer", at(to), 1 - device, at(of), device, 64)
+    gpu.call("DeviceSynchronize")
+    return to.all()
+
+
 @breaks("ipc-wait-ignored-from-33rd-record")
 def ipc_wait(gpu):
     first, second, event = gpu.stream(), gpu.stream(), gpu.runtime.event(ipc=True)

@@ -44,6 +44,7 @@ class Program(GpuSteps, GraphSteps, MpiSteps, BlockSteps, LibrarySteps):
         self._built = True
         if complaint := next(iter(self._unentered.values()), None):
             raise CaseError(complaint)
-        listing = Listing.of((b for b in self._made.values() if isinstance(b, Buffer)), self._steps)
+        buffers = (each for each in self._made.values() if isinstance(each, Buffer))
+        listing = Listing.of(buffers, self._with_destroyed_fresh())
         check_whole(listing)
         return listing

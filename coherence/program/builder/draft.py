@@ -94,7 +94,7 @@ class Draft:
         if id(whole) not in self._made:
             raise CaseError.here(f"{thing} belongs to another program")
         if whole in self._gone:
-            raise CaseError.here(f"{whole} was already freed, unloaded or waited for")
+            raise CaseError.here(f"{whole} was already freed, unloaded, destroyed or waited for")
         if isinstance(thing, Span) and thing.block and not strided:
             raise CaseError.here(
                 f"{thing} is strided, which only memset, memcpy, bcast and MPI's messages take"

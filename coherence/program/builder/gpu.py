@@ -29,8 +29,15 @@ class GpuSteps(Draft):
         self._names: Counter[str] = Counter()
         self._reused: set[Buffer] = set()
         self._pools_keep: bool | None = None
+        self._peer_access = True
 
     # Memory and streams
+
+    def peer_access(self, on: bool) -> None:
+        """With False, the whole program runs with peer access off, so copies may be staged."""
+        require(isinstance(on, bool), f"peer_access takes True or False, not {on!r:.60}")
+        require(not self._counts[Buffer], "call p.peer_access() before the first p.alloc()")
+        self._peer_access = on
 
     def alloc(
         self, memory: str, size: int, device: int = 0, *, name: str | None = None, keep: bool = True
@@ -48,7 +55,13 @@ class GpuSteps(Draft):
             require(agrees, "a pool has one release threshold: give all its buffers the same keep=")
             self._pools_keep = bool(keep)
         shape = memory, size, self._device(device)
-        buffer = Buffer(self._counts[Buffer], *shape, name=self._name(name), keep=bool(keep))
+        buffer = Buffer(
+            self._counts[Buffer],
+            *shape,
+            name=self._name(name),
+            keep=bool(keep),
+            peer_access=self._peer_access,
+        )
         return self._keep(buffer).whole
 
     def stream(self, kind: str, device: int = 0, *, fresh: bool = False) -> Stream:
@@ -57,6 +70,31 @@ class GpuSteps(Draft):
         require(created or not fresh, f"the {kind} stream is not created, so it cannot be fresh")
         number = self._counts[Stream] + 1 if created else 0
         return self._keep(Stream(kind, self._device(device), number, bool(fresh)))
+
+    def create_stream(self, kind: str, device: int = 0) -> Stream:
+        """Each trial creates it at this step, so it can take the place of a destroyed one."""
+        self._add(steps.Create(new := self.stream(kind, device, fresh=True)))
+        return new
+
+    def create_event(self, device: int = 0, *, release: str = "default") -> Event:
+        """As `create_stream`. Record it with `p.record(stream, event=...)`."""
+        flags = self._device(device), one_of(release, RELEASES, "release")
+        new = self._keep(Event(self._counts[Event] + 1, *flags, fresh=True))
+        self._add(steps.Create(new))
+        return new
+
+    def destroy(self, x: Stream | Event) -> None:
+        """hipStreamDestroy or hipEventDestroy, which need not wait. Each trial creates it anew."""
+        if isinstance(self._waitable(x), Stream):
+            require(x.number, f"the {x} stream is not created, so it cannot be destroyed")
+        require(isinstance(x, Stream) or not x.ipc, f"another rank has opened {x}; keep it")
+        self._add(steps.Destroy(x))
+        self._gone.add(x)
+
+    def _with_destroyed_fresh(self) -> list[steps.Step]:
+        old = (step.target for step in self._steps if isinstance(step, steps.Destroy))
+        fresh = {each: replace(each, fresh=True) for each in old}
+        return [s.mapped(lambda x: fresh.get(x, x)) for s in self._steps] if fresh else self._steps
 
     def memset(self, buf: Span, stream: Stream | None = None, value: int | None = None) -> None:
         """hipMemset; with a stream, hipMemsetAsync. `value` is the byte; by default it varies."""
@@ -71,15 +109,23 @@ class GpuSteps(Draft):
             raise CaseError.here(f"a 2D copy has one width: give {dst} and {src} the same block")
         self._add(steps.Memcpy(dst, src, self._optional(stream, Stream)))
 
-    def memcpy_peer(self, dst: Span, src: Span, stream: Stream | None = None) -> None:
-        """hipMemcpyPeer; with a stream, hipMemcpyPeerAsync."""
+    def memcpy_peer(
+        self, dst: Span, src: Span, stream: Stream | None = None, *, pull: bool = False
+    ) -> None:
+        """hipMemcpyPeer; with a stream, hipMemcpyPeerAsync.
+
+        Without a stream, the source's GPU is current, or with `pull` the destination's.
+        """
+        require(not (pull and stream), "pull= is for a copy without a stream")
         self._pair(dst, src)
         on_gpus = dst.buffer.memory in DEVICE_MEMORY and src.buffer.memory in DEVICE_MEMORY
         require(
             on_gpus and dst.buffer.device != src.buffer.device,
             "memcpy_peer needs device memory on two different GPUs; use memcpy otherwise",
         )
-        self._add(steps.Memcpy(dst, src, self._optional(stream, Stream), peer=True))
+        self._add(
+            steps.Memcpy(dst, src, self._optional(stream, Stream), peer=True, pull=bool(pull))
+        )
 
     def kernel(
         self, stream: Stream, write: Span | None = None, read: Span | Sequence[Span] | None = None

@@ -12,6 +12,7 @@ from coherence.program.steps.collectives import (
     Sendrecv,
 )
 from coherence.program.steps.graphs import LaunchGraph
+from coherence.program.steps.handles import Create, Destroy
 from coherence.program.steps.kernels import AtomicAdd, HostFunction, Kernel, Stencil
 from coherence.program.steps.library import (
     BadCall,
@@ -40,9 +41,9 @@ from coherence.program.steps.sync import Lock, Poll, Record, Sync, SyncDevice, U
 
 __all__ = [
     "Allgather", "Allreduce", "Alltoall", "Alltoallv", "AtomicAdd", "BadCall", "Barrier", "Bcast",
-    "CheckError", "Free", "Get", "GetTarget", "HostFunction", "HostRead", "HostWrite", "IpcRead",
-    "Kernel", "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy", "Memset", "Message",
-    "ModuleKernel", "Poll", "PollFlag", "Put", "PutTarget", "Record", "Recv", "Reduce",
-    "ReleaseKernel", "Reuse", "Send", "Sendrecv", "SetBias", "StartKernel", "Stencil", "Step",
-    "Sync", "SyncDevice", "UnloadModule", "Unlock", "Wait", "WaitAll", "WaitEvent",
+    "CheckError", "Create", "Destroy", "Free", "Get", "GetTarget", "HostFunction", "HostRead",
+    "HostWrite", "IpcRead", "Kernel", "LaunchGraph", "LoadModule", "Lock", "Matmul", "Memcpy",
+    "Memset", "Message", "ModuleKernel", "Poll", "PollFlag", "Put", "PutTarget", "Record", "Recv",
+    "Reduce", "ReleaseKernel", "Reuse", "Send", "Sendrecv", "SetBias", "StartKernel", "Stencil",
+    "Step", "Sync", "SyncDevice", "UnloadModule", "Unlock", "Wait", "WaitAll", "WaitEvent",
 ]  # fmt: skip

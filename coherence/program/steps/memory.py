@@ -45,17 +45,21 @@ class Memcpy(Movable, stored_as="Memcpy"):
     src: Span
     stream: Stream | None = None
     peer: bool = False
+    pull: bool = False  # a blocking copy for which the destination's GPU is current
     verb, in_threads = "memcpy", True
 
     @property
     def _queue(self) -> Stream:
-        side = self.dst if self.src.buffer.on_host else self.src
+        side = self.dst if self.pull or self.src.buffer.on_host else self.src
         return self.stream or Stream("null", side.buffer.device)
 
     def _effects(self) -> tuple[Effect, ...]:
         accesses = *touches(self.src, "read"), *touches(self.dst, "write")
         form = {"blocking": not self.stream, "strided": bool(self.dst.block or self.src.block)}
-        return (effects.copy(self._queue, *accesses, peer=self.peer, **form),)
+        effect = effects.copy(self._queue, *accesses, peer=self.peer, **form)
+        if self.peer and not self.stream:  # its target is the GPU that is not current
+            effect = effect._replace(target=(self.src if self.pull else self.dst).buffer.device)
+        return (effect,)
 
     def _flow(self) -> Copy:
         return Copy(self.dst, self.src)
@@ -73,13 +77,20 @@ class Memcpy(Movable, stored_as="Memcpy"):
         function = f"Memcpy{form}{'Async' if self.stream else ''}"
         return runtime(function, *arguments, self.stream, device=self._queue.device)
 
+    def on(self, stream: Stream) -> Step:
+        return replace(self, stream=stream, pull=False)
+
     def plainer(self) -> Iterator[Step]:
         if self.src.buffer.on_host and not self.src.block:
             yield HostRead(self.src)
 
     @property
     def written(self) -> Written:
-        return written("memcpy_peer" if self.peer else "memcpy", self.dst, self.src, self.stream)
+        method = "memcpy_peer" if self.peer else "memcpy"
+        return written(method, self.dst, self.src, self.stream, pull=self.pull)
+
+    def describe(self, api: str) -> str:
+        return super().describe(api) + (f" on GPU {self._queue.device}" if self.pull else "")
 
 
 class HostWrite(Step, stored_as="HostWrite"):

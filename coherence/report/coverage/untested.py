@@ -14,8 +14,7 @@ HEADING = "Not tested"
 LEFT_OUT = (
     "The kit does not test OpenMP offload, partitioned MPI, or ranks with different roles.",
     "Nor does it test MPI datatypes other than bytes, uint32 sums and vectors; "
-    "MPI_Barrier's wait; "
-    "or destroying a busy stream or event.",
+    "or MPI_Barrier's wait.",
 )
 # A report must not load the catalogue, so a test keeps this list in step with it.
 FAMILIES = (
@@ -23,6 +22,7 @@ FAMILIES = (
     "mpi-paths", "multi-gpu", "streams",
     "shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels",
     "matching", "windows",
+    "handles",
 )  # fmt: skip
 # Where the name does not tell a reader what is missing.
 CONTENTS = {"mpi-calls": "in-place, persistent, vectors"}

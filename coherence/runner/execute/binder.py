@@ -13,8 +13,10 @@ from coherence.oracle import Origin
 from coherence.program import Buffer, Event, Span, Stream, calls
 from coherence.program.flows import End
 from coherence.program.handles import WORD
+from coherence.program.steps import Create
 from coherence.runner.execute.buffers import Buffers
 from coherence.runner.execute.graphs import Graphs
+from coherence.runner.execute.handles import Handles
 from coherence.runner.execute.ipc import Neighbour
 from coherence.runner.execute.libraries import Modules, Products
 from coherence.runner.execute.messages import Messages
@@ -27,10 +29,8 @@ class Binder:
     def __init__(self, data: Buffers, queues: dict[Stream, Queue], owner: ExitStack) -> None:
         self.data, self.gpu, self.listing = data, data.gpu, data.listing
         self.queues, self.owner = queues, owner
-        self.events: dict[Event, Any] = {}
-        owner.callback(self._destroy_events)
-        for event in self.listing.named(Event):
-            self.create(event)
+        self.handles = Handles(self.gpu, self.listing, queues, owner)
+        self.events = self.handles.events
         self.running = RunningKernels(data, owner) if self.listing.kernels else None
         self.graphs = Graphs(self.listing, self.gpu, queues, self.own_call, owner)
         self.slow: dict[int, float] = {}  # by step: how long its host function first sleeps
@@ -43,15 +43,6 @@ class Binder:
     def products(self) -> Products:
         return Products(self.data, self.owner)
 
-    def create(self, event: Event) -> None:
-        if event in self.events:
-            self.gpu.call("EventDestroy", self.events.pop(event))
-        self.events[event] = self.gpu.event(event.release, event.ipc, event.device)
-
-    def _destroy_events(self) -> None:
-        for event in self.events.values():
-            self.gpu.call("EventDestroy", event)
-
     def bind(self, index: int) -> Call:
         """What a trial does at this step. A graph's node is left to its launch."""
         return nothing if self.listing.steps[index].in_graph else self.own_call(index)
@@ -60,6 +51,8 @@ class Binder:
         call = self.listing.steps[index].call
         if call.library == "mpi" and self.messages:
             return self.messages.bind(index, call)
+        if isinstance(step := self.listing.steps[index], Create):
+            return partial(self.handles.create, step.target)
         if call.library == "kit":
             return self._kit(index, call)
         arguments = [self._argument(index, each) for each in call.arguments]

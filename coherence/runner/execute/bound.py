@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
-from itertools import product
+from itertools import permutations, product
 from operator import call
 from typing import Any
 
@@ -63,6 +63,9 @@ class BoundProgram:
         listing, context, team = self.listing, self.context, self.team
         if listing.calling("host_function"):
             self.owner.enter_context(self.gpu.releasing_gil())
+        for pair in () if listing.peer_access else permutations(listing.devices, 2):
+            if self.gpu.disconnect(*pair):
+                self.owner.callback(self.gpu.connect, *pair)
         self.data = Buffers(context, listing, self.owner, team.rank, team.size, first_trial, stops)
         self.checks = Checks(self.data, self.owner)
         used, self._reads_by_ipc = listing.named(Stream), any(listing.doing({Op.IPC_READ}))
@@ -71,12 +74,11 @@ class BoundProgram:
         pooled = (stream for stream in (*used, *nulls, *kits) if not stream.fresh)
         self.queues = context.streams.assign(dict.fromkeys(pooled), self._in_conflict)
         context.drainer(list(self.queues.values()))()
-        self._drained = [stream for stream in used + kits if stream.kind != "graph"] or nulls[:1]
-        handles: list[Stream | Event] = [*used, *listing.named(Event)]
-        self._fresh = [each for each in handles if each.fresh]
-        self.owner.callback(self._destroy_fresh_streams)
+        lasting = (listing.lasting(stream) for stream in used + kits if stream.kind != "graph")
+        self._drained = list(dict.fromkeys(lasting)) or nulls[:1]
         self.binder = Binder(self.data, self.queues, self.owner)
-        self._create_fresh()
+        self.binder.handles.on_create = self._rebind
+        self._bind_drain()
         self.modules = self.binder.modules
         threaded = any(step.thread for step in listing.steps)
         self.threads = Threads(listing, self.gpu, self.owner) if threaded else None
@@ -105,25 +107,19 @@ class BoundProgram:
         pairs = product(own, self.queues if conflict.racy else own)
         return any(self.context.streams.share_a_queue(self.queues, *pair) for pair in pairs)
 
-    def _create_fresh(self) -> None:
-        self._destroy_fresh_streams()
-        for each in self._fresh:
-            if isinstance(each, Event):
-                self.binder.create(each)
-            else:
-                self.queues[each] = self.gpu.queue(each.kind, each.device)
+    def _bind_drain(self) -> None:
         self.drain = self.context.drainer([self.queues[stream] for stream in self._drained])
 
-    def _destroy_fresh_streams(self) -> None:
-        for stream in [stream for stream in self.queues if stream.fresh]:
-            self.gpu.call("StreamDestroy", self.queues.pop(stream).handle, device=stream.device)
-
-    def _renew(self) -> None:
-        """Runs after a trial, and not before the next, since a delay binds its own calls first."""
-        self._create_fresh()
+    def _rebind(self, *handles: Stream | Event) -> None:
         for index, step in enumerate(self.listing.steps):
-            if any(each in self._fresh for each in step.numbered):
+            if any(each in handles for each in step.numbered):
                 self.calls[index] = self.binder.bind(index)
+
+    def _renew(self, stop: int) -> None:
+        """Runs after a trial, and not before the next, since a delay binds its own calls first."""
+        self.binder.handles.renew(stop)
+        self._bind_drain()
+        self._rebind(*self.binder.handles.fresh)
 
     def _connect(self) -> None:
         if self.listing.uses_mpi:
@@ -187,8 +183,8 @@ class BoundProgram:
             self.modules.reset()
         if graphs:
             graphs.destroy()
-        if self._fresh:
-            self._renew()
+        if self.binder.handles.fresh:
+            self._renew(stop)
         return wrong
 
     def drained(self, index: int, step: Call) -> Any:

@@ -48,6 +48,9 @@ class Buffers:
         for buffer in listing.all_buffers:
             if buffer.storage in self._fresh:
                 self._fresh[buffer.storage].append(buffer)
+            elif not listing.peer_access:  # HIP leaves older allocations open to the other GPU
+                self.blocks[buffer] = self.gpu.alloc(buffer.memory, buffer.size, buffer.device)
+                owner.callback(self.gpu.release, self.blocks[buffer])
             else:
                 shape = buffer.memory, buffer.size, buffer.device
                 self.blocks[buffer] = context.allocations.take(owner, *shape, listing.uses_mpi)

@@ -29,7 +29,11 @@ class Gate:
         self.waited: int | None = None
 
     def trial(self) -> list[Mismatch]:
-        self.finish = self._finisher()
+        listing = self.bound.listing
+        created = listing.stream_of(self.conflict.second) in listing.created  # in the trial
+        self.finish: Callable[[], None] = (
+            (lambda: self._finisher()()) if created else self._finisher()
+        )
         actions = self.actions()
         self._hooks: dict[tuple[int, bool], list[Callable[[], object]]] = defaultdict(list)
         for step, after, action in cues(self.bound.listing, self.conflict):
@@ -77,12 +81,12 @@ class StreamGate(Gate):
 
     def actions(self) -> dict[Action, Callable[[], object]]:
         (first, second), bound = self.conflict.pair, self.bound
-        self.queue = bound.queues[bound.listing.stream_of(first) or Stream("null")]
+        self.stream = bound.listing.stream_of(first) or Stream("null")
         self.issuer = bound.listing.issuer(first)
         slow = {bound.listing.original(first): self.seconds}
         waits = bound.listing.completion(second) if self.steps[second].posts else len(self.steps)
         return {
-            Action.CLOSE: partial(bound.context.close, self.queue, self.seconds),
+            Action.CLOSE: lambda: bound.context.close(self.queue, self.seconds),
             Action.EXPECT_CLOSED: self._expect_closed,
             Action.FINISH: lambda: self._watched(waits, self.finish),
             Action.OPEN: self._open,
@@ -91,6 +95,10 @@ class StreamGate(Gate):
             Action.CAPTURE_GATE: self._capture_gate,
             Action.CAPTURE_MARK: self._capture_mark,
         }
+
+    @property
+    def queue(self) -> Queue:
+        return self.bound.queues[self.stream]
 
     def ran_out(self) -> bool:
         return self.bound.context.ran_out()
@@ -148,7 +156,8 @@ class StreamGate(Gate):
         follows = self.seconds / 2 < time.perf_counter() - start < 2 * self.seconds + self.slack
         # A call that waited for the stream leaves it idle; one that was slow need not.
         busy = index == len(self.steps) or self.bound.listing.beside_a_kernel(index)
-        if follows and self.ran_out() and (busy or self._soon_idle()):
+        gone = not self.bound.listing.exists(self.stream, index + 1)  # so it cannot be asked
+        if follows and self.ran_out() and (busy or gone or self._soon_idle()):
             self.waited = index
         return result
 

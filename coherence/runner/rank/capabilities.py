@@ -102,10 +102,12 @@ class Capabilities:
     def release(self, release: str) -> None:
         self.gpu.call("EventDestroy", self.gpu.event(release))
 
-    def peer(self, device: int, peer: int, memory: str) -> str | None:
+    def peer(self, device: int, peer: int, memory: str, access: bool = True) -> str | None:
         if memory == "pool":
             return "the kit does not open a pool to another GPU"
-        self.gpu.connect(device, peer)
+        if access:  # both ways, or the way back would depend on the tests before
+            self.gpu.connect(device, peer)
+            self.gpu.connect(peer, device)
         return None
 
     def blas(self) -> None:
@@ -274,6 +276,6 @@ def _to_touch(step: Step, buffer: Buffer) -> Iterator[Need]:
     if step.queue and buffer.memory == "pageable" and op not in COPIES:
         yield (can.pageable_in_memsets if op in MEMSETS else can.pageable_in_kernels,)
     if step.queue and on_gpu and step.queue.device != buffer.device:
-        yield can.peer, step.queue.device, buffer.device, buffer.memory
+        yield can.peer, step.queue.device, buffer.device, buffer.memory, buffer.peer_access
     if op is Op.IPC_READ and buffer.device:
         yield can.peer, 0, buffer.device, buffer.memory

@@ -53,6 +53,7 @@ CALL(SetDevice, (int device), device)
 CALL(DeviceSynchronize, ())
 FETCH(DeviceCanAccessPeer, (int* out, int device, int peer), device, peer)
 CALL(DeviceEnablePeerAccess, (int peer, unsigned flags), peer, flags)
+CALL(DeviceDisablePeerAccess, (int peer), peer)
 
 FETCH(Malloc, (void** out, size_t size), size)
 FETCH(MallocManaged, (void** out, size_t size, unsigned flags), size, flags)

@@ -1,5 +1,6 @@
 // Memsets and copies. A worker moves all bytes, so a watchpoint on the caller never fires.
 #include <cstring>
+#include <utility>
 
 #include "allocations.h"
 
@@ -91,8 +92,24 @@ Error STAND_IN(Memcpy2DAsync)(void* dst, size_t dst_pitch, const void* src, size
   return copy_rows(Call::async, stream, dst, dst_pitch, src, src_pitch, width, height);
 }
 
-Error STAND_IN(MemcpyPeer)(void* dst, int, const void* src, int, size_t size) {
-  return copy(Call::blocking, nullptr, dst, src, size);
+// Makes the null stream of one device wait for the null and blocking streams of another.
+static void follow(int device, int other) {
+  Lock lock;
+  int current = std::exchange(current_device, other);
+  Marks earlier = earlier_work(find(nullptr));
+  current_device = device;
+  if (device != other) enqueue(find(nullptr), [] {}, earlier);
+  current_device = current;
+}
+
+Error STAND_IN(MemcpyPeer)(void* dst, int dst_device, const void* src, int src_device,
+                           size_t size) {
+  for (int peer : {dst_device, src_device}) follow(current_device, peer);
+  Error error = copy(Call::blocking, nullptr, dst, src, size);
+#ifdef STAND_IN_CUDA
+  for (int peer : {dst_device, src_device}) follow(peer, current_device);
+#endif
+  return error;
 }
 
 Error STAND_IN(MemcpyPeerAsync)(void* dst, int, const void* src, int, size_t size, Stream stream) {

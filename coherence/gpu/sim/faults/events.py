@@ -6,7 +6,7 @@ from coherence.gpu.sim.faults.waits import WaitFaults
 from coherence.gpu.sim.node.events import Event
 from coherence.gpu.sim.schedule import Stream, Work
 
-IPC_RECORDS = 32
+IPC_RECORDS, MOST_WAITERS, MOST_WAITS = 32, 8, 16
 
 
 class EventFaults(WaitFaults):
@@ -14,12 +14,19 @@ class EventFaults(WaitFaults):
         super().__init__(quirks, last_rank)
         self.first_records: WeakKeyDictionary[Event, list[Work]] = WeakKeyDictionary()
         self.queued_waits: WeakKeyDictionary[Event, list[Work]] = WeakKeyDictionary()
+        self.waiters: WeakKeyDictionary[Event, set[Stream]] = WeakKeyDictionary()
+        self.waits_in_a_row: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()
+
+    def _enqueue(self, work: Work) -> Work:
+        self.waits_in_a_row.pop(work.stream, None)
+        return super()._enqueue(work)
 
     def _record(self, event: Event, stream: Stream) -> None:
         if "second-record-ignored" in self.quirks and event in self.first_records:
             event.works = self.first_records[event]
             return
         earlier = event.works
+        self.waiters.pop(event, None)
         super()._record(event, stream)
         if "second-record-ignored" in self.quirks:
             self.first_records[event] = event.works
@@ -57,7 +64,11 @@ class EventFaults(WaitFaults):
 
     def _wait(self, event: Event, stream: Stream) -> Work:
         records = event.shared.latest if event.shared else 0
+        self.waiters.setdefault(event, set()).add(stream)
+        self.waits_in_a_row[stream] = self.waits_in_a_row.get(stream, 0) + 1
         ignored = {
+            "ninth-waiter-ignored": len(self.waiters[event]) > MOST_WAITERS,
+            "seventeenth-wait-ignored": self.waits_in_a_row[stream] > MOST_WAITS,
             "stream-wait-ignored": True,
             "cross-device-wait-ignored": event.device != stream.device,
             "first-event-wait-ignored": self._first("wait", event),

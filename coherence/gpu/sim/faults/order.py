@@ -5,6 +5,7 @@ from coherence.gpu.sim.schedule import Schedule, Stream, Work
 # The quirks, by the kind of work that they affect.
 WAITS_FOR_NOTHING = {
     "record": "event-fires-early",
+    "staged copy": "staged-copy-runs-early",
     "graph": "graph-ignores-earlier-work",
     "host": "host-function-runs-early",
     "rccl": "rccl-ignores-earlier-work",

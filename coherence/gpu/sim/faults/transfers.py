@@ -46,7 +46,14 @@ class TransferFaults(Node):
             return Work(kind, stream)
         if upload and src.size <= SMALL_UPLOAD and "small-upload-ignores-null" in self.quirks:
             kind = "small upload"
+        staged = not all(self._reaches(stream.device, end) for end in ends)
+        if staged and "staged-copy-runs-early" in self.quirks:
+            kind = "staged copy"
         return super()._copy(kind, *self._faulty_areas(dst, src), stream)
+
+    def _wait_for_peer(self, peer: int) -> None:
+        if "peer-copy-ignores-other-gpu" not in self.quirks:
+            super()._wait_for_peer(peer)
 
     def _faulty_areas(self, dst: Area, src: Area) -> tuple[Area, Area]:
         sides = [dst, src]

@@ -18,6 +18,7 @@ class WaitFaults(Node):
         self.waits = 0
         self.places: dict[Stream, int] = {}  # in its GPU's table of live streams, from 1
         self.used: dict[str, WeakSet[Stream | Event]] = defaultdict(WeakSet)
+        self.forgotten: WeakSet[Stream] = WeakSet()  # by a device synchronization
 
     def _any(self, faults: dict[str, bool]) -> bool:
         """Whether a chosen quirk's condition holds."""
@@ -46,6 +47,7 @@ class WaitFaults(Node):
         works = self._on_device(self.device)
         # Work that another fault has postponed would otherwise run after its buffers are freed.
         self.schedule.run_needed(work for work in works if work.late)
+        works = [work for work in works if work.stream not in self.forgotten]
         if "device-sync-skips-nonblocking" in self.quirks:
             works = [work for work in works if work.stream.kind not in ("nonblocking", "branch")]
         if not self._never_waits_on(self.device) and "device-sync-returns-early" not in self.quirks:

@@ -2,7 +2,7 @@
 
 import os
 
-from coherence.gpu.binding import PEER_ALREADY_ENABLED
+from coherence.gpu.binding import PEER_ALREADY_ENABLED, PEER_NOT_ENABLED
 from coherence.gpu.sim.node.state import State
 from coherence.gpu.sim.status import INVALID_DEVICE, Failure
 
@@ -32,3 +32,8 @@ class Devices(State):
         if (self.device, peer) in self.peers:
             raise Failure(PEER_ALREADY_ENABLED)
         self.peers.add((self.device, peer))
+
+    def DeviceDisablePeerAccess(self, peer: int) -> None:
+        if (self.device, peer) not in self.peers:
+            raise Failure(PEER_NOT_ENABLED)
+        self.peers.remove((self.device, peer))

@@ -6,7 +6,7 @@ from typing import Any
 from coherence.gpu.sim import kernels
 from coherence.gpu.sim.node.state import State
 from coherence.gpu.sim.schedule import Work
-from coherence.gpu.sim.status import INVALID_VALUE, NOT_FOUND, Failure
+from coherence.gpu.sim.status import ILLEGAL_ADDRESS, INVALID_VALUE, NOT_FOUND, Failure
 
 HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -35,7 +35,10 @@ class Launches(State):
         if not device == stream.device == self.device:
             raise Failure(INVALID_VALUE)
         pieces = getattr(kernels.Kernels(stream, self.memory, blocks), kernel)
-        for work in pieces(*kernels.arguments(kernel, parameters)):
+        arguments = kernels.arguments(kernel, parameters)
+        if not all(self._reaches(device, pointer) for pointer in arguments[:2]):
+            raise Failure(ILLEGAL_ADDRESS)
+        for work in pieces(*arguments):
             self._enqueue(work)
 
     def LaunchHostFunc(self, handle: int, function: int, data: int | None) -> None:

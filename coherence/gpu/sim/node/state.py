@@ -6,7 +6,7 @@ from typing import Any
 
 from coherence.gpu.sim import accidents
 from coherence.gpu.sim.capture import Capture
-from coherence.gpu.sim.memory import Memory
+from coherence.gpu.sim.memory import ON_HOST, Memory
 from coherence.gpu.sim.pool import Pool
 from coherence.gpu.sim.schedule import Schedule, Stream, Work
 from coherence.gpu.sim.status import INVALID_VALUE, UNCAPTURABLE, Failure
@@ -71,6 +71,12 @@ class State:
             capture.add(work)
             return work
         return self.schedule.submit(work)
+
+    def _reaches(self, device: int, address: int) -> bool:
+        """Whether that GPU can access the memory itself. A copy that cannot is staged."""
+        owner = self.memory.find(address)
+        shared = owner.kind in ON_HOST or owner.kind == "managed"
+        return shared or owner.device == device or (device, owner.device) in self.peers
 
     def _on_device(self, device: int) -> list[Work]:
         return self.schedule.of(lambda stream: stream.device == device)

@@ -13,6 +13,7 @@ from coherence.gpu.sim.schedule import Stream, Work
 from coherence.gpu.sim.status import ILLEGAL_ADDRESS, INVALID_VALUE, Failure
 
 MAX_STAGED_BYTES = 1 << 20
+BLOCKING = ("null", "blocking", "per_thread")
 
 
 class Transfers(State):
@@ -47,7 +48,14 @@ class Transfers(State):
         self._memcpy_async(*areas, direction, self.stream(handle))
 
     def MemcpyPeer(self, dst: int, dst_device: int, src: int, src_device: int, size: int) -> None:
+        for peer in {dst_device, src_device} - {self.device}:
+            self._wait_for_peer(peer)
         self.MemcpyPeerAsync(dst, dst_device, src, src_device, size, 0)
+
+    def _wait_for_peer(self, peer: int) -> None:
+        earlier = self.schedule.of(lambda s: s.device == peer and s.kind in BLOCKING)
+        flush = partial(self.memory.flush, peer)
+        self.schedule.submit(Work("marker", self.stream(0), flush, after=earlier))
 
     def MemcpyPeerAsync(
         self, dst: int, dst_device: int, src: int, src_device: int, size: int, handle: int
@@ -77,6 +85,8 @@ class Transfers(State):
             accidents.strike(self.accident)
             self.faulted = self.accident == "fault"
             raise Failure(ILLEGAL_ADDRESS if self.faulted else INVALID_VALUE)
+        if not self._reaches(stream.device, area.address):
+            raise Failure(INVALID_VALUE)
         work = self._enqueue(self._fill(area, int(value) & 0xFF, stream))
         target = self.memory.find(area.address)
         waits = plain and "blocking-memset" in self.quirks

@@ -184,9 +184,14 @@ class PeerGate(Gate):
         }
 
     def _post_late(self) -> None:
+        """The others post first: an MPI_Win_complete that waited would hide a broken wait."""
         if (self.bound.team.rank + self.bound.data.tags.trial) % 2:
-            self.messages.stay_late(self.seconds)
-        self._post()
+            self.bound.team.Barrier()
+            time.sleep(self.seconds)
+            self._post()
+        else:
+            self._post()
+            self.bound.team.Barrier()
 
     def _post_together(self) -> None:
         self.bound.team.Barrier()

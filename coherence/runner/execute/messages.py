@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -123,16 +122,12 @@ class Messages:
         if (request := self._ends[index]()) is not None:
             self._posted.append(request)
 
-    def stay_late(self, seconds: float) -> None:
-        """Lets MPI progress, or the neighbour's MPI_Win_complete would hide a broken wait."""
-        deadline = time.perf_counter() + seconds
-        while time.perf_counter() < deadline:
-            self.comm.Iprobe()
-            time.sleep(seconds / 20)
-
     def post_held(self) -> None:
         for index in self._late:
             self._post(index)
+            request = self.listing.steps[index].posts
+            if request and isinstance(window := self.windows.get(request), PostedEpochs):
+                window.complete()
         self.held = None
 
     def end(self) -> None:

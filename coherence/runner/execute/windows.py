@@ -40,6 +40,7 @@ class PostedEpochs(Epochs):
 
     def __init__(self, tested: Any, target: int, origin: int, owner: ExitStack) -> None:
         super().__init__(tested, target)
+        self._started = False
         everyone = tested.Get_group()
         self.origins, self.targets = everyone.Incl([origin]), everyone.Incl([target])
         for group in everyone, self.origins, self.targets:
@@ -48,7 +49,13 @@ class PostedEpochs(Epochs):
     def open(self) -> None:
         self.tested.Post(self.origins)  # first, since a start may wait for its target's post
         self.tested.Start(self.targets)
+        self._started = True
+
+    def complete(self) -> None:
+        if self._started:
+            self.tested.Complete()
+        self._started = False
 
     def close(self) -> None:
-        self.tested.Complete()  # first, since a wait returns only after its origin's complete
+        self.complete()  # first, since a wait returns only after its origin's complete
         self.tested.Wait()

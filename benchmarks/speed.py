@@ -57,7 +57,7 @@ def natural(context, listing, count):
 def first_wrong(context, listing):
     """Seconds from the first trial of the default suite's schedule to its first wrong value."""
     targets = schedule.targets(analyse(listing, context.gpu.api), ranks=1, controls=[])
-    bound = BoundProgram(context, listing, stops=[target.stop for target in targets])
+    bound = BoundProgram(context, listing, targets=targets)
     trials = Trials(bound, targets, Budget.of("default"), ordered=False)
     trial, seen = bound.trial, []
 

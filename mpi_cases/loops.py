@@ -36,3 +36,16 @@ def double_buffered_halo(p: Program, mistake: str) -> None:
             p.wait(receive)
     for send in sends:
         p.wait(send)
+
+
+@case()
+def receive_overtakes_unpack(p: Program) -> None:
+    """Messages arrive in two buffers in turn, and a kernel unpacks each into the same halo.
+
+    Two buffers are not enough by themselves: the CPU can run two time steps ahead of the GPU.
+    """
+    halo, stream = p.alloc("device", 4096, name="halo"), p.stream("nonblocking")
+    arrived = [p.alloc("device", 4096, name=f"arrived{n}") for n in range(2)]
+    for time_step in range(6):
+        p.recv(arrived[time_step % 2])
+        p.kernel(stream, read=arrived[time_step % 2], write=halo)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from coherence.export import emit, names, values
 from coherence.export.trial_ends import TrialEnds
 from coherence.oracle import Tags, right_values
+from coherence.oracle.observers import right_output
 from coherence.program import Buffer, Listing
 
 SHORTEST_LOOP = 3
@@ -44,6 +45,8 @@ class CheckCode:
                         line = _line(buffer, pattern, run, plain)
                         by_stop = self._checks.setdefault((buffer, line), {})
                         by_stop.setdefault(stop, []).append((rank, root))
+        at_once = (len(output_checks(listing, tags, index)) for index in trial_ends.checked_at_once)
+        self.most_on_gpu += max(at_once, default=0)
 
     def lines(self) -> Iterator[str]:
         # The GPU's checks are launched first, so that they run while the CPU does its own.
@@ -54,9 +57,24 @@ class CheckCode:
             for ranks, ends in stops.items():
                 yield emit.only_if(emit.all_of(ranks, self._trial_ends.ending_at(ends)), key[1])
         devices = {buffer.device for buffer, _ in self._checks if not buffer.on_host}
-        if devices and not self._plain:
+        if self.most_on_gpu and not self._plain:
             yield from emit.synchronize(devices)
             yield "read_gpu_checks();"
+
+
+def output_checks(listing: Listing, tags: Tags, index: int) -> list[str]:
+    """The checks that a delayed trial launches right behind this step, on its stream."""
+    stream, calls = listing.steps[index].queue, defaultdict(list)
+    assert stream
+    for root in range(tags.ranks):
+        for rank, checks in enumerate(right_output(listing, index, tags.ranks, root)):
+            for span, value in checks:
+                pattern, moved = values.expected(tags, value, rank)
+                where = f"{names.buffer(span.buffer, on_gpu=True)}, {span.start}, {span.stop}"
+                arguments = f"{where}, {pattern}, {moved}, {names.stream(stream)}"
+                call = f'gpu_check("the output of step {index + 1}", {arguments});'
+                calls[emit.on_device(stream.device, call)].append((rank, root))
+    return [emit.only_if(emit.rank_condition(at, tags.ranks), call) for call, at in calls.items()]
 
 
 def _runs(ranges: list[Range]) -> Iterator[list[Range]]:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from coherence.export import emit, names
+from coherence.export.checks import output_checks
 from coherence.export.graphs import GraphCode
 from coherence.export.mpi import delayed_peer_calls
 from coherence.export.steps import StepCode
-from coherence.oracle import Analysis, Conflict, controls, schedule
+from coherence.oracle import Analysis, Conflict, Tags, controls, schedule
 from coherence.oracle.schedule import CAPTURED, Action, Target
 from coherence.program import Listing, Stream
 from coherence.program.effects import COPIES, FREES, MEMSETS
@@ -45,12 +46,12 @@ def delayed_host_functions(listing: Listing, targets: list[Target]) -> set[int]:
     return {
         listing.original(target.conflict.first)
         for target in targets
-        if _has_action(listing, target.conflict, Action.SLOW_HOST_FUNCTION)
+        if _has_action(listing, target, Action.SLOW_HOST_FUNCTION)
     }
 
 
-def _has_action(listing: Listing, conflict: Conflict, action: Action) -> bool:
-    return any(cue.action is action for cue in schedule.cues(listing, conflict))
+def _has_action(listing: Listing, target: Target, action: Action) -> bool:
+    return any(cue.action is action for cue in schedule.cues(listing, target))
 
 
 def _delay_lines(
@@ -64,7 +65,7 @@ def _delay_lines(
     conflicts: dict[tuple[int, bool], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, target in enumerate(targets, 1):
         places: dict[tuple[int, bool], list[str]] = defaultdict(list)
-        for step, after, action in schedule.cues(listing, target.conflict):
+        for step, after, action in schedule.cues(listing, target):
             if (action in CAPTURED) == captured:
                 place = listing.original(step) if captured else step, after
                 places[place].append(_statement(steps, target, action))
@@ -135,6 +136,10 @@ def _statement(steps: StepCode, target: Target, action: Action) -> str:
     match action:
         case Action.CLOSE:
             return _call_on_stream("close_gate", earlier_queue)
+        case Action.CHECK_OUTPUT:
+            return " ".join(
+                output_checks(listing, Tags(listing, rank_count(listing)), conflict.first)
+            )
         case Action.SLOW_HOST_FUNCTION:
             return f"slow_step = {listing.original(conflict.first) + 1};"
         case Action.ARM if listing.original(conflict.first) != conflict.first:
@@ -147,7 +152,7 @@ def _statement(steps: StepCode, target: Target, action: Action) -> str:
             return f"delay_root(); {posts}"
         case Action.POST_TOGETHER:
             return f"barrier(); {posts}"
-        case Action.FINISH if _has_action(listing, conflict, Action.CAPTURE_MARK):
+        case Action.FINISH if _has_action(listing, target, Action.CAPTURE_MARK):
             return _call_on_stream("wait_for_mark", later_queue)
         case Action.FINISH if later_queue:
             return _call_on_stream("wait_for_stream", later_queue)

@@ -10,6 +10,7 @@ class TrialEnds:
     def __init__(self, listing: Listing, targets: Sequence[Target]) -> None:
         self._by_conflict = [len(listing.steps), *(target.stop for target in targets)]
         self.stops = sorted(set(self._by_conflict))
+        self.checked_at_once = [target.conflict.first for target in targets if target.at_once]
 
     def declarations(self) -> Iterator[str]:
         if len(self.stops) > 1:

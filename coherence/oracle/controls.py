@@ -7,7 +7,7 @@ from coherence.oracle import edits, loops
 from coherence.oracle.analysis import Analysis, analyse
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.misuse import careless
-from coherence.oracle.observers import observers
+from coherence.oracle.observers import observers, output
 from coherence.oracle.triggers import Then
 from coherence.oracle.weakening import weakened
 from coherence.program import Listing, flows
@@ -89,20 +89,22 @@ def _of_heads(analysis: Analysis, group: loops.Group) -> Control | None:
     listing, group = analysis.listing, analysis.telling(group)
     for position, conflict in enumerate(group[: loops.LOOP]):
         head = edits.head(listing, listing.group(conflict.second).stop)
-        if found := _control(analyse(head, analysis.api), conflict):
+        if found := _control(analyse(head, analysis.api), conflict, at_once=True):
             return Control(found.listing, conflict, found.race, alike=group[position:])
     return None
 
 
-def _control(analysis: Analysis, conflict: Conflict) -> Control | None:
-    """None if no check could tell the two orders apart."""
+def _control(analysis: Analysis, conflict: Conflict, at_once: bool = False) -> Control | None:
+    """None if no check could tell the two orders apart. `at_once` allows one behind the step."""
     if weak := weakened(analysis, conflict):
-        return Control(weak[0].listing, conflict, weak[1]) if _observable(*weak) else None
+        at_once = at_once and bool(output(analysis.listing, conflict.first))
+        seen = _observable(*weak) or (at_once and _observable(*weak, at_once=True))
+        return Control(weak[0].listing, conflict, weak[1]) if seen else None
     needed = not conflict.implied and _observable(analysis, conflict)
     return Control(None, conflict) if needed else None
 
 
-def _observable(analysis: Analysis, conflict: Conflict) -> bool:
+def _observable(analysis: Analysis, conflict: Conflict, at_once: bool = False) -> bool:
     """Whether a check could see the race. One rank is tried too: its alltoall uses most bytes."""
     sizes = (2, 1) if analysis.listing.uses_mpi else (1,)
-    return any(observers(analysis, conflict, ranks) for ranks in sizes)
+    return any(observers(analysis, conflict, ranks, at_once=at_once) for ranks in sizes)

@@ -13,7 +13,7 @@ from coherence.oracle import loops
 from coherence.oracle.analysis import Analysis, analysed
 from coherence.oracle.conflicts import Conflict
 from coherence.oracle.controls import Control
-from coherence.oracle.observers import observers
+from coherence.oracle.observers import observers, output
 from coherence.program import Listing, flows
 from coherence.program.effects import Op
 
@@ -25,6 +25,7 @@ class Action(Enum):
     EXPECT_CLOSED = auto()
     OPEN = auto()
     SLOW_HOST_FUNCTION = auto()  # it sleeps first: a stream may wait for the GPU, and not for it
+    CHECK_OUTPUT = auto()  # a kernel behind the earlier step, before others overwrite its output
     # In a graph, that kernel is captured as a node. Other launches of the graph find it open.
     ARM = auto()  # wait for those that are earlier, and then close it
     CAPTURE_GATE = auto()
@@ -60,10 +61,12 @@ class Target:
     stop: int  # a delayed trial ends before this step: later ones could erase the evidence
     observers: Callable[[int], list[int]]  # by root: the ranks that a lost race leaves wrong
     control: Control | None = None
+    at_once: bool = False  # steps between the two erase the evidence, so it is checked before them
 
 
-def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
+def cues(listing: Listing, target: Target) -> list[Cue]:
     """Cues at the same step come in the order in which they act."""
+    conflict = target.conflict
     first, second = conflict.pair
     # A running kernel cannot finish before the CPU lets it.
     last = listing.group(second)[-1] if listing.steps[second].op is Op.PUBLISH else second
@@ -80,7 +83,8 @@ def cues(listing: Listing, conflict: Conflict) -> list[Cue]:
     match conflict.gate:
         case "stream":
             closed = _closing(listing, conflict) + before(conflict.deadline, Action.EXPECT_CLOSED)
-            return closed + finished(Action.OPEN)
+            check = [Cue(first, True, Action.CHECK_OUTPUT)] if target.at_once else []
+            return closed + check + finished(Action.OPEN)
         case "peer" if wait <= last:
             return before(wait, Action.POST_LATE)
         case "peer":
@@ -143,8 +147,7 @@ def targets(
 def _of_races(analysis: Analysis, ranks: int, relied_on: Sequence[Conflict]) -> list[Target]:
     def of(race: Conflict) -> Target | None:
         end, early = len(analysis.listing.steps), analysis.listing.group(race.second).stop
-        found = (_seen(analysis, race, ranks, stop) for stop in dict.fromkeys((end, early)))
-        return next(filter(None, found), None)
+        return _seen(analysis, race, ranks, end) or _seen_early(analysis, race, ranks, early)
 
     named = (analysis.between(*race.pair) for race in relied_on)
     groups = loops.alike(analysis.listing, analysis.races) + [(race,) for race in named if race]
@@ -156,16 +159,19 @@ def _of_control(analysis: Analysis, ranks: int, control: Control) -> Iterator[Ta
     listing, weak, race = analysis.listing, control.listing, control.race
     if not (weak and race and control.conflict):
         return
+    look = _seen_early if control.alike else _seen
 
     def of(conflict: Conflict) -> Target | None:
         stop = listing.group(conflict.second).stop if control.alike else len(listing.steps)
         if conflict == control.conflict:
-            seen = _seen(analysed(weak, analysis.api), race, ranks, len(weak.steps))
+            seen = look(analysed(weak, analysis.api), race, ranks, len(weak.steps))
         else:
-            seen = _seen(analysis, conflict, ranks, stop)
+            seen = look(analysis, conflict, ranks, stop)
         if not seen or conflict.gate == "none":
             return None
-        return Target(conflict, stop, seen.observers, control)
+        if seen.at_once and not output(listing, conflict.first):
+            return None
+        return Target(conflict, stop, seen.observers, control, seen.at_once)
 
     yield from _sampled(control.alike or (control.conflict,), of)
 
@@ -176,8 +182,16 @@ def _sampled(group: loops.Group, of: Callable[[Conflict], Target | None]) -> Ite
             yield target
 
 
+def _seen_early(analysis: Analysis, race: Conflict, ranks: int, stop: int) -> Target | None:
+    return _seen(analysis, race, ranks, stop) or _seen(analysis, race, ranks, stop, at_once=True)
+
+
 @lru_cache(maxsize=256)  # a test asks what its controls have just asked
-def _seen(analysis: Analysis, race: Conflict, ranks: int, stop: int) -> Target | None:
+def _seen(
+    analysis: Analysis, race: Conflict, ranks: int, stop: int, at_once: bool = False
+) -> Target | None:
+    if race.gate == "none" or (at_once and not output(analysis.listing, race.first)):
+        return None
     # Only an alltoall tells one place in the ring from another.
     symmetric = not any(analysis.listing.flowing(flows.Transpose))
 
@@ -185,6 +199,6 @@ def _seen(analysis: Analysis, race: Conflict, ranks: int, stop: int) -> Target |
     def by_root(root: int) -> list[int]:
         if root and symmetric:
             return sorted((rank + root) % ranks for rank in by_root(0))
-        return observers(analysis, race, ranks, root, stop)
+        return observers(analysis, race, ranks, root, stop, at_once)
 
-    return Target(race, stop, by_root) if race.gate != "none" and by_root(0) else None
+    return Target(race, stop, by_root, at_once=at_once) if by_root(0) else None

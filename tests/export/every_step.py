@@ -393,3 +393,15 @@ def pulled_from_a_peer(p, access):
     own, far = p.alloc("device", 64), p.alloc("device", 64, device=1)
     p.kernel(p.stream("blocking", device=1), write=far)
     p.memcpy_peer(own, far, pull=True)
+
+
+@case(synced=[False, True])
+def erased_evidence(p, synced):
+    """The second kernel overwrites what the first has made of the wrong message."""
+    first, second, field = (p.alloc("device", 64) for _ in range(3))
+    stream = p.stream("nonblocking")
+    p.kernel(stream, read=first, write=field)
+    p.kernel(stream, read=second, write=field)
+    if synced:
+        p.sync(stream)
+    p.recv(first)

@@ -49,6 +49,7 @@ def test_an_ordered_program_is_never_wrong(run, name):
         ("more_mpi[synced=False]", 24),
         ("persistent[early=True]", 24),
         ("rccl[synced=False]", 16),
+        ("erased_evidence[synced=False]", 8),
     ],
 )
 def test_the_gate_makes_a_race_go_wrong_every_time(run, name, trials):

@@ -54,7 +54,8 @@ def test_every_control_races_where_its_program_does_not(api):
             assert not weak.ordered and not weak.can_fault
             if control.race:
                 assert weak.between(*control.race.pair).racy
-                assert any(observers(weak, control.race, ranks) for ranks in (2, 1))
+                ways = [(ranks, at_once) for at_once in (False, True) for ranks in (2, 1)]
+                assert any(observers(weak, control.race, n, at_once=now) for n, now in ways)
                 keys = [control.listing.steps[index].key for index in control.race.pair]
                 assert tuple(keys) == control.conflict.pair
     assert made > 400 and missing < made / 20

@@ -103,3 +103,19 @@ def unforceable(p):
     p.kernel(stream, write=buf)
     p.sync(p.record(stream))
     p.host_read(buf)
+
+
+@case(unpack=["kernel", "copy"], waits=[False, True])
+def two_buffers(p, unpack, waits):
+    """The unpacking of the other buffer comes between the two steps, and overwrites the field."""
+    field, stream = p.alloc("device", 64), p.stream("nonblocking")
+    arrived = [p.alloc("pinned", 64) for _ in range(2)]
+    for turn in range(6):
+        if waits and turn in (2, 4):
+            p.sync(stream)
+        if turn % 2 == 0:
+            p.host_write(arrived[0])
+        if unpack == "kernel":
+            p.kernel(stream, read=arrived[turn % 2], write=field)
+        else:
+            p.memcpy(field, arrived[turn % 2], stream)

@@ -70,6 +70,10 @@ def test_the_verdicts(ran):
         "products[turns=4,locked=True]": "pass",
         "products[turns=4,locked=False]": "exposed",
         "half_proven": "inconclusive",
+        "two_buffers[unpack=kernel,waits=False]": "exposed",
+        "two_buffers[unpack=kernel,waits=True]": "pass",
+        "two_buffers[unpack=copy,waits=False]": "exposed",
+        "two_buffers[unpack=copy,waits=True]": "pass",
     }
     assert {verdict for name, verdict in ran.verdicts.items() if name.endswith("~fix")} == {"pass"}
 
@@ -79,6 +83,15 @@ def test_a_race_whose_evidence_the_next_turn_erases_is_forced_every_time(ran):
         row = ran.rows[f"never_awaited[turns={turns}]"]
         assert row["gated"]["wrong"] == row["gated"]["trials"] > 0
         assert row["evidence"]["where"] == "field"
+
+
+def test_evidence_that_a_step_in_between_erases_is_checked_before_that_step(ran, tmp_path):
+    row = ran.rows["two_buffers[unpack=kernel,waits=False]"]
+    assert row["gated"]["wrong"] == row["gated"]["trials"] > 0 == row["natural"]["wrong"]
+    correct = "two_buffers[unpack=kernel,waits=True]"
+    row = patched(tmp_path, ONE_WAIT_FAILS.format(1), *keep(correct)).rows[correct]
+    assert row["verdict"] == "violation"
+    assert "a stream synchronization waits" in row["reason"]
 
 
 def test_a_send_that_is_copied_at_once_is_listed(ran):

@@ -10,6 +10,7 @@ from typing import Any
 
 from coherence.gpu import Call, GpuError
 from coherence.oracle import Conflict
+from coherence.oracle.schedule import Target
 from coherence.program import Buffer, Event, Listing, Span, Stream
 from coherence.program.effects import Access, Op
 from coherence.runner.execute.binder import Binder, nothing
@@ -34,9 +35,9 @@ class BoundProgram:
         context: RankContext,
         listing: Listing,
         first_trial: int = 0,
-        stops: Iterable[int] = (),
+        targets: Sequence[Target] = (),
     ) -> None:
-        """`stops` are the steps before which a trial may end early."""
+        """`targets` are those of its delayed trials."""
         self.context, self.gpu, self.listing = context, context.gpu, listing
         self.team = context.ranks.group if listing.uses_mpi else context.ranks.MPI.COMM_SELF
         self.owner = ExitStack()
@@ -46,7 +47,7 @@ class BoundProgram:
         self.test_checks = self.checks_can_fail = False
         self._whole = len(listing.steps)
         # A rank that failed to set up must not leave its group waiting in a collective.
-        if self._agreed(partial(self._allocate, first_trial, {self._whole, *stops})):
+        if self._agreed(partial(self._allocate, first_trial, targets)):
             self._connect()
             self._agreed(self._bind)
         self.ready = self.failure is None
@@ -59,14 +60,18 @@ class BoundProgram:
         self.failure = first_of(self.team, self.failure)
         return self.failure is None
 
-    def _allocate(self, first_trial: int, stops: set[int]) -> None:
+    def _allocate(self, first_trial: int, targets: Sequence[Target]) -> None:
         listing, context, team = self.listing, self.context, self.team
         if listing.calling("host_function"):
             self.owner.enter_context(self.gpu.releasing_gil())
         for pair in () if listing.peer_access else permutations(listing.devices, 2):
             if self.gpu.disconnect(*pair):
                 self.owner.callback(self.gpu.connect, *pair)
-        self.data = Buffers(context, listing, self.owner, team.rank, team.size, first_trial, stops)
+        stops = {self._whole, *(each.stop for each in targets)}
+        at_once = {each.conflict.first for each in targets if each.at_once}
+        self.data = Buffers(
+            context, listing, self.owner, team.rank, team.size, first_trial, stops, at_once
+        )
         self.checks = Checks(self.data, self.owner)
         used, self._reads_by_ipc = listing.named(Stream), any(listing.doing({Op.IPC_READ}))
         kits = [KITS_STREAM] if self._reads_by_ipc else []

@@ -7,6 +7,7 @@ from functools import partial
 
 from coherence.gpu import Block, Call, Queue, Scalar, host
 from coherence.oracle import Origin, Tags, Term, Value, right_values
+from coherence.oracle.observers import right_output
 from coherence.program import Buffer, Listing, Span
 from coherence.runner.execute.trial_tags import TrialTags
 from coherence.runner.rank.context import RankContext
@@ -24,6 +25,7 @@ class Buffers:
         ranks: int,
         trial: int,
         stops: Collection[int],
+        checked_at_once: Iterable[int] = (),
     ) -> None:
         self.context, self.gpu, self.listing, self.rank = context, context.gpu, listing, rank
         roots = range(ranks if listing.has_root else 1)
@@ -32,9 +34,15 @@ class Buffers:
             stop: [right_values(listing, ranks, root, stop)[rank] for root in roots]
             for stop in stops
         }
+        # By the step whose output is checked right behind it, and by root.
+        self.outputs = {
+            index: [right_output(listing, index, ranks, root)[rank] for root in roots]
+            for index in checked_at_once
+        }
         tags = Tags(listing, ranks)
         values = [Value((Term(origin, rank),)) for origin in tags.origins]
-        values += (c.value for each in self.expected.values() for checks in each for c in checks)
+        for each in (*self.expected.values(), *self.outputs.values()):
+            values += (check.value for checks in each for check in checks)
         self.tags = TrialTags(tags, values, trial)
         self.blocks: dict[Buffer, Block] = {}
         for device in {buffer.device for buffer in listing.buffers if not buffer.keep}:

@@ -21,6 +21,7 @@ class Gate:
         """`slack` is how long a call may take for other reasons than the gate."""
         self.bound, self.seconds, self.slack = bound, seconds, slack
         self.conflict, self.stop, self.steps = target.conflict, target.stop, bound.listing.steps
+        self.cues = cues(bound.listing, target)
         self.entered = False  # still closed on entering the step that should order the two
         self.held = False  # still closed when the later step had finished
         # A wait for the earlier step returned, or the later step ran, with the gate still closed.
@@ -36,7 +37,7 @@ class Gate:
         )
         actions = self.actions()
         self._hooks: dict[tuple[int, bool], list[Callable[[], object]]] = defaultdict(list)
-        for step, after, action in cues(self.bound.listing, self.conflict):
+        for step, after, action in self.cues:
             if action in CAPTURED:
                 actions[action]()
             else:
@@ -91,6 +92,7 @@ class StreamGate(Gate):
             Action.FINISH: lambda: self._watched(waits, self.finish),
             Action.OPEN: self._open,
             Action.SLOW_HOST_FUNCTION: partial(bound.binder.slow.update, slow),
+            Action.CHECK_OUTPUT: lambda: bound.checks.check_output(first, self.queue),
             Action.ARM: self._arm,
             Action.CAPTURE_GATE: self._capture_gate,
             Action.CAPTURE_MARK: self._capture_mark,

@@ -105,7 +105,7 @@ class Judge:
     ) -> Measurement:
         # Tags start from the hash, so that one program's leftovers look wrong to the next.
         first_trial = zlib.crc32(listing.hash.encode()) % 10_000
-        bound = BoundProgram(self.context, listing, first_trial, (each.stop for each in targets))
+        bound = BoundProgram(self.context, listing, first_trial, targets)
         first: list[Mismatch] = []
         step_by_step = self.reached and listing.steps
         if step_by_step and not first_of(self.ranks.world, bound.failure):

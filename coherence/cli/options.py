@@ -11,7 +11,7 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import Entry, plan
 from coherence.program import Test
 from coherence.program.cases import SUITES
-from coherence.program.loading import Selection, catalogue, from_files
+from coherence.program.loading import Selection, from_files
 from coherence.runner.job import choice
 from coherence.runner.job.choice import built_in
 from coherence.runner.rank.capabilities import DEVICE_MPI, REQUIREMENTS
@@ -131,7 +131,7 @@ def add_api(parser: argparse.ArgumentParser, default: str = "hip") -> None:
 
 
 def all_tests(args: argparse.Namespace) -> list[Test]:
-    return from_files(args.cases) if args.cases else catalogue()
+    return from_files(args.cases) if args.cases else choice.suites()
 
 
 def since(args: argparse.Namespace, case: str) -> str:

@@ -115,7 +115,7 @@ def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
     fits = [not it.vendor and _looks_like(it, vendor) for it in found]
     alike = {cause(it) for it, fit in zip(found, fits, strict=True) if fit}
     others = (it for it, fit in zip(found, fits, strict=True) if not fit)
-    if any(cause(it) in alike and case_of(it.row) != "fuzz" for it in others):
+    if any(cause(it) in alike and case_of(it.row) not in ("fuzz", "random") for it in others):
         return found
     return [replace(it, vendor=vendor) if fit else it for it, fit in zip(found, fits, strict=True)]
 

@@ -47,3 +47,22 @@ def test_a_violation_shrinks_to_a_case_file_that_shows_it_again(tmp_path):
     for quirks, verdict in ((fault, "violation"), ([], "pass")):
         _, rows = run(tmp_path / f"{verdict}.jsonl", "--cases", tmp_path / "fuzz.py", quirks=quirks)
         assert [row["verdict"] for row in rows if row["ordered"]] == [verdict] * len(small)
+
+
+def test_a_violation_among_the_default_suites_programs_is_shrunk_too(tmp_path):
+    words = "--family", "random", "-k", "one_gpu,n=1", "--trials", 1
+    done, rows = run(tmp_path / "r.jsonl", *words, quirks=["stream-wait-ignored"])
+    assert done.returncode == 1 and f"--cases {tmp_path / 'r.py'}" in done.stdout
+    broken = [row for row in rows if row["verdict"] == "violation"]
+    assert all(row["causes"] and row["evidence"] for row in broken)
+    small = [test.listing for test in from_files([tmp_path / "r.py"])]
+    assert small and all("wait_event" in [step.verb for step in each.steps] for each in small)
+    assert max(len(each.steps) for each in small) < max(len(row["steps"]) for row in broken)
+
+
+def test_most_of_the_default_suites_programs_pass_on_a_plain_node(tmp_path):
+    words = "--family", "random", "--trials", 1, "--device-mpi", "none", "--exclude", "managed"
+    done, rows = run(tmp_path / "r.jsonl", *words, quirks=["one-gpu", "no-host-access", "lazy"])
+    verdicts = [row["verdict"] for row in rows if "~" not in row["id"]]
+    assert (done.returncode, len(verdicts)) == (0, 120)
+    assert verdicts.count("pass") >= 80

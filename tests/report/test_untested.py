@@ -8,11 +8,11 @@ from report.screens import screen, section
 from results.made_up import call, file, header, result, save
 
 from coherence.cli import main
-from coherence.program.loading import call_table, catalogue
 from coherence.report.coverage import untested
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.results.read import read
+from coherence.runner.job.choice import built_in
 
 NEW = ["shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels"]
 NO_RCCL = "librccl.so was not found"
@@ -110,5 +110,5 @@ def test_results_of_an_older_release_claim_none_of_the_newer_families():
 
 
 def test_the_families_are_those_of_the_catalogue():
-    shipped = {variant.family for variant in catalogue() + call_table()}
+    shipped = {variant.family for variant in built_in()}
     assert set(untested.FAMILIES) == shipped

@@ -21,6 +21,7 @@ FAMILIES = (
     "calls", "caches", "descriptors", "host-to-device", "lifetimes", "loops", "memset", "modules",
     "mpi-paths", "multi-gpu", "streams",
     "shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels",
+    "random",
     "matching", "windows",
     "handles",
 )  # fmt: skip

@@ -18,11 +18,16 @@ def since(case: str) -> str:
     return known_since(case) or vendor_bugs.known_since(case)
 
 
+def suites() -> list[Test]:
+    """The tests of all suites, without the call table."""
+    return [*catalogue(), *fuzz.suite_tests()]
+
+
 def built_in(ids: Iterable[str] = ()) -> list[Test]:
     """The kit's own tests, and the random programs that are among `ids`."""
     names = dict.fromkeys(name.partition("~")[0] for name in ids)
     # The call table goes first: UCX makes a memset wait on any buffer that it has seen.
-    return [*call_table(), *catalogue(), *filter(None, map(fuzz.named, names))]
+    return [*call_table(), *suites(), *filter(None, map(fuzz.named, names))]
 
 
 def chosen(selection: Selection, tests: Sequence[Test]) -> list[Test]:

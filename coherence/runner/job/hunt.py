@@ -1,6 +1,7 @@
 """Shrinks the violations among random programs to a case file. Collective."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,15 +11,20 @@ from coherence.oracle.plan import Entry, plan
 from coherence.program import Listing, Program, Test
 from coherence.runner.measure.judge import Judge
 
+FAMILIES = "fuzz", "random"
 MOST = 5  # one fault usually accounts for them all
 
 
 def shrunk(
-    judge: Judge, violations: Sequence[Entry], alive: Callable[[], None]
+    judge: Judge, violations: Sequence[Entry], alive: Callable[[], None], seconds: float
 ) -> dict[str, Listing]:
+    """After so many `seconds`, each stays as small as it has become."""
+    deadline = time.monotonic() + seconds
+
     def still_fails(listing: Listing) -> bool:
         alive()
-        if not analyse(listing, judge.api).ordered:
+        late = judge.ranks.world.bcast(time.monotonic() > deadline)
+        if late or not analyse(listing, judge.api).ordered:
             return False
 
         def body(p: Program) -> None:
@@ -29,7 +35,8 @@ def shrunk(
 
     found: dict[Listing, str] = {}
     for entry in violations[:MOST]:
-        name = "_".join(("fuzz", entry.params["seed"], entry.params["n"], *entry.id.split("~")[1:]))
+        place = (entry.params[axis] for axis in ("seed", "needs", "n") if axis in entry.params)
+        name = "_".join((entry.case, *place, *entry.id.split("~")[1:]))
         found.setdefault(fuzz.shrink(entry.listing, still_fails), name.replace("-", "minus"))
     return {name: listing for listing, name in found.items()}
 

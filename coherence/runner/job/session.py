@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -40,6 +41,7 @@ from coherence.runner.rank.ranks import Ranks, first_of
 from coherence.site.launcher import launcher_rank
 
 START_UP = 900.0  # seconds; thousands of nodes take minutes to meet
+SHRINKING = 20.0  # seconds, after a suite: its job has a time limit, and shrinking is an extra
 
 
 @dataclass(frozen=True)
@@ -246,13 +248,16 @@ class Session:
         loop.write(End(finished=startup.now(), seconds=round(time.perf_counter() - start, 3)))
         if job.journal:
             job.journal.close()
-        violations = [entry for entry in job.entries if loop.verdicts[entry.id] == "violation"]
-        if options.fuzz is not None and violations:
+        drawn = (entry for entry in job.entries if entry.family in hunt.FAMILIES)
+        violations = [entry for entry in drawn if loop.verdicts[entry.id] == "violation"]
+        if violations and not (options.cases or options.entries):
             self._shrink(judge, violations)
 
     def _shrink(self, judge: Judge, violations: list[Entry]) -> None:
         judge.reached = None
-        found = hunt.shrunk(judge, violations, partial(self.watchdog.allow, self.options.timeout))
+        alive = partial(self.watchdog.allow, self.options.timeout)
+        seconds = inf if self.options.fuzz else SHRINKING
+        found = hunt.shrunk(judge, violations, alive, seconds)
         if judge.ranks.leader:
             path = hunt.beside(self.path, ".py")
             path.write_text(fuzz.case_file(found, f"Shrunk from violations in {self.path.name}."))

@@ -11,7 +11,7 @@ LEGAL = {
     "memset-waits-unless-at-base": "only a memset of device memory at offset 0 returns early",
     "blocking-device-copy": "a device-to-device hipMemcpy waits, as it did up to ROCm 5.5",
     "pool-free-waits": "hipFree of pool memory waits for the device, as it did before ROCm 7",
-    "waits-as-real-hip": "memsets, copies and frees wait where those of HIP 6.3.3 do",
+    "waits-as-real-hip": "memsets, copies, frees and stream destroys wait where HIP 6.3.3's do",
     "small-upload-returns-early": "hipMemcpyAsync only stages up to 1 MiB of pageable memory, as "
     "from ROCm 6.4",
     "null-sync-waits-for-all": "synchronizing the null stream waits for the whole device",

@@ -12,6 +12,8 @@ class Streams(State):
         return self.keep(Stream("nonblocking" if flags else "blocking", self.device, made % 2))
 
     def StreamDestroy(self, handle: int) -> None:
+        if "waits-as-real-hip" in self.quirks:
+            self.schedule.wait(self.schedule.within(self.get(handle)))
         self.drop(handle)
 
     def StreamSynchronize(self, handle: int) -> None:

@@ -45,6 +45,7 @@ class Drawing(GpuSteps, MpiSteps):
             self._chosen_memset: 2,
             self._memset_2d: 1,
             self._memcpy_2d: 2.5,
+            self._peer_copy: 12 if self.devices[1:] else 0,
             self._stencil: 1.5,
             self._host_function: 4,
             self._atomics: 2 if self.words else 0,

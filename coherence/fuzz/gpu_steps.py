@@ -38,6 +38,14 @@ class GpuSteps(Draft):
             self.last = self.p.stream("null", src.buffer.device)
         return True
 
+    def _peer_copy(self, span: Span, _: Span) -> bool:
+        """Between this range and a new buffer on the other GPU."""
+        if span.buffer.on_host or span.buffer.memory == "pool" or "device" not in self.kinds:
+            return False
+        self.buffers.append(self.p.alloc("device", span.buffer.size, 1 - span.buffer.device))
+        far = self.buffers[-1][span.start : span.stop]
+        return self._memcpy(*self.dice.pick(((span, far), (far, span))))
+
     def _memcpy_2d(self, dst: Span, src: Span) -> bool:
         return self._memcpy(*self._strided(dst, src))
 

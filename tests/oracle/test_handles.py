@@ -1,7 +1,10 @@
 """Destroyed streams and events, peer copies, and programs with peer access off."""
 
+from itertools import product
+
 import pytest
 from oracle.samples import built
+from oracle.schedules import races
 
 from coherence.oracle import APIS, analyse, controls, fix
 from coherence.program import CaseError, Stream
@@ -68,3 +71,10 @@ def test_what_needs_peer_access_is_refused_without_it(step):
 
     with pytest.raises(CaseError, match="peer access"):
         built(body)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_checker_of_every_schedule_agrees_on_peer_copies(api):
+    for choice in product(("null", "blocking", "nonblocking"), (True, False)):
+        listing = built(around_a_peer_copy, *choice)
+        assert {race.pair for race in analyse(listing, api).races} == races(listing, api)

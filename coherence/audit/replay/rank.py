@@ -160,7 +160,7 @@ class Replay:
     def _transfer(self, record: r.Memset | r.Copy | r.Rccl) -> None:
         if not (state := self._stream(record)):
             return
-        # A blocking peer copy also synchronizes with both GPUs, which no rule describes.
+        # A blocking peer copy also synchronizes with both GPUs, which the record does not name.
         if isinstance(record, r.Copy) and record.peer and record.blocking:
             self.report.not_modelled[self.report.site(record.site).call] += 1
             self.pairs.not_modelled = self.count + 1

@@ -184,10 +184,12 @@ FURTHER = {
         "iallreduce_then_kernel[memory=device,size=65536,wait=first]": "mpi-wait"
     },
     "mpi-fence-completes-nothing": {
-        "window_overwritten_under_get[epoch=fence,close=first]": "mpi-epoch",
-        "get_in_epoch_then_kernel[epoch=fence]": "mpi-epoch",
+        "window_overwritten_under_get[epoch=fence,memory=pinned,close=first]": "mpi-epoch",
+        "get_in_epoch_then_kernel[epoch=fence,memory=pinned]": "mpi-epoch",
     },
-    "mpi-win-wait-early": {"window_overwritten_under_get[epoch=pscw,close=first]": "mpi-epoch"},
+    "mpi-win-wait-early": {
+        "window_overwritten_under_get[epoch=pscw,memory=pinned,close=first]": "mpi-epoch"
+    },
     "mpi-waitall-skips-last": {"waitall_then_kernel[messages=12,waits_for=all]": "mpi-wait"},
 }
 

@@ -25,6 +25,7 @@ RAGGED = "gpu_transfer[call={},memory=device,shape=ragged]"
 MESSAGES = "mpi_transfer[call={},memory=device,shape={}]"
 FILLED = "kernel_then_mpi[call={},memory=device,sync=stream]"
 POSTED = "request_then_kernel[call={},memory=pinned,done=wait]"
+WINDOW = "put_then_target_reads[epoch={},memory=pinned,reader=cpu,close=first]"
 CATCHES = {
     "stream-sync-returns-early": READ.format("stream"),
     "null-sync-returns-early": ON_STREAM.format("null"),
@@ -137,8 +138,8 @@ CATCHES = {
     "mpi-waitall-skips-last": "waitall_then_kernel[messages=2,waits_for=all]",
     "mpi-test-succeeds-early": "request_then_kernel[call=irecv,memory=device,done=test]",
     "mpi-flush-leaves-get-pending": "get_then_kernel[memory=device,size=64,flush=remote]",
-    "mpi-fence-completes-nothing": "put_then_target_reads[epoch=fence,memory=pinned",
-    "mpi-win-wait-early": "put_then_target_reads[epoch=pscw,memory=pinned",
+    "mpi-fence-completes-nothing": WINDOW.format("fence"),
+    "mpi-win-wait-early": WINDOW.format("pscw"),
     "mpi-short-message-clears-rest": "kernel_then_short_message[shape=dense,sync=stream]",
     "mpi-short-message-overtakes": "receives_match_in_order[match=any,",
     "mpi-wildcard-recv-stops-at-8-kib": "wildcard_then_kernel[size=131072]",

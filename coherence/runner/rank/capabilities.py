@@ -241,8 +241,9 @@ def _needs(listing: Listing) -> Iterator[Need]:
                     yield can.message_from_host, dst
                 elif step.verb == "alltoallv":
                     yield can.own_block_from_host, dst
-        if step.op is Op.ONE_SIDED and step.posts and far:
-            yield can.window, (step.buffers[0] if step.posts.at_target else far).memory
+        if step.op is Op.ONE_SIDED and far:
+            # The origin's too: an MPI that refuses such a window may copy it by the CPU, and crash.
+            yield from ((can.window, side.memory) for side in (far, *step.buffers))
         if step.op is Op.IPC_READ:
             yield from [(can.neighbour,), (can.ipc_memory,)]
             if isinstance(event := step.effect.target, Event):

@@ -84,9 +84,9 @@ def spoil(gate, wrong):
 TELLS_OF_EACH_MEASUREMENT = """
 from coherence.runner.measure.judge import Judge
 measure = Judge.measure
-def told(judge, listing, *rest):
+def told(judge, listing, *rest, **options):
     print("measured", listing.hash, file=sys.stderr)
-    return measure(judge, listing, *rest)
+    return measure(judge, listing, *rest, **options)
 Judge.measure = told
 """
 LOCKED = "descriptor_across_threads[sharing=locked,gpus=1,observer=cpu]"

@@ -11,7 +11,7 @@ from msgspec import structs
 from coherence.errors import Exit, InputError
 from coherence.results import fault_log
 from coherence.results.columns import Column, columns
-from coherence.results.read import PACKED, NeverStarted, RunFile, holds_results, read
+from coherence.results.read import PACKED, XZ, NeverStarted, RunFile, holds_results, read
 from coherence.results.rows import outcome
 from coherence.results.schema import Fault
 from coherence.results.upgrades import Upgrades
@@ -58,7 +58,7 @@ def collect(paths: Iterable[Path]) -> tuple[list[RunFile], list[Gap]]:
 def unsearched(paths: Iterable[Path]) -> list[str]:
     """A note for each archive in the named folders, and each folder with results in them."""
     named = [path for path in paths if os.path.isdir(path)]
-    inner = {file.parent for folder in named for file in folder.glob("*/*.jsonl")}
+    inner = {file.parent for folder in named for file in _nested(folder)}
     notes = [
         f"Not searched: {folder}. Name it to judge its results."
         for folder in sorted(inner.difference(named))
@@ -162,3 +162,7 @@ def _failed(path: Path, name: str) -> Gap:
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     return Gap(path.stem, why or "it failed, and left no reason", Exit.NOT_READY)
+
+
+def _nested(folder: Path) -> list[Path]:
+    return [*folder.glob("*/*.jsonl"), *folder.glob(f"*/*.jsonl{XZ}")]

@@ -1,6 +1,7 @@
 """Reads one results file, however it was cut short."""
 
 import codecs
+import lzma
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Fault, Re
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 100_000
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".z", ".zip", ".7z")
+XZ = ".xz"  # read as it is: it shrinks a results file about fiftyfold
 
 _LINES = msgspec.json.Decoder(AnyLine)
 _TYPES = {kind.__struct_config__.tag for kind in get_args(AnyLine)}
@@ -148,13 +150,15 @@ def _load(path: Path, name: str) -> bytes:
     try:
         size = path.stat().st_size
         if size <= MAX_BYTES:
-            with path.open("rb") as stream:
+            with lzma.open(path) if path.suffix == XZ else path.open("rb") as stream:
                 data = stream.read(MAX_BYTES + 1)  # a pipe has no size to ask for
             size = len(data)
     except OSError as error:
         raise InputError(
             f"Cannot read {name}: {error.strerror}. Name a .jsonl file from `coherence run`."
         ) from None
+    except (EOFError, lzma.LZMAError) as error:
+        raise InputError(f"Cannot unpack {name}: {error}. Copy it again.") from None
     if size > MAX_BYTES:
         raise InputError(
             f"{name} is larger than {MAX_BYTES >> 20} MiB, the limit for a results file. "
@@ -164,7 +168,7 @@ def _load(path: Path, name: str) -> bytes:
         raise InputError(f"{name} was saved as UTF-16. Save it as UTF-8, or use the original.")
     if data.startswith(b"\x1f\x8b"):
         raise InputError(f"{name} is compressed. Unpack it with gunzip first.")
-    if path.suffix.lower() in PACKED:
+    if path.suffix.lower() in PACKED and path.suffix != XZ:
         raise InputError(f"{name} is compressed. Unpack it first.")
     return data
 

@@ -129,6 +129,7 @@ def test_a_random_program_that_was_drawn_again_is_not_compared(command):
         (".b.jsonl", bytes, 1),
         ("c.jsonl.gz", gzip.compress, 2),
         ("c.JSONL.XZ", lzma.compress, 2),
+        ("c.jsonl.xz", lzma.compress, 1),
     ],
 )
 def test_no_results_in_a_folder_are_passed_over(command, tmp_path, name, pack, code):
@@ -137,6 +138,13 @@ def test_no_results_in_a_folder_are_passed_over(command, tmp_path, name, pack, c
     (tmp_path / "job" / name).write_bytes(pack(data))
     status, _, err = command("report job --status")
     assert status == code and (code == 1 or f"{name} is compressed" in err)
+
+
+def test_a_packed_file_that_was_cut_short_is_refused(command, tmp_path):
+    packed = lzma.compress(save(tmp_path / "a.jsonl", file(GOOD)).read_bytes())
+    (tmp_path / "b.jsonl.xz").write_bytes(packed[:-20])
+    status, _, err = command("report b.jsonl.xz --status")
+    assert status == 2 and "Cannot unpack b.jsonl.xz" in err
 
 
 def test_other_files_are_left_alone_and_what_could_hold_results_is_named(command, tmp_path):

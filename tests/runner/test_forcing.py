@@ -113,3 +113,15 @@ def test_ranks_on_one_gpu_divide_a_suites_trials_but_not_the_users():
     assert [default.shared_by(ranks).gated for ranks in (2, 8)] == [2, 2]
     assert [default.shared_by(ranks).natural for ranks in (2, 8)] == [10, 3]
     assert Budget.of("default", trials=6).shared_by(2) == Budget.of("default", trials=6)
+
+
+def test_a_correct_program_stops_lengthening_a_gate_that_a_call_waits_out():
+    counts, gates = settle(repeat(WAITED), ORDERED)
+    assert gates == [FIRST, 2 * FIRST, 4 * FIRST]
+    assert (counts.counted, counts.tally) == (0, Tally())
+
+
+def test_certain_races_need_fewer_trials_unless_the_user_names_a_number():
+    fewer = Budget.of("default").with_certain_races()
+    assert (fewer.gated, fewer.natural) == (2, 5)
+    assert Budget.of("default", trials=7).with_certain_races() == Budget.of("default", trials=7)

@@ -149,8 +149,7 @@ class StreamGate(Gate):
         self.bound.context.open()
 
     def _watched(self, index: int, call: Call) -> Any:
-        # In an ordered program, a query of ours could finish what a faulty wait has left.
-        if self.ran_out() or not self.conflict.racy:
+        if self.ran_out():
             return call()
         start = time.perf_counter()
         result = call()
@@ -159,7 +158,9 @@ class StreamGate(Gate):
         # A call that waited for the stream leaves it idle; one that was slow need not.
         busy = index == len(self.steps) or self.bound.listing.beside_a_kernel(index)
         gone = not self.bound.listing.exists(self.stream, index + 1)  # so it cannot be asked
-        if follows and self.ran_out() and (busy or gone or self._soon_idle()):
+        # In an ordered program, a query of ours could finish what a faulty wait has left.
+        unasked = busy or gone or not self.conflict.racy
+        if follows and self.ran_out() and (unasked or self._soon_idle()):
             self.waited = index
         return result
 

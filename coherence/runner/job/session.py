@@ -1,6 +1,7 @@
 """The main job, from the options to a finished results file."""
 
 import dataclasses
+import gc
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from coherence import fuzz
 from coherence.errors import Exit, Refusal
 from coherence.gpu import Runtime
 from coherence.oracle import analyse
-from coherence.oracle.plan import Entry, fingerprint, plan
+from coherence.oracle.plan import Entry, fewer_collections, fingerprint, plan
 from coherence.program import Listing
 from coherence.results import fault_log
 from coherence.results.baselines import nearest_baseline
@@ -184,6 +185,7 @@ class Session:
         listings += [entry.listing for entry in self.options.entries or ()]
         return any(listing.calling("load_module") for listing in listings)
 
+    @fewer_collections()
     def _plan(self, needs: Capabilities) -> list[Entry]:
         options, api, tests = self.options, needs.gpu.api, self.inputs.tests
 
@@ -239,9 +241,11 @@ class Session:
         judge = Judge(job.needs.context, job.needs, budget)
         loop = Loop(judge, job.past, self.watchdog, options.timeout, job.journal)
         meter = Meter(self.console, len(job.past.done), len(job.entries)) if job.journal else None
+        gc.freeze()  # or the collector would stop a trial to walk through the plan
         try:
             loop.run(job.entries, meter)
         finally:
+            gc.unfreeze()
             if meter:
                 meter.close()
         self._allow_start_up()  # the last test's limit would write behind the end line

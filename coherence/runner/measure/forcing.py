@@ -96,8 +96,8 @@ def _missed(trial: GatedTrial, now: GatedCounts, limits: Limits) -> GatedCounts:
     # Wrong data hints that the call is only slow, and that a longer gate would hold.
     patience = 8 if now.exposed and not now.proven else 1
     long_enough = now.seconds >= patience * max(4 * limits.first_gate, CONVINCING_WAIT)
-    if limits.racy and trial.waited is not None and len(streak) >= 3 and long_enough:
-        if now.exposed:
+    if trial.waited is not None and len(streak) >= 3 and long_enough:
+        if now.exposed or not limits.racy:
             return replace(now, settled=True)
         tally, discarded = sum(streak, now.tally), now.discarded - len(streak)
         return replace(now, settled=True, waited=trial.waited, tally=tally, discarded=discarded)

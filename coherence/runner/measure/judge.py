@@ -204,6 +204,8 @@ class Judge:
                 proven[target.conflict.pair] = forced.seconds
         rounds = (o.rounds_to_repeat(p.control.race) for p, o in controls if isinstance(o, Outcome))
         budget = self.budget if analysis.every else self.budget.without_races()
+        if proven and len(proven) >= len(controls):
+            budget = budget.with_certain_races()
         if not analysis.listing.uses_mpi:
             budget = budget.shared_by(self.ranks.sharers.size)
         budget = dataclasses.replace(budget, least=max(rounds, default=0))

@@ -64,6 +64,12 @@ class Budget:
         """For a program that tests data alone: with no race to lose, its trials hardly differ."""
         return replace(self, natural=self.natural // 4)
 
+    def with_certain_races(self) -> "Budget":
+        """For a correct program whose controls all went wrong behind their delays."""
+        if self.seconds == inf:
+            return self
+        return replace(self.without_races(), gated=min(self.gated, max(2, self.gated // 2)))
+
 
 @dataclass
 class Measurement:

@@ -2,19 +2,24 @@
 
 from coherence import Program, Span, Stream, case
 from mpi_cases._patterns import NONE_OR_STREAM, order_streams, synchronize
-from mpi_cases._transfers import RCCL, run_transfer
+from mpi_cases._ranges import allocate, ranges
+
+CALLS = ["allreduce", "allreduce_in_place", "sendrecv"]
 
 
 def _call(p: Program, call: str, send: Span, recv: Span, stream: Stream) -> None:
-    RCCL[call].run(p, recv, send, stream)
+    (p.sendrecv if call == "sendrecv" else p.allreduce)(send, recv, stream)
 
 
 @case.full_on_hip(call=["allreduce_in_place", "sendrecv"], shape=["ragged"])
-@case.full_on_hip(call=list(RCCL), shape=["large"])
-@case.full(call=list(RCCL), shape=["ragged", "ladder"])
+@case.full_on_hip(call=CALLS, shape=["large"])
+@case.full(call=CALLS, shape=["ragged", "ladder"])
 def rccl_transfer(p: Program, call: str, shape: str) -> None:
     """RCCL must deliver each byte to the right place, whichever protocol the size selects."""
-    run_transfer(p, RCCL[call], shape, "device", p.stream("nonblocking"))
+    stream, parts = p.stream("nonblocking"), ranges(shape, unit=1 if call == "sendrecv" else 4)
+    buffers = allocate(p, parts, ("device", 0), None if "in_place" in call else ("device", 0))
+    for send, recv in zip(buffers.sources or buffers.targets, buffers.targets, strict=True):
+        _call(p, call, send, recv, stream)
 
 
 @case.full_on_hip(call=["allreduce", "sendrecv"], on=["same"])

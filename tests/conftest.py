@@ -14,6 +14,7 @@ LONG = [
     "jobs/test_end_to_end.py",
     "audit/test_confirm.py",
     "runner/test_survival.py",
+    "program/test_generated.py",
     "jobs/test_launching.py",
     "audit/test_command.py",
     "audit/test_gaps.py",

@@ -17,7 +17,8 @@ from coherence.errors import Exit
 from coherence.explanation import explanation, facts
 from coherence.oracle import analyse
 from coherence.oracle.plan import Entry, plan
-from coherence.program.loading import Selection
+from coherence.program.loading import CALLS, Selection, from_files
+from coherence.runner.job.choice import built_in
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +45,10 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _all(args: argparse.Namespace) -> list[Entry]:
-    variants = options.all_tests(args)
-    variants = variants if args.cases else Selection(api=args.api).apply(variants)
+    if args.cases:
+        variants = from_files(args.cases)
+    else:
+        variants = [v for v in Selection(api=args.api).apply(built_in()) if v.family != CALLS]
     planned = {entry.id: entry for entry in plan(variants, args.api)}
     return [planned[variant.id] for variant in variants]
 

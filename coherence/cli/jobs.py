@@ -212,7 +212,8 @@ def _check_run_options(words: list[str], backend: str) -> bool:
         if backend != "sim":
             raise InputError("quirks belong to the simulator. Put --backend sim before the `--`.")
     if given.isdisjoint(("cases", "fuzz")):  # a file of cases need not exist on this machine
-        chosen(options.selection(args), built_in(args.k))
+        selection = options.selection(args)
+        chosen(selection, built_in(selection))
     return not given.isdisjoint(("k", "cases", "family", "fuzz"))
 
 

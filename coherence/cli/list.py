@@ -21,7 +21,7 @@ from coherence.cli import options
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import APIS, analyse
 from coherence.program import Listing, Test
-from coherence.program.loading import CALLS
+from coherence.program.loading import CALLS, GENERATED, from_files
 from coherence.runner.job.choice import built_in, chosen
 from coherence.runner.job.progress import counted
 from coherence.search import Query
@@ -59,8 +59,10 @@ def main(args: argparse.Namespace) -> int:
         _quirks(args.json, query)
         return 0
     calls = (args.k or query or CALLS in args.family) and not args.cases
-    offered = built_in(args.k) if calls else options.all_tests(args)
     selection = replace(options.selection(args), suite=args.suite or "default")
+    offered = from_files(args.cases) if args.cases else built_in(selection)
+    if not (calls or args.cases):
+        offered = [test for test in offered if test.family != CALLS]
     if query and not args.suite:
         selection = replace(selection, suite="full", dangerous=True)
     variants = chosen(selection, offered)
@@ -114,8 +116,11 @@ def _print_families(variants: Sequence[Test], args: argparse.Namespace) -> None:
             tests = list(group)
             print()
             _print_about(tests[0], args)
-            for variant in tests:
+            brief = family == GENERATED and not (args.k or args.family or args.cases)
+            for variant in tests[:FOUND_SHOWN] if brief else tests:
                 print(_line(variant, args.api))
+            if brief:
+                print(f"    and {len(tests) - FOUND_SHOWN} more, which `--family {family}` shows")
         print()
     print(LEGEND)
     print(counted(len(variants), "test"))

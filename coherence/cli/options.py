@@ -9,7 +9,6 @@ from coherence.errors import InputError
 from coherence.gpu import BACKENDS
 from coherence.oracle import APIS
 from coherence.oracle.plan import Entry, plan
-from coherence.program import Test
 from coherence.program.cases import SUITES
 from coherence.program.loading import Selection, from_files
 from coherence.runner.job import choice
@@ -130,10 +129,6 @@ def add_api(parser: argparse.ArgumentParser, default: str = "hip") -> None:
     )
 
 
-def all_tests(args: argparse.Namespace) -> list[Test]:
-    return from_files(args.cases) if args.cases else choice.suites()
-
-
 def since(args: argparse.Namespace, case: str) -> str:
     """Empty for a user's own case, even if it has the name of a built-in one."""
     return "" if args.cases else choice.since(case)
@@ -142,7 +137,7 @@ def since(args: argparse.Namespace, case: str) -> str:
 def matching(args: argparse.Namespace) -> list[Entry]:
     """The test, control or fix with the id `args.id`, or every test of the case of that name."""
     name = args.id.partition("~")[0]
-    every = from_files(args.cases) if args.cases else built_in([name])
+    every = from_files(args.cases) if args.cases else built_in(Selection(keep=[name]))
     chosen = [v for v in every if v.id == name] or [v for v in every if v.case == name]
     if not chosen:
         close = get_close_matches(name, [test.id for test in every], n=1)

@@ -64,6 +64,11 @@ def _undone(listing: Listing, conflict: Conflict) -> Listing | None:
 
     if conflict.gate == "thread":
         return edits.with_steps(listing, (s for s in listing.steps if s.op not in LOCKING))
+    if conflict.through is Then.SEES_EARLIER and listing.stream_of(first) != step.queue:
+        # The order may rest on the host's wait, which a copy can be too.
+        for ops in GPU_WAITS, COPIES:
+            if waits := [at for at, _ in listing.doing(ops) if first < at < second]:
+                return edits.spliced(listing, waits[-1], 1)
     if conflict.through in BY_THE_STREAM:
         return _on_own_stream(listing, conflict)
     if conflict.through is Then.AFTER_FLAG:

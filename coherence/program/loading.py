@@ -16,13 +16,19 @@ from coherence.program.cases import MARK, MAX_TESTS, SUITES, Test, case_tests, f
 from coherence.program.memory import MEMORY
 from coherence.program.mistakes import CaseError
 
-CALLS = "calls"
+CALLS, GENERATED = "calls", "generated"
 
 
 def catalogue() -> list[Test]:
-    package = import_module("mpi_cases")
-    names = [each.name for each in pkgutil.iter_modules(package.__path__) if each.name != CALLS]
-    return [test for name in names for test in _family(name)]
+    """The tests of the cases that are written by hand."""
+    names = (each.name for each in pkgutil.iter_modules(import_module("mpi_cases").__path__))
+    return [test for name in names if name not in (CALLS, GENERATED) for test in _family(name)]
+
+
+def generated(suite: str = "default") -> list[Test]:
+    """The generated tests that this suite adds."""
+    tests: list[Test] = import_module(f"mpi_cases.{GENERATED}").tests(suite)
+    return tests
 
 
 def call_table() -> list[Test]:

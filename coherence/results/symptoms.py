@@ -106,7 +106,7 @@ def _names(causes: list[frozenset[str]]) -> Iterator[tuple[frozenset[str], str]]
 def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
     """If the same cause also fails a test that the vendor's bug would pass, it is another bug.
 
-    A random program is no such test, as nobody has listed those that the bug fails.
+    Only facts can tell that of a generated or random test: nobody has listed those that it fails.
     """
 
     def cause(it: Symptom) -> tuple[str, ...]:
@@ -115,9 +115,13 @@ def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
     fits = [not it.vendor and _looks_like(it, vendor) for it in found]
     alike = {cause(it) for it, fit in zip(found, fits, strict=True) if fit}
     others = (it for it, fit in zip(found, fits, strict=True) if not fit)
-    if any(cause(it) in alike and case_of(it.row) not in ("fuzz", "random") for it in others):
+    if any(cause(it) in alike and (vendor.facts or _by_hand(it.row)) for it in others):
         return found
     return [replace(it, vendor=vendor) if fit else it for it, fit in zip(found, fits, strict=True)]
+
+
+def _by_hand(row: Row) -> bool:
+    return not isinstance(row, Result) or row.family not in ("fuzz", "random", "generated")
 
 
 def _looks_like(it: Symptom, vendor: VendorBug) -> bool:

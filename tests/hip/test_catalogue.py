@@ -4,9 +4,9 @@ import re
 
 import pytest
 from launch import coherence, lines, results
+from runner.running import sample_of_the_suite
 
-# Large ranges take no other path through the bindings.
-QUICKLY = "--trials", 2, "--exclude", "shape=large", "--exclude", "shape=ladder"
+QUICKLY = "--trials", 1, *sample_of_the_suite()
 # The oldest bindings run the families with the rarer calls; the conformance suite has the rest.
 FAMILIES = {
     "6.2": ("calls", "descriptors", "graphs", "host-functions", "memset", "modules", "rccl"),

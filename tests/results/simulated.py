@@ -13,7 +13,16 @@ from coherence.results.read import RunFile, read
 
 READS = "kernel_then[memory=pinned,observer=cpu"
 ENGINES = "one_stream_keeps_order[first={},second={},size=64]"
-SHAPES = [f"gpu_transfer[call={call}," for call in ("memset", "memset_2d", "memset_2d_async")]
+MEMSET = "{}[setting=alone,target={},{}shape=ragged"
+SHAPES = [
+    MEMSET.format(call, memory, layout)
+    for call, layout in (
+        ("memset", ""),
+        ("memset", "layout=rows,"),
+        ("memset_async", "layout=rows,"),
+    )
+    for memory in ("device", "pinned")
+]
 WAITS = [READS, "kernel_on_each_stream", "each_gpu[gpu=1]"]
 ORDER = [ENGINES.format(*pair) for pair in (("copy", "kernel"), ("memset", "kernel"))]
 ORDER += [ENGINES.format("kernel", "memset"), "copy_overtakes_kernel[size=64]"]
@@ -32,8 +41,8 @@ RUNS = {
     "kernel-overtakes-memset": ORDER,
     "memset-drops-tail": SHAPES,
     "memset-2d-ignores-pitch": SHAPES,
-    "memset-rounds-up": ["gpu_transfer[call=memset,", "gpu_transfer[call=memset_0,"],
-    "memset-of-zero-dropped": ["gpu_transfer[call=memset,", "gpu_transfer[call=memset_0,"],
+    "memset-rounds-up": SHAPES[:2],
+    "memset-of-zero-dropped": SHAPES[:2],
     "memset-ignores-offset": ["call_memset[call=plain,memory=device,offset=64,size=64]"],
     "pinned-memset-2d-fills-one-row": SHAPES,
     "pinned-memset-2d-fills-one-row copy-overtakes-kernel": SHAPES + ORDER,
@@ -49,7 +58,7 @@ def _runs():
     with tempfile.TemporaryDirectory() as folder:
         paths = {quirks: Path(folder, f"{at}.jsonl") for at, quirks in enumerate(RUNS)}
         commands = [
-            ["run", "--backend", "sim", "--trials", "2", "--exclude=shape=large", f"--out={path}"]
+            ["run", "--backend", "sim", "--trials", "2", f"--out={path}"]
             + [f"--quirk={quirk}" for quirk in quirks.split()]
             + [word for text in RUNS[quirks] for word in ("-k", text)]
             for quirks, path in paths.items()

@@ -9,7 +9,7 @@ from results.released import h200
 from results.simulated import as_if_on_hip, with_quirks
 
 from coherence.facts import Cause, Rule
-from coherence.program.loading import catalogue
+from coherence.program.loading import catalogue, generated
 from coherence.report.matrix import Matrix
 from coherence.report.output import FORMATS
 from coherence.results.bugs import bugs
@@ -122,7 +122,7 @@ def test_a_stored_reason_may_quote_its_first_step():
 
 
 def test_each_vendor_bug_names_tests_that_exist():
-    ids = "\n".join(test.id for test in catalogue())
+    ids = "\n".join(each.id for each in (*catalogue(), *generated(), *h200().results))
     for bug in vendor_bugs().values():
         for test in (*bug.tests, *bug.passes):
             assert re.search(f"^{re.escape(test)}$".replace(r"\*", ".*"), ids, re.M), test

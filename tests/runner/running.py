@@ -47,6 +47,12 @@ def keep(*patterns):
     return [word for pattern in patterns for word in ("-k", pattern)]
 
 
+def sample_of_the_suite():
+    """Leaves out most generated tests, for time. What is left has every call and setting."""
+    shapes = "tiny", "small", "page", "medium", "long", "ladder", "large"
+    return [word for shape in shapes for word in ("--exclude", f"shape={shape}")]
+
+
 def run(out, *words, cases=CASES, trials=2, through=("-m", "coherence"), **options):
     words = *(("--cases", cases) if cases else ()), "--trials", trials, "--out", out, *words
     ran = Ran(launch.python(*through, "run", "--backend", "sim", *words, **options), out)

@@ -98,19 +98,16 @@ def test_a_pattern_does_not_get_a_fix_that_failed_in_one_of_its_rows(tmp_path, c
     assert f"Fix: {NO_FIX}" in said["html with a baseline"]
 
 
-def test_hip_s_bug_in_2d_memsets_of_pinned_memory_shows_in_its_own_tests_alone(tmp_path):
+def test_hip_s_bug_in_2d_memsets_of_pinned_memory_fails_no_test_that_is_about_a_wait(tmp_path):
     chosen = [
         variant.id
-        for variant in Selection(exclude=["shape=large", "shape=ladder"]).apply(catalogue())
+        for variant in Selection().apply(catalogue())
         if any("Memset2D" in step for step in variant.listing.describe("hip"))
     ]
     quirks = "pinned-memset-2d-fills-one-row", "waits-as-real-hip", "no-host-access"
     flags = [word for quirk in quirks for word in ("--quirk", quirk)]
     ran = run(tmp_path / "r.jsonl", *flags, *keep(*chosen), cases=None, trials=1)
-    assert [name for name, verdict in ran.verdicts.items() if verdict == "violation"] == [
-        f"gpu_transfer[call={call},memory=pinned,shape=ragged]"
-        for call in ("memset_2d", "memset_2d_async")
-    ]
+    assert "pass" in ran.verdicts.values() and "violation" not in ran.verdicts.values()
 
 
 def test_each_wait_is_tested_for_each_memset_where_the_cpu_fills_pinned_memory(tmp_path):

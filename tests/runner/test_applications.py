@@ -87,7 +87,7 @@ def test_misplaced_data_is_told_where_it_belongs(tmp_path):
         "M.store = lambda self, gpu, at, data: "
         "store(self, gpu, at, np.roll(data, len(data) // 2) if len(data) == 4099 else data)"
     )
-    name = "gpu_transfer[call=copy,memory=device,shape=ragged]"
+    name = "memcpy[setting=alone,source=device,target=device,shape=ragged]"
     ran = run(tmp_path / "r.jsonl", *keep(name), cases=None, through=swapping)
     text = ran.rows[name]["evidence"]["text"]
     start = int(text.split()[1].partition("-")[0])

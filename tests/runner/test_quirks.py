@@ -11,7 +11,7 @@ from operator import and_
 import pytest
 from launch import coherence, lines, python, results
 from runner.causes import CAUSES, FURTHER, cause
-from runner.running import HERE, keep
+from runner.running import HERE, keep, sample_of_the_suite
 
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.program import Stream
@@ -21,8 +21,9 @@ READ = "kernel_then[memory=pinned,observer=cpu,sync={}]"
 ON_STREAM = "kernel_on_each_stream[stream={},sync=stream]"
 KERNELS = "kernel_then_kernel[first={},second={},sync={}]"
 WRITES = "one_stream_keeps_order[first={},second={},size=64]"
-RAGGED = "gpu_transfer[call={},memory=device,shape=ragged]"
-MESSAGES = "mpi_transfer[call={},memory=device,shape={}]"
+MEMSET = "memset[setting=alone,target={}]"
+MOVED = "{}[setting=alone,source=device,target=device,{}]"
+RAGGED, ROWS = "shape=ragged", "layout=rows,shape=ragged"
 FILLED = "kernel_then_mpi[call={},memory=device,sync=stream]"
 POSTED = "request_then_kernel[call={},memory=pinned,done=wait]"
 WINDOW = "put_then_target_reads[epoch={},memory=pinned,reader=cpu,close=first]"
@@ -49,7 +50,7 @@ CATCHES = {
     "memset-overtakes-kernel": WRITES.format("kernel", "memset"),
     "peer-overtakes-kernel": "kernel_then_peer_copy[size=64]",
     "copy-to-host-returns-early": "kernel_then_memcpy[stream=blocking",
-    "copy-from-host-returns-early": "upload_then_kernel[source=pinned,size=64]",
+    "copy-from-host-returns-early": "upload_then_kernel[source=pinned,",
     "free-returns-early": "free_as_synchronization[memory=device",
     "tail-stays-invisible": READ.format("stream"),
     "stream-sync-skips-flush": "kernel_then[memory=device,observer=cpu,sync=stream]",
@@ -84,17 +85,17 @@ CATCHES = {
     "new-event-ends-old-waits": "event_destroyed_under_wait[replaced=True]",
     "peer-copy-ignores-other-gpu": "work_then_peer_copy[current=destination,stream=null]",
     "staged-copy-runs-early": "copy_without_peer_access[copy=async,size=64]",
-    "memset-rounds-up": RAGGED.format("memset"),
-    "memset-drops-tail": RAGGED.format("memset"),
-    "memset-of-zero-dropped": RAGGED.format("memset_0"),
-    "memset-extends-sign": RAGGED.format("memset_ff"),
-    "memset-2d-ignores-pitch": RAGGED.format("memset_2d"),
-    "pinned-memset-2d-fills-one-row": "gpu_transfer[call=memset_2d,memory=pinned,shape=ragged]",
-    "copy-rounds-up": RAGGED.format("copy"),
-    "copy-ignores-offset": RAGGED.format("copy"),
-    "copy-stops-at-4-mib": "gpu_transfer[call=copy,memory=device,shape=large]",
-    "copy-2d-drops-last-row": RAGGED.format("copy_2d"),
-    "copy-2d-mixes-pitches": RAGGED.format("copy_2d"),
+    "memset-rounds-up": MEMSET.format(f"device,{RAGGED}"),
+    "memset-drops-tail": MEMSET.format(f"device,{RAGGED}"),
+    "memset-of-zero-dropped": MEMSET.format(f"device,{RAGGED},value=zero"),
+    "memset-extends-sign": MEMSET.format(f"device,{RAGGED},value=ones"),
+    "memset-2d-ignores-pitch": MEMSET.format(f"device,{ROWS}"),
+    "pinned-memset-2d-fills-one-row": MEMSET.format(f"pinned,{ROWS}"),
+    "copy-rounds-up": MOVED.format("memcpy", RAGGED),
+    "copy-ignores-offset": MOVED.format("memcpy", RAGGED),
+    "copy-stops-at-4-mib": MOVED.format("memcpy", "shape=large"),
+    "copy-2d-drops-last-row": MOVED.format("memcpy", ROWS),
+    "copy-2d-mixes-pitches": MOVED.format("memcpy", ROWS),
     "copy-2d-ignores-stream": "order_of_engines[first=kernel,second=copy_2d]",
     "graph-drops-fan-out-edge": "one_writer_many_readers[readers=8",
     "graph-first-launch-drops-edges": "first_launch_of_a_graph",
@@ -116,20 +117,20 @@ CATCHES = {
     "fence-keeps-reads": "cpu_sets_flag[memory=pinned,fence=True,cached=True,writer=cpu]",
     "integer-atomics-lost": "atomics_then_copy[memory=fine,kind=int,sync=stream]",
     "float-atomics-lost": "atomics_then_copy[memory=fine,kind=float,sync=stream]",
-    "mpi-message-swaps-pieces": MESSAGES.format("send", "large"),
-    "mpi-message-drops-tail": MESSAGES.format("send", "ragged"),
-    "mpi-message-stops-at-16-mib": MESSAGES.format("recv", "large"),
-    "mpi-recv-rounds-up": MESSAGES.format("recv", "ragged"),
-    "mpi-vector-send-ignores-stride": MESSAGES.format("vector_send", "ragged"),
-    "mpi-vector-recv-fills-gaps": MESSAGES.format("vector_recv", "ragged"),
+    "mpi-message-swaps-pieces": "mpi_transfer[call=send,",
+    "mpi-message-drops-tail": MOVED.format("send", RAGGED),
+    "mpi-message-stops-at-16-mib": "mpi_transfer[call=recv,",
+    "mpi-recv-rounds-up": MOVED.format("recv", RAGGED),
+    "mpi-vector-send-ignores-stride": MOVED.format("send", ROWS),
+    "mpi-vector-recv-fills-gaps": MOVED.format("recv", ROWS),
     "mpi-restart-sends-first-data": FILLED.format("persistent_send"),
-    "mpi-long-reduce-drops-rank": MESSAGES.format("reduce", "ragged"),
-    "mpi-long-bcast-loses-half": MESSAGES.format("bcast", "ragged"),
+    "mpi-long-reduce-drops-rank": MOVED.format("reduce", RAGGED),
+    "mpi-long-bcast-loses-half": f"bcast[setting=alone,target=device,{RAGGED}]",
     "mpi-in-place-allreduce-omits-own": FILLED.format("allreduce_in_place"),
     "mpi-in-place-reduce-doubles-root": FILLED.format("reduce_in_place"),
     "mpi-allgather-starts-with-own": FILLED.format("allgather"),
     "mpi-alltoallv-packs-blocks": FILLED.format("alltoallv"),
-    "mpi-put-drops-tail": MESSAGES.format("put", "ragged"),
+    "mpi-put-drops-tail": MOVED.format("put", f"{RAGGED},completion=local"),
     "mpi-isend-wait-early": "overwritten_under_isend[memory=device,size=1048576,wait=first]",
     "mpi-irecv-wait-early": "overwritten_under_irecv[wait=first]",
     "mpi-ibcast-wait-early": POSTED.format("ibcast"),
@@ -251,7 +252,7 @@ def test_faults_in_mpi_spare_the_kit_s_own_traffic_and_leave_no_request_behind(t
 @pytest.mark.parametrize("quirks", LEGAL_TOGETHER, ids=["waiting less", "waiting more"])
 def test_legal_quirks_raise_no_alarm_in_the_default_suite(quirks, tmp_path):
     out = tmp_path / "run.jsonl"
-    done = run(out, quirks, "--trials", 1, "--exclude", "shape=large", ranks=2)
+    done = run(out, quirks, "--trials", 1, *sample_of_the_suite(), ranks=2)
     assert done.returncode == 0, done.stdout + done.stderr
     assert sum(row["verdict"] == "pass" for row in lines(out, "result")) > 100
 

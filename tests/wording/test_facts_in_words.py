@@ -21,7 +21,7 @@ def second_kernel(p, kind, gpu):
     p.host_read(buf)
 """
 TITLES = {
-    "gpu_transfer[call=memset_2d,memory=pinned,shape=ragged]": "hipMemset2D (pinned memory)",
+    "memset[setting=alone,target=pinned,layout=rows,shape=ragged]": "hipMemset2D (pinned memory)",
     "kernel_then_memcpy[stream=nonblocking,to=pinned,size=64,sync=none]": (
         "A kernel on a non-blocking stream, then hipMemcpy on the null stream, with no wait "
         "(device memory)"

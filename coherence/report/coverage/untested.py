@@ -18,12 +18,9 @@ LEFT_OUT = (
 )
 # A report must not load the catalogue, so a test keeps this list in step with it.
 FAMILIES = (
-    "calls", "caches", "descriptors", "host-to-device", "lifetimes", "loops", "memset", "modules",
-    "mpi-paths", "multi-gpu", "streams",
-    "shapes", "graphs", "host-functions", "mpi-calls", "queues", "rccl", "running-kernels",
-    "random",
-    "matching", "windows",
-    "handles",
+    "generated", "calls", "caches", "descriptors", "host-to-device", "lifetimes", "loops", "memset",
+    "modules", "mpi-paths", "multi-gpu", "streams", "shapes", "graphs", "host-functions",
+    "mpi-calls", "queues", "rccl", "running-kernels", "random", "matching", "windows", "handles",
 )  # fmt: skip
 # Where the name does not tell a reader what is missing.
 CONTENTS = {"mpi-calls": "in-place, persistent, vectors"}

@@ -1,5 +1,6 @@
 """Finds the tests that a selection chooses. Any id of a results file selects what it names."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -8,9 +9,11 @@ from coherence.errors import InputError
 from coherence.oracle import APIS
 from coherence.oracle.plan import fewer_collections, plan
 from coherence.program import Listing, Test
-from coherence.program.loading import Selection, call_table, catalogue, known_since
+from coherence.program.loading import Selection, call_table, catalogue, generated, known_since
 from coherence.program.memory import MEMORY
 from coherence.results import vendor_bugs
+
+DEFAULT_SUITE = Selection()
 
 
 def since(case: str) -> str:
@@ -18,18 +21,32 @@ def since(case: str) -> str:
     return known_since(case) or vendor_bugs.known_since(case)
 
 
-def suites() -> list[Test]:
-    """The tests of all suites, without the call table."""
-    return [*catalogue(), *fuzz.suite_tests()]
-
-
-def built_in(ids: Iterable[str] = ()) -> list[Test]:
-    """The kit's own tests, and the random programs that are among `ids`."""
-    names = dict.fromkeys(name.partition("~")[0] for name in ids)
+def built_in(selection: Selection = DEFAULT_SUITE) -> list[Test]:
+    """The kit's tests that a selection can choose from, with the random programs that it names."""
+    names = dict.fromkeys(pattern.partition("~")[0] for pattern in selection.keep)
     # The call table goes first: UCX makes a memset wait on any buffer that it has seen.
-    return [*call_table(), *suites(), *filter(None, map(fuzz.named, names))]
+    tests = [*call_table(), *catalogue(), *fuzz.suite_tests()]
+    tests += filter(None, map(fuzz.named, names))
+    if not _can_choose_generated(selection, tests):  # they take a while to find
+        return tests
+    tests += generated()
+    whole_ids = {name for name in names if "[setting=" in name and name.endswith("]")}
+    deeper = selection.suite == "full" or whole_ids.difference(test.id for test in tests)
+    return tests + generated("full") if deeper else tests
 
 
+def _can_choose_generated(selection: Selection, others: Sequence[Test]) -> bool:
+    cases = {re.split(r"[\[~]", pattern)[0] for pattern in selection.keep}
+    if any(text not in MEMORY for text in selection.exclude):
+        return True  # a text that matches no test is refused
+    if selection.families:
+        return not {test.family for test in others}.issuperset(selection.families)
+    if cases:
+        return not {test.case for test in others}.issuperset(cases)
+    return selection.suite != "smoke"
+
+
+@fewer_collections()
 def chosen(selection: Selection, tests: Sequence[Test]) -> list[Test]:
     """An excluded memory kind also drops the tests that use it without saying so in their id."""
     kinds = set(selection.exclude).intersection(MEMORY)
@@ -45,7 +62,7 @@ def chosen(selection: Selection, tests: Sequence[Test]) -> list[Test]:
 
 def excluded(selection: Selection, kept: Sequence[Test]) -> list[str]:
     """The hashes of the kit's tests that --exclude, or the lack of --dangerous, takes out."""
-    every, ids = built_in(selection.keep), {test.id for test in kept}
+    every, ids = built_in(selection), {test.id for test in kept}
     wider = (replace(selection, exclude=(), dangerous=on) for on in {selection.dangerous, True})
     return sorted({v.listing.hash for one in wider for v in one.apply(every) if v.id not in ids})
 

@@ -13,7 +13,7 @@ from coherence.results.collect import read_baselines
 from coherence.results.columns import Column, columns
 from coherence.results.known import NOTHING_KNOWN, Known
 from coherence.results.known_file import read_known
-from coherence.results.read import RunFile, read
+from coherence.results.read import XZ, RunFile, read
 from coherence.results.schema import Flags
 from coherence.results.write import check_writable
 from coherence.runner.job import choice
@@ -109,7 +109,7 @@ def _tests(options: Options) -> list[Test]:
         choice.places(selection, options.fuzz, options.seed)
         return []  # they are drawn once it is known what the machine can run
     if not options.cases:
-        return choice.chosen(selection, choice.built_in(selection.keep))
+        return choice.chosen(selection, choice.built_in(selection))
     every = from_files(options.cases)
     for test in every:
         test.listing  # noqa: B018 (building it finds its mistakes)
@@ -126,7 +126,7 @@ def _earlier(options: Options) -> RunFile | None:
     out = options.out
     if options.resume and out is None:
         raise InputError("--resume needs the results file to go on with, as --out FILE.jsonl")
-    if options.resume and out and out.is_file():
+    if options.resume and out and out.is_file() and out.suffix != XZ:
         return None if has_torn_header(out) else read(out)
     check_writable(out or REPORTS / "new results")
     if out and out.suffix != ".jsonl":

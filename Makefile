@@ -5,12 +5,14 @@ BIN = $(VENV)/bin
 
 .PHONY: demo demo-audit test test-all test-setup lint jobs
 
-# The catalogue on real MPI ranks and a simulated GPU. Ranks may outnumber cores, so idle ones sleep.
+# The default suite on real MPI ranks and a simulated GPU, with the generated tests of two shapes
+# alone. Ranks may outnumber cores, so idle ones sleep.
 demo: $(VENV)/.demo
 	mkdir -p reports
 	rm -f reports/demo.jsonl reports/demo.html
 	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
-		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl
+		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl \
+		$(foreach shape,tiny small page medium long ladder large,--exclude shape=$(shape))
 
 # A halo code over a stand-in for the HIP runtime. One run proves its bug, and --force makes it fail.
 # Without the bug its overlap is a possible race, which --confirm clears; with `unpack`, it proves one.

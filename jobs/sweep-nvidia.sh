@@ -35,7 +35,7 @@ run_configuration() {
     done
 
     run_tests "$configuration" one --require device-mpi
-    run_tests "$configuration.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors
+    run_tests "$configuration.all-gpus" all --require 'device-mpi,multi-gpu' --family multi-gpu --family descriptors --family generated-multi-gpu --family random
     rm -f "$out/$configuration.pending.failed"
 }
 

@@ -43,7 +43,7 @@ run_configuration() {
     [[ $version ]] && options+=(--expect-rocm "${version%%[!0-9.]*}")
 
     run_tests "$configuration" one --require host-access,device-mpi
-    run_tests "$configuration.all-gpus" all --require 'host-access,device-mpi,multi-gpu' --family multi-gpu --family descriptors
+    run_tests "$configuration.all-gpus" all --require 'host-access,device-mpi,multi-gpu' --family multi-gpu --family descriptors --family generated-multi-gpu --family random
     rm -f "$out/$configuration.pending.failed"
 }
 

@@ -116,10 +116,10 @@ def _print_families(variants: Sequence[Test], args: argparse.Namespace) -> None:
             tests = list(group)
             print()
             _print_about(tests[0], args)
-            brief = family == GENERATED and not (args.k or args.family or args.cases)
+            brief = family.startswith(GENERATED) and not (args.k or args.family or args.cases)
             for variant in tests[:FOUND_SHOWN] if brief else tests:
                 print(_line(variant, args.api))
-            if brief:
+            if brief and tests[FOUND_SHOWN:]:
                 print(f"    and {len(tests) - FOUND_SHOWN} more, which `--family {family}` shows")
         print()
     print(LEGEND)

@@ -16,7 +16,8 @@ from coherence.site.mpi import GTL
 
 MINUTES_PER_CONFIGURATION = 20
 REPORT_SECONDS = 120
-MULTI_GPU_TESTS = ("--family", "multi-gpu", "--family", "descriptors")
+MULTI_GPU_FAMILIES = ("multi-gpu", "descriptors", "generated-multi-gpu", "random")
+MULTI_GPU_TESTS = tuple(word for family in MULTI_GPU_FAMILIES for word in ("--family", family))
 SHARING = ("--exclusive", "--oversubscribe", "-s")  # sbatch takes only one of these
 
 

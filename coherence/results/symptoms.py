@@ -121,7 +121,7 @@ def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
 
 
 def _by_hand(row: Row) -> bool:
-    return not isinstance(row, Result) or row.family not in ("fuzz", "random", "generated")
+    return not isinstance(row, Result) or not row.family.startswith(("fuzz", "random", "generated"))
 
 
 def _looks_like(it: Symptom, vendor: VendorBug) -> bool:

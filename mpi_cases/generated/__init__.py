@@ -20,14 +20,15 @@ def tests(suite: str) -> list[Test]:
     known = {test.id for test in tests("default")} if suite == "full" else set()
     found = {test.id: test for test in (_test(row, suite) for row in rows) if test.id not in known}
     calls = list(CALLS)
-    return sorted(found.values(), key=lambda test: calls.index(test.case))
+    return sorted(found.values(), key=lambda test: (test.family, calls.index(test.case)))
 
 
 def _test(row: Row, suite: str) -> Test:
     values = {axis: value for axis, value in row.items() if value and axis != "call"}
     hip_alone = suite == "default" and promised_by_hip_alone(row)
     depth, default_on = ("full", "hip") if hip_alone else (suite, None)
-    return Test(_body(row["call"]), row["call"], values, "generated", depth, None, default_on)
+    family = "generated-multi-gpu" if row["gpu"] else "generated"  # a sweep runs these apart
+    return Test(_body(row["call"]), row["call"], values, family, depth, None, default_on)
 
 
 @cache

@@ -12,11 +12,12 @@ from launch import ROOT
 
 from coherence.cli import COMMANDS
 from coherence.gpu.sim.quirks import FAULTY, LEGAL
-from coherence.program.loading import call_table, catalogue, from_files
+from coherence.program.loading import from_files
+from coherence.runner.job.choice import built_in
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PAGES = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "reports/README.md"]
-SHIPPED = catalogue() + call_table()
+SHIPPED = built_in()
 VARIANTS = SHIPPED + from_files(sorted((ROOT / "docs/examples").glob("*.py")))
 CASES = {variant.case for variant in VARIANTS}
 FAMILIES = sorted({variant.family for variant in SHIPPED})

@@ -6,7 +6,10 @@ import pytest
 from tools import need
 
 from coherence.jobscript.profile import JOBS, load, sites
+from coherence.jobscript.script import MULTI_GPU_FAMILIES
 from coherence.jobscript.sweep import Pair, configurations, parse_pairs, parse_variables
+from coherence.program.loading import Selection
+from coherence.runner.job.choice import built_in
 
 AWKWARD = "a b'c\"d $(touch x) `touch x`; #"
 
@@ -226,3 +229,8 @@ def test_bad_arguments(words, says, jobs):
     code, text, errors = jobs("--site", "slurm", *words)
     assert (code, text) == (2, "")
     assert says in errors
+
+
+def test_the_all_gpus_step_has_every_family_that_needs_a_second_gpu():
+    tests = Selection().apply(built_in())
+    assert {test.family for test in tests if test.listing.devices[1:]} == {*MULTI_GPU_FAMILIES}

@@ -23,7 +23,9 @@ ALL_VALUES = {name: axis.common + axis.rare for name, axis in AXES.items()}
 @cache
 def planned():
     """The generated tests in the plan of the default suite, each with its row of values."""
-    entries = plan(chosen(Selection(families=["generated"]), built_in()), "hip")
+    entries = plan(
+        chosen(Selection(families=["generated", "generated-multi-gpu"]), built_in()), "hip"
+    )
     return [
         (entry, dict.fromkeys(AXES) | entry.params | {"call": entry.case})
         for entry in entries

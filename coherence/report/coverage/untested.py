@@ -21,6 +21,7 @@ FAMILIES = (
     "generated", "calls", "caches", "descriptors", "host-to-device", "lifetimes", "loops", "memset",
     "modules", "mpi-paths", "multi-gpu", "streams", "shapes", "graphs", "host-functions",
     "mpi-calls", "queues", "rccl", "running-kernels", "random", "matching", "windows", "handles",
+    "generated-multi-gpu",
 )  # fmt: skip
 # Where the name does not tell a reader what is missing.
 CONTENTS = {"mpi-calls": "in-place, persistent, vectors"}

@@ -12,7 +12,7 @@ demo: $(VENV)/.demo
 	rm -f reports/demo.jsonl reports/demo.html
 	MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=100 \
 		$(BIN)/mpiexec -n $(RANKS) $(BIN)/python -m coherence.run --backend sim --out reports/demo.jsonl \
-		$(foreach shape,tiny small page medium long ladder large,--exclude shape=$(shape))
+		$(foreach shape,tiny small page medium long ladder large last,--exclude shape=$(shape))
 
 # A halo code over a stand-in for the HIP runtime. One run proves its bug, and --force makes it fail.
 # Without the bug its overlap is a possible race, which --confirm clears; with `unpack`, it proves one.

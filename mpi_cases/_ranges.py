@@ -27,6 +27,7 @@ SHAPES = {
     "odd": Range(259, 130, 1021, rows=5),
     "page": Range(0, 0, 4 * KIB, rows=6, gaps=(8, 0)),
     "medium": Range(4 * KIB + 4, 512, 96 * KIB + 7),
+    "last": Range(16 * KIB - 4, 16 * KIB - 4, 4),  # the end of an allocation
     "long": Range(256, 0, 4 * MIB + 68 * KIB + 4),
 }
 # With no reader and so no race, which at these sizes would take too long to force.
@@ -91,7 +92,8 @@ def allocate(
     """Each side is a kind of memory and a GPU."""
     end = parts[-1].target + parts[-1].size
     # Rounded up, so that tests can share their buffers.
-    total = end if end == sum(part.size for part in parts) else end // 8192 * 8192 + 16384
+    exact = end in (sum(part.size for part in parts), 16 * KIB)
+    total = end if exact else end // 8192 * 8192 + 16384
 
     def spans(side: tuple[str, int] | None, name: str, starts: list[int]) -> list[Span]:
         if not side:

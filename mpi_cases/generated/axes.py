@@ -22,7 +22,7 @@ AXES = {
     "gpu": Axis((None,), ("far_source", "far_target", "second")),
     "layout": Axis((None, "rows")),
     "shape": Axis(
-        ("tiny", "small", "odd", "page", "medium"), ("long", "ragged", "ladder", "large")
+        ("tiny", "small", "odd", "page", "medium"), ("long", "ragged", "ladder", "large", "last")
     ),
     # The work that the call must wait for.
     "after": Axis(

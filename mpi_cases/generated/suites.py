@@ -50,6 +50,7 @@ def default() -> Iterator[Row]:
     yield from _each(copies, setting=("busy",))
     yield from _each(copies, wait=("return",), reader=("cpu", "kernel"))
     yield from _each(copies, wait=("return",), reader=("overwrite",), source=("pageable",))
+    yield from _each(RUNTIME, setting=("busy",), shape=("last",), after=("kernel",))
     staged: Values = {"setting": ("no_peer_access",), "shape": ("small", "long")}
     yield from _each(RUNTIME, staged, gpu=ON_TWO_GPUS)
     yield from _each(RUNTIME, USUAL_MEMORY, setting=("graph",), after=("kernel",))

@@ -43,5 +43,5 @@ def test_from_the_decision_to_the_notice(tmp_path, monkeypatch, capsys):
 
 
 def test_the_hazards_list_every_known_vendor_bug():
-    listed = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/hazards.md").read_text(), re.M)
+    listed = re.findall(r"^\| `(\w+-[\w-]+)` \|", (ROOT / "docs/hazards.md").read_text(), re.M)
     assert listed == list(vendor_bugs())

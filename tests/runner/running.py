@@ -49,7 +49,7 @@ def keep(*patterns):
 
 def sample_of_the_suite():
     """Leaves out most generated tests, for time. What is left has every call and setting."""
-    shapes = "tiny", "small", "page", "medium", "long", "ladder", "large"
+    shapes = "tiny", "small", "page", "medium", "long", "ladder", "large", "last"
     return [word for shape in shapes for word in ("--exclude", f"shape={shape}")]
 
 

@@ -38,13 +38,22 @@ def patched(out, patch, *words, **options):
 
 @pytest.mark.parametrize(
     ("version", "cases"),
-    [(60342134, set()), (60443484, set()), (70051831, {"ipc_event_recorded_again"})],
+    [(60342134, set()), (70051831, {"ipc_event_recorded_again"})],
 )
-def test_no_default_row_is_held_back_before_hip_7_and_then_only_one(version, cases):
+def test_no_default_row_is_held_back_on_hip_6_3_and_only_one_on_hip_7(version, cases):
     recent = Dangers(hip=version, most_messages=None)
     entries = plan(Selection().apply(catalogue()), "hip")
     held_back = {entry.case for entry in entries if recent.of(analyse(entry.listing, "hip"))}
     assert held_back == cases
+
+
+def test_hip_6_4_launches_no_graph_with_branches_unless_asked(tmp_path):
+    patch, chosen = HIP_7.replace("70051831", "60443484"), keep("side_branch", "graph_copies_to")
+    ran = patched(tmp_path / "r.jsonl", patch, *chosen)
+    skipped = {row["case"] for row in ran.rows.values() if "--dangerous" in row["reason"]}
+    assert "side_branch_ends_last" in skipped and "pass" in ran.verdicts.values()
+    asked = patched(tmp_path / "asked.jsonl", patch, "--dangerous", *chosen)
+    assert "skipped" not in asked.verdicts.values()
 
 
 def test_hip_6_4_shows_its_ignored_wait_for_an_ipc_event(tmp_path):

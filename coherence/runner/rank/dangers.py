@@ -13,6 +13,8 @@ from coherence.program.memory import DEVICE_MEMORY
 from coherence.site import mpi
 
 HIP_7 = 7 * 10**7
+# Its Graph::UpdateStreams reads past its streams if two share the launch's hardware queue.
+HIP_6_4 = range(604 * 10**5, 605 * 10**5)
 IPC_SIGNALS = 32  # from HIP 7.0, a wait for a later record reads past the event's signals
 CRAY_EVICTS = (8, 1, 33)  # before it, Cray MPICH aborts when its cache of IPC handles is full
 CRAY_CACHE, CRAY_CACHE_SIZE = "MPICH_GPU_IPC_CACHE_MAX_SIZE", 50
@@ -33,6 +35,8 @@ class Dangers:
             return "it races with a plain free, which can take the GPU down"
         if _mpi_meets_freed_memory(listing):
             return "MPI would work on a request whose buffer is freed, which can crash it"
+        if self.hip in HIP_6_4 and any(step.in_graph for _, step in listing.doing({Op.WAIT_EVENT})):
+            return "HIP 6.4 can crash when it launches a graph that has branches"
         if self.hip >= HIP_7 and "pool" in _given_to_mpi(listing):
             return "from HIP 7.0, MPI can take pool memory for host memory, and crash"
         if self.hip >= HIP_7 and _most_ipc_records(listing) > IPC_SIGNALS:

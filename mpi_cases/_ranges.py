@@ -28,7 +28,7 @@ SHAPES = {
     "page": Range(0, 0, 4 * KIB, rows=6, gaps=(8, 0)),
     "medium": Range(4 * KIB + 4, 512, 96 * KIB + 7),
     "last": Range(16 * KIB - 4, 16 * KIB - 4, 4),  # the end of an allocation
-    "long": Range(256, 0, 4 * MIB + 68 * KIB + 4),
+    "long": Range(256, 0, 2 * MIB + 68 * KIB + 4),
 }
 # With no reader and so no race, which at these sizes would take too long to force.
 DATA_ONLY_SHAPES = {

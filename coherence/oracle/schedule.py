@@ -201,4 +201,8 @@ def _seen(
             return sorted((rank + root) % ranks for rank in by_root(0))
         return observers(analysis, race, ranks, root, stop, at_once)
 
-    return Target(race, stop, by_root, at_once=at_once) if by_root(0) else None
+    if not by_root(0):
+        return None
+    # An overwritten input reaches the rank that comes late. MPI may have sent the others theirs.
+    to_the_root = race.gate == "collective" and race.accesses[0].mode == "read"
+    return Target(race, stop, (lambda root: [root]) if to_the_root else by_root, at_once=at_once)

@@ -284,6 +284,8 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
         shown, hidden = (side.named.get((control, key.peers)) for side in (strong, weak))
         if not isinstance(hidden, Result):
             causes.add("unknown")
+        elif hidden.withdrawn:
+            causes.add("held back")
         elif hidden.verdict != "exposed" and control not in passed.controls:
             causes.add("further")
         elif isinstance(shown, Result) and shown.verdict != "exposed":
@@ -296,6 +298,8 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
         return "noise", "without its synchronization it fails too rarely to show in every run"
     if not lost:
         return "neutral", "the test is now shown able to fail"
+    if "held back" in causes and causes <= {"held back", "further", "masked", "rare"}:
+        return "neutral", "its control could end the job on this version, and needs --dangerous"
     if "further" in causes and causes <= {"further", "masked", "rare"}:
         return (
             "neutral",

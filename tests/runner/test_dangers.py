@@ -49,9 +49,12 @@ def test_no_default_row_is_held_back_on_hip_6_3_and_only_one_on_hip_7(version, c
 
 def test_hip_6_4_launches_no_graph_with_branches_unless_asked(tmp_path):
     patch, chosen = HIP_7.replace("70051831", "60443484"), keep("side_branch", "graph_copies_to")
-    ran = patched(tmp_path / "r.jsonl", patch, *chosen)
-    skipped = {row["case"] for row in ran.rows.values() if "--dangerous" in row["reason"]}
-    assert "side_branch_ends_last" in skipped and "pass" in ran.verdicts.values()
+    old = patched(tmp_path / "old.jsonl", "", *chosen, *(others := keep("kernel_then[")))
+    ran = patched(tmp_path / "r.jsonl", patch, *chosen, *others, "--baseline", old.out)
+    assert "--dangerous" in ran.rows["side_branch_ends_last[then=stream]"]["reason"]
+    # Its control has a branch, which is no reason to refuse the upgrade.
+    assert ran.verdicts["graph_copies_to_host[size=64,sync=stream]"] == "inconclusive"
+    assert ran.code == 0, ran.said
     asked = patched(tmp_path / "asked.jsonl", patch, "--dangerous", *chosen)
     assert "skipped" not in asked.verdicts.values()
 

@@ -1,5 +1,6 @@
 """Works through the plan, leaving a line before and after each entry. Rank 0 alone writes."""
 
+import gc
 from collections.abc import Sequence
 from math import ceil
 from typing import Any
@@ -45,6 +46,9 @@ class Loop:
     def run(self, entries: Sequence[Entry], meter: Meter | None) -> None:
         for entry in entries:
             if entry.id not in self.verdicts:
+                # What is left lasts, and walking through it again would stall a trial.
+                gc.collect()
+                gc.freeze()
                 if meter:
                     meter.starting(entry.id)
                 line = self._line(entry)
@@ -55,6 +59,7 @@ class Loop:
             verdict: Any = self.verdicts[entry.id]
             if verdict in ("crashed", "hung"):
                 self.judge.lost[entry.listing.hash] = verdict
+        gc.unfreeze()
         if self.journal:
             self.journal.erase_advice({row for row, end in self.verdicts.items() if end in BROKEN})
 

@@ -1,7 +1,6 @@
 """The main job, from the options to a finished results file."""
 
 import dataclasses
-import gc
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -241,11 +240,9 @@ class Session:
         judge = Judge(job.needs.context, job.needs, budget)
         loop = Loop(judge, job.past, self.watchdog, options.timeout, job.journal)
         meter = Meter(self.console, len(job.past.done), len(job.entries)) if job.journal else None
-        gc.freeze()  # or the collector would stop a trial to walk through the plan
         try:
             loop.run(job.entries, meter)
         finally:
-            gc.unfreeze()
             if meter:
                 meter.close()
         self._allow_start_up()  # the last test's limit would write behind the end line

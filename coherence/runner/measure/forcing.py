@@ -17,6 +17,7 @@ class Limits(NamedTuple):
     first_gate: float  # seconds
     may_lengthen: bool = True
     once_proven: int | None = None  # takes the place of `trials` when one of them was wrong
+    longest: float = LONGEST_GATE
 
 
 class GatedTrial(NamedTuple):
@@ -101,6 +102,6 @@ def _missed(trial: GatedTrial, now: GatedCounts, limits: Limits) -> GatedCounts:
             return replace(now, settled=True)
         tally, discarded = sum(streak, now.tally), now.discarded - len(streak)
         return replace(now, settled=True, waited=trial.waited, tally=tally, discarded=discarded)
-    if now.seconds > max(LONGEST_GATE, 4 * limits.first_gate) or not limits.may_lengthen:
+    if now.seconds > max(limits.longest, 4 * limits.first_gate) or not limits.may_lengthen:
         return replace(now, settled=True)
     return replace(now, seconds=2 * now.seconds)

@@ -17,6 +17,7 @@ from coherence.runner.execute.gates import GATES
 from coherence.runner.measure.forcing import GatedCounts, GatedTrial, Limits, after
 
 SHORTEST_GATE = 2e-4
+LONGEST_LATE_ROOT = 0.1  # ranks that have not signalled by then are waiting for the root
 AROUND_A_GATE = 100  # steps; a gate in a long program need not outlast the whole of it
 FEW = 4  # conflicts to gate
 
@@ -132,7 +133,7 @@ class Trials:
         self.natural(self._roots)
         self.bound.test_checks = False
         self.seen.checks_can_fail = self.bound.checks_can_fail
-        timed = self.natural(1), self.natural(1)
+        timed = [self.natural(1) for _ in range(2 if self.targets else 1)]
         usual, spent = min(timed), sum(timed)
         contention = self.bound.context.contention if self.bound.listing.uses_mpi else 0.0
         targets = sorted(self.targets, key=lambda target: target.conflict.pair not in to_prove)
@@ -214,6 +215,8 @@ class Trials:
         trials = self.budget.gated_among(len(self.targets))
         proof = self.budget.proof if as_proof else None
         limits = Limits(trials, self._roots, target.conflict.racy, seconds, may_lengthen, proof)
+        if target.conflict.gate == "collective":
+            limits = limits._replace(longest=LONGEST_LATE_ROOT)
         counts = GatedCounts(seconds)
         while not counts.settled and not self.failed:
             counts = after(self._gated(target, counts.seconds, slack=seconds), counts, limits)

@@ -87,12 +87,17 @@ def ranges(shape: str, unit: int = 1, min_bytes: int = 1) -> list[Range]:
 
 
 def allocate(
-    p: Program, parts: list[Range], target: tuple[str, int] | None, source: tuple[str, int] | None
+    p: Program,
+    parts: list[Range],
+    target: tuple[str, int] | None,
+    source: tuple[str, int] | None,
+    in_rows: bool = False,
 ) -> Buffers:
     """Each side is a kind of memory and a GPU."""
     end = parts[-1].target + parts[-1].size
     # Rounded up, so that tests can share their buffers.
-    exact = end in (sum(part.size for part in parts), 16 * KIB)
+    # HIP refuses to capture a 2D memset unless its last row has room for a whole pitch.
+    exact = end in (sum(part.size for part in parts), 16 * KIB) and not in_rows
     total = end if exact else end // 8192 * 8192 + 16384
 
     def spans(side: tuple[str, int] | None, name: str, starts: list[int]) -> list[Span]:

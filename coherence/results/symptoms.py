@@ -51,7 +51,8 @@ class Symptom:
         if cause and 0 < cause.first <= len(row.step_facts):
             step = row.step_facts[cause.first - 1]
             found["after"] = step.call if cause.kind == "rule" else ""
-            found |= {"memory": step.writes or step.reads, "streams": step.stream_kind}
+            found["memory"] = step.writes or step.reads
+            found["streams"] = "graph" if step.branch else step.stream_kind
         return found
 
     @property

@@ -80,7 +80,8 @@ class Writer:
     def _allocate(self, shape: str) -> Buffers:
         call = self._call
         least = max(call.min_bytes, MIN_ROWS_BYTES if self.layout else 1)
-        return allocate(self.p, ranges(shape, call.unit, least), *self._held)
+        parts, (target, source) = ranges(shape, call.unit, least), self._held
+        return allocate(self.p, parts, target, source, in_rows=bool(self.layout))
 
     def _new_stream(self) -> Stream:
         if self.stream:
@@ -138,7 +139,8 @@ class Writer:
         if not count:
             return
         parts = [Range(64 * n, 64 * n, 64) for n in range(count)]
-        for dst, src in allocate(self.p, parts, *self._held).each(in_rows=False):
+        target, source = self._held
+        for dst, src in allocate(self.p, parts, target, source).each(in_rows=False):
             self._once(dst, src, stream := self._new_stream())
             if self.wait and "event" in self.wait:
                 self.p.record(stream)

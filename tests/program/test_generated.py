@@ -8,7 +8,7 @@ from results.released import h200
 
 from coherence.oracle import APIS, analyse, controls
 from coherence.oracle.plan import plan
-from coherence.program import Program
+from coherence.program import Program, Span
 from coherence.program.loading import Selection, catalogue, generated
 from coherence.runner.job.choice import built_in, chosen
 from mpi_cases.generated import suites
@@ -131,3 +131,10 @@ def test_a_host_function_after_the_host_s_wait_has_a_control():
     p.host_function(second, read=buf)
     (control,) = controls(analyse(p.build(), "hip"))
     assert control.race and len(control.listing.steps) == 2
+
+
+def test_the_last_row_of_a_2d_call_has_room_for_a_whole_pitch():
+    for test in (test for test in generated() if test.case.startswith("memset")):
+        spans = (part for step in test.listing.steps for part in step.handles)
+        for span in (span for span in spans if isinstance(span, Span) and span.block):
+            assert span.start + span.count * span.stride <= span.buffer.size, test.id

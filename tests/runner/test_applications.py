@@ -116,3 +116,14 @@ def test_calls_that_crash_open_mpi_are_skipped(tmp_path):
         "mixed[call=ialltoall,of=pinned,to=pinned]",
     }
     assert set(ran.verdicts.values()) == {"pass", "skipped"}
+
+
+def test_a_refused_capture_is_an_error_of_its_test_and_ends_no_job(tmp_path):
+    refusing = patched(
+        "from coherence.gpu.sim.node import Node; "
+        "Node.GraphInstantiateWithFlags = lambda node, *_: node.get(-1)"
+    )
+    graph, other = "first_launch_of_a_graph", "kernel_on_each_stream[stream=null,sync=stream]"
+    ran = run(tmp_path / "r.jsonl", *keep(graph, other), cases=None, through=refusing)
+    failed = {row["verdict"] for row in ran.rows.values() if row["case"] == graph}
+    assert (ran.code, failed, ran.verdicts[other]) == (4, {"error"}, "pass")

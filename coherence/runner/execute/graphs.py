@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from coherence.gpu import Call, Queue, Runtime
+from coherence.gpu import Call, GpuError, Queue, Runtime
 from coherence.program import Listing, Stream
 
 
@@ -26,12 +26,20 @@ class Graphs:
 
     def launch(self, index: int, queue: Queue) -> Call:
         launch, first = self.gpu.function("GraphLaunch"), self.listing.original(index)
-        return self.gpu.on(queue.device, lambda: launch(self._executables[first], queue.handle))
+
+        def run() -> Any:
+            graph = self._executables[first]
+            return (graph,) if isinstance(graph, GpuError) else launch(graph, queue.handle)
+
+        return self.gpu.on(queue.device, run)
 
     def capture(self, stop: int) -> None:
         for start, group in self.listing.launches.items():
             if self.listing.original(start) == start < stop:
-                self._executables[start] = self._instantiate(group[1:])
+                try:
+                    self._executables[start] = self._instantiate(group[1:])
+                except GpuError as error:  # its launch fails, as the other ranks expect the trial
+                    self._executables[start] = error
         self.added.clear()
 
     def destroy(self) -> None:

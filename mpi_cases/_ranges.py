@@ -8,6 +8,7 @@ from coherence import Program, Span
 
 KIB, MIB = 1 << 10, 1 << 20
 GUARD = 512  # bytes between two ranges, at least
+END = 16 * KIB  # a range that ends here ends its allocation
 MIN_ROWS_BYTES = 64
 GAP, WIDEST_GAP = 21, 24  # between two rows
 
@@ -27,7 +28,7 @@ SHAPES = {
     "odd": Range(259, 130, 1021, rows=5),
     "page": Range(0, 0, 4 * KIB, rows=6, gaps=(8, 0)),
     "medium": Range(4 * KIB + 4, 512, 96 * KIB + 7),
-    "last": Range(16 * KIB - 4, 16 * KIB - 4, 4),  # the end of an allocation
+    "last": Range(END - 4, END - 4, 4),
     "long": Range(256, 0, 2 * MIB + 68 * KIB + 4),
 }
 # With no reader and so no race, which at these sizes would take too long to force.
@@ -97,7 +98,7 @@ def allocate(
     end = parts[-1].target + parts[-1].size
     # Rounded up, so that tests can share their buffers.
     # HIP refuses to capture a 2D memset unless its last row has room for a whole pitch.
-    exact = end in (sum(part.size for part in parts), 16 * KIB) and not in_rows
+    exact = end in (sum(part.size for part in parts), END) and not in_rows
     total = end if exact else end // 8192 * 8192 + 16384
 
     def spans(side: tuple[str, int] | None, name: str, starts: list[int]) -> list[Span]:

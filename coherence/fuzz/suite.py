@@ -104,13 +104,7 @@ def _fits(listing: Listing, profile: Profile) -> bool:
 
 def unproven_on_hip(listing: Listing) -> bool:
     """Whether it has a step that the written cases leave to `--suite full` on HIP."""
-    host_functions = (step for _, step in listing.doing({Op.HOST_FUNCTION}))
-    return (
-        bool(listing.kernels)
-        or any(listing.doing({Op.RCCL}))
-        or any(listing.flowing(flows.Add))
-        or any(each.memory == "pageable" for step in host_functions for each in step.buffers)
-    )
+    return bool(listing.kernels) or any(listing.doing({Op.RCCL})) or any(listing.flowing(flows.Add))
 
 
 def _provable(listing: Listing) -> bool:

@@ -10,8 +10,12 @@ from mpi_cases.generated.covering import Axis
 EVERYWHERE = ("device", "pinned", "pageable")
 KINDS = Axis((None, *EVERYWHERE), tuple(kind for kind in MEMORY if kind not in EVERYWHERE))
 PEER_COPIES = ("memcpy_peer", "memcpy_peer_async")
+# A call that is added to the end of CALLS is rare.
+COMMON = [
+    call for call in list(CALLS)[: list(CALLS).index("allgather") + 1] if call not in PEER_COPIES
+]
 AXES = {
-    "call": Axis(tuple(call for call in CALLS if call not in PEER_COPIES), PEER_COPIES),
+    "call": Axis(tuple(COMMON), tuple(call for call in CALLS if call not in COMMON)),
     "setting": Axis(
         ("alone", "busy", "twice", "graph", "replayed", "fresh", "sixth", "twentieth"),
         ("no_peer_access",),

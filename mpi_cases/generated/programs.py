@@ -213,8 +213,8 @@ class Writer:
             self._wait(stream)
 
     def _stream_for(self, buf: Span) -> Stream:
-        far = buf.buffer.memory in DEVICE_MEMORY
-        return self.p.stream("nonblocking", buf.buffer.device if far else self._stream.device)
+        on_gpu = buf.buffer.memory in DEVICE_MEMORY
+        return self.p.stream("nonblocking", buf.buffer.device if on_gpu else self._stream.device)
 
     def _partner(self) -> Stream:
         """A stream that the null stream's rule orders with the call's."""

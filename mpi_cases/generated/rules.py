@@ -131,7 +131,8 @@ RULES: list[Rule] = [
     lambda setting, stream: setting not in ("fresh", *NTH) or stream in (None, *CREATED),
     lambda setting, value: setting != "twice" or not value,
     lambda setting, completion: completion != "waitall" or setting in ("twice", *NTH),
-    lambda setting, match: match != "one_tag" or setting in ("twice", *NTH),
+    # Only then can a late sender put the receives' order to the test.
+    lambda completion, match: match != "one_tag" or completion == "waitall",
     # Earlier work
     lambda setting, after: after if setting == "busy" else True,
     lambda setting, after: not after or setting not in ("alone", "twice", "replayed"),

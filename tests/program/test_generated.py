@@ -1,9 +1,11 @@
 """The default suite's plan covers the axes, and its ids do not move."""
 
+import shutil
 from functools import cache
 from itertools import combinations, product
 
 import pytest
+from launch import ROOT, python
 from results.released import h200
 
 from coherence.oracle import APIS, analyse, controls
@@ -138,3 +140,14 @@ def test_the_last_row_of_a_2d_call_has_room_for_a_whole_pitch():
         spans = (part for step in test.listing.steps for part in step.handles)
         for span in (span for span in spans if isinstance(span, Span) and span.block):
             assert span.start + span.count * span.stride <= span.buffer.size, test.id
+
+
+def test_a_new_call_keeps_every_test(tmp_path):
+    calls = shutil.copytree(ROOT / "mpi_cases", tmp_path / "mpi_cases") / "generated/calls.py"
+    calls.write_text(calls.read_text() + 'CALLS["ssend"] = CALLS["send"]\n')
+    script = "from mpi_cases.generated import tests; print(*(it.id for it in tests('default')))"
+    ids = python(
+        "-c", f"import sys; sys.path.insert(0, {str(tmp_path)!r}); {script}"
+    ).stdout.split()
+    new = [name for name in ids if name.startswith("ssend[")]
+    assert new and set(ids) - set(new) == {test.id for test in generated()}

@@ -133,3 +133,19 @@ def test_mpi_must_not_progress_a_request_on_freed_memory(order, dangerous):
     for call in order.split():
         calls[call]()
     assert bool(Dangers(hip=0, most_messages=None).of(analyse(p.build(), "cuda"))) == dangerous
+
+
+@pytest.mark.parametrize(("switch", "verdict"), [("0", "skipped"), ("1", "pass")])
+def test_cray_mpich_gets_managed_memory_only_if_told_to_take_it(tmp_path, switch, verdict):
+    cases = tmp_path / "managed.py"
+    cases.write_text(
+        "from coherence import case\n@case()\ndef sent(p):\n    p.send(p.alloc('managed', 64))\n"
+    )
+    patch = (
+        "from coherence.runner.rank import capabilities; from types import SimpleNamespace\n"
+        "capabilities.mpi = SimpleNamespace(**vars(mpi) | {'is_cray': lambda: True})"
+    )
+    env = {"MPICH_GPU_SUPPORT_ENABLED": "1", "MPICH_GPU_MANAGED_MEMORY_SUPPORT_ENABLED": switch}
+    through = "-c", WITH_A_PATCH.format(patch)
+    ran = run(tmp_path / "r.jsonl", cases=cases, through=through, env=env)
+    assert ran.verdicts == {"sent": verdict}

@@ -123,5 +123,5 @@ def test_a_correct_program_stops_lengthening_a_gate_that_a_call_waits_out():
 
 def test_certain_races_need_fewer_trials_unless_the_user_names_a_number():
     fewer = Budget.of("default").with_certain_races()
-    assert (fewer.gated, fewer.natural) == (2, 5)
+    assert (fewer.gated, fewer.natural) == (1, 5)
     assert Budget.of("default", trials=7).with_certain_races() == Budget.of("default", trials=7)

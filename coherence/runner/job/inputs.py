@@ -126,7 +126,9 @@ def _earlier(options: Options) -> RunFile | None:
     out = options.out
     if options.resume and out is None:
         raise InputError("--resume needs the results file to go on with, as --out FILE.jsonl")
-    if options.resume and out and out.is_file() and out.suffix != XZ:
+    if options.resume and out and out.suffix == XZ:
+        raise InputError(f"--resume cannot add to {out}; unpack it with unxz first")
+    if options.resume and out and out.is_file():
         return None if has_torn_header(out) else read(out)
     check_writable(out or REPORTS / "new results")
     if out and out.suffix != ".jsonl":

@@ -16,6 +16,7 @@ from coherence.oracle.plan import Entry, Proof
 from coherence.oracle.schedule import Target
 from coherence.oracle.step_facts import step_facts
 from coherence.program import Buffer, Listing
+from coherence.program.loading import MADE_IN_BULK
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch
@@ -54,7 +55,8 @@ class Judge:
             dangerous = obstacle == ("skipped", self.needs.danger(analysis))
             withdrawn = dangerous and not analysis.can_fault
             return replace(self.unmeasured(entry, *obstacle), withdrawn=withdrawn)
-        outcome = self._try(analysis, entry.proofs, entry.relied_on, bool(entry.twin_of))
+        derived, in_bulk = bool(entry.twin_of), entry.family in MADE_IN_BULK
+        outcome = self._try(analysis, entry.proofs, entry.relied_on, derived, in_bulk)
         mine = self._local(analysis, outcome, entry)
         result: Result = self.ranks.world.allreduce(mine, op=verdicts.merged)
         if result.verdict == "violation":
@@ -157,13 +159,16 @@ class Judge:
         proofs: Sequence[Proof],
         relied_on: Sequence[Conflict],
         derived: bool,
+        in_bulk: bool = False,
     ) -> Outcome:
         """Nobody asks how often a `derived` control goes wrong: only whether it does."""
         listing = analysis.listing
         controls = [(proof, self._control(proof)) for proof in proofs]
         key = listing.hash, tuple(len(proof.control.alike) for proof in proofs)
         if key not in self._measured:
-            self._measured[key] = self._measure_with(analysis, controls, relied_on, derived)
+            self._measured[key] = self._measure_with(
+                analysis, controls, relied_on, derived, in_bulk
+            )
         seen = self._measured[key]
         if seen.failure == GAVE_UP and not seen.exposed:
             return Outcome(
@@ -191,6 +196,7 @@ class Judge:
         controls: Sequence[tuple[Proof, Outcome | str]],
         relied_on: Sequence[Conflict],
         derived: bool,
+        in_bulk: bool,
     ) -> Measurement:
         """An ordered program is tried as hard as it took to expose its controls."""
         size = self.ranks.group.size if analysis.listing.uses_mpi else 1
@@ -204,7 +210,8 @@ class Judge:
                 proven[target.conflict.pair] = forced.seconds
         rounds = (o.rounds_to_repeat(p.control.race) for p, o in controls if isinstance(o, Outcome))
         budget = self.budget if analysis.every else self.budget.without_races()
-        if proven and len(proven) >= len(controls):
+        certain = {id(target.control) for target in targets if target.conflict.pair in proven}
+        if in_bulk and controls and len(certain) == len(controls):
             budget = budget.with_certain_races()
         if not analysis.listing.uses_mpi:
             budget = budget.shared_by(self.ranks.sharers.size)

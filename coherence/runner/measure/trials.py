@@ -66,10 +66,10 @@ class Budget:
         return replace(self, natural=self.natural // 4)
 
     def with_certain_races(self) -> "Budget":
-        """For a correct program whose controls all went wrong behind their delays."""
+        """For one of thousands of correct programs, if its delays have proven all its controls."""
         if self.seconds == inf:
             return self
-        return replace(self.without_races(), gated=min(self.gated, max(2, self.gated // 2)))
+        return replace(self.without_races(), gated=ceil(self.gated / 4))
 
 
 @dataclass

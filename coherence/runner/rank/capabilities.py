@@ -123,6 +123,11 @@ class Capabilities:
             return f"this MPI does not say that it takes device pointers (see {flag})"
         return None
 
+    def managed_in_mpi(self) -> str | None:
+        if mpi.is_cray() and mpi.cray_switch_on() and not mpi.cray_switch_on(mpi.CRAY_MANAGED):
+            return f"Cray MPICH takes managed memory only with {mpi.CRAY_MANAGED}=1"
+        return None
+
     def mpi_collectives(self) -> str | None:
         if self.device_mpi == "p2p":
             flag = f"{self.prefix}device-mpi p2p"
@@ -268,6 +273,8 @@ def _to_touch(step: Step, buffer: Buffer) -> Iterator[Need]:
         if not buffer.on_host:
             yield can.host_access, buffer.memory
         return
+    if op in MPI_TRANSFERS and buffer.memory == "managed":
+        yield (can.managed_in_mpi,)
     if op in MPI_TRANSFERS and on_gpu:
         yield (can.mpi_messages,)
         if op not in (Op.MESSAGE, Op.SENDRECV):

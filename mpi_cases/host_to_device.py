@@ -98,8 +98,7 @@ def second_round_trip(p: Program) -> None:
         p.memcpy(p.alloc("pageable", 3 * 8), buf)
 
 
-@case(source=["pageable"], size=[64])
-@case(source=["pinned", "pageable"], size=[1 << 20])
+@case(source=["pinned", "pageable"], size=[64, 1 << 20])
 def upload_then_kernel(p: Program, source: str, size: int) -> None:
     """A kernel on a non-blocking stream reads what a blocking copy wrote to the device."""
     buf = p.alloc("device", size)

@@ -82,7 +82,7 @@ def test_a_label_stays_text_and_folders_are_made(tmp_path):
         ["list", "--quirks"],
         ["jobs", "--site", "slurm"],
         ["report", launch.ROOT / "reports/ucx"],
-        ["diff", *sorted(launch.ROOT.glob("reports/h200/*.jsonl"))],
+        ["diff", *sorted(launch.ROOT.glob("reports/ucx/*.jsonl"))[:2]],
     ],
     ids=lambda words: words[0],
 )

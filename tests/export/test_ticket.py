@@ -1,6 +1,7 @@
 """`coherence export --results`, and the header's lines for a Cray."""
 
 import json
+import lzma
 import re
 import subprocess
 
@@ -13,6 +14,7 @@ from coherence.cli import main
 from coherence.export.observed import observed
 from coherence.program.loading import from_files
 
+SMOKE = ROOT / "reports/h200/8-ranks-smoke.jsonl.xz"
 RECORDED = ROOT / "reports/ucx/ucx-1.15.0.jsonl"
 MEMSET = "memset_then[observer=copy,offset=0,sync=none]"
 OURS = "--cases", CASES
@@ -63,9 +65,9 @@ def test_the_header_has_the_versions_the_rate_and_the_first_wrong_value(export):
 
 
 def test_a_row_of_the_call_table_has_its_rate(export):
-    rows = map(json.loads, (ROOT / "reports/h200/2-ranks.jsonl").read_text().splitlines())
+    rows = map(json.loads, lzma.decompress(SMOKE.read_bytes()).splitlines())
     row = next(row for row in rows if row["type"] == "call" and row["early"])
-    text = export(row["id"], "--results", ROOT / "reports/h200/2-ranks.jsonl")
+    text = export(row["id"], "--results", SMOKE)
     assert f"had finished in {row['early']} of {row['trials']} trials" in header(text)
 
 

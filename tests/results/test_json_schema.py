@@ -1,4 +1,5 @@
 import json
+import lzma
 
 import jsonschema
 from launch import ROOT
@@ -7,6 +8,7 @@ from coherence.results import json_schema
 
 PUBLISHED = ROOT / "docs/results.schema.json"
 STORED = [*ROOT.glob("reports/*/*.jsonl"), *ROOT.glob("tests/results/samples/*.jsonl")]
+PACKED = ROOT / "reports/h200/2-ranks.jsonl.xz"
 
 
 def shape(value):
@@ -24,7 +26,8 @@ def test_the_published_schema_is_current():
 def test_stored_results_follow_the_schema():
     validator = jsonschema.Draft202012Validator(json.loads(PUBLISHED.read_text()))
     validator.check_schema(validator.schema)
-    lines = (json.loads(line) for path in STORED for line in path.read_text().splitlines())
+    texts = [*(path.read_bytes() for path in STORED), lzma.decompress(PACKED.read_bytes())]
+    lines = (json.loads(line) for text in texts for line in text.splitlines())
     kinds = {(shape(line), line.get("verdict"), line.get("behaviour")): line for line in lines}
     for line in kinds.values():
         validator.validate(line)

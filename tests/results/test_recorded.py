@@ -1,5 +1,6 @@
-"""The results from real hardware in reports/ open, and hold what its README says of them."""
+"""The results in reports/ open, and hold what its README says of them."""
 
+import lzma
 import re
 from collections import Counter
 
@@ -11,22 +12,25 @@ from coherence.audit.findings import Audit
 from coherence.results.read import read
 
 REPORTS = ROOT / "reports"
-RECORDED = sorted([*REPORTS.glob("h200/*.jsonl"), *REPORTS.glob("ucx/*.jsonl")])
+RECORDED = sorted(REPORTS.glob("*/*.jsonl*"))
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
 def test_each_opens_whole(path):
-    file = read(path)
-    assert len(file.lines) == path.read_bytes().count(b"\n")
+    file, stored = read(path), path.read_bytes()
+    assert len(file.lines) == (lzma.decompress(stored) if path.suffix == ".xz" else stored).count(
+        b"\n"
+    )
     assert file.finished
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
-def test_the_readme_counts_the_verdicts(ranks):
-    table = re.findall(r"^\| `(\w+)` \| (\d+) \|", (REPORTS / "README.md").read_text(), re.M)
-    file = read(REPORTS / f"h200/{ranks}-ranks.jsonl")
+def test_the_readme_counts_the_verdicts():
+    table = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", (REPORTS / "README.md").read_text(), re.M)
+    file = read(REPORTS / "h200/2-ranks.jsonl.xz")
     assert not file.run.simulated
-    assert Counter(row.verdict for row in file.results) == Counter({v: int(n) for v, n in table})
+    assert Counter(row.verdict for row in file.results) == Counter(
+        {v: int(n.replace(",", "")) for v, n in table}
+    )
 
 
 def test_the_report_finds_the_change_in_ucx():

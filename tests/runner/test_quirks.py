@@ -50,7 +50,7 @@ CATCHES = {
     "memset-overtakes-kernel": WRITES.format("kernel", "memset"),
     "peer-overtakes-kernel": "kernel_then_peer_copy[size=64]",
     "copy-to-host-returns-early": "kernel_then_memcpy[stream=blocking",
-    "copy-from-host-returns-early": "upload_then_kernel[source=pinned,",
+    "copy-from-host-returns-early": "upload_then_kernel[source=pinned,size=64]",
     "free-returns-early": "free_as_synchronization[memory=device",
     "tail-stays-invisible": READ.format("stream"),
     "stream-sync-skips-flush": "kernel_then[memory=device,observer=cpu,sync=stream]",

@@ -229,7 +229,8 @@ class Session:
     def _introduce(self, run: Run, warnings: list[str], past: ResumeState) -> None:
         for warning in warnings:
             self.warn(warning)
-        where = "simulated" if run.simulated and not run.emulated else run.placements[0].gpu
+        unreal = "emulated" if run.emulated else "simulated"
+        where = unreal if run.simulated else run.placements[0].gpu
         ranks, tests = counted(run.ranks, "rank"), counted(run.planned, "test")
         resumed = f", {len(past.done)} of them done before" if past.done else ""
         say(self.console, f"{run.label} ({where}), {ranks}: {tests}{resumed}, into {self.path}")

@@ -14,13 +14,16 @@ from coherence.results.hosts import hosts_of, separate_runs
 from coherence.results.missing import Missing
 from coherence.results.read import RunFile
 from coherence.results.renamed import with_ids_of
-from coherence.results.rows import FAILURES, SEVERITY, Key, Row, outcome
+from coherence.results.rows import FAILURES, SEVERITY, Key, Row, is_bulk, outcome
 from coherence.results.schema import Result, Run, Tally
 
 Kind = Literal["worse", "better", "neutral", "noise"]
 KINDS: tuple[Kind, ...] = ("worse", "better", "neutral", "noise")
 ABSENT = "not run"
 UNTESTED = "no longer tested"
+# HIP gives a new stream or a graph's branch any of its few queues. Among thousands of controls, some
+# lose their race that way in each run. The written tests are still held to every such change.
+BY_CHANCE = "a hardware queue hides this race in some runs"
 HELD_BACK = "the kit skips it here, as it could end the job"
 EDITED = "its case file now gives another program"
 
@@ -252,6 +255,8 @@ def _weigh(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
     if isinstance(was, Result) and isinstance(now, Result):
         if {before, after} == {"unseen", "exposed"} and _rare(was, now):
             return "noise", "a race too rare to show in every run"
+        if {before, after} == {"unseen", "exposed"} and is_bulk(now):
+            return "noise", BY_CHANCE
         if {before, after} == {"pass", "inconclusive"}:
             return _weigh_power(key, old, new)
         if after == "exposed":
@@ -296,6 +301,8 @@ def _weigh_power(key: Key, old: Column, new: Column) -> tuple[Kind, str]:
             causes.add(hidden.verdict)
     if causes == {"rare"}:
         return "noise", "without its synchronization it fails too rarely to show in every run"
+    if is_bulk(row) and causes <= {"unseen", "masked", "rare"} and causes != {"masked"}:
+        return "noise", BY_CHANCE
     if not lost:
         return "neutral", "the test is now shown able to fail"
     if "held back" in causes and causes <= {"held back", "further", "masked", "rare"}:

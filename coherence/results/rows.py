@@ -43,6 +43,11 @@ def is_written(row: Row) -> bool:
     return isinstance(row, CallResult) or not row.twin_of
 
 
+def is_bulk(row: Row) -> bool:
+    """Whether it belongs to the generated tests, or to the suite's random programs."""
+    return isinstance(row, Result) and row.family in ("generated", "generated-multi-gpu", "random")
+
+
 def case_of(row: Row) -> str:
     return row.case if isinstance(row, Result) else row.id.partition("[")[0]
 

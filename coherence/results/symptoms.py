@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from coherence.facts import Cause
-from coherence.results.rows import Key, Row, case_of
+from coherence.results.rows import Key, Row, case_of, is_bulk
 from coherence.results.schema import Result, Run
 from coherence.results.vendor_bugs import VendorBug, vendor_bugs
 
@@ -122,7 +122,7 @@ def _with_vendor(found: list[Symptom], vendor: VendorBug) -> list[Symptom]:
 
 
 def _by_hand(row: Row) -> bool:
-    return not isinstance(row, Result) or not row.family.startswith(("fuzz", "random", "generated"))
+    return not is_bulk(row) and case_of(row) != "fuzz"
 
 
 def _looks_like(it: Symptom, vendor: VendorBug) -> bool:

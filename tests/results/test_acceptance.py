@@ -140,3 +140,14 @@ def test_a_rewritten_program_that_is_now_skipped_is_no_longer_tested():
 )
 def test_a_baseline_that_was_cut_short_or_tested_nothing_accepts_nothing(baseline, code):
     assert exit_code(file(GOOD, a("exposed")), baseline) == code
+
+
+@pytest.mark.parametrize(("family", "kind"), [("generated", "noise"), ("streams", "worse")])
+def test_a_queue_that_hides_a_generated_control_is_no_change(family, kind):
+    def rows(control, test):
+        return [a(control, family=family), result("b", test, controls=["a"], family=family)]
+
+    hidden, shown = rows("unseen", "inconclusive"), rows("exposed", "pass")
+    assert (kinds(hidden, shown)["a"], kinds(shown, hidden)["b"]) == (kind, kind)
+    assert kinds(rows("masked", "inconclusive"), shown)["a"] == "worse"
+    assert kinds(shown, rows("skipped", "inconclusive"))["b"] == "worse"

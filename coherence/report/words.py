@@ -183,7 +183,8 @@ def marks(column: Column) -> list[str]:
     """What must stand beside a column's name wherever it appears."""
     run = column.run
     holds = {
-        "simulated": run.simulated,
+        "simulated": run.simulated and not run.emulated,
+        "emulated": run.emulated and "emulated" not in column.name,
         "crashed or hung": any(map(endings.faults, column.files)),
         "unfinished": not column.finished,
         "no delays": not run.gates,

@@ -21,8 +21,8 @@ Kind = Literal["worse", "better", "neutral", "noise"]
 KINDS: tuple[Kind, ...] = ("worse", "better", "neutral", "noise")
 ABSENT = "not run"
 UNTESTED = "no longer tested"
-# HIP gives a new stream or a graph's branch any of its few queues. Among thousands of controls, some
-# lose their race that way in each run. The written tests are still held to every such change.
+# HIP gives a new stream or a graph's branch any of its few queues. Of thousands of controls, some
+# are hidden that way in each run. The written tests are still held to every such change.
 BY_CHANCE = "a hardware queue hides this race in some runs"
 HELD_BACK = "the kit skips it here, as it could end the job"
 EDITED = "its case file now gives another program"

@@ -24,7 +24,7 @@ FAMILIES = sorted({variant.family for variant in SHIPPED})
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
 # Named alone in a page, and used nowhere in the source.
-OF_OTHER_TOOLS = {"--dist"}
+OF_OTHER_TOOLS = {"--dist", "--mca"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 

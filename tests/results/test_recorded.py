@@ -9,6 +9,10 @@ import pytest
 from launch import ROOT, coherence
 
 from coherence.audit.findings import Audit
+from coherence.report import words
+from coherence.report.coverage import selection
+from coherence.results.bugs import bugs
+from coherence.results.columns import columns
 from coherence.results.read import read
 
 REPORTS = ROOT / "reports"
@@ -31,6 +35,18 @@ def test_the_readme_counts_the_verdicts():
     assert Counter(row.verdict for row in file.results) == Counter(
         {v: int(n.replace(",", "")) for v, n in table}
     )
+
+
+def test_the_readme_counts_each_violation_of_the_emulated_runs_under_a_known_bug():
+    row = r"^\| `(hip-[\w-]+)` \| (\d+) \| (\d+) \| (\d+) \|"
+    table = re.findall(row, (REPORTS / "README.md").read_text(), re.M)
+    releases = columns([read(path) for path in REPORTS.glob("rocm/*.jsonl.xz")])
+    assert len(releases) == 3
+    for place, column in enumerate(releases):
+        found = {bug.vendor and bug.vendor.id: len(bug.keys) for bug in bugs(column)}
+        assert found == {name: int(n[place]) for name, *n in table if n[place] != "0"}
+        assert column.run.emulated and words.title(column).startswith("emulated ROCm")
+    assert len(selection.briefly(releases).split()) < 60
 
 
 def test_the_report_finds_the_change_in_ucx():

@@ -1,7 +1,7 @@
 """What a run's flags left out, in words."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from coherence.report import words
 from coherence.results.columns import Column
@@ -14,6 +14,7 @@ UNRECORDED = (
     "The results do not record the run's flags, so -k, --exclude or --family may have left out "
     "tests that are not named here."
 )
+MOST_SENTENCES = 6
 
 
 def left_out(column: Column) -> list[str]:
@@ -25,6 +26,16 @@ def left_out(column: Column) -> list[str]:
         else f"In {words.some((file.path.name for file, _ in found), 3)}: {text}"
         for text, found in grouped(said, lambda pair: pair[1]).items()
     ]
+
+
+def briefly(columns: Sequence[Column]) -> str:
+    """For the first screen, which has no room for each of many runs' own selection."""
+    said = words.by_column(columns, left_out)
+    if len(said) <= MOST_SENTENCES:
+        return " ".join(said)
+    first, *others = (list(_of_run(file)) for column in columns for file in column.files)
+    common = [text for text in first if all(text in other for other in others)]
+    return " ".join(["The runs left out different tests, which the page lists.", *common])
 
 
 def _of_run(file: RunFile) -> Iterator[str]:

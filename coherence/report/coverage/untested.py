@@ -34,8 +34,7 @@ def omissions(columns: Sequence[Column]) -> list[str]:
 
 def section(columns: Sequence[Column], not_compared: Sequence[str]) -> Section:
     skips = _skips(columns)
-    flags = words.by_column(columns, selection.left_out)
-    brief = [" ".join(flags)] if flags else []
+    brief = [flags] if (flags := selection.briefly(columns)) else []
     if skips:
         causes = words.some((one.text for one in skips), 2, "; ")
         brief.append(f"Skipped, {count_tests(skips)}: {causes}.")

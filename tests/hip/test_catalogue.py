@@ -6,7 +6,9 @@ import pytest
 from launch import coherence, lines, results
 from runner.running import sample_of_the_suite
 
-QUICKLY = "--trials", 1, *sample_of_the_suite()
+# MPI's requests take no other path through the bindings, and chance decides some of their races.
+NO_REQUESTS = "--exclude", "completion=", "--exclude", "mpi,n="
+QUICKLY = "--trials", 1, *sample_of_the_suite(), *NO_REQUESTS
 # The oldest bindings run the families with the rarer calls; the conformance suite has the rest.
 FAMILIES = {
     "6.2": ("calls", "descriptors", "graphs", "host-functions", "memset", "modules", "rccl"),

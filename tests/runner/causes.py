@@ -144,6 +144,14 @@ _STEPS = {
 CAUSES = {quirk: cause for cause, quirks in _QUIRKS.items() for quirk in quirks} | _STEPS
 # Further rows, in which a sound call stands between the faulty one and the wrong data.
 FURTHER = {
+    "mpi-recv-rounds-up": {
+        "sendrecv[setting=alone,source=device,target=device,shape=ragged]": "step 1, MPI_Sendrecv"
+    },
+    "mpi-vector-recv-fills-gaps": {
+        "sendrecv[setting=alone,source=device,target=device,layout=rows,shape=ragged]": (
+            "step 1, MPI_Sendrecv"
+        )
+    },
     "stream-sync-returns-early": {"each_wait[producer=graph,size=64,sync=stream]": "stream-sync"},
     "stream-wait-ignored": {
         "wait_passed_on[sync=stream]": "wait-event",

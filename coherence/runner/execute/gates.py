@@ -154,7 +154,9 @@ class StreamGate(Gate):
         start = time.perf_counter()
         result = call()
         # A stall of a fixed length would outlast the first few gates too.
-        follows = self.seconds / 2 < time.perf_counter() - start < 2 * self.seconds + self.slack
+        delays = 2 if self.bound.binder.slow else 1  # a host function sleeps behind the gate
+        took = time.perf_counter() - start
+        follows = self.seconds / 2 < took < (delays + 1) * self.seconds + self.slack
         # A call that waited for the stream leaves it idle; one that was slow need not.
         busy = index == len(self.steps) or self.bound.listing.beside_a_kernel(index)
         gone = not self.bound.listing.exists(self.stream, index + 1)  # so it cannot be asked

@@ -53,7 +53,7 @@ def chosen(selection: Selection, tests: Sequence[Test]) -> list[Test]:
     kept = [
         test
         for test in selection.apply(tests)
-        if not any(kinds & _kinds(each) for each in (test.listing, *test.controls))
+        if not kinds or not any(kinds & _kinds(each) for each in (test.listing, *test.controls))
     ]
     if not kept:
         raise InputError(f"every test uses {' or '.join(sorted(kinds))} memory; loosen --exclude")

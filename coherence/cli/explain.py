@@ -17,8 +17,8 @@ from coherence.errors import Exit
 from coherence.explanation import explanation, facts
 from coherence.oracle import analyse
 from coherence.oracle.plan import Entry, plan
-from coherence.program.loading import CALLS, Selection, from_files
-from coherence.runner.job.choice import built_in
+from coherence.program.loading import Selection, from_files
+from coherence.runner.job.choice import without_call_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _all(args: argparse.Namespace) -> list[Entry]:
     if args.cases:
         variants = from_files(args.cases)
     else:
-        variants = [v for v in Selection(api=args.api).apply(built_in()) if v.family != CALLS]
+        variants = Selection(api=args.api).apply(without_call_table())
     planned = {entry.id: entry for entry in plan(variants, args.api)}
     return [planned[variant.id] for variant in variants]
 

@@ -22,7 +22,7 @@ from coherence.gpu.sim.quirks import FAULTY, LEGAL
 from coherence.oracle import APIS, analyse
 from coherence.program import Listing, Test
 from coherence.program.loading import CALLS, GENERATED, from_files
-from coherence.runner.job.choice import built_in, chosen
+from coherence.runner.job.choice import built_in, chosen, without_call_table
 from coherence.runner.job.progress import counted
 from coherence.search import Query
 
@@ -60,9 +60,8 @@ def main(args: argparse.Namespace) -> int:
         return 0
     calls = (args.k or query or CALLS in args.family) and not args.cases
     selection = replace(options.selection(args), suite=args.suite or "default")
-    offered = from_files(args.cases) if args.cases else built_in(selection)
-    if not (calls or args.cases):
-        offered = [test for test in offered if test.family != CALLS]
+    of_the_kit = built_in if calls else without_call_table
+    offered = from_files(args.cases) if args.cases else of_the_kit(selection)
     if query and not args.suite:
         selection = replace(selection, suite="full", dangerous=True)
     variants = chosen(selection, offered)

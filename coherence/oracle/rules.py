@@ -10,7 +10,7 @@ from coherence.oracle.clocks import Visibility
 from coherence.oracle.triggers import Row, Then, When
 from coherence.program.effects import COPIES, MEMSETS, MPI_TRANSFERS, Op
 from coherence.program.handles import RELEASES
-from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY
+from coherence.program.memory import DEVICE_MEMORY, HOST_MEMORY, PAGE_LOCKED
 
 HIP_API = "HIP runtime API reference"
 HIP_ASYNC = "HIP docs, Asynchronous concurrent execution"
@@ -34,7 +34,6 @@ NODES = {*MEMSETS, *COPIES, Op.KERNEL, Op.RECORD, Op.WAIT_EVENT}
 QUEUED = NODES | {Op.FREE_ASYNC, Op.ALLOCATE_ASYNC, Op.GRAPH, Op.PUBLISH}
 FINE_GRAINED = ("fine", "pinned", "managed")  # no page says whether uncached memory is among them
 PAGEABLE = ("pageable",)
-PAGE_LOCKED = ("pinned", "noncoherent", "registered")
 OFF_HOST = (*DEVICE_MEMORY, "managed")
 
 ROWS = (

@@ -17,7 +17,6 @@ from coherence.program.memory import MEMORY
 from coherence.program.mistakes import CaseError
 
 CALLS, GENERATED = "calls", "generated"
-MADE_IN_BULK = (GENERATED, f"{GENERATED}-multi-gpu", "random")  # families
 
 
 def catalogue() -> list[Test]:

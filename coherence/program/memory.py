@@ -23,3 +23,4 @@ MEMORY = {
 DEVICE_MEMORY = tuple(kind for kind, facts in MEMORY.items() if facts.home == "device")
 HOST_MEMORY = tuple(kind for kind, facts in MEMORY.items() if facts.home == "host")
 COARSE = tuple(kind for kind, facts in MEMORY.items() if facts.coarse)
+PAGE_LOCKED = tuple(kind for kind in HOST_MEMORY if kind != "pageable")

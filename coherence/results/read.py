@@ -19,7 +19,7 @@ from coherence.results.schema import SCHEMA, AnyLine, CallResult, End, Fault, Re
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 100_000
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".z", ".zip", ".7z")
-XZ = ".xz"  # read as it is: it shrinks a results file about fiftyfold
+XZ = ".xz"  # read as it is: it shrinks a results file about thirtyfold
 
 _LINES = msgspec.json.Decoder(AnyLine)
 _TYPES = {kind.__struct_config__.tag for kind in get_args(AnyLine)}

@@ -7,6 +7,7 @@ from coherence.results.schema import CallResult, Result
 
 Row = Result | CallResult
 
+MADE_IN_BULK = ("generated", "generated-multi-gpu", "random")  # families
 FAILURES = ("crashed", "hung", "error")
 BROKEN = ("violation", *FAILURES)
 RACING = ("exposed", "returns early", "varies")
@@ -45,7 +46,7 @@ def is_written(row: Row) -> bool:
 
 def is_bulk(row: Row) -> bool:
     """Whether it belongs to the generated tests, or to the suite's random programs."""
-    return isinstance(row, Result) and row.family in ("generated", "generated-multi-gpu", "random")
+    return isinstance(row, Result) and row.family in MADE_IN_BULK
 
 
 def case_of(row: Row) -> str:

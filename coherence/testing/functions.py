@@ -9,7 +9,7 @@ from coherence.oracle import APIS
 from coherence.oracle.plan import plan
 from coherence.program import Test
 from coherence.program.cases import MARK, case_tests
-from coherence.program.loading import CALLS, Selection
+from coherence.program.loading import Selection
 from coherence.runner.job import choice
 from coherence.runner.job.inputs import Options
 from coherence.site.launcher import launcher_size
@@ -80,7 +80,7 @@ def _tests(case: Case, axes: Mapping[str, object]) -> list[Test]:
 
 
 def _of_the_catalogue(name: str) -> list[Test]:
-    every = [test for test in choice.built_in(Selection(keep=[name])) if test.family != CALLS]
+    every = choice.without_call_table(Selection(keep=[name]))
     if found := [test for test in every if name in (test.id, test.case)]:
         return found
     close = get_close_matches(name, [each.id if "[" in name else each.case for each in every], n=1)

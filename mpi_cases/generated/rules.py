@@ -1,6 +1,6 @@
 """Which rows are valid: those whose program is correct, allowed, and unlikely to end the job."""
 
-from coherence.program.memory import COARSE, DEVICE_MEMORY, HOST_MEMORY
+from coherence.program.memory import COARSE, DEVICE_MEMORY, HOST_MEMORY, PAGE_LOCKED
 from mpi_cases._ranges import DATA_ONLY_SHAPES
 from mpi_cases.generated.axes import ON_TWO_GPUS, PEER_COPIES
 from mpi_cases.generated.calls import CALLS
@@ -13,7 +13,6 @@ SENDS = {name for name, call in CALLS.items() if call.on_peer == "target"}
 RECEIVES = ("recv", "irecv", "recv_init")
 MEMSETS, COPIES = ("memset", "memset_async"), ("memcpy", "memcpy_async", *PEER_COPIES)
 CAPTURED, NTH = ("graph", "replayed"), ("sixth", "twentieth")
-PAGE_LOCKED = tuple(kind for kind in HOST_MEMORY if kind != "pageable")
 ON_THE_GPU = ("wait_event", "same_stream", "null_rule", "destroyed_event")  # the host goes on
 CREATED = ("nonblocking", "blocking")
 

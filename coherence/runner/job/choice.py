@@ -9,7 +9,14 @@ from coherence.errors import InputError
 from coherence.oracle import APIS
 from coherence.oracle.plan import fewer_collections, plan
 from coherence.program import Listing, Test
-from coherence.program.loading import Selection, call_table, catalogue, generated, known_since
+from coherence.program.loading import (
+    CALLS,
+    Selection,
+    call_table,
+    catalogue,
+    generated,
+    known_since,
+)
 from coherence.program.memory import MEMORY
 from coherence.results import vendor_bugs
 
@@ -33,6 +40,10 @@ def built_in(selection: Selection = DEFAULT_SUITE) -> list[Test]:
     whole_ids = {name for name in names if "[setting=" in name and name.endswith("]")}
     deeper = selection.suite == "full" or whole_ids.difference(test.id for test in tests)
     return tests + generated("full") if deeper else tests
+
+
+def without_call_table(selection: Selection = DEFAULT_SUITE) -> list[Test]:
+    return [test for test in built_in(selection) if test.family != CALLS]
 
 
 def _can_choose_generated(selection: Selection, others: Sequence[Test]) -> bool:

@@ -16,7 +16,7 @@ from coherence.oracle.plan import Entry, Proof
 from coherence.oracle.schedule import Target
 from coherence.oracle.step_facts import step_facts
 from coherence.program import Buffer, Listing
-from coherence.program.loading import MADE_IN_BULK
+from coherence.results.rows import MADE_IN_BULK
 from coherence.results.schema import ConflictResult, Result, Share, Tally, Verdict
 from coherence.runner.execute.bound import BoundProgram
 from coherence.runner.execute.checks import Mismatch

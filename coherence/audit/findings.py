@@ -57,8 +57,9 @@ class Place(Struct, kw_only=True):
 
 
 class StreamId(Struct, frozen=True):
-    kind: Literal["null", "blocking", "nonblocking", "per_thread"]
-    number: int  # counts a rank's streams in the order of their creation, from 1
+    # The last two are OpenACC's activity queues and OpenMP's target tasks.
+    kind: Literal["null", "blocking", "nonblocking", "per_thread", "queue", "task"]
+    number: int  # counts a rank's streams in the order of their creation, from 1; a queue's own
     device: int
 
 
@@ -86,6 +87,7 @@ class Memory(Struct):
     offset: int  # of the first byte in the allocation; 0 if unknown
     allocation_size: int | None  # None for memory that the GPU runtime did not allocate
     allocation: Place | None
+    variable: str = ""  # its name in a directive, if the runtime gives it
 
 
 class Disputed(Struct, frozen=True):

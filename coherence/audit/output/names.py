@@ -49,6 +49,8 @@ def kernel(name: str | None, call: str) -> str:
 def stream(queue: StreamId) -> str:
     if queue.kind == "null":
         return "the null stream"
+    if queue.kind == "queue":
+        return f"queue {queue.number}" if queue.number >= 0 else "the default queue"
     return "the per-thread stream" if queue.kind == "per_thread" else f"stream {queue.number}"
 
 

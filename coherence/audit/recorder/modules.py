@@ -20,6 +20,7 @@ _UNDER_MPI = """
 # NVIDIA's compiler libraries are listed: they open the driver only for its cache.
 _RUNTIME = """
     libamdhip64 libhsa(kmt|-.*) librccl(-.*)? librocprof.* libroctracer.* librocjitsu.*
+    libgomp-plugin-.* libomptarget.* libLLVMOffload
     libcuda(rt)? libnccl(-.*)? libcublasLt libcupti libnvidia-.* libnvrtc.* libnvJitLink
 """
 MPI = _files(_MPI)

@@ -2,6 +2,7 @@
 // separate stream, so that no delay blocks them.
 #pragma once
 #include "call.h"
+#include "gpu.h"
 
 namespace recorder {
 
@@ -25,15 +26,14 @@ class Copier {
   // With a high priority, it shares no hardware queue with the application's ordinary streams.
   Copier() {
     constexpr int NON_BLOCKING = 1, HIGH = -1;
-    Symbol<int, Stream*, unsigned, int> create(runtime_name("StreamCreateWithPriority"));
-    check(create(&stream, NON_BLOCKING, HIGH));
+    check(gpu.create_stream(&stream, NON_BLOCKING, HIGH));
   }
 
   void read(char* into, Range from) {
     if (is_plain_host_memory(from.start))
       memcpy(into, (void*)from.start, from.size);
     else
-      check(copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || finish(stream));
+      check(gpu.copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || gpu.finish(stream));
   }
 
   std::vector<char> read(Range from) {
@@ -58,13 +58,11 @@ class Copier {
       bool even = size <= pitch && pitch < LONGEST_PITCH;
       for (rows = 1; even && at + rows < runs.size() && is_row(rows);) rows++;
       Word from = start + shift;
-      check(rows == 1 ? copy(start, from, size, BY_ADDRESS, stream)
-                      : copy_2d(start, pitch, from, pitch, size, rows, BY_ADDRESS, stream));
+      check(rows == 1 ? gpu.copy(start, from, size, BY_ADDRESS, stream)
+                      : gpu.copy_2d(start, pitch, from, pitch, size, rows, BY_ADDRESS, stream));
     }
-    check(finish(stream));
+    check(gpu.finish(stream));
   }
-
-  Symbol<int, Stream> finish{runtime_name("StreamSynchronize")};
 
  private:
   static constexpr size_t LONGEST_PITCH = 1 << 30;
@@ -73,9 +71,7 @@ class Copier {
     if (error) record("spoilt", "copy");
   }
 
-  Symbol<int, Word, Word, size_t, int, Stream> copy{runtime_name("MemcpyAsync")};
-  Symbol<int, Word, size_t, Word, size_t, size_t, size_t, int, Stream> copy_2d{
-      runtime_name("Memcpy2DAsync")};
+  Gpu& gpu = the<Gpu>();
   Stream stream = NULL_STREAM;
 };
 

@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <memory>
 
-#include "modules.h"
+#include "gpu.h"
 
 namespace recorder {
 
@@ -13,12 +13,10 @@ class Delay {
 
   // Returns null if the runtime refuses. It is a host function, since the recorder has no kernel.
   static std::shared_ptr<Delay> start(Stream stream, Time limit) {
-    using Callback = void (*)(Stream, int, void*);
-    static Symbol<int, Stream, Callback, void*, unsigned> add(runtime_name("StreamAddCallback"));
     auto delay = std::make_shared<Delay>();
     delay->limit = limit;
     auto given = std::make_unique<std::shared_ptr<Delay>>(delay);
-    if (!add || add(stream, hold, given.get(), 0)) return nullptr;
+    if (the<Gpu>().add_callback(stream, hold, given.get(), 0)) return nullptr;
     given.release();
     return delay;
   }

@@ -155,7 +155,7 @@ class Experiment {
     if (delay && !delay->is_active()) end_reversal();
     bool overtakes = delay && is_planned(id, Plan::OVERTAKE);
     bool done =
-        !it.stream || (delay ? overtakes && !the<Copier>().finish(*it.stream) : finish_all());
+        !it.stream || (delay ? overtakes && !the<Gpu>().finish(*it.stream) : finish_all());
     if (done && !it.sent.empty())
       id.record("sent", own.sequence, buffer_id(it.pointers[0]), digest(it.sent));
     for (auto& message : it.messages) {

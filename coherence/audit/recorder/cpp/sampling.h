@@ -116,9 +116,8 @@ class Sampler {
 
   // A capture can also begin unseen, through the driver. If this fails, so does the launch.
   static bool is_captured(Stream stream) {
-    static Symbol<int, Stream, int*> ask(runtime_name("StreamIsCapturing"));
     int status = 0;
-    return ask && (ask(stream, &status) || status);
+    return the<Gpu>().is_capturing(stream, &status) || status;
   }
 
   // A new sample is due when an argument first changes, since it may select other bytes, and when a

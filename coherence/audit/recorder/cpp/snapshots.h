@@ -7,6 +7,7 @@
 #include <condition_variable>
 
 #include "call.h"
+#include "gpu.h"
 
 namespace recorder {
 
@@ -71,7 +72,7 @@ class Snapshots {
   // Once it is abandoned, it must make no more calls: they could break a capture that has begun.
   bool wait_and_copy() {
     for (int device = 0; device < MAX_DEVICES; device++)
-      if (devices_used >> device & 1 && (abandoned || set_device(device) || synchronize()))
+      if (devices_used >> device & 1 && (abandoned || gpu.set_device(device) || gpu.synchronize()))
         return false;
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
@@ -83,13 +84,13 @@ class Snapshots {
       if (piece.on_host) {
         copy_from_host(to, piece);
       } else if (whole) {
-        whole = !abandoned && !set_device(piece.device) &&
-                !read(to, piece.start, piece.size, BY_ADDRESS, NULL_STREAM);
+        whole = !abandoned && !gpu.set_device(piece.device) &&
+                !gpu.copy(Word(to), piece.start, piece.size, BY_ADDRESS, NULL_STREAM);
         if (whole) sources.insert(piece.device);
       }
       to += piece.size;
     }
-    for (int device : sources) whole &= !set_device(device) && !finish_reads(NULL_STREAM);
+    for (int device : sources) whole &= !gpu.set_device(device) && !gpu.finish(NULL_STREAM);
     return whole;
   }
 
@@ -101,10 +102,10 @@ class Snapshots {
     if (pages == MAP_FAILED) return false;
     madvise(pages, size, MADV_DONTFORK);  // or a fork could move them from under the GPU
     if (copy.bytes) {
-      unpin(copy.bytes);
+      gpu.unpin(copy.bytes);
       munmap(copy.bytes, copy.capacity);
     }
-    pin(pages, size, PORTABLE);
+    gpu.pin(pages, size, PORTABLE);
     copy = {(char*)pages, size};
     return true;
   }
@@ -120,14 +121,7 @@ class Snapshots {
     memcpy(to, (void*)piece.start, piece.size);
   }
 
-  // These are looked up in advance, since the waiting thread may hold the loader's lock.
-  Symbol<int, int> set_device{runtime_name("SetDevice")};
-  Symbol<int> synchronize{runtime_name("DeviceSynchronize")};
-  Symbol<int, void*, Word, size_t, int, Stream> read{runtime_name("MemcpyAsync")};
-  Symbol<int, Stream> finish_reads{runtime_name("StreamSynchronize")};
-  Symbol<int, void*, size_t, unsigned> pin{runtime_name("HostRegister")};
-  Symbol<int, void*> unpin{runtime_name("HostUnregister")};
-
+  Gpu& gpu = the<Gpu>();
   std::mutex mutex;
   std::condition_variable changed;
   bool started = false, busy = false, failed = false;

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-SCHEMA = 2
+SCHEMA = 3
 
 Certainty = Literal["race", "possible", "note", "cleared"]
 CERTAINTIES: tuple[Certainty, ...] = get_args(Certainty)
@@ -28,13 +28,13 @@ MPI_ACTIONS = ("send", "receive", "collective", "one-sided")
 Doubt = Literal[
     "kernel-reads", "unmeasured", "varies", "other-writer", "atomics", "flag", "string", "threads",
     "not-modelled", "unseen-wait", "visibility", "no-fence", "disputed", "datatype",
-    "no-overlap-seen",
+    "no-overlap-seen", "shared-memory", "put-back", "lost-depend", "dropped-depend",
 ]  # fmt: skip
 # The outcome of --confirm. The first three prove a race, "same" clears it, and the rest do neither.
 Outcome = Literal[
     "differs", "fails", "reversed", "same", "not-reversed", "constant", "noise", "other-calls",
     "other-program", "timeout", "unfinished", "atomics", "unstable", "spoilt", "cpu",
-    "no-experiment", "with-race", "no-runs",
+    "no-experiment", "no-delay", "with-race", "no-runs",
 ]  # fmt: skip
 
 
@@ -76,6 +76,8 @@ class Side(Place, kw_only=True):
     caller: Frame | None = None  # set if other findings have a call at the same line
     graph: Place | None = None  # the launch, if this call was captured into a graph
     host_function: Place | None = None  # its launch, if the call is made in a host function
+    directive: bool = False  # of OpenMP or OpenACC, or one of their routines
+    can_delay: bool = True  # False if its runtime does the work within the call
     site: str = ""  # the keys of the call stacks that --force delays; empty if it cannot
 
 
@@ -195,7 +197,7 @@ class Audit(Struct, kw_only=True):
     exit_code: int | None  # the application's; negative for a signal, None if it is not known
     api: Literal["hip", "cuda"]  # whose calls the application made
     contract: Literal["hip", "cuda"]  # by whose rules they were judged
-    runtime: Literal["real", "stand-in", "emulator"]
+    runtime: Literal["real", "stand-in", "emulator", "host"]  # the last: directives with no GPU
     coverage: Coverage
     findings: list[Finding]  # in the order of `Certainty`, and then of first occurrence
     gaps: list[Gap] = []

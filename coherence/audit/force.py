@@ -7,6 +7,7 @@ from typing import NamedTuple
 from coherence.audit import launch
 from coherence.audit.findings import Audit, Finding
 from coherence.audit.folder import Folder
+from coherence.audit.output.reasons import OUTCOMES
 from coherence.audit.trace.read import rank_failed, records
 from coherence.audit.trace.records import Delayed
 from coherence.errors import InputError, NotReady
@@ -26,6 +27,8 @@ def force(command: list[str], folder: Folder, settings: launch.Settings) -> Forc
     chosen = choose(audit)
     if not chosen:
         why = "no finding's earlier call is GPU work" if audit.findings else "it has no findings"
+        if any(it.earlier.stream and not it.earlier.can_delay for it in audit.findings):
+            why = OUTCOMES["no-delay"].why
         raise InputError(f"there is nothing to delay in {folder.findings}: {why}.")
     sites = sorted({site for it in chosen for site in it.earlier.site.split()})
     forced = Folder(folder.path / "forced")

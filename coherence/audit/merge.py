@@ -182,6 +182,8 @@ class Merger:
             stream=StreamId(queue.kind, queue.number, queue.device) if queue else None,
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=call.other_memory,
+            directive=call.directive,
+            can_delay=call.can_delay,
             graph=self.place(at, call.graph) if call.graph else None,
             host_function=self.place(at, call.host_function) if call.host_function else None,
         )

@@ -48,5 +48,9 @@ def untestable(
         return "cpu"
     if "atomics" in doubts:  # they may rightly give other data in another order
         return "atomics"
-    can_delay = (earlier.stream or later.stream) and not actions & {"free", "allocate", "set"}
-    return None if can_delay and "no-fence" not in doubts else "no-experiment"
+    if actions & {"free", "allocate", "set"} or "no-fence" in doubts:
+        return "no-experiment"
+    if earlier.stream and not earlier.can_delay:
+        return "no-delay"
+    after_request = later.directive and not earlier.blocking
+    return None if earlier.stream or later.stream or after_request else "no-experiment"

@@ -5,13 +5,14 @@ from functools import cache
 from typing import NamedTuple
 
 from coherence.facts import Rule
+from coherence.oracle import directive_rules
 from coherence.oracle.clocks import Visibility
 from coherence.oracle.rules import ROWS
 from coherence.oracle.triggers import Situation, Then, situation
 from coherence.program.effects import Effect
 
 APIS = ("hip", "cuda")
-TRIGGERS = {row.name: row.triggers for row in ROWS}
+TRIGGERS = {row.name: row.triggers for row in ROWS + directive_rules.ROWS}
 
 
 class Promise(NamedTuple):
@@ -45,8 +46,9 @@ class Contract:
 
 
 @cache
-def contract(api: str, disputed: bool = False) -> Contract:
+def contract(api: str, disputed: bool = False, directives: bool = False) -> Contract:
     """The rules that order; with `disputed`, the most generous reading of the docs."""
-    cells = ((row, {"hip": row.hip, "cuda": row.cuda}[api]) for row in ROWS)
+    rows = ROWS + directive_rules.ROWS if directives else ROWS
+    cells = ((row, {"hip": row.hip, "cuda": row.cuda}[api]) for row in rows)
     rules = (Rule(row.name, row.text, *cell) for row, cell in cells if cell)
     return Contract(rule for rule in rules if disputed or rule.grade != "disputed")

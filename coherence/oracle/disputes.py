@@ -19,8 +19,9 @@ class DisputingEngine(Engine):
     """Keeps a copy of each thread for each disputed rule, which also follows that rule."""
 
     def __init__(self, api: str) -> None:
-        super().__init__(contract(api))
-        self.generous = Contract([*contract(api, disputed=True).rules.values(), *_unpromised(api)])
+        super().__init__(contract(api, directives=True))
+        every = contract(api, disputed=True, directives=True).rules.values()
+        self.generous = Contract([*every, *_unpromised(api)])
         self._shadows: dict[int, dict[Rule, Agent]] = {}  # by thread
         self._released: dict[Hashable, dict[Rule, Clock]] = {}  # the shadows', by key
         self._fenced: dict[object, tuple[Rule, Clock]] = {}  # by event

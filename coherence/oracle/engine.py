@@ -137,8 +137,9 @@ class Engine:
             case Event() as event:
                 self._learn(host, self.events[event], promise, Then.AWAITS)
             case int(device) | Buffer(device=device):
-                streams = [each for each in self.streams.values() if each.lane.device == device]
-                drain(streams, device, Then.AWAITS)
+                apart = ("task",) if Then.AWAITS_QUEUES in promise.rules else ("task", "queue")
+                own = (it for it in self.streams if it.device == device and it.kind not in apart)
+                drain([self.streams[it] for it in own], device, Then.AWAITS)
 
     def _actor(self, host: Agent, effect: Effect, promise: Promise) -> Agent:
         """The thread or stream that does the work, ordered after all that it must wait for."""

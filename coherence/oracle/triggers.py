@@ -24,6 +24,7 @@ class Then(IntEnum):
     # What the host knows on return
     AWAITS = auto()  # the stream, event, request or GPU that the call names
     AWAITS_PARTNERS = auto()
+    AWAITS_QUEUES = auto()  # OpenACC's, with the streams of their GPU
     DONE = auto()  # its own work, and so all that came before it
     SOURCE_READ = auto()
     EARLIER_DONE = auto()

@@ -68,6 +68,15 @@ class Op(IntEnum):
     UNLOCK = auto()
     CREATE = auto()  # a stream or an event
     DESTROY = auto()
+    # Of OpenMP and OpenACC, in an audit
+    DIRECTIVE = auto()  # with neither async nor nowait
+    QUEUED_DIRECTIVE = auto()
+    WAIT_QUEUE = auto()
+    QUEUE_AFTER = auto()  # one queue waits for another
+    TARGET_TASK = auto()
+    TASK_AFTER = auto()  # a target task waits for its dependences
+    WAIT_DEPENDENCES = auto()
+    WAIT_TASKS = auto()
 
 
 MEMSETS = frozenset({Op.MEMSET, Op.MEMSET_ASYNC})

@@ -159,7 +159,8 @@ class Planner(Replay):
         if _is_chosen(progress.count):
             self._note_allocations(pair, self._held_behind(hold))
         request = first.request or second.request
-        if request and instance.how != "call":
+        # Work that is done within its call cannot be held back beyond that call.
+        if request and instance.how != "call" and (not first.request or new.call.in_stream):
             self._waiting.append((instance, hold, request, pair))
 
     def _held_behind(self, hold: Use) -> Iterator[Operation]:
@@ -179,10 +180,11 @@ class Planner(Replay):
     def _can_be_reversed(self, first: Issued, second: Issued, *both: MemoryAccess) -> bool:
         if first.moment == second.moment or not issued_in_order(first.use, second.use):
             return False  # both are in one graph, or two threads make them in any order
-        if any(it.kind == "pageable" for it in both):
+        if any(it.kind == "pageable" and not all(each.site for each in it.regions) for it in both):
             return False  # there are no digests of such memory
         if first.request:
-            return both[1].call.in_stream and first.use.host is second.use.host
+            waits = both[1].call.in_stream or both[1].call.directive
+            return waits and first.use.host is second.use.host
         return True
 
     def _instance(

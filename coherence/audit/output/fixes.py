@@ -1,7 +1,7 @@
 """The cheapest change that orders a finding's two calls, in one line."""
 
 from coherence.audit.findings import Finding, Side, StreamId
-from coherence.audit.output import names
+from coherence.audit.output import directives, names
 from coherence.facts import Edit, stream_argument
 from coherence.report.words import plain
 from coherence.wording.fixes import change
@@ -34,7 +34,9 @@ def _advice(finding: Finding, api: str) -> str:
     if earlier.host_function:
         launch = names.where(earlier.host_function)
         return f"wait for the stream of the host function at {launch} before {_issued(later)}"
-    if earlier.stream:
+    if earlier.stream and earlier.stream.kind in ("queue", "task"):
+        advice = directives.fix(finding, earlier.stream)
+    elif earlier.stream:
         advice = _after_gpu_work(finding, earlier.stream, api)
     elif earlier.action == "one-sided" and not earlier.call.startswith(WITH_A_REQUEST):
         advice = wait(f"MPI_Win_flush_local, or end the epoch of {first},")
@@ -43,7 +45,9 @@ def _advice(finding: Finding, api: str) -> str:
     elif not earlier.blocking:
         advice = wait(f"MPI_Wait on the request of {first}")
     else:  # it is done on return, so only another thread can meet it
-        return change(Edit("join"), api, _issued(later), first)
+        join = change(Edit("join"), api, _issued(later), first)
+        in_tasks = earlier.directive or later.directive
+        return f"{join}, or a taskwait or a dependence if they are tasks" if in_tasks else join
     if "threads" in finding.doubts:
         return f"{advice}, once the thread of {first} has made that call"
     if "string" in finding.doubts:
@@ -67,7 +71,7 @@ def _after_gpu_work(finding: Finding, source: StreamId, api: str) -> str:
     if later.mode == "free" and finding.memory and finding.memory.kind == "pool":
         return f"free it in its user's stream: {api}FreeAsync on {names.stream(source)} at {place}"
     if target is None or any(
-        it.blocking or it.stream != target for it in (later, *finding.other_later)
+        it.blocking or it.directive or it.stream != target for it in (later, *finding.other_later)
     ):
         return synchronize
     if in_one_graph(finding):
@@ -93,7 +97,9 @@ def in_one_graph(finding: Finding) -> bool:
 
 def _issued(side: Side) -> str:
     """A graph's node runs at the launch, so a wait beside the captured call would not help."""
-    return f"the graph launch at {names.where(side.graph)}" if side.graph else names.where(side)
+    return (
+        f"the graph launch at {names.where(side.graph)}" if side.graph else directives.place(side)
+    )
 
 
 def _argument(queue: StreamId, api: str) -> str:

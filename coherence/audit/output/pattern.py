@@ -32,6 +32,8 @@ class Pattern:
         self.lines: list[str] = []
         self._waits: list[str] = []  # for the requests, at the end
         self._streams: dict[str, str] = {}  # the variable of each side that has one
+        if any(it.directive or (it.stream and it.stream.kind == "queue") for it in self._sides):
+            raise NoCase("a case has no directives")
         if finding.memory is None:
             self._share_descriptor()
             return

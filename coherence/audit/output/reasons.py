@@ -27,6 +27,14 @@ DOUBTS: dict[Doubt, str] = {
     "disputed": "a disputed rule orders the two calls, and no runtime is known to break it",
     "datatype": "the MPI datatype was too large to map, so its gaps count too",
     "no-overlap-seen": "the threads did not overlap in this run",
+    "shared-memory": "the variable has no device copy of its own here, so it is not known which "
+    "of the two the other call means",
+    "put-back": "the kernel was not seen to change this variable, so the copy may only put back "
+    "what the host had",
+    "lost-depend": "gfortran drops the depend clause of a combined construct, and the source "
+    "could not be read to see whether there is one",
+    "dropped-depend": "gfortran has dropped the depend clause of a combined construct, so it was "
+    "not checked; this runtime keeps the order anyway, but AMD's GPUs need a separate `target`",
 }
 BY_HAND = "Check by hand whether both calls use these bytes."
 OUTCOMES: dict[Outcome, Explanation] = {
@@ -79,6 +87,11 @@ OUTCOMES: dict[Outcome, Explanation] = {
     ),
     "no-experiment": Explanation(
         "no delay can reverse these calls (for example a free, or two nodes of one graph)", BY_HAND
+    ),
+    "no-delay": Explanation(
+        "this runtime cannot be delayed: only LLVM's target tasks can, and OpenACC's queues on "
+        "NVIDIA's GPUs",
+        BY_HAND,
     ),
     "with-race": Explanation(
         "reversing these calls also reverses another finding, which may explain the difference",

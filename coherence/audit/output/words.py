@@ -8,6 +8,7 @@ from coherence.audit.output.reasons import DOUBTS, OUTCOMES
 from coherence.report.words import count
 
 NO_LINES = "Some places have no file and line. To get them, build with -g; -O2 may stay."
+MAPS = ("acc ", "omp target", "acc_copyin", "acc_create")
 _UNFINISHED = {
     "read": "may not have read yet",
     "write": "may not have written yet",
@@ -58,7 +59,10 @@ def lines(finding: Finding) -> list[Line]:
             found.append(Line(names.where(created), what))
     memory = finding.memory
     if memory and memory.allocation:
-        what = f"{memory.allocation.call} allocated them: {_position(memory)}"
+        call = memory.allocation.call
+        what = (
+            f"{call} {'mapped' if call.startswith(MAPS) else 'allocated'} them: {_position(memory)}"
+        )
         found.append(Line(names.where(memory.allocation), what))
     return found
 
@@ -145,7 +149,9 @@ def _subject(side: Side) -> str:
 
 def _is_launch(side: Side) -> bool:
     """A library's matrix product and a whole graph are named by their calls, not as "a kernel"."""
-    return bool(side.kernel) or ("Launch" in side.call and "Graph" not in side.call)
+    return bool(side.kernel or side.directive) or (
+        "Launch" in side.call and "Graph" not in side.call
+    )
 
 
 def _call(side: Side) -> str:
@@ -183,7 +189,9 @@ def _is_unsure(side: Side, finding: Finding) -> bool:
 
 def _access_text(side: Side, finding: Finding) -> str:
     who = _call(side)
-    if side.stream:
+    if side.stream and side.stream.kind == "task":
+        who += " nowait"
+    elif side.stream:
         who += f" on {names.stream(side.stream)}"
         devices = {each.stream.device for each in (finding.earlier, finding.later) if each.stream}
         if len(devices) > 1:
@@ -199,9 +207,10 @@ def _access_text(side: Side, finding: Finding) -> str:
 
 
 def _position(memory: Memory) -> str:
+    name = f" ({names.clipped(memory.variable)})" if memory.variable else ""
     if memory.allocation_size is None:
-        return f"in {memory.kind} memory"
-    whole = f"{count(memory.allocation_size, 'byte')} of {memory.kind} memory"
+        return f"in {memory.kind} memory{name}"
+    whole = f"{count(memory.allocation_size, 'byte')} of {memory.kind} memory{name}"
     if memory.size == memory.allocation_size:
         return f"all {whole}"
     return f"at offset {memory.offset:,} in {whole}"

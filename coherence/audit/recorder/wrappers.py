@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from coherence.audit.confirm.plan import Action
 from coherence.audit.recorder.modules import INTERNAL
 from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.table.directives import DIRECTIVES
 from coherence.audit.recorder.table.host import LIBC, OPENMP, HostRow
 from coherence.audit.recorder.table.rows import Row
 from coherence.audit.trace.records import HEADER
@@ -23,7 +24,11 @@ PARTS = (
     "transfers",
     "files",
     "openmp",
+    "openacc",
+    "gnu_target",
+    "llvm_target",
 )
+IN_OPENMP = OPENMP + DIRECTIVES  # looked up in the OpenMP runtime of each caller
 # x86-64 also has an older ABI for condition variables, whose callers must bypass the recorder.
 CONDITIONS = ("pthread_cond_wait", "pthread_cond_timedwait")
 VERSIONS = dict.fromkeys(CONDITIONS, "GLIBC_2.3.2") if platform.machine() == "x86_64" else {}
@@ -52,7 +57,7 @@ def _lines() -> Iterator[str]:
     yield f'#define INTERNAL_MODULES "{INTERNAL}"'
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
-    yield "#define OPENMP_NAMES " + ", ".join(f'"{name}"' for name, _ in _named(OPENMP))
+    yield "#define OPENMP_NAMES " + ", ".join(f'"{name}"' for name, _ in _named(IN_OPENMP))
     yield from (f'#include "{part}.h"' for part in ("old_glibc", *PARTS))
     yield "namespace recorder {"
 
@@ -99,7 +104,7 @@ def _libc_wrappers() -> Iterator[str]:
 
 
 def _openmp_wrappers() -> Iterator[str]:
-    for index, (name, row) in enumerate(_named(OPENMP)):
+    for index, (name, row) in enumerate(_named(IN_OPENMP)):
         user = "body" if "body" in row.parameters else "caller"
         yield from _host_wrapper(name, row, f"OpenMpFunction function({index}, Word({user}));")
 

@@ -27,11 +27,14 @@ class Call(NamedTuple):
     other_memory: str | None = None
     graph: int = 0  # for a graph's node: the site of the graph's launch
     host_function: int = 0  # for a call in a host function: the site of that function's launch
+    directive: bool = False
+    can_delay: bool = True  # False if its runtime does the work within the call
 
     @property
     def in_stream(self) -> bool:
         """Whether it runs in a stream, where a delay can hold it back."""
-        return self.stream is not None and self.action not in ("allocate", "free")
+        in_one = self.stream is not None and self.can_delay
+        return in_one and self.action not in ("allocate", "free")
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +47,7 @@ class ExactAccess:
     mode: Mode
     kind: str  # the kind of memory; the call supplies it if the allocation was not seen
     doubts: tuple[Doubt, ...] = ()
+    variable: str = ""  # as a directive names it
 
     @property
     def regions(self) -> tuple[Region]:

@@ -11,7 +11,7 @@ from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.reach import Reachability
 from coherence.audit.replay.samples import SampledWrites, WriteHistory
 from coherence.audit.replay.streams import GraphNodes, StreamState
-from coherence.audit.trace.records import Launch, Order, Work
+from coherence.audit.trace.records import Directive, Launch, Order, Work
 from coherence.program import Event, Stream, effects
 from coherence.results.grouping import grouped
 
@@ -23,8 +23,7 @@ class LaunchModel:
     """One launch, with what samples have shown of identical launches."""
 
     pointers: Reachability
-    record: Launch
-    state: StreamState
+    record: Launch | Directive
     writes: WriteHistory
     sample: SampledWrites | None
     reaches_all: bool = False  # if so, each new allocation changes its operations
@@ -33,17 +32,28 @@ class LaunchModel:
     def memory(self) -> AddressSpace:
         return self.pointers.memory
 
-    def kernel(self) -> list[Operation]:
+    def kernel(self, state: StreamState) -> list[Operation]:
         regions = self._reach(self.record.pointers) | self.memory.live(self.writes.regions)
-        accesses = self._accesses(self._call(self.record), regions, self.record.pointers)
-        return [operation(effects.kernel(self.state.stream), accesses)]
+        accesses = self._accesses(_call(self.record, state), regions, self.record.pointers)
+        return [operation(effects.kernel(state.stream), accesses)]
 
-    def graph(self, graph: GraphNodes, known: bool, transfer: Transfer) -> Iterator[Operation]:
+    def of_directive(self, call: Call, reaches_all: bool) -> list[KernelAccess]:
+        given = self.record.pointers
+        regions = self._reach(None if reaches_all else given, whole=True)
+        # Even with no allocation, it can reach a variable that becomes known only later.
+        none = KernelAccess(call, frozenset(), "device", given, self.writes, self.sample)
+        return self._accesses(call, regions | self.memory.live(self.writes.regions), given) or [
+            none
+        ]
+
+    def graph(
+        self, state: StreamState, graph: GraphNodes, known: bool, transfer: Transfer
+    ) -> Iterator[Operation]:
         """A sample covers the whole graph. A write is attributed to a kernel if no other kernel can
         reach that allocation. A graph whose nodes are not all `known` may access anything."""
         nodes, launch = dict(enumerate(graph.nodes)), self.record.site
         transfers = {
-            index: transfer(node, self.state, branch, launch)
+            index: transfer(node, state, branch, launch)
             for index, (node, branch) in nodes.items()
             if not isinstance(node, Launch | Order)
         }
@@ -65,13 +75,13 @@ class LaunchModel:
             bounds = ranges.union(it.bounds for it in regions)
             return [replace(it, attributed=ranges.subtract(bounds, explained)) for it in found]
 
-        yield Operation(effects.graph_launch(self.state.stream))
+        yield Operation(effects.graph_launch(state.stream))
         for index, (node, branch) in nodes.items():
             if isinstance(node, Order):
                 effect = effects.record if node.how == "record" else effects.wait_event
                 yield Operation(effect(branch, Event(-1 - node.event % 2**64)))
             elif isinstance(node, Launch):
-                accesses = self._accesses(self._call(node, launch), reached[index], node.pointers)
+                accesses = self._accesses(_call(node, state, launch), reached[index], node.pointers)
                 alone = (it for it in reached[index] if kernels_of[it] == [index])
                 yield operation(effects.kernel(branch), attribute(accesses, alone))
             else:
@@ -86,14 +96,12 @@ class LaunchModel:
         else:
             rest = self._reach(())
         arguments = tuple(it for node, _ in graph.nodes for it in getattr(node, "pointers", ()))
-        accesses = self._accesses(self._call(self.record), rest, arguments)
-        yield operation(effects.kernel(self.state.stream), attribute(accesses, rest))
+        accesses = self._accesses(_call(self.record, state), rest, arguments)
+        yield operation(effects.kernel(state.stream), attribute(accesses, rest))
 
-    def _call(self, record: Launch, graph: int = 0) -> Call:
-        return Call(record.site, "kernel", False, self.state.label, record.kernel, graph=graph)
-
-    def _reach(self, arguments: tuple[int, ...]) -> frozenset[Region]:
-        if (regions := self.pointers.reach(arguments)) is not None:
+    def _reach(self, arguments: tuple[int, ...] | None, whole: bool = False) -> frozenset[Region]:
+        regions = None if arguments is None else self.pointers.reach(arguments, whole)
+        if regions is not None:
             return regions
         self.reaches_all = True
         return self.memory.live() | {self.memory.unallocated}
@@ -107,6 +115,10 @@ class LaunchModel:
             KernelAccess(call, _interned(frozenset(by_kind[kind])), kind, arguments, *measured)
             for kind in sorted(by_kind)
         ]
+
+
+def _call(record: Launch | Directive, state: StreamState, graph: int = 0) -> Call:
+    return Call(record.site, "kernel", False, state.label, record.kernel, graph=graph)
 
 
 @lru_cache(maxsize=64)

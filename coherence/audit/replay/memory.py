@@ -22,6 +22,7 @@ class Region:
     device: int = 0
     site: int | None = None  # None for memory that the runtime did not allocate
     symbol: bool = False  # constant memory or a `__device__` variable
+    variable: str = ""
     freed: bool = False
 
     @property
@@ -41,6 +42,7 @@ class AddressSpace:
         """Returns the new region, and the old ones at its address whose free was not seen."""
         stop = record.start + max(record.size, 1)
         region = Region(record.start, stop, record.kind, record.device, record.site, record.symbol)
+        region.variable = record.variable.decode(errors="replace")
         stale = [old for old, _ in self.split(region.bounds) if old is not self.unallocated]
         for old in stale:
             self.free(old)

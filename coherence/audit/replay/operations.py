@@ -1,9 +1,11 @@
 """Turns each call that accesses memory into operations, and caches them for later iterations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from coherence.audit.findings import Action, Doubt
+from coherence.audit.replay import directives
 from coherence.audit.replay.accesses import Call, ExactAccess, Operation, operation
 from coherence.audit.replay.launches import LaunchModel
 from coherence.audit.replay.memory import AddressSpace, Region
@@ -11,7 +13,17 @@ from coherence.audit.replay.ranges import Ranges
 from coherence.audit.replay.reach import Reachability
 from coherence.audit.replay.samples import WriteHistory
 from coherence.audit.replay.streams import GraphNodes, StreamState
-from coherence.audit.trace.records import Block, Copy, FileCall, Launch, Memset, Message, Rccl, Work
+from coherence.audit.trace.records import (
+    Block,
+    Copy,
+    Directive,
+    FileCall,
+    Launch,
+    Memset,
+    Message,
+    Rccl,
+    Work,
+)
 from coherence.program import Stream, effects
 from coherence.program.effects import Access, Effect, Mode, Op
 
@@ -63,13 +75,34 @@ class Operations:
         shared: Ranges,
     ) -> list[Operation]:
         """`known`: all the graph's nodes were captured. `shared`: bytes that others may write."""
-        key = state, graph, known, self.pointers.version
+
+        def build(launch: LaunchModel) -> list[Operation]:
+            if graph:
+                return list(launch.graph(state, graph, known, self._transfer))
+            return launch.kernel(state)
+
+        return self._measured(record, (state, known), graph, shared, build)
+
+    def of_directive(
+        self, record: Directive, state: StreamState | None, shared: Ranges
+    ) -> list[Operation]:
+        build = partial(directives.operations, record, state)
+        return self._measured(record, (state,), None, shared, build)
+
+    def _measured(
+        self,
+        record: Launch | Directive,
+        key: Key,
+        graph: GraphNodes | None,
+        shared: Ranges,
+        build: Callable[[LaunchModel], list[Operation]],
+    ) -> list[Operation]:
+        key = *key, graph, self.pointers.version
         if not record.sample and (entry := self._lookup(record, key)):
             return entry.operations
         writes = self._writes_of(record, graph)
         sample = writes.add(record.sample, self.memory, shared) if record.sample else None
-        launch = LaunchModel(self.pointers, record, state, writes, sample)
-        operations = list(launch.graph(graph, known, self._transfer)) if graph else launch.kernel()
+        operations = build(launch := LaunchModel(self.pointers, record, writes, sample))
         if not record.sample:
             entry = self._store(record, key, operations, record.pointers)
             entry.writes, entry.written = writes, writes.regions
@@ -77,7 +110,7 @@ class Operations:
                 entry.regions = None
         return operations
 
-    def _writes_of(self, record: Launch, graph: GraphNodes | None) -> WriteHistory:
+    def _writes_of(self, record: Launch | Directive, graph: GraphNodes | None) -> WriteHistory:
         """Identical launches share their samples, unless an allocation has changed its bounds."""
         bounds = tuple(self.memory.find(it).bounds for it in record.pointers)
         key = record.site, record.kernel, record.pointers, bounds, graph

@@ -12,7 +12,9 @@ from coherence.audit.replay.samples import WrittenBytes
 from coherence.program.effects import Mode
 
 # Doubts about which bytes a call accesses, from the weakest doubt to the strongest.
-BYTE_DOUBTS: tuple[Doubt, ...] = ("datatype", "atomics", "varies", "kernel-reads", "unmeasured")
+BYTE_DOUBTS: tuple[Doubt, ...] = (
+    "datatype", "shared-memory", "put-back", "atomics", "varies", "kernel-reads", "unmeasured",
+)  # fmt: skip
 
 
 class Overlap(NamedTuple):
@@ -89,9 +91,10 @@ def _two_kernels(old: KernelAccess, new: KernelAccess) -> Overlap:
 
 def _common(old: KernelAccess, new: KernelAccess) -> frozenset[Region]:
     """In memory that the runtime did not allocate, two kernels overlap only at equal pointers."""
+    common = old.regions & new.regions
     if old.kind == "pageable" and set(old.pointers).isdisjoint(new.pointers):
-        return frozenset()
-    return old.regions & new.regions
+        return frozenset(it for it in common if it.site is not None)
+    return common
 
 
 def _written_by_both(old: KernelAccess, new: KernelAccess, region: Region) -> Ranges:

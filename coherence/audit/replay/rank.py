@@ -21,9 +21,11 @@ from coherence.audit.replay.memory import AddressSpace, Region
 from coherence.audit.replay.operations import Operations
 from coherence.audit.replay.pairs import Pairs
 from coherence.audit.replay.pending import PendingAccesses
+from coherence.audit.replay.queues import Queues
 from coherence.audit.replay.report import RankReport
 from coherence.audit.replay.requests import Requests
 from coherence.audit.replay.streams import GraphNodes, Streams, StreamState
+from coherence.audit.replay.tasks import Tasks
 from coherence.audit.replay.threads import HostFunction, Threads
 from coherence.audit.trace import read
 from coherence.audit.trace import records as r
@@ -35,7 +37,7 @@ from coherence.program.memory import HOST_MEMORY
 
 INCOMPLETE_GRAPHS = "graphs with host functions, allocations or outside events"
 MPI_CALLS = get_args(r.MpiCall)
-RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order)
+RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order, r.Directive)
 
 
 class Replay:
@@ -47,6 +49,10 @@ class Replay:
         self.threads = Threads(self.engine)
         self.pending = PendingAccesses(self.pairs.unordered)
         self.descriptors = Descriptors(self.pairs)
+        self.queues, self.tasks = (
+            Queues(self.streams, self._apply),
+            Tasks(self.threads, self._apply),
+        )
         self.count = 0  # of the effects applied so far; it numbers the calls for the engine
         self.graphs_edited = False
 
@@ -72,13 +78,19 @@ class Replay:
             r.Descriptor: self._descriptor,
             r.FileCall: lambda record: self._run(self.operations.of_file_call(record)),
             r.NotModelled: self._not_modelled,
+            r.Directive: self._directive,
+            r.QueueWait: self.queues.wait,
+            r.QueueStream: self.queues.join,
+            r.NewTask: lambda record: self.tasks.create(record, self.pairs.thread),
+            r.TaskRuns: lambda record: self.tasks.runs(record, self._switch_to),
+            r.TaskWait: self._task_wait,
         }
         report, threads, counts = self.report, self.engine.threads, dict.fromkeys(calls, 0)
         for record in records:
             if not isinstance(record, r.CallRecord):
                 self._observation(record)
                 continue
-            self.pairs.thread = record.thread
+            self.pairs.thread = self.threads.current(record.thread)
             if record.thread not in threads:
                 self.threads.begin(record.thread)
             counts[kind := type(record)] += 1
@@ -169,12 +181,7 @@ class Replay:
     def _launch(self, record: r.Launch) -> None:
         if not (state := self._stream(record)):
             return
-        self.report.launches[record.site, record.kernel] += 1
-        shared: ranges.Ranges = ()
-        if record.sample:
-            self.report.samples[record.site, record.kernel] += 1
-            self.report.unwatched_bytes = max(self.report.unwatched_bytes, record.sample.unwatched)
-            shared = self.requests.externally_writable()
+        shared = self._count_launch(record)
         graph = (
             self.streams.executables.setdefault(record.graph, GraphNodes())
             if record.graph
@@ -188,6 +195,15 @@ class Replay:
             self.report.not_modelled[INCOMPLETE_GRAPHS] += 1
         for each in operations:
             self._run(each)
+
+    def _count_launch(self, record: r.Launch | r.Directive) -> ranges.Ranges:
+        """Returns the bytes that others may have written during its sample."""
+        self.report.launches[record.site, record.kernel] += 1
+        if not record.sample:
+            return ()
+        self.report.samples[record.site, record.kernel] += 1
+        self.report.unwatched_bytes = max(self.report.unwatched_bytes, record.sample.unwatched)
+        return self.requests.externally_writable()
 
     def _order(self, record: r.Order) -> None:
         how, streams = record.how, self.streams
@@ -222,6 +238,35 @@ class Replay:
             lane = self.engine.streams[state.stream].lane
             function = HostFunction(record.site, self.count, launcher, lane)
             self.threads.launched[record.event] = function
+
+    # Directives
+
+    def _directive(self, record: r.Directive) -> None:
+        state, place = None, record.place
+        if record.form == "queue":
+            state = self.queues.queue(record, record.stream)
+        elif place:
+            state = self.tasks.begin_target(record, place, self.pairs.thread)
+        self.report.name_directive(record)
+        shared = self._count_launch(record) if record.step == "compute" else ()
+        operations = self.operations.of_directive(record, state, shared)
+        if place and place.dependences is None:
+            self.pairs.lost_dependences = self.count + len(operations)
+        for each in operations:
+            self._run(each)
+        if place and state:
+            self.tasks.end_target(place, state.stream)
+        for start in filter(self.memory.is_allocated, record.unmapped):
+            self.memory.free(region := self.memory.find(start))
+            self._forget(region)
+
+    def _task_wait(self, record: r.TaskWait) -> None:
+        self.tasks.wait(record)
+        if record.how == "dependences":
+            self.pairs.dependence_wait = self.count
+
+    def _switch_to(self, thread: int) -> None:
+        self.pairs.thread = thread
 
     # Memory
 
@@ -262,7 +307,7 @@ class Replay:
 
     def _cpu(self, hit: r.CpuAccess) -> None:
         self.threads.begin(hit.thread)
-        self.pairs.thread, region = hit.thread, self.memory.find(hit.address)
+        self.pairs.thread, region = self.threads.current(hit.thread), self.memory.find(hit.address)
         mode: Mode = "write" if hit.store else "read"
         byte = hit.address, hit.address + 1
         doubts: tuple[Doubt, ...] = ("string",) if hit.in_string_function and not hit.store else ()

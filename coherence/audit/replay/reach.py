@@ -37,8 +37,9 @@ class Reachability:
         self._tables.pop(region, None)
         self.symbols.discard(region)
 
-    def reach(self, arguments: Iterable[int]) -> frozenset[Region] | None:
-        """Returns None if no pointer leads to a known allocation, so that it may access any."""
+    def reach(self, arguments: Iterable[int], whole: bool = False) -> frozenset[Region] | None:
+        """Returns None if no pointer leads to a known allocation, so that it may access any. But
+        a directive's arguments are `whole`, even if it has none."""
         given = set(map(self.memory.find, arguments))
         found = given | self.symbols
         todo = list(found & self._tables.keys())
@@ -47,4 +48,4 @@ class Reachability:
                 todo += (new := self.memory.live(targets) - found)
                 found |= new
         shows_one = given - {self.memory.unallocated} or found - given - self.symbols
-        return frozenset(found) if shows_one else None
+        return frozenset(found) if shows_one or (whole and not given) else None

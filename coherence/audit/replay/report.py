@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from coherence.audit.confirm.instances import Instances
 from coherence.audit.confirm.plan import PlanRow
 from coherence.audit.replay.pairs import Pair
@@ -28,6 +30,8 @@ class RankReport:
     samples: Counter[tuple[int, int]] = field(default_factory=Counter)
     not_modelled: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, UntracedModule] = field(default_factory=dict)  # by the module's file name
+    offload: set[r.Offload] = field(default_factory=set)
+    lines: dict[int, int] = field(default_factory=dict)  # of directives, by their sites
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
@@ -58,6 +62,8 @@ class RankReport:
                 self.kernels[number] = text(name)
             case r.UntracedModule(module):
                 self.unseen.setdefault(PurePosixPath(text(module)).name, record)
+            case r.Offload():
+                self.offload.add(record)
             case r.UnknownMpi(library):
                 self.unknown_mpi = text(library)
             case r.NoWatchpoints(reason):
@@ -68,6 +74,14 @@ class RankReport:
                 self.start = record
             case r.End():
                 self.end = record
+
+    def name_directive(self, record: r.Directive) -> None:
+        """LLVM's runtime tells a directive's line, and what a target task does once it runs."""
+        if record.line:
+            self.lines[record.site] = record.line
+        if (site := self.site(record.site)).call == "omp target" and record.step != "compute":
+            what = "update" if record.step == "update" else f"{record.step} data"
+            self.sites[record.site] = replace(site, call=f"omp target {what}")
 
     def kernel(self, number: int) -> str | None:
         return self.kernels.get(number) or None

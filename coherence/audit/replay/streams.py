@@ -67,13 +67,17 @@ class Streams:
         self._streams[handle] = StreamState(self._new(record, kind), label)
         return self._streams[handle]
 
+    def adopt(self, handle: int, queue: StreamState) -> StreamState:
+        """Returns the stream of this handle. One whose creation was not seen is the queue."""
+        return self._streams.setdefault(handle, queue)
+
     def thread_ended(self, thread: int) -> None:
         for key in list(self._streams):
             if isinstance(key, DefaultStream) and key.thread == thread:
                 self.destroy_stream(key)
 
     def destroy_stream(self, handle: int | DefaultStream) -> None:
-        if state := self._streams.pop(handle, None):
+        if (state := self._streams.pop(handle, None)) and state.stream.kind != "queue":
             self._destroyed.append(state.stream)
 
     def event(self, record: CallRecord, handle: int) -> Event:

@@ -15,13 +15,24 @@ behind it is damage.
 import re
 import struct
 import zlib
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from coherence.audit.trace.records import FORMAT, HEADER, MAGIC, End, Failed, Record, Start
+from coherence.audit.trace.records import (
+    FORMAT,
+    HEADER,
+    MAGIC,
+    End,
+    Failed,
+    Pending,
+    Ran,
+    Record,
+    Start,
+)
 from coherence.errors import InputError
 
 CHUNK = 1 << 20
@@ -36,7 +47,7 @@ def records(path: Path, progress: Callable[[int], None] = lambda size: None) -> 
     try:
         with path.open("rb") as file:
             if _has_header(path, file):
-                yield from _in_order(path, _frames(path, file, progress))
+                yield from _as_created(_in_order(path, _frames(path, file, progress)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
@@ -77,6 +88,25 @@ def _in_order(path: Path, found: Iterator[Record]) -> Iterator[Record]:
         yield record
         if type(record) is End and next(found, None) is not None:
             raise _damaged(path, "it goes on after its end")
+
+
+def _as_created(found: Iterator[Record]) -> Iterator[Record]:
+    """Moves each target task that ran late to where it was created."""
+    held: deque[Record] = deque()
+    ran: dict[int, Record | None] = {}
+    for record in found:
+        if type(record) is Ran:
+            ran[record.ticket] = next(found, None)
+        elif held or type(record) is Pending:
+            held.append(record)
+        else:
+            yield record
+        while held and not (type(first := held[0]) is Pending and first.ticket not in ran):
+            record = held.popleft()
+            if task := ran.pop(record.ticket) if type(record) is Pending else record:
+                yield task
+    # The process ended before some task had run.
+    yield from filter(None, (ran.get(it.ticket) if type(it) is Pending else it for it in held))
 
 
 def _frames(path: Path, file: BinaryIO, progress: Callable[[int], None]) -> Iterator[Record]:

@@ -1,10 +1,10 @@
 """The records of a trace. Each is a MessagePack array that starts with its tag."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 3
+FORMAT = 4
 MAGIC = b"coherence-trace "
 HEADER = MAGIC + b"%d\n" % FORMAT
 
@@ -14,8 +14,9 @@ Handle = int
 NULL_STREAM, PER_THREAD_STREAM = 0, 2
 FIRST_RUNTIME_THREAD = 1 << 30  # threads from this number on run host functions
 Kind = Literal[
-    "device", "fine", "uncached", "pool", "managed", "pinned", "noncoherent", "registered"
-]
+    "device", "fine", "uncached", "pool", "managed", "pinned", "noncoherent", "registered",
+    "pageable",  # a directive's variable, where it has no device copy of its own
+]  # fmt: skip
 
 
 class Fields(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
@@ -106,8 +107,16 @@ class UntracedModule(Fields, tag="unseen", frozen=True):
     module: bytes
     function: bytes = b""
     # `call`: it calls or looks up that function now. A later scan finds the others: `binding` if
-    # the loader bound the function directly, and `unwrapped` if it has no wrapper.
-    how: Literal["call", "binding", "unwrapped"] = "call"
+    # the loader bound the function directly, and `unwrapped` if it has no wrapper. `version`: it is
+    # an offload runtime whose arguments the recorder cannot read.
+    how: Literal["call", "binding", "unwrapped", "version"] = "call"
+
+
+class Offload(Fields, tag="offload", frozen=True):
+    """Directives use a device for the first time."""
+
+    model: Literal["openacc", "openmp"]
+    on_gpu: bool
 
 
 class UnknownMpi(Fields, tag="unknown_mpi", frozen=True):
@@ -253,6 +262,7 @@ class Allocate(CallRecord, tag="allocate", frozen=True):
     kind: Kind
     stream: Handle | None
     symbol: bool = False  # constant memory or a `__device__` variable
+    variable: bytes = b""  # its name in a directive
 
 
 class Free(CallRecord, tag="free", frozen=True):
@@ -395,6 +405,87 @@ class NotModelled(CallRecord, tag="not_modelled", frozen=True):
     may_order: bool
 
 
+# OpenMP offload and OpenACC. A queue's number is 0 for the default queue, and one more otherwise.
+
+Dependence = tuple[Handle, Literal["in", "out", "inoutset", "all"]]
+
+
+class TaskPlace(Fields, frozen=True):
+    """What can wait for a task: its parent, its group, its team's barrier and its siblings."""
+
+    parent: Handle
+    group: Handle
+    barrier: Handle
+    dependences: tuple[Dependence, ...] | None  # None if gfortran may have dropped them
+
+
+class DirectiveCopy(Fields, frozen=True):
+    src: Size  # either is 0 for a device copy that lives only as long as the kernel
+    dst: Size
+    size: Size
+    from_device: bool
+    to_device: bool
+    certain: bool  # False if it may only put back what the host had
+    variable: bytes
+
+
+class Directive(Work, tag="directive", frozen=True):
+    """Its `stream` is a queue's number."""
+
+    form: Literal["blocking", "queue", "task"]
+    step: Literal["compute", "enter", "exit", "update"]
+    place: TaskPlace | None
+    can_delay: bool
+    copies: tuple[DirectiveCopy, ...]
+    unmapped: tuple[Size, ...]
+    pointers: tuple[Size, ...]
+    reaches_all: bool  # its kernel has a pointer to bytes of unknown extent
+    sample: Sample | None
+    line: Number  # 0 if the runtime is not told it
+
+    kernel: ClassVar[int] = 0
+
+
+class Pending(CallRecord, tag="pending", frozen=True):
+    """A target task was created here, and has not run yet."""
+
+    ticket: Handle
+
+
+class Ran(Fields, tag="ran", frozen=True):
+    """The next record is that task's."""
+
+    ticket: Handle
+
+
+class QueueWait(CallRecord, tag="queue_wait", frozen=True):
+    queue: Number | None  # None: all
+    waiter: Number | None  # None: the host
+
+
+class QueueStream(CallRecord, tag="queue_stream", frozen=True):
+    queue: Number
+    stream: Handle
+
+
+class NewTask(CallRecord, tag="task", frozen=True):
+    """A deferred task of the CPU's."""
+
+    task: Handle
+    place: TaskPlace
+
+
+class TaskRuns(CallRecord, tag="task_runs", frozen=True):
+    task: Handle
+    begins: bool
+
+
+class TaskWait(CallRecord, tag="task_wait", frozen=True):
+    how: Literal["children", "group", "barrier", "dependences"]
+    scope: Handle
+    dependences: tuple[Dependence, ...]
+
+
 Definition = Module | Site | Kernel | Layout
 Note = Start | End | Failed | UntracedModule | UnknownMpi | WatchpointSet | NoWatchpoints | Delayed
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
@@ -403,4 +494,8 @@ OtherCall = Graph | Descriptor | Expose | FileCall | NotModelled
 COUNTED = Work, Message, StartRequests, FileCall, OtherMpi  # the calls that --confirm counts
 Observation = CpuAccess | Probe | Table | Release | Acquire | ThreadEnd
 ExperimentResult = InvalidRun | Overtook | Changed | Sent | Received | Overwritten | MemoryDigest
-Record = Definition | Note | GpuCall | MpiCall | OtherCall | Observation | ExperimentResult
+OfDirectives = (
+    Offload | Directive | Pending | Ran | QueueWait | QueueStream | NewTask | TaskRuns | TaskWait
+)
+Call = GpuCall | MpiCall | OtherCall
+Record = Definition | Note | Call | OfDirectives | Observation | ExperimentResult

@@ -5,14 +5,17 @@
 
 namespace recorder {
 
-inline void delay_if_forced(Call& call, Stream stream) {
+inline bool is_forced(Site& site) {
   constexpr uint64_t ALWAYS = 256, THEN_EVERY = 64;  // delaying every call would take too long
-  Site& site = call.site();
-  {
-    Lock lock;
-    if (!site.delayed || (++site.delays > ALWAYS && site.delays % THEN_EVERY)) return;
-  }
-  if (Delay::start(stream, Delay::Time(DELAY_MS))) record("delayed", site.number);
+  Lock lock;
+  return site.delayed && (++site.delays <= ALWAYS || site.delays % THEN_EVERY == 0);
+}
+
+// Starts a delay, if --force or --confirm wants one here.
+inline void before_delayable(Call& call, Stream stream) {
+  if (the<Settings>().confirming()) return the<Experiment>().before(call, stream);
+  if (is_forced(call.site()) && Delay::start(stream, Delay::Time(DELAY_MS)))
+    record("delayed", call.site().number);
 }
 
 // `kernel` is the call's site if it is a launch.
@@ -25,10 +28,8 @@ inline void before_work(Call& call, Stream stream, Site* kernel = nullptr,
   if (captures) return;
   if (the<Settings>().measuring())
     the<Overlaps>().issued(stream, kernel, pointers);
-  else if (the<Settings>().confirming())
-    the<Experiment>().before(call, stream);
   else
-    delay_if_forced(call, stream);
+    before_delayable(call, stream);
 }
 
 }  // namespace recorder

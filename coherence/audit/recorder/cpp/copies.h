@@ -3,6 +3,7 @@
 #pragma once
 #include "call.h"
 #include "gpu.h"
+#include "offload.h"
 
 namespace recorder {
 
@@ -23,17 +24,20 @@ inline std::vector<Range> runs_of(const Block& block) {
 
 class Copier {
  public:
-  // With a high priority, it shares no hardware queue with the application's ordinary streams.
-  Copier() {
+  // Call it before a delay. With a high priority, the stream shares no hardware queue with the
+  // application's ordinary streams.
+  void create_stream() {
     constexpr int NON_BLOCKING = 1, HIGH = -1;
-    check(gpu.create_stream(&stream, NON_BLOCKING, HIGH));
+    if (!stream) check(gpu().create_stream(&stream, NON_BLOCKING, HIGH));
   }
 
   void read(char* into, Range from) {
     if (is_plain_host_memory(from.start))
       memcpy(into, (void*)from.start, from.size);
+    else if (OffloadDevice* device = runtime_for(from.start))
+      check(!device->read(into, from));
     else
-      check(gpu.copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || gpu.finish(stream));
+      check(gpu().copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || gpu().finish(stream));
   }
 
   std::vector<char> read(Range from) {
@@ -49,6 +53,10 @@ class Copier {
       for (Range run : runs) memcpy((void*)run.start, (void*)(run.start + shift), run.size);
       return;
     }
+    if (OffloadDevice* device = runtime_for(block.start)) {
+      for (Range run : runs) check(!device->write(run, (char*)(run.start + shift)));
+      return;
+    }
     for (size_t at = 0, rows; at < runs.size(); at += rows) {
       auto [start, size] = runs[at];
       size_t pitch = at + 1 < runs.size() ? runs[at + 1].start - start : 0;
@@ -58,10 +66,10 @@ class Copier {
       bool even = size <= pitch && pitch < LONGEST_PITCH;
       for (rows = 1; even && at + rows < runs.size() && is_row(rows);) rows++;
       Word from = start + shift;
-      check(rows == 1 ? gpu.copy(start, from, size, BY_ADDRESS, stream)
-                      : gpu.copy_2d(start, pitch, from, pitch, size, rows, BY_ADDRESS, stream));
+      check(rows == 1 ? gpu().copy(start, from, size, BY_ADDRESS, stream)
+                      : gpu().copy_2d(start, pitch, from, pitch, size, rows, BY_ADDRESS, stream));
     }
-    check(gpu.finish(stream));
+    check(gpu().finish(stream));
   }
 
  private:
@@ -71,7 +79,18 @@ class Copier {
     if (error) record("spoilt", "copy");
   }
 
-  Gpu& gpu = the<Gpu>();
+  static Gpu& gpu() { return the<Gpu>(); }
+
+  // Returns null where the recorder's stream must do the copy. On NVIDIA's GPUs, libgomp's own
+  // would wait for a delayed queue.
+  OffloadDevice* runtime_for(Word address) {
+    OffloadDevice* device = nullptr;
+    if (Lock lock; Allocation* it = the<Memory>().find(address)) device = it->offload;
+    if (device && !device->has_streams) return device;
+    create_stream();
+    return nullptr;
+  }
+
   Stream stream = NULL_STREAM;
 };
 

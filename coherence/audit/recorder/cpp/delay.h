@@ -13,12 +13,25 @@ class Delay {
 
   // Returns null if the runtime refuses. It is a host function, since the recorder has no kernel.
   static std::shared_ptr<Delay> start(Stream stream, Time limit) {
-    auto delay = std::make_shared<Delay>();
-    delay->limit = limit;
+    auto delay = of(limit);
     auto given = std::make_unique<std::shared_ptr<Delay>>(delay);
     if (the<Gpu>().add_callback(stream, hold, given.get(), 0)) return nullptr;
     given.release();
     return delay;
+  }
+
+  // A delay of work that waits for it by itself.
+  static std::shared_ptr<Delay> of(Time limit) {
+    auto delay = std::make_shared<Delay>();
+    delay->limit = limit;
+    return delay;
+  }
+
+  void wait() {
+    std::unique_lock<std::mutex> lock(mutex);
+    extended = false;
+    while (!ended.wait_for(lock, limit, [&] { return !active; }))
+      if (!extended.exchange(false)) active = false;
   }
 
   bool is_active() const { return active; }
@@ -36,11 +49,7 @@ class Delay {
   static void hold(Stream, int, void* given) {
     InRecorder inside;
     std::unique_ptr<std::shared_ptr<Delay>> own((std::shared_ptr<Delay>*)given);
-    Delay& delay = **own;
-    std::unique_lock<std::mutex> lock(delay.mutex);
-    delay.extended = false;
-    while (!delay.ended.wait_for(lock, delay.limit, [&] { return !delay.active; }))
-      if (!delay.extended.exchange(false)) delay.active = false;
+    (*own)->wait();
   }
 
   std::mutex mutex;

@@ -88,7 +88,7 @@ inline std::vector<AllocationDigest> digest_memory(size_t most_blocks) {
   {
     Lock lock;
     for (auto& [start, it] : the<Memory>().live)
-      if (it.readable && the<Plan>().allocations.count(it.site->key)) chosen.push_back(&it);
+      if (the<Plan>().allocations.count(it.site->key) && can_read(it)) chosen.push_back(&it);
   }
   std::vector<AllocationDigest> all;
   for (const Allocation* it : chosen) all.emplace_back(*it, most_blocks);

@@ -19,6 +19,7 @@ struct IssuedWork {
   std::vector<Word> pointers = {};  // a kernel's arguments, or the source of `sent`
   Messages messages = {};
   bool open = false;  // MPI is still using the buffers
+  Word source = pointers.empty() ? 0 : pointers[0];
 };
 
 // Only the runtime's allocations are compared, since other memory holds times and addresses.
@@ -26,7 +27,7 @@ inline IssuedWork reading(const std::vector<Block>& blocks, std::optional<Stream
   IssuedWork it{stream};
   for (const Block& block : blocks)
     if (the<Settings>().confirming() && is_allocated(block.start)) it.sent.push_back(block);
-  if (!it.sent.empty()) it.pointers = {it.sent[0].start};
+  if (!it.sent.empty()) it.pointers = {it.source = it.sent[0].start};
   return it;
 }
 
@@ -35,19 +36,29 @@ class Experiment {
   void before(Call& call, std::optional<Stream> stream = {}) {
     if (captures || call.thread->belongs_to_runtime()) return;
     NoSample exclusive;
-    the<Copier>();
-    CallId id = identify(call, 0);
-    if (delay) delay->extend();
-    PerThread& own = threads[id.thread];
-    own.memory_before.reset();
-    if (!delay && plan.has(id, Plan::COMPARE) && finish_all())
-      own.memory_before = digest_memory(FINE_BLOCKS);
-    std::vector<uint64_t> reversals = plan.of(id, Plan::HOLD);
-    if (reversals.empty() || !stream || stalled || timeouts[id.site] >= MAX_TIMEOUTS) return;
-    if (delay) delay->end();  // the previous reversal's last call was never made
-    delay = Delay::start(*stream, DELAY_LIMIT);
-    reversal = reversals[0];
-    held = id.site;
+    if (stream) the<Copier>().create_stream();
+    if (begin(call, stream.has_value())) delay = Delay::start(*stream, DELAY_LIMIT);
+  }
+
+  // Returns the delay that the target task must wait for, if any.
+  std::shared_ptr<Delay> before_task(Call& call) {
+    NoSample exclusive;
+    return begin(call, true) ? delay = Delay::of(DELAY_LIMIT) : nullptr;
+  }
+
+  // A target task may be waited for, unless it could be behind a delay.
+  bool may_wait_for(Call& call) {
+    NoSample exclusive;
+    return !stalled && (!delay || is_planned(identify(call, 0), Plan::OVERTAKE));
+  }
+
+  // Work that is done within its call can still be overtaken by a message that is under way.
+  void before_blocking(Call& call) {
+    NoSample exclusive;
+    if (!begin(call, true)) return;
+    auto timer = delay = Delay::of(DELAY_LIMIT);
+    if (!start_thread([timer] { timer->wait(); })) timer->end();
+    deliver_early();
   }
 
   void after(Call& call, IssuedWork it) {
@@ -133,6 +144,24 @@ class Experiment {
     std::vector<std::pair<CallId, IssuedWork>> grouped;
   };
 
+  // Returns true if a reversal begins, for which the caller must start the delay.
+  bool begin(Call& call, bool can_delay) {
+    if (captures || call.thread->belongs_to_runtime()) return false;
+    CallId id = identify(call, 0);
+    if (delay) delay->extend();
+    PerThread& own = threads[id.thread];
+    own.memory_before.reset();
+    if (!delay && plan.has(id, Plan::COMPARE) && finish_all())
+      own.memory_before = digest_memory(FINE_BLOCKS);
+    std::vector<uint64_t> reversals = plan.of(id, Plan::HOLD);
+    if (reversals.empty() || !can_delay || stalled || timeouts[id.site] >= MAX_TIMEOUTS)
+      return false;
+    if (delay) delay->end();  // the previous reversal's last call was never made
+    reversal = reversals[0];
+    held = id.site;
+    return true;
+  }
+
   // `made` is 0 before the call, and 1 after it.
   CallId identify(Call& call, int made) {
     uint64_t& count = threads[call.thread->number].calls[&call.site()];
@@ -154,10 +183,9 @@ class Experiment {
   void finish(const CallId& id, const IssuedWork& it, PerThread& own) {
     if (delay && !delay->is_active()) end_reversal();
     bool overtakes = delay && is_planned(id, Plan::OVERTAKE);
-    bool done =
-        !it.stream || (delay ? overtakes && !the<Gpu>().finish(*it.stream) : finish_all());
-    if (done && !it.sent.empty())
-      id.record("sent", own.sequence, buffer_id(it.pointers[0]), digest(it.sent));
+    bool can_finish = overtakes && it.stream != TARGET_TASKS;
+    bool done = !it.stream || (delay ? can_finish && !the<Gpu>().finish(*it.stream) : finish_all());
+    if (done && !it.sent.empty()) id.record("sent", own.sequence, buffer_id(it.source), digest(it.sent));
     for (auto& message : it.messages) {
       record_sent(*message, message->sent);
       if (!it.open) deliver(*message);
@@ -173,36 +201,39 @@ class Experiment {
       id.record("memory", own.sequence, digest_memory(COARSE_BLOCKS));
   }
 
-  // Delivers this reversal's open receives, runs the delayed work, and then reads its open sends.
-  void end_reversal() {
+  // Ends the delay once this reversal's open receives have been delivered.
+  void deliver_early() {
     auto [first, last] = overtaking.equal_range(reversal);
-    std::list<EarlyDelivery> early;
-    std::vector<StagedMessage*> sends;
     for (auto it = first; it != last; it++) {
       StagedMessage& message = *it->second;
       if (!message.active || !is_planned(message.call, Plan::OVERTAKE)) continue;
-      if (is_planned(message.call, Plan::READ_LATE)) sends.push_back(&message);
+      if (is_planned(message.call, Plan::READ_LATE)) late_sends.push_back(&message);
       if (message.writes.empty() || message.call.thread != this_thread().number) continue;
       while (delay->is_active() && !the<Arrivals>().test(message.request))
         std::this_thread::yield();
       if (delay->is_active()) early.emplace_back(message);
     }
     for (EarlyDelivery& it : early) it.note_bytes();
-    bool in_time = delay->is_active();
-    timeouts[held] = in_time ? 0 : timeouts[held] + 1;
+    delivered_in_time = delay->is_active();
+    timeouts[held] = *delivered_in_time ? 0 : timeouts[held] + 1;
     delay->end();
+  }
+
+  // Lets the delayed work run, and then reads the reversal's open sends.
+  void end_reversal() {
+    if (!delivered_in_time) deliver_early();
     delay = nullptr;
-    in_time &= finish_all();
+    bool in_time = *std::exchange(delivered_in_time, std::nullopt) & finish_all();
     for (EarlyDelivery& it : early) {
       if (in_time) it.message.call.record("overtook", reversal, "receive");
       if (it.was_overwritten()) it.message.call.record("overwritten", it.message.sequence);
     }
-    for (auto it = early.rbegin(); it != early.rend(); it++) it->take_back();
-    for (StagedMessage* it : sends) {
+    for (; !early.empty(); early.pop_back()) early.back().take_back();
+    for (StagedMessage* it : std::exchange(late_sends, {})) {
       record_sent(*it, digest(it->reads));
       if (in_time) it->call.record("overtook", reversal, "send");
     }
-    overtaking.erase(first, last);
+    overtaking.erase(reversal);
   }
 
   static void record_sent(const StagedMessage& it, uint64_t digest) {
@@ -236,6 +267,9 @@ class Experiment {
   std::shared_ptr<Delay> delay;
   uint64_t reversal = 0;  // the one that `delay` belongs to
   Site* held = nullptr;
+  std::list<EarlyDelivery> early;
+  std::vector<StagedMessage*> late_sends;
+  std::optional<bool> delivered_in_time;
   std::map<Site*, int> timeouts;
   bool stalled = false;
 };

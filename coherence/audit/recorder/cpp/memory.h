@@ -34,6 +34,8 @@ inline const Block* first_of(const std::vector<Block>& all) {
   return all.empty() ? nullptr : &all[0];
 }
 
+class OffloadDevice;
+
 struct Allocation : Range {
   bool on_host = false, registered = false, managed = false, readable = true;
   int device = 0;
@@ -42,6 +44,9 @@ struct Allocation : Range {
   std::set<Range> used;
   std::set<Word> pointers;  // pointers that were found in it
   bool uploaded_symbol = false;
+  OffloadDevice* offload = nullptr;  // set if OpenMP's or OpenACC's runtime owns it
+  Word host = 0;                     // the variable of which it is the device copy
+  int references = 0;
 
   bool cpu_accessible() const { return on_host || managed; }
 };
@@ -82,6 +87,28 @@ struct Memory {
     if (address < lowest || address >= highest) return nullptr;
     Allocation* it = last_before(address + 1);
     return it && address < it->end() ? it : nullptr;
+  }
+
+  // A range of no size stands for its first byte.
+  std::vector<Allocation*> overlapping(Range range) {
+    std::vector<Allocation*> found;
+    if (Allocation* it = find(range.start)) found.push_back(it);
+    auto next = live.upper_bound(range.start);
+    for (; range.start && next != live.end() && next->first < range.end(); next++)
+      found.push_back(&next->second);
+    return found;
+  }
+
+  // The parts of the range that no allocation holds.
+  std::vector<Range> gaps(Range range) {
+    std::vector<Range> found;
+    Word at = range.start;
+    for (Allocation* it : overlapping(range)) {
+      if (at < it->start) found.push_back({at, it->start - at});
+      at = it->end();
+    }
+    if (at < range.end()) found.push_back({at, range.end() - at});
+    return found;
   }
 
   bool knows(Word address) {

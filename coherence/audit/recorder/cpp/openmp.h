@@ -3,47 +3,9 @@
 #include <cstdarg>
 
 #include "locks.h"
-#include "openmp_runtimes.h"
+#include "tasks.h"
 
 namespace recorder {
-
-// Offsets from a team's id. Barriers alternate between the first two, as in locks.h.
-enum TeamClock { EVEN_BARRIER, ODD_BARRIER, REGION_END, ORDERED, TEAM_CLOCKS };
-
-// A thread's state in its innermost parallel region.
-struct TeamMember {
-  OpenMpRuntime* runtime;
-  LockId team;
-  int level;
-  uint64_t barriers;
-};
-
-inline THREAD_LOCAL TeamMember member = {};
-
-struct OpenMpFunction {
-  OpenMpRuntime* runtime;
-  size_t index;
-
-  OpenMpFunction(size_t index, Word code)
-      : runtime(openmp_runtime(code, member.runtime)), index(index) {}
-
-  template <class... T>
-  Word operator()(T... given) const {
-    void* real = runtime->functions[index];
-    if (!real) real = find_symbol(OPENMP_FUNCTIONS[index]);
-    return real ? ((Word(*)(T...))real)(given...) : 0;
-  }
-
-  int level() const { return runtime->level ? runtime->level() : 0; }
-
-  // False in a region that has no wrapper, such as a serialized one.
-  bool in_team() const {
-    return member.team && member.runtime->owner == runtime->owner && member.level == level();
-  }
-
-  LockId ordered() const { return in_team() ? member.team + ORDERED : 0; }
-  LockId unnamed_critical() const { return Word(runtime->owner); }
-};
 
 // It lives on the stack of the thread that starts the region.
 class ParallelRegion {
@@ -57,7 +19,9 @@ class ParallelRegion {
   }
 
   ~ParallelRegion() {
+    if (team) passed_barrier(0);
     member = outer;
+    scopes = outer_scopes;
     thread_state.waiting_at = outer_wait;
     if (!team) return;
     acquire(team + REGION_END);
@@ -71,6 +35,7 @@ class ParallelRegion {
     member = {function.runtime, team, function.level(), 0};
     thread_state.waiting_at = 0;
     if (!team) return run_body();
+    scopes = {0, nullptr, team, tasks_before};
     collect_hits();
     {
       InClocks inside;
@@ -91,6 +56,8 @@ class ParallelRegion {
   const OpenMpFunction& function;
   LockId team = depth || state == OFF ? 0 : new_id();
   TeamMember outer = member;
+  TaskScopes outer_scopes = scopes;
+  uint64_t tasks_before = tasks_created;
   LockId outer_wait = thread_state.waiting_at;
   Clock start = {};
 };
@@ -139,13 +106,17 @@ inline Word fork_llvm(const OpenMpFunction& function, Word place, size_t count, 
 template <class Real>
 Word team_barrier(const OpenMpFunction& function, Real real, bool can_cancel = false) {
   // libomp's GOMP_barrier calls its own barrier.
-  if (state == OFF || thread_state.waiting_at || !function.in_team()) return real();
+  if (state == OFF || thread_state.waiting_at) return real();
+  if (!function.in_team()) return wait_for_children((void*)run_gnu_region, real);
+  uint64_t tasks_before = tasks_created;
   collect_hits();
   LockId name = thread_state.waiting_at = member.team + member.barriers++ % 2;
   release(name);
   Word result = real();
   thread_state.waiting_at = 0;
-  if (!can_cancel || !uint8_t(result)) acquire(name);
+  if (can_cancel && uint8_t(result)) return result;
+  acquire(name);
+  passed_barrier(tasks_before);
   return result;
 }
 

@@ -79,4 +79,48 @@ inline OpenMpRuntime* openmp_runtime(Word code, OpenMpRuntime* of_team) {
   return add_openmp_runtime(code, of_team);
 }
 
+// Offsets from a team's id. Barriers alternate between the first two, as in locks.h.
+enum TeamClock { EVEN_BARRIER, ODD_BARRIER, REGION_END, ORDERED, TEAM_CLOCKS };
+
+// A thread's state in its innermost parallel region.
+struct TeamMember {
+  OpenMpRuntime* runtime;
+  LockId team;
+  int level;
+  uint64_t barriers;
+};
+
+inline THREAD_LOCAL TeamMember member = {};
+
+struct OpenMpFunction {
+  OpenMpRuntime* runtime;
+  size_t index;
+
+  OpenMpFunction(size_t index, Word code)
+      : runtime(openmp_runtime(code, member.runtime)), index(index) {}
+
+  template <class... T>
+  Word operator()(T... given) const {
+    void* real = address();
+    return real ? ((Word(*)(T...))real)(given...) : 0;
+  }
+
+  const char* name() const { return OPENMP_FUNCTIONS[index]; }
+
+  void* address() const {
+    void*& found = runtime->functions[index];
+    return found ? found : found = find_symbol(name());
+  }
+
+  int level() const { return runtime->level ? runtime->level() : 0; }
+
+  // False in a region that has no wrapper, such as a serialized one.
+  bool in_team() const {
+    return member.team && member.runtime->owner == runtime->owner && member.level == level();
+  }
+
+  LockId ordered() const { return in_team() ? member.team + ORDERED : 0; }
+  LockId unnamed_critical() const { return Word(runtime->owner); }
+};
+
 }  // namespace recorder

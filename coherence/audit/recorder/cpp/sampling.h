@@ -72,7 +72,7 @@ class Sampler {
 
   // Returns true if this launch is sampled. The caller must then call `finish`.
   bool begin(Site& site, uint64_t key, const Arguments& arguments,
-             const std::vector<Word>& pointers, Stream stream) {
+             const std::vector<Word>& pointers, std::optional<Stream> stream) {
     {
       Lock lock;
       if (!due(site, stats(key), arguments, pointers)) return false;
@@ -87,7 +87,7 @@ class Sampler {
     writes_before = writes_begun;
     others_were_writing = writes_before - writes_ended > 1;
     time_before = the<ThreadTimes>().others_time();
-    if (!captures && !is_captured(stream) && snapshot(site, before)) return true;
+    if (!captures && !(stream && is_captured(*stream)) && snapshot(site, before)) return true;
     mutex.unlock();
     return false;
   }

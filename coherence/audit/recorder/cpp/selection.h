@@ -75,7 +75,7 @@ class Selection {
   // Merges the range with the adjacent and overlapping pieces of the same allocation.
   void add_whole(Range range) {
     Allocation& owner = *memory.find(range.start);
-    if (!owner.readable) return;
+    if (!can_read(owner)) return;
     Word start = range.start, end = range.end();
     size_t held = 0;
     auto last = chosen.upper_bound(std::min(end, owner.end() - 1)), first = last;
@@ -90,7 +90,8 @@ class Selection {
     if (!held && chosen.size() >= limit / LIMIT_PER_PIECE) return;
     bytes += end - start - held;
     chosen.erase(first, last);
-    chosen[start] = {{start, end - start}, owner.on_host, owner.registered, owner.device};
+    chosen[start] = {{start, end - start}, owner.on_host, owner.registered, owner.device,
+                     owner.on_host ? nullptr : owner.offload};
   }
 
   Memory& memory = the<Memory>();

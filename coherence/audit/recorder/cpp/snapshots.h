@@ -8,12 +8,14 @@
 
 #include "call.h"
 #include "gpu.h"
+#include "offload.h"
 
 namespace recorder {
 
 struct Piece : Range {
   bool on_host, registered;
   int device;
+  OffloadDevice* offload;  // set if only a directive's runtime can read it
 };
 
 // Host memory that holds the pieces back to back.
@@ -24,11 +26,13 @@ struct Snapshot {
 
 class Snapshots {
  public:
-  using Time = std::chrono::seconds;
-  static constexpr Time LIMIT{1};
+  static constexpr Seconds LIMIT{1};
 
   // Waits for all GPU work, then copies the pieces. False if time ran out.
-  bool take(const std::vector<Piece>& wanted, Snapshot& into, Time limit = LIMIT) {
+  bool take(const std::vector<Piece>& wanted, Snapshot& into, Seconds limit = LIMIT) {
+    if (!the<UnfinishedTasks>().wait_for_all(limit) || !OffloadDevice::finish_queues(limit))
+      return false;
+    if (process_api != NO_API) gpu = &the<Gpu>();
     std::unique_lock<std::mutex> lock(mutex);
     if (!started) started = start_thread([this] { serve(); });
     if (busy || !started) return false;
@@ -39,10 +43,16 @@ class Snapshots {
     if (!changed.wait_for(lock, limit, [&] { return !busy; })) abandoned = true;
     if (abandoned || failed) return false;
     std::swap(into, copy);
+    lock.unlock();
+    char* to = into.bytes;
+    for (auto& piece : wanted) {
+      if (piece.offload && !piece.offload->read(to, piece)) return false;
+      to += piece.size;
+    }
     return true;
   }
 
-  bool finish(Time limit) {
+  bool finish(Seconds limit) {
     Snapshot nothing;
     return take({}, nothing, limit);
   }
@@ -71,8 +81,8 @@ class Snapshots {
 
   // Once it is abandoned, it must make no more calls: they could break a capture that has begun.
   bool wait_and_copy() {
-    for (int device = 0; device < MAX_DEVICES; device++)
-      if (devices_used >> device & 1 && (abandoned || gpu.set_device(device) || gpu.synchronize()))
+    for (int device = 0; gpu && device < MAX_DEVICES; device++)
+      if (devices_used >> device & 1 && (abandoned || gpu->set_device(device) || gpu->synchronize()))
         return false;
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
@@ -83,14 +93,14 @@ class Snapshots {
     for (auto& piece : pieces) {
       if (piece.on_host) {
         copy_from_host(to, piece);
-      } else if (whole) {
-        whole = !abandoned && !gpu.set_device(piece.device) &&
-                !gpu.copy(Word(to), piece.start, piece.size, BY_ADDRESS, NULL_STREAM);
+      } else if (whole && !piece.offload) {
+        whole = gpu && !abandoned && !gpu->set_device(piece.device) &&
+                !gpu->copy(Word(to), piece.start, piece.size, BY_ADDRESS, NULL_STREAM);
         if (whole) sources.insert(piece.device);
       }
       to += piece.size;
     }
-    for (int device : sources) whole &= !gpu.set_device(device) && !gpu.finish(NULL_STREAM);
+    for (int device : sources) whole &= !gpu->set_device(device) && !gpu->finish(NULL_STREAM);
     return whole;
   }
 
@@ -102,10 +112,10 @@ class Snapshots {
     if (pages == MAP_FAILED) return false;
     madvise(pages, size, MADV_DONTFORK);  // or a fork could move them from under the GPU
     if (copy.bytes) {
-      gpu.unpin(copy.bytes);
+      if (gpu) gpu->unpin(copy.bytes);
       munmap(copy.bytes, copy.capacity);
     }
-    gpu.pin(pages, size, PORTABLE);
+    if (gpu) gpu->pin(pages, size, PORTABLE);
     copy = {(char*)pages, size};
     return true;
   }
@@ -121,7 +131,7 @@ class Snapshots {
     memcpy(to, (void*)piece.start, piece.size);
   }
 
-  Gpu& gpu = the<Gpu>();
+  Gpu* gpu = nullptr;  // until HIP or CUDA is called
   std::mutex mutex;
   std::condition_variable changed;
   bool started = false, busy = false, failed = false;

@@ -1,0 +1,159 @@
+// The scope of one directive, or of one routine of OpenMP or OpenACC, on the application's thread.
+#pragma once
+#include "before_work.h"
+#include "directive_work.h"
+#include "tasks.h"
+
+namespace recorder {
+
+// Cray's and NVIDIA's runtimes have some of these names too, but not all. Their own calls to HIP or
+// CUDA are recorded instead.
+inline bool follows_directives(const OpenMpFunction& function) {
+  if (depth || state == OFF) return false;
+  RecorderGuard guard;
+  Module* owner = module_of(Word(function.address()));
+  if (!owner) return false;
+  for (Text name : {"libgomp", "libomptarget", "libLLVMOffload"})
+    if (starts_with(owner->name, name)) return true;
+  return false;
+}
+
+inline Function& directive_named(const char* name) {
+  Lock lock;
+  Function*& it = the<std::map<const char*, Function*>>()[name];
+  return it ? *it : *(it = new Function{name, name, RUNTIME, NO_API, false});
+}
+
+// Where a directive's work runs.
+struct Lane {
+  enum Form { BLOCKING, QUEUE, TASK };
+
+  Form form = BLOCKING;
+  int queue = 0;
+  std::optional<TaskPlace> place = {};
+  Stream handle = TARGET_TASKS - 1;  // names it to the recorder
+  bool can_delay = false;
+};
+
+inline void record_directive(uint32_t thread, Site& site, const Lane& lane,
+                             const DirectiveWork& it) {
+  constexpr const char* FORMS[] = {"blocking", "queue", "task"};
+  constexpr const char* STEPS[] = {"compute", "enter", "exit", "update", "exit"};
+  record("directive", thread, it.device.gpu(), site.number, lane.queue + 1, FORMS[lane.form],
+         STEPS[it.step], lane.place, lane.can_delay, it.copies, it.unmapped, it.pointers,
+         it.reaches_all, it.sample, it.line);
+}
+
+// For --confirm, after the directive has been recorded.
+inline void after_directive(Call& call, std::optional<Stream> pending, const DirectiveWork* it) {
+  if (!call.confirming()) return;
+  IssuedWork work{pending};
+  for (const DirectiveCopy& copy : it ? it->copies : std::vector<DirectiveCopy>()) {
+    if (copy.to_device || !is_allocated(copy.from)) continue;
+    if (work.sent.empty()) work.source = copy.from;
+    work.sent.push_back({copy.to, copy.size});
+  }
+  after_work(call, work);
+}
+
+// It is true if the directive is recorded. Calls inside its scope are the runtime's own.
+class Directive : public Call {
+ public:
+  Directive(const char* name, void* caller) : Call(directive_named(name), caller) {}
+
+  // For a runtime that does the work, or queues it, within the call.
+  template <class Real>
+  Word run(const Lane& lane, DirectiveWork work, Real real) {
+    may_write();
+    bool is_stream = lane.can_delay;
+    if (is_stream) before_delayable(*this, lane.handle);
+    if (confirming() && !is_stream) the<Experiment>().before_blocking(*this);
+    if (Lock lock; lane.form == Lane::TASK) site().overlaps = true;
+    Word result = work.run(thread->number, site(), lane.handle, real);
+    record_directive(thread->number, site(), lane, work);
+    if (lane.form == Lane::BLOCKING) the<Overlaps>().waited({lane.handle});
+    else work.watch(*this, lane.handle);
+    if (work.sample) thread->drained.insert(lane.handle);
+    after_directive(*this, is_stream ? std::optional(lane.handle) : std::nullopt, &work);
+    return result;
+  }
+};
+
+// A copy by a routine, whose sides are given by their addresses.
+inline DirectiveWork plain_copy(OffloadDevice& device, DirectiveCopy copy) {
+  DirectiveWork work(UPDATE, device);
+  if (copy.size && copy.from && copy.to) work.add_copy(copy);
+  return work;
+}
+
+template <class Real>
+Word allocate_on(OffloadDevice& device, Directive& call, size_t size, Real real) {
+  Word start = real();
+  if (start && size) Mappings(device, call.thread->number, call.site()).allocate({start, size});
+  return start;
+}
+
+template <class Real>
+Word free_on(OffloadDevice& device, Directive& call, Word start, Real real) {
+  DirectiveWork work(FREE, device);
+  if (Mappings(device, call.thread->number, call.site()).remove(start)) work.unmapped = {start};
+  return call.run({}, work, real);
+}
+
+// The application is about to use the variable's device address.
+inline void find_mapping(OffloadDevice& device, Directive& call, Word host) {
+  Mappings(device, call.thread->number, call.site()).find(host);
+}
+
+inline void forget_offload_memory() {
+  NoSample no_sample;
+  Lock lock;
+  for (auto& [start, it] : the<Memory>().live) it.readable &= !it.offload;
+}
+
+// The variables of a data region, which GCC does not name again at its end.
+struct DataRegion {
+  OffloadDevice& device;
+  std::vector<MapItem> items;
+  Site& end;  // the end has no line of its own
+  DataRegion* outer;
+};
+
+template <class Real>
+Word begin_data_region(Directive& call, const char* end, DataRegion*& innermost,
+                       OffloadDevice& device, std::vector<MapItem> items, Real real) {
+  Site& at_end = call.thread->stacks.site(end, Word(call.caller), &call);
+  innermost = new DataRegion{device, items, at_end, innermost};
+  return call.run({}, {ENTER, device, items}, real);
+}
+
+template <class Real>
+Word end_data_region(Directive& call, DataRegion*& innermost, Real real) {
+  if (!innermost) return real();
+  std::unique_ptr<DataRegion> region(std::exchange(innermost, innermost->outer));
+  call.use_site(&region->end);
+  return call.run({}, {EXIT, region->device, region->items}, real);
+}
+
+// Of a construct whose bytes, or whose order, the analysis does not follow.
+inline void record_not_followed(const char* name, void* caller) {
+  if (!follows_tasks(caller)) return;
+  if (Directive call(name, caller); call) not_modelled(call);
+}
+
+// The routines for device memory, which both of OpenMP's runtimes have.
+inline OffloadDevice& openmp_device(const OpenMpFunction& function, int number) {
+  bool gnu = starts_with(module_of(Word(function.address()))->name, "libgomp");
+  offloading = true;
+  return OffloadDevice::of_openmp(gnu ? GNU_OPENMP : LLVM_OPENMP, number);
+}
+
+template <class Real>
+Word target_memcpy(Directive& call, OffloadDevice& target, OffloadDevice& source, Word to,
+                   Word from, size_t size, Real real) {
+  bool to_device = target.number != OffloadDevice::HOST;
+  DirectiveCopy copy{from, to, size, source.number != OffloadDevice::HOST, to_device};
+  return call.run({}, plain_copy(to_device ? target : source, copy), real);
+}
+
+}  // namespace recorder

@@ -1,0 +1,174 @@
+// A device of an OpenMP or OpenACC runtime, and the recorder's own calls to it. They go through the
+// standards' routines, so that one path serves every vendor's GPU.
+#pragma once
+#include <condition_variable>
+
+#include "memory.h"
+
+namespace recorder {
+
+enum Model { OPENACC, GNU_OPENMP, LLVM_OPENMP };
+
+constexpr Stream TARGET_TASKS = ~Word(0);  // stands for all of them, where a stream is needed
+
+using Seconds = std::chrono::seconds;
+
+inline bool is_loaded(Text library) {
+  auto has_name = [](dl_phdr_info* it, size_t, void* name) {
+    return +contains(it->dlpi_name, *(Text*)name);
+  };
+  return dl_iterate_phdr(has_name, &library);
+}
+
+class OffloadDevice {
+ public:
+  static constexpr int HOST = -1;
+
+  const Model model;
+  const int number;
+  bool shared;  // a variable and its device copy are the same bytes
+  bool ignores_nowait;
+  bool has_streams;  // its activity queues are CUDA's streams
+
+  static OffloadDevice& get(Model model, int number) {
+    auto& all = the<std::map<std::pair<Model, int>, OffloadDevice*>>();
+    if (Lock lock; all.count({model, number})) return *all[{model, number}];
+    auto* it = new OffloadDevice(model, number);
+    Lock lock;
+    return *all.emplace(std::pair(model, number), it).first->second;
+  }
+
+  // Takes the number in a directive or in a routine, where -1 is the default device.
+  static OffloadDevice& of_openmp(Model model, int number) {
+    static Symbol<int> by_default("omp_get_default_device"), devices("omp_get_num_devices");
+    static int count = devices();
+    if (number == -1) number = by_default();
+    return get(model, number < 0 || number >= count ? HOST : number);
+  }
+
+  static OffloadDevice& of_openacc() {
+    constexpr int HOST_TYPE = 2;
+    static Symbol<int> type("acc_get_device_type");
+    static Symbol<int, int> current("acc_get_device_num");
+    int kind = type();
+    return *(of_thread = &get(OPENACC, kind == HOST_TYPE ? HOST : current(kind)));
+  }
+
+  int gpu() const { return std::max(number, 0); }
+
+  // Returns 0 unless the runtime has a device copy of that byte.
+  Word address_of(Word host) const {
+    constexpr uint16_t USE_DEVICE_IF_PRESENT = 16;
+    if (model == OPENACC) return acc_address(host);
+    if (model == LLVM_OPENMP) return mapped_address(host, number);
+    if (!is_present(host, number)) return 0;
+    size_t size = 0;  // GCC 12 has no omp_get_mapped_ptr
+    begin_data(number, 1, &host, &size, &USE_DEVICE_IF_PRESENT);
+    end_data();
+    return host;
+  }
+
+  // Whether one mapping holds all these bytes.
+  bool holds(Range host) const {
+    if (model == OPENACC) return acc_holds(host.start, host.size);
+    Word first = address_of(host.start);
+    return first && address_of(host.end() - 1) == first + host.size - 1;
+  }
+
+  // libgomp ends the process if it is asked for memory that it has unmapped.
+  bool can_read(const Allocation& it) const {
+    if (shared) return true;
+    if (model == OPENACC && of_thread != this) return false;
+    return !it.host || (address_of(it.host) == it.start && holds({it.host, it.size}));
+  }
+
+  bool read(char* into, Range from) const {
+    if (model != OPENACC) return !copy(Word(into), from.start, from.size, 0, 0, initial(), number);
+    acc_read(into, from.start, from.size);
+    return true;
+  }
+
+  bool write(Range to, const char* from) const {
+    if (model != OPENACC) return !copy(to.start, Word(from), to.size, 0, 0, number, initial());
+    acc_write(to.start, from, to.size);
+    return true;
+  }
+
+  // Waits for the activity queues of this thread's device. False if time ran out.
+  static bool finish_queues(Seconds limit) {
+    if (!of_thread || of_thread->shared) return true;
+    auto end = std::chrono::steady_clock::now() + limit;
+    while (!of_thread->acc_is_idle())
+      if (std::chrono::steady_clock::now() > end) return false;
+    return true;
+  }
+
+ private:
+  OffloadDevice(Model model, int number) : model(model), number(number) {
+    shared = number == HOST || shares_memory();
+    ignores_nowait = model == GNU_OPENMP && number != HOST && !find_symbol("GOMP_OFFLOAD_async_run");
+    has_streams = model == OPENACC && !shared && Symbol<Word>("acc_get_current_cuda_context")();
+    bool has_driver = is_loaded("libcuda.") || is_loaded("libhsa-runtime") || is_loaded("libze_");
+    record("offload", model == OPENACC ? "openacc" : "openmp", number != HOST && has_driver);
+  }
+
+  bool shares_memory() const {
+    char byte;
+    Word address = Word(&byte), size = 1;
+    if (model != LLVM_OPENMP) return address_of(address) == address;
+    constexpr Word RETURN_ADDRESS = 0x40;
+    using Data = Symbol<void, Word, int64_t, int, Word*, Word*, Word*, const Word*, Word, Word>;
+    Word base = address;
+    Data("__tgt_target_data_begin_mapper")(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
+    bool same = std::exchange(base, address) == address;
+    Data("__tgt_target_data_end_mapper")(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
+    return same;
+  }
+
+  static inline THREAD_LOCAL OffloadDevice* of_thread = nullptr;  // OpenACC's current device
+
+  Symbol<Word, Word> acc_address{"acc_deviceptr"};
+  Symbol<int, Word, size_t> acc_holds{"acc_is_present"};
+  Symbol<void, char*, Word, size_t> acc_read{"acc_memcpy_from_device"};
+  Symbol<void, Word, const char*, size_t> acc_write{"acc_memcpy_to_device"};
+  Symbol<int> acc_is_idle{"acc_async_test_all"}, initial{"omp_get_initial_device"};
+  Symbol<Word, Word, int> mapped_address{"omp_get_mapped_ptr"};
+  Symbol<int, Word, int> is_present{"omp_target_is_present"};
+  Symbol<void, int, size_t, Word*, size_t*, const uint16_t*> begin_data{"GOMP_target_data_ext"};
+  Symbol<void> end_data{"GOMP_target_end_data"};
+  Symbol<int, Word, Word, size_t, size_t, size_t, int, int> copy{"omp_target_memcpy"};
+};
+
+inline bool can_read(const Allocation& it) {
+  return it.readable && (!it.offload || it.offload->can_read(it));
+}
+
+// The target tasks that LLVM's runtime has been given, and has not yet run to their end.
+class UnfinishedTasks {
+ public:
+  static inline THREAD_LOCAL bool in_one = false;
+
+  void add(int change) {
+    std::lock_guard<std::mutex> lock(mutex);
+    count += change;
+    changed.notify_all();
+  }
+
+  // Each of these returns false if time ran out.
+  bool wait_for_all(Seconds limit) {
+    return wait_until([&] { return count <= in_one; }, limit);
+  }
+
+  template <class Done>
+  bool wait_until(Done done, Seconds limit) {
+    std::unique_lock<std::mutex> lock(mutex);
+    return changed.wait_for(lock, limit, done);
+  }
+
+ private:
+  std::mutex mutex;
+  std::condition_variable changed;
+  int count = 0;
+};
+
+}  // namespace recorder

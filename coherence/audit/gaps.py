@@ -8,18 +8,19 @@ from collections.abc import Iterator, Sequence
 from coherence.audit.findings import Coverage, Gap
 from coherence.audit.folder import DEFAULT_RANKS, Run
 from coherence.audit.output import names
+from coherence.audit.recorder.table.driver import SECOND_CONTEXT
 from coherence.audit.replay import ranges
 from coherence.audit.replay.report import RankReport, text
 from coherence.audit.trace.records import UntracedModule
 from coherence.report.words import count
 
 BY_HAND = "check the waits around its calls by hand, and accept this gap with --known"
-SHARED_RUNTIME = (
-    "link it again with the shared runtime: `nvcc -cudart shared`, or in CMake "
-    "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"
-)
+# The models that are not traced, by the start of the function that gives them away.
+MODELS = {"hsa_": "HSA", "cl": "OpenCL", "ze": "Level Zero"}
 # The calls that are a gap if they are not modelled. A peer copy's bytes are recorded.
-MOVES_DATA = re.compile(r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|^nccl|^MPI_")
+MOVES_DATA = re.compile(
+    r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|Decompress|^nccl|^MPI_"
+)
 LAUNCHER = re.compile(r"\b(srun|mpiexec|mpirun|aprun|jsrun|flux run)\b")
 ENDINGS = {
     "limit": ("trace-limit", "reached its size limit", "raise --trace-limit, or run fewer steps"),
@@ -87,12 +88,12 @@ def _how_it_bypasses(module: UntracedModule) -> tuple[str, str]:
         return f": the loader bound its {function} directly, as under RTLD_DEEPBIND", fix
     if module.how == "unwrapped":
         return f", through {function}, which has no wrapper", BY_HAND
-    if function == "hsa_init":
-        return ", through HSA, as OpenMP offload does", BY_HAND
+    for start, model in MODELS.items():
+        if function.startswith(start):
+            return f", through {model} ({function}), which the audit does not follow", BY_HAND
     if "EntryPoint" in function or function.startswith("hip"):
         return f", through the functions that it gets from {function}", BY_HAND
-    fix = f"if it contains a static CUDA runtime, {SHARED_RUNTIME}; otherwise {BY_HAND}"
-    return ", through the driver, as a static runtime, cuBLAS and OpenMP offload do", fix
+    return ", through CUDA's driver, which an older recorder did not follow", "audit it again"
 
 
 def _ranks(reports: Sequence[RankReport], run: Run) -> Iterator[Gap]:
@@ -132,6 +133,14 @@ def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
 def _calls(seen: Coverage) -> Iterator[Gap]:
     for call in sorted(filter(MOVES_DATA.search, seen.not_modelled)):
         yield Gap(f"call:{call}", f"the bytes that {call} touches were not recorded", BY_HAND)
+    if SECOND_CONTEXT in seen.not_modelled:
+        yield Gap(
+            "contexts",
+            "a process uses several CUDA contexts on one GPU, and a wait in one of them was taken "
+            "to cover the others",
+            "use one context for each GPU; or check by hand that each context is waited for, and "
+            "accept this gap with --known",
+        )
 
 
 def _mpi(seen: Coverage, run: Run) -> Iterator[Gap]:

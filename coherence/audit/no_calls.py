@@ -1,9 +1,6 @@
 """Explains why an audit saw no GPU call. Such a run must never be reported as free of races."""
 
-import mmap
-import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from coherence.audit import gaps
 from coherence.audit.folder import Run
@@ -33,9 +30,6 @@ def require_gpu_calls(reports: Sequence[RankReport], run: Run) -> None:
     if any(it.runtime_calls for it in reports):
         return
     nothing = "no GPU call was observed, so this says nothing about races"
-    if static := next(filter(_has_static_cuda, run.command), None):
-        cause = f"{static} contains a static CUDA runtime"
-        raise NotReady(f"{nothing}: {cause}.", fix=f"Fix: {gaps.SHARED_RUNTIME}.")
     if gap := next(gaps.modules(reports), None):
         fix = gap.fix.replace(gaps.BY_HAND, "it cannot be audited")
         raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {fix}.")
@@ -45,14 +39,3 @@ def require_gpu_calls(reports: Sequence[RankReport], run: Run) -> None:
     if gap := next(gaps.traces(reports), None):
         raise NotReady(f"{nothing}: {gap.cause}.", fix=f"Fix: {gap.fix}.")
     raise NotReady(f"{nothing}.", fix=NOT_PRELOADED)
-
-
-def _has_static_cuda(word: str) -> bool:
-    try:
-        with Path(shutil.which(word) or "").open("rb") as file:
-            image = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-    except (OSError, ValueError):
-        return False
-    with image:
-        inside = image[:4] == b"\x7fELF" and image.find(b"cudaErrorInsufficientDriver") >= 0
-        return inside and image.find(b"libcudart.so") < 0

@@ -34,18 +34,28 @@ class MachineCode:
                     self._bodies[name] = int(start, 16), int(size, 16)
         self._starts = sorted(self._names)
 
+    def called(self, offset: int) -> str:
+        """The function that the call which ends at `offset` names, or "" if that is not known."""
+        target = self._target(offset)
+        return self._names.get(target, "") if target else ""
+
     def jumps(self, offset: int, callee: Callee) -> list[int]:
         """The jumps between the call that ends at `offset` and `callee`, the innermost first."""
-        code = self._read(offset + 1 - CALL_LENGTH, CALL_LENGTH)
-        if not self._starts or len(code) < CALL_LENGTH or code[0] != CALL:
+        if not (target := self._target(offset)):
             return []
         if isinstance(callee, str):
-            wanted = rf"(__|P)?{re.escape(callee)}(_ptsz|_ptds|_spt|_c|_v2)?"
+            wanted = rf"(__|P)?{re.escape(callee)}(_v2)?(_ptsz|_ptds|_spt|_c)?"
         else:
             name = self._names[self._starts[bisect_right(self._starts, callee) - 1]]
             wanted = re.escape(name.removesuffix(".cold"))
-        chains = list(self._chains(offset + 1 + _displacement(code), wanted, LONGEST_CHAIN))
+        chains = list(self._chains(target, wanted, LONGEST_CHAIN))
         return chains[0] if len(chains) == 1 else []  # with several, the path taken is unknown
+
+    def _target(self, offset: int) -> int | None:
+        code = self._read(offset + 1 - CALL_LENGTH, CALL_LENGTH)
+        if not self._starts or len(code) < CALL_LENGTH or code[0] != CALL:
+            return None
+        return offset + 1 + _displacement(code)
 
     def _chains(self, address: int, wanted: str, left: int) -> Iterator[list[int]]:
         name = self._names.get(address, "")

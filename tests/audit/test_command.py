@@ -1,7 +1,6 @@
 """`coherence audit` as a user runs it, on the halo application over the stand-in runtime."""
 
 import json
-import os
 import re
 import sys
 
@@ -9,12 +8,10 @@ import pytest
 from audit.tracing import Trace
 from launch import ROOT, coherence, results
 
-from coherence.audit import no_calls
 from coherence.audit.findings import Frame
 from coherence.audit.folder import Run
 from coherence.audit.places import is_own
 from coherence.cli import main
-from coherence.errors import NotReady
 
 HALO = ROOT / "docs/examples/halo_app.cpp"
 PROGRAMS = ROOT / "tests/audit/programs"
@@ -173,13 +170,6 @@ def test_a_wrong_setting_names_the_line_that_fixes_it(
         monkeypatch.setenv(name, value)
     assert main(["audit", "--out", str(tmp_path / "out"), "--", sys.executable]) == code
     assert said in capfd.readouterr().err
-
-
-def test_a_static_runtime_is_named(tmp_path):
-    (program := tmp_path / "app").write_bytes(b"\x7fELF cudaErrorInsufficientDriver")
-    os.chmod(program, 0o755)
-    with pytest.raises(NotReady, match=r"(?s)/app .*static CUDA.*-cudart shared"):
-        no_calls.require_gpu_calls([], Run(["srun", str(program)], 0))
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,8 @@ def again(ran):
     ("steps", "cause"),
     [
         ("hsa", "HSA"),
-        ("driver", "-cudart shared"),
+        ("opencl", "through OpenCL (clCreateCommandQueue)"),
+        ("level_zero", "through Level Zero"),
         ("entry_point", "gets from hipGetDriverEntryPoint"),
         ("novel", "hipMemsetNovel"),
         ("deepbind clear", "its hipMemsetAsync"),
@@ -97,7 +98,7 @@ def test_a_module_that_does_not_reach_the_gpu_is_no_gap(audited):
 
 
 @pytest.mark.parametrize(
-    "steps", ["deepbind finish copy", "driver copy", "deepbind finish copy many_calls kill"]
+    "steps", ["deepbind finish copy", "hsa copy", "deepbind finish copy many_calls kill"]
 )
 def test_such_a_module_may_wait(audited, steps):
     ran = audited(f"gpu memset {steps}")
@@ -105,7 +106,7 @@ def test_such_a_module_may_wait(audited, steps):
 
 
 def test_a_race_from_before_the_module_began_stands(audited):
-    assert audited("gpu memset copy driver").code == 1
+    assert audited("gpu memset copy hsa").code == 1
 
 
 def test_with_nothing_but_such_a_module_the_cause_is_named(audited):

@@ -10,7 +10,7 @@ import pytest
 from tools import missing, need
 
 from coherence.audit.recorder.build import CPP
-from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.table import ROWS, driver
 from coherence.audit.recorder.table.rows import ANY
 from coherence.audit.recorder.wrappers import source
 
@@ -52,6 +52,30 @@ PASSED = {
 POINTED_TO = {"int*": "i32*", "int64_t*": "i64*", "size_t*": "i64*"}
 # The table has the longest of their forms.
 VARYING = ("cudaGraphInstantiate", "cudaGraphExecUpdate")
+HEADERS = {
+    "cuda": "#include <cuda_runtime_api.h>\n#include <cuda.h>\n",
+    "per-thread": "#define CUDA_API_PER_THREAD_DEFAULT_STREAM\n#include <cuda.h>\n",
+    # With this, the driver's header also declares the earlier versions of its functions.
+    "driver": "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n",
+}
+# The driver's functions that neither move data nor order work. The recorder asks for the current
+# context at each call, so it need not follow the calls that change it.
+HARMLESS_IN_DRIVER = re.compile(
+    r"""
+    cu( \w*Get[A-Z] | Init$ | Checkpoint | Coredump | Logs | Link | Tex | Surf | TensorMap | Param
+      | Ctx(Attach|Detach|Create|Set|Push|Pop|FromGreen|ResetPersisting|(En|Dis)ablePeerAccess)
+      | Dev(?!icePrimaryCtxRe(set|lease)) | GreenCtx(Create|Destroy) | Occupancy | UserObject
+      | Func | Kernel | (Library|Module)(Load|Enumerate) | Multicast | PointerSet
+      | (Array|Array3D|MipmappedArray)Create | (Import|Destroy)External | FlushGPUDirectRDMAWrites
+      | Mem(Address|Advise|Create|Export|Import|Pool(?!ImportPointer)|Release|Retain|Set[A-Z])
+      | Graph(AddEmptyNode|Clone|Create|DebugDotPrint|Upload|ConditionalHandleCreate)
+      | Graph(NodeFindInClone|KernelNode(Copy|Set)Attribute|Re(lease|tain)UserObject)
+      | Graphics(ResourceSet|Unregister) | IpcCloseMemHandle | ThreadExchangeStreamCaptureMode
+      | Stream(CopyAttributes|SetAttribute|IsCapturing)
+    )
+    """,
+    re.VERBOSE,
+)
 
 
 def rocm(path):
@@ -74,11 +98,11 @@ def header(request):
     if name.startswith("hip"):
         folder = rocm("headers/include" if name == "hip-7" else "hipcc/usr/include")
         return "#include <hip/hip_runtime_api.h>\n", ["-D__HIP_PLATFORM_AMD__", f"-isystem{folder}"]
-    if name == "cuda":
+    if name in HEADERS:
         nvcc = shutil.which("nvcc") or pytest.skip("needs nvcc")
         said = subprocess.run([nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True)
         folder = re.findall(r'"-I([^"]+)"', said.stderr)[0]
-        return "#include <cuda_runtime_api.h>\n#include <cuda.h>\n", [f"-isystem{folder}"]
+        return HEADERS[name], [f"-isystem{folder}"]
     said = subprocess.check_output([request.getfixturevalue(name).cc, "-show"], text=True)
     return "#include <mpi.h>\n", re.findall(r"-I\S+", said.replace('"', ""))
 
@@ -96,6 +120,21 @@ def test_each_call_that_moves_data_or_orders_work_is_in_the_table(version):
 )
 def test_a_new_name_does_not_pass_as_harmless(name):
     assert not HARMLESS.match(name)
+
+
+def drivers_functions(header):
+    include, flags = header
+    return set(re.findall(r"CUresult\s+(cu\w+)\s*\(", clang("-xc", "-E", *flags, text=include)))
+
+
+@pytest.mark.parametrize("header", ["cuda", "per-thread"], indirect=True)
+def test_each_such_call_of_the_driver_is_in_the_table(header):
+    functions = drivers_functions(header)
+    assert len(functions) > 400
+    assert [it for it in functions - set(BY_SYMBOL) if not HARMLESS_IN_DRIVER.match(it)] == []
+    # Without a row, a call of such a name would be a gap.
+    suspects = (it for it in functions - set(BY_SYMBOL) if "Get" not in it)
+    assert [it for it in suspects if re.search(driver.WORK, it)] == []
 
 
 def test_no_symbol_is_in_two_rows():
@@ -125,7 +164,7 @@ def agrees(ours, theirs):
     return PASSED.get(ours, ours) == ("i64" if theirs.endswith("*") else theirs)
 
 
-@pytest.mark.parametrize("header", ["hip-5", "hip-7", "cuda", "mpich", "open_mpi"], indirect=True)
+@pytest.mark.parametrize("header", ["hip-5", "hip-7", *HEADERS, "mpich", "open_mpi"], indirect=True)
 def test_the_parameters_agree_with_the_header(header):
     functions, wrong = dict(declared(header)), {}
     assert len(functions) > 100
@@ -152,6 +191,28 @@ def same_layout(ours, theirs, fields, whole=True):
     for field in fields.split():
         our, _, their = field.partition("=")
         yield f"offsetof(recorder::{ours}, {our}) == offsetof({theirs}, {their or our})"
+
+
+def drivers_claims():
+    def sides(fields):
+        pairs = [it.split("=") for it in fields.split()]
+        return " ".join(f"{it}.{a}={it}{b}" for it in ("src", "dst") for a, b in pairs)
+
+    common = "type=MemoryType host=Host device=Device array=Array pitch=Pitch"
+    fields = sides(f"x=XInBytes y=Y {common}") + " width=WidthInBytes height=Height"
+    yield from same_layout("DriverCopy2D", "CUDA_MEMCPY2D", fields)
+    fields = sides(f"at.x=XInBytes at.y=Y at.z=Z height=Height {common}")
+    fields += " extent.x=WidthInBytes extent.y=Height extent.z=Depth"
+    yield from same_layout("DriverCopy3D", "CUDA_MEMCPY3D", fields)
+    yield from same_layout("ModuleLaunchConfig", "CUlaunchConfig", "stream=hStream", False)
+    values = {
+        "ON_HOST": "MEMORYTYPE_HOST",
+        "IN_ARRAY": "MEMORYTYPE_ARRAY",
+        "UNIFIED": "MEMORYTYPE_UNIFIED",
+        "LEGACY_STREAM": "STREAM_LEGACY",
+        "PER_THREAD_STREAM": "STREAM_PER_THREAD",
+    }
+    yield from (f"SAME(recorder::{ours}, CU_{theirs})" for ours, theirs in values.items())
 
 
 def claims(api):
@@ -182,7 +243,7 @@ def claims(api):
         ("ordering.h", "NON_BLOCKING", f"{api}StreamNonBlocking"),
         ("ordering.h", "INVALIDATED", f"{api}ErrorStreamCaptureInvalidated"),
         ("ordering.h", "UNJOINED", f"{api}ErrorStreamCaptureUnjoined"),
-        ("transfers.h", "MANAGED", f"{api}MemoryTypeManaged"),
+        ("gpu.h", "MANAGED", f"{api}MemoryTypeManaged"),
         ("kernels.h", "PAST_THE_LAST", f"{api}ErrorInvalidValue"),
     ]
     if api == "hip":
@@ -196,6 +257,19 @@ def claims(api):
             ("ordering.h", "TO_SYSTEM", "hipEventReleaseToSystem"),
             ("launches.h", "BUFFER", "HIP_LAUNCH_PARAM_BUFFER_POINTER"),
             ("launches.h", "SIZE", "HIP_LAUNCH_PARAM_BUFFER_SIZE"),
+        ]
+    else:
+        yield from drivers_claims()
+        local += [
+            ("driver.h", "MEMORY_TYPE", "CU_POINTER_ATTRIBUTE_MEMORY_TYPE"),
+            ("driver.h", "IS_MANAGED", "CU_POINTER_ATTRIBUTE_IS_MANAGED"),
+            ("ordering.h", "NON_BLOCKING", "CU_STREAM_NON_BLOCKING"),
+            ("ordering.h", "INVALIDATED", "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"),
+            ("ordering.h", "UNJOINED", "CUDA_ERROR_STREAM_CAPTURE_UNJOINED"),
+            ("ordering.h", "NOT_READY", "CUDA_ERROR_NOT_READY"),
+            ("kernels.h", "PAST_THE_LAST", "CUDA_ERROR_INVALID_VALUE"),
+            ("launches.h", "BUFFER", "CU_LAUNCH_PARAM_BUFFER_POINTER"),
+            ("launches.h", "SIZE", "CU_LAUNCH_PARAM_BUFFER_SIZE"),
         ]
     yield from (f"SAME({constant(file, name)}, {theirs})" for file, name, theirs in local)
 

@@ -13,8 +13,12 @@ import pytest
 from tools import need
 
 STAND_IN = Path(__file__).parent
-LIBRARIES = {"hip": ("hipblaslt", "rccl", "amdhip64"), "cuda": ("cublasLt", "nccl", "cudart")}
-COMPILER_MACROS = {"hip": "-D__HIP__", "cuda": "-D__NVCC__"}
+LIBRARIES = {
+    "hip": ("hipblaslt", "rccl", "amdhip64"),
+    "cuda": ("cublasLt", "nccl", "cudart"),
+    "driver": (":libcuda.so.1",),
+}
+COMPILER_MACROS = {"hip": "-D__HIP__", "cuda": "-D__NVCC__", "driver": "-DSTAND_IN_CUDA"}
 
 
 def run(*words, env=None, cwd=None, timeout=120):

@@ -16,13 +16,17 @@ _UNDER_MPI = """
     libuc[cmpst](_.*)? libxpmem libcxi(utils)? libpsm(2|_infinipath) libibverbs libmlx5.* libyaksa
     libhwloc hwloc_.*
 """
-# hipBLASLt is not listed: its C++ interface has no wrapper, so its launches must be recorded.
+# hipBLASLt and cuBLASLt are not listed. hipBLASLt's C++ interface and the functions that cuBLAS
+# calls in cuBLASLt have no wrappers, so their launches must be recorded.
 # NVIDIA's compiler libraries are listed: they open the driver only for its cache.
 _RUNTIME = """
     libamdhip64 libhsa(kmt|-.*) librccl(-.*)? librocprof.* libroctracer.* librocjitsu.*
     libgomp-plugin-.* libomptarget.* libLLVMOffload
-    libcuda(rt)? libnccl(-.*)? libcublasLt libcupti libnvidia-.* libnvrtc.* libnvJitLink
+    libcuda(rt)? libnccl(-.*)? libcupti libnvidia-.* libnvrtc.* libnvJitLink
 """
+# NVIDIA's libraries, each by the start of its functions' names. Its file is "lib" and that name.
+# Their work is traced at the driver, but their variables, locks and polls are their own affair.
+CUDA_LIBRARIES = ("cublas", "cufft", "cusparse", "cusolver", "curand", "cudnn", "cutensor", "npp")
 MPI = _files(_MPI)
 # GPU calls from these libraries are not the application's, so their waits order nothing.
 INTERNAL = _files(_MPI + _UNDER_MPI + _RUNTIME)

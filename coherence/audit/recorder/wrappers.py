@@ -4,8 +4,8 @@ import platform
 from collections.abc import Iterator
 
 from coherence.audit.confirm.plan import Action
-from coherence.audit.recorder.modules import INTERNAL
-from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.modules import CUDA_LIBRARIES, INTERNAL
+from coherence.audit.recorder.table import ROWS, driver
 from coherence.audit.recorder.table.host import LIBC, OPENMP, HostRow
 from coherence.audit.recorder.table.rows import Row
 from coherence.audit.trace.records import HEADER
@@ -13,7 +13,7 @@ from coherence.site.launcher import RANK, SIZE
 
 DELAY_MS = 20  # the length of a delay of --force, and of a probe
 PARTS = (
-    "allocations",
+    "contexts",
     "host_functions",
     "launches",
     "messages",
@@ -50,6 +50,9 @@ def _lines() -> Iterator[str]:
     yield f"#define DELAY_MS {DELAY_MS}"
     yield f"#define PLAN_ACTIONS {', '.join(it.name for it in Action)}"
     yield f'#define INTERNAL_MODULES "{INTERNAL}"'
+    yield "#define CUDA_LIBRARIES " + ", ".join(f'"lib{name}"' for name in CUDA_LIBRARIES)
+    yield f'#define DRIVERS_WORK "{driver.WORK}"'
+    yield f'#define SECOND_CONTEXT "{driver.SECOND_CONTEXT}"'
     for macro, variables in (("RANK_VARIABLES", RANK), ("SIZE_VARIABLES", SIZE)):
         yield f"#define {macro} " + ", ".join(f'"{name}"' for name in variables)
     yield "#define OPENMP_NAMES " + ", ".join(f'"{name}"' for name, _ in _named(OPENMP))

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 int hsa_init(void), hipMemsetNovel(void), hipGetDriverEntryPoint(const char* name);
+int clCreateCommandQueue(void);
 
 #ifdef WRAPPER
 int PMPI_Init(int* count, char*** words);
@@ -15,7 +16,8 @@ int MPI_Init(int* count, char*** words) { return PMPI_Init(count, words) + (on_i
 int hsa_init(void) { return 0; }
 int hipMemsetNovel(void) { return 0; }
 int hipGetDriverEntryPoint(const char* name) { return 0; }
-int cuGetProcAddress_v2(void) { return 0; }
+int clCreateCommandQueue(void) { return 0; }
+int zeCommandListCreate(void) { return 0; }
 #else
 int hipMemsetAsync(void* dst, int value, size_t size, void* stream);
 int hipStreamSynchronize(void* stream);
@@ -30,9 +32,13 @@ void early_read(void* memory, void* stream) { (void)*(volatile char*)memory; }
 void hsa(void* memory, void* stream) { hsa_init(); }
 void novel(void* memory, void* stream) { hipMemsetNovel(); }
 void entry_point(void* memory, void* stream) { hipGetDriverEntryPoint("hipMemsetAsync"); }
-void driver(void* memory, void* stream) { find("libhsa-runtime64.so", "cuGetProcAddress_v2"); }
+void opencl(void* memory, void* stream) { clCreateCommandQueue(); }
 void clear(void* memory, void* stream) { hipMemsetAsync(memory, 0, 64, stream); }
 void finish(void* memory, void* stream) { hipStreamSynchronize(stream); }
+
+void level_zero(void* memory, void* stream) {
+  ((int (*)(void))find("libhsa-runtime64.so", "zeCommandListCreate"))();
+}
 
 void clear_by_name(void* memory, void* stream) {
   ((typeof(hipMemsetAsync)*)find("libamdhip64.so", "hipMemsetAsync"))(memory, 0, 64, stream);

@@ -1,5 +1,6 @@
 // Allocations and frees.
 #pragma once
+#include "kernels.h"
 #include "rccl.h"
 #include "sampling.h"
 
@@ -41,13 +42,57 @@ inline void record_free(Call& call, Word start, std::optional<Stream> stream = {
   if (the<Memory>().remove(start)) call.record("free", site, start, stream);
 }
 
-inline void record_reset(Call& call) {
+struct Mappings : std::set<Word> {};  // their starts
+
+// An array may span adjacent mappings, as in PyTorch's expandable segments. So each mapping counts
+// as a table that points to its neighbours, and a kernel that reaches one reaches them all.
+inline void record_mapping(Call& call, Word start, size_t size) {
+  constexpr size_t NEVER_REPLACED = size_t(1) << 56;  // an upload replaces the tables it covers
+  record_allocation(call, start, size, "device");
+  Lock lock;
+  Allocation* it = the<Memory>().find(start);
+  if (!it) return;
+  the<Mappings>().insert(start);
+  for (Allocation* other : {the<Memory>().find(start - 1), the<Memory>().find(start + size)}) {
+    if (!other || !the<Mappings>().count(other->start)) continue;
+    for (auto [from, to] : {std::pair(it, other), std::pair(other, it)}) {
+      from->pointers.insert(to->start);
+      record("table", from->start, std::vector{to->start}, false, NEVER_REPLACED);
+    }
+  }
+}
+
+// One call may remove several mappings.
+inline void record_unmap(Call& call, Word start, size_t size) {
+  std::vector<Word> removed;
+  {
+    Lock lock;
+    auto& all = the<Mappings>();
+    for (auto it = all.lower_bound(start); it != all.end() && *it - start < size; it = all.erase(it))
+      removed.push_back(*it);
+  }
+  for (Word mapping : removed) record_free(call, mapping);
+}
+
+inline std::vector<Word> allocations_on(int device) {
+  Lock lock;
+  std::vector<Word> starts;
+  for (auto& [start, it] : the<Memory>().live)
+    if (it.device == device) starts.push_back(start);
+  return starts;
+}
+
+// Its context is destroyed, with its memory and its kernels.
+inline void forget_device(int device) {
   NoSample no_sample;
   Lock lock;
-  std::vector<Word> lost;
-  for (auto& [start, it] : the<Memory>().live)
-    if (it.device == call.thread->device) lost.push_back(start);
-  for (Word start : lost) the<Memory>().remove(start);
+  for (Word start : allocations_on(device)) the<Memory>().remove(start);
+  driver_unloads++;
+  if (Driver* driver = known_driver) driver->contexts[unsigned(device) % MAX_DEVICES] = 0;
+}
+
+inline void record_reset(Call& call, int device) {
+  forget_device(device);
   not_modelled(call);
 }
 

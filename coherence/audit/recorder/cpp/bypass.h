@@ -1,7 +1,7 @@
 // Finds the modules whose calls the loader has bound directly to the runtime or to MPI, as it does
 // under RTLD_DEEPBIND. With lazy binding, a bound symbol also shows that the call was made.
 #pragma once
-#include "call.h"
+#include "entry_points.h"
 
 namespace recorder {
 
@@ -72,10 +72,10 @@ struct Bypass {
 
 // A launch, a copy or a memset counts even if it is too new, or too rare, to have a wrapper.
 inline bool must_be_seen(const char* name) {
-  static Regex work("^(hip|cu|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
-  Function* function = wrapped(name);
-  if (function) return function->family != REGISTRATION;
-  return (starts_with(name, "hip") || starts_with(name, "cu")) && work.matches(name);
+  static Regex work("^(hip|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
+  if (wrapped(name)) return !starts_with(name, "__hipRegister");
+  if (is_drivers_name(name)) return is_drivers_work(name);
+  return (starts_with(name, "hip") || starts_with(name, "cuda")) && work.matches(name);
 }
 
 inline int find_bypass(dl_phdr_info* info, size_t, void* found) {

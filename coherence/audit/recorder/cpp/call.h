@@ -1,14 +1,15 @@
 // One call of a wrapped function, and the start of the trace at the first of them.
 #pragma once
+#include "gpu.h"
 #include "threads.h"
 
 namespace recorder {
 
 enum Family {
-  RUNTIME,       // HIP, CUDA
+  RUNTIME,       // HIP, and CUDA's runtime and driver
   LIBRARY,       // RCCL, BLASLt
   MPI,           // calls from MPI's Fortran layer count as the application's
-  REGISTRATION,  // of kernels, before main
+  REGISTRATION,  // of kernels before main, and of entry points; not itself recorded
 };
 
 struct Function {
@@ -31,7 +32,6 @@ Function* wrapped(const char* name);
 
 constexpr Stream NULL_STREAM = 0, LEGACY_STREAM = 1, PER_THREAD_STREAM = 2;
 
-constexpr int MAX_DEVICES = 64;
 inline std::atomic<int> captures{0};             // graph captures in progress
 inline std::atomic<uint64_t> devices_used{0};    // one bit for each GPU
 inline std::atomic<uint64_t> writes_begun{0}, writes_ended{0};
@@ -131,6 +131,7 @@ class Call {
     if (state != RECORDING) return;
     thread = &this_thread();
     thread->begin_call(function.shown);
+    if (function.family != MPI && process_api == CUDA) follow_context();
   }
 
   ~Call() {
@@ -144,6 +145,11 @@ class Call {
   // True under --confirm, except in a host function, which must not wait for the GPU.
   bool confirming() const { return the<Settings>().confirming() && !thread->belongs_to_runtime(); }
 
+  bool by_cuda_library() const {
+    Module* module = process_api == CUDA ? module_of(Word(caller)) : nullptr;
+    return module && is_cuda_library(*module);
+  }
+
   Site& site() {
     if (!known_site) known_site = &thread->stacks.site(function.shown, Word(caller), this);
     return *known_site;
@@ -155,6 +161,14 @@ class Call {
   Stream stream(Stream given) const {
     if (given == LEGACY_STREAM) return NULL_STREAM;
     return given == NULL_STREAM && function.per_thread ? PER_THREAD_STREAM : given;
+  }
+
+  // The trace has one null stream for each GPU, and a wait for the GPU covers all its streams.
+  // That is true of a context, so a second context on one GPU is a gap.
+  void use_context(Context context, int device) {
+    thread->device = device;
+    auto& known = the<Driver>().contexts[device % MAX_DEVICES];
+    if (known != context && known.exchange(context)) record("not_modelled", SECOND_CONTEXT, false);
   }
 
   // Tells a sample on another thread that this call may change memory meanwhile.
@@ -218,6 +232,14 @@ class Call {
   Thread* thread = nullptr;
 
  private:
+  // Any module can change the current context, also one that is not traced. So ask at each call.
+  void follow_context() {
+    Driver* driver = is_drivers_name(function.name) ? find_driver() : known_driver.load();
+    int device;
+    if (Context context = driver ? driver->context() : 0; context && !driver->get_device(&device))
+      use_context(context, device);
+  }
+
   Site* known_site = nullptr;
   bool writing = false;
 };

@@ -13,7 +13,7 @@ enum Role {
   SYSTEM_LIBRARY,  // it may be calling on behalf of any other module
   PYTHON,          // its mutexes belong to the GIL, whose order is arbitrary
   OPENMP,          // its threads count as the application's, but its locks do not
-  FOREIGN,         // MPI, the GPU runtime or an allocator
+  FOREIGN,         // MPI, the GPU runtime, one of CUDA's libraries or an allocator
   UNKNOWN_CODE,
 };
 
@@ -21,10 +21,16 @@ constexpr Text OPENMP_RUNTIMES[] = {"libgomp", "libomp", "libiomp", "libnvomp", 
 constexpr Text ALLOCATORS[] = {"libjemalloc", "libtcmalloc", "libtbbmalloc", "libmimalloc",
                                "libhoard",    "libmemkind",  "libasan",      "libtsan"};
 
+inline bool is_cuda_library(const Module& module) {
+  for (Text start : {CUDA_LIBRARIES})
+    if (starts_with(module.name, start)) return true;
+  return false;
+}
+
 inline Role role_of(const Module& module) {
   // A tail call at the end of a thread's function has a return address inside the recorder.
   if (module.has(Word(find_module))) return APPLICATION;
-  if (module.internal) return FOREIGN;
+  if (module.internal || is_cuda_library(module)) return FOREIGN;
   for (Text start : ALLOCATORS)
     if (starts_with(module.name, start)) return FOREIGN;
   for (Text start : OPENMP_RUNTIMES)

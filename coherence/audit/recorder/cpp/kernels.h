@@ -13,7 +13,12 @@ namespace recorder {
 struct Kernel {
   uint32_t number;
   std::optional<std::vector<uint32_t>> sizes;
+  std::string name;
+  uint64_t unloads;  // `driver_unloads` when its handle was last looked up
 };
+
+// After CUDA's driver has unloaded a module, a known handle may belong to another kernel.
+inline std::atomic<uint64_t> driver_unloads{0};
 
 struct CodeObject {
   const char* image = nullptr;  // until it has been read
@@ -55,21 +60,29 @@ class Kernels {
   const Kernel& find(Call& call, Word function, bool of_module) {
     Declared it;
     Word host_function = function;
+    Kernel* before = nullptr;
+    uint64_t unloads = driver_unloads;
     {
       Lock lock;
-      if (auto found = known.find(function); found != known.end()) return *found->second;
+      if (auto found = known.find(function); found != known.end()) before = found->second;
+      if (before && (!of_module || before->unloads == unloads)) return *before;
       if (declared.count(function)) it = declared[function];
       if (host_functions.count(function)) host_function = host_functions[function];
     }
-    auto* kernel = new Kernel{0, it.owner ? it.owner->sizes(it.name) : std::nullopt};
-    if (it.name.empty()) {
-      Answer answer = ask(call, host_function, of_module);
-      it.name = answer.name;
-      kernel->sizes = answer.sizes;
+    Answer answer{it.name, it.owner ? it.owner->sizes(it.name) : std::nullopt};
+    if (is_drivers_name(call.function.name))
+      answer = the<DriverQueries>().ask(function);
+    else if (it.name.empty())
+      answer = ask(call, host_function, of_module);
+    if (Lock lock; before && before->name == answer.name && before->sizes == answer.sizes) {
+      before->unloads = unloads;
+      return *before;
     }
-    char* plain = abi::__cxa_demangle(it.name.c_str(), nullptr, nullptr, nullptr);
+    auto* kernel = new Kernel{0, answer.sizes, answer.name, unloads};
+    const std::string& name = kernel->name;
+    char* plain = abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr);
     Lock lock;
-    record("kernel", kernel->number = ++count, plain && it.name[0] == '_' ? plain : it.name);
+    record("kernel", kernel->number = ++count, plain && name[0] == '_' ? plain : name);
     free(plain);
     return *(known[function] = kernel);
   }
@@ -114,23 +127,18 @@ class Kernels {
     return query->answer.value_or(Answer());
   }
 
-  struct Queries {
-    Symbol<const char*, Word> by_handle{"hipKernelNameRef"};
-    Symbol<const char*, Word, Stream> by_address{"hipKernelNameRefByPtr"};
-    Symbol<int, int> set_device{"cudaSetDevice"};
-    Symbol<int, const char**, Word> get_name{"cudaFuncGetName"};                    // since 12.3
-    Symbol<int, Word, size_t, size_t*, size_t*> parameter{"cudaFuncGetParamInfo"};  // since 12.4
+  // CUDA's two questions about a kernel. It has answered the first since 12.3, and both since 12.4.
+  struct CudaQueries {
+    Symbol<int, const char**, Word> get_name;
+    Symbol<int, Word, size_t, size_t*, size_t*> parameter;
 
-    Answer hip(Word function, bool of_module) const {
-      if (!function || !by_handle || !by_address) return {};
-      const char* name = of_module ? by_handle(function) : by_address(function, NULL_STREAM);
-      return {name ? name : "", {}};
-    }
+    explicit CudaQueries(const std::string& prefix)
+        : get_name(prefix + "GetName"), parameter(prefix + "GetParamInfo") {}
 
-    Answer cuda(Word function, int device) const {
+    Answer ask(Word function) const {
       constexpr int PAST_THE_LAST = 1;
       const char* name = nullptr;
-      if (!get_name || set_device(device) || get_name(&name, function) || !name) return {};
+      if (!get_name || get_name(&name, function) || !name) return {};
       if (!parameter) return {name, {}};
       std::vector<uint32_t> sizes;
       size_t offset, size;
@@ -140,10 +148,40 @@ class Kernels {
     }
   };
 
+  // The driver launches a CUfunction or a CUkernel, and each has its own queries.
+  struct DriverQueries {
+    CudaQueries of_function{"cuFunc"}, of_kernel{"cuKernel"};
+
+    Answer ask(Word handle) const {
+      if (!handle) return {};
+      Answer answer = of_function.ask(handle);
+      if (answer.sizes) return answer;
+      Answer other = of_kernel.ask(handle);
+      return other.name.empty() ? answer : other;
+    }
+  };
+
+  struct Queries {
+    Symbol<const char*, Word> by_handle{"hipKernelNameRef"};
+    Symbol<const char*, Word, Stream> by_address{"hipKernelNameRefByPtr"};
+    Symbol<int, int> set_device{"cudaSetDevice"};
+    CudaQueries of_cuda{"cudaFunc"};
+
+    Answer hip(Word function, bool of_module) const {
+      if (!function || !by_handle || !by_address) return {};
+      const char* name = of_module ? by_handle(function) : by_address(function, NULL_STREAM);
+      return {name ? name : "", {}};
+    }
+
+    Answer cuda(Word function, int device) const {
+      return !of_cuda.get_name || set_device(device) ? Answer() : of_cuda.ask(function);
+    }
+  };
+
   std::unordered_map<Word, std::shared_ptr<CodeObject>> code_objects;
   std::unordered_map<Word, Declared> declared;
   std::unordered_map<Word, Word> host_functions;
-  std::unordered_map<Word, const Kernel*> known;
+  std::unordered_map<Word, Kernel*> known;
   uint32_t count = 0;
 };
 

@@ -1,5 +1,6 @@
 // The application's mutexes, condition variables, read-write locks, semaphores and barriers.
 #pragma once
+#include "entry_points.h"
 #include "threads.h"
 
 namespace recorder {
@@ -28,8 +29,17 @@ inline LockId lock_id(void* lock, LockKind kind) {
   return mix(mix(Word(lock))) ^ __atomic_load_n(spare, __ATOMIC_RELAXED);
 }
 
+// CUDA's runtime takes its mutexes at every call, which would order all threads that use the GPU.
+// Linked statically, it looks like the application, but all its mutexes are recursive.
+inline bool is_static_runtimes(void* mutex, void* caller) {
+  constexpr int TYPE_BITS = 3;
+  int type = ((pthread_mutex_t*)mutex)->__data.__kind & TYPE_BITS;
+  return type == PTHREAD_MUTEX_RECURSIVE && StaticRuntimes::contain(caller);
+}
+
 inline Role role_at(void* lock, LockKind kind, void* caller) {
   if (lock == &the<std::recursive_mutex>()) return FOREIGN;
+  if (kind == MUTEX && is_static_runtimes(lock, caller)) return FOREIGN;
   Role role = role_of(caller);
   return role == PYTHON && kind == SEMAPHORE ? APPLICATION : role;
 }

@@ -48,7 +48,7 @@ inline bool in_first_poll(Site& site) {
 // The recorder's wait for a sample must not hide a race in a program that ignores a query's result.
 // So the first query after a sample reports "not ready", as it might have without it. A site's
 // first polling loop gets that answer for longer, in case it gives up.
-inline bool refuses_query(Call& call, Word handle, const char* wait) {
+inline bool refuses_query(Call& call, Word handle, int (Gpu::*wait)(Word)) {
   if (call.thread->drained.count(handle)) {
     if (!in_first_poll(call.site())) call.thread->drained.erase(handle);
     return true;

@@ -2,6 +2,7 @@
 // and not earlier. A program that depends on the order of arrival then repeats the same calls.
 // coherence/audit/confirm/polls.py numbers the handles in the same way.
 #pragma once
+#include "gpu.h"
 #include "mpi_abi.h"
 #include "plan.h"
 
@@ -71,9 +72,9 @@ class Polls {
   }
 
   // False if the query must say "not ready".
-  bool allow_query(Call& call, Word handle, const char* wait) {
+  bool allow_query(Call& call, Word handle, int (Gpu::*wait)(Word)) {
     int index = first_due(call, {handle});
-    if (index >= 0) Symbol<int, Word>(runtime_name(wait))(handle);
+    if (index >= 0) (the<Gpu>().*wait)(handle);
     return index != NONE;
   }
 

@@ -1,6 +1,7 @@
 // Process startup, fork, and the wrappers of dlsym, dlclose and pthread_create.
 #pragma once
 #include "endings.h"
+#include "entry_points.h"
 #include "libc.h"
 #include "joins.h"
 #include "locks.h"
@@ -17,39 +18,20 @@ inline Function& int_form(const Function& large) {
   return *wrapped(std::string(large.name, strlen(large.name) - strlen("_c")).c_str());
 }
 
-inline void* wrapper_of(const Function& function) {
-  static void* library = [] {
-    Dl_info ours;
-    dladdr((void*)look_up, &ours);
-    return dlopen(ours.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  }();
-  return real_dlsym()(library, function.name);
-}
-
-// Records a module that uses the GPU untraced, as through a static runtime or through HSA.
-inline void record_untraced(const Call& call) {
-  if (Module* module = module_of(Word(call.caller)))
-    record("unseen", module->path, std::string(call.function.shown), "call");
-}
-
 inline void* look_up_for_caller(void* library, const char* name) {
   void* caller = __builtin_return_address(0);
   Function* function = wrapped(name);
   void* found = real_dlsym()(library, name);
-  if (!found) return found;
+  // From here, RTLD_DEFAULT does not search the libraries that only the caller was linked with.
+  if (!found && library == RTLD_DEFAULT) found = find_symbol(name);
+  if (!found) return real_dlsym()(library, name);  // again, to set dlerror
   // Programs ask for a function to learn whether its library is there.
   if (is_ours(found)) return find_symbol(name) ? found : real_dlsym()(RTLD_NEXT, name);
-  if (library == RTLD_DEFAULT || depth || state == OFF || is_internal(caller)) return found;
-  // CUDA's driver functions must not be wrapped, since a static runtime verifies their addresses.
-  if (starts_with(name, "cu") && isupper(name[2])) {
-    if (Call call(*function, caller); call) record_untraced(call);
-    dlerror();
-    return found;
-  }
-  // A process may have two runtimes loaded, and a wrapper can forward to only one of them.
-  void* none = nullptr;
-  if (function->found.compare_exchange_strong(none, found)) keep_loaded(found);
-  return function->found == found ? wrapper_of(*function) : found;
+  if (state == OFF || is_internal(caller)) return found;
+  // A static runtime may start inside a wrapped call, and keeps the addresses for later calls.
+  if (!is_drivers_name(name) && (library == RTLD_DEFAULT || depth)) return found;
+  InRecorder inside;
+  return hand_out(function, name, found, caller);
 }
 
 // A child must not write to its parent's trace. It starts its own if the GPU is still free to use.
@@ -76,7 +58,8 @@ __attribute__((constructor)) static void at_start() {
 // ctypes and hip-python look functions up in one specific library, which bypasses LD_PRELOAD.
 extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library, const char* name) {
   using namespace recorder;
-  return library == RTLD_NEXT || !wrapped(name) ? real_dlsym() : look_up_for_caller;
+  bool wanted = library != RTLD_NEXT && (wrapped(name) || is_drivers_work(name));
+  return wanted ? look_up_for_caller : real_dlsym();
 }
 
 // What RTLD_NEXT finds depends on the return address, so this must jump, in any build.

@@ -34,16 +34,24 @@ inline void find_pointers(Range table, const char* bytes, bool uploaded) {
 }
 
 // Constant memory or a `__device__` variable becomes an allocation when a call first names it.
-// Gives its address on the GPU, or 0.
+inline void record_variable(Call& call, Word start, size_t size) {
+  Allocation it;
+  it.start = start;
+  it.size = size;
+  if (size && !is_allocated(start)) add_allocation(call, it, "device", {}, true);
+}
+
+// Gives the variable's address on the GPU, or 0.
 inline Word symbol_address(Call& call, Word symbol) {
   static Symbol<int, Word*, Word> address_of(runtime_name("GetSymbolAddress"));
   static Symbol<int, size_t*, Word> size_of(runtime_name("GetSymbolSize"));
-  Allocation it;
-  if (!address_of || address_of(&it.start, symbol)) return 0;
-  if (Lock lock; the<Memory>().find(it.start)) return it.start;
-  if (!size_of || size_of(&it.size, symbol) || !it.size) return 0;
-  add_allocation(call, it, "device", {}, true);
-  return it.start;
+  Word start;
+  size_t size;
+  if (!address_of || address_of(&start, symbol)) return 0;
+  if (is_allocated(start)) return start;
+  if (!size_of || size_of(&size, symbol) || !size) return 0;
+  record_variable(call, start, size);
+  return start;
 }
 
 inline std::optional<Block> in_symbol(Call& call, Word symbol, size_t offset, size_t size) {

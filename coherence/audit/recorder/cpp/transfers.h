@@ -26,27 +26,22 @@ struct Copy3D {
   int direction;
 };
 
-// The start of hipPointerAttribute_t and cudaPointerAttributes, with room for the rest.
-struct PointerAttributes {
-  int type, device;
-  Word on_gpu, on_host, rest[16];
+// CUDA_MEMCPY3D.
+struct DriverCopy3D {
+  struct Side {
+    Extent at;
+    size_t level;
+    int type;
+    Word host, device, array, reserved;
+    size_t pitch, height;
+  } src, dst;
+  Extent extent;
 };
 
-// Asks the runtime for the kind of memory that an untraced module allocated. Returns nothing for
-// pageable memory, and for an allocation that is in the trace.
+// The kind of memory that an untraced module allocated. Returns nothing for pageable memory, and
+// for an allocation that is in the trace.
 inline std::optional<const char*> unseen_kind(const std::optional<Block>& side) {
-  constexpr int MANAGED = 3;
-  static Symbol<int, PointerAttributes*, Word> ask(runtime_name("PointerGetAttributes"));
-  static Symbol<int> clear_error(runtime_name("GetLastError"));
-  if (Lock lock; !side || !ask || the<Memory>().find(side->start)) return {};
-  PointerAttributes it = {};
-  // HIP 5 fails for pageable memory. There the copy has just set the last error to success.
-  if (ask(&it, side->start)) {
-    clear_error();
-    return {};
-  }
-  if (it.device < 0 || (it.type == 0 && process_api == CUDA)) return {};
-  return it.type == MANAGED ? "managed" : it.on_host ? "pinned" : "device";
+  return side && !is_allocated(side->start) ? the<Gpu>().kind_of(side->start) : std::nullopt;
 }
 
 inline bool is_one_run(const Block& it) { return it.hull().size == it.size; }
@@ -98,6 +93,30 @@ inline void record_copy(Call& call, Form form, Stream stream, const Copy3D& it) 
   if (it.src.array || it.dst.array) return not_modelled(call);  // its extent is in elements
   record_copy(call, form, stream, box(it.dst.memory, it.extent, it.dst.at),
               box(it.src.memory, it.extent, it.src.at), it.direction);
+}
+
+inline void record_copy(Call& call, Form form, Stream stream, const DriverCopy3D& it) {
+  auto block = [&](const DriverCopy3D::Side& side) -> std::optional<Block> {
+    if (side.type == IN_ARRAY) return {};
+    Word start = side.type == ON_HOST ? side.host : side.device;
+    return box({start, side.pitch, 0, side.height}, it.extent, side.at);
+  };
+  int direction = it.src.type == ON_HOST ? (it.dst.type == ON_HOST ? HOST_TO_HOST : HOST_TO_DEVICE)
+                  : it.dst.type == ON_HOST ? DEVICE_TO_HOST
+                                           : DEVICE_TO_DEVICE;
+  if (it.src.type == UNIFIED || it.dst.type == UNIFIED) direction = BY_ADDRESS;
+  record_copy(call, form, stream, block(it.dst), block(it.src), direction);
+}
+
+inline void record_copy(Call& call, Form form, Stream stream, const DriverCopy2D& it) {
+  // The runtime passes a plain copy between host buffers down as one row.
+  bool plain = it.height == 1 && it.src.pitch == it.width && it.dst.pitch == it.width;
+  auto in_3d = [&](const DriverCopy2D::Side& side) -> DriverCopy3D::Side {
+    Extent at{side.x + side.y * side.pitch, 0, 0};
+    return {at, 0, side.type, side.host, side.device, side.array, 0, plain ? 0 : side.pitch, 0};
+  };
+  record_copy(call, form, stream,
+              DriverCopy3D{in_3d(it.src), in_3d(it.dst), {it.width, it.height, 1}});
 }
 
 }  // namespace recorder

@@ -8,14 +8,18 @@ ON_A_STREAM = """
     StreamAttachMemAsync MemPrefetchAsync MemPrefetchAsync_v2 MemcpyBatchAsync Memcpy3DBatchAsync
     Memcpy3DPeerAsync SignalExternalSemaphoresAsync WaitExternalSemaphoresAsync
     cudaMemPrefetchBatchAsync cudaMemDiscardBatchAsync cudaMemDiscardAndPrefetchBatchAsync
-    cuStreamSynchronize cuStreamQuery cuStreamWaitEvent cuEventRecord cuLaunchKernel
-    cuLaunchKernelEx cuGraphLaunch cuMemcpyAsync cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
-    cuMemcpyDtoDAsync_v2 cuMemsetD8Async cuMemsetD32Async cuStreamWaitValue32_v2
-    cuStreamWaitValue64_v2 cuStreamWriteValue32_v2 cuStreamWriteValue64_v2 cuStreamBatchMemOp_v2
+    cuStreamAttachMemAsync cuMemPrefetchAsync cuMemPrefetchAsync_v2 cuMemPrefetchBatchAsync
+    cuMemDiscardBatchAsync cuMemDiscardAndPrefetchBatchAsync cuMemcpyBatchAsync
+    cuMemcpyBatchAsync_v2 cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_v2 cuMemcpy3DPeerAsync
+    cuMemBatchDecompressAsync cuMemMapArrayAsync cuSignalExternalSemaphoresAsync
+    cuWaitExternalSemaphoresAsync cuStreamWaitValue32 cuStreamWaitValue64 cuStreamWriteValue32
+    cuStreamWriteValue64 cuStreamBatchMemOp cuStreamWaitValue32_v2 cuStreamWaitValue64_v2
+    cuStreamWriteValue32_v2 cuStreamWriteValue64_v2 cuStreamBatchMemOp_v2 cuGraphicsMapResources
+    cuGraphicsUnmapResources cuStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies_v2
 """
 BLOCKING = """
-    Memcpy3DPeer Memcpy2DArrayToArray cudaMemcpyArrayToArray cuMemcpy cuMemcpyHtoD_v2
-    cuMemcpyDtoH_v2 cuMemcpyDtoD_v2 cuMemsetD8_v2 cuMemsetD32_v2
+    Memcpy3DPeer Memcpy2DArrayToArray cudaMemcpyArrayToArray cuMemcpy3DPeer cuMemcpyAtoA_v2
+    cuMemcpyAtoD_v2 cuMemcpyDtoA_v2
 """
 OTHER = """
     hipStreamWaitValue32 hipStreamWaitValue64 hipStreamWriteValue32 hipStreamWriteValue64
@@ -23,12 +27,13 @@ OTHER = """
     LaunchCooperativeKernelMultiDevice hipModuleLaunchCooperativeKernelMultiDevice
     hipMemcpyAtoA hipMemcpyAtoD hipMemcpyAtoH hipMemcpyAtoHAsync hipMemcpyDtoA hipMemcpyHtoA
     hipMemcpyHtoAAsync hipMemcpyParam2D hipMemcpyParam2DAsync hipDrvMemcpy2DUnaligned
-    hipDrvMemcpy3D hipDrvMemcpy3DAsync hipMemMapArrayAsync hipMemMap hipMemUnmap
-    hipMemsetD2D8 hipMemsetD2D8Async hipMemsetD2D16 hipMemsetD2D16Async hipMemsetD2D32
-    hipMemsetD2D32Async FreeArray FreeMipmappedArray hipArrayDestroy hipMipmappedArrayDestroy
-    GraphicsMapResources GraphicsUnmapResources IpcOpenEventHandle hipCtxSetCurrent
-    hipCtxPushCurrent hipCtxPopCurrent hipDevicePrimaryCtxReset cuEventSynchronize cuEventQuery
-    cuMemMap cuMemUnmap IpcOpenMemHandle MemPoolImportPointer hipCtxCreate hipCtxDestroy
+    hipDrvMemcpy3D hipDrvMemcpy3DAsync hipMemMapArrayAsync
+    FreeArray FreeMipmappedArray hipArrayDestroy hipMipmappedArrayDestroy GraphicsMapResources
+    GraphicsUnmapResources IpcOpenEventHandle hipCtxSetCurrent hipCtxPushCurrent hipCtxPopCurrent
+    hipDevicePrimaryCtxReset IpcOpenMemHandle MemPoolImportPointer hipCtxCreate hipCtxDestroy
+    cuLaunch cuLaunchGrid cuLaunchGridAsync cuLaunchCooperativeKernelMultiDevice cuArrayDestroy
+    cuMipmappedArrayDestroy cuIpcOpenEventHandle cuIpcOpenMemHandle cuIpcOpenMemHandle_v2
+    cuMemPoolImportPointer cuCtxRecordEvent cuCtxWaitEvent cuGreenCtxRecordEvent cuGreenCtxWaitEvent
 """
 # After one of these, a graph may differ from its capture, or wait for work outside it.
 GRAPH_EDITS = """
@@ -50,6 +55,21 @@ GRAPH_EDITS = """
     GraphAddExternalSemaphoresWaitNode cudaGraphAddNode_v2 cudaGraphAddDependencies_v2
     cudaGraphRemoveDependencies_v2 cudaStreamUpdateCaptureDependencies_v2
     cudaStreamUpdateCaptureDependencies_v2_ptsz
+    cuGraphAddNode cuGraphAddNode_v2 cuGraphAddKernelNode cuGraphAddKernelNode_v2
+    cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphAddHostNode cuGraphAddChildGraphNode
+    cuGraphAddEventRecordNode cuGraphAddEventWaitNode cuGraphAddMemAllocNode cuGraphAddMemFreeNode
+    cuGraphAddBatchMemOpNode cuGraphAddExternalSemaphoresSignalNode
+    cuGraphAddExternalSemaphoresWaitNode cuGraphAddDependencies cuGraphAddDependencies_v2
+    cuGraphRemoveDependencies cuGraphRemoveDependencies_v2 cuGraphDestroyNode cuGraphNodeSetEnabled
+    cuGraphNodeSetParams cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2
+    cuGraphMemcpyNodeSetParams cuGraphMemsetNodeSetParams cuGraphHostNodeSetParams
+    cuGraphBatchMemOpNodeSetParams cuGraphEventRecordNodeSetEvent cuGraphEventWaitNodeSetEvent
+    cuGraphExternalSemaphoresSignalNodeSetParams cuGraphExternalSemaphoresWaitNodeSetParams
+    cuGraphExecNodeSetParams cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2
+    cuGraphExecMemcpyNodeSetParams cuGraphExecMemsetNodeSetParams cuGraphExecHostNodeSetParams
+    cuGraphExecChildGraphNodeSetParams cuGraphExecBatchMemOpNodeSetParams
+    cuGraphExecEventRecordNodeSetEvent cuGraphExecEventWaitNodeSetEvent
+    cuGraphExecExternalSemaphoresSignalNodeSetParams cuGraphExecExternalSemaphoresWaitNodeSetParams
 """
 MPI = "Psend_init Precv_init"
 GGL = "_ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv"
@@ -63,14 +83,14 @@ GPU_CALLS = (
 )
 # A module that calls one of these can use the GPU without going through the recorder.
 UNTRACED_ENTRY_POINTS = (
-    *gpu("hipGetProcAddress GetDriverEntryPoint cudaGetDriverEntryPointByVersion", "_ptsz"),
-    *gpu("cuGetProcAddress cuGetProcAddress_v2"),
+    *gpu("hipGetProcAddress hipGetDriverEntryPoint", "_ptsz"),
     Name("hsa_init", "hsa_init", "HIP"),
+    *library("clCreateCommandQueue clCreateCommandQueueWithProperties"),
+    *library("zeCommandListCreate zeCommandListCreateImmediate"),
 )
 ROWS = (
     Row(GPU_CALLS, ANY, after=COUNTED),
     Row(library("ncclAllToAllv"), ANY, after=COUNTED, family="LIBRARY"),
     Row(mpi(MPI), ANY, COUNTED, family="MPI"),
-    Row(UNTRACED_ENTRY_POINTS, ANY, "record_untraced(call);"),
-    Row(gpu("cuInit"), ANY),  # untraced only for a module that finds it by dlsym
+    Row(UNTRACED_ENTRY_POINTS, ANY, "record_untraced(caller, function.shown);"),
 )

@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 
 def gpu(names: str, per_thread: str = "") -> tuple[Name, ...]:
-    """A name with no prefix stands for both HIP's function and CUDA's.
+    """A name with no prefix stands for both HIP's function and the CUDA runtime's.
 
     `per_thread` is CUDA's suffix for the form with a per-thread default stream, if there is one."""
     found = []
@@ -51,7 +51,7 @@ def gpu(names: str, per_thread: str = "") -> tuple[Name, ...]:
 
 
 def _forms(symbol: str, api: Literal["HIP", "CUDA"], suffix: str) -> list[Name]:
-    shown = symbol.lstrip("_")
+    shown = symbol.lstrip("_").removesuffix("_v2")
     plain = Name(symbol, shown, api)
     return [plain, Name(symbol + suffix, shown, api, per_thread=True)] if suffix else [plain]
 

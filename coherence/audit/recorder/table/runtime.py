@@ -1,4 +1,4 @@
-"""The calls of the HIP and CUDA runtimes."""
+"""The calls of the HIP and CUDA runtimes, and those of CUDA's driver that share their rows."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,34 @@ GRIDS = {
 }
 
 
-def _work(name: str, parameters: str, arguments: str, per_thread: str = "") -> Row:
+def work(names: str, parameters: str, arguments: str, per_thread: str = "") -> Row:
     """`arguments` are the last ones of record_memset or record_copy, in cpp/transfers.h."""
-    kind = "memset" if "Memset" in name else "copy"
-    form = "ASYNC" if name.endswith("Async") else "BLOCKING"
+    kind = "memset" if "Memset" in names else "copy"
+    form = "ASYNC" if "Async" in names else "BLOCKING"
     stream = "stream" if "Stream stream" in parameters else "NULL_STREAM"
     after = f"record_{kind}(call, {form}, {stream}, {arguments});"
-    return Row(gpu(name, per_thread), parameters, f"before_work(call, {stream});", after)
+    return Row(gpu(names, per_thread), parameters, f"before_work(call, {stream});", after)
 
 
-def _transfer(name: str, parameters: str, arguments: str) -> Iterator[Row]:
+def transfer(names: str, parameters: str, arguments: str) -> Iterator[Row]:
     """The blocking form and the Async form of a memset or a copy."""
-    yield _work(name, parameters, arguments, ON_DEFAULT)
-    yield _work(f"{name}Async", f"{parameters}, Stream stream", arguments, ON_STREAM)
+    yield work(names, parameters, arguments, ON_DEFAULT)
+    queued = " ".join(map(_async_form, names.split()))
+    yield work(queued, f"{parameters}, Stream stream", arguments, ON_STREAM)
+
+
+def _async_form(name: str) -> str:
+    """The driver's asynchronous memsets have only one version."""
+    stem, version, _ = name.partition("_v2")
+    return f"{stem}Async{version if 'Memcpy' in name else ''}"
+
+
+def _memset_2d(bits: int, value: str) -> Iterator[Row]:
+    return transfer(
+        f"hipMemsetD2D{bits} cuMemsetD2D{bits}_v2",
+        f"Word dst, size_t pitch, {value} value, size_t width, size_t height",
+        f"{{dst, {bits // 8} * width, height, pitch}}",
+    )
 
 
 def _launch(names: tuple[Name, ...], parameters: str, start: str) -> Row:
@@ -48,7 +63,17 @@ def _order(names: tuple[Name, ...], parameters: str, how: str, before: str = "")
     return Row(names, parameters, before, f'record_order(call, "{how}", {stream}{event});')
 
 
-def _instantiate(names: str, parameters: str, executable: str = "*out") -> Row:
+def _query(names: tuple[Name, ...], kind: str, handle: str, wait: str) -> Row:
+    """A library polls to reuse its workspace. Its answer is chance, and the user never sees it."""
+    name = kind.lower()
+    before = (
+        f"if (call.by_cuda_library()) {{ return real({name}); }} "
+        f"if (refuses_query(call, {handle}, &Gpu::{wait})) return NOT_READY;"
+    )
+    return _order(names, f"{kind} {name}", f"query_{name}", before)
+
+
+def instantiate(names: str, parameters: str, executable: str = "*out") -> Row:
     after = f'call.record("graph", "instantiate", {executable}, graph);'
     return Row(gpu(names), parameters, after=after)
 
@@ -56,44 +81,63 @@ def _instantiate(names: str, parameters: str, executable: str = "*out") -> Row:
 PITCHED = "Word* out, size_t* pitch, size_t width, size_t height"
 ROWS_OF = 'record_allocation(call, *out, *pitch * height, "device");'
 IN_POOL = 'record_allocation(call, *out, size, "pool", stream);'
+FREES = "Free FreeHost hipHostFree HostUnregister cuMemFree_v2 cuMemFreeHost cuMemHostUnregister"
 MEMORY = (
-    _allocate("Malloc", "", '"device"'),
-    _allocate("MallocHost hipMemAllocHost", "", '"pinned"'),
-    _allocate("HostAlloc hipHostMalloc", ", unsigned flags", "pinned_kind(call, flags)"),
-    _allocate("MallocManaged", ", unsigned flags", '"managed"'),
+    _allocate("Malloc cuMemAlloc_v2", "", '"device"'),
+    _allocate("MallocHost hipMemAllocHost cuMemAllocHost_v2", "", '"pinned"'),
+    _allocate(
+        "HostAlloc hipHostMalloc cuMemHostAlloc", ", unsigned flags", "pinned_kind(call, flags)"
+    ),
+    _allocate("MallocManaged cuMemAllocManaged", ", unsigned flags", '"managed"'),
     _allocate("hipExtMallocWithFlags", ", unsigned flags", "device_kind(flags)"),
     Row(gpu("MallocPitch"), PITCHED, after=ROWS_OF),
-    Row(gpu("hipMemAllocPitch"), f"{PITCHED}, unsigned element", after=ROWS_OF),
+    Row(gpu("hipMemAllocPitch cuMemAllocPitch_v2"), f"{PITCHED}, unsigned element", after=ROWS_OF),
     Row(
         gpu("Malloc3D"),
         "PitchedPointer* out, Extent size",
         after='record_allocation(call, out->start, out->pitch * size.y * size.z, "device");',
     ),
-    Row(gpu("MallocAsync", ON_STREAM), "Word* out, size_t size, Stream stream", after=IN_POOL),
     Row(
-        gpu("MallocFromPoolAsync", ON_STREAM),
+        gpu("MallocAsync cuMemAllocAsync", ON_STREAM),
+        "Word* out, size_t size, Stream stream",
+        after=IN_POOL,
+    ),
+    Row(
+        gpu("MallocFromPoolAsync cuMemAllocFromPoolAsync", ON_STREAM),
         "Word* out, size_t size, Word pool, Stream stream",
         after=IN_POOL,
     ),
     Row(
-        gpu("HostRegister"),
+        gpu("HostRegister cuMemHostRegister cuMemHostRegister_v2"),
         "Word start, size_t size, unsigned flags",
         after='record_allocation(call, start, size, "registered");',
     ),
     Row(
-        gpu("HostGetDevicePointer"),
+        gpu("HostGetDevicePointer cuMemHostGetDevicePointer_v2"),
         "Word* out, Word start, unsigned flags",
         after="add_alias(*out, start);",
     ),
     Row(gpu("GetSymbolAddress"), "Word* out, Word symbol", after="symbol_address(call, symbol);"),
-    Row(gpu("IpcGetMemHandle"), "Word out, Word start", after="record_ipc_export(call, start);"),
-    Row(gpu("Free FreeHost hipHostFree HostUnregister"), "Word start", "record_free(call, start);"),
     Row(
-        gpu("FreeAsync", ON_STREAM),
+        gpu("IpcGetMemHandle cuIpcGetMemHandle"),
+        "Word out, Word start",
+        after="record_ipc_export(call, start);",
+    ),
+    Row(gpu(FREES), "Word start", "record_free(call, start);"),
+    Row(
+        gpu("FreeAsync cuMemFreeAsync", ON_STREAM),
         "Word start, Stream stream",
         "record_free(call, start, stream);",
     ),
-    Row(gpu("DeviceReset"), "", "record_reset(call);"),
+    Row(
+        gpu("hipMemMap cuMemMap"),
+        "Word start, size_t size, size_t offset, Word memory, Word flags",
+        after="record_mapping(call, start, size);",
+    ),
+    Row(
+        gpu("hipMemUnmap cuMemUnmap"), "Word start, size_t size", "record_unmap(call, start, size);"
+    ),
+    Row(gpu("DeviceReset"), "", "record_reset(call, call.thread->device);"),
     Row(gpu("SetDevice"), "int device", after="call.thread->device = device;"),
 )
 
@@ -104,59 +148,62 @@ AREA = "size_t width, size_t height, int direction"
 PEERS = "Word dst, int dst_device, Word src, int src_device, size_t size"
 BETWEEN_PEERS = f"{BOTH}, DEVICE_TO_DEVICE, true"
 TRANSFERS = (
-    *_transfer("Memset", "Word dst, int value, size_t size", "{dst, size}"),
-    *_transfer("hipMemsetD8", "Word dst, uint8_t value, size_t n", "{dst, n}"),
-    *_transfer("hipMemsetD16", "Word dst, uint16_t value, size_t n", "{dst, 2 * n}"),
-    *_transfer("hipMemsetD32", "Word dst, int value, size_t n", "{dst, 4 * n}"),
-    *_transfer(
+    *transfer("Memset", "Word dst, int value, size_t size", "{dst, size}"),
+    *transfer("hipMemsetD8 cuMemsetD8_v2", "Word dst, uint8_t value, size_t n", "{dst, n}"),
+    *transfer("hipMemsetD16 cuMemsetD16_v2", "Word dst, uint16_t value, size_t n", "{dst, 2 * n}"),
+    *transfer("hipMemsetD32 cuMemsetD32_v2", "Word dst, int value, size_t n", "{dst, 4 * n}"),
+    *_memset_2d(8, "uint8_t"),
+    *_memset_2d(16, "uint16_t"),
+    *_memset_2d(32, "int"),
+    *transfer(
         "Memset2D",
         "Word dst, size_t pitch, int value, size_t width, size_t height",
         "{dst, width, height, pitch}",
     ),
-    *_transfer("Memset3D", "PitchedPointer dst, int value, Extent size", "box(dst, size)"),
-    *_transfer("Memcpy", f"{LINEAR}, int direction", f"{BOTH}, direction"),
-    *_transfer("hipMemcpyHtoD", LINEAR, f"{BOTH}, HOST_TO_DEVICE"),
-    *_transfer("hipMemcpyDtoH", LINEAR, f"{BOTH}, DEVICE_TO_HOST"),
-    *_transfer("hipMemcpyDtoD", LINEAR, f"{BOTH}, DEVICE_TO_DEVICE"),
-    *_transfer(
+    *transfer("Memset3D", "PitchedPointer dst, int value, Extent size", "box(dst, size)"),
+    *transfer("Memcpy", f"{LINEAR}, int direction", f"{BOTH}, direction"),
+    *transfer("hipMemcpyHtoD cuMemcpyHtoD_v2", LINEAR, f"{BOTH}, HOST_TO_DEVICE"),
+    *transfer("hipMemcpyDtoH cuMemcpyDtoH_v2", LINEAR, f"{BOTH}, DEVICE_TO_HOST"),
+    *transfer("hipMemcpyDtoD cuMemcpyDtoD_v2", LINEAR, f"{BOTH}, DEVICE_TO_DEVICE"),
+    *transfer(
         "Memcpy2D",
         f"Word dst, size_t dst_pitch, Word src, size_t src_pitch, {AREA}",
         "Block{dst, width, height, dst_pitch}, Block{src, width, height, src_pitch}, direction",
     ),
-    *_transfer("Memcpy3D", "Copy3D* copy", "*copy"),
-    *_transfer(
+    *transfer("Memcpy3D", "Copy3D* copy", "*copy"),
+    *transfer(
         "MemcpyToSymbol",
         "Word symbol, Word src, size_t size, size_t offset, int direction",
         f"{IN_SYMBOL}, Block{{src, size}}, direction",
     ),
-    *_transfer(
+    *transfer(
         "MemcpyFromSymbol",
         "Word dst, Word symbol, size_t size, size_t offset, int direction",
         f"Block{{dst, size}}, {IN_SYMBOL}, direction",
     ),
-    *_transfer(
+    *transfer(
         "MemcpyToArray",
         "Word array, size_t x, size_t y, Word src, size_t size, int direction",
         "{}, Block{src, size}, direction",
     ),
-    *_transfer(
+    *transfer(
         "MemcpyFromArray",
         "Word dst, Word array, size_t x, size_t y, size_t size, int direction",
         "Block{dst, size}, {}, direction",
     ),
-    *_transfer(
+    *transfer(
         "Memcpy2DToArray",
         f"Word array, size_t x, size_t y, Word src, size_t pitch, {AREA}",
         "{}, Block{src, width, height, pitch}, direction",
     ),
-    *_transfer(
+    *transfer(
         "Memcpy2DFromArray",
         f"Word dst, size_t pitch, Word array, size_t x, size_t y, {AREA}",
         "Block{dst, width, height, pitch}, {}, direction",
     ),
-    _work("hipMemcpyWithStream", f"{LINEAR}, int direction, Stream stream", f"{BOTH}, direction"),
-    _work("MemcpyPeer", PEERS, BETWEEN_PEERS),
-    _work("MemcpyPeerAsync", f"{PEERS}, Stream stream", BETWEEN_PEERS),
+    work("hipMemcpyWithStream", f"{LINEAR}, int direction, Stream stream", f"{BOTH}, direction"),
+    work("MemcpyPeer", PEERS, BETWEEN_PEERS),
+    work("MemcpyPeerAsync", f"{PEERS}, Stream stream", BETWEEN_PEERS),
 )
 
 KERNEL = "Word kernel, Dim3 grid, Dim3 block, void** arguments, size_t shared, Stream stream"
@@ -188,23 +235,27 @@ LAUNCHES = (
         "kernel(kernel, arguments, config ? config->stream : NULL_STREAM)",
     ),
     _launch(
-        gpu("hipModuleLaunchKernel"),
+        gpu("hipModuleLaunchKernel") + gpu("cuLaunchKernel", ON_STREAM),
         f"{OF_MODULE}, unsigned shared, Stream stream, void** arguments, void** extra",
         BY_HANDLE,
     ),
     _launch(
-        gpu("hipModuleLaunchCooperativeKernel"),
+        gpu("hipModuleLaunchCooperativeKernel") + gpu("cuLaunchCooperativeKernel", ON_STREAM),
         f"{OF_MODULE}, unsigned shared, Stream stream, void** arguments",
         "module_kernel(kernel, arguments, nullptr, stream)",
     ),
     _launch((*gpu("hipExtModuleLaunchKernel"), EXT), f"{WITH_EVENTS}, unsigned flags", BY_HANDLE),
     _launch((*gpu("hipHccModuleLaunchKernel"), HCC), WITH_EVENTS, BY_HANDLE),
     _launch(
-        gpu("hipDrvLaunchKernelEx"),
+        gpu("hipDrvLaunchKernelEx") + gpu("cuLaunchKernelEx", ON_STREAM),
         "ModuleLaunchConfig* config, Word kernel, void** arguments, void** extra",
         "module_kernel(kernel, arguments, extra, config ? config->stream : NULL_STREAM)",
     ),
-    _launch(gpu("GraphLaunch", ON_STREAM), "Word graph, Stream stream", "graph(graph, stream)"),
+    _launch(
+        gpu("GraphLaunch cuGraphLaunch", ON_STREAM),
+        "Word graph, Stream stream",
+        "graph(graph, stream)",
+    ),
 )
 
 ADD_MODULE = "the<Kernels>().add_module(*out, image);"
@@ -243,58 +294,64 @@ KERNELS = (
 
 NO_FLAGS = "record_stream(call, *out, 0);"
 WITH_FLAGS = "record_stream(call, *out, flags);"
-STREAM_NOT_READY = (
-    'if (refuses_query(call, call.stream(stream), "StreamSynchronize")) return NOT_READY;'
-)
-EVENT_NOT_READY = 'if (refuses_query(call, event, "EventSynchronize")) return NOT_READY;'
 DEVICE_WAITS = "DeviceSynchronize hipCtxSynchronize cudaThreadSynchronize cuCtxSynchronize"
 ORDERING = (
     Row(gpu("StreamCreate"), "Stream* out", after=NO_FLAGS),
-    Row(gpu("StreamCreateWithFlags"), "Stream* out, unsigned flags", after=WITH_FLAGS),
     Row(
-        gpu("StreamCreateWithPriority"),
+        gpu("StreamCreateWithFlags cuStreamCreate"), "Stream* out, unsigned flags", after=WITH_FLAGS
+    ),
+    Row(
+        gpu("StreamCreateWithPriority cuStreamCreateWithPriority"),
         "Stream* out, unsigned flags, int priority",
         after=WITH_FLAGS,
     ),
     Row(gpu("hipExtStreamCreateWithCUMask"), "Stream* out, unsigned n, Word mask", after=NO_FLAGS),
-    Row(gpu("StreamDestroy"), "Stream stream", 'record_order(call, "destroy_stream", stream);'),
+    Row(
+        gpu("StreamDestroy cuStreamDestroy cuStreamDestroy_v2"),
+        "Stream stream",
+        'record_order(call, "destroy_stream", stream);',
+    ),
     Row(gpu("EventCreate"), "Event* out", after="record_event(call, *out, 0);"),
     Row(
-        gpu("EventCreateWithFlags"),
+        gpu("EventCreateWithFlags cuEventCreate"),
         "Event* out, unsigned flags",
         after="record_event(call, *out, flags);",
     ),
-    Row(gpu("EventDestroy"), "Event event", 'record_order(call, "destroy_event", 0, event);'),
-    _order(gpu("EventRecord", ON_STREAM), "Event event, Stream stream", "record"),
     Row(
-        gpu("EventRecordWithFlags", ON_STREAM),
+        gpu("EventDestroy cuEventDestroy cuEventDestroy_v2"),
+        "Event event",
+        'record_order(call, "destroy_event", 0, event);',
+    ),
+    _order(gpu("EventRecord cuEventRecord", ON_STREAM), "Event event, Stream stream", "record"),
+    Row(
+        gpu("EventRecordWithFlags cuEventRecordWithFlags", ON_STREAM),
         "Event event, Stream stream, unsigned flags",
         after='record_order(call, flags ? "external" : "record", stream, event);',
     ),
     Row(
-        gpu("StreamWaitEvent", ON_STREAM),
+        gpu("StreamWaitEvent cuStreamWaitEvent", ON_STREAM),
         "Stream stream, Event event, unsigned flags",
         after='record_order(call, flags ? "external" : "wait_event", stream, event);',
     ),
-    _order(gpu("StreamSynchronize", ON_STREAM), "Stream stream", "sync_stream"),
-    _order(gpu("StreamQuery", ON_STREAM), "Stream stream", "query_stream", STREAM_NOT_READY),
-    _order(gpu("EventSynchronize"), "Event event", "sync_event"),
-    _order(gpu("EventQuery"), "Event event", "query_event", EVENT_NOT_READY),
+    _order(gpu("StreamSynchronize cuStreamSynchronize", ON_STREAM), "Stream stream", "sync_stream"),
+    _query(gpu("StreamQuery cuStreamQuery", ON_STREAM), "Stream", "call.stream(stream)", "finish"),
+    _order(gpu("EventSynchronize cuEventSynchronize"), "Event event", "sync_event"),
+    _query(gpu("EventQuery cuEventQuery"), "Event", "event", "finish_event"),
     _order(gpu(DEVICE_WAITS), "", "sync_device"),
     # It succeeds only once both events are done.
     Row(
-        gpu("EventElapsedTime cudaEventElapsedTime_v2"),
+        gpu("EventElapsedTime cudaEventElapsedTime_v2 cuEventElapsedTime cuEventElapsedTime_v2"),
         "Word out, Event start, Event stop",
         after='record_order(call, "query_event", 0, start); '
         'record_order(call, "query_event", 0, stop);',
     ),
     Row(
-        gpu("LaunchHostFunc", ON_STREAM),
+        gpu("LaunchHostFunc cuLaunchHostFunc", ON_STREAM),
         "Stream stream, Word code, Word data",
         "HostFunction(call, stream, code, data, false);",
     ),
     Row(
-        gpu("StreamAddCallback", ON_STREAM),
+        gpu("StreamAddCallback cuStreamAddCallback", ON_STREAM),
         "Stream stream, Word code, Word data, unsigned flags",
         "HostFunction(call, stream, code, data, true);",
     ),
@@ -303,32 +360,49 @@ ORDERING = (
 BEGUN = "capture_begun(call, stream, !status);"
 GRAPHS = (
     Row(
-        gpu("StreamBeginCapture", ON_STREAM),
+        gpu("StreamBeginCapture cuStreamBeginCapture_v2", ON_STREAM),
         "Stream stream, int mode",
         "capture_begins();",
         always=BEGUN,
     ),
     Row(
-        gpu("StreamBeginCaptureToGraph", ON_STREAM),
+        gpu("StreamBeginCaptureToGraph cuStreamBeginCaptureToGraph", ON_STREAM),
         "Stream stream, Word graph, Word nodes, Word edges, size_t count, int mode",
         "capture_begins();",
         "not_modelled(call);",
         BEGUN,
     ),
     Row(
-        gpu("StreamEndCapture", ON_STREAM),
+        gpu("StreamEndCapture cuStreamEndCapture", ON_STREAM),
         "Stream stream, Word* out",
         always="capture_ended(call, stream, out, status);",
     ),
     # Since CUDA 12, cudaGraphInstantiate has three parameters; five serve both.
-    _instantiate("GraphInstantiate", "Word* out, Word graph, Word failed, Word log, size_t size"),
-    _instantiate(
-        "GraphInstantiateWithFlags GraphInstantiateWithParams cudaGraphInstantiateWithParams_ptsz",
+    instantiate(
+        "GraphInstantiate cuGraphInstantiate cuGraphInstantiate_v2",
+        "Word* out, Word graph, Word failed, Word log, size_t size",
+    ),
+    instantiate(
+        "GraphInstantiateWithFlags GraphInstantiateWithParams cudaGraphInstantiateWithParams_ptsz "
+        "cuGraphInstantiateWithFlags cuGraphInstantiateWithParams "
+        "cuGraphInstantiateWithParams_ptsz",
         "Word* out, Word graph, Word options",
     ),
-    _instantiate("GraphExecUpdate", "Word exec, Word graph, Word failed, Word outcome", "exec"),
-    Row(gpu("GraphDestroy"), "Word graph", after='call.record("graph", "destroy", 0, graph);'),
-    Row(gpu("GraphExecDestroy"), "Word exec", after='call.record("graph", "destroy", exec, 0);'),
+    instantiate(
+        "GraphExecUpdate cuGraphExecUpdate",
+        "Word exec, Word graph, Word failed, Word outcome",
+        "exec",
+    ),
+    Row(
+        gpu("GraphDestroy cuGraphDestroy"),
+        "Word graph",
+        after='call.record("graph", "destroy", 0, graph);',
+    ),
+    Row(
+        gpu("GraphExecDestroy cuGraphExecDestroy"),
+        "Word exec",
+        after='call.record("graph", "destroy", exec, 0);',
+    ),
 )
 
 ROWS = (*MEMORY, *TRANSFERS, *LAUNCHES, *KERNELS, *ORDERING, *GRAPHS)

@@ -1,7 +1,7 @@
 // What one directive does to memory: its copies, its kernel and its unmapping.
 #pragma once
 #include "kernel_watch.h"
-#include "mappings.h"
+#include "present_table.h"
 
 namespace recorder {
 
@@ -37,8 +37,8 @@ class DirectiveWork {
   // Makes the runtime's own call. `stream` is given if the kernel may be sampled.
   template <class Real>
   Word run(uint32_t thread, Site& site, std::optional<Stream> stream, Real real) {
-    Mappings mappings(device, thread, site);
-    look_up(mappings);
+    PresentTable table(device, thread, site);
+    look_up(table);
     bool measures = step == COMPUTE && stream && the<Settings>().measuring();
     if (stream && the<Settings>().measuring())
       the<Overlaps>().issued(*stream, measures ? &site : nullptr, pointers);
@@ -48,9 +48,9 @@ class DirectiveWork {
     if ((step == EXIT || step == FREE) && !UnfinishedTasks::in_one) no_sample.emplace();
     Word result = real();
     if (sampled) end_sample(site);
-    for (MapItem& it : items) it.after = find_after(it, mappings);
-    for (size_t n = 0; n < items.size(); n++) note_effects(n, site, mappings);
-    mappings_changed = mappings.changed;
+    for (MapItem& it : items) it.after = find_after(it, table);
+    for (size_t n = 0; n < items.size(); n++) note_effects(n, site, table);
+    mappings_changed = table.changed;
     return result;
   }
 
@@ -77,17 +77,17 @@ class DirectiveWork {
  private:
   static constexpr size_t LARGEST_STRUCT = 1 << 12, LARGEST_DIGEST = 1 << 20;
 
-  void look_up(Mappings& mappings) {
+  void look_up(PresentTable& table) {
     for (MapItem& it : items) {
-      if (is_firstprivate(it, mappings)) it.kind = MapItem::VALUE;
+      if (is_firstprivate(it, table)) it.kind = MapItem::VALUE;
       if (it.kind == MapItem::VALUE) scan(it.host, true);
-      if (it.kind == MapItem::POINTER && step == COMPUTE) reach({mappings.attach(it), 1});
+      if (it.kind == MapItem::POINTER && step == COMPUTE) reach({table.attach(it), 1});
       if (it.kind != MapItem::DATA && (it.kind != MapItem::DESCRIPTOR || device.shared)) continue;
       if (device.shared && it.host.size) {
-        int references = mappings.count(it, step == ENTER ? 1 : 0);
+        int references = table.count(it, step == ENTER ? 1 : 0);
         it.before = references > (step == ENTER) || step != ENTER ? it.host.start : 0;
       } else {
-        it.before = mappings.find(it.host.start, it.name);
+        it.before = table.find(it.host.start, it.name);
       }
       if (step != COMPUTE) continue;
       // A pointer that is not mapped is passed as it is.
@@ -98,10 +98,10 @@ class DirectiveWork {
   }
 
   // Under OpenACC, GCC passes such a scalar as it would for copyin.
-  bool is_firstprivate(const MapItem& it, Mappings& mappings) const {
+  bool is_firstprivate(const MapItem& it, PresentTable& table) const {
     constexpr size_t LARGEST_SCALAR = 16;
     if (device.model != OPENACC || step != COMPUTE || !it.to || it.from) return false;
-    return it.host.size <= LARGEST_SCALAR && !mappings.find(it.host.start);
+    return it.host.size <= LARGEST_SCALAR && !table.find(it.host.start);
   }
 
   bool reach(Range range) {
@@ -158,20 +158,20 @@ class DirectiveWork {
           it->readable = readable && it->end() <= item.host.end();
   }
 
-  Word find_after(const MapItem& it, Mappings& mappings) {
+  Word find_after(const MapItem& it, PresentTable& table) {
     if (it.kind != MapItem::DATA && (it.kind != MapItem::DESCRIPTOR || device.shared)) return 0;
     if (step == EXIT && device.shared && it.host.size)
-      return mappings.count(it, -1) ? it.host.start : 0;
+      return table.count(it, -1) ? it.host.start : 0;
     if (step == EXIT && !device.shared) return it.before ? device.address_of(it.host.start) : 0;
     if (step != ENTER || it.before || !it.host.size) return it.before;
-    return device.shared ? it.host.start : mappings.find_new(it);
+    return device.shared ? it.host.start : table.find_new(it);
   }
 
-  void note_effects(size_t n, Site& site, Mappings& mappings) {
+  void note_effects(size_t n, Site& site, PresentTable& table) {
     const MapItem& it = items[n];
-    if (it.kind == MapItem::POINTER && step != COMPUTE && step != EXIT) mappings.attach(it);
+    if (it.kind == MapItem::POINTER && step != COMPUTE && step != EXIT) table.attach(it);
     if (it.before && !it.after && !device.shared)
-      if (Word start = mappings.remove(it.before)) unmapped.push_back(start);
+      if (Word start = table.remove(it.before)) unmapped.push_back(start);
     if (it.kind != MapItem::DATA || !it.host.size) return;
     auto [host, size] = it.host;
     bool forced = it.always || step == UPDATE, transient = step == COMPUTE && !it.before;

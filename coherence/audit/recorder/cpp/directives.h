@@ -89,20 +89,20 @@ inline DirectiveWork plain_copy(OffloadDevice& device, DirectiveCopy copy) {
 template <class Real>
 Word allocate_on(OffloadDevice& device, Directive& call, size_t size, Real real) {
   Word start = real();
-  if (start && size) Mappings(device, call.thread->number, call.site()).allocate({start, size});
+  if (start && size) PresentTable(device, call.thread->number, call.site()).allocate({start, size});
   return start;
 }
 
 template <class Real>
 Word free_on(OffloadDevice& device, Directive& call, Word start, Real real) {
   DirectiveWork work(FREE, device);
-  if (Mappings(device, call.thread->number, call.site()).remove(start)) work.unmapped = {start};
+  if (PresentTable(device, call.thread->number, call.site()).remove(start)) work.unmapped = {start};
   return call.run({}, work, real);
 }
 
 // The application is about to use the variable's device address.
 inline void find_mapping(OffloadDevice& device, Directive& call, Word host) {
-  Mappings(device, call.thread->number, call.site()).find(host);
+  PresentTable(device, call.thread->number, call.site()).find(host);
 }
 
 inline void forget_offload_memory() {

@@ -1,6 +1,6 @@
 // The lists of variables that GCC passes to libgomp, for OpenMP and for OpenACC.
 #pragma once
-#include "mappings.h"
+#include "present_table.h"
 
 namespace recorder {
 

@@ -178,7 +178,7 @@ Word acc_test(Directive& call, std::optional<int> queue, Real real) {
   auto& drained = call.thread->drained;
   Lane lane = queue ? queue_lane(OffloadDevice::of_openacc(), *queue) : Lane();
   if (!queue && !drained.empty()) lane.handle = *drained.begin();
-  if (drained.count(lane.handle) && refuses_query(call, lane.handle, "")) return 0;
+  if (drained.count(lane.handle) && refuses_query(call, lane.handle, &Gpu::finish)) return 0;
   record_queue_wait(call, queue, NO_QUEUE);
   return idle;
 }

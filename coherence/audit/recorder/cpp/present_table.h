@@ -22,9 +22,9 @@ struct MapItem {
 };
 
 // The mappings of one device, as one directive finds and changes them.
-class Mappings {
+class PresentTable {
  public:
-  Mappings(OffloadDevice& device, uint32_t thread, Site& site)
+  PresentTable(OffloadDevice& device, uint32_t thread, Site& site)
       : device(device), thread(thread), site(site) {}
 
   bool changed = false;

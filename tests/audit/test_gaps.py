@@ -82,6 +82,7 @@ def again(ran):
         ("level_zero", "through Level Zero"),
         ("entry_point", "gets from hipGetDriverEntryPoint"),
         ("novel", "hipMemsetNovel"),
+        ("novel_by_name", "hipMemsetNovel"),
         ("deepbind clear", "its hipMemsetAsync"),
         ("deepbind clear unload", "RTLD_DEEPBIND"),
         ("deepbind clear_by_name", "RTLD_DEEPBIND"),

@@ -90,6 +90,13 @@ int cuMemMap(char* start, size_t size, size_t, uint64_t, uint64_t) {
   return allocations[uintptr_t(start)] = {size, Memory::device, current_device}, 0;
 }
 
+int cuMemUnmap(char* start, size_t size) {
+  Lock lock;
+  allocations.erase(allocations.find(uintptr_t(start)),
+                    allocations.lower_bound(uintptr_t(start + size)));
+  return 0;
+}
+
 int cuPointerGetAttributes(unsigned count, const int* wanted, void** answers, char* address) {
   constexpr int MEMORY_TYPE = 2;
   PointerAttributes it;
@@ -118,7 +125,8 @@ int cuMemcpyAsync(char* dst, char* src, size_t size, void* stream) {
 
 int cuMemcpy2DAsync_v2(const CuCopy2D* it, void* stream) {
   auto start = [](auto& side) {
-    return (side.type == cudaMemoryTypeHost ? side.host : side.device) + side.y * side.pitch + side.x;
+    char* base = side.type == cudaMemoryTypeHost ? side.host : side.device;
+    return base + side.y * side.pitch + side.x;
   };
   return IN_CONTEXT(cudaMemcpy2DAsync(start(it->dst), it->dst.pitch, start(it->src), it->src.pitch,
                                       it->width, it->height, cudaMemcpyDefault, Stream(stream)));
@@ -153,7 +161,7 @@ int cuModuleGetGlobal_v2(char** out, size_t* size, void*, const char*) {
   return cuMemAlloc_v2(out, sizeof(void*));
 }
 
-int cuFuncGetName(const char** name, void* function) { return name_of(as_function(function), name); }
+int cuFuncGetName(const char** name, void* handle) { return name_of(as_function(handle), name); }
 int cuKernelGetName(const char** name, void* kernel) { return name_of(as_kernel(kernel), name); }
 
 int cuFuncGetParamInfo(void* function, size_t index, size_t* offset, size_t* size) {
@@ -164,9 +172,9 @@ int cuKernelGetParamInfo(void* kernel, size_t index, size_t* offset, size_t* siz
   return parameter_of(as_kernel(kernel), index, offset, size);
 }
 
-int cuLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned, void* stream, void** arguments,
-                   void**) {
+int cuLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned, void* stream,
+                   void** arguments, void**) {
   Kernel* kernel = as_kernel(handle) ? as_kernel(handle) : as_function(handle);
   return IN_CONTEXT(start(kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
                           Stream(stream), arguments, nullptr));

@@ -148,6 +148,7 @@ const std::map<std::string, void (*)()> STEPS = {
     {"reads_interior", [] { receive_under_a_kernel(BYTES); }},
     {"reload", reload},
     {"mappings", mappings},
+    {"map_and_unmap", [] { cuMemMap(host, BYTES, 0, 0, 0), cuMemUnmap(host, BYTES); }},
     {"copy_rows", copy_rows},
     {"two_threads", two_threads},
 };

@@ -36,6 +36,10 @@ void opencl(void* memory, void* stream) { clCreateCommandQueue(); }
 void clear(void* memory, void* stream) { hipMemsetAsync(memory, 0, 64, stream); }
 void finish(void* memory, void* stream) { hipStreamSynchronize(stream); }
 
+void novel_by_name(void* memory, void* stream) {
+  ((int (*)(void))find("libhsa-runtime64.so", "hipMemsetNovel"))();
+}
+
 void level_zero(void* memory, void* stream) {
   ((int (*)(void))find("libhsa-runtime64.so", "zeCommandListCreate"))();
 }

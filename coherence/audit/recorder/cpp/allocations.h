@@ -48,7 +48,7 @@ struct Mappings : std::set<Word> {};  // their starts
 // as a table that points to its neighbours, and a kernel that reaches one reaches them all.
 inline void record_mapping(Call& call, Word start, size_t size) {
   constexpr size_t NEVER_REPLACED = size_t(1) << 56;  // an upload replaces the tables it covers
-  record_allocation(call, start, size, "device");
+  record_allocation(call, start, size, "pool");  // an unmap does not wait, like a free of that kind
   Lock lock;
   Allocation* it = the<Memory>().find(start);
   if (!it) return;
@@ -68,8 +68,9 @@ inline void record_unmap(Call& call, Word start, size_t size) {
   {
     Lock lock;
     auto& all = the<Mappings>();
-    for (auto it = all.lower_bound(start); it != all.end() && *it - start < size; it = all.erase(it))
-      removed.push_back(*it);
+    auto first = all.lower_bound(start), last = all.lower_bound(std::max(start, start + size));
+    removed.assign(first, last);
+    all.erase(first, last);
   }
   for (Word mapping : removed) record_free(call, mapping);
 }

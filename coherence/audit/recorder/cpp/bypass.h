@@ -72,10 +72,7 @@ struct Bypass {
 
 // A launch, a copy or a memset counts even if it is too new, or too rare, to have a wrapper.
 inline bool must_be_seen(const char* name) {
-  static Regex work("^(hip|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
-  if (wrapped(name)) return !starts_with(name, "__hipRegister");
-  if (is_drivers_name(name)) return is_drivers_work(name);
-  return (starts_with(name, "hip") || starts_with(name, "cuda")) && work.matches(name);
+  return wrapped(name) ? !starts_with(name, "__hipRegister") : looks_like_work(name);
 }
 
 inline int find_bypass(dl_phdr_info* info, size_t, void* found) {

@@ -14,10 +14,14 @@ inline void record_untraced(void* caller, const char* function, const char* how 
     record("unseen", module->path, std::string(function), how);
 }
 
-// Whether a function of the driver may launch, copy or wait, to judge by its name.
-inline bool is_drivers_work(const char* name) {
-  if (!is_drivers_name(name) || contains(name, "Get")) return false;
-  static Regex work(DRIVERS_WORK);
+// Whether a function that has no wrapper may launch, copy or wait, to judge by its name.
+inline bool looks_like_work(const char* name) {
+  if (is_drivers_name(name)) {
+    static Regex work(DRIVERS_WORK);
+    return !contains(name, "Get") && work.matches(name);
+  }
+  if (!starts_with(name, "hip") && !starts_with(name, "cuda")) return false;
+  static Regex work("^(hip|cuda)(Ext|Drv|Module)*(Launch|Memcpy|Memset)");
   return work.matches(name);
 }
 
@@ -40,8 +44,8 @@ class StaticRuntimes {
   static inline std::atomic<Module*> modules[256];
 };
 
-// Wrappers for the driver's functions that are too new or too old for the table. A static runtime
-// asks for every function, so only a call shows that something was not seen.
+// Wrappers for functions that the table cannot serve, as they are too new or too old. A static
+// runtime asks for every function, so only a call shows that something was not seen.
 class SpareWrappers {
  public:
   // Null if none is left.
@@ -51,7 +55,7 @@ class SpareWrappers {
     for (size_t n = 0; n < COUNT; n++) {
       if (!functions[n]) {
         const char* kept = strdup(name);
-        functions[n] = new Function{kept, kept, RUNTIME, CUDA, false, real};
+        functions[n] = new Function{kept, kept, RUNTIME, NO_API, false, real};
       }
       if (functions[n]->found == real) return wrappers[n];
     }
@@ -59,7 +63,7 @@ class SpareWrappers {
   }
 
  private:
-  static constexpr size_t COUNT = 64, ARGUMENTS = 16;
+  static constexpr size_t COUNT = 64, ARGUMENTS = 24;
 
   template <class... Words>
   [[gnu::noinline]] static Word forward(Function& function, void* caller, Words... words) {
@@ -92,7 +96,7 @@ class SpareWrappers {
 inline void* wrapper_of(const Function& function) {
   static void* library = [] {
     Dl_info ours;
-    dladdr((void*)is_drivers_work, &ours);
+    dladdr((void*)looks_like_work, &ours);
     return dlopen(ours.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
   }();
   return real_dlsym()(library, function.name);
@@ -104,7 +108,8 @@ inline void* hand_out(Function* function, const char* name, void* real, void* ca
   if (function && function->found.compare_exchange_strong(none, real)) keep_loaded(real);
   // A process may have two runtimes loaded, and a wrapper can forward to only one of them.
   if (function && function->found == real) return wrapper_of(*function);
-  if (!is_drivers_work(name)) return real;
+  bool of_gpu = function ? function->api != NO_API : looks_like_work(name);
+  if (!of_gpu) return real;
   if (void* spare = SpareWrappers::around(name, real)) return spare;
   if (state == WAITING) start_trace(NO_API);
   record_untraced(caller, name, "unwrapped");

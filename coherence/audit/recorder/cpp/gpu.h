@@ -91,10 +91,11 @@ class Gpu {
 
   int copy_2d(Word dst, size_t dst_pitch, Word src, size_t src_pitch, size_t width, size_t height,
               int direction, Stream stream) {
-    DriverCopy2D area{
-        {0, 0, UNIFIED, 0, src, 0, src_pitch}, {0, 0, UNIFIED, 0, dst, 0, dst_pitch}, width, height};
+    DriverCopy2D::Side from{0, 0, UNIFIED, 0, src, 0, src_pitch};
+    DriverCopy2D area{from, {0, 0, UNIFIED, 0, dst, 0, dst_pitch}, width, height};
     if (Driver* it = driver()) return it->copy_2d(&area, stream);
-    return call(&Runtime::copy_2d, dst, dst_pitch, src, src_pitch, width, height, direction, stream);
+    return call(&Runtime::copy_2d, dst, dst_pitch, src, src_pitch, width, height, direction,
+                stream);
   }
 
   // The kind of memory at this address, or nothing if it is pageable.

@@ -29,7 +29,7 @@ inline void* look_up_for_caller(void* library, const char* name) {
   if (is_ours(found)) return find_symbol(name) ? found : real_dlsym()(RTLD_NEXT, name);
   if (state == OFF || is_internal(caller)) return found;
   // A static runtime may start inside a wrapped call, and keeps the addresses for later calls.
-  if (!is_drivers_name(name) && (library == RTLD_DEFAULT || depth)) return found;
+  if (function && !is_drivers_name(name) && (library == RTLD_DEFAULT || depth)) return found;
   InRecorder inside;
   return hand_out(function, name, found, caller);
 }
@@ -58,7 +58,7 @@ __attribute__((constructor)) static void at_start() {
 // ctypes and hip-python look functions up in one specific library, which bypasses LD_PRELOAD.
 extern "C" __attribute__((used)) recorder::Dlsym choose_dlsym(void* library, const char* name) {
   using namespace recorder;
-  bool wanted = library != RTLD_NEXT && (wrapped(name) || is_drivers_work(name));
+  bool wanted = library != RTLD_NEXT && (wrapped(name) || looks_like_work(name));
   return wanted ? look_up_for_caller : real_dlsym();
 }
 

@@ -139,7 +139,7 @@ def test_libraries_beside_a_shared_runtime(audited, steps, expected):
         ("memset wait new_context wait_here", (0, [])),
         ("memset other_gpu wait_here send", (1, [("race", "cuMemsetD8Async")])),
         ("reload", (5, [("possible", "cuLaunchKernel")])),
-        ("mappings", (1, [("race", "cuLaunchKernel")])),
+        ("mappings", (5, [("possible", "cuLaunchKernel")])),
         ("memset map_and_unmap send", (1, [("race", "cuMemsetD8Async")])),
         ("two_threads", (5, [("possible", "cudaMemsetAsync")])),
     ],

@@ -5,7 +5,6 @@
 #include <stand_in/kernels.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <map>
 #include <string>
 
@@ -39,7 +38,7 @@ Function* find(Function* linked, const char* name) {
 #define DRIVER(name) find(name, #name)
 
 __global__ void count_up(char* value) { ++*value; }
-__global__ void count_next(char* value) { ++value[BYTES]; }
+__global__ void take_next(char* to, char* from) { *to = from[BYTES]; }
 __global__ void take(char* to, char* from) { *to = *from; }
 
 template <class... T>
@@ -50,6 +49,11 @@ void launch(void* kernel, void* stream, T... given) {
 
 void send(char* buffer) {
   MPI_Sendrecv(buffer, BYTES, MPI_BYTE, 0, 0, host, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF,
+               MPI_STATUS_IGNORE);
+}
+
+void receive(char* buffer) {
+  MPI_Sendrecv(host, BYTES, MPI_BYTE, 0, 0, buffer, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF,
                MPI_STATUS_IGNORE);
 }
 
@@ -73,16 +77,15 @@ void reload() {
   cuModuleUnload(stand_in::handle(count_up));
   cuModuleGetFunction(&function, stand_in::handle(take), "");
   launch(function, one, b, a);
-  MPI_Sendrecv(host, BYTES, MPI_BYTE, 0, 0, a, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF,
-               MPI_STATUS_IGNORE);
+  receive(a);
 }
 
-// The kernel's pointer is in one mapping, and it writes the next.
+// The kernel's pointer is in one mapping, and it reads the next.
 void mappings() {
   static char reserved[2 * BYTES];
   cuMemMap(reserved, BYTES, 0, 0, 0), cuMemMap(reserved + BYTES, BYTES, 0, 0, 0);
-  launch(stand_in::handle(count_next), one, reserved);
-  send(reserved + BYTES);
+  launch(stand_in::handle(take_next), one, b, reserved);
+  receive(reserved + BYTES);
 }
 
 // Two rows of 8 bytes, from the second row of `a` on.

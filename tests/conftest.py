@@ -16,6 +16,7 @@ LONG = [
     "runner/test_survival.py",
     "program/test_generated.py",
     "jobs/test_launching.py",
+    "audit/test_directives.py",
     "audit/test_command.py",
     "audit/test_gaps.py",
     "runner/test_faults.py",

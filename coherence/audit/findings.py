@@ -28,7 +28,7 @@ MPI_ACTIONS = ("send", "receive", "collective", "one-sided")
 Doubt = Literal[
     "kernel-reads", "unmeasured", "varies", "other-writer", "atomics", "flag", "string", "threads",
     "not-modelled", "unseen-wait", "visibility", "no-fence", "disputed", "datatype",
-    "no-overlap-seen", "shared-memory", "put-back", "lost-depend", "dropped-depend",
+    "no-overlap-seen", "shared-memory", "put-back", "only-hip",
 ]  # fmt: skip
 # The outcome of --confirm. The first three prove a race, "same" clears it, and the rest do neither.
 Outcome = Literal[

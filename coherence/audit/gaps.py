@@ -20,6 +20,7 @@ MODELS = {"hsa_": "HSA", "cl": "OpenCL", "ze": "Level Zero"}
 # The calls that are a gap if they are not modelled. A peer copy's bytes are recorded.
 MOVES_DATA = re.compile(
     r"Memcpy(?!Peer$)|Memset|Launch|WriteValue|BatchMemOp|Decompress|^nccl|^MPI_"
+    r"|^omp_target_|^omp (declare mapper|target update)"
 )
 LAUNCHER = re.compile(r"\b(srun|mpiexec|mpirun|aprun|jsrun|flux run)\b")
 ENDINGS = {
@@ -88,6 +89,9 @@ def _how_it_bypasses(module: UntracedModule) -> tuple[str, str]:
         return f": the loader bound its {function} directly, as under RTLD_DEEPBIND", fix
     if module.how == "unwrapped":
         return f", through {function}, which has no wrapper", BY_HAND
+    if module.how == "version":
+        cause = f": the recorder cannot read the arguments of this version's {function}"
+        return cause, f"build with another LLVM, such as 19, or {BY_HAND}"
     for start, model in MODELS.items():
         if function.startswith(start):
             return f", through {model} ({function}), which the audit does not follow", BY_HAND
@@ -132,7 +136,11 @@ def _without_trace(reports: Sequence[RankReport]) -> ranges.Ranges:
 
 def _calls(seen: Coverage) -> Iterator[Gap]:
     for call in sorted(filter(MOVES_DATA.search, seen.not_modelled)):
-        yield Gap(f"call:{call}", f"the bytes that {call} touches were not recorded", BY_HAND)
+        yield Gap(
+            f"call:{call.replace(' ', '-')}",
+            f"the bytes that {call} touches were not recorded",
+            BY_HAND,
+        )
     if SECOND_CONTEXT in seen.not_modelled:
         yield Gap(
             "contexts",

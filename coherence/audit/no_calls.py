@@ -8,10 +8,10 @@ from coherence.audit.replay.report import RankReport
 from coherence.errors import NotReady
 
 NOT_PRELOADED = (
-    "Check that the command runs a HIP or CUDA program, that LD_PRELOAD and the COHERENCE_AUDIT_* "
-    "variables reach its ranks (srun --export=ALL; with Open MPI over ssh, -x for each), that "
-    "--out is on a file system that the compute nodes share, and that --ranks names a rank of "
-    "the job."
+    "Check that the command uses HIP, CUDA, OpenMP offload or OpenACC, that LD_PRELOAD and the "
+    "COHERENCE_AUDIT_* variables reach its ranks (srun --export=ALL; with Open MPI over ssh, -x "
+    "for each), that --out is on a file system that the compute nodes share, and that --ranks "
+    "names a rank of the job."
 )
 NOT_STARTED = (
     "See its output above. If the loader names recorder.so there, as with a GLIBC version that a "

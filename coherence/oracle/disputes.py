@@ -1,6 +1,6 @@
 """An engine that also knows what each disputed rule would have ordered, in the same pass."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from coherence.facts import Rule
 from coherence.oracle.agents import UNKNOWN, Agent, Use
@@ -18,10 +18,13 @@ KEPT_BY_CUDA = ("async-copy-pageable", "async-copy-source", "free-host")
 class DisputingEngine(Engine):
     """Keeps a copy of each thread for each disputed rule, which also follows that rule."""
 
-    def __init__(self, api: str) -> None:
-        super().__init__(contract(api, directives=True))
-        every = contract(api, disputed=True, directives=True).rules.values()
-        self.generous = Contract([*every, *_unpromised(api)])
+    def __init__(self, api: str, without: Collection[str] = ()) -> None:
+        """`without` names rules that are to order nothing."""
+        every = [*contract(api, disputed=True, directives=True).rules.values(), *_unpromised(api)]
+        self.generous = Contract(it for it in every if it.name not in without)
+        super().__init__(
+            Contract(it for it in self.generous.rules.values() if it.grade != "disputed")
+        )
         self._shadows: dict[int, dict[Rule, Agent]] = {}  # by thread
         self._released: dict[Hashable, dict[Rule, Clock]] = {}  # the shadows', by key
         self._fenced: dict[object, tuple[Rule, Clock]] = {}  # by event

@@ -31,10 +31,8 @@ DOUBTS: dict[Doubt, str] = {
     "of the two the other call means",
     "put-back": "the kernel was not seen to change this variable, so the copy may only put back "
     "what the host had",
-    "lost-depend": "gfortran drops the depend clause of a combined construct, and the source "
-    "could not be read to see whether there is one",
-    "dropped-depend": "gfortran has dropped the depend clause of a combined construct, so it was "
-    "not checked; this runtime keeps the order anyway, but AMD's GPUs need a separate `target`",
+    "only-hip": "only HIP's rule for pageable copies or for the null stream orders the two calls, "
+    "so a directive may be missing",
 }
 BY_HAND = "Check by hand whether both calls use these bytes."
 OUTCOMES: dict[Outcome, Explanation] = {

@@ -23,7 +23,7 @@ from coherence.program.handles import WORD
 
 # Disputed rules that real runtimes are known to break. No runtime is known to break the others.
 BROKEN_RULES = ("memset-device", "copy-device", "free-pool")
-NOTE_DOUBTS = {"disputed", "visibility", "string", "dropped-depend"}
+NOTE_DOUBTS = {"disputed", "visibility", "string", "only-hip"}
 MAX_CONFLICTS = 64  # kept for each pair; those with a sample are always kept
 MAX_CALLS = 8
 Conflict = tuple[MemoryAccess, MemoryAccess]
@@ -67,13 +67,10 @@ class Pairs:
         self.engine = engine
         self.thread = 0  # the thread that makes the current call
         self.not_modelled = -1  # the latest call that may order work in an unknown way
-        # The latest target task whose dependences may be lost, and the latest wait for any.
-        self.lost_dependences = self.dependence_wait = -1
         self.unfenced = -1  # the latest wait for an event that was made without a system fence
         self.unseen_since = math.inf  # after this call, an untraced module may have waited
         # The clock of each stream's latest host function, which may signal the application unseen.
         self.host_functions: dict[Stream, Clock] = {}
-        self._in_task = engine.contract.rules["omp-target-task"]
         self.flags = PollDetector()
         self.on_conflict: Callable[[Pair, MemoryAccess, Use, MemoryAccess, Use], None] | None = None
         self._candidates: dict[tuple[object, ...], Candidate] = {}
@@ -148,15 +145,7 @@ class Pairs:
         signals = (earlier.seen_by(clock) != UNKNOWN for clock in self.host_functions.values())
         if self.not_modelled >= earlier.call or (self.host_functions and any(signals)):
             doubts.append("not-modelled")
-        if self.lost_dependences >= earlier.call and self._could_depend(earlier, later):
-            doubts.append("lost-depend")
         return tuple(doubts), rule
-
-    def _could_depend(self, earlier: Use, later: Use) -> bool:
-        """Whether a dependence between tasks could order the two. A host task has ended."""
-        first, second = (self._in_task in it.promise.rules.values() for it in (earlier, later))
-        in_task = first or earlier.host not in self.engine.threads.values()
-        return in_task and (second or self.thread < 0 or self.dependence_wait > earlier.call)
 
     def _threads_could_order(self, earlier: Use, later: Use, by_cpu: bool) -> bool:
         """Unseen thread synchronization can only help if some thread has waited for `earlier`."""

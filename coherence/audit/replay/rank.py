@@ -1,13 +1,13 @@
 """Replays one rank's trace in a single pass, with a handler for each type of record."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
 from coherence.audit.findings import Doubt
-from coherence.audit.replay import ranges
+from coherence.audit.replay import cray, ranges
 from coherence.audit.replay.accesses import (
     Call,
     ExactAccess,
@@ -41,8 +41,8 @@ RUNTIME_CALLS = (r.Allocate, r.Memset, r.Copy, r.Order, r.Directive)
 
 
 class Replay:
-    def __init__(self, report: RankReport, contract: str) -> None:
-        self.report, self.engine = report, DisputingEngine(contract)
+    def __init__(self, report: RankReport, contract: str, without: Collection[str] = ()) -> None:
+        self.report, self.engine = report, DisputingEngine(contract, without)
         self.memory, self.requests = AddressSpace(), Requests()
         self.streams, self.operations = Streams(self.engine), Operations(self.memory)
         self.pairs = Pairs(self.engine)
@@ -83,7 +83,7 @@ class Replay:
             r.QueueStream: self.queues.join,
             r.NewTask: lambda record: self.tasks.create(record, self.pairs.thread),
             r.TaskRuns: lambda record: self.tasks.runs(record, self._switch_to),
-            r.TaskWait: self._task_wait,
+            r.TaskWait: self.tasks.wait,
         }
         report, threads, counts = self.report, self.engine.threads, dict.fromkeys(calls, 0)
         for record in records:
@@ -242,17 +242,14 @@ class Replay:
     # Directives
 
     def _directive(self, record: r.Directive) -> None:
-        state, place = None, record.place
+        state, place = None, self._place(record)
         if record.form == "queue":
             state = self.queues.queue(record, record.stream)
         elif place:
             state = self.tasks.begin_target(record, place, self.pairs.thread)
         self.report.name_directive(record)
         shared = self._count_launch(record) if record.step == "compute" else ()
-        operations = self.operations.of_directive(record, state, shared)
-        if place and place.dependences is None:
-            self.pairs.lost_dependences = self.count + len(operations)
-        for each in operations:
+        for each in self.operations.of_directive(record, state, shared):
             self._run(each)
         if place and state:
             self.tasks.end_target(place, state.stream)
@@ -260,10 +257,15 @@ class Replay:
             self.memory.free(region := self.memory.find(start))
             self._forget(region)
 
-    def _task_wait(self, record: r.TaskWait) -> None:
-        self.tasks.wait(record)
-        if record.how == "dependences":
-            self.pairs.dependence_wait = self.count
+    def _place(self, record: r.Directive) -> r.TaskPlace | None:
+        """A depend clause that gfortran has dropped is taken to name all memory."""
+        place, report = record.place, self.report
+        if not place or place.dependences is not None:
+            return place
+        if report.site(record.site).key in report.no_depend:
+            return place
+        report.lost_depend.add(record.site)
+        return replace(place, dependences=((0, "all"),))
 
     def _switch_to(self, thread: int) -> None:
         self.pairs.thread = thread
@@ -351,10 +353,15 @@ def replay(
     progress: Callable[[int], None] = lambda size: None,
     contract: str | None = None,
     player: type[Replay] = Replay,
+    no_depend: frozenset[str] = frozenset(),
 ) -> RankReport:
     """Without `contract`, the calls are judged by the rules of the application's own API."""
     starts = (it for it in read.records(path) if isinstance(it, r.Start))
     own = next((it.api for it in starts if it.api), "hip")  # irrelevant for MPI calls alone
-    report = RankReport(path)
+    report = RankReport(path, no_depend)
     player(report, contract or own).play(read.records(path, progress))
+    if cray.is_used(report):
+        strict = RankReport(path, no_depend)
+        Replay(strict, contract or own, cray.NO_DIRECTIVES).play(read.records(path))
+        report.pairs += list(cray.notes(report, strict))
     return report

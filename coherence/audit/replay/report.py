@@ -16,6 +16,7 @@ from coherence.audit.trace.records import End, Failed, Module, Site, Start, Untr
 @dataclass
 class RankReport:
     path: Path
+    no_depend: frozenset[str] = frozenset()  # keys of sites whose source has no depend clause
     start: Start | None = None  # None if the trace ends before its first record
     end: End | None = None
     failed: Failed | None = None
@@ -31,7 +32,9 @@ class RankReport:
     not_modelled: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, UntracedModule] = field(default_factory=dict)  # by the module's file name
     offload: set[r.Offload] = field(default_factory=set)
-    lines: dict[int, int] = field(default_factory=dict)  # of directives, by their sites
+    lost_depend: set[int] = field(
+        default_factory=set
+    )  # sites whose clause gfortran may have dropped
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0
@@ -58,6 +61,8 @@ class RankReport:
                 self.modules[number] = record
             case r.Site(number):
                 self.sites[number] = record
+            case r.DirectiveLine(number, place):
+                self.sites[number] = replace(self.site(number), directive=place)
             case r.Kernel(number, name):
                 self.kernels[number] = text(name)
             case r.UntracedModule(module):
@@ -76,9 +81,7 @@ class RankReport:
                 self.end = record
 
     def name_directive(self, record: r.Directive) -> None:
-        """LLVM's runtime tells a directive's line, and what a target task does once it runs."""
-        if record.line:
-            self.lines[record.site] = record.line
+        """Under LLVM, what a target task does is known only once it has run."""
         if (site := self.site(record.site)).call == "omp target" and record.step != "compute":
             what = "update" if record.step == "update" else f"{record.step} data"
             self.sites[record.site] = replace(site, call=f"omp target {what}")

@@ -89,6 +89,14 @@ class Site(Fields, tag="site", frozen=True):
     key: str
     frames: tuple[tuple[Number, Size], ...]  # module and offset, the innermost first
     python: tuple[tuple[bytes, bytes, Number], ...]  # function, file and line
+    directive: bytes = b""  # from its DirectiveLine
+
+
+class DirectiveLine(Fields, tag="line", frozen=True):
+    """Where LLVM's runtime is told that a site's directive stands."""
+
+    site: Number
+    place: bytes  # ";file;function;line;column;;"
 
 
 class Kernel(Fields, tag="kernel", frozen=True):
@@ -441,7 +449,6 @@ class Directive(Work, tag="directive", frozen=True):
     pointers: tuple[Size, ...]
     reaches_all: bool  # its kernel has a pointer to bytes of unknown extent
     sample: Sample | None
-    line: Number  # 0 if the runtime is not told it
 
     kernel: ClassVar[int] = 0
 
@@ -486,7 +493,7 @@ class TaskWait(CallRecord, tag="task_wait", frozen=True):
     dependences: tuple[Dependence, ...]
 
 
-Definition = Module | Site | Kernel | Layout
+Definition = Module | Site | DirectiveLine | Kernel | Layout
 Note = Start | End | Failed | UntracedModule | UnknownMpi | WatchpointSet | NoWatchpoints | Delayed
 GpuCall = Allocate | Free | Memset | Copy | Launch | Rccl | NewStream | NewEvent | Order | Capture
 MpiCall = Message | Requests | StartRequests | Flush | OtherMpi

@@ -9,7 +9,8 @@
 
 enum { N = 1024 };
 static int fixed, wrong, step;
-static double *a, got[N], declared[N];
+static double *a, got[N];
+double declared[N];
 #pragma omp declare target(declared)
 
 static void swap(double *from) {
@@ -47,10 +48,16 @@ static void target_after_host_task(void) {
   {
     for (int i = 0; i < N; i++) got[i] = step;
 #pragma omp task depend(out: awaited[0])
-    MPI_Recv(to, N, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    {
+      MPI_Request request;
+      MPI_Irecv(to, N, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &request);
+      for (int done = 0; !done;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    }
 #pragma omp target update to(to[0:N]) nowait depend(in: to[0])
     // The receive ends only now, so the update must not hold this thread back.
-    MPI_Send(got, N, MPI_DOUBLE, 0, 0, MPI_COMM_SELF);
+    MPI_Request request;
+    MPI_Isend(got, N, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &request);
+    for (int done = 0; !done;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
   }
   if (fixed) send_from_device(a);
 }

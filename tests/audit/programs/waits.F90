@@ -7,7 +7,11 @@ module cases
   integer :: peer, error, wrong = 0
   logical :: fixed
   type field
-    real(8), pointer :: values(:) => null()
+#ifdef _OPENACC
+    real(8), allocatable :: values(:)
+#else
+    real(8) :: values(n)  ! gfortran 12 cannot map a component that is a pointer
+#endif
   end type
 contains
   subroutine swap(from, to)
@@ -232,11 +236,12 @@ contains
     real(8) :: b(n)
     type(field), save :: it
     integer :: step, i
-    if (.not. associated(it%values)) allocate(it%values(n), source=0d0)
+#ifdef _OPENACC
+    if (.not. allocated(it%values)) allocate(it%values(n), source=0d0)
+#endif
     !$acc enter data copyin(it)
     !$acc enter data copyin(it%values)
     !$omp target enter data map(to: it)
-    !$omp target enter data map(to: it%values(1:n))
     !$acc parallel loop present(it) async(1)  ! earlier
     !$omp target teams distribute parallel do nowait  ! earlier
     do i = 1, n

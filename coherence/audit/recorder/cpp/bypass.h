@@ -75,17 +75,32 @@ inline bool must_be_seen(const char* name) {
   return wrapped(name) ? !starts_with(name, "__hipRegister") : looks_like_work(name);
 }
 
+inline bool is_offload_runtime(const Module& it) {
+  for (Text name : {"libgomp", "libomptarget", "libLLVMOffload"})
+    if (starts_with(it.name, name)) return true;
+  return false;
+}
+
+// It matches the entry points of older and newer compilers too, which have no wrapper.
+inline bool is_directive(Text name) {
+  for (Text start : {"GOACC_parallel", "GOACC_data", "GOACC_enter", "GOACC_exit", "GOACC_update",
+                     "GOACC_wait", "GOMP_target", "__tgt_target"})
+    if (starts_with(name, start)) return name != "GOMP_target_map_indirect_ptr";
+  return false;
+}
+
 inline int find_bypass(dl_phdr_info* info, size_t, void* found) {
   Imports imports(*info);
   Module* module = imports.module();
-  if (!module || module->internal || module->system) return 0;
+  if (!module || module->internal || module->system || is_offload_runtime(*module)) return 0;
   const char* function = nullptr;
   imports.each([&](const char* name, Word bound) {
     bool looks_up = Text(name) == "dlsym";
-    if (function || !(looks_up || must_be_seen(name))) return;
+    if (function || !(looks_up || must_be_seen(name) || is_directive(name))) return;
     Module* target = module_of(bound);
     if (!target || is_ours((void*)bound)) return;
-    if (looks_up ? target->system && imports.names_a_gpu_call() : target->internal) function = name;
+    bool to_runtime = target->internal || is_offload_runtime(*target);
+    if (looks_up ? target->system && imports.names_a_gpu_call() : to_runtime) function = name;
   });
   if (function) ((std::vector<Bypass>*)found)->push_back({module, function});
   return 0;
@@ -99,7 +114,7 @@ void record_bypasses() {
   dl_iterate_phdr(find_bypass, &found);
   if (!found.empty() && state == WAITING) start_trace(NO_API);
   for (auto& [module, function] : found) {
-    bool has_wrapper = wrapped(function.c_str()) || function == "dlsym";
+    bool has_wrapper = is_ours(real_dlsym()(RTLD_DEFAULT, function.c_str()));
     record("unseen", module->path, function, has_wrapper ? "binding" : "unwrapped");
   }
 }

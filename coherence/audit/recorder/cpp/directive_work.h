@@ -32,13 +32,13 @@ class DirectiveWork {
   bool reaches_all = false;  // the kernel has a pointer to bytes of unknown extent
   bool mappings_changed = false;
   std::optional<Sample> sample;
-  uint32_t line = 0;  // if the runtime is told it
 
   // Makes the runtime's own call. `stream` is given if the kernel may be sampled.
   template <class Real>
   Word run(uint32_t thread, Site& site, std::optional<Stream> stream, Real real) {
     PresentTable table(device, thread, site);
     look_up(table);
+    reaches_all |= device.has_unbounded_variable;
     bool measures = step == COMPUTE && stream && the<Settings>().measuring();
     if (stream && the<Settings>().measuring())
       the<Overlaps>().issued(*stream, measures ? &site : nullptr, pointers);
@@ -71,7 +71,9 @@ class DirectiveWork {
       targets.push_back({{start, start + it.size - 1, start + it.size / 2}, !it.to_device && it.certain});
     }
     if (!targets.empty()) call.watch(targets, stream);
-    if (step == COMPUTE) KernelWatch(call, stream, key, pointers).watch();
+    std::vector<Word> known;
+    std::copy_if(pointers.begin(), pointers.end(), std::back_inserter(known), is_allocated);
+    if (step == COMPUTE) KernelWatch(call, stream, key, known).watch();
   }
 
  private:
@@ -83,6 +85,7 @@ class DirectiveWork {
       if (it.kind == MapItem::VALUE) scan(it.host, true);
       if (it.kind == MapItem::POINTER && step == COMPUTE) reach({table.attach(it), 1});
       if (it.kind != MapItem::DATA && (it.kind != MapItem::DESCRIPTOR || device.shared)) continue;
+      if (device.shared && step != COMPUTE) table.find_declared(it, step == UPDATE);
       if (device.shared && it.host.size) {
         int references = table.count(it, step == ENTER ? 1 : 0);
         it.before = references > (step == ENTER) || step != ENTER ? it.host.start : 0;
@@ -117,9 +120,11 @@ class DirectiveWork {
     if (is_argument) given.add((const char*)bytes.start, bytes.size);
     for (Word at = bytes.start; at + sizeof(Word) <= bytes.end(); at += sizeof(Word)) {
       Word word = load<Word>((void*)at);
-      if (reach({word, 1}) || bytes.size > sizeof(Word) || !is_argument) continue;
-      if (is_address(word)) pointers.push_back(word);
-      reaches_all |= device.shared && is_address(word);
+      // Fortran passes no host pointer by value, but often a scalar that is not yet set.
+      bool is_pointer = is_argument && bytes.size == sizeof(Word) && is_address(word);
+      if (reach({word, 1}) || !is_pointer || has_fortran()) continue;
+      pointers.push_back(word);
+      reaches_all |= device.shared;
     }
   }
 

@@ -12,10 +12,7 @@ inline bool follows_directives(const OpenMpFunction& function) {
   if (depth || state == OFF) return false;
   RecorderGuard guard;
   Module* owner = module_of(Word(function.address()));
-  if (!owner) return false;
-  for (Text name : {"libgomp", "libomptarget", "libLLVMOffload"})
-    if (starts_with(owner->name, name)) return true;
-  return false;
+  return owner && is_offload_runtime(*owner);
 }
 
 inline Function& directive_named(const char* name) {
@@ -41,7 +38,7 @@ inline void record_directive(uint32_t thread, Site& site, const Lane& lane,
   constexpr const char* STEPS[] = {"compute", "enter", "exit", "update", "exit"};
   record("directive", thread, it.device.gpu(), site.number, lane.queue + 1, FORMS[lane.form],
          STEPS[it.step], lane.place, lane.can_delay, it.copies, it.unmapped, it.pointers,
-         it.reaches_all, it.sample, it.line);
+         it.reaches_all, it.sample);
 }
 
 // For --confirm, after the directive has been recorded.

@@ -11,7 +11,8 @@ struct GnuMaps {
     RESIDENT = 9, LINK = 10, IF_PRESENT = 11, PRIVATE = 12, PRIVATE_WORD = 13, USE_DEVICE = 14,
     NO_LENGTH = 15, USE_DEVICE_IF_PRESENT = 16, ALWAYS = 16, RELEASE = 23, STRUCT = 28,
     ALWAYS_POINTER = 29, POINTER_TO_NO_LENGTH = 30, DELETE_NO_LENGTH = 31, ATTACH = 80, DETACH = 81,
-    ATTACH_NO_LENGTH = 82, UNORDERED_STRUCT = 92, FORCED_FROM = 130, FORCED_DETACH = 209,
+    ATTACH_NO_LENGTH = 82, UNORDERED_STRUCT = 92, IMPLICIT_TO_AND_FROM = 99, FORCED_FROM = 130,
+    FORCED_DETACH = 209,
   };
 
   size_t count;
@@ -44,10 +45,15 @@ struct GnuMaps {
         return MapItem{MapItem::VALUE, {Word(addresses + n), sizeof(Word)}};
       case USE_DEVICE: case USE_DEVICE_IF_PRESENT: case NO_LENGTH: case DELETE_NO_LENGTH:
         it.host.size = 0;
+        it.uses_address = kind == USE_DEVICE || kind == USE_DEVICE_IF_PRESENT;
         [[fallthrough]];
       case PRESENT: case DELETE: case RESIDENT: case LINK: case IF_PRESENT: case RELEASE:
         it.deletes = kind == DELETE || kind == DELETE_NO_LENGTH;
         return it;
+      case IMPLICIT_TO_AND_FROM:
+        // The index of a `simd` loop. GCC copies it back from a temporary, even under `nowait`.
+        if (host.size == sizeof(int)) return {};
+        [[fallthrough]];
       default:
         it.to = kind & TO;
         it.from = kind & FROM;

@@ -136,8 +136,7 @@ struct GnuTarget {
   // gfortran drops the depend clause of a combined construct, such as `target teams`. That does no
   // harm where libgomp runs the kernels one by one.
   bool may_have_lost_dependences() const {
-    static bool has_fortran = is_loaded("libgfortran");
-    if (step != COMPUTE || dependences || !has_fortran) return false;
+    if (step != COMPUTE || dependences || !has_fortran()) return false;
     return on_device().ignores_nowait || on_device().number == OffloadDevice::HOST;
   }
 

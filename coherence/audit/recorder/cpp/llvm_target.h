@@ -6,8 +6,8 @@ namespace recorder {
 
 struct LlvmMaps {
   enum Kind : Word {
-    TO = 1, FROM = 2, ALWAYS = 4, DELETE = 8, POINTER_AND_OBJECT = 0x10, PRIVATE = 0x80,
-    LITERAL = 0x100, ATTACH = 0x4000, STRIDED = 1ull << 44,
+    TO = 1, FROM = 2, ALWAYS = 4, DELETE = 8, POINTER_AND_OBJECT = 0x10, RETURN_ADDRESS = 0x40,
+    PRIVATE = 0x80, LITERAL = 0x100, ATTACH = 0x4000, STRIDED = 1ull << 44,
   };
 
   uint32_t count;
@@ -28,7 +28,8 @@ struct LlvmMaps {
         if (kind & TO) found.push_back({MapItem::VALUE, {starts[n], sizes[n]}});
       } else if (!(kind & ATTACH)) {
         found.push_back({MapItem::DATA, {starts[n], starts[n] ? sizes[n] : 0}, bool(kind & TO),
-                         bool(kind & FROM), bool(kind & ALWAYS), bool(kind & DELETE), name(n)});
+                         bool(kind & FROM), bool(kind & ALWAYS), bool(kind & DELETE),
+                         bool(kind & RETURN_ADDRESS), name(n)});
       }
       if (kind & (POINTER_AND_OBJECT | ATTACH) && !(kind & PRIVATE) && bases[n])
         found.push_back({MapItem::POINTER, {bases[n], starts[n] - load<Word>((void*)bases[n])}});
@@ -58,21 +59,28 @@ struct LlvmKernel {
   uint64_t trips, flags;
 };
 
+// `enter data` and the start of a region make the same call. A region's end gives the same place.
+inline const char* llvm_name(Step step, const char* const* place) {
+  Lock lock;
+  auto& entered = the<std::set<const char* const*>>();
+  if (step == ENTER) entered.insert(place);
+  if (step != EXIT) return step == COMPUTE ? "omp target" : step == ENTER ? "omp target data" : "omp target update";
+  return entered.count(place) ? "the end of omp target data" : "omp target exit data";
+}
+
 // The work is finished within the call. Inside a task, that changes no order.
 template <class Real>
 Word llvm_directive(void* caller, Step step, const char* const* place, int64_t number,
                     const LlvmMaps& maps, Real real) {
-  constexpr const char* NAMES[] = {"omp target", "omp target data", "the end of omp target data",
-                                   "omp target update"};
   auto work = [&] {
-    DirectiveWork it(step, OffloadDevice::of_openmp(LLVM_OPENMP, number), maps.items());
-    it.line = line_of(place);
-    return it;
+    return DirectiveWork(step, OffloadDevice::of_openmp(LLVM_OPENMP, number), maps.items());
   };
   if (TargetTask* task = std::exchange(TargetTask::running, nullptr))
     return task->perform(work(), real);
-  Directive call(NAMES[step], caller);
-  return call ? call.run({}, work(), real) : real();
+  Directive call(llvm_name(step, place), caller);
+  if (!call) return real();
+  record_line(call.site(), place);
+  return call.run({}, work(), real);
 }
 
 // Before LLVM 16 the runtime cannot be asked for a mapping.
@@ -115,7 +123,7 @@ Word llvm_data(const OpenMpFunction& function, void* caller, Step step, const ch
 inline Word prepare_target_task(void* caller, const char* const* place, Word task) {
   if (!by_application(caller)) return task;
   start_offloading();
-  LlvmTasks::prepared = {(LlvmTask*)task, nullptr, line_of(place)};
+  LlvmTasks::prepared = {(LlvmTask*)task, nullptr, place};
   return task;
 }
 

@@ -28,11 +28,11 @@ inline Dependences llvm_dependences(int count, const LlvmDependence* list) {
   return found;
 }
 
-// ident_t ends with ";file;function;line;column;;". The call's own line is often another.
-inline uint32_t line_of(const char* const* place) {
-  const char* text = place ? place[2] : nullptr;
-  for (int field = 0; field < 3 && text; field++) text = strchr(text + (field > 0), ';');
-  return text ? atoi(text + 1) : 0;
+// ident_t ends with ";file;function;line;column;;". The call itself often has no line.
+inline void record_line(Site& site, const char* const* place) {
+  struct Recorded : std::set<Site*> {};
+  if (Lock lock; !place || !place[2] || !the<Recorded>().insert(&site).second) return;
+  record("line", site.number, std::string(place[2]));
 }
 
 // A `nowait` construct. A helper thread learns what it does only when it runs it, often after the
@@ -103,8 +103,6 @@ class TargetTask {
     return work->run(thread, site, awaited ? std::optional(TARGET_TASKS) : std::nullopt, real);
   }
 
-  uint32_t line = 0;
-
  private:
   struct SiteHistory {
     Backoff schedule;
@@ -133,7 +131,6 @@ class TargetTask {
   // A task that made no call has run its kernel on the host, as when its `if` clause is false.
   void finish() {
     if (!work) work.emplace(COMPUTE, OffloadDevice::get(LLVM_OPENMP, OffloadDevice::HOST)).reaches_all = true;
-    if (!work->line) work->line = line;
     Lock lock;
     if (work->mappings_changed) the<History>()[&site].maps = true;
     if (ticket) record("ran", ticket);
@@ -157,7 +154,7 @@ class LlvmTasks {
   // What the calls before its submission have said of a task.
   struct Prepared {
     LlvmTask *target, *detached;
-    uint32_t line;
+    const char* const* place;
   };
 
   static inline THREAD_LOCAL Prepared prepared = {};
@@ -176,7 +173,8 @@ class LlvmTasks {
     } else if (about.target != task || may_follow_host_task(place)) {
       it.host = new HostTask(place, about.detached == task);
     } else if (Directive call("omp target", caller); call) {
-      (it.target = std::make_shared<TargetTask>(call, place))->line = about.line;
+      record_line(call.site(), about.place);
+      it.target = std::make_shared<TargetTask>(call, place);
     } else {
       return real();
     }

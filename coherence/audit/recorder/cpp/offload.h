@@ -20,6 +20,11 @@ inline bool is_loaded(Text library) {
   return dl_iterate_phdr(has_name, &library);
 }
 
+inline bool has_fortran() {
+  static bool found = is_loaded("libgfortran");
+  return found;
+}
+
 class OffloadDevice {
  public:
   static constexpr int HOST = -1;
@@ -28,6 +33,7 @@ class OffloadDevice {
   const int number;
   bool shared;  // a variable and its device copy are the same bytes
   bool ignores_nowait;
+  std::atomic<bool> has_unbounded_variable{false};  // any kernel may then reach any memory
   bool has_streams;  // its activity queues are CUDA's streams
 
   static OffloadDevice& get(Model model, int number) {

@@ -17,6 +17,7 @@ struct MapItem {
   Kind kind;
   Range host;
   bool to = false, from = false, always = false, deletes = false;
+  bool uses_address = false;  // it is in a use_device clause
   std::string name = {};
   Word before = 0, after = 0;  // its address on the device around the call; 0 if it has none
 };
@@ -71,6 +72,17 @@ class PresentTable {
       references = std::max(references, each->references);
     }
     return references;
+  }
+
+  // With shared memory, only an update or a use_device shows a `declare target` variable.
+  void find_declared(const MapItem& item, bool updated) {
+    bool names_it = updated || item.uses_address;
+    if (!names_it || !item.host.start || is_allocated(item.host.start)) return;
+    if (!item.host.size) device.has_unbounded_variable = true;
+    Lock lock;
+    Range first = the<Memory>().gaps({item.host.start, std::max<size_t>(item.host.size, 1)})[0];
+    add(first, first.start, item.name, true);
+    the<Memory>().find(first.start)->readable = false;
   }
 
   // Returns the device address that the pointer leads to, or 0.

@@ -23,8 +23,8 @@ class Regex {
 constexpr Text SYSTEM[] = {"libc.", "libc-",  "libm.",  "libstdc++", "libc++",    "libgfortran",
                            "ld-",   "libgcc", "libdl.", "libdl-",    "libpthread"};
 
-// Modules that forward calls from Python code. Any other extension has source lines of its own, and
-// may hold a lock under which it is not safe to wait for the GIL.
+// Modules that only forward calls from Python code. Any other extension may have source lines of
+// its own, and may hold a lock under which it is not safe to wait for the GIL.
 constexpr Text INTERPRETER[] = {"libffi", "_ctypes.", "_cffi_backend.", "python", "libpython"};
 constexpr Text BINDINGS[] = {"/mpi4py/", "/hip/", "/rocm/bindings/", "/cuda/bindings/", "/cupy"};
 

@@ -1,20 +1,14 @@
-// The Python frames of a call that came through ctypes, mpi4py or hip-python.
+// The Python frames of a call.
 #pragma once
-#include "modules.h"
+#include "python_frames.h"
 
 namespace recorder {
 
-struct PythonFrame {
-  std::string function, file;
-  int line;
-
-  void pack(Packer& out) const { out.array(function, file, line); }
-};
-
-inline std::vector<PythonFrame> python_stack(size_t most) {
+// For an interpreter whose layout is not known.
+inline std::vector<PythonFrame> frames_under_gil(size_t most) {
   using Object = void*;
-  static Symbol<Object> thread_state("PyGILState_GetThisThreadState"), top("PyEval_GetFrame");
-  static Symbol<int> take_gil("PyGILState_Ensure"), running("Py_IsInitialized");
+  static Symbol<Object> top("PyEval_GetFrame");
+  static Symbol<int> take_gil("PyGILState_Ensure");
   static Symbol<void, int> release_gil("PyGILState_Release");
   static Symbol<Object, Object> code_of("PyFrame_GetCode"), caller_of("PyFrame_GetBack");
   static Symbol<Object, Object> encoded("PyUnicode_EncodeFSDefault");
@@ -22,7 +16,7 @@ inline std::vector<PythonFrame> python_stack(size_t most) {
   static Symbol<Object, Object, const char*> attribute("PyObject_GetAttrString");
   static Symbol<const char*, Object> characters("PyBytes_AsString");
   static Symbol<void, Object> keep("Py_IncRef"), drop("Py_DecRef");
-  if (!code_of || !running() || !thread_state()) return {};
+  if (!code_of) return {};
 
   auto text = [&](Object code, const char* name) {
     Object value = attribute(code, name), bytes = value ? encoded(value) : nullptr;
@@ -46,6 +40,16 @@ inline std::vector<PythonFrame> python_stack(size_t most) {
   drop(frame);
   release_gil(gil);
   return frames;
+}
+
+// `may_wait` is true if the caller is known to hold no lock, so that it can wait for the GIL.
+inline std::vector<PythonFrame> python_stack(size_t most, bool may_wait) {
+  static Symbol<const char*> this_thread("PyGILState_GetThisThreadState");
+  static Symbol<int> running("Py_IsInitialized"), has_gil("PyGILState_Check");
+  if (!this_thread || !running() || !this_thread()) return {};
+  static const PythonLayout* layout = python_layout();
+  if (layout) return read_frames(*layout, this_thread(), most);
+  return may_wait || has_gil() ? frames_under_gil(most) : std::vector<PythonFrame>();
 }
 
 }  // namespace recorder

@@ -6,7 +6,7 @@
 
 namespace recorder {
 
-constexpr size_t MAX_FRAMES = 24;
+constexpr size_t MAX_FRAMES = 128;  // an unoptimized framework can be dozens of frames deep
 
 struct Site {
   uint32_t number = 0;
@@ -28,12 +28,25 @@ struct Site {
 
 using Sites = std::unordered_map<uint64_t, Site>;
 
+// Module 0 stands for generated code, with its number as the offset, or for the recorder, with 0.
 struct Frame {
   uint32_t module;
   Word offset;
 
   void pack(Packer& out) const { out.array(module, offset); }
 };
+
+// Code from a JIT compiler has other addresses in each run, so its calls are numbered as they come.
+inline Word generated_call(Word address) {
+  static auto& numbers = *new std::unordered_map<Word, Word>;
+  Lock lock;
+  return numbers.emplace(address, numbers.size() + 1).first->second;
+}
+
+inline uint64_t hash_lines(const std::vector<PythonFrame>& python, uint64_t key) {
+  for (auto& frame : python) key = stable_hash(bytes_of(frame.line), stable_hash(frame.file, key));
+  return key;
+}
 
 // Each address must lie inside the calling instruction, and not just after it.
 inline Site& site_at(const char* call, const std::vector<Word>& addresses,
@@ -42,11 +55,19 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
   uint64_t key = stable_hash(call);  // the same in each run and on each rank
   for (Word address : addresses) {
     Module* module = module_of(address);
-    if (!module || is_ours((void*)address)) continue;
-    frames.push_back({module->recorded(), address - module->base});
-    key = stable_hash(bytes_of(frames.back().offset), stable_hash(module->name, key));
+    if (!module) {
+      frames.push_back({0, generated_call(address)});
+      key = stable_hash(bytes_of(frames.back().offset), key);
+    } else if (is_ours((void*)address)) {
+      frames.push_back({0, 0});
+    } else {
+      frames.push_back({module->recorded(), address - module->base});
+      // The interpreter takes other paths through its own code as it warms up.
+      if (module->python && !python.empty()) continue;
+      key = stable_hash(bytes_of(frames.back().offset), stable_hash(module->name, key));
+    }
   }
-  for (auto& frame : python) key = stable_hash(bytes_of(frame.line), stable_hash(frame.file, key));
+  key = hash_lines(python, key);
 
   Lock lock;
   auto& sites = the<Sites>();
@@ -69,30 +90,42 @@ class StackCache {
   // `here` is any local variable of the wrapper's.
   Site& site(const char* call, Word return_address, const void* here) {
     if (Module* caller = module_of(return_address); caller && caller->python)
-      if (auto frames = python_stack(MAX_FRAMES); !frames.empty())
-        return site_at(call, {}, frames);
+      if (auto frames = python_stack(MAX_FRAMES, true); !frames.empty())
+        return site_at(call, {return_address - 1}, frames);
     if (seen.size() > MAX_KEPT) seen.clear();
     auto& alike = seen[{Word(here), return_address ^ Word(call) << 16}];
     for (Stack& stack : alike)
-      if (stack.is_current()) return *stack.site;
+      if (stack.is_current()) return stack.site(call);
 
-    Stack stack{return_address, {}, nullptr};
+    Stack stack;
+    stack.first = return_address;
     _Unwind_Backtrace(add_frame, &stack);
-    std::vector<Word> addresses;
-    for (auto [place, address] : stack.returns) addresses.push_back(address - 1);
-    stack.site = &site_at(call, addresses);
-    if (alike.size() < MAX_ALIKE && !addresses.empty() && stack.is_current())
+    for (auto [place, address] : stack.returns)
+      if (Module* module = module_of(address - 1)) stack.under_python |= module->python;
+    Site& site = stack.site(call);
+    if (alike.size() < MAX_ALIKE && !stack.returns.empty() && stack.is_current())
       alike.push_back(stack);
-    return *stack.site;
+    return site;
   }
 
  private:
   static constexpr size_t MAX_KEPT = 1 << 14, MAX_ALIKE = 256;
 
   struct Stack {
-    Word first;
+    Word first = 0;
     std::vector<std::pair<const Word*, Word>> returns;
-    Site* site;
+    bool under_python = false;
+    std::map<uint64_t, Site*> sites;  // many Python lines share one stack of the interpreter's
+
+    Site& site(const char* call) {
+      std::vector<PythonFrame> python;
+      if (under_python) python = python_stack(MAX_FRAMES, false);
+      Site*& known = sites[hash_lines(python, 0)];
+      if (known) return *known;
+      std::vector<Word> addresses;
+      for (auto [place, address] : returns) addresses.push_back(address - 1);
+      return *(known = &site_at(call, addresses, python));
+    }
 
     bool is_current() const {
 #ifdef __x86_64__  // elsewhere a return address has no fixed place in its frame

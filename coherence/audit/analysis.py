@@ -2,7 +2,9 @@
 
 import errno
 import shlex
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from coherence import __version__
@@ -10,11 +12,12 @@ from coherence.audit import gaps, no_calls
 from coherence.audit.findings import Audit, Verdict
 from coherence.audit.folder import Folder, Run, read_or
 from coherence.audit.known import mark_known
-from coherence.audit.merge import Merger, addresses
+from coherence.audit.merge import Merger
+from coherence.audit.places import Places
 from coherence.audit.redact import redacted
 from coherence.audit.replay.rank import Replay, replay
 from coherence.audit.replay.report import RankReport
-from coherence.audit.symbols import Symbols
+from coherence.audit.sources import spellings
 from coherence.audit.workers import replay_all
 from coherence.errors import NotReady
 from coherence.results.known import Known
@@ -33,8 +36,8 @@ class Analysis:
         self.run, self.contract = run, contract
         self._starts = [it.start for it in self.reports if it.start and it.runtime_calls]
         self.api = self._starts[0].api or "hip"
-        symbols = Symbols(folder.symbols, addresses(self.reports))
-        self.merger = Merger(self.reports, symbols, self.api)
+        self.places = Places(self.reports, run, folder)
+        self.merger = Merger(self.reports, self.places, self.api)
         self.groups = self.merger.groups()
         self.verdicts = read_or(folder.verdicts, dict[str, Verdict], {})
 
@@ -66,11 +69,18 @@ class Analysis:
         )
 
 
-def analyse(folder: Folder, contract: Contract = None, player: type[Replay] = Replay) -> Analysis:
+def analyse(
+    folder: Folder,
+    contract: Contract = None,
+    player: type[Replay] = Replay,
+    sources: Sequence[Path] = (),
+) -> Analysis:
+    """`sources` replaces the folders of --source that are stored with the run."""
     run = read_or(folder.run, Run, Run())
+    run.sources = spellings(sources) or run.sources
     play = partial(replay, contract=contract, player=player)
     try:
-        return Analysis(replay_all(folder.trace_files(), play), run, folder, contract)
+        analysis = Analysis(replay_all(folder.trace_files(), play), run, folder, contract)
     except (EOFError, MemoryError, OSError) as error:
         if isinstance(error, OSError) and error.errno != errno.ENOMEM:
             raise
@@ -79,3 +89,5 @@ def analyse(folder: Folder, contract: Contract = None, player: type[Replay] = Re
             fix="The traces are kept. Where there is more memory, as on a compute node, run: "
             f"coherence audit --traces {shlex.quote(str(folder.path))}",
         ) from None
+    analysis.places.sources.require(sources, shlex.quote(str(folder.path)))
+    return analysis

@@ -36,6 +36,10 @@ Outcome = Literal[
     "other-program", "timeout", "unfinished", "atomics", "unstable", "spoilt", "cpu",
     "no-experiment", "with-race", "no-runs",
 ]  # fmt: skip
+# Why a call has no line: the user's code has no debug information, or comes from a JIT compiler, or
+# is not on the stack at all.
+NoLine = Literal["debug", "generated", "library"]
+PYTHON, GENERATED = "python", "generated code"  # the modules of frames that are in no library
 
 
 class Frame(Struct, frozen=True):
@@ -43,7 +47,11 @@ class Frame(Struct, frozen=True):
     file: str | None  # None without debug information
     line: int | None
     module: str  # the executable or library
-    offset: int  # in that module
+    offset: int  # in that module; calls from generated code are numbered
+
+    @property
+    def in_python(self) -> bool:
+        return self.module == PYTHON
 
 
 class Place(Struct, kw_only=True):
@@ -54,6 +62,8 @@ class Place(Struct, kw_only=True):
     line: int | None
     frame: Frame | None  # the innermost frame of the application's own code
     stack: list[Frame]  # the innermost first
+    no_line: NoLine | None = None
+    passed_over: str | None = None  # a file further in, which is not among the user's sources
 
 
 class StreamId(Struct, frozen=True):
@@ -70,6 +80,7 @@ class Side(Place, kw_only=True):
     mode: Literal["read", "write", "free", "allocate"]  # what it does to the bytes
     blocking: bool = True  # False for an Async call, a launch, and an MPI call with a request
     kernel: str | None = None  # its demangled name, where known
+    title: str = ""  # a framework's name for that kernel
     stream: StreamId | None = None  # None for the CPU, MPI and a plain free
     other_memory: str | None = None  # for a copy: the kind of memory at its other end
     stream_created: Place | None = None
@@ -166,6 +177,7 @@ class Gap(Struct, _Acceptable):
 
 class KernelSite(Place, kw_only=True):
     kernel: str | None
+    title: str = ""
     launches: int  # over all ranks
     samples: int  # launches whose writes were measured
 

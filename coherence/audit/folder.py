@@ -28,6 +28,9 @@ class Run(msgspec.Struct):
     exit_code: int | None = None  # None while it runs, and if the job was killed
     ranks: list[tuple[int, int]] | None = None  # the start and the end of each range of --ranks
     seconds: float | None = None  # None while it runs, and in releases that listed no written files
+    directory: str | None = None  # the audit's working directory
+    project: str | None = None  # the project that it belongs to
+    sources: list[str] = []  # the folders of --source
 
 
 class _Versioned(msgspec.Struct):
@@ -45,6 +48,7 @@ class Folder:
         self.run = self.traces / "run.json"
         self.verdicts = self.traces / "verdicts.json"
         self.symbols = self.traces / "symbols.json"
+        self.sources = self.traces / "sources.json"
         self.recorder = self.traces / "recorder.so"
 
     @classmethod
@@ -109,11 +113,15 @@ class Folder:
             self.traces.mkdir(exist_ok=True)
             named = (it for it in self.path.iterdir() if CASES_NAME.fullmatch(it.name))
             cases = filter(_is_unedited, named)
-            made = self.findings, self.page, self.symbols, self.verdicts
+            made = self.findings, self.page, self.symbols, self.sources, self.verdicts
             for path in (*made, *cases, *self._own_traces(), *self.traces.glob(WRITTEN)):
                 path.unlink(missing_ok=True)
         except OSError as error:
             raise self._unwritable(error) from None
+
+    def save_run(self, run: Run) -> None:
+        if self.traces.is_dir():  # not in a folder of copied traces
+            self.run.write_bytes(msgspec.json.encode(run))
 
     def read_findings(self) -> Audit:
         try:
@@ -141,7 +149,8 @@ class Folder:
             or self._own_traces()
             or read_or(self.run, Run, Run()).command
         )
-        for path in (self.findings, self.page, self.cases, self.run, self.symbols, self.recorder):
+        beside_traces = self.run, self.symbols, self.sources, self.recorder
+        for path in (self.findings, self.page, self.cases, *beside_traces):
             if path.exists() and not was_audit:
                 raise InputError(
                     f"{path} was not written by an audit, and would be lost. Choose another --out."

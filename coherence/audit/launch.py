@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from coherence.audit.folder import DEFAULT_RANKS, Folder, Run
+from coherence.audit.projects import project_of_run
 from coherence.audit.recorder.build import recorder
 from coherence.audit.redact import stored_command
+from coherence.audit.sources import spellings, stored_path
 from coherence.errors import InputError, NotReady
 
 MB = 2**20
@@ -39,6 +39,7 @@ class Settings:
     watch_mb: int = 8
     delayed_sites: Sequence[str] = ()
     experiment: PlannedRun | None = None
+    sources: Sequence[Path] = ()
 
 
 def check_program(name: str) -> None:
@@ -55,9 +56,13 @@ def record(
 ) -> Run:
     library = recorder()
     folder.clear()
-    run = Run(stored_command(command), ranks=settings.ranks)
+    run = Run(stored_command(command), ranks=settings.ranks, sources=spellings(settings.sources))
+    with suppress(OSError):  # the working directory may have been deleted
+        here = Path.cwd()
+        run.directory = stored_path(here)
+        run.project = stored_path(whole) if (whole := project_of_run(here)) else None
     ranks, experiment = settings.ranks or [DEFAULT_RANKS], settings.experiment
-    folder.run.write_bytes(msgspec.json.encode(run))
+    folder.save_run(run)
     variables = {
         "LD_PRELOAD": f"{_preload_path(library, folder)} {os.getenv('LD_PRELOAD', '')}".strip(),
         "COHERENCE_AUDIT_TRACES": str(folder.traces.resolve()),
@@ -76,7 +81,7 @@ def record(
         run.exit_code = _wait_for(command, os.environ | variables)
     run.seconds = round(time.monotonic() - start, 3)
     check_claim()
-    folder.run.write_bytes(msgspec.json.encode(run))
+    folder.save_run(run)
     return run
 
 

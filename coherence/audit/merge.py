@@ -2,14 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import takewhile
 from operator import attrgetter
 from pathlib import PurePosixPath
 
 from msgspec.structs import asdict, replace
 
-from coherence.audit import gaps, places
+from coherence.audit import gaps
 from coherence.audit.findings import (
     CERTAINTIES,
     Coverage,
@@ -17,43 +18,33 @@ from coherence.audit.findings import (
     Finding,
     Frame,
     KernelSite,
+    Place,
     Side,
     StreamId,
     Verdict,
 )
 from coherence.audit.grouping import Group, StackPair, by_missing_wait
+from coherence.audit.output import frameworks, names
 from coherence.audit.output.fixes import fix
+from coherence.audit.places import Located, Places
 from coherence.audit.replay.accesses import Call
 from coherence.audit.replay.pairs import Pair
 from coherence.audit.replay.report import RankReport
-from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.program.effects import Mode
+from coherence.report.words import plain
 from coherence.results.grouping import grouped
 
 Stacks = list[tuple[str, list[tuple[str, int]]]]  # calls, each with its stack's files and lines
 
 
-def addresses(reports: Sequence[RankReport]) -> Iterator[Address]:
-    """Yields every address whose line `Merger` will need."""
-    for report in reports:
-        sites = {site for site, _ in report.launches}
-        for pair in report.pairs:
-            sites.add(pair.allocation)
-            for it in (pair.earlier, pair.later):
-                sites |= {it.site, it.graph, it.host_function, it.stream.site if it.stream else 0}
-        if report.instances:  # a difference may show at any call
-            sites |= report.sites.keys()
-        for site in sites:
-            yield from addresses_of(report.site(site), report.modules)
-
-
 class Merger:
-    def __init__(self, reports: Sequence[RankReport], symbols: Symbols, api: str) -> None:
-        self.reports, self.api = reports, api
-        self.place = cache(
-            lambda at, site, kernel=None: places.place(reports[at], symbols, site, kernel)
-        )
+    def __init__(self, reports: Sequence[RankReport], places: Places, api: str) -> None:
+        self.reports, self.api, self._places = reports, api, places
+        self._located = cache(self._locate)
         self._calls = cache(self._call_stacks)
+
+    def place(self, at: int, site: int, kernel: str | None = None) -> Place:
+        return self._located(at, site, kernel).place
 
     def groups(self) -> dict[str, Group]:
         """Returns the groups of pairs, by the id of the finding that each becomes."""
@@ -75,9 +66,10 @@ class Merger:
         found = [self._finding(name, group, verdicts.get(name)) for name, group in groups.items()]
         found.sort(key=lambda it: CERTAINTIES.index(it.certainty))
         sides = ([it.earlier, it.later, *it.other_earlier, *it.other_later] for it in found)
-        _add_callers([side for each in sides for side in each])
+        _add_callers([side for each in sides for side in each], self._places)
         for finding in found:
-            finding.fix = fix(_for_all_callers(finding), self.api)
+            whole = _for_all_callers(finding)
+            finding.fix = (frameworks.fix(whole) or fix(whole, self.api)) + _same_call(finding)
         return found
 
     def coverage(self) -> Coverage:
@@ -103,6 +95,13 @@ class Merger:
             ],
         )
 
+    def _locate(self, at: int, site: int, kernel: str | None) -> Located:
+        return self._places.locate(self.reports[at].site(site), self.reports[at].modules, kernel)
+
+    def _title(self, place: Place, kernel: str | None) -> str:
+        label = self._places.sources.label(place.frame) if place.frame and place.file else ""
+        return frameworks.title(place, kernel, label)
+
     def _names(self, at: int, pair: Pair) -> tuple[str, object]:
         """Returns the pair's id, and its key for grouping by wrapper function."""
         sides = [self._calls(at, it.site, it.kernel, it.graph) for it in (pair.earlier, pair.later)]
@@ -111,7 +110,7 @@ class Merger:
         one_sum = "atomics" in pair.doubts and first_line == second_line
         lines = str(first_line), str(second_line)
         kernel = self.reports[at].kernel(pair.earlier.kernel)
-        frame = self.place(at, pair.earlier.site, kernel).frame
+        frame = _telling_frame(self.place(at, pair.earlier.site, kernel))
         if frame and frame.function and not pair.later.stream:  # one function may pack each side
             stream = pair.earlier.stream
             lines = f"{frame.function} {stream and stream.number}", lines[1]
@@ -121,10 +120,15 @@ class Merger:
 
     def _call_stacks(self, at: int, site: int, kernel: int, graph: int) -> tuple[Stacks, Stacks]:
         name = self.reports[at].kernel(kernel)
-        calls = [(self.place(at, site, name), name)]
-        calls += [(self.place(at, graph), None)] if graph else []
-        whole = [(it.call, list(map(_line, places.own_frames(it, name)))) for it, name in calls]
-        return whole, [(call, frames[:1]) for call, frames in whole]
+        calls = [self._located(at, site, name)]
+        calls += [self._located(at, graph, None)] if graph else []
+        whole: Stacks = []
+        first: Stacks = []
+        for place, identity in calls:
+            whole.append((place.call, list(map(_line, identity))))
+            frame = _telling_frame(place)
+            first.append((place.call, [_line(frame)]) if frame else whole[-1])
+        return whole, first
 
     def _finding(self, name: str, group: Group, verdict: Verdict | None) -> Finding:
         if group[0].certainty != "possible":  # it was confirmed under another API's rules
@@ -173,12 +177,14 @@ class Merger:
 
     def _side(self, at: int, call: Call, mode: Mode) -> Side:
         kernel, queue = self.reports[at].kernel(call.kernel), call.stream
+        place = self.place(at, call.site, kernel)
         return Side(
-            **asdict(self.place(at, call.site, kernel)),
+            **asdict(place),
             action=call.action,
             mode=mode,
             blocking=call.blocking,
             kernel=kernel,
+            title="" if queue and queue.kind in ("queue", "task") else self._title(place, kernel),
             stream=StreamId(queue.kind, queue.number, queue.device) if queue else None,
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=call.other_memory,
@@ -192,8 +198,10 @@ class Merger:
             for (site, number), launches in report.launches.items():
                 kernel = report.kernel(number)
                 place = self.place(at, site, kernel)
-                new = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
-                it = found.setdefault((_digest(self._calls(at, site, number, 0)[0]), kernel), new)
+                key = _digest(self._calls(at, site, number, 0)[0]), kernel
+                if (it := found.get(key)) is None:
+                    it = KernelSite(**asdict(place), kernel=kernel, launches=0, samples=0)
+                    it.title, found[key] = self._title(place, kernel), it
                 it.launches += launches
                 it.samples += report.samples[site, number]
         return list(found.values())
@@ -207,11 +215,29 @@ def _for_all_callers(finding: Finding) -> Finding:
     return finding
 
 
-def _add_callers(sides: list[Side]) -> None:
+def _same_call(finding: Finding) -> str:
+    """If one call of the user's makes both calls, a wait before that line may not help."""
+    earlier, later = finding.earlier, finding.later
+    outer_first = zip(reversed(earlier.stack), reversed(later.stack), strict=False)
+    shared = list(takewhile(lambda pair: pair[0] == pair[1], outer_first))
+    if not later.file or (later.frame, earlier.frame) not in shared or earlier.stack == later.stack:
+        return ""
+    inside = (it.stack[: -len(shared)] for it in (earlier, later))
+    functions = {names.bare(it[-1].function) if it else "" for it in inside}
+    where = f"inside {names.clipped(*functions)}" if len(functions) == 1 and all(functions) else ""
+    return plain(f"; that line makes both calls, so the wait may belong {where or 'between them'}")
+
+
+def _telling_frame(place: Place) -> Frame | None:
+    """All calls pass through the same frames of a library or of a JIT compiler's bindings."""
+    return None if place.no_line in ("generated", "library") else place.frame
+
+
+def _add_callers(sides: list[Side], places: Places) -> None:
     """For calls at the same line, names the first caller in which their call stacks differ."""
     with_lines = (it for it in sides if it.file)
     for alike in grouped(with_lines, attrgetter("file", "line")).values():
-        for frames in zip(*(places.own_frames(it, it.kernel) for it in alike), strict=False):
+        for frames in zip(*(places.users(it.stack, it.kernel) for it in alike), strict=False):
             if len(set(map(_line, frames))) > 1:
                 for side, frame in zip(alike, frames, strict=True):
                     side.caller = frame

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from coherence.audit.findings import Frame
+from coherence.audit.findings import GENERATED, Frame
 from coherence.audit.folder import read_or
 from coherence.audit.replay.report import text
 from coherence.audit.tail_calls import Callee, MachineCode
@@ -21,6 +21,7 @@ TOOLS = ("llvm-addr2line", "addr2line")  # an old binutils cannot read ROCm's DW
 Line = tuple[str, str | None, int | None]  # function, file and line
 LineTable = dict[str, dict[int, list[Line]]]  # by module and offset; inlined functions come first
 Address = tuple[Module, int, Callee | None]
+NO_MODULE = Module(0, GENERATED.encode(), 0, 0)
 
 
 def addresses_of(site: Site, modules: Mapping[int, Module]) -> Iterator[Address]:
@@ -28,6 +29,8 @@ def addresses_of(site: Site, modules: Mapping[int, Module]) -> Iterator[Address]
         inner, within = site.frames[n - 1] if n else (module, site.call)
         if module in modules:
             yield modules[module], offset, within if inner == module else None
+        elif offset and not module:
+            yield NO_MODULE, offset, None
 
 
 class Symbols:

@@ -32,6 +32,7 @@ from coherence.audit.folder import Folder, with_checksum
 from coherence.audit.force import force
 from coherence.audit.output import cases, page, terminal
 from coherence.audit.output.next_step import Paths
+from coherence.audit.replay.rank import Replay
 from coherence.audit.write_known import write_known
 from coherence.cli import KNOWN_HELP, options
 from coherence.errors import INTERRUPTED, Exit, InputError
@@ -96,6 +97,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the ranks to record, such as 0-7,512 or all (default: 0-63)",
     )
     add(
+        "--source",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="name only lines of the source files under DIR, and not those of a framework; repeat "
+        "it for more folders (default: the project that the working directory is in)",
+    )
+    add(
         "--trace-limit",
         type=options.count,
         default=DEFAULTS.trace_mb,
@@ -145,7 +155,7 @@ def _audit(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     _check(args, command)
     known = read_before_writing(args.known, args.write_known)  # before the application runs
-    settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit)
+    settings = launch.Settings(args.ranks, args.trace_limit, args.watch_limit, sources=args.source)
     if args.force:
         forced = force(command, Folder.existing(args.force), settings)
         _say(terminal.forced(forced))
@@ -161,8 +171,11 @@ def _audit(args: argparse.Namespace) -> int:
             check_writable(args.write_known)
         if command:
             launch.record(command, folder, settings, check_claim)
-        audit, remarks = analyse(source, args.api).judged(known)
+        analysis = analyse(source, args.api, Replay, args.source)
+        audit, remarks = analysis.judged(known)
         check_claim()
+        if args.source and folder.path == source.path:
+            folder.save_run(analysis.run)  # so that --confirm makes the same findings
         return _conclude(audit, remarks, Paths(folder, args.known, args.write_known))
 
 
@@ -174,7 +187,9 @@ def _confirm(
     with folder.claimed() as check_claim:
         if args.write_known:
             check_writable(args.write_known)
-        analysis = analyse(folder, contract, Planner)
+        analysis = analyse(folder, contract, Planner, args.source)
+        if args.source:
+            folder.save_run(analysis.run)
         audit, _ = analysis.judged(known)
         # A finding that was already tried is repeated only if no other is left.
         wanted = status.to_confirm(audit) or status.open_findings(audit, "possible")
@@ -227,6 +242,14 @@ def _check(args: argparse.Namespace, command: list[str]) -> None:
         raise InputError("--confirm compares two orders, so --runs must be 2 or more.")
     if args.force and args.known:
         raise InputError("--force takes its exit code from the application, and takes no --known.")
+    if args.force and args.source:
+        raise InputError("--force delays the findings that are stored, and takes no --source.")
+    for source in args.source if command else ():
+        if not source.is_dir():
+            raise InputError(
+                f"--source {source} is not a folder. If it exists only where the application was "
+                "built, audit without it, and then give it with --traces."
+            )
     if not args.traces and not command:
         raise InputError("name the command to run, as in `coherence audit -- srun -n 8 ./app`.")
     if launcher_size() > 1:

@@ -12,7 +12,7 @@ from launch import ROOT, coherence, results
 from coherence.audit import no_calls
 from coherence.audit.findings import Frame
 from coherence.audit.folder import Run
-from coherence.audit.places import is_own
+from coherence.audit.frames import is_own
 from coherence.cli import main
 from coherence.errors import NotReady
 

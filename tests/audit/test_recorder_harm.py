@@ -168,7 +168,7 @@ def test_another_preloaded_wrapper_still_sees_each_call(audit, awkward, other_to
 def test_a_library_counts_where_one_of_mpis_was_before(audit, awkward, other_tool):
     ran = audit(awkward, "reuse_addresses", env=other_tool)
     assert races(ran) == [RACE]
-    assert ran.found["findings"][0]["earlier"]["frame"]["module"].endswith("LIBRARY.so")
+    assert ran.found["findings"][0]["earlier"]["stack"][0]["module"].endswith("LIBRARY.so")
 
 
 def test_an_unknown_mpi_runs_and_is_named(audit, awkward, other_tool):

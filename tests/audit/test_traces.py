@@ -22,7 +22,7 @@ NEXT_HEADER = r.MAGIC + b"%d\n" % (r.FORMAT + 1)
 # What the traces of an older sample now give beside their stored findings. In the halo application,
 # the interior's kernels run beside the edge's and beside two sends, which samples used to clear.
 # The sends have no line, since that release did not look them up.
-ADDED = {1: [("possible", [148, 157, 179], ["MPI_Isend", "MPI_Isend", 141, 180])]}
+ADDED = {1: [("possible", [148, 157, 179], [141, 180, 181, 181])]}
 
 
 @pytest.fixture

@@ -23,6 +23,14 @@ LIMITS = (
     "from malloc, or in a table that changes after its samples.",
     "A use after a free, which a memory checker finds.",
 )
+NO_LINE = {
+    "debug": "Some places have no file and line. To get them, build with -g; -O2 may stay.",
+    "generated": "Some calls have no file and line, because they come from code that was compiled "
+    "during the run, as Julia's is.",
+    "library": "Some calls have no file and line, because only a library's code is on their call "
+    "stacks. If that code is yours, name its folder with --source DIR.",
+}
+MAX_FILES = 3
 
 
 class Fact(NamedTuple):
@@ -67,6 +75,19 @@ def caveats(audit: Audit) -> list[str]:
     return found
 
 
+def about_lines(audit: Audit) -> list[str]:
+    """Says why a finding's call has no line, or may have a better one."""
+    sides = [side for finding in audit.findings for side in (finding.earlier, finding.later)]
+    reasons = {it.no_line or "debug" for it in sides if it.file is None}
+    found = [text for reason, text in NO_LINE.items() if reason in reasons]
+    if files := sorted({it.passed_over for it in sides if it.passed_over}):
+        found.append(
+            f"Lines in {some(files, MAX_FILES)} were taken for a library's. If that code is "
+            "yours, name each of your source folders with --source DIR."
+        )
+    return found
+
+
 def facts(audit: Audit, most: int) -> list[Fact]:
     """A list of names stops after `most` of them."""
     seen = audit.coverage
@@ -77,7 +98,7 @@ def facts(audit: Audit, most: int) -> list[Fact]:
 
 
 def site(kernel: KernelSite) -> str:
-    return f"{names.kernel(kernel.kernel, kernel.call)} at {names.where(kernel)}"
+    return f"{names.call(kernel)} at {names.where(kernel)}"
 
 
 def _ranks(seen: Coverage) -> Fact:

@@ -1,9 +1,11 @@
 """Short names for the application's source lines, kernels, streams and ranks."""
 
+import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import PurePosixPath
 
-from coherence.audit.findings import Frame, Place, Side, StreamId
+from coherence.audit.findings import GENERATED, Frame, KernelSite, Place, Side, StreamId
 from coherence.audit.replay import ranges
 from coherence.report.words import some
 
@@ -19,6 +21,13 @@ def where(place: Place) -> str:
         return _line(place.file, place.line) + via
     if place.frame is None:
         return "an unknown place"
+    if place.frame.module == GENERATED:
+        return f"call {place.frame.offset} of generated code"
+    if place.no_line == "library":
+        inside = (place.frame.file and clipped(bare(place.frame.function))) or _base(
+            place.frame.module
+        )
+        return f"a place inside {inside}"
     address = f"{_base(place.frame.module)}+{place.frame.offset:#x}"
     return f"{function(place.frame.function)} ({address})" if place.frame.function else address
 
@@ -42,8 +51,21 @@ def function(signature: str) -> str:
     return clipped(name)
 
 
+@cache
+def bare(function: str) -> str:
+    """The function's name, without its return type, template arguments and parameters."""
+    found = 1
+    while found:
+        function, found = re.subn(r"<[^<>]*>|\([^()]*\)", "", function)
+    return function.removesuffix(" const").rpartition(" ")[2]
+
+
 def kernel(name: str | None, call: str) -> str:
     return f"{function(name)}<<<>>>" if name else call
+
+
+def call(it: Side | KernelSite) -> str:
+    return it.title or kernel(it.kernel, it.call)
 
 
 def stream(queue: StreamId) -> str:

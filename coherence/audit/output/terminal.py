@@ -40,7 +40,7 @@ def text(audit: Audit, paths: Paths = UNNAMED, remarks: Sequence[str] = ()) -> s
         one_line_each(accepted, "known possible race"),
         one_line_each(status.of_certainty(audit, "note"), "note"),
         one_line_each(status.of_certainty(audit, "cleared"), "cleared finding"),
-        [words.NO_LINES] if words.lacks_lines(audit) else [],
+        coverage.about_lines(audit),
         _coverage(audit),
         [*remarks, last_line(audit, paths)],
     ]

@@ -25,7 +25,7 @@ RUNTIME = re.compile(
     rf"{INTERNAL}|lib(crayacc|openacc|julia)|lib(craymp|craymath|csup|u|f|fi)[.]so"
     r"|lib(acc(host|device|cuda|devaux)\w*|nvomp|nvf|iomp5|flang\w*)[.-]"
 )
-INTERPRETER = re.compile(r"/(libffi|_ctypes\.|_cffi_backend\.|(lib)?python[\d.]+)[^/]*$")
+INTERPRETER = re.compile(r"/((libffi|_ctypes\.|_cffi_backend\.|libpython)[^/]*|python[\d.]*t?)$")
 BINDING = re.compile(r"/(mpi4py|hip|(rocm|cuda)/bindings)/.*\.(cpython-|abi3\.)|/lib/julia/")
 STATIC_RUNTIME = re.compile(r"libcudart_static_|__cuda|cudart::|(cuda|cublas|cufft)[A-Z]")
 STANDARD_LIBRARY = re.compile(r"/lib(64)?/python3[.\dt]*/(?!(site|dist)-packages/)|^<frozen ")

@@ -54,6 +54,7 @@ class Places:
         """The user's frames that have lines, the innermost first."""
         sources = self.sources
         found = [it for it in stack if it.file and self._may_be_users(it, kernel)]
+        found = list(filterfalse(sources.is_nested, found))
         if sources.named:
             return list(filter(sources.owns, found))
         # What lies beyond generated code is the runtime that generated it.
@@ -94,7 +95,7 @@ class Places:
         return stack
 
     def _judge(self, frame: Frame, kernel: str | None) -> bool:
-        if frames.in_runtime(frame) or self.sources.is_dependency(frame):
+        if frames.in_runtime(frame) or self.sources.is_installed(frame):
             return False
         # A project may be called anything, so only the part of the path inside it counts.
         if frame.file and self.sources.named:
@@ -116,7 +117,7 @@ class Places:
             alike = [it for it in alike if frames.is_own(it, kernel)]
         if not own.in_python:
             return list(dropwhile(frames.in_runtime, alike))
-        extension = takewhile(lambda it: not it.in_python, stack)
+        extension = takewhile(lambda it: not it.in_python, stack)  # a user's, without lines
         return [it for it in extension if self._may_be_users(it, kernel)] + alike
 
 

@@ -61,18 +61,19 @@ class Sources:
         """A relative name that was not found could be anywhere."""
         return os.path.isabs(self._file(frame.file or "").path)
 
-    def is_dependency(self, frame: Frame) -> bool:
-        """Whether it is installed code, or another project inside the user's."""
+    def is_installed(self, frame: Frame) -> bool:
+        """An extension that the user installed still has its sources, and does not count."""
         if self.owns(frame):
             return False
         if frame.file not in self._files and INSTALLED.search(frame.module):
-            return True  # an extension that the user installed still has its sources
-        if not frame.file:
-            return False
-        file = self._file(frame.file)
-        return bool(INSTALLED.search(file.path)) or any(
-            _under(file.boundary, root) for root in (*self._roots, *self._home)
-        )
+            return True
+        return bool(INSTALLED.search(self._file(frame.file or "").path))
+
+    def is_nested(self, frame: Frame) -> bool:
+        """Whether it is in another project inside the user's, such as a submodule."""
+        boundary = self._file(frame.file or "").boundary
+        around = (*self._roots, *self._home)
+        return not self.owns(frame) and any(_under(boundary, it) for it in around)
 
     def label(self, frame: Frame) -> str:
         return self._file(frame.file).labels.get(frame.line or 0, "") if frame.file else ""

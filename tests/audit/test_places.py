@@ -124,6 +124,12 @@ def test_the_default(program, inner, files, directory, line):
     assert program.line(f"launch ~/{inner} 1 {APP}", *USER, directory=directory) == line
 
 
+def test_a_submodule_that_is_passed_over_is_named(program):
+    program.make("app/halo/.git")
+    program.race([f"pack ~/app/halo/pack.cpp 1 {APP}", *USER], USER[1:])
+    assert "halo/pack.cpp were taken for a library's" in terminal.text(program.audited("app"))
+
+
 @pytest.mark.parametrize(
     ("sources", "line"),
     [(["app"], 2), (["link"], 2), (["."], 2), (["app", "app/grid"], 1)],

@@ -21,7 +21,7 @@ SAMPLES = Path(__file__).with_name("samples")
 NEXT_HEADER = r.MAGIC + b"%d\n" % (r.FORMAT + 1)
 # What the traces of an older sample now give beside their stored findings. In the halo application,
 # the interior's kernels run beside the edge's and beside two sends, which samples used to clear.
-# The sends have no line, since that release did not look them up.
+# The sends have their caller's line, since that release did not look up their own.
 ADDED = {1: [("possible", [148, 157, 179], [141, 180, 181, 181])]}
 
 

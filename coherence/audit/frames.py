@@ -27,7 +27,9 @@ RUNTIME = re.compile(
 )
 INTERPRETER = re.compile(r"/((libffi|_ctypes\.|_cffi_backend\.|libpython)[^/]*|python[\d.]*t?)$")
 BINDING = re.compile(r"/(mpi4py|hip|(rocm|cuda)/bindings)/.*\.(cpython-|abi3\.)|/lib/julia/")
-STATIC_RUNTIME = re.compile(r"libcudart_static_|__cuda|cudart::|(cuda|cublas|cufft)[A-Z]")
+STATIC_RUNTIME = re.compile(
+    r"libcudart_static_|__cuda|cudart::|cu(da|blas|fft|sparse|solver|rand|dnn|tensor)[A-Z]"
+)
 STANDARD_LIBRARY = re.compile(r"/lib(64)?/python3[.\dt]*/(?!(site|dist)-packages/)|^<frozen ")
 START_UP = ("_start", "__libc_start_main", "__libc_start_call_main")
 

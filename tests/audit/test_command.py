@@ -10,7 +10,7 @@ from launch import ROOT, coherence, results
 
 from coherence.audit.findings import Frame
 from coherence.audit.folder import Run
-from coherence.audit.places import is_own
+from coherence.audit.frames import is_own
 from coherence.cli import main
 
 HALO = ROOT / "docs/examples/halo_app.cpp"

@@ -35,7 +35,8 @@ class Analysis:
         self.reports = sorted(reports, key=lambda it: (it.rank, it.path))
         self.run, self.contract = run, contract
         self._starts = [it.start for it in self.reports if it.start and it.runtime_calls]
-        self.api = self._starts[0].api or "hip"
+        apis = (it.api for it in self._starts if it.api)
+        self.api: Literal["hip", "cuda"] = next(apis, "hip")
         self.places = Places(self.reports, run, folder)
         self.merger = Merger(self.reports, self.places, self.api)
         self.groups = self.merger.groups()
@@ -56,13 +57,18 @@ class Analysis:
 
     def audit(self) -> Audit:
         coverage = self.merger.coverage()
+        offload = {it for report in self.reports for it in report.offload}
+        runtime = next((it.runtime for it in self._starts if it.runtime != "real"), None)
+        on_host = offload and not any(it.on_gpu for it in offload)
+        models = {it.api for it in self._starts if it.api} | {it.model for it in offload}
         return Audit(
             version=__version__,
             command=redacted(self.run.command),
             exit_code=self.run.exit_code,
             api=self.api,
+            models=sorted(models),
             contract=self.contract or self.api,
-            runtime=next((it.runtime for it in self._starts if it.runtime != "real"), "real"),
+            runtime=runtime or ("host" if on_host else "real"),
             coverage=coverage,
             findings=self.merger.findings(self.groups, self.verdicts),
             gaps=gaps.find(self.reports, self.run, coverage),
@@ -81,6 +87,10 @@ def analyse(
     play = partial(replay, contract=contract, player=player)
     try:
         analysis = Analysis(replay_all(folder.trace_files(), play), run, folder, contract)
+        # Only the source tells that these kernels have no dependences, and so must be judged again.
+        if no_depend := frozenset(key for key, _ in analysis.merger.with_depend(False)):
+            play = partial(play, no_depend=no_depend)
+            analysis = Analysis(replay_all(folder.trace_files(), play), run, folder, contract)
     except (EOFError, MemoryError, OSError) as error:
         if isinstance(error, OSError) and error.errno != errno.ENOMEM:
             raise

@@ -200,6 +200,8 @@ class Coverage(Struct, kw_only=True):
     watchpoints_refused: str | None  # the system's reason
     forgotten: int  # accesses that were dropped while pending, past the history's limit
     incomplete: list[str]  # a sentence for each trace that is truncated, capped or damaged
+    dropped_depend: list[str] = []  # the lines whose depend clause gfortran has dropped
+    unread_depend: list[str] = []  # and those of which that is not known
 
 
 class Audit(Struct, kw_only=True):
@@ -208,6 +210,7 @@ class Audit(Struct, kw_only=True):
     command: list[str]  # without its private values; empty if it is not known
     exit_code: int | None  # the application's; negative for a signal, None if it is not known
     api: Literal["hip", "cuda"]  # whose calls the application made
+    models: list[str] = []  # those of "hip", "cuda", "openmp" and "openacc" that it used
     contract: Literal["hip", "cuda"]  # by whose rules they were judged
     runtime: Literal["real", "stand-in", "emulator", "host"]  # the last: directives with no GPU
     coverage: Coverage

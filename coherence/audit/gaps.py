@@ -12,7 +12,7 @@ from coherence.audit.recorder.table.driver import SECOND_CONTEXT
 from coherence.audit.replay import ranges
 from coherence.audit.replay.report import RankReport, text
 from coherence.audit.trace.records import UntracedModule
-from coherence.report.words import count
+from coherence.report.words import count, some
 
 BY_HAND = "check the waits around its calls by hand, and accept this gap with --known"
 # The models that are not traced, by the start of the function that gives them away.
@@ -163,6 +163,13 @@ def _mpi(seen: Coverage, run: Run) -> Iterator[Gap]:
 
 
 def _limits(seen: Coverage) -> Iterator[Gap]:
+    if lines := seen.unread_depend:
+        yield Gap(
+            "depend",
+            "gfortran drops the depend clause of a combined construct, and the source of "
+            f"{some(lines, 3)} could not be read to see whether it has one",
+            "build with -g, and analyse the traces where the source is as it was built",
+        )
     if forgotten := seen.forgotten:
         cause = f"the analysis dropped {forgotten:,} pending accesses, past its limit"
         yield Gap("pending-limit", cause, "audit a run with fewer calls between two waits")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from operator import attrgetter
@@ -93,7 +93,18 @@ class Merger:
                 for it in reports
                 if it.ending != "exit"
             ],
+            dropped_depend=sorted({where for _, where in self.with_depend(True)}),
+            unread_depend=sorted({where for _, where in self.with_depend(None)}),
         )
+
+    def with_depend(self, in_source: bool | None) -> Iterator[tuple[str, str]]:
+        """The keys and lines of those kernels whose depend clause gfortran may have dropped."""
+        for at, report in enumerate(self.reports):
+            for site in report.lost_depend:
+                place = self.place(at, site)
+                own = place.stack[0] if place.stack else None
+                if (own and self._places.sources.depends(own)) is in_source:
+                    yield report.site(site).key, names.where(place)
 
     def _locate(self, at: int, site: int, kernel: str | None) -> Located:
         return self._places.locate(self.reports[at].site(site), self.reports[at].modules, kernel)

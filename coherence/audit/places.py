@@ -1,5 +1,6 @@
 """Finds the line of a call site: the innermost frame that is the user's own code."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from coherence.audit import frames
+from coherence.audit.call_names import as_called
 from coherence.audit.findings import GENERATED, PYTHON, Frame, NoLine, Place
 from coherence.audit.folder import Folder, Run
 from coherence.audit.output import frameworks
@@ -18,6 +20,7 @@ from coherence.audit.symbols import Symbols, addresses_of
 from coherence.audit.trace.records import Module, Site
 
 ID_FRAMES = 24  # older releases recorded no more, and their ids must hold
+DIRECTIVE = re.compile(r";(.+);[^;]*;([1-9]\d{0,8});\d+;;")
 HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inl|ipp|tpp|tcc)$", re.IGNORECASE)
 
 
@@ -35,6 +38,7 @@ class Places:
         self._symbols = Symbols(folder.symbols, addresses)
         built = {it: at[0].changed for at in addresses for it in self._symbols.frames(*at)}
         built |= {it: 0 for site, _ in sites for it in _python_frames(site)}
+        built |= {it: 0 for at in sites if at[0].directive for it in self._stack(*at)[:1]}
         self.sources = Sources(folder.sources, run, built)
         self._may_be_users = cache(self._judge)
 
@@ -42,7 +46,7 @@ class Places:
         kernel = kernel if "Launch" in site.call else None  # a directive has no launch stub
         stack = self._stack(site, modules)
         shown = [it for it in stack if not (site.python and frames.in_interpreter(it))]
-        place = self._place(site.call, shown, kernel)
+        place = self._place(*as_called(site.call, shown), kernel)
         if place.no_line in ("generated", "library"):
             return Located(place, [it for it in stack if not frames.in_runtime(it)] or stack)
         short = replace(site, frames=site.frames[:ID_FRAMES], python=site.python[:ID_FRAMES])
@@ -86,6 +90,8 @@ class Places:
     def _stack(self, site: Site, modules: Mapping[int, Module]) -> list[Frame]:
         """The Python frames go where the interpreter's own frames begin."""
         stack = [it for at in addresses_of(site, modules) for it in self._symbols.frames(*at)]
+        if stack and site.directive:
+            stack[0] = _at_directive(stack, text(site.directive))
         inner = len(list(takewhile(lambda it: not frames.in_interpreter(it), stack)))
         stack[inner:inner] = _python_frames(site)
         while len(stack) > 1 and (
@@ -119,6 +125,15 @@ class Places:
             return list(dropwhile(frames.in_runtime, alike))
         extension = takewhile(lambda it: not it.in_python, stack)  # a user's, without lines
         return [it for it in extension if self._may_be_users(it, kernel)] + alike
+
+
+def _at_directive(stack: list[Frame], given: str) -> Frame:
+    """An optimizer leaves the runtime's call without a line, or with another."""
+    if not (found := DIRECTIVE.fullmatch(given)):
+        return stack[0]
+    file = os.path.normpath(found[1])
+    in_full = (it.file for it in stack if it.file and it.file.endswith(f"/{file.lstrip('./')}"))
+    return replace(stack[0], file=next(in_full, file), line=int(found[2]))
 
 
 def _python_frames(site: Site) -> list[Frame]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from coherence.audit import projects
+from coherence.audit.depend_clauses import depends_in
 from coherence.audit.findings import Frame
 from coherence.audit.folder import Run, read_or
 from coherence.audit.labels import labels_in
@@ -32,6 +33,7 @@ class SourceFile(msgspec.Struct, frozen=True):
     boundary: str | None = None  # see projects.py
     project: str | None = None
     labels: dict[int, str] = {}  # of the kernels that it launches, by line
+    depends: dict[int, bool] = {}  # by line: whether that OpenMP directive has a depend clause
 
 
 class Sources:
@@ -78,6 +80,10 @@ class Sources:
     def label(self, frame: Frame) -> str:
         return self._file(frame.file).labels.get(frame.line or 0, "") if frame.file else ""
 
+    def depends(self, frame: Frame) -> bool | None:
+        """None if the directive could not be read."""
+        return self._file(frame.file or "").depends.get(frame.line or 0)
+
     def require(self, given: Sequence[Path], traces: str) -> None:
         """Raises if a folder of --source holds none of the run's source files."""
         for folder in given:
@@ -117,8 +123,9 @@ class Sources:
             if path := _find(name, its[0].module, run):
                 around = projects.boundary(path.parent), projects.project(path.parent)
                 boundary, project = (str(it) if it else None for it in around)
-                labels = labels_in(path, {it.line: frames[it] for it in its if it.line})
-                self._files[name] = SourceFile(str(path), boundary, project, labels)
+                built = {it.line: frames[it] for it in its if it.line}
+                read = labels_in(path, built), depends_in(path, built)
+                self._files[name] = SourceFile(str(path), boundary, project, *read)
         if len(self._files) > before:
             with suppress(OSError, UnicodeError):  # the folder may belong to another user
                 stored.write_bytes(msgspec.json.encode(self._files))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from coherence.audit.call_names import DRIVER, PUBLIC, is_library
 from coherence.audit.findings import GENERATED, Frame
 from coherence.audit.folder import read_or
 from coherence.audit.replay.report import text
@@ -20,6 +21,7 @@ from coherence.audit.trace.records import Module, Site
 TOOLS = ("llvm-addr2line", "addr2line")  # an old binutils cannot read ROCm's DWARF 5
 Line = tuple[str, str | None, int | None]  # function, file and line
 LineTable = dict[str, dict[int, list[Line]]]  # by module and offset; inlined functions come first
+A_LIBRARY = "a library"  # a callee that may have left no frame, as cufftExecZ2Z does
 Address = tuple[Module, int, Callee | None]
 NO_MODULE = Module(0, GENERATED.encode(), 0, 0)
 
@@ -27,6 +29,9 @@ NO_MODULE = Module(0, GENERATED.encode(), 0, 0)
 def addresses_of(site: Site, modules: Mapping[int, Module]) -> Iterator[Address]:
     for n, (module, offset) in enumerate(site.frames):
         inner, within = site.frames[n - 1] if n else (module, site.call)
+        called = modules.get(inner) if inner != module and DRIVER.match(site.call) else None
+        if called and is_library(text(called.path)):
+            inner, within = module, A_LIBRARY
         if module in modules:
             yield modules[module], offset, within if inner == module else None
         elif offset and not module:
@@ -55,16 +60,20 @@ class Symbols:
         """Looks up each call, and prepends the frames of the tail calls that followed it."""
         found = _look_up(module, sorted({offset for offset, _ in calls}))
         jumps: dict[tuple[int, Callee | None], list[int]] = {}
+        names: dict[tuple[int, Callee | None], str] = {}
         if any(file for lines in found.values() for _, file, _ in lines):
             with open(module.path, "rb") as file:
                 code = MachineCode(file)
                 jumps = {(at, callee): code.jumps(at, callee) for at, callee in calls if callee}
+                names = {(at, callee): code.called(at) for at, callee in calls}
         of_jumps = _look_up(module, sorted({at for each in jumps.values() for at in each}))
         for offset, callee in (call for call in calls if call[0] in found):
             inner = (
                 line for at in jumps.get((offset, callee), ()) for line in of_jumps.get(at, ())
             )
             lines = [*(line for line in inner if line[1]), *found[offset]]
+            if callee == A_LIBRARY and PUBLIC.fullmatch(name := names.get((offset, callee), "")):
+                lines.insert(0, (name, None, None))
             self._table.setdefault(_key(module, callee), {})[offset] = lines
 
 

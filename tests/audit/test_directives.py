@@ -23,7 +23,7 @@ TASKS = """host_task_after_target target_after_host_task thread_that_ran_the_tas
     end_of_region grandchild chain late_step declared_variable routines"""
 BESIDE_HIP = "hip_then_directive device_synchronization"
 QUEUES = f"""routines test_of_a_queue all_queues_in_one wait_clause_of_a_kernel nested_regions
-    queue_as_stream {BESIDE_HIP}"""
+    {BESIDE_HIP} queue_as_stream"""
 
 
 @pytest.fixture(scope="module")
@@ -215,6 +215,11 @@ def test_a_depend_clause_that_gfortran_drops_is_looked_up_in_the_source(audit, b
     assert re.search(r"gfortran has dropped the depend clause at combined\.F90:1[45]", ran.output)
     ran = audit(program, "without", "3", env=ONE_THREAD)
     assert ran.code == 1 and "gfortran" not in ran.output
+
+
+def test_too_many_unordered_tasks_are_a_gap(audit, build):
+    ran = audit(build("combined.F90", "openmp"), "without", "400", env=ONE_THREAD)
+    assert (ran.code, [it["id"] for it in ran.found["gaps"]]) == (1, ["pending-limit"])
 
 
 def test_that_source_must_be_readable_once(audit, again, system_mpich, tmp_path):

@@ -12,7 +12,9 @@ from coherence.report.words import count, some
 RUNTIMES = {
     "stand-in": "The application ran on a stand-in for the GPU runtime, not on a GPU.",
     "emulator": "The application ran on an emulator, not on a GPU.",
+    "host": "The application's directives ran on the host, not on a GPU.",
 }
+MODELS = {"hip": "HIP", "cuda": "CUDA", "openmp": "OpenMP", "openacc": "OpenACC"}
 # What no audit can see. These limits are not reported as gaps.
 LIMITS = (
     "Code that this run did not reach, with this input.",
@@ -64,6 +66,10 @@ def _counted(found: Sequence[Finding | Gap], noun: str, meaning: str = "") -> st
     return text + known if found else ""
 
 
+def models(audit: Audit) -> str:
+    return ", ".join(MODELS.get(it, it) for it in audit.models or [audit.api])
+
+
 def caveats(audit: Audit) -> list[str]:
     """Notices that apply to the whole audit."""
     found = []
@@ -92,6 +98,12 @@ def facts(audit: Audit, most: int) -> list[Fact]:
     """A list of names stops after `most` of them."""
     seen = audit.coverage
     found = [_ranks(seen), _kernels(seen), _watchpoints(seen), _not_modelled(seen, most)]
+    if lines := seen.dropped_depend:
+        text = (
+            f"gfortran has dropped the depend clause at {some(lines, most)}, which is taken to "
+            "name all memory; on an AMD GPU, give `target` a line of its own"
+        )
+        found.append(Fact("dependences", text, partial=True))
     if not seen.mpi_calls:
         found.append(Fact("MPI", "no call was seen; a statically linked MPI cannot be traced"))
     return found

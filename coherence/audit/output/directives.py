@@ -4,6 +4,7 @@ import re
 
 from coherence.audit.findings import Finding, Side, StreamId
 from coherence.audit.output import names
+from coherence.audit.replay import cray
 
 FORTRAN = re.compile(r"\.f(\d\d|or|tn|pp)?$", re.IGNORECASE)
 
@@ -27,6 +28,16 @@ def fix(finding: Finding, source: StreamId) -> str:
     if alike and later.directive:
         return f"add wait{queue} to the directive at {place(later)}, or use one queue for both"
     return f"put {written(f'acc wait{queue}', later)} {before}"
+
+
+def under_cray(side: Side) -> bool:
+    return any(cray.RUNTIME.search(it.module) for it in side.stack)
+
+
+def fix_under_cray(later: Side) -> str:
+    """Its runtime makes the same calls for both models, and does not tell a queue's number."""
+    waits = written("acc wait", later), written("omp taskwait", later)
+    return f"put {' or '.join(waits)} before {place(later)}"
 
 
 def place(side: Side) -> str:

@@ -36,6 +36,8 @@ def _advice(finding: Finding, api: str) -> str:
         return f"wait for the stream of the host function at {launch} before {_issued(later)}"
     if earlier.stream and earlier.stream.kind in ("queue", "task"):
         advice = directives.fix(finding, earlier.stream)
+    elif earlier.stream and directives.under_cray(earlier):
+        advice = directives.fix_under_cray(later)
     elif earlier.stream:
         advice = _after_gpu_work(finding, earlier.stream, api)
     elif earlier.action == "one-sided" and not earlier.call.startswith(WITH_A_REQUEST):

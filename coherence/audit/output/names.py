@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import PurePosixPath
 
+from coherence.audit.call_names import LIBRARY
 from coherence.audit.findings import GENERATED, Frame, KernelSite, Place, Side, StreamId
 from coherence.audit.replay import ranges
 from coherence.report.words import some
@@ -61,7 +62,7 @@ def bare(function: str) -> str:
 
 
 def kernel(name: str | None, call: str) -> str:
-    return f"{function(name)}<<<>>>" if name else call
+    return f"{function(name)}<<<>>>" if name and not LIBRARY.match(call) else call
 
 
 def call(it: Side | KernelSite) -> str:

@@ -34,6 +34,8 @@ class Pattern:
         self._streams: dict[str, str] = {}  # the variable of each side that has one
         if any(it.directive or (it.stream and it.stream.kind == "queue") for it in self._sides):
             raise NoCase("a case has no directives")
+        if "only-hip" in finding.doubts:
+            raise NoCase("HIP's own rules order its two calls")
         if finding.memory is None:
             self._share_descriptor()
             return

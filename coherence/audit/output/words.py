@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from coherence.audit.findings import MPI_ACTIONS, Audit, Finding, Gap, Memory, Side
+from coherence.audit.findings import MPI_ACTIONS, Finding, Gap, Memory, Side
 from coherence.audit.output import names
 from coherence.audit.output.reasons import DOUBTS, OUTCOMES
 from coherence.report.words import count
 
-NO_LINES = "Some places have no file and line. To get them, build with -g; -O2 may stay."
 MAPS = ("acc ", "omp target", "acc_copyin", "acc_create")
 _UNFINISHED = {
     "read": "may not have read yet",
@@ -138,11 +137,6 @@ def how_often(finding: Finding) -> str:
     return "seen once" if finding.times == 1 else f"seen {finding.times:,} times"
 
 
-def lacks_lines(audit: Audit) -> bool:
-    sides = (side for finding in audit.findings for side in (finding.earlier, finding.later))
-    return any(side.file is None for side in sides)
-
-
 def _subject(side: Side) -> str:
     return "a kernel" if side.action == "kernel" and _is_launch(side) else _call(side)
 
@@ -157,7 +151,7 @@ def _is_launch(side: Side) -> bool:
 def _call(side: Side) -> str:
     if side.action == "file" and side.call.islower():  # a bare `read` would look like a verb
         return f"{side.call}()"
-    return "the CPU" if side.call == "CPU" else names.kernel(side.kernel, side.call)
+    return "the CPU" if side.call == "CPU" else names.call(side)
 
 
 def _verb(side: Side) -> str:

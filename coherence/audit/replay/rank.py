@@ -100,7 +100,8 @@ class Replay:
         launched = sum(1 for _, kernel in report.launches if kernel)
         report.runtime_calls = sum(counts[kind] for kind in RUNTIME_CALLS) + launched
         report.pairs = self.pairs.found()
-        report.allocated_bytes, report.forgotten = self.memory.most_held, self.pending.forgotten
+        report.allocated_bytes = self.memory.most_held
+        report.forgotten = self.pending.forgotten + self.tasks.forgotten
 
     def _observation(self, record: r.Record) -> None:
         match record:

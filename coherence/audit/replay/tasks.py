@@ -18,6 +18,7 @@ from coherence.oracle.clocks import Clock, Visibility, merged, released
 from coherence.program import Event, Stream
 from coherence.program.effects import Effect, Op
 
+MAX_STREAMS = 512  # past it, a task is taken to follow an older one, which is a gap
 MAX_KEYS = 1 << 16  # past it, the key that was used longest ago is forgotten
 AWAITED = Event(-2, release="system")  # carries the clock of the tasks that are waited for
 # The kinds of earlier dependence on the same address that each kind waits for.
@@ -30,6 +31,7 @@ class Tasks:
         self._done: dict[Hashable, Clock] = {}  # the finished tasks of each scope and dependence
         self._streams: dict[int, list[StreamState]] = defaultdict(list)  # by GPU
         self._places: dict[int, TaskPlace] = {}  # of unfinished host tasks
+        self.forgotten = 0
 
     def begin_target(self, record: Directive, place: TaskPlace, thread: int) -> StreamState:
         """Reuses a stream whose work comes before this task anyway, so that clocks stay small."""
@@ -37,7 +39,10 @@ class Tasks:
         known = merged(self.engine.threads[thread].clock, awaited)
         states, agents = self._streams[record.device], self.engine.streams
         free = (it for it in states if merged(known, agents[it.stream].clock) is known)
-        if not (state := next(free, None)):
+        if not (state := next(free, None)) and len(states) >= MAX_STREAMS:
+            state = states[self.forgotten % MAX_STREAMS]
+            self.forgotten += 1
+        elif not state:
             stream = Stream("task", record.device, len(states))
             states.append(state := StreamState(stream, CreatedStream("task", 0, record.device)))
         self._wait(Op.TASK_AFTER, awaited, state.stream)

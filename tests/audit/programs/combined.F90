@@ -19,7 +19,7 @@ program combined
     else
       !$omp target teams distribute parallel do simd nowait  ! it has no depend(inout: a)
       do i = 1, 1024
-        a(i) = step
+        a(i) = -step
       end do
     end if
     !$omp target update from(a) nowait depend(inout: a)

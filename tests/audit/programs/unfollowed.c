@@ -12,11 +12,11 @@ void __tgt_target_data_update(int64_t, int, void *, void *, void *, void *);
 int __tgt_target_kernel(void *, int64_t, int, int, void *, void *);
 
 int main(int argc, char **argv) {
-  static double a[8], b[8];
+  static double a[8], b[8], grid[8][8];
   struct Field field = {{0}};
-#pragma omp target enter data map(to: a)
+#pragma omp target enter data map(to: a, grid)
   if (!strcmp(argv[1], "stride")) {
-#pragma omp target update to(a[0:4:2])
+#pragma omp target update to(grid[0:4:2][0:4])
   }
   if (!strcmp(argv[1], "mapper")) {
 #pragma omp target enter data map(to: field)

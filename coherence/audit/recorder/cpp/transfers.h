@@ -60,12 +60,19 @@ inline void record_memset(Call& call, Form form, Stream stream, Block dst) {
   after_work(call, {call.stream(stream)});
 }
 
+// A kernel's struct has old stack addresses in its padding, so a local variable that is only copied
+// must not make them look like pointers.
+inline bool on_this_stack(Word address) {
+  constexpr Word NEARBY = 1 << 16;
+  return address - Word(__builtin_frame_address(0)) < NEARBY && !is_allocated(address);
+}
+
 // A side without a block is one that only the GPU can address, as in an array.
 inline void record_copy(Call& call, Form form, Stream stream, std::optional<Block> dst,
                         std::optional<Block> src, int direction, bool peer = false) {
   for (auto* side : {&dst, &src}) {
     if (*side && (*side)->empty()) return;
-    if (*side) *side = mark_used(**side);
+    if (*side && !on_this_stack((*side)->start)) *side = mark_used(**side);
   }
   if (unsigned(direction) > BY_ADDRESS) direction = DEVICE_TO_DEVICE;  // HIP's form without CUs
   std::optional<const char*> dst_kind = unseen_kind(dst), src_kind = unseen_kind(src);

@@ -16,11 +16,12 @@ from coherence.audit.folder import Folder, Run
 from coherence.audit.output import frameworks
 from coherence.audit.replay.report import RankReport, text
 from coherence.audit.sources import Sources
-from coherence.audit.symbols import Symbols, addresses_of
+from coherence.audit.symbols import Address, Symbols, addresses_of
 from coherence.audit.trace.records import Module, Site
 
 ID_FRAMES = 24  # older releases recorded no more, and their ids must hold
 DIRECTIVE = re.compile(r";(.+);[^;]*;([1-9]\d{0,8});\d+;;")
+KERNEL_LINES = 4
 HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inl|ipp|tpp|tcc)$", re.IGNORECASE)
 
 
@@ -34,7 +35,7 @@ class Places:
         """It looks up every site, since any of them may show where the user's sources are."""
         alike = {(tuple(it.modules.values()), tuple(it.sites.values())): it for it in reports}
         sites = [(site, it.modules) for it in alike.values() for site in it.sites.values()]
-        addresses = dict.fromkeys(at for it in sites for at in addresses_of(*it))
+        addresses = dict.fromkeys(at for it in sites for at in (*addresses_of(*it), *_kernel(*it)))
         self._symbols = Symbols(folder.symbols, addresses)
         built = {it: at[0].changed for at in addresses for it in self._symbols.frames(*at)}
         built |= {it: 0 for site, _ in sites for it in _python_frames(site)}
@@ -92,6 +93,8 @@ class Places:
         stack = [it for at in addresses_of(site, modules) for it in self._symbols.frames(*at)]
         if stack and site.directive:
             stack[0] = _at_directive(stack, text(site.directive))
+        for at in _kernel(site, modules) if stack else ():
+            stack[0] = _at_kernel(stack[0], self._symbols.frames(*at)[-1])
         inner = len(list(takewhile(lambda it: not frames.in_interpreter(it), stack)))
         stack[inner:inner] = _python_frames(site)
         while len(stack) > 1 and (
@@ -134,6 +137,18 @@ def _at_directive(stack: list[Frame], given: str) -> Frame:
     file = os.path.normpath(found[1])
     in_full = (it.file for it in stack if it.file and it.file.endswith(f"/{file.lstrip('./')}"))
     return replace(stack[0], file=next(in_full, file), line=int(found[2]))
+
+
+def _kernel(site: Site, modules: Mapping[int, Module]) -> list[Address]:
+    known = site.kernel and site.kernel[0] in modules
+    return [(modules[site.kernel[0]], site.kernel[1], None)] if site.kernel and known else []
+
+
+def _at_kernel(call: Frame, kernel: Frame) -> Frame:
+    """A kernel begins at its directive or just below. If the call does not, it has been merged with
+    another directive's."""
+    near = kernel.file == call.file and 0 <= (kernel.line or 0) - (call.line or 0) <= KERNEL_LINES
+    return call if near or not kernel.file else replace(call, file=kernel.file, line=kernel.line)
 
 
 def _python_frames(site: Site) -> list[Frame]:

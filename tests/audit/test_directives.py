@@ -218,7 +218,7 @@ def test_a_depend_clause_that_gfortran_drops_is_looked_up_in_the_source(audit, b
 
 
 def test_too_many_unordered_tasks_are_a_gap(audit, build):
-    ran = audit(build("combined.F90", "openmp"), "without", "400", env=ONE_THREAD)
+    ran = audit(build("combined.F90", "openmp"), "without", "600", env=ONE_THREAD)
     assert (ran.code, [it["id"] for it in ran.found["gaps"]]) == (1, ["pending-limit"])
 
 

@@ -89,6 +89,7 @@ class Site(Fields, tag="site", frozen=True):
     key: str
     frames: tuple[tuple[Number, Size], ...]  # module and offset, the innermost first
     python: tuple[tuple[bytes, bytes, Number], ...]  # function, file and line
+    kernel: tuple[Number, Size] | None = None  # the function that GCC has made of a directive
     directive: bytes = b""  # from its DirectiveLine
 
 

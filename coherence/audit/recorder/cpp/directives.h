@@ -56,7 +56,9 @@ inline void after_directive(Call& call, std::optional<Stream> pending, const Dir
 // It is true if the directive is recorded. Calls inside its scope are the runtime's own.
 class Directive : public Call {
  public:
-  Directive(const char* name, void* caller) : Call(directive_named(name), caller) {}
+  Directive(const char* name, void* caller, Word kernel = 0) : Call(directive_named(name), caller) {
+    if (*this && kernel) use_site(&thread->stacks.site(name, Word(caller), this, kernel));
+  }
 
   // For a runtime that does the work, or queues it, within the call.
   template <class Real>

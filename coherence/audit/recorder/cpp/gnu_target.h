@@ -111,7 +111,7 @@ struct GnuTarget {
     }
     wait_in_libgomp(dependences);
     if (!(flags & NOWAIT)) record_dependence_wait(gnu_dependences(dependences));
-    Directive call(name(), caller);
+    Directive call(name(), caller, body);
     return call ? run_now(call, lane) : real();
   }
 
@@ -170,7 +170,7 @@ struct GnuTarget {
     auto [count, addresses, sizes, kinds] = maps;
     auto* it = new Deferred{*this, nullptr, {addresses, addresses + count}, {sizes, sizes + count},
                             {}, {kinds, kinds + count}, {}};
-    if (Directive call(name(), caller); call) it->site = &call.site();
+    if (Directive call(name(), caller, body); call) it->site = &call.site();
     for (size_t n = 0; n < count; n++) {
       if (uint8_t(kinds[n]) != GnuMaps::PRIVATE || !addresses[n]) continue;
       auto& value = it->values.emplace_back(sizes[n] / sizeof(std::max_align_t) + 1);

@@ -38,9 +38,11 @@ struct LlvmMaps {
   }
 
  private:
-  // With -g it is given as ";a[0:n];file;line;column;;".
+  // With -g it is given as ";a[0:n];file;line;column;;". flang gives the file first.
   std::string name(size_t n) const {
     Text text = names && names[n] ? names[n] + 1 : "";
+    static Regex file_first("^[^;]*[.][fF]([0-9]{2}|or|OR)?;");
+    if (file_first.matches(text.data())) text.remove_prefix(text.find(';') + 1);
     text = text.substr(0, text.find(';'));
     if (!text.empty() && text.back() == ']' && contains(text.substr(text.rfind('[')), ":"))
       text = text.substr(0, text.rfind('['));

@@ -105,7 +105,7 @@ inline Word acc_kernel(const OpenMpFunction& function, void* caller, int flags, 
     return clauses.pass_on(function, flags, body, maps.count, maps.addresses, maps.sizes, maps.kinds);
   };
   if (is_disabled(flags) || !follows_directives(function)) return real();
-  Directive call("acc compute construct", caller);
+  Directive call("acc compute construct", caller, body);
   return call ? acc_work(call, COMPUTE, maps.items(), clauses, real) : real();
 }
 

@@ -48,9 +48,10 @@ inline uint64_t hash_lines(const std::vector<PythonFrame>& python, uint64_t key)
   return key;
 }
 
-// Each address must lie inside the calling instruction, and not just after it.
+// Each address must lie inside the calling instruction, and not just after it. `kernel` is the
+// function that GCC has made of a directive: an optimizer may merge the calls of two such.
 inline Site& site_at(const char* call, const std::vector<Word>& addresses,
-                     const std::vector<PythonFrame>& python = {}) {
+                     const std::vector<PythonFrame>& python = {}, Word kernel = 0) {
   std::vector<Frame> frames;
   uint64_t key = stable_hash(call);  // the same in each run and on each rank
   for (Word address : addresses) {
@@ -68,6 +69,11 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
     }
   }
   key = hash_lines(python, key);
+  std::optional<Frame> body;
+  if (Module* module = kernel ? module_of(kernel) : nullptr) {
+    body = {module->recorded(), kernel - module->base};
+    key = stable_hash(bytes_of(body->offset), key);
+  }
 
   Lock lock;
   auto& sites = the<Sites>();
@@ -78,7 +84,7 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
     site.number = sites.size();
     site.key = key;
     site.delayed = contains(the<Settings>().delayed_sites, name);
-    record("site", site.number, call, (const char*)name, frames, python);
+    record("site", site.number, call, (const char*)name, frames, python, body);
   }
   return site;
 }
@@ -88,21 +94,21 @@ inline Site& site_at(const char* call, const std::vector<Word>& addresses,
 class StackCache {
  public:
   // `here` is any local variable of the wrapper's.
-  Site& site(const char* call, Word return_address, const void* here) {
+  Site& site(const char* call, Word return_address, const void* here, Word kernel = 0) {
     if (Module* caller = module_of(return_address); caller && caller->python)
       if (auto frames = python_stack(MAX_FRAMES, true); !frames.empty())
         return site_at(call, {return_address - 1}, frames);
     if (seen.size() > MAX_KEPT) seen.clear();
     auto& alike = seen[{Word(here), return_address ^ Word(call) << 16}];
     for (Stack& stack : alike)
-      if (stack.is_current()) return stack.site(call);
+      if (stack.is_current()) return stack.site(call, kernel);
 
     Stack stack;
     stack.first = return_address;
     _Unwind_Backtrace(add_frame, &stack);
     for (auto [place, address] : stack.returns)
       if (Module* module = module_of(address - 1)) stack.under_python |= module->python;
-    Site& site = stack.site(call);
+    Site& site = stack.site(call, kernel);
     if (alike.size() < MAX_ALIKE && !stack.returns.empty() && stack.is_current())
       alike.push_back(stack);
     return site;
@@ -117,14 +123,14 @@ class StackCache {
     bool under_python = false;
     std::map<uint64_t, Site*> sites;  // many Python lines share one stack of the interpreter's
 
-    Site& site(const char* call) {
+    Site& site(const char* call, Word kernel) {
       std::vector<PythonFrame> python;
       if (under_python) python = python_stack(MAX_FRAMES, false);
-      Site*& known = sites[hash_lines(python, 0)];
+      Site*& known = sites[hash_lines(python, kernel)];
       if (known) return *known;
       std::vector<Word> addresses;
       for (auto [place, address] : returns) addresses.push_back(address - 1);
-      return *(known = &site_at(call, addresses, python));
+      return *(known = &site_at(call, addresses, python, kernel));
     }
 
     bool is_current() const {

@@ -12,6 +12,7 @@ from launch import coherence
 from tools import need
 
 from coherence.audit.recorder.table import ROWS
+from coherence.audit.recorder.table.directives import DIRECTIVES
 from coherence.audit.recorder.table.host import LIBC, OPENMP
 from coherence.audit.recorder.wrappers import VERSIONS
 
@@ -182,7 +183,7 @@ def test_it_exports_its_wrappers_and_nothing_else(recorder_env):
     words = need("nm"), "--dynamic", "--defined-only", "--format=just-symbols", library
     exported = subprocess.check_output(words, text=True).split()
     names = {it.partition("@")[0] for it in exported} - set(VERSIONS.values())
-    host = (name for row in LIBC + OPENMP for name in row.names.split())
+    host = (name for row in LIBC + OPENMP + DIRECTIVES for name in row.names.split())
     assert names == {*IN_HEADERS, *host, *(name.symbol for row in ROWS for name in row.names)}
 
 

@@ -183,7 +183,8 @@ class Call {
     std::vector<WatchTarget> targets;
     for (const Block* it : {written, read}) {
       if (!it) continue;
-      Word middle = it->layout ? it->start : it->start + it->rows / 2 * it->pitch + it->size / 2;
+      size_t offset = it->rows / 2 * it->pitch + somewhere_in(it->size, site().watched);
+      Word middle = it->start + (it->layout ? 0 : offset);
       targets.push_back({{it->start, it->hull().end() - 1, middle}, it == written});
     }
     watch(targets, waited_by);

@@ -37,7 +37,8 @@ class Copier {
     else if (OffloadDevice* device = runtime_for(from.start))
       check(!device->read(into, from));
     else
-      check(gpu().copy(Word(into), from.start, from.size, BY_ADDRESS, stream) || gpu().finish(stream));
+      check(gpu().copy(Word(into), from.start, from.size, BY_ADDRESS, stream) ||
+            gpu().finish(stream));
   }
 
   std::vector<char> read(Range from) {

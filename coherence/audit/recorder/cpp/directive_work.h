@@ -68,7 +68,8 @@ class DirectiveWork {
     for (DirectiveCopy& it : copies) {
       if (it.from_device && it.to_device) continue;
       Word start = it.to_device ? it.from : it.to;
-      targets.push_back({{start, start + it.size - 1, start + it.size / 2}, !it.to_device && it.certain});
+      Word inside = start + somewhere_in(it.size, call.site().watched);
+      targets.push_back({{inside, start, start + it.size - 1}, !it.to_device && it.certain});
     }
     if (!targets.empty()) call.watch(targets, stream);
     std::vector<Word> known;
@@ -100,11 +101,14 @@ class DirectiveWork {
     }
   }
 
-  // Under OpenACC, GCC passes such a scalar as it would for copyin.
+  // Under OpenACC, GCC passes such a scalar as it would for copyin. Under OpenMP it does so with
+  // the address of an outer procedure's variables.
   bool is_firstprivate(const MapItem& it, PresentTable& table) const {
     constexpr size_t LARGEST_SCALAR = 16;
-    if (device.model != OPENACC || step != COMPUTE || !it.to || it.from) return false;
-    return it.host.size <= LARGEST_SCALAR && !table.find(it.host.start);
+    if (device.model == LLVM_OPENMP || step != COMPUTE || !it.to || it.from) return false;
+    bool is_link = it.host.size == sizeof(Word) && is_address(load<Word>((void*)it.host.start));
+    bool is_scalar = device.model == OPENACC && it.host.size <= LARGEST_SCALAR;
+    return (is_link || is_scalar) && !table.find(it.host.start);
   }
 
   bool reach(Range range) {
@@ -136,6 +140,9 @@ class DirectiveWork {
 
   bool begin_sample(Site& site) {
     key = launch_key(site, 0, 0, pointers);
+    // Whether a variable comes back changed must be measured, whatever else is running.
+    for (MapItem& it : items)
+      if (Lock lock; comes_back(it)) site.overlaps = true;
     set_readable(true);
     bool sampled = the<Sampler>().begin(site, key, given, pointers, {});
     set_readable(false);
@@ -157,8 +164,9 @@ class DirectiveWork {
   // A variable that only this kernel maps is alive while it is launched.
   void set_readable(bool readable) {
     Lock lock;
+    if (!device.shared) return;
     for (MapItem& item : items)
-      for (Allocation* it : the<Memory>().overlapping({device.shared ? item.before : 0, item.host.size}))
+      for (Allocation* it : the<Memory>().overlapping({item.before, item.host.size}))
         if (it->offload && !it->references && item.host.start <= it->start)
           it->readable = readable && it->end() <= item.host.end();
   }

@@ -67,11 +67,13 @@ class Directive : public Call {
     bool is_stream = lane.can_delay;
     if (is_stream) before_delayable(*this, lane.handle);
     if (confirming() && !is_stream) the<Experiment>().before_blocking(*this);
-    if (Lock lock; lane.form == Lane::TASK) site().overlaps = true;
-    Word result = work.run(thread->number, site(), lane.handle, real);
+    Stream stream = lane.place ? lane.place->chain(site()) : lane.handle;
+    Word result = work.run(thread->number, site(), stream, real);
     record_directive(thread->number, site(), lane, work);
-    if (lane.form == Lane::BLOCKING) the<Overlaps>().waited({lane.handle});
-    else work.watch(*this, lane.handle);
+    if (lane.form == Lane::BLOCKING)
+      the<Overlaps>().waited({stream});
+    else
+      work.watch(*this, stream);
     if (work.sample) thread->drained.insert(lane.handle);
     after_directive(*this, is_stream ? std::optional(lane.handle) : std::nullopt, &work);
     return result;

@@ -185,7 +185,8 @@ class Experiment {
     bool overtakes = delay && is_planned(id, Plan::OVERTAKE);
     bool can_finish = overtakes && it.stream != TARGET_TASKS;
     bool done = !it.stream || (delay ? can_finish && !the<Gpu>().finish(*it.stream) : finish_all());
-    if (done && !it.sent.empty()) id.record("sent", own.sequence, buffer_id(it.source), digest(it.sent));
+    if (done && !it.sent.empty())
+      id.record("sent", own.sequence, buffer_id(it.source), digest(it.sent));
     for (auto& message : it.messages) {
       record_sent(*message, message->sent);
       if (!it.open) deliver(*message);
@@ -223,7 +224,8 @@ class Experiment {
   void end_reversal() {
     if (!delivered_in_time) deliver_early();
     delay = nullptr;
-    bool in_time = *std::exchange(delivered_in_time, std::nullopt) & finish_all();
+    bool in_time = *std::exchange(delivered_in_time, std::nullopt);
+    in_time &= finish_all();
     for (EarlyDelivery& it : early) {
       if (in_time) it.message.call.record("overtook", reversal, "receive");
       if (it.was_overwritten()) it.message.call.record("overwritten", it.message.sequence);

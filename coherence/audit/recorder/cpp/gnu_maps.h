@@ -11,8 +11,8 @@ struct GnuMaps {
     RESIDENT = 9, LINK = 10, IF_PRESENT = 11, PRIVATE = 12, PRIVATE_WORD = 13, USE_DEVICE = 14,
     NO_LENGTH = 15, USE_DEVICE_IF_PRESENT = 16, ALWAYS = 16, RELEASE = 23, STRUCT = 28,
     ALWAYS_POINTER = 29, POINTER_TO_NO_LENGTH = 30, DELETE_NO_LENGTH = 31, ATTACH = 80, DETACH = 81,
-    ATTACH_NO_LENGTH = 82, UNORDERED_STRUCT = 92, IMPLICIT_TO_AND_FROM = 99, FORCED_FROM = 130,
-    FORCED_DETACH = 209,
+    ATTACH_NO_LENGTH = 82, UNORDERED_STRUCT = 92, IMPLICIT_TO = 97, IMPLICIT_TO_AND_FROM = 99,
+    FORCED_FROM = 130, FORCED_DETACH = 209,
   };
 
   size_t count;
@@ -50,11 +50,10 @@ struct GnuMaps {
       case PRESENT: case DELETE: case RESIDENT: case LINK: case IF_PRESENT: case RELEASE:
         it.deletes = kind == DELETE || kind == DELETE_NO_LENGTH;
         return it;
-      case IMPLICIT_TO_AND_FROM:
-        // The index of a `simd` loop. GCC copies it back from a temporary, even under `nowait`.
-        if (host.size == sizeof(int)) return {};
-        [[fallthrough]];
       default:
+        // An array's bound, and the index of a `simd` loop. GCC keeps both in temporaries.
+        if (kind == IMPLICIT_TO && host.size == sizeof(Word)) return MapItem{MapItem::VALUE, host};
+        if (kind == IMPLICIT_TO_AND_FROM && host.size == sizeof(int)) return {};
         it.to = kind & TO;
         it.from = kind & FROM;
         it.always = kind & ALWAYS;

@@ -20,7 +20,8 @@ inline Dependences gnu_dependences(const Word* list) {
     Word entry = list[(is_long ? 5 : 2) + n];
     Word address = n < plain ? entry : ((Word*)entry)[0];
     Word kind = n < writing ? 0 : n < plain ? IN : ((Word*)entry)[1];
-    found.push_back({address, kind == IN ? "in" : kind == IN_OUT_SET ? "inoutset" : address ? "out" : "all"});
+    auto* writes = address ? "out" : "all";
+    found.push_back({address, kind == IN ? "in" : kind == IN_OUT_SET ? "inoutset" : writes});
   }
   return found;
 }
@@ -129,7 +130,8 @@ struct GnuTarget {
 
   Word real() const {
     auto [count, addresses, sizes, kinds] = maps;
-    if (step != COMPUTE) return function(device, count, addresses, sizes, kinds, flags, dependences);
+    if (step != COMPUTE)
+      return function(device, count, addresses, sizes, kinds, flags, dependences);
     return function(device, body, count, addresses, sizes, kinds, flags, dependences, launch);
   }
 
@@ -195,7 +197,7 @@ inline THREAD_LOCAL DataRegion* target_region = nullptr;
 template <class Real>
 Word gnu_begin_data(Directive& call, int device, GnuMaps maps, Real real) {
   offloading = true;
-  std::vector<MapItem> items = device == GnuTarget::FALSE_IF ? std::vector<MapItem>() : maps.items();
+  auto items = device == GnuTarget::FALSE_IF ? std::vector<MapItem>() : maps.items();
   return begin_data_region(call, "the end of omp target data", target_region,
                            OffloadDevice::of_openmp(GNU_OPENMP, device), items, real);
 }

@@ -65,8 +65,10 @@ struct LlvmKernel {
 inline const char* llvm_name(Step step, const char* const* place) {
   Lock lock;
   auto& entered = the<std::set<const char* const*>>();
+  if (step == COMPUTE) return "omp target";
+  if (step == UPDATE) return "omp target update";
   if (step == ENTER) entered.insert(place);
-  if (step != EXIT) return step == COMPUTE ? "omp target" : step == ENTER ? "omp target data" : "omp target update";
+  if (step == ENTER) return "omp target data";
   return entered.count(place) ? "the end of omp target data" : "omp target exit data";
 }
 
@@ -92,7 +94,8 @@ inline bool follows_llvm(const OpenMpFunction& function, uint32_t kernel_version
   start_offloading();
   if (can_ask && (kernel_version == 2 || kernel_version == 3)) return true;
   InRecorder inside;
-  record("unseen", module_of(Word(function.address()))->path, std::string(function.name()), "version");
+  Module* runtime = module_of(Word(function.address()));
+  record("unseen", runtime->path, std::string(function.name()), "version");
   return false;
 }
 

@@ -43,7 +43,7 @@ class TargetTask {
 
   TargetTask(Call& call, const TaskPlace& place)
       : lane{Lane::TASK, 0, place, TARGET_TASKS, true}, site(call.site()),
-        thread(call.thread->number) {
+        thread(call.thread->number), chain(place.chain(site)) {
     if (the<Settings>().confirming()) {
       delay = the<Experiment>().before_task(call);
       awaited = the<Experiment>().may_wait_for(call);
@@ -67,7 +67,7 @@ class TargetTask {
       call.record("pending", ticket = new_id());
       if (awaited) the<History>()[&site].schedule.taken(0);
     }
-    if (waited && work) work->watch(call, TARGET_TASKS);
+    if (waited && work) work->watch(call, chain);
     after_directive(call, waited ? std::nullopt : std::optional(TARGET_TASKS),
                     waited && work ? &*work : nullptr);
   }
@@ -99,8 +99,7 @@ class TargetTask {
   template <class Real>
   Word perform(const DirectiveWork& given, Real real) {
     work.emplace(given);
-    if (Lock lock; awaited) site.overlaps = true;
-    return work->run(thread, site, awaited ? std::optional(TARGET_TASKS) : std::nullopt, real);
+    return work->run(thread, site, awaited ? std::optional(chain) : std::nullopt, real);
   }
 
  private:
@@ -120,7 +119,7 @@ class TargetTask {
 
   // Samples and watchpoints need the creator to wait, so it does for some of a site's tasks.
   bool is_due() {
-    constexpr uint64_t FIRST = 32, PART = 4;
+    constexpr uint64_t FIRST = 16, PART = 2;
     Lock lock;
     SiteHistory& it = the<History>()[&site];
     if (!it.schedule.due()) return it.maps;
@@ -130,7 +129,10 @@ class TargetTask {
 
   // A task that made no call has run its kernel on the host, as when its `if` clause is false.
   void finish() {
-    if (!work) work.emplace(COMPUTE, OffloadDevice::get(LLVM_OPENMP, OffloadDevice::HOST)).reaches_all = true;
+    if (!work) {
+      work.emplace(COMPUTE, OffloadDevice::get(LLVM_OPENMP, OffloadDevice::HOST));
+      work->reaches_all = true;
+    }
     Lock lock;
     if (work->mappings_changed) the<History>()[&site].maps = true;
     if (ticket) record("ran", ticket);
@@ -141,6 +143,7 @@ class TargetTask {
   Lane lane;
   Site& site;
   uint32_t thread;
+  Stream chain;
   bool awaited = false;
   std::shared_ptr<Delay> delay;
   std::optional<DirectiveWork> work;

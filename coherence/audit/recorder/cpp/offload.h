@@ -112,7 +112,8 @@ class OffloadDevice {
  private:
   OffloadDevice(Model model, int number) : model(model), number(number) {
     shared = number == HOST || shares_memory();
-    ignores_nowait = model == GNU_OPENMP && number != HOST && !find_symbol("GOMP_OFFLOAD_async_run");
+    bool on_gnu_device = model == GNU_OPENMP && number != HOST;
+    ignores_nowait = on_gnu_device && !find_symbol("GOMP_OFFLOAD_async_run");
     has_streams = model == OPENACC && !shared && Symbol<Word>("acc_get_current_cuda_context")();
     bool has_driver = is_loaded("libcuda.") || is_loaded("libhsa-runtime") || is_loaded("libze_");
     record("offload", model == OPENACC ? "openacc" : "openmp", number != HOST && has_driver);
@@ -124,10 +125,11 @@ class OffloadDevice {
     if (model != LLVM_OPENMP) return address_of(address) == address;
     constexpr Word RETURN_ADDRESS = 0x40;
     using Data = Symbol<void, Word, int64_t, int, Word*, Word*, Word*, const Word*, Word, Word>;
+    Data enter("__tgt_target_data_begin_mapper"), leave("__tgt_target_data_end_mapper");
     Word base = address;
-    Data("__tgt_target_data_begin_mapper")(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
+    enter(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
     bool same = std::exchange(base, address) == address;
-    Data("__tgt_target_data_end_mapper")(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
+    leave(0, number, 1, &base, &address, &size, &RETURN_ADDRESS, 0, 0);
     return same;
   }
 

@@ -102,7 +102,8 @@ inline Word acc_kernel(const OpenMpFunction& function, void* caller, int flags, 
   AccClauses clauses;
   clauses.read_tags(rest);
   auto real = [&] {
-    return clauses.pass_on(function, flags, body, maps.count, maps.addresses, maps.sizes, maps.kinds);
+    return clauses.pass_on(function, flags, body, maps.count, maps.addresses, maps.sizes,
+                           maps.kinds);
   };
   if (is_disabled(flags) || !follows_directives(function)) return real();
   Directive call("acc compute construct", caller, body);
@@ -185,8 +186,8 @@ Word acc_test(Directive& call, std::optional<int> queue, Real real) {
 
 // From now on the queue and the stream are one.
 inline void record_queue_stream(Directive& call, int queue, Stream stream) {
-  if (stream && queue >= DEFAULT_QUEUE)
-    record("queue_stream", call.thread->number, OffloadDevice::of_openacc().gpu(), queue + 1, stream);
+  if (!stream || queue < DEFAULT_QUEUE) return;
+  record("queue_stream", call.thread->number, OffloadDevice::of_openacc().gpu(), queue + 1, stream);
 }
 
 }  // namespace recorder

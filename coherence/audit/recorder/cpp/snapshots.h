@@ -81,9 +81,10 @@ class Snapshots {
 
   // Once it is abandoned, it must make no more calls: they could break a capture that has begun.
   bool wait_and_copy() {
-    for (int device = 0; gpu && device < MAX_DEVICES; device++)
-      if (devices_used >> device & 1 && (abandoned || gpu->set_device(device) || gpu->synchronize()))
-        return false;
+    for (int device = 0; gpu && device < MAX_DEVICES; device++) {
+      if (!(devices_used >> device & 1)) continue;
+      if (abandoned || gpu->set_device(device) || gpu->synchronize()) return false;
+    }
     size_t size = 0;
     for (auto& piece : pieces) size += piece.size;
     if (abandoned || (size > copy.capacity && !grow(size))) return false;

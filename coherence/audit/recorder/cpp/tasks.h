@@ -36,6 +36,8 @@ struct TaskScopes {
 
 inline THREAD_LOCAL TaskScopes scopes = {};
 
+struct TaskChains : std::set<Stream> {};  // since the latest wait
+
 // The place of a task among the others.
 struct TaskPlace {
   Word parent = scopes.id();
@@ -45,6 +47,14 @@ struct TaskPlace {
   explicit TaskPlace(std::optional<Dependences> given) : dependences(std::move(given)) {}
 
   bool depends() const { return dependences && !dependences->empty(); }
+
+  // A chain of tasks is like a stream, for the estimate of which work overlaps.
+  Stream chain(Site& site) const {
+    Stream it = depends() ? dependences->front().address : dependences ? Word(&site) : TARGET_TASKS;
+    Lock lock;
+    return *the<TaskChains>().insert(it).first;
+  }
+
   void pack(Packer& out) const { out.array(parent, group, barrier, dependences); }
 };
 
@@ -86,8 +96,11 @@ inline void record_task_wait(const char* how, Word scope, const Dependences& dep
   TaskCall call;
   if (!call) return;
   call.record("task_wait", how, scope, dependences);
-  waited(call, {TARGET_TASKS});
-  if (Lock lock; Text(how) == "children") the<DependentTasks>().erase(scope);
+  Lock lock;
+  if (Text(how) == "children") the<DependentTasks>().erase(scope);
+  if (!dependences.empty()) return;  // it may be a wait for the wrong task
+  TaskChains chains = std::exchange(the<TaskChains>(), {});
+  waited(call, {chains.begin(), chains.end()});
 }
 
 inline void record_dependence_wait(const Dependences& dependences) {

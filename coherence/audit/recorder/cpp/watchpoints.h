@@ -26,6 +26,12 @@ struct WatchTarget {
   bool spare = false;                // use only a watchpoint that nothing else needs
 };
 
+// Another offset in each round. The exact middle of an array is often a ghost cell, like its ends.
+inline size_t somewhere_in(size_t size, uint64_t round) {
+  constexpr uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15;
+  return (unsigned __int128)(GOLDEN_RATIO * (round + 1)) * size >> 64;
+}
+
 void write_order();  // in threads.h
 
 class Watchpoints {

@@ -6,4 +6,4 @@ These names write a case. `coherence.testing` explains and runs one.
 from coherence.program import CaseError, Event, Program, Request, Span, Stream, case
 
 __all__ = ["CaseError", "Event", "Program", "Request", "Span", "Stream", "case"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -7,7 +7,7 @@
 // --pinned gives MPI pinned host memory, for an MPI that is not GPU-aware.
 //
 //   hipcc -g halo_app.cpp -I$MPI/include -L$MPI/lib -lmpi -o halo_app
-//   nvcc -g -x cu -cudart shared halo_app.cpp -I$MPI/include -L$MPI/lib -lmpi -o halo_app
+//   nvcc -g -x cu halo_app.cpp -I$MPI/include -L$MPI/lib -lmpi -o halo_app
 //
 // For --bug descriptor, add -DWITH_BLASLT -lpthread, and -lhipblaslt or -lcublasLt.
 #include <mpi.h>

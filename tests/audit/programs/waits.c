@@ -208,7 +208,7 @@ static const struct {
 };
 
 int main(int argc, char **argv) {
-  int rank, ranks, step = 0;
+  int rank, ranks, step = 0, all = !strcmp(argv[1], "all");
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -218,7 +218,7 @@ int main(int argc, char **argv) {
 #pragma acc data copy(a[0:N], b[0:N])
 #pragma omp target data map(tofrom: a[0:N], b[0:N])
   for (int n = 0; n < 12; n++)
-    for (int k = 0; k < STEPS && (!strcmp(argv[1], "all") || !strcmp(argv[1], CASES[n].name)); k++) {
+    for (int k = 0; k < STEPS && (all || !strcmp(argv[1], CASES[n].name)); k++) {
       MPI_Barrier(MPI_COMM_WORLD);
       CASES[n].run(a, b, ++step);
       wait_for_all();

@@ -68,7 +68,7 @@ class Places:
         found = [it for it in found if it in inner or it in trusted]
         if any(sources.owns(it) and not it.in_python for it in found):
             return list(dropwhile(self._is_outside, found))
-        return found or list(filter(_in_installed_application, stack))
+        return found or [it for it in stack if _in_installed_application(it, kernel)]
 
     def _place(self, call: str, stack: list[Frame], kernel: str | None) -> Place:
         possible = [it for it in stack if self._may_be_users(it, kernel)]
@@ -155,8 +155,10 @@ def _python_frames(site: Site) -> list[Frame]:
     return [Frame(text(name), text(file), line, PYTHON, 0) for name, file, line in site.python]
 
 
-def _in_installed_application(frame: Frame) -> bool:
-    """If all of a call's Python is installed, the application is one of those packages."""
-    if not frame.in_python or frames.in_runtime(frame):
+def _in_installed_application(frame: Frame, kernel: str | None) -> bool:
+    """If all of a call's code is installed, the application is one of those packages."""
+    if not frame.file or frames.in_runtime(frame) or frameworks.of_frame(frame):
         return False
-    return not frameworks.of_frame(frame) and "/mpi4py/" not in (frame.file or "")
+    if frame.in_python:
+        return "/mpi4py/" not in frame.file
+    return frames.is_own(frame, kernel) and "/opt/spack/" in frame.module

@@ -43,13 +43,16 @@ class Sources:
         self._survey(stored, run, frames)
         self._names = {it.file for it in frames if it.file}
         mains = (self._file(it.file) for it in frames if it.file and it.function in MAIN)
-        programs = {it.project for it in mains if it.project}
+        programs = {it.project for it in mains if it.project and not INSTALLED.search(it.path)}
         self._home = [run.project] if run.project else []
         self.named = [it for it in run.sources if self._matches(it)]
         self.hinted = True  # whether the user chose the roots, by --source or by where the job ran
         if self.named:
             inside = (it for it in programs if any(_under(it, root) for root in self.named))
             self._roots = [*self.named, *inside]
+            if not any(self._within(name, self._roots) for name in self._names):
+                clones = {self._file(name).boundary or "" for name in self._names}
+                self._roots += (it for it in clones if os.path.dirname(it) in self.named)
         elif any(self._within(name, self._home) for name in self._names):
             self._roots = self._home
         else:
@@ -74,7 +77,8 @@ class Sources:
     def is_nested(self, frame: Frame) -> bool:
         """Whether it is in another project inside the user's, such as a submodule."""
         boundary = self._file(frame.file or "").boundary
-        around = (*self._roots, *self._home)
+        vendored = projects.DEPENDENCIES.fullmatch(Path(boundary or "").parent.name)
+        around = (*self._roots, *(self._home if self.hinted or vendored else ()))
         return not self.owns(frame) and any(_under(boundary, it) for it in around)
 
     def label(self, frame: Frame) -> str:

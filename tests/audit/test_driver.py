@@ -121,6 +121,9 @@ def test_a_stack_that_ends_inside_a_library_gives_no_name():
     [
         ("cudaMemsetAsync cublasDgemm cudaStreamSynchronize send", (0, [])),
         ("cublasCreate cublasDgemm launch_beside wait_here send", (0, [])),
+        ("cublasSgemm", (0, [])),
+        ("memset own_function", (0, [])),
+        ("closed_mapping", (1, [("race", "cuLaunchKernel")])),
         ("cublasDgemm cublasPoll send", (1, [("race", "cublasDgemm")])),
         ("memset plugin_wait send", (1, [("race", "cuMemsetD8Async")])),
     ],

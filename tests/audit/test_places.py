@@ -124,6 +124,28 @@ def test_the_default(program, inner, files, directory, line):
     assert program.line(f"launch ~/{inner} 1 {APP}", *USER, directory=directory) == line
 
 
+@pytest.mark.parametrize("main", ["~/work/app/build/_deps/gtest-src/main.cc 3", "- 0"])
+def test_a_run_from_the_folder_above_the_clone(program, main):
+    program.make("work/app/.git")
+    stack = "step ~/work/app/step.cpp 2 ~/work/app/test", f"main {main} ~/work/app/test"
+    assert program.line(*stack, directory="work") == 2
+
+
+def test_source_may_name_the_folder_above_the_clone(program):
+    program.make("work/app/.git")
+    script = "- - 0 /usr/bin/python3.12", "<module> ~/work/app/run.py 3 python"
+    assert program.line(*script, sources=["work"]) == 3
+
+
+def test_an_application_that_spack_has_built(program):
+    assert program.line("step /stage/app/step.cpp 2 /sw/opt/spack/app-1.0/bin/app") == 2
+
+
+def test_a_folder_of_the_users_may_be_named_after_numba(program):
+    script = "- - 0 /usr/bin/python3.12", "<module> ~/bench/numba/cuda/run.py 3 python"
+    assert program.line(*script, directory="bench") == 3
+
+
 def test_a_submodule_that_is_passed_over_is_named(program):
     program.make("app/halo/.git")
     program.race([f"pack ~/app/halo/pack.cpp 1 {APP}", *USER], USER[1:])

@@ -28,7 +28,7 @@ HARMLESS = re.compile(
       | (Array|Array3D|MipmappedArray)(Create|Get) | Malloc(3D|Mipmapped)?Array
       | (Bind|Unbind)Texture | (Create|Destroy)(ChannelDesc|SurfaceObject|TextureObject)
       | (Import|Destroy)External | ExternalMemoryGet | (Func|Pointer)Set | (Module)?Occupancy
-      | Mem(Address|Advise|Create|Export|Get|Import|Pool|PtrGet|RangeGet|Release|Retain|SetAccess)
+      | Mem(Address|Advise|Create|Export|Get|Import|Pool|PtrGet|RangeGet|Release|Retain)
       | (Drv)?Graph\w*Get[A-Z] | Graph(AddEmptyNode|Clone|Create|DebugDotPrint|Upload)
       | Graph(NodeFindInClone|KernelNode(Copy|Set)Attribute|Re(lease|tain)UserObject) | UserObject
       | Graphics(GLRegister|Unregister) | Ipc(CloseMemHandle|GetEventHandle)

@@ -1,6 +1,8 @@
 // libcuda: CUDA's driver over the same machine. The runtime's functions are inside, not exported.
 #include "stand_in/driver.h"
 
+#include <sys/mman.h>
+
 #include <string>
 
 #include "runtime.cpp"
@@ -88,6 +90,10 @@ int cuMemHostRegister_v2(void* start, size_t size, unsigned flags) {
 int cuMemMap(char* start, size_t size, size_t, uint64_t, uint64_t) {
   Lock lock;
   return allocations[uintptr_t(start)] = {size, Memory::device, current_device}, 0;
+}
+
+int cuMemSetAccess(char* start, size_t size, const void*, size_t) {
+  return mprotect(start, size, PROT_READ | PROT_WRITE);
 }
 
 int cuMemUnmap(char* start, size_t size) {

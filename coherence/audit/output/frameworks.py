@@ -43,7 +43,7 @@ FRAMEWORKS = (
     ),
     Framework(
         "Numba",
-        r"/numba(_cuda)?/(cuda|hip)/",
+        r"-packages/(numba_cuda/)?numba/(cuda|hip)/",
         "",
         "stream.synchronize()",
         "numba.cuda.synchronize()",

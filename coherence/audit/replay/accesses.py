@@ -80,6 +80,7 @@ class Operation(NamedTuple):
 
 def operation(effect: Effect, accesses: Sequence[MemoryAccess]) -> Operation:
     """Adds one access to the effect for each kind of memory and mode. The engine needs no more."""
+    accesses = [it for it in accesses if not (type(it) is ExactAccess and it.region.private)]
     each = [Access.somewhere(access.kind, access.mode) for access in accesses]
     merged = tuple(dict.fromkeys([*each, *effect.accesses]))
     indexed = tuple(zip(accesses, map(merged.index, each), strict=True))

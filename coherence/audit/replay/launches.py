@@ -109,7 +109,7 @@ class LaunchModel:
     def _accesses(
         self, call: Call, regions: Iterable[Region], arguments: tuple[int, ...]
     ) -> list[KernelAccess]:
-        by_kind = grouped(regions, lambda it: it.kind)
+        by_kind = grouped((it for it in regions if not it.private), lambda it: it.kind)
         measured = self.writes, self.sample, self.reaches_all
         return [
             KernelAccess(call, _interned(frozenset(by_kind[kind])), kind, arguments, *measured)

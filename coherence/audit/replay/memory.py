@@ -22,6 +22,7 @@ class Region:
     device: int = 0
     site: int | None = None  # None for memory that the runtime did not allocate
     symbol: bool = False  # constant memory or a `__device__` variable
+    private: bool = False  # the workspace of one of NVIDIA's libraries, which orders its own use
     variable: str = ""
     freed: bool = False
 

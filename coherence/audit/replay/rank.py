@@ -275,6 +275,7 @@ class Replay:
 
     def _allocate(self, record: r.Allocate) -> None:
         region, stale = self.memory.allocate(record)
+        region.private = self.report.is_by_library(record.site)
         for old in stale:
             self._forget(old)
         if record.symbol:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
+from coherence.audit.call_names import is_library
 from coherence.audit.confirm.instances import Instances
 from coherence.audit.confirm.plan import PlanRow
 from coherence.audit.replay.pairs import Pair
@@ -85,6 +86,10 @@ class RankReport:
         if (site := self.site(record.site)).call == "omp target" and record.step != "compute":
             what = "update" if record.step == "update" else f"{record.step} data"
             self.sites[record.site] = replace(site, call=f"omp target {what}")
+
+    def is_by_library(self, site: int) -> bool:
+        callers = (self.modules.get(module) for module, _ in self.site(site).frames[:1])
+        return any(it and is_library(text(it.path)) for it in callers)
 
     def kernel(self, number: int) -> str | None:
         return self.kernels.get(number) or None

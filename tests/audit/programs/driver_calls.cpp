@@ -1,5 +1,6 @@
 // A program on CUDA's driver API:   driver_calls STEP...
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <mpi.h>
 #include <stand_in/driver.h>
 #include <stand_in/kernels.h>
@@ -13,7 +14,7 @@ int cudaMemsetAsync(char* dst, int value, size_t size, void* stream);
 int cudaStreamSynchronize(void* stream);
 int cudaGetDriverEntryPoint(const char* name, void** out, uint64_t flags, int* outcome);
 int cublasDgemm_v2(void* kernel, char* memory, void* stream);
-void cublasCreate_v2(), cublasPoll(void* stream);
+void cublasCreate_v2(), cublasPoll(void* stream), cublasSgemm_v2(void* stream);
 int plugin_wait(void* stream);
 }
 
@@ -88,6 +89,23 @@ void mappings() {
   receive(reserved + BYTES);
 }
 
+// The second mapping has no access yet.
+void closed_mapping() {
+  constexpr size_t PAGE = 4096;
+  const int access[] = {1, 0, 3};
+  auto* reserved = (char*)mmap(nullptr, 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  cuMemMap(reserved, PAGE, 0, 0, 0), cuMemMap(reserved + PAGE, PAGE, 0, 0, 0);
+  cuMemSetAccess(reserved, PAGE, access, 1);
+  launch(stand_in::handle(count_up), one, reserved);
+  receive(reserved);
+}
+
+// Its name looks like a launch of the runtime's.
+void own_function() {
+  auto scale = (double (*)(double))dlsym(dlopen("libcublas.so.13", RTLD_LAZY), "hipLaunchScale");
+  wrong |= scale(2.5) != 5;
+}
+
 // Two rows of 8 bytes, from the second row of `a` on.
 void copy_rows() {
   CuCopy2D copy{{0, 0, 2, nullptr, b, nullptr, 8}, {4, 1, 2, nullptr, a, nullptr, 16}, 8, 2};
@@ -139,6 +157,9 @@ const std::map<std::string, void (*)()> STEPS = {
     {"cublasCreate", cublasCreate_v2},
     {"cublasDgemm", [] { cublasDgemm_v2(stand_in::handle(count_up), a, one); }},
     {"cublasPoll", [] { cublasPoll(one); }},
+    {"cublasSgemm", [] { cublasSgemm_v2(one), cublasSgemm_v2(two); }},
+    {"closed_mapping", closed_mapping},
+    {"own_function", own_function},
     {"launch_beside", [] { launch(stand_in::handle(count_up), two, b); }},
     {"plugin_wait", [] { plugin_wait(one); }},
     {"ask_for_old", old_memset},

@@ -36,6 +36,18 @@ void cublasCreate_v2(void) {
   cuCtxSynchronize();
 }
 
+/* It reuses its workspace on another stream, once a poll says that it may. */
+void cublasSgemm_v2(void* stream) {
+  static char* workspace;
+  static void* last;
+  if (!workspace) cuMemAlloc_v2(&workspace, 64);
+  while (last && cuStreamQuery(last)) continue;
+  cuMemsetD8Async(workspace, 1, 64, stream);
+  last = stream;
+}
+
+double hipLaunchScale(double value) { return 2 * value; }
+
 void cublasPoll(void* stream) {
   while (cuStreamQuery(stream)) continue;
 }

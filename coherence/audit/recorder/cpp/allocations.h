@@ -52,6 +52,7 @@ inline void record_mapping(Call& call, Word start, size_t size) {
   Lock lock;
   Allocation* it = the<Memory>().find(start);
   if (!it) return;
+  it->readable = false;  // until access is granted
   the<Mappings>().insert(start);
   for (Allocation* other : {the<Memory>().find(start - 1), the<Memory>().find(start + size)}) {
     if (!other || !the<Mappings>().count(other->start)) continue;
@@ -60,6 +61,21 @@ inline void record_mapping(Call& call, Word start, size_t size) {
       record("table", from->start, std::vector{to->start}, false, NEVER_REPLACED);
     }
   }
+}
+
+// hipMemAccessDesc and CUmemAccessDesc.
+struct MemoryAccess {
+  int kind, device, flags;
+};
+
+inline void record_access(Range range, const MemoryAccess* given, size_t count) {
+  constexpr int DEVICE = 1;
+  NoSample no_sample;
+  Lock lock;
+  for (Allocation* it : the<Memory>().overlapping(range))
+    for (auto* each = given; each < given + count; each++)
+      if (each->kind == DEVICE && each->device == it->device)
+        it->readable = each->flags && range.start <= it->start && it->end() <= range.end();
 }
 
 // One call may remove several mappings.

@@ -108,7 +108,8 @@ inline void* hand_out(Function* function, const char* name, void* real, void* ca
   if (function && function->found.compare_exchange_strong(none, real)) keep_loaded(real);
   // A process may have two runtimes loaded, and a wrapper can forward to only one of them.
   if (function && function->found == real) return wrapper_of(*function);
-  bool of_gpu = function ? function->api != NO_API : looks_like_work(name);
+  // The application may have a function or a variable of its own with such a name.
+  bool of_gpu = function ? function->api != NO_API : is_internal(real) && looks_like_work(name);
   if (!of_gpu) return real;
   if (void* spare = SpareWrappers::around(name, real)) return spare;
   if (state == WAITING) start_trace(NO_API);

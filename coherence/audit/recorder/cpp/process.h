@@ -27,7 +27,7 @@ inline void* look_up_for_caller(void* library, const char* name) {
   if (!found) return real_dlsym()(library, name);  // again, to set dlerror
   // Programs ask for a function to learn whether its library is there.
   if (is_ours(found)) return find_symbol(name) ? found : real_dlsym()(RTLD_NEXT, name);
-  if (state == OFF || is_internal(caller)) return found;
+  if (state == OFF || !the<Settings>().chosen || is_internal(caller)) return found;
   // A static runtime may start inside a wrapped call, and keeps the addresses for later calls.
   if (function && !is_drivers_name(name) && (library == RTLD_DEFAULT || depth)) return found;
   InRecorder inside;

@@ -61,9 +61,10 @@ inline void record_memset(Call& call, Form form, Stream stream, Block dst) {
 }
 
 // A kernel's struct has old stack addresses in its padding, so a local variable that is only copied
-// must not make them look like pointers.
+// must not make them look like pointers. On AMD's APUs they may well be pointers.
 inline bool on_this_stack(Word address) {
   constexpr Word NEARBY = 1 << 16;
+  if (process_api != CUDA) return false;
   return address - Word(__builtin_frame_address(0)) < NEARBY && !is_allocated(address);
 }
 

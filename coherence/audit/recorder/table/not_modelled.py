@@ -27,7 +27,8 @@ OTHER = """
     LaunchCooperativeKernelMultiDevice hipModuleLaunchCooperativeKernelMultiDevice
     hipMemcpyAtoA hipMemcpyAtoD hipMemcpyAtoH hipMemcpyAtoHAsync hipMemcpyDtoA hipMemcpyHtoA
     hipMemcpyHtoAAsync hipMemcpyParam2D hipMemcpyParam2DAsync hipDrvMemcpy2DUnaligned
-    hipDrvMemcpy3D hipDrvMemcpy3DAsync hipMemMapArrayAsync
+    hipDrvMemcpy3D hipDrvMemcpy3DAsync hipMemMapArrayAsync hipMemsetD2D16 hipMemsetD2D16Async
+    hipMemsetD2D32 hipMemsetD2D32Async
     FreeArray FreeMipmappedArray hipArrayDestroy hipMipmappedArrayDestroy GraphicsMapResources
     GraphicsUnmapResources IpcOpenEventHandle hipCtxSetCurrent hipCtxPushCurrent hipCtxPopCurrent
     hipDevicePrimaryCtxReset IpcOpenMemHandle MemPoolImportPointer hipCtxCreate hipCtxDestroy

@@ -36,8 +36,9 @@ def _async_form(name: str) -> str:
 
 
 def _memset_2d(bits: int, value: str) -> Iterator[Row]:
+    """AMD's docs count the width in elements, and its tests in bytes, so HIP has only one row."""
     return transfer(
-        f"hipMemsetD2D{bits} cuMemsetD2D{bits}_v2",
+        f"cuMemsetD2D{bits}_v2" + (" hipMemsetD2D8" if bits == 8 else ""),
         f"Word dst, size_t pitch, {value} value, size_t width, size_t height",
         f"{{dst, {bits // 8} * width, height, pitch}}",
     )
@@ -136,6 +137,11 @@ MEMORY = (
     ),
     Row(
         gpu("hipMemUnmap cuMemUnmap"), "Word start, size_t size", "record_unmap(call, start, size);"
+    ),
+    Row(
+        gpu("hipMemSetAccess cuMemSetAccess"),
+        "Word start, size_t size, MemoryAccess* given, size_t count",
+        after="record_access({start, size}, given, count);",
     ),
     Row(gpu("DeviceReset"), "", "record_reset(call, call.thread->device);"),
     Row(gpu("SetDevice"), "int device", after="call.thread->device = device;"),

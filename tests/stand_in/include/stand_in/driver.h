@@ -31,6 +31,7 @@ int cuCtxSynchronize_v2(void* context);
 
 int cuMemAlloc_v2(char** out, size_t size);
 int cuMemMap(char* start, size_t size, size_t offset, uint64_t memory, uint64_t flags);
+int cuMemSetAccess(char* start, size_t size, const void* access, size_t count);
 int cuMemUnmap(char* start, size_t size);
 int cuMemHostRegister_v2(void* start, size_t size, unsigned flags);
 int cuMemHostUnregister(void* start);

@@ -25,6 +25,7 @@ INSTALLED = re.compile(
     r"|^/usr/local/include/|^/(usr/local|opt)/(cuda|rocm|nvidia)[-.\d]*/|/include/cccl/"
     r"|nvcc_internal_\w+$"
 )
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".hpp")
 MAX_FOLDERS = 5
 
 
@@ -85,7 +86,9 @@ class Sources:
         return self._file(frame.file).labels.get(frame.line or 0, "") if frame.file else ""
 
     def depends(self, frame: Frame) -> bool | None:
-        """None if the directive could not be read."""
+        """None if the directive could not be read. Only Fortran's can have lost its clause."""
+        if (frame.file or "").endswith(C_SUFFIXES):
+            return False
         return self._file(frame.file or "").depends.get(frame.line or 0)
 
     def require(self, given: Sequence[Path], traces: str) -> None:

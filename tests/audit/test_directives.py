@@ -20,7 +20,10 @@ PROGRAMS = Path(__file__).with_name("programs")
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 GNU = "-foffload=disable"
 TASKS = """host_task_after_target target_after_host_task thread_that_ran_the_task barrier
-    end_of_region grandchild chain late_step declared_variable routines"""
+    end_of_region grandchild chain late_step declared_variable routines
+    child_of_an_undeferred_task load_behind_a_host_task implicit_scalar"""
+UNIFIED = """load store two_kernels send_from_the_middle mapped_meanwhile
+    receive_before_the_first_map"""
 BESIDE_HIP = "hip_then_directive device_synchronization"
 QUEUES = f"""routines test_of_a_queue all_queues_in_one wait_clause_of_a_kernel nested_regions
     {BESIDE_HIP} queue_as_stream"""
@@ -135,6 +138,62 @@ def test_tasks_that_are_ordered_pass_and_compute_the_same(audited, build, model)
 def test_tasks_that_are_not_ordered_never_pass(audited, build, model, name):
     ran = audited(build("tasks.c", model), "racy", name)
     assert ran.code in (1, 5) and not ran.found["gaps"], ran.output
+
+
+@pytest.mark.parametrize("model", ["openmp", "clang"])
+def test_tasks_before_the_first_directive_are_followed(audited, build, model):
+    program = build("first_task.c", model)
+    for ran in (audited(program, it) for it in ("receive", "received")):
+        assert (ran.code, ran.found["findings"]) == (0, []) and "got 7" in ran.output, ran.output
+    assert audited(program, "grandchild").code in (1, 5)
+
+
+def test_a_taskwait_with_nowait_is_no_wait(audited, build):
+    assert audited(build("first_task.c", "clang"), "nowait").code == 5
+
+
+def test_a_cancelled_task_does_not_run(audited, build):
+    ran = audited(build("first_task.c", "openmp"), "cancelled", env={"OMP_CANCELLATION": "true"})
+    assert "1 ran" in ran.output.splitlines()
+
+
+@pytest.mark.parametrize("model", ["openmp", "clang"])
+def test_memory_that_no_directive_maps(audited, build, model):
+    program = build("unified.c", model, "-fno-inline", "-fno-optimize-sibling-calls")
+    ran = audited(program, "fixed", *UNIFIED.split())
+    assert (ran.code, ran.found["findings"]) == (0, []), ran.output
+    found = audited(program, "racy", *UNIFIED.split()).found["findings"]
+    assert not [name for name in UNIFIED.split() if not any(name in functions(it) for it in found)]
+
+
+def test_each_of_two_runtimes_is_asked_for_its_own_devices(audited, build, system_mpich, tmp_path):
+    library = build("tasks.c", "clang", "-shared", "-fPIC", "-Dmain=run")
+    (source := tmp_path / "main.c").write_text(
+        "int run(int, char**), omp_get_level(void);\n"
+        "int main(int count, char** words) { return omp_get_level() + run(count, words) * 0; }\n"
+    )
+    check(system_mpich.cc, source, "-lgomp", library, "-o", tmp_path / "app")
+    codes = [audited(tmp_path / "app", it, "end_of_region").code for it in ("racy", "fixed")]
+    assert codes == [1, 0]
+
+
+def test_libgomp_on_a_device_with_its_own_memory(audited, build, tmp_path):
+    plugin = tmp_path / "libgomp-plugin-nvptx.so.1"
+    check(need("gcc"), "-shared", "-fPIC", STAND_IN / "gomp_plugin.c", "-o", plugin)
+    program, env = build("attached.c", "openacc", "-fopenmp"), {"LD_LIBRARY_PATH": str(tmp_path)}
+    assert audited(program, "fixed", env=env).code == 0
+    (finding,) = audited(program, "racy", env=env).found["findings"]
+    assert (finding["certainty"], finding["earlier"]["call"]) == ("race", "acc update")
+
+
+def test_a_queues_number_reaches_another_runtime_whole(audit, tmp_path):
+    (library := tmp_path / "own.c").write_text(
+        '#include <stdio.h>\nvoid acc_wait(long it) { printf("queue %ld\\n", it); }\n'
+    )
+    (main := tmp_path / "main.c").write_text("void acc_wait(long); int main() { acc_wait(-1); }")
+    check(need("gcc"), "-shared", "-fPIC", library, "-o", tmp_path / "libacchost.so")
+    check(need("gcc"), main, tmp_path / "libacchost.so", "-o", tmp_path / "app")
+    assert "queue -1" in audit(tmp_path / "app").output
 
 
 def test_a_task_that_ran_late_is_judged_where_it_was_created(audited, build):

@@ -1,12 +1,12 @@
 """A traced call's memory accesses, and the effect that the engine gets for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 from coherence.audit.findings import Action, Doubt, StreamId
 from coherence.audit.replay.memory import MAX_ADDRESS, Region
-from coherence.audit.replay.ranges import Ranges
+from coherence.audit.replay.ranges import Ranges, within
 from coherence.audit.replay.samples import SampledWrites, WriteHistory
 from coherence.oracle.agents import Use
 from coherence.program.effects import Access, Effect, Mode
@@ -48,6 +48,7 @@ class ExactAccess:
     kind: str  # the kind of memory; the call supplies it if the allocation was not seen
     doubts: tuple[Doubt, ...] = ()
     variable: str = ""  # as a directive names it
+    temporary: bool = False  # if so, it is a real variable only if MPI uses it
 
     @property
     def regions(self) -> tuple[Region]:
@@ -71,6 +72,16 @@ class KernelAccess:
 
 MemoryAccess = ExactAccess | KernelAccess
 TimedAccess = tuple[MemoryAccess, Use]  # an access, with the engine's record of when it happens
+
+
+def moved(access: MemoryAccess, region: Region) -> MemoryAccess | None:
+    """What an unfinished access does to a variable that has become an allocation since."""
+    if isinstance(access, ExactAccess):
+        part = within(access.bytes, *region.bounds)
+        return replace(access, region=region, bytes=part) if part else None
+    points_into = any(region.start <= it < region.stop for it in access.pointers)
+    reaches = points_into or access.reaches_all
+    return replace(access, regions=frozenset([region])) if reaches else None
 
 
 class Operation(NamedTuple):

@@ -44,7 +44,8 @@ def _copy(call: Call, copy: DirectiveCopy, memory: AddressSpace) -> Iterator[Exa
         assumed = "device" if on_device and copy.src != copy.dst else "pageable"
         for region, part in memory.split((start, start + copy.size)) if start else ():
             kind = assumed if region.site is None else region.kind
-            yield ExactAccess(call, region, part, mode, kind, doubts, text(copy.variable))
+            name = text(copy.variable)
+            yield ExactAccess(call, region, part, mode, kind, doubts, name, copy.temporary)
 
     yield from side(copy.src, "read", copy.from_device)
     if copy.src == copy.dst and copy.to_device:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
-from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess, TimedAccess
+from coherence.audit.replay.accesses import (
+    ExactAccess,
+    KernelAccess,
+    MemoryAccess,
+    TimedAccess,
+    moved,
+)
 from coherence.audit.replay.memory import MAX_ADDRESS, Region
 from coherence.oracle.agents import Use
 from coherence.oracle.clocks import NEVER, Lane, last_done
@@ -105,6 +111,14 @@ class AccessHistory:
         self._index(lambda use: True)
         return self.by_region.candidates(access, after, most)
 
+    def hand_over(self, former: Iterable[Region], region: Region) -> None:
+        self._index(lambda use: True)
+        sites = [it for old in former for it in self.by_region.regions.get(old, {}).values()]
+        entries = (it for site in sites for it in _unfinished(site, region))
+        for access, use, at in sorted(entries, key=lambda it: it[2]):
+            if new := moved(access, region):
+                self.by_region.add(new, region, (new, use, at))
+
     def _index(self, matters: Callable[[Use], bool]) -> None:
         for entry in (it for it in self._unindexed.values() if matters(it[1])):
             access = entry[0]
@@ -117,6 +131,12 @@ class AccessHistory:
                     self.forgotten += type(old) is ExactAccess and not _done(use)
         self._unindexed.clear()
         self._indexed_last = self.last
+
+
+def _unfinished(site: SiteAccesses, region: Region) -> Iterable[Entry]:
+    if site.start >= region.stop or site.stop <= region.start:
+        return ()
+    return takewhile(lambda it: not _done(it[1]), reversed(site.entries.values()))
 
 
 def _is_symbol(access: MemoryAccess) -> bool:

@@ -26,6 +26,8 @@ class Overlap(NamedTuple):
 
 def may_overlap(old: MemoryAccess, new: MemoryAccess) -> bool:
     """A quick filter for two accesses that have an allocation in common."""
+    if _is_compilers(old, new) or _is_compilers(new, old):
+        return False
     if isinstance(old, KernelAccess):
         if isinstance(new, ExactAccess):
             return _may_reach(old, new)
@@ -55,6 +57,12 @@ def uncertainty(doubts: Collection[Doubt]) -> tuple[int, int]:
 
 def points_into(kernel: KernelAccess, other: ExactAccess) -> bool:
     return any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
+
+
+def _is_compilers(access: MemoryAccess, other: MemoryAccess) -> bool:
+    """A temporary's place on the stack is soon used for something else."""
+    by_gpu_or_cpu = other.call.directive or other.call.action == "cpu"
+    return by_gpu_or_cpu and isinstance(access, ExactAccess) and access.temporary
 
 
 def _may_reach(kernel: KernelAccess, other: ExactAccess) -> bool:
@@ -92,9 +100,15 @@ def _two_kernels(old: KernelAccess, new: KernelAccess) -> Overlap:
 def _common(old: KernelAccess, new: KernelAccess) -> frozenset[Region]:
     """In memory that the runtime did not allocate, two kernels overlap only at equal pointers."""
     common = old.regions & new.regions
+    if old.kind == "pageable" and old.reaches_all and new.reaches_all:
+        common = frozenset(it for it in common if it.symbol or _both_point_into(it, old, new))
     if old.kind == "pageable" and set(old.pointers).isdisjoint(new.pointers):
         return frozenset(it for it in common if it.site is not None)
     return common
+
+
+def _both_point_into(region: Region, *kernels: KernelAccess) -> bool:
+    return all(any(region.start <= at < region.stop for at in it.pointers) for it in kernels)
 
 
 def _written_by_both(old: KernelAccess, new: KernelAccess, region: Region) -> Ranges:

@@ -4,7 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from coherence.audit.replay import ranges
-from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess, TimedAccess
+from coherence.audit.replay.accesses import (
+    ExactAccess,
+    KernelAccess,
+    MemoryAccess,
+    TimedAccess,
+    moved,
+)
 from coherence.audit.replay.history import AccessHistory, RegionIndex
 from coherence.audit.replay.memory import Region
 from coherence.oracle.agents import Agent, Use
@@ -66,6 +72,16 @@ class PendingAccesses:
                 self._in_flight.remove((access, use), region, access)
         self._keep(accesses, waiter.lane, call)
 
+    def hand_over(self, former: Sequence[Region], region: Region) -> None:
+        """Host memory can become an allocation while it is in use."""
+        for history in self._histories.values():
+            history.hand_over(former, region)
+        for request, accesses in self._requests.items():
+            for access, use in accesses:
+                if set(access.regions).issubset(former) and (new := moved(access, region)):
+                    self._requests[request] = [*self._requests[request], (new, use)]
+                    self._in_flight.add((new, use), region, (new, use, math.inf))
+
     def drop(self, region: Region) -> None:
         self._in_flight.regions.pop(region, None)
         for history in self._histories.values():
@@ -81,7 +97,7 @@ class PendingAccesses:
         for old, earlier in others:
             if old.mode == access.mode == "read" or _disjoint(old, access):
                 continue
-            if earlier.precedes(use) and issued_in_order(earlier, use):
+            if earlier.precedes(use) and (issued_in_order(earlier, use) or _in_task(access)):
                 continue
             if earlier.call <= use.call:
                 self.unordered(old, earlier, access, use)
@@ -92,6 +108,11 @@ class PendingAccesses:
 def issued_in_order(earlier: Use, later: Use) -> bool:
     """False if two threads made the calls, and nothing in the trace orders those threads."""
     return earlier.host is later.host or last_done(later.issued, earlier.host.lane) >= earlier.call
+
+
+def _in_task(access: MemoryAccess) -> bool:
+    """A task follows another by their dependences, whichever was created first."""
+    return access.call.stream is not None and access.call.stream.kind == "task"
 
 
 def _disjoint(old: MemoryAccess, new: MemoryAccess) -> bool:

@@ -276,6 +276,8 @@ class Replay:
     def _allocate(self, record: r.Allocate) -> None:
         region, stale = self.memory.allocate(record)
         region.private = self.report.is_by_library(record.site)
+        if region.kind == "pageable":
+            self.pending.hand_over([self.memory.unallocated, *stale], region)
         for old in stale:
             self._forget(old)
         if record.symbol:

@@ -436,6 +436,7 @@ class DirectiveCopy(Fields, frozen=True):
     to_device: bool
     certain: bool  # False if it may only put back what the host had
     variable: bytes
+    temporary: bool  # it may be the compiler's own variable
 
 
 class Directive(Work, tag="directive", frozen=True):

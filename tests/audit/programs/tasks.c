@@ -6,10 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { N = 1024 };
 static int fixed, wrong, step;
 static double *a, got[N];
+static volatile double total;
 double declared[N];
 #pragma omp declare target(declared)
 
@@ -112,6 +114,49 @@ static void grandchild(void) {
   }
 }
 
+static void child_of_an_undeferred_task(void) {
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  {
+#pragma omp task if(0)
+    {
+      fill(a);
+      if (fixed) {
+#pragma omp taskwait
+      }
+    }
+#pragma omp taskwait
+    send_from_device(a);
+  }
+}
+
+static void load_behind_a_host_task(void) {
+  double *it = a;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  for (int n = 0; n < 4; n++) {
+#pragma omp task depend(out: got[0])
+    usleep(20000);
+#pragma omp target update from(it[0:N]) nowait depend(in: got[0])
+    if (fixed) {
+#pragma omp taskwait
+    }
+    for (int i = 0; i < N; i++) total += it[i];
+#pragma omp taskwait
+  }
+}
+
+static void implicit_scalar(void) {
+  int result = 0, value = step;
+#pragma omp target defaultmap(tofrom: scalar) nowait
+  result = value;
+  if (fixed) {
+#pragma omp taskwait
+  }
+  MPI_Sendrecv(&result, 1, MPI_INT, 0, 0, got, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+#pragma omp taskwait
+}
+
 static void chain(void) {
   double *it = a, *link = fixed ? a : declared;
   fill(it);
@@ -182,7 +227,8 @@ static const struct {
 } CASES[] = {
     CASE(host_task_after_target), CASE(target_after_host_task), CASE(thread_that_ran_the_task),
     CASE(barrier), CASE(end_of_region), CASE(grandchild), CASE(chain), CASE(late_step),
-    CASE(declared_variable), CASE(routines), CASE(detached), {NULL, NULL},
+    CASE(declared_variable), CASE(routines), CASE(detached), CASE(child_of_an_undeferred_task),
+    CASE(load_behind_a_host_task), CASE(implicit_scalar), {NULL, NULL},
 };
 
 int main(int argc, char **argv) {

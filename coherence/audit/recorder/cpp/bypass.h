@@ -28,6 +28,12 @@ class Imports {
     }
   }
 
+  bool has(Text start) const {
+    bool found = false;
+    each([&](Text name, Word) { found |= starts_with(name, start); });
+    return found;
+  }
+
   Module* module() const {
     auto code = segments(PT_LOAD, PF_X);
     return code.empty() ? nullptr : module_of(Word(code[0].data()));
@@ -83,10 +89,21 @@ inline bool is_offload_runtime(const Module& it) {
 
 // It matches the entry points of older and newer compilers too, which have no wrapper.
 inline bool is_directive(Text name) {
-  for (Text start : {"GOACC_parallel", "GOACC_data", "GOACC_enter", "GOACC_exit", "GOACC_update",
-                     "GOACC_wait", "GOMP_target", "__tgt_target"})
+  for (Text start : {"GOACC_parallel", "GOACC_data", "GOACC_declare", "GOACC_enter", "GOACC_exit",
+                     "GOACC_update", "GOACC_wait", "GOMP_target", "__tgt_target"})
     if (starts_with(name, start)) return name != "GOMP_target_map_indirect_ptr";
   return false;
+}
+
+// Whether the imports of one of the application's modules pass the test.
+inline bool application_imports(bool (*test)(const Imports&)) {
+  auto visit = [](dl_phdr_info* info, size_t, void* wanted) {
+    Imports imports(*info);
+    Module* module = imports.module();
+    bool own = module && role_of(*module) == APPLICATION && !is_offload_runtime(*module);
+    return +(own && (*(decltype(test)*)wanted)(imports));
+  };
+  return dl_iterate_phdr(visit, &test);
 }
 
 inline int find_bypass(dl_phdr_info* info, size_t, void* found) {

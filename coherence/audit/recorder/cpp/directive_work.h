@@ -6,6 +6,7 @@
 namespace recorder {
 
 enum Step { COMPUTE, ENTER, EXIT, UPDATE, FREE };
+constexpr const char* STEPS[] = {"compute", "enter", "exit", "update", "exit"};
 
 struct DirectiveCopy {
   Word from, to;  // 0 for a device copy that lives only as long as the kernel
@@ -13,9 +14,23 @@ struct DirectiveCopy {
   bool from_device, to_device;
   bool certain = true;  // false if it may only put back what the host had
   std::string name = {};
+  bool temporary = false;  // it may be the compiler's own variable
 
-  void pack(Packer& out) const { out.array(from, to, size, from_device, to_device, certain, name); }
+  void pack(Packer& out) const {
+    out.array(from, to, size, from_device, to_device, certain, name, temporary);
+  }
 };
+
+inline void watch_copies(Call& call, const std::vector<DirectiveCopy>& copies, Stream stream) {
+  std::vector<WatchTarget> targets;
+  for (const DirectiveCopy& it : copies) {
+    if (it.temporary || (it.from_device && it.to_device)) continue;
+    Word start = it.to_device ? it.from : it.to;
+    Word inside = start + somewhere_in(it.size, call.site().watched);
+    targets.push_back({{inside, start, start + it.size - 1}, !it.to_device && it.certain});
+  }
+  if (!targets.empty()) call.watch(targets, stream);
+}
 
 // The items that a site's kernel was seen to change, among those that it copies in and out again.
 using ChangedItems = std::set<std::pair<Site*, size_t>>;
@@ -64,16 +79,10 @@ class DirectiveWork {
   void watch(Call& call, Stream stream) {
     if (sample) KernelWatch(call, stream, key, pointers).remember(*sample);
     if (!call.watching_is_due() && !sample) return;
-    std::vector<WatchTarget> targets;
-    for (DirectiveCopy& it : copies) {
-      if (it.from_device && it.to_device) continue;
-      Word start = it.to_device ? it.from : it.to;
-      Word inside = start + somewhere_in(it.size, call.site().watched);
-      targets.push_back({{inside, start, start + it.size - 1}, !it.to_device && it.certain});
-    }
-    if (!targets.empty()) call.watch(targets, stream);
+    watch_copies(call, copies, stream);
     std::vector<Word> known;
-    std::copy_if(pointers.begin(), pointers.end(), std::back_inserter(known), is_allocated);
+    auto can_use = [&](Word it) { return device.shared || is_allocated(it); };
+    std::copy_if(pointers.begin(), pointers.end(), std::back_inserter(known), can_use);
     if (step == COMPUTE) KernelWatch(call, stream, key, known).watch();
   }
 
@@ -87,6 +96,10 @@ class DirectiveWork {
       if (it.kind == MapItem::POINTER && step == COMPUTE) reach({table.attach(it), 1});
       if (it.kind != MapItem::DATA && (it.kind != MapItem::DESCRIPTOR || device.shared)) continue;
       if (device.shared && step != COMPUTE) table.find_declared(it, step == UPDATE);
+      if (step == COMPUTE && device.shared && !it.host.size && table.is_unbounded(it.host.start)) {
+        it.host.size = sizeof(Word);  // so much can be sampled and watched
+        reaches_all = true;
+      }
       if (device.shared && it.host.size) {
         int references = table.count(it, step == ENTER ? 1 : 0);
         it.before = references > (step == ENTER) || step != ENTER ? it.host.start : 0;
@@ -95,8 +108,7 @@ class DirectiveWork {
       }
       if (step != COMPUTE) continue;
       // A pointer that is not mapped is passed as it is.
-      if (!reach({it.before ? it.before : it.host.size ? 0 : it.host.start, it.host.size}))
-        reaches_all |= device.shared && it.host.start;
+      reach({it.before ? it.before : it.host.size ? 0 : it.host.start, it.host.size});
       if (it.to && !it.before && it.kind == MapItem::DATA) scan(it.host, false);
     }
   }
@@ -185,8 +197,10 @@ class DirectiveWork {
     if (it.kind == MapItem::POINTER && step != COMPUTE && step != EXIT) table.attach(it);
     if (it.before && !it.after && !device.shared)
       if (Word start = table.remove(it.before)) unmapped.push_back(start);
-    if (it.kind != MapItem::DATA || !it.host.size) return;
     auto [host, size] = it.host;
+    if (it.kind == MapItem::TEMPORARY)
+      copies.push_back({0, host, size, true, false, false, {}, true});
+    if (it.kind != MapItem::DATA || !size) return;
     bool forced = it.always || step == UPDATE, transient = step == COMPUTE && !it.before;
     if (step == COMPUTE && device.shared) return;
     if (!it.before && !it.after && !transient) return;

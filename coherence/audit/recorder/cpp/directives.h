@@ -21,6 +21,9 @@ inline Function& directive_named(const char* name) {
   return it ? *it : *(it = new Function{name, name, RUNTIME, NO_API, false});
 }
 
+// The handles of work that has no stream. Those of the queues lie below them.
+constexpr Stream BLOCKING_WORK = TARGET_TASKS - 1, FIRST_QUEUE = TARGET_TASKS - 2;
+
 // Where a directive's work runs.
 struct Lane {
   enum Form { BLOCKING, QUEUE, TASK };
@@ -28,14 +31,13 @@ struct Lane {
   Form form = BLOCKING;
   int queue = 0;
   std::optional<TaskPlace> place = {};
-  Stream handle = TARGET_TASKS - 1;  // names it to the recorder
+  Stream handle = BLOCKING_WORK;  // names it to the recorder
   bool can_delay = false;
 };
 
 inline void record_directive(uint32_t thread, Site& site, const Lane& lane,
                              const DirectiveWork& it) {
   constexpr const char* FORMS[] = {"blocking", "queue", "task"};
-  constexpr const char* STEPS[] = {"compute", "enter", "exit", "update", "exit"};
   record("directive", thread, it.device.gpu(), site.number, lane.queue + 1, FORMS[lane.form],
          STEPS[it.step], lane.place, lane.can_delay, it.copies, it.unmapped, it.pointers,
          it.reaches_all, it.sample);
@@ -51,6 +53,16 @@ inline void after_directive(Call& call, std::optional<Stream> pending, const Dir
     work.sent.push_back({copy.to, copy.size});
   }
   after_work(call, work);
+}
+
+// What each directive copied when it last ran behind a host task. Its creator has long moved on by
+// then, so it watches these bytes when it creates the next such task.
+struct DeferredCopies : std::map<Site*, std::vector<DirectiveCopy>> {};
+
+inline void watch_deferred(Call& call) {
+  std::vector<DirectiveCopy> copies;
+  if (Lock lock; true) copies = the<DeferredCopies>()[&call.site()];
+  if (!copies.empty() && call.watching_is_due()) watch_copies(call, copies, TARGET_TASKS);
 }
 
 // It is true if the directive is recorded. Calls inside its scope are the runtime's own.
@@ -74,6 +86,8 @@ class Directive : public Call {
       the<Overlaps>().waited({stream});
     else
       work.watch(*this, stream);
+    if (Lock lock; HostTask::running && HostTask::running->directive)
+      the<DeferredCopies>()[HostTask::running->directive] = work.copies;
     if (work.sample) thread->drained.insert(lane.handle);
     after_directive(*this, is_stream ? std::optional(lane.handle) : std::nullopt, &work);
     return result;
@@ -107,6 +121,7 @@ inline void find_mapping(OffloadDevice& device, Directive& call, Word host) {
 }
 
 inline void forget_offload_memory() {
+  OffloadDevice::shut_down();
   NoSample no_sample;
   Lock lock;
   for (auto& [start, it] : the<Memory>().live) it.readable &= !it.offload;
@@ -142,11 +157,15 @@ inline void record_not_followed(const char* name, void* caller) {
   if (Directive call(name, caller); call) not_modelled(call);
 }
 
-// The routines for device memory, which both of OpenMP's runtimes have.
+inline void record_task_loop(void* caller) { record_not_followed("omp taskloop", caller); }
+
+// The routines for device memory, which both of OpenMP's runtimes have. There -1 is the host.
 inline OffloadDevice& openmp_device(const OpenMpFunction& function, int number) {
   bool gnu = starts_with(module_of(Word(function.address()))->name, "libgomp");
   offloading = true;
-  return OffloadDevice::of_openmp(gnu ? GNU_OPENMP : LLVM_OPENMP, number);
+  Model model = gnu ? GNU_OPENMP : LLVM_OPENMP;
+  if (number < 0) return OffloadDevice::get(model, OffloadDevice::HOST);
+  return OffloadDevice::of_openmp(model, number);
 }
 
 template <class Real>

@@ -51,9 +51,10 @@ struct GnuMaps {
         it.deletes = kind == DELETE || kind == DELETE_NO_LENGTH;
         return it;
       default:
-        // An array's bound, and the index of a `simd` loop. GCC keeps both in temporaries.
+        // GCC keeps an array's bound in a temporary, and gfortran the index of a `simd` loop.
         if (kind == IMPLICIT_TO && host.size == sizeof(Word)) return MapItem{MapItem::VALUE, host};
-        if (kind == IMPLICIT_TO_AND_FROM && host.size == sizeof(int)) return {};
+        if (kind == IMPLICIT_TO_AND_FROM && host.size == sizeof(int) && has_fortran())
+          return MapItem{MapItem::TEMPORARY, host};
         it.to = kind & TO;
         it.from = kind & FROM;
         it.always = kind & ALWAYS;

@@ -52,19 +52,28 @@ struct GnuTask {
 
   // The task's data gets a copy of this in front.
   template <class Create>
-  Word create(Create real) {
+  Word create(Create real, Site* directive = nullptr) {
     Dependences all = gnu_dependences(flags & DEPENDS ? dependences : nullptr);
     if (!deferred) {
       wait_in_libgomp(all.empty() ? nullptr : dependences);
       record_dependence_wait(all);
       Word outer = std::exchange(scopes.task, 0);
-      real(body, data, copy, size, alignment, false, flags, dependences, priority, detach);
+      Body outer_body = std::exchange(undeferred, body);
+      real(run_now, data, copy, size, alignment, false, flags, dependences, priority, detach);
+      undeferred = outer_body;
       return scopes.task = outer;
     }
-    task = new HostTask(TaskPlace(all), flags & DETACHED);
+    task = new HostTask(TaskPlace(all), flags & DETACHED, directive);
     alignment = std::max(alignment, alignof(GnuTask));
-    return real(run, this, copy_both, offset() + size, alignment, true, flags, dependences,
-                priority, detach);
+    size_t whole = offset() + size, room = whole + alignment;
+    auto pass = [&](GnuTask* it, decltype(&copy_both) copier) {
+      return real(run, it, copier, whole, alignment, true, flags, dependences, priority, detach);
+    };
+    if (copy) return pass(this, copy_both);
+    // libgomp does not cancel a task that has a copy function.
+    void* both = __builtin_alloca(room);
+    copy_both((GnuTask*)std::align(alignment, whole, both, room), this);
+    return pass((GnuTask*)both, nullptr);
   }
 
  private:
@@ -72,13 +81,22 @@ struct GnuTask {
 
   static void copy_both(GnuTask* to, GnuTask* from) {
     *to = *from;
-    if (from->flags & DETACHED && from->data) memcpy(from->data, &from->event, sizeof(Word));
     if (from->copy) return from->copy((char*)to + to->offset(), from->data);
     if (from->size) memcpy((char*)to + to->offset(), from->data, from->size);
   }
 
+  static inline THREAD_LOCAL Body undeferred = nullptr;
+
+  // A tail call at the task's end must not seem to come from libgomp.
+  static void run_now(void* data) {
+    undeferred(data);
+    asm volatile("");
+  }
+
   static void run(GnuTask* it) {
-    it->task->run([&] { it->body((char*)it + it->offset()); });
+    char* data = (char*)it + it->offset();
+    if (it->flags & DETACHED && it->size) memcpy(data, &it->event, sizeof(Word));
+    it->task->run([&] { it->body(data); });
   }
 };
 
@@ -145,6 +163,7 @@ struct GnuTarget {
   Word run_now(Directive& call, const Lane& lane) {
     flags &= ~NOWAIT;
     dependences = nullptr;
+    if (!call) return real();
     bool idle = device == FALSE_IF && step != COMPUTE;
     DirectiveWork work(step, on_device(), idle ? std::vector<MapItem>() : maps.items());
     return call.run(lane, work, [&] { return real(); });
@@ -164,15 +183,16 @@ struct GnuTarget {
         std::unique_ptr<Deferred> it(*(Deferred**)data);
         Directive call(it->target.name(), (void*)run);
         if (call) call.use_site(it->site);
-        it->target.flags &= ~NOWAIT;
-        it->target.dependences = nullptr;
-        call ? it->target.run_now(call, {}) : it->target.real();
+        it->target.run_now(call, {});
       }
     };
     auto [count, addresses, sizes, kinds] = maps;
     auto* it = new Deferred{*this, nullptr, {addresses, addresses + count}, {sizes, sizes + count},
                             {}, {kinds, kinds + count}, {}};
-    if (Directive call(name(), caller, body); call) it->site = &call.site();
+    if (Directive call(name(), caller, body); call) {
+      it->site = &call.site();
+      watch_deferred(call);
+    }
     for (size_t n = 0; n < count; n++) {
       if (uint8_t(kinds[n]) != GnuMaps::PRIVATE || !addresses[n]) continue;
       auto& value = it->values.emplace_back(sizes[n] / sizeof(std::max_align_t) + 1);
@@ -185,10 +205,11 @@ struct GnuTarget {
     it->target.launch = it->launch.data();
     GnuTask task{0, Deferred::run, &it, nullptr, sizeof it, alignof(Word), true, GnuTask::DEPENDS,
                  dependences, 0, 0};
-    return task.create([](auto... given) {
-      static Symbol<Word, decltype(given)...> create("GOMP_task");
+    auto real = [](auto... given) {
+      static Symbol<Word, decltype(given)...> create(routine(GNU_OPENMP, "GOMP_task"));
       return create(given...);
-    });
+    };
+    return task.create(real, it->site);
   }
 };
 

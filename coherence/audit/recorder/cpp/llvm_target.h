@@ -127,6 +127,11 @@ Word llvm_data(const OpenMpFunction& function, void* caller, Step step, const ch
 
 inline Word prepare_target_task(void* caller, const char* const* place, Word task) {
   if (!by_application(caller)) return task;
+  static bool is_others = [] {
+    RecorderGuard guard;
+    return has_other_runtime("__tgt_target_kernel");
+  }();
+  if (is_others) return task;
   start_offloading();
   LlvmTasks::prepared = {(LlvmTask*)task, nullptr, place};
   return task;

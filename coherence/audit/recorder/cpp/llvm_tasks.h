@@ -151,6 +151,27 @@ class TargetTask {
   std::atomic<bool> done{false};
 };
 
+// A task whose `if` clause is false. Its parent's taskwait does not cover its children.
+class UndeferredTask {
+ public:
+  static void begin(LlvmTask* task) { innermost = new UndeferredTask(task); }
+
+  static void end(LlvmTask* task) {
+    if (!innermost || innermost->task != task) return;
+    scopes.task = innermost->parent;
+    delete std::exchange(innermost, innermost->outer);
+  }
+
+ private:
+  explicit UndeferredTask(LlvmTask* task) : task(task) {}
+
+  static inline THREAD_LOCAL UndeferredTask* innermost = nullptr;
+
+  LlvmTask* task;
+  Word parent = std::exchange(scopes.task, 0);
+  UndeferredTask* outer = innermost;
+};
+
 // Replaces the entry of each task that is submitted.
 class LlvmTasks {
  public:
@@ -165,22 +186,22 @@ class LlvmTasks {
   template <class Real>
   static Word submit(void* caller, LlvmTask* task, const Dependences& dependences, Real real) {
     Prepared about = std::exchange(prepared, {});
-    if (!follows_tasks(caller)) {
-      if (task->entry == run) task->entry = running_entry;
-      return real();
-    }
-    Submitted it{task->entry == run ? running_entry : task->entry};
+    bool resumed = task->entry == run;  // an untied task submits itself again
+    if (resumed) task->entry = running_entry;
+    if (!follows_tasks(caller)) return real();
+    Submitted it{task->entry};
     TaskPlace place(dependences);
-    if (task->entry == run) {
+    if (resumed) {
       it.host = HostTask::continued();
-    } else if (about.target != task || may_follow_host_task(place)) {
+    } else if (about.target != task) {
       it.host = new HostTask(place, about.detached == task);
+    } else if (may_follow_host_task(place)) {
+      it.host = new HostTask(place, false, watch_behind_host_task(caller));
     } else if (Directive call("omp target", caller); call) {
       record_line(call.site(), about.place);
       it.target = std::make_shared<TargetTask>(call, place);
-    } else {
-      return real();
     }
+    if (!it.host && !it.target) return real();  // the trace has ended
     if (Lock lock; true) the<std::map<LlvmTask*, Submitted>>()[task] = it;
     task->entry = run;
     Word result = real();
@@ -196,6 +217,12 @@ class LlvmTasks {
   };
 
   static inline THREAD_LOCAL int (*running_entry)(int, LlvmTask*) = nullptr;
+
+  static Site* watch_behind_host_task(void* caller) {
+    Directive call("omp target", caller);
+    if (call) watch_deferred(call);
+    return call ? &call.site() : nullptr;
+  }
 
   static Submitted take(LlvmTask* task) {
     Lock lock;

@@ -154,6 +154,7 @@ template <class Result, class... Arguments>
 class Symbol {
  public:
   explicit Symbol(const std::string& name) : address(find_symbol(name.c_str())) {}
+  explicit Symbol(void* address) : address(address) {}
   explicit operator bool() const { return address; }
   Result operator()(Arguments... given) const {
     return ((Result(*)(Arguments...))address)(given...);

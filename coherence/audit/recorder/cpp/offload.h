@@ -4,6 +4,7 @@
 #include <condition_variable>
 
 #include "memory.h"
+#include "openmp_runtimes.h"
 
 namespace recorder {
 
@@ -20,9 +21,19 @@ inline bool is_loaded(Text library) {
   return dl_iterate_phdr(has_name, &library);
 }
 
+// Whether some directives may have been compiled by gfortran.
 inline bool has_fortran() {
-  static bool found = is_loaded("libgfortran");
+  static bool found = application_imports([](const Imports& it) {
+    return it.has("_gfortran_") && (it.has("GOMP_target") || it.has("GOACC_"));
+  });
   return found;
+}
+
+// A process may hold both runtimes, and they have the same names for the standards' routines.
+inline void* routine(Model model, const char* name) {
+  auto* own = model == LLVM_OPENMP ? "__tgt_register_lib" : "GOMP_offload_register_ver";
+  void* found = symbol_in(module_of(Word(find_symbol(own))), name);
+  return found ? found : find_symbol(name);
 }
 
 class OffloadDevice {
@@ -44,12 +55,9 @@ class OffloadDevice {
     return *all.emplace(std::pair(model, number), it).first->second;
   }
 
-  // Takes the number in a directive or in a routine, where -1 is the default device.
+  // Takes the number in a directive, where -1 is the default device.
   static OffloadDevice& of_openmp(Model model, int number) {
-    static Symbol<int> by_default("omp_get_default_device"), devices("omp_get_num_devices");
-    static int count = devices();
-    if (number == -1) number = by_default();
-    return get(model, number < 0 || number >= count ? HOST : number);
+    return model == GNU_OPENMP ? of<GNU_OPENMP>(number) : of<LLVM_OPENMP>(number);
   }
 
   static OffloadDevice& of_openacc() {
@@ -57,8 +65,12 @@ class OffloadDevice {
     static Symbol<int> type("acc_get_device_type");
     static Symbol<int, int> current("acc_get_device_num");
     int kind = type();
-    return *(of_thread = &get(OPENACC, kind == HOST_TYPE ? HOST : current(kind)));
+    of_thread = &get(OPENACC, kind == HOST_TYPE ? HOST : current(kind));
+    of_thread->attach_thread();
+    return *of_thread;
   }
+
+  static void shut_down() { of_thread = nullptr; }
 
   int gpu() const { return std::max(number, 0); }
 
@@ -103,6 +115,7 @@ class OffloadDevice {
   // Waits for the activity queues of this thread's device. False if time ran out.
   static bool finish_queues(Seconds limit) {
     if (!of_thread || of_thread->shared) return true;
+    of_thread->attach_thread();
     auto end = std::chrono::steady_clock::now() + limit;
     while (!of_thread->acc_is_idle())
       if (std::chrono::steady_clock::now() > end) return false;
@@ -117,6 +130,19 @@ class OffloadDevice {
     has_streams = model == OPENACC && !shared && Symbol<Word>("acc_get_current_cuda_context")();
     bool has_driver = is_loaded("libcuda.") || is_loaded("libhsa-runtime") || is_loaded("libze_");
     record("offload", model == OPENACC ? "openacc" : "openmp", number != HOST && has_driver);
+  }
+
+  template <Model MODEL>
+  static OffloadDevice& of(int number) {
+    static Symbol<int> by_default(routine(MODEL, "omp_get_default_device"));
+    static int count = Symbol<int>(routine(MODEL, "omp_get_num_devices"))();
+    if (number == -1) number = by_default();
+    return get(MODEL, number < 0 || number >= count ? HOST : number);
+  }
+
+  // Some of libgomp's routines end the process unless another has first attached the thread.
+  void attach_thread() const {
+    if (!shared) acc_address(0);
   }
 
   bool shares_memory() const {
@@ -139,12 +165,14 @@ class OffloadDevice {
   Symbol<int, Word, size_t> acc_holds{"acc_is_present"};
   Symbol<void, char*, Word, size_t> acc_read{"acc_memcpy_from_device"};
   Symbol<void, Word, const char*, size_t> acc_write{"acc_memcpy_to_device"};
-  Symbol<int> acc_is_idle{"acc_async_test_all"}, initial{"omp_get_initial_device"};
-  Symbol<Word, Word, int> mapped_address{"omp_get_mapped_ptr"};
-  Symbol<int, Word, int> is_present{"omp_target_is_present"};
+  Symbol<int> acc_is_idle{"acc_async_test_all"};
+  Symbol<int> initial{routine(model, "omp_get_initial_device")};
+  Symbol<Word, Word, int> mapped_address{routine(model, "omp_get_mapped_ptr")};
+  Symbol<int, Word, int> is_present{routine(model, "omp_target_is_present")};
   Symbol<void, int, size_t, Word*, size_t*, const uint16_t*> begin_data{"GOMP_target_data_ext"};
   Symbol<void> end_data{"GOMP_target_end_data"};
-  Symbol<int, Word, Word, size_t, size_t, size_t, int, int> copy{"omp_target_memcpy"};
+  Symbol<int, Word, Word, size_t, size_t, size_t, int, int> copy{
+      routine(model, "omp_target_memcpy")};
 };
 
 inline bool can_read(const Allocation& it) {

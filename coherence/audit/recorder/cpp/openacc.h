@@ -62,7 +62,7 @@ inline Lane queue_lane(OffloadDevice& device, int queue) {
     upload(0, 0, 0, queue);  // creates the queue
     stream = stream_of(queue);
   }
-  Stream handle = stream ? stream : TARGET_TASKS - 3 - queue - (Word(device.gpu()) << 32);
+  Stream handle = stream ? stream : FIRST_QUEUE - (queue + 1) - (Word(device.gpu()) << 32);
   return {Lane::QUEUE, queue, {}, handle, stream != 0};
 }
 
@@ -92,6 +92,8 @@ template <class Real>
 Word acc_work(Directive& call, Step step, std::vector<MapItem> items, const AccClauses& clauses,
               Real real) {
   OffloadDevice& device = OffloadDevice::of_openacc();
+  // GCC leaves a `declare` variable out of an update.
+  if (device.shared && step == UPDATE && items.empty()) device.has_unbounded_variable = true;
   record_waits(call, clauses);
   return call.run(queue_lane(device, clauses.queue), {step, device, std::move(items)}, real);
 }
@@ -110,7 +112,7 @@ inline Word acc_kernel(const OpenMpFunction& function, void* caller, int flags, 
   return call ? acc_work(call, COMPUTE, maps.items(), clauses, real) : real();
 }
 
-// Before GCC 12, one function both enters and exits.
+// One function both enters and exits: for `declare`, and before GCC 12 for all data.
 inline Step enter_or_exit(const GnuMaps& maps) {
   for (size_t n = 0; n < maps.count; n++)
     for (int kind : {GnuMaps::FROM, GnuMaps::FORCED_FROM, GnuMaps::DELETE, GnuMaps::RELEASE,

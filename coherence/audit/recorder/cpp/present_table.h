@@ -12,6 +12,7 @@ struct MapItem {
     DESCRIPTOR,  // of a Fortran array
     POINTER,     // the address of a pointer that is attached; `host.size` is its bias
     VALUE,       // bytes that are passed by value
+    TEMPORARY,   // a scalar that is copied back, and is probably the compiler's own
   };
 
   Kind kind;
@@ -72,6 +73,13 @@ class PresentTable {
       references = std::max(references, each->references);
     }
     return references;
+  }
+
+  // With shared memory, a kernel may be given a pointer to bytes that no directive has mapped.
+  static bool is_unbounded(Word pointer) {
+    Lock lock;
+    Allocation* it = the<Memory>().find(pointer);
+    return pointer && (!it || (it->host && !it->references));
   }
 
   // With shared memory, only an update or a use_device shows a `declare target` variable.

@@ -22,6 +22,7 @@ using Dependences = std::vector<Dependence>;
 struct TaskGroup {
   Word id;
   TaskGroup* outer;
+  bool has_loop = false;  // the tasks of a taskloop are not followed
 };
 
 // The task that a thread is running, and what would wait for a task that it creates.
@@ -64,12 +65,30 @@ inline void start_offloading() {
   if (state == WAITING) start_trace(NO_API);
 }
 
+// Cray's and NVIDIA's runtimes have some of the same entry points.
+inline bool has_other_runtime(const char* entry_point) {
+  Module* owner = module_of(Word(find_symbol(entry_point)));
+  return owner && !is_offload_runtime(*owner);
+}
+
+// A task that was created before the first target construct may still come before it.
+inline bool will_offload() {
+  static bool found = [] {
+    RecorderGuard guard;
+    return application_imports([](const Imports& it) {
+      return it.has("GOMP_target") || it.has("__tgt_target");
+    }) && !has_other_runtime("GOMP_target_ext") && !has_other_runtime("__tgt_target_kernel");
+  }();
+  return found;
+}
+
 // The runtime's own calls, as libomp makes for GCC's entry points, are not counted again.
 inline bool follows_tasks(void* caller) {
-  if (!offloading || depth || state != RECORDING) return false;
+  if (depth || state == OFF || !(offloading || will_offload())) return false;
   RecorderGuard guard;
+  start_offloading();
   module_of(Word(caller));
-  return role_of(caller) == APPLICATION;
+  return state == RECORDING && role_of(caller) == APPLICATION;
 }
 
 // A call that has no call site.
@@ -118,10 +137,12 @@ inline void begin_task_group() {
   if (!depth) scopes.group = new TaskGroup{new_id(), scopes.group};
 }
 
-inline void end_task_group() {
-  if (depth || !scopes.group) return;
+// Returns true if it has also waited for tasks that are not followed.
+inline bool end_task_group() {
+  if (depth || !scopes.group) return false;
   std::unique_ptr<TaskGroup> group(std::exchange(scopes.group, scopes.group->outer));
   if (offloading) record_task_wait("group", group->id);
+  return group->has_loop;
 }
 
 // Call it after a team's barrier, with the count of tasks from before it.
@@ -136,8 +157,9 @@ inline void passed_barrier(uint64_t tasks_before) {
 class HostTask {
  public:
   // A detached task is complete only at some later call.
-  HostTask(const TaskPlace& place, bool detached)
-      : place(place), own{id, scopes.group, scopes.barrier, 0}, detached(detached) {
+  HostTask(const TaskPlace& place, bool detached, Site* directive = nullptr)
+      : directive(directive), place(place), own{id, scopes.group, scopes.barrier, 0},
+        detached(detached) {
     tasks_created++;
     if (TaskCall call; call) call.record("task", id, place);
     if (Lock lock; place.depends()) the<DependentTasks>()[place.parent]++;
@@ -168,6 +190,8 @@ class HostTask {
   }
 
   static inline THREAD_LOCAL HostTask* running = nullptr;
+
+  Site* const directive;  // set if it is a target task that had to wait for a host task
 
  private:
   const Word id = new_id();

@@ -30,7 +30,7 @@ def _not_followed(names: str, shown: str = "function.name()", moves_data: bool =
 
 def _with_async(names: str, parameters: str, code: str) -> Iterator[HostRow]:
     yield _recorded(names, parameters, f"int queue = NO_QUEUE; {code}")
-    yield _recorded(f"{names.split()[0]}_async", f"{parameters}, int queue", code)
+    yield _recorded(f"{names.split()[0]}_async", f"{parameters}, {QUEUE}", code)
 
 
 def _acc_data(name: str, step: str) -> HostRow:
@@ -56,6 +56,7 @@ def _after(names: str, parameters: str, code: str) -> HostRow:
     return _recorded(names, parameters, f"Word result = real(); {code}; return result;")
 
 
+QUEUE = "long queue"  # NVIDIA's routines take a long, and GCC's an int
 MAPS = "size_t count, Word* addresses, size_t* sizes, uint16_t* kinds"
 GNU_MAPS = "GnuMaps{count, addresses, sizes, kinds}"
 ON_ACC = "OffloadDevice::of_openacc(), call"
@@ -80,6 +81,13 @@ OPENACC = (
         f"return acc_begin_data(call, flags, {GNU_MAPS}, real);",
         '"acc data"',
     ),
+    _recorded(
+        "GOACC_declare",
+        f"int flags, {MAPS}",
+        f"auto maps = {GNU_MAPS};\n  "
+        "return acc_work(call, enter_or_exit(maps), maps.items(), {}, real);",
+        '"acc declare"',
+    ),
     _recorded("GOACC_data_end", "", "return end_data_region(call, acc_region, real);"),
     *_acc_routine("acc_copyin acc_pcopyin acc_present_or_copyin", "ENTER", "to"),
     *_acc_routine("acc_create acc_pcreate acc_present_or_create", "ENTER"),
@@ -100,16 +108,16 @@ OPENACC = (
     _recorded("acc_malloc", "size_t size", f"return allocate_on({ON_ACC}, size, real);"),
     _recorded("acc_free", "Word start", f"return free_on({ON_ACC}, start, real);"),
     _after("acc_deviceptr", "Word host", f"find_mapping({ON_ACC}, host)"),
-    _after("acc_wait acc_async_wait", "int queue", "record_queue_wait(call, queue, NO_QUEUE)"),
+    _after("acc_wait acc_async_wait", QUEUE, "record_queue_wait(call, queue, NO_QUEUE)"),
     _after("acc_wait_all acc_async_wait_all", "", "record_queue_wait(call, {}, NO_QUEUE)"),
-    _after("acc_wait_async", "int queue, int waiter", "record_queue_wait(call, queue, waiter)"),
-    _after("acc_wait_all_async", "int waiter", "record_queue_wait(call, {}, waiter)"),
-    _recorded("acc_async_test", "int queue", "return acc_test(call, queue, real);"),
+    _after("acc_wait_async", f"{QUEUE}, long waiter", "record_queue_wait(call, queue, waiter)"),
+    _after("acc_wait_all_async", "long waiter", "record_queue_wait(call, {}, waiter)"),
+    _recorded("acc_async_test", QUEUE, "return acc_test(call, queue, real);"),
     _recorded("acc_async_test_all", "", "return acc_test(call, {}, real);"),
-    _after("acc_get_cuda_stream", "int queue", "record_queue_stream(call, queue, result)"),
+    _after("acc_get_cuda_stream", QUEUE, "record_queue_stream(call, queue, result)"),
     _after(
         "acc_set_cuda_stream",
-        "int queue, Stream stream",
+        f"{QUEUE}, Stream stream",
         "record_queue_stream(call, queue, stream)",
     ),
     _recorded("acc_shutdown", "Word type", "forget_offload_memory(); return real();"),
@@ -188,6 +196,8 @@ ROUTINES = (
 
 SUBMIT = f"{words(2)}, LlvmTask* task"
 LIST = "int count, LlvmDependence* list, int more, Word others"
+WAITED = "if (follows_tasks(caller)) record_dependence_wait(llvm_dependences(count, list));\n "
+END_GROUP = "if (end_task_group()) record_task_loop(caller);\n  return 0;"
 TASKS = (
     HostRow(
         "GOMP_task",
@@ -219,24 +229,35 @@ TASKS = (
         "return LlvmTasks::submit(caller, task, llvm_dependences(count, list), real);",
     ),
     HostRow(
-        "__kmpc_omp_wait_deps __kmpc_omp_taskwait_deps_51",
-        f"{words(2)}, {LIST}, Word nowait",
-        "real();\n  if (follows_tasks(caller)) "
-        "record_dependence_wait(llvm_dependences(count, list));\n  return 0;",
+        "__kmpc_omp_task_begin_if0",
+        SUBMIT,
+        "if (follows_tasks(caller)) UndeferredTask::begin(task);\n  return real();",
+    ),
+    HostRow("__kmpc_omp_task_complete_if0", SUBMIT, "UndeferredTask::end(task); return real();"),
+    HostRow("__kmpc_omp_wait_deps", f"{words(2)}, {LIST}", f"real(); {WAITED} return 0;"),
+    HostRow(
+        "__kmpc_omp_taskwait_deps_51",
+        f"{words(2)}, {LIST}, int nowait",
+        'real(); if (nowait) record_not_followed("omp taskwait nowait", caller);\n  '
+        f"else {WAITED} return 0;",
     ),
     HostRow(
         "GOMP_taskwait __kmpc_omp_taskwait", words(2), "return wait_for_children(caller, real);"
     ),
+    HostRow(
+        "GOMP_taskgroup_start __kmpc_taskgroup", words(2), "begin_task_group(); return real();"
+    ),
+    HostRow("GOMP_taskgroup_end __kmpc_end_taskgroup", words(2), f"real(); {END_GROUP}"),
     # The end of a region that one thread runs waits for its tasks, as a group's end does.
     HostRow(
-        "GOMP_taskgroup_start __kmpc_taskgroup __kmpc_serialized_parallel",
+        "__kmpc_serialized_parallel",
         words(2),
-        "begin_task_group(); return real();",
+        "if (follows_tasks(caller)) begin_task_group();\n  return real();",
     ),
     HostRow(
-        "GOMP_taskgroup_end __kmpc_end_taskgroup __kmpc_end_serialized_parallel",
+        "__kmpc_end_serialized_parallel",
         words(2),
-        "real(); end_task_group(); return 0;",
+        f"real(); if (!follows_tasks(caller)) return 0;\n  {END_GROUP}",
     ),
     _not_followed("GOMP_taskwait_depend_nowait", '"omp taskwait nowait"'),
     _not_followed("omp_fulfill_event omp_fulfill_event_", '"omp_fulfill_event"'),
@@ -246,7 +267,8 @@ TASKS = (
     HostRow(
         "GOMP_taskloop GOMP_taskloop_ull __kmpc_taskloop __kmpc_taskloop_5",
         words(16),
-        'real(); record_not_followed("omp taskloop", caller); return 0;',
+        "if (scopes.group) scopes.group->has_loop = true;\n  real(); record_task_loop(caller); "
+        "return 0;",
     ),
 )
 

@@ -141,6 +141,12 @@ def _calls(seen: Coverage) -> Iterator[Gap]:
             f"the bytes that {call} touches were not recorded",
             BY_HAND,
         )
+    if "omp taskloop" in seen.not_modelled:
+        yield Gap(
+            "call:omp-taskloop",
+            "the tasks of a taskloop were judged in the order in which they happened to run",
+            "check by hand that they race with nothing, and accept this gap with --known",
+        )
     if SECOND_CONTEXT in seen.not_modelled:
         yield Gap(
             "contexts",

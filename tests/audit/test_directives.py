@@ -257,6 +257,7 @@ def test_a_runtime_that_cannot_be_delayed_says_so(audited, build, again, model):
         ("stride", "call:omp-target-update-with-a-stride", "were not recorded"),
         ("mapper", "call:omp-declare-mapper", "were not recorded"),
         ("async", "call:omp_target_memcpy_async", "were not recorded"),
+        ("taskloop", "call:omp-taskloop", "in the order in which they happened to run"),
         ("older", "module:app", "through __tgt_target_data_update, which has no wrapper"),
         ("newer", "module:libomptarget.so", "this version's __tgt_target_kernel"),
     ],

@@ -6,7 +6,7 @@
   type GOMP_OFFLOAD_##name parameters { code; }
 #define GIVES(name, value) DEFINE(long, name, (void), return value)
 #define COPIES(name) \
-  DEFINE(int, name, (int device, void *to, void *from, size_t size), memcpy(to, from, size); return 1)
+  DEFINE(int, name, (int device, void *to, void *from, size_t n), memcpy(to, from, n); return 1)
 
 enum { OPENMP = 4, OPENACC = 8, NVIDIA = 5 };
 

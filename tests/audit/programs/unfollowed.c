@@ -26,6 +26,11 @@ int main(int argc, char **argv) {
     omp_target_memcpy_async(b, a, sizeof a, 0, 0, host, host, 0, NULL);
 #pragma omp taskwait
   }
+  if (!strcmp(argv[1], "taskloop")) {
+#pragma omp taskloop nogroup
+    for (int i = 0; i < 8; i++) b[i] = i;
+#pragma omp taskwait
+  }
   if (!strcmp(argv[1], "older")) __tgt_target_data_update(-1, 0, NULL, NULL, NULL, NULL);
   if (!strcmp(argv[1], "newer")) {
     uint32_t arguments[32] = {99};

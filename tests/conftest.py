@@ -39,6 +39,8 @@ LONG = [
     "hip/test_real_runtime.py",
     "hip/test_known_bugs.py",
     "export/test_plain.py",
+    "audit/test_driver.py",
+    "audit/test_frameworks.py",
 ]
 
 

@@ -2,25 +2,19 @@
 reads from the source whether there is one."""
 
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Container, Iterator
 
 # Its first group is set on a continuation line in fixed form.
 DIRECTIVE = re.compile(r"(?:\s*!|[c*])\$omp([^\s0])?([^!]*)", re.IGNORECASE)
 DEPEND = re.compile(r"\bdepend\s*\(", re.IGNORECASE)
 
 
-def depends_in(path: Path, built: Mapping[int, int]) -> dict[int, bool]:
-    """`built` has the wanted lines, each with the time of its build. A newer file may differ."""
-    try:
-        changed, text = int(path.stat().st_mtime), path.read_text(errors="replace")
-    except OSError:
-        return {}
+def depends_in(text: str, wanted: Container[int]) -> dict[int, bool]:
     return {
         line: bool(DEPEND.search(directive))
         for lines, directive in _directives(text)
         for line in lines
-        if changed <= built.get(line, -1)
+        if line in wanted
     }
 
 

@@ -72,6 +72,10 @@ class StreamId(Struct, frozen=True):
     number: int  # counts a rank's streams in the order of their creation, from 1; a queue's own
     device: int
 
+    @property
+    def of_directives(self) -> bool:
+        return self.kind in ("queue", "task")
+
 
 class Side(Place, kw_only=True):
     """One of the two calls of a finding."""

@@ -5,24 +5,18 @@ tool, which would hide the race."""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Container
 
 # The second group is missing if the first argument is anything but one plain string.
 LAUNCH = re.compile(r'\bparallel_(for|reduce|scan|outer)\s*\((?:\s*"([^"\\\n]+)"\s*,)?')
 
 
-def labels_in(path: Path, built: Mapping[int, int]) -> dict[int, str]:
-    """`built` has the wanted lines, each with the time of its build. A newer file may differ."""
-    try:
-        changed, text = int(path.stat().st_mtime), path.read_text(errors="replace")
-    except OSError:
-        return {}
+def labels_in(text: str, wanted: Container[int]) -> dict[int, str]:
     found: dict[int, list[str | None]] = defaultdict(list)
     for launch in LAUNCH.finditer(text):
         found[text.count("\n", 0, launch.start()) + 1].append(launch[2])
     return {
         line: label
         for line, (label, *others) in found.items()
-        if label and not others and changed <= built.get(line, -1)
+        if label and not others and line in wanted
     }

@@ -195,7 +195,7 @@ class Merger:
             mode=mode,
             blocking=call.blocking,
             kernel=kernel,
-            title="" if queue and queue.kind in ("queue", "task") else self._title(place, kernel),
+            title="" if queue and queue.of_directives else self._title(place, kernel),
             stream=StreamId(queue.kind, queue.number, queue.device) if queue else None,
             stream_created=self.place(at, queue.site) if queue and queue.site else None,
             other_memory=call.other_memory,

@@ -130,8 +130,8 @@ class Sources:
             if path := _find(name, its[0].module, run):
                 around = projects.boundary(path.parent), projects.project(path.parent)
                 boundary, project = (str(it) if it else None for it in around)
-                built = {it.line: frames[it] for it in its if it.line}
-                read = labels_in(path, built), depends_in(path, built)
+                text, lines = as_built(path, {it.line: frames[it] for it in its if it.line})
+                read = labels_in(text, lines), depends_in(text, lines)
                 self._files[name] = SourceFile(str(path), boundary, project, *read)
         if len(self._files) > before:
             with suppress(OSError, UnicodeError):  # the folder may belong to another user
@@ -155,6 +155,15 @@ def _find(name: str, module: str, run: Run) -> Path | None:
     starts = (*near, run.directory, run.project, *run.sources)
     paths = [name] if os.path.isabs(name) else [os.path.join(it, name) for it in starts if it]
     return next((Path(os.path.realpath(it)) for it in paths if os.path.isfile(it)), None)
+
+
+def as_built(path: Path, built: Mapping[int, int]) -> tuple[str, set[int]]:
+    """The file's text, and those of the lines that were built after its last change."""
+    try:
+        changed, text = int(path.stat().st_mtime), path.read_text(errors="replace")
+    except OSError:
+        return "", set()
+    return text, {line for line, time in built.items() if changed <= time}
 
 
 def _under(path: str | None, folder: str) -> bool:

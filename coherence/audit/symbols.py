@@ -60,19 +60,19 @@ class Symbols:
         """Looks up each call, and prepends the frames of the tail calls that followed it."""
         found = _look_up(module, sorted({offset for offset, _ in calls}))
         jumps: dict[tuple[int, Callee | None], list[int]] = {}
-        names: dict[tuple[int, Callee | None], str] = {}
+        names: dict[int, str] = {}
         if any(file for lines in found.values() for _, file, _ in lines):
             with open(module.path, "rb") as file:
                 code = MachineCode(file)
                 jumps = {(at, callee): code.jumps(at, callee) for at, callee in calls if callee}
-                names = {(at, callee): code.called(at) for at, callee in calls}
+                names = {at: code.called(at) for at, callee in calls if callee == A_LIBRARY}
         of_jumps = _look_up(module, sorted({at for each in jumps.values() for at in each}))
         for offset, callee in (call for call in calls if call[0] in found):
             inner = (
                 line for at in jumps.get((offset, callee), ()) for line in of_jumps.get(at, ())
             )
             lines = [*(line for line in inner if line[1]), *found[offset]]
-            if callee == A_LIBRARY and PUBLIC.fullmatch(name := names.get((offset, callee), "")):
+            if callee == A_LIBRARY and PUBLIC.fullmatch(name := names.get(offset, "")):
                 lines.insert(0, (name, None, None))
             self._table.setdefault(_key(module, callee), {})[offset] = lines
 

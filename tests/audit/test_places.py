@@ -14,7 +14,7 @@ from coherence.audit.labels import labels_in
 from coherence.audit.output import terminal
 from coherence.audit.projects import project_of_run
 from coherence.audit.replay.rank import replay
-from coherence.audit.sources import spellings
+from coherence.audit.sources import as_built, spellings
 from coherence.audit.trace import records as r
 from coherence.cli import main
 
@@ -316,8 +316,8 @@ def test_a_label_is_one_plain_string_in_a_file_that_is_as_old_as_the_build(tmp_p
     )
     (path := tmp_path / "app.cpp").write_text("\n".join(lines))
     os.utime(path, (100, 100))
-    assert labels_in(path, dict.fromkeys(range(1, 6), 100)) == {1: "a", 2: "b"}
-    assert labels_in(path, {1: 99}) == {}
+    assert labels_in(*as_built(path, dict.fromkeys(range(1, 6), 100))) == {1: "a", 2: "b"}
+    assert labels_in(*as_built(path, {1: 99})) == {}
 
 
 @pytest.mark.parametrize(

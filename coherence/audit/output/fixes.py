@@ -34,7 +34,7 @@ def _advice(finding: Finding, api: str) -> str:
     if earlier.host_function:
         launch = names.where(earlier.host_function)
         return f"wait for the stream of the host function at {launch} before {_issued(later)}"
-    if earlier.stream and earlier.stream.kind in ("queue", "task"):
+    if earlier.stream and earlier.stream.of_directives:
         advice = directives.fix(finding, earlier.stream)
     elif earlier.stream and directives.under_cray(earlier):
         advice = directives.fix_under_cray(later)

@@ -103,7 +103,7 @@ def fix(finding: Finding) -> str:
     """The wait for the earlier call in its framework's terms, or nothing if there is none."""
     earlier, later, stream = finding.earlier, finding.later, finding.earlier.stream
     framework = owner(_inside(earlier), earlier.kernel)
-    if not framework or not framework.wait or not stream or stream.kind in ("queue", "task"):
+    if not framework or not framework.wait or not stream or stream.of_directives:
         return ""
     unusual = any(it.graph or it.host_function for it in (earlier, later))
     if unusual or earlier.mode == "free" or NEEDS_MORE.intersection(finding.doubts):

@@ -69,6 +69,9 @@ class KernelAccess:
     attributed: Ranges = (0, MAX_ADDRESS)  # this kernel's part of a whole graph's sample
     mode: ClassVar[Mode] = "write"
 
+    def points_into(self, some: Ranges) -> bool:
+        return any(within(some, it, it + 1) for it in self.pointers)
+
 
 MemoryAccess = ExactAccess | KernelAccess
 TimedAccess = tuple[MemoryAccess, Use]  # an access, with the engine's record of when it happens
@@ -79,8 +82,7 @@ def moved(access: MemoryAccess, region: Region) -> MemoryAccess | None:
     if isinstance(access, ExactAccess):
         part = within(access.bytes, *region.bounds)
         return replace(access, region=region, bytes=part) if part else None
-    points_into = any(region.start <= it < region.stop for it in access.pointers)
-    reaches = points_into or access.reaches_all
+    reaches = access.reaches_all or access.points_into(region.bounds)
     return replace(access, regions=frozenset([region])) if reaches else None
 
 

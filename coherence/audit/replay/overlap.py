@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from coherence.audit.findings import Doubt
-from coherence.audit.replay import ranges
 from coherence.audit.replay.accesses import ExactAccess, KernelAccess, MemoryAccess
 from coherence.audit.replay.memory import Region
 from coherence.audit.replay.ranges import Ranges, intersect
@@ -55,10 +54,6 @@ def uncertainty(doubts: Collection[Doubt]) -> tuple[int, int]:
     return strongest, len(doubts)
 
 
-def points_into(kernel: KernelAccess, other: ExactAccess) -> bool:
-    return any(ranges.within(other.bytes, it, it + 1) for it in kernel.pointers)
-
-
 def _is_compilers(access: MemoryAccess, other: MemoryAccess) -> bool:
     """A temporary's place on the stack is soon used for something else."""
     by_gpu_or_cpu = other.call.directive or other.call.action == "cpu"
@@ -67,7 +62,7 @@ def _is_compilers(access: MemoryAccess, other: MemoryAccess) -> bool:
 
 def _may_reach(kernel: KernelAccess, other: ExactAccess) -> bool:
     """In memory that the runtime did not allocate, only the byte at a kernel's pointer counts."""
-    return other.region.site is not None or kernel.reaches_all or points_into(kernel, other)
+    return other.region.site is not None or kernel.reaches_all or kernel.points_into(other.bytes)
 
 
 def _with_kernel(kernel: KernelAccess, other: ExactAccess) -> Overlap:
@@ -101,14 +96,14 @@ def _common(old: KernelAccess, new: KernelAccess) -> frozenset[Region]:
     """In memory that the runtime did not allocate, two kernels overlap only at equal pointers."""
     common = old.regions & new.regions
     if old.kind == "pageable" and old.reaches_all and new.reaches_all:
-        common = frozenset(it for it in common if it.symbol or _both_point_into(it, old, new))
+        common = frozenset(
+            it
+            for it in common
+            if it.symbol or (old.points_into(it.bounds) and new.points_into(it.bounds))
+        )
     if old.kind == "pageable" and set(old.pointers).isdisjoint(new.pointers):
         return frozenset(it for it in common if it.site is not None)
     return common
-
-
-def _both_point_into(region: Region, *kernels: KernelAccess) -> bool:
-    return all(any(region.start <= at < region.stop for at in it.pointers) for it in kernels)
 
 
 def _written_by_both(old: KernelAccess, new: KernelAccess, region: Region) -> Ranges:

@@ -10,7 +10,7 @@ from coherence.audit.findings import Certainty, Doubt, Memory, Outcome
 from coherence.audit.replay import ranges
 from coherence.audit.replay.accesses import Call, ExactAccess, KernelAccess, MemoryAccess
 from coherence.audit.replay.flags import PollDetector
-from coherence.audit.replay.overlap import Overlap, may_overlap, overlap, points_into, uncertainty
+from coherence.audit.replay.overlap import Overlap, may_overlap, overlap, uncertainty
 from coherence.audit.replay.pending import issued_in_order
 from coherence.audit.trace.records import FIRST_RUNTIME_THREAD
 from coherence.facts import Rule
@@ -183,8 +183,8 @@ def _best(conflicts: Collection[Conflict]) -> tuple[Overlap, MemoryAccess, Memor
 def _points_into(old: MemoryAccess, new: MemoryAccess) -> bool:
     """Whether one access is a kernel's, with a pointer into the other's bytes."""
     if isinstance(old, KernelAccess):
-        return isinstance(new, ExactAccess) and points_into(old, new)
-    return isinstance(new, KernelAccess) and points_into(new, old)
+        return isinstance(new, ExactAccess) and old.points_into(new.bytes)
+    return isinstance(new, KernelAccess) and new.points_into(old.bytes)
 
 
 def _memory(old: MemoryAccess, new: MemoryAccess, found: Overlap) -> Memory:

@@ -49,10 +49,8 @@ class Replay:
         self.threads = Threads(self.engine)
         self.pending = PendingAccesses(self.pairs.unordered)
         self.descriptors = Descriptors(self.pairs)
-        self.queues, self.tasks = (
-            Queues(self.streams, self._apply),
-            Tasks(self.threads, self._apply),
-        )
+        self.queues = Queues(self.streams, self._apply)
+        self.tasks = Tasks(self.threads, self._apply)
         self.count = 0  # of the effects applied so far; it numbers the calls for the engine
         self.graphs_edited = False
 

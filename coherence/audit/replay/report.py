@@ -33,9 +33,7 @@ class RankReport:
     not_modelled: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, UntracedModule] = field(default_factory=dict)  # by the module's file name
     offload: set[r.Offload] = field(default_factory=set)
-    lost_depend: set[int] = field(
-        default_factory=set
-    )  # sites whose clause gfortran may have dropped
+    lost_depend: set[int] = field(default_factory=set)  # sites that may have lost their clause
     unknown_mpi: str | None = None
     allocated_bytes: int = 0
     unwatched_bytes: int = 0

@@ -56,10 +56,7 @@ inline bool is_allocated(Word address) {
 
 inline const char* kind_of_runtime() {
   if (find_symbol("coherence_stand_in")) return "stand-in";
-  auto emulated = [](dl_phdr_info* it, size_t, void*) {
-    return +contains(it->dlpi_name, "librocjitsu");
-  };
-  return dl_iterate_phdr(emulated, nullptr) ? "emulator" : "real";
+  return is_loaded("librocjitsu") ? "emulator" : "real";
 }
 
 // Call it under the lock. A file that stays empty tells the analysis that a process was lost.

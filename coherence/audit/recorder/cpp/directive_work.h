@@ -144,7 +144,7 @@ class DirectiveWork {
     }
   }
 
-  bool comes_back(const MapItem& it) const { return it.to && it.from && !it.before; }
+  static bool comes_back(const MapItem& it) { return it.to && it.from && !it.before; }
 
   static uint64_t digest_of(const MapItem& it) {
     return stable_hash({(const char*)it.host.start, std::min(it.host.size, LARGEST_DIGEST)});
@@ -153,8 +153,10 @@ class DirectiveWork {
   bool begin_sample(Site& site) {
     key = launch_key(site, 0, 0, pointers);
     // Whether a variable comes back changed must be measured, whatever else is running.
-    for (MapItem& it : items)
-      if (Lock lock; comes_back(it)) site.overlaps = true;
+    if (std::any_of(items.begin(), items.end(), comes_back)) {
+      Lock lock;
+      site.overlaps = true;
+    }
     set_readable(true);
     bool sampled = the<Sampler>().begin(site, key, given, pointers, {});
     set_readable(false);
@@ -175,8 +177,8 @@ class DirectiveWork {
 
   // A variable that only this kernel maps is alive while it is launched.
   void set_readable(bool readable) {
-    Lock lock;
     if (!device.shared) return;
+    Lock lock;
     for (MapItem& item : items)
       for (Allocation* it : the<Memory>().overlapping({item.before, item.host.size}))
         if (it->offload && !it->references && item.host.start <= it->start)

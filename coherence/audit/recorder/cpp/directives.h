@@ -59,12 +59,6 @@ inline void after_directive(Call& call, std::optional<Stream> pending, const Dir
 // then, so it watches these bytes when it creates the next such task.
 struct DeferredCopies : std::map<Site*, std::vector<DirectiveCopy>> {};
 
-inline void watch_deferred(Call& call) {
-  std::vector<DirectiveCopy> copies;
-  if (Lock lock; true) copies = the<DeferredCopies>()[&call.site()];
-  if (!copies.empty() && call.watching_is_due()) watch_copies(call, copies, TARGET_TASKS);
-}
-
 // It is true if the directive is recorded. Calls inside its scope are the runtime's own.
 class Directive : public Call {
  public:
@@ -86,13 +80,26 @@ class Directive : public Call {
       the<Overlaps>().waited({stream});
     else
       work.watch(*this, stream);
-    if (Lock lock; HostTask::running && HostTask::running->directive)
-      the<DeferredCopies>()[HostTask::running->directive] = work.copies;
+    if (Site* deferred = HostTask::running ? HostTask::running->directive : nullptr) {
+      Lock lock;
+      the<DeferredCopies>()[deferred] = work.copies;
+    }
     if (work.sample) thread->drained.insert(lane.handle);
     after_directive(*this, is_stream ? std::optional(lane.handle) : std::nullopt, &work);
     return result;
   }
 };
+
+// For a directive that will run behind a host task. Returns its site, if it is recorded.
+inline Site* watch_deferred(const char* name, void* caller, Word kernel = 0) {
+  Directive call(name, caller, kernel);
+  if (!call) return nullptr;
+  Site* site = &call.site();
+  std::vector<DirectiveCopy> copies;
+  if (Lock lock; true) copies = the<DeferredCopies>()[site];
+  if (!copies.empty() && call.watching_is_due()) watch_copies(call, copies, TARGET_TASKS);
+  return site;
+}
 
 // A copy by a routine, whose sides are given by their addresses.
 inline DirectiveWork plain_copy(OffloadDevice& device, DirectiveCopy copy) {

@@ -189,10 +189,7 @@ struct GnuTarget {
     auto [count, addresses, sizes, kinds] = maps;
     auto* it = new Deferred{*this, nullptr, {addresses, addresses + count}, {sizes, sizes + count},
                             {}, {kinds, kinds + count}, {}};
-    if (Directive call(name(), caller, body); call) {
-      it->site = &call.site();
-      watch_deferred(call);
-    }
+    it->site = watch_deferred(name(), caller, body);
     for (size_t n = 0; n < count; n++) {
       if (uint8_t(kinds[n]) != GnuMaps::PRIVATE || !addresses[n]) continue;
       auto& value = it->values.emplace_back(sizes[n] / sizeof(std::max_align_t) + 1);

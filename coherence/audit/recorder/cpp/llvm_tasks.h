@@ -196,7 +196,7 @@ class LlvmTasks {
     } else if (about.target != task) {
       it.host = new HostTask(place, about.detached == task);
     } else if (may_follow_host_task(place)) {
-      it.host = new HostTask(place, false, watch_behind_host_task(caller));
+      it.host = new HostTask(place, false, watch_deferred("omp target", caller));
     } else if (Directive call("omp target", caller); call) {
       record_line(call.site(), about.place);
       it.target = std::make_shared<TargetTask>(call, place);
@@ -217,12 +217,6 @@ class LlvmTasks {
   };
 
   static inline THREAD_LOCAL int (*running_entry)(int, LlvmTask*) = nullptr;
-
-  static Site* watch_behind_host_task(void* caller) {
-    Directive call("omp target", caller);
-    if (call) watch_deferred(call);
-    return call ? &call.site() : nullptr;
-  }
 
   static Submitted take(LlvmTask* task) {
     Lock lock;

@@ -87,6 +87,13 @@ inline Module* module_of(Word address) {
   return nullptr;
 }
 
+inline bool is_loaded(Text library) {
+  auto has_name = [](dl_phdr_info* it, size_t, void* name) {
+    return +contains(it->dlpi_name, *(Text*)name);
+  };
+  return dl_iterate_phdr(has_name, &library);
+}
+
 // Another library may get the addresses of one that is gone.
 inline void forget_unloaded_modules() {
   auto is_at = [](dl_phdr_info* info, size_t, void* base) {

@@ -14,13 +14,6 @@ constexpr Stream TARGET_TASKS = ~Word(0);  // stands for all of them, where a st
 
 using Seconds = std::chrono::seconds;
 
-inline bool is_loaded(Text library) {
-  auto has_name = [](dl_phdr_info* it, size_t, void* name) {
-    return +contains(it->dlpi_name, *(Text*)name);
-  };
-  return dl_iterate_phdr(has_name, &library);
-}
-
 // Whether some directives may have been compiled by gfortran.
 inline bool has_fortran() {
   static bool found = application_imports([](const Imports& it) {
